@@ -1,0 +1,49 @@
+project(
+  'etcdblob',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DEB_VERSION="@0@"'.format(meson.project_version()),
+  language: 'c',
+)
+
+# For our own source; tests and generated code are built without these.
+strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla']
+
+# Each folder adds to these. The core is the library; the program is the front ends and features.
+core_sources = []
+core_deps = [dependency('threads')]
+program_sources = []
+program_deps = []
+
+subdir('proto')
+subdir('src/base')
+subdir('src/etcd')
+subdir('src/chunk')
+subdir('src/store')
+
+includes = include_directories('.', 'src')
+core = declare_dependency(
+  link_with: static_library(
+    'core',
+    core_sources,
+    c_args: strict_args,
+    include_directories: includes,
+    dependencies: [core_deps, proto],
+  ),
+  include_directories: includes,
+  dependencies: [core_deps, proto],
+)
+
+subdir('src/cluster')
+subdir('fuse')
+subdir('bench')
+subdir('src/cli')
+subdir('tests')

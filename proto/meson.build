@@ -1,0 +1,20 @@
+protobuf_c = dependency('libprotobuf-c')
+protoc = find_program('protoc-c')
+
+proto_sources = []
+proto_headers = []
+foreach name : ['etcd', 'store']
+  generated = custom_target(
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+  proto_sources += generated
+  proto_headers += generated[1]
+endforeach
+
+proto = declare_dependency(
+  link_with: static_library('proto', proto_sources, dependencies: protobuf_c),
+  sources: proto_headers,
+  dependencies: protobuf_c,
+)

@@ -1,0 +1,47 @@
+/* file.h - local files and folders. */
+#pragma once
+#include <sys/types.h>
+
+#include "base/buf.h"
+#include "base/memory.h"
+
+void eb_close_auto(const int *fd);
+#define EB_AUTO_CLOSE EB_CLEANUP(eb_close_auto)
+
+/* These carry on through short transfers and EINTR, and return -errno with no message.
+ * A read returns fewer bytes than asked only at the end of the file. */
+int eb_write_all(int fd, const void *data, size_t size);
+int eb_pwrite_all(int fd, const void *data, size_t size, uint64_t offset);
+ssize_t eb_read_all(int fd, void *out, size_t size);
+ssize_t eb_pread_all(int fd, void *out, size_t size, uint64_t offset);
+
+/* Appends a whole file to `out`; -EFBIG if it is over the limit. */
+int eb_file_read(const char *path, size_t limit, struct eb_buf *out, struct eb_error *err);
+
+/* A file that takes its name only once it is whole and on disk. */
+struct eb_new_file {
+	int fd; /* write here */
+	char *path;
+	char *temporary; /* NULL when there is nothing to discard */
+};
+
+int eb_new_file_open(struct eb_new_file *file, const char *path, mode_t mode, struct eb_error *err);
+int eb_new_file_commit(struct eb_new_file *file, struct eb_error *err);
+
+/* Removes the temporary unless it was committed. Safe on an all-zero struct. */
+void eb_new_file_discard(struct eb_new_file *file);
+
+/* The three above in one call. */
+int eb_file_replace(const char *path, struct eb_span content, mode_t mode, struct eb_error *err);
+
+/* Like mkdir -p, with mode 0700. */
+int eb_make_private_folder(const char *path, struct eb_error *err);
+
+/* Like rm -r, following no link and crossing no mount. A missing path is no error. */
+int eb_remove_tree(const char *path, struct eb_error *err);
+
+/* $XDG_STATE_HOME/etcdblob/NAME, made private if it is missing. The caller frees *path. */
+int eb_state_folder(const char *name, char **path, struct eb_error *err);
+
+/* $XDG_CONFIG_HOME/etcdblob/NAME, which need not exist. The caller frees *path. */
+int eb_config_path(const char *name, char **path, struct eb_error *err);

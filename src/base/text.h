@@ -1,0 +1,36 @@
+/* text.h - sizes, durations, times and untrusted names, to and from text. */
+#pragma once
+#include "base/buf.h"
+
+/* Returned by value, for use within one expression: printf("%s", eb_text_size(n).text). */
+struct eb_short_text {
+	char text[48];
+};
+
+struct eb_short_text eb_text_size(uint64_t bytes);  /* "512 B", "1.5 MiB" */
+struct eb_short_text eb_text_duration(int64_t ms);  /* "250ms", "30s", "2h5m" */
+struct eb_short_text eb_text_time(int64_t wall_ns); /* RFC 3339, UTC, whole seconds */
+
+/* These ignore letter case and surrounding spaces, and refuse overflow with -EINVAL. */
+int eb_parse_u64(const char *text, uint64_t *value, struct eb_error *err);
+int eb_parse_size(const char *text, uint64_t *bytes, struct eb_error *err); /* 64MiB, 1.5G, 10MB */
+int eb_parse_duration(const char *text, int64_t *ms, struct eb_error *err); /* 30s, 1h30m, 7d */
+int eb_parse_bool(const char *text, bool *value, struct eb_error *err);
+
+/* Writes 2 * size lower-case digits and a NUL. */
+void eb_hex_encode(const void *data, size_t size, char *out);
+
+/* True if the text is exactly 2 * size lower-case digits. */
+bool eb_hex_decode(const char *text, void *out, size_t size);
+
+bool eb_utf8_valid(struct eb_span bytes);
+
+/* A copy that is safe on a terminal or in a log: control characters, bidirectional overrides and
+ * bytes that are not UTF-8 become \n, \xNN and the like. The caller frees it. */
+char *eb_escape(const char *text);
+
+/* Cuts white space from both ends, in place. */
+char *eb_trim(char *text);
+
+/* Turns a text file as people save it (UTF-8 or UTF-16, a BOM, CRLF) into UTF-8 with LF. */
+int eb_text_normalize(struct eb_buf *text, struct eb_error *err);

@@ -1,0 +1,44 @@
+/* cipher.h - keys and sealing, by AES-256-GCM. Safe from any thread.
+ *
+ * A key file's key wraps a namespace's random data key. The keys that seal and that name chunks
+ * are derived from the data key. All of them live in memory that is wiped when freed and left out
+ * of core dumps.
+ */
+#pragma once
+#include "base/buf.h"
+#include "base/memory.h"
+
+/* A sealed value is this much longer: version, key id, nonce and tag. */
+#define EB_SEAL_OVERHEAD (1 + 4 + 12 + 16)
+
+struct eb_master_key; /* what a key file holds */
+struct eb_cipher;     /* a data key, ready for use */
+
+struct eb_master_key *eb_master_key_generate(void);
+
+/* A key file's text. Wipe it after use. Parsing allows a BOM, CRLF, spaces and either case. */
+void eb_master_key_format(const struct eb_master_key *key, struct eb_buf *text);
+int eb_master_key_parse(struct eb_span text, struct eb_master_key **out, struct eb_error *err);
+
+/* A short public name for the key, valid as long as the key. */
+const char *eb_master_key_fingerprint(const struct eb_master_key *key);
+void eb_master_key_free(struct eb_master_key *key);
+EB_DEFINE_AUTO(struct eb_master_key, eb_master_key_free)
+
+struct eb_cipher *eb_cipher_generate(void);
+
+/* Replaces the contents of `wrapped`. Unwrapping needs the same key and context, or gives
+ * -EKEYREJECTED. */
+void eb_cipher_wrap(const struct eb_cipher *cipher, const struct eb_master_key *key,
+		    struct eb_span context, struct eb_buf *wrapped);
+int eb_cipher_unwrap(const struct eb_master_key *key, struct eb_span context,
+		     struct eb_span wrapped, struct eb_cipher **out, struct eb_error *err);
+void eb_cipher_free(struct eb_cipher *cipher);
+EB_DEFINE_AUTO(struct eb_cipher, eb_cipher_free)
+
+/* Both replace the contents of their output. `context` is authenticated and not stored: it ties
+ * a value to its place. Opening gives -EBADMSG for an altered or misplaced value. */
+void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
+	     struct eb_buf *sealed);
+int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,
+	      struct eb_buf *plain, struct eb_error *err);
