@@ -25,6 +25,7 @@ struct eb_new_file {
 	char *temporary; /* NULL when there is nothing to discard */
 };
 
+/* The umask applies to the mode, as in open(2). A link at `path` is replaced, not followed. */
 int eb_new_file_open(struct eb_new_file *file, const char *path, mode_t mode, struct eb_error *err);
 int eb_new_file_commit(struct eb_new_file *file, struct eb_error *err);
 

@@ -13,7 +13,7 @@ struct eb_map {
 
 /* All zeros is before the first element. */
 struct eb_map_cursor {
-	struct eb_span key;
+	struct eb_span key; /* a NUL follows it */
 	void *value;
 	size_t bucket;
 	struct eb_map_node *next;

@@ -17,7 +17,10 @@
 #define EB_MIB (1024 * EB_KIB)
 #define EB_GIB (1024 * EB_MIB)
 
-/* Zeroed memory. Release all of these with free(). */
+/* Passes on what another library allocated, or aborts if that is NULL. */
+void *eb_must(void *allocated) __attribute__((returns_nonnull));
+
+/* Release all of these with free(). Only eb_alloc() zeroes its memory. */
 void *eb_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *eb_resize(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 void *eb_memdup(const void *data, size_t size) __attribute__((returns_nonnull));

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define EB_NS_PER_SECOND INT64_C(1000000000)
+#define EB_NS_PER_MS INT64_C(1000000)
 
 int64_t eb_monotonic_ms(void);
 int64_t eb_monotonic_ns(void);

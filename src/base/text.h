@@ -29,8 +29,9 @@ bool eb_utf8_valid(struct eb_span bytes);
  * bytes that are not UTF-8 become \n, \xNN and the like. The caller frees it. */
 char *eb_escape(const char *text);
 
-/* Cuts white space from both ends, in place. */
+/* Cuts white space from both ends, in place, and returns the same pointer. */
 char *eb_trim(char *text);
 
-/* Turns a text file as people save it (UTF-8 or UTF-16, a BOM, CRLF) into UTF-8 with LF. */
+/* Turns a text file as people save it (UTF-8 or UTF-16, a BOM, CRLF) into UTF-8 with LF.
+ * Other encodings' bytes pass unchanged; a NUL is -EINVAL. */
 int eb_text_normalize(struct eb_buf *text, struct eb_error *err);

@@ -1,0 +1,6 @@
+support_sources = files('main.c', 'support.c')
+
+test_support = declare_dependency(
+  link_with: static_library('support', support_sources, dependencies: [core, check]),
+  dependencies: [core, check],
+)
