@@ -1,0 +1,40 @@
+/* internal.h - the store's state, for src/store alone. */
+#pragma once
+#include "base/map.h"
+#include "base/pool.h"
+#include "chunk/cipher.h"
+#include "etcd/client.h"
+#include "store/keys.h"
+#include "store/namespace.h"
+
+struct eb_store {
+	/* Fixed once open. */
+	struct eb_etcd *etcd;
+	struct eb_store_config config; /* with defaults filled in; owns its strings */
+	struct eb_root root;
+	struct eb_cipher *cipher;
+	struct eb_coding coding;
+	uint64_t cluster_id;
+	struct eb_pool *pool;
+
+	/* Each has its own lock. */
+	struct eb_session *session;
+	struct eb_cache *cache;
+	struct eb_recent *recent;
+
+	atomic_size_t draft_memory; /* bytes that drafts hold */
+
+	pthread_mutex_t mutex;
+	struct eb_settings settings; /* mutex */
+	struct eb_map damaged;	     /* mutex: a set of the chunk ids that `verify` found damaged */
+};
+
+/* Takes in the settings key as just read; NULL if it is missing. -ESTALE if the namespace was
+ * removed, or replaced by a namesake. */
+int eb_store_learn_settings(struct eb_store *store, const struct eb_kv *kv, struct eb_error *err);
+
+/* Takes in the keys under EB_AREA_DAMAGED as just read. */
+void eb_store_learn_damage(struct eb_store *store, const struct eb_result *marks);
+
+/* A save must store such a chunk again, and never count on the copy in etcd. */
+bool eb_store_is_damaged(struct eb_store *store, const struct eb_id *id);

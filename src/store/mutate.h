@@ -1,0 +1,35 @@
+/* mutate.h - make a change exactly once.
+ *
+ * M1  A plan compares the revision of everything it read, so it lands only on the state it saw.
+ * M2  A transaction with a put also compares and advances a leased receipt key. So a second copy
+ *     of it fails, and the receipt tells whether the first landed.
+ * M3  Before a transaction is declared not to have landed, its receipt is advanced, so that no
+ *     copy still on its way can land later.
+ * M4  A transaction that only deletes needs no receipt, and so no lease: once it has landed, the
+ *     revisions that it compares never come back.
+ */
+#pragma once
+#include "store/internal.h"
+
+/* One try at a change. */
+struct eb_plan {
+	struct eb_store *store;
+	struct eb_txn txn;
+	bool fresh;	  /* reads must come from etcd, not from a recent lookup */
+	bool used_recent; /* set by eb_plan_slot() */
+};
+
+/* Reads what it needs and fills in plan->txn, or refuses. It runs again whenever a compare fails,
+ * so it must leave its context fit for that. A plan with no writes means: nothing to do. */
+typedef int eb_planner(struct eb_plan *plan, void *context, struct eb_error *err);
+
+/* Adds the compare of the namespace's settings, and the receipt. `revision`, which may be NULL,
+ * gets that of the change.
+ *
+ * If the reply to a transaction that only deletes is lost, the planner runs again. Should it then
+ * find nothing left (-ENOENT), that is success. */
+int eb_mutate(struct eb_store *store, eb_planner *planner, void *context, int64_t *revision,
+	      struct eb_error *err);
+
+/* The lease for keys that should vanish with this client. */
+int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err);

@@ -1,0 +1,65 @@
+/* slot.h - all that etcd holds about one name, read at one revision. */
+#pragma once
+#include "store/lock.h"
+#include "store/mutate.h"
+
+/* What a rename needs to move a lock. */
+struct eb_slot_lock {
+	struct eb_lock lock;
+	int64_t lease;
+	int64_t create_revision;
+	int64_t mod_revision;
+};
+
+/* A revision of 0 means that the key is missing. */
+struct eb_slot {
+	struct eb_name name;
+	int64_t revision; /* of the read */
+	bool has_parent;
+
+	int64_t entry_revision;
+	int entry_status; /* 0, or why the record is unreadable; it is then all zeros */
+	struct eb_entry entry;
+
+	int64_t history_revision;
+	int history_status;
+	struct eb_history history;
+
+	int64_t claim_revision;
+	uint64_t claim;
+
+	struct eb_slot_lock *locks;
+	size_t lock_count;
+};
+
+void eb_slot_clear(struct eb_slot *slot);
+
+/* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
+int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err);
+
+/* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
+int eb_plan_slot(struct eb_plan *plan, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err);
+
+/* Each refuses, or adds the compares that keep its answer true until the plan lands. */
+int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_parent(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+
+/* No claim but `claim`, which the plan then ends. */
+int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, uint64_t claim,
+			      struct eb_error *err);
+
+/* The guard's own locks may be on either slot; `other` may be NULL. */
+int eb_slot_require_guard(struct eb_plan *plan, const struct eb_slot *slot,
+			  const struct eb_slot *other, const struct eb_guard *guard,
+			  struct eb_error *err);
+
+/* No lock has come or changed since the read. */
+void eb_slot_keep_locks(struct eb_plan *plan, const struct eb_slot *slot);
+const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id);
+struct eb_key eb_lock_key(const struct eb_store *store, const struct eb_name *name, const char *id);
+
+/* -EAGAIN, naming the holder. */
+int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);
