@@ -28,6 +28,17 @@ uint8_t *eb_buf_reserve(struct eb_buf *buf, size_t extra)
 	return buf->data + buf->size;
 }
 
+uint8_t *eb_buf_reset(struct eb_buf *buf, size_t room)
+{
+	buf->size = 0;
+	if (!buf->data || room > buf->capacity) {
+		free(buf->data); /* realloc() would copy what is being thrown away */
+		buf->data = eb_resize(NULL, room, 1);
+		buf->capacity = room;
+	}
+	return buf->data;
+}
+
 void eb_buf_append(struct eb_buf *buf, const void *data, size_t size)
 {
 	if (size == 0)

@@ -34,6 +34,10 @@ bool eb_span_equal(struct eb_span a, struct eb_span b);
 
 /* Makes room for `extra` more bytes, not zeroed, and returns where they go. The size is kept. */
 uint8_t *eb_buf_reserve(struct eb_buf *buf, size_t extra);
+
+/* Empties the buffer and makes room for `room` bytes, allocating no more than that. */
+uint8_t *eb_buf_reset(struct eb_buf *buf, size_t room);
+
 void eb_buf_append(struct eb_buf *buf, const void *data, size_t size);
 void eb_buf_printf(struct eb_buf *buf, const char *format, ...) EB_PRINTF(2, 3);
 

@@ -2,7 +2,8 @@
  *
  * A key file's key wraps a namespace's random data key. The keys that seal and that name chunks
  * are derived from the data key. All of them live in memory that is wiped when freed and left out
- * of core dumps.
+ * of core dumps. Making any key also turns core dumps off for the process, because OpenSSL's
+ * working copies and the plain bytes are in ordinary memory.
  */
 #pragma once
 #include "base/buf.h"
@@ -37,7 +38,8 @@ void eb_cipher_free(struct eb_cipher *cipher);
 EB_DEFINE_AUTO(struct eb_cipher, eb_cipher_free)
 
 /* Both replace the contents of their output. `context` is authenticated and not stored: it ties
- * a value to its place. Opening gives -EBADMSG for an altered or misplaced value. */
+ * a value to its place. Opening gives -EBADMSG for an altered or misplaced value, and
+ * -EPROTONOSUPPORT for one of a newer version. Input and output must not overlap. */
 void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
 	     struct eb_buf *sealed);
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,

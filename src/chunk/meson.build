@@ -1,0 +1,12 @@
+core_sources += files(
+  'cipher.c',
+  'codec.c',
+  'crypto.c',
+  'cut.c',
+  'id.c',
+  'keyfile.c',
+  'likeness.c',
+  'patch.c',
+  'workspace.c',
+)
+core_deps += [dependency('libcrypto', version: '>= 3.0'), dependency('libzstd'), dependency('zlib')]

@@ -1,0 +1,188 @@
+/* A zstd frame states its size and has no checksum, because the id is one. A gzip member has no
+ * name and no time. Decoding goes by a value's magic number, not by the namespace's codec, so
+ * chunks stay readable whatever that is set to later. The context of a sealed chunk is the 32
+ * bytes of its id.
+ */
+#include "chunk/codec.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "chunk/crypto.h"
+#include "chunk/workspace.h"
+
+enum {
+	ZSTD_LEVEL = 3,
+	GZIP_LEVEL = 6,
+	GZIP_WINDOW = 16 + MAX_WBITS, /* the 16 asks zlib for gzip's header and trailer */
+	GZIP_MEMORY_LEVEL = 8,
+	GZIP_SHORTEST = 18,
+};
+
+_Static_assert(ZSTD_COMPRESSBOUND(EB_CHUNK_MAX) + EB_SEAL_OVERHEAD <= EB_CHUNK_STORED_MAX,
+	       "every chunk fits its stored limit");
+
+static const char *const codec_names[] = { [EB_CODEC_ZSTD] = "zstd", [EB_CODEC_GZIP] = "gzip" };
+
+const char *eb_codec_name(enum eb_codec codec)
+{
+	return (size_t)codec < EB_COUNT(codec_names) ? codec_names[codec] : "unknown";
+}
+
+int eb_codec_parse(const char *text, enum eb_codec *codec, struct eb_error *err)
+{
+	EB_AUTO_FREE char *word = eb_trim(eb_strdup(text));
+
+	for (size_t i = 0; i < EB_COUNT(codec_names); i++) {
+		if (strcasecmp(word, codec_names[i]) == 0) {
+			*codec = (enum eb_codec)i;
+			return 0;
+		}
+	}
+	return eb_error_set(err, -EINVAL, "'%s' is not a codec; use zstd or gzip", text);
+}
+
+/* zstd skips ever faster through bytes that do not match, and stores such a block as it is. */
+static size_t compress_zstd(struct eb_span plain, uint8_t *out, size_t room)
+{
+	size_t size = ZSTD_compressCCtx(eb_zstd_compressor(), out, room, plain.data, plain.size,
+					ZSTD_LEVEL);
+
+	eb_require(!ZSTD_isError(size), "compress with zstd");
+	return size;
+}
+
+static z_stream *deflater(int level, uint8_t *out, size_t room)
+{
+	struct eb_workspace *workspace = eb_workspace();
+
+	if (!workspace->deflater) {
+		workspace->deflater = EB_NEW(z_stream);
+		eb_require(deflateInit2(workspace->deflater, level, Z_DEFLATED, GZIP_WINDOW,
+					GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK,
+			   "set up zlib");
+	}
+
+	z_stream *stream = workspace->deflater;
+
+	deflateReset(stream);
+	stream->next_out = out;
+	stream->avail_out = (uInt)room;
+	eb_require(deflateParams(stream, level, Z_DEFAULT_STRATEGY) == Z_OK, "set zlib's level");
+	return stream;
+}
+
+static size_t compress_gzip(struct eb_span plain, uint8_t *out, size_t room)
+{
+	/* zlib is at its slowest on bytes that will not shrink; zstd finds that out at once. */
+	bool shrinks = compress_zstd(plain, out, room) < plain.size;
+	z_stream *stream = deflater(shrinks ? GZIP_LEVEL : Z_NO_COMPRESSION, out, room);
+
+	stream->next_in = plain.data;
+	stream->avail_in = (uInt)plain.size;
+	eb_require(deflate(stream, Z_FINISH) == Z_STREAM_END, "compress with zlib");
+	return room - stream->avail_out;
+}
+
+void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
+		     const struct eb_id *id, struct eb_span plain, struct eb_buf *stored)
+{
+	assert(plain.size <= EB_CHUNK_MAX);
+
+	size_t room = ZSTD_compressBound(plain.size); /* which is more than zlib's bound */
+	uint8_t *start = eb_buf_reset(stored, room + EB_SEAL_OVERHEAD);
+	uint8_t *body = coding->cipher ? start + EB_SEAL_HEADER : start;
+
+	if (kind == EB_CHUNK_PATCH) {
+		stored->size = plain.size;
+		if (plain.size > 0)
+			memcpy(body, plain.data, plain.size);
+	} else if (coding->codec == EB_CODEC_GZIP) {
+		stored->size = compress_gzip(plain, body, room);
+	} else {
+		stored->size = compress_zstd(plain, body, room);
+	}
+	if (coding->cipher) {
+		eb_seal_into(&coding->cipher->sealing, eb_id_span(id),
+			     eb_span_of(body, stored->size), start);
+		stored->size += EB_SEAL_OVERHEAD;
+	}
+}
+
+static z_stream *inflater(void)
+{
+	struct eb_workspace *workspace = eb_workspace();
+
+	if (!workspace->inflater) {
+		workspace->inflater = EB_NEW(z_stream);
+		eb_require(inflateInit2(workspace->inflater, GZIP_WINDOW) == Z_OK, "set up zlib");
+	}
+	inflateReset(workspace->inflater);
+	return workspace->inflater;
+}
+
+static int decode_gzip(struct eb_span member, struct eb_buf *plain, struct eb_error *err)
+{
+	uint32_t size = 0;
+
+	if (member.size < GZIP_SHORTEST || member.data[0] != 0x1f || member.data[1] != 0x8b)
+		return eb_error_set(err, -EBADMSG, "neither a zstd frame nor a gzip member");
+	memcpy(&size, member.data + member.size - sizeof(size), sizeof(size));
+	size = le32toh(size);
+	if (size > EB_CHUNK_MAX)
+		return eb_error_set(err, -EBADMSG, "the gzip member does not state a chunk's size");
+
+	z_stream *stream = inflater();
+
+	stream->next_in = member.data;
+	stream->avail_in = (uInt)member.size;
+	stream->next_out = eb_buf_reset(plain, size);
+	stream->avail_out = size;
+	if (inflate(stream, Z_FINISH) != Z_STREAM_END || stream->avail_in > 0)
+		return eb_error_set(err, -EBADMSG, "damaged gzip member: %s",
+				    stream->msg ? stream->msg : "wrong length");
+	plain->size = size;
+	return 0;
+}
+
+static int decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const struct eb_id *id,
+		  struct eb_span value, struct eb_buf *plain, struct eb_error *err)
+{
+	if (value.size > EB_CHUNK_STORED_MAX)
+		return eb_error_set(err, -EBADMSG, "longer than any chunk");
+	if (coding->cipher) {
+		struct eb_buf *unsealed = &eb_workspace()->unsealed;
+		int r = eb_unseal(coding->cipher, eb_id_span(id), value, unsealed, err);
+
+		if (r < 0)
+			return r;
+		value = eb_buf_span(unsealed);
+	}
+	if (kind != EB_CHUNK_PATCH)
+		return eb_is_zstd(value) ? eb_zstd_decode(eb_zstd_decompressor(), value, plain, err)
+					 : decode_gzip(value, plain, err);
+	if (value.size > EB_CHUNK_MAX)
+		return eb_error_set(err, -EBADMSG, "longer than any patch");
+	eb_buf_reset(plain, value.size);
+	eb_buf_append(plain, value.data, value.size);
+	return 0;
+}
+
+int eb_chunk_decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const struct eb_id *id,
+		    struct eb_span stored, struct eb_buf *plain, struct eb_error *err)
+{
+	int r = decode(coding, kind, id, stored, plain, err);
+
+	if (r == 0) {
+		struct eb_id found = eb_id_of(coding->cipher, kind, eb_buf_span(plain));
+
+		if (eb_id_equal(&found, id))
+			return 0;
+		r = eb_error_set(err, -EBADMSG, "its bytes do not match its id");
+	}
+	plain->size = 0;
+	return eb_error_wrap(err, r, "chunk %s", eb_id_text(id).text);
+}
