@@ -1,0 +1,1 @@
+sample_sources = files('generate.c', 'templates.c')
