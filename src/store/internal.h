@@ -21,8 +21,12 @@ struct eb_store {
 	struct eb_session *session;
 	struct eb_cache *cache;
 	struct eb_recent *recent;
+	struct eb_space *space;
 
 	atomic_size_t draft_memory; /* bytes that drafts hold */
+	atomic_uint_least64_t
+		retired; /* bytes that we retired and that no ticket in etcd tells of */
+	atomic_int_least64_t collect_after_ms; /* monotonic; an automatic pass failed before this */
 
 	pthread_mutex_t mutex;
 	struct eb_settings settings; /* mutex */

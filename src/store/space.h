@@ -1,8 +1,18 @@
 /* space.h - keep clear of etcd's quota, and of the namespace's limit. Safe from any thread. */
 #pragma once
-#include "store/store.h"
+#include "store/usage.h"
+
+struct eb_space;
+
+/* Sends nothing. Freeing accepts NULL. */
+struct eb_space *eb_space_new(struct eb_store *store);
+void eb_space_free(struct eb_space *space);
 
 /* Asks leave to send this many more bytes of chunks, and counts them. Waits to honour the write
  * rate, or while etcd's size catches up. -ENOSPC says what frees space. Nearly always answers from
- * memory. With 0 bytes it never waits, and only tells whether a save is sure to be refused. */
+ * memory. With 0 bytes it only tells whether a save is sure to be refused: it gives no other
+ * error, and does not wait for the rate or for an etcd that is unreachable. */
 int eb_space_admit(struct eb_store *store, size_t bytes, struct eb_error *err);
+
+/* Space was freed, so the next save must look again. */
+void eb_space_forget(struct eb_store *store);
