@@ -1,0 +1,44 @@
+/* target.h - which etcd and namespace to use, and how. Resolving reads local files and opens no
+ * connection, so a process may fork between resolving and connecting:
+ *
+ *	EB_CLEANUP(eb_target_clear) struct eb_target target = { 0 };
+ *	eb_target_of_context("prod", &target, err);
+ *	eb_etcd_open(&target.etcd, &etcd, err);
+ *	eb_store_open(etcd, &target.store, &store, err);
+ */
+#pragma once
+#include "config/setting.h"
+#include "etcd/client.h"
+#include "store/store.h"
+
+/* Used when no context is named, if the config file has it. */
+#define EB_DEFAULT_CONTEXT "default"
+
+/* All zeros is empty. */
+struct eb_target {
+	struct eb_etcd_config etcd;	 /* paths are absolute */
+	struct eb_store_config store;	 /* prefix and namespace_name are never NULL */
+	char *context;			 /* its name, or NULL */
+	struct eb_setting_values values; /* what the two configs point into */
+};
+
+struct eb_target_request {
+	struct eb_setting_values flags;
+	const char *context;  /* NULL: the default one, if there is one */
+	bool environment;     /* the environment counts, after flags and before the context */
+	bool context_cluster; /* but not for which etcd to use, nor for who we are to it */
+};
+
+/* A named context that does not exist is -ENOENT; a bad value is -EINVAL, with its source named.
+ * If a user comes with no password, etcd.password is NULL: ask for one. A cluster is private only
+ * while its endpoints are the context's own. */
+int eb_target_resolve(const struct eb_target_request *request, struct eb_target *target,
+		      struct eb_error *err);
+
+/* A context exactly as the config file has it, whatever the environment says. */
+int eb_target_of_context(const char *name, struct eb_target *target, struct eb_error *err);
+
+void eb_target_set_password(struct eb_target *target, const char *password);
+
+/* Wipes the password. */
+void eb_target_clear(struct eb_target *target);
