@@ -15,7 +15,7 @@
 #include "chunk/workspace.h"
 
 enum {
-	ZSTD_LEVEL = 3,
+	ZSTD_LEVEL = 1, /* on states, within 5% of the size of level 3 in less time */
 	GZIP_LEVEL = 6,
 	GZIP_WINDOW = 16 + MAX_WBITS, /* the 16 asks zlib for gzip's header and trailer */
 	GZIP_MEMORY_LEVEL = 8,
