@@ -1,0 +1,393 @@
+#include "cluster/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#define DATA_FLAG "--data-dir=data"
+#define LOG_LIMIT EB_MIB
+
+enum {
+	EXEC_FAILED = 127,
+	KILL_WAIT_MS = 30000,
+};
+
+/* A list of what passes, because much else steers etcd: ETCD_*, proxies, NOTIFY_SOCKET. */
+static char **member_environment(void)
+{
+	static const char *const kept[] = {
+		"PATH=", "HOME=",	"TMPDIR=",     "TZ=",
+		"GOGC=", "GOMEMLIMIT=", "GOMAXPROCS=", "LD_LIBRARY_PATH=",
+	};
+	char **list = NULL;
+	size_t count = 0;
+
+	for (char **entry = environ; *entry; entry++)
+		for (size_t i = 0; i < EB_COUNT(kept); i++)
+			if (strncmp(*entry, kept[i], strlen(kept[i])) == 0)
+				EB_PUSH(list, count, *entry);
+	EB_PUSH(list, count, NULL);
+	return list;
+}
+
+/* Runs between fork and exec, so it may only make system calls. */
+static _Noreturn void become(char **argv, char **environment, const char *folder, int output)
+{
+	static const char failure[] = "the program could not be run\n";
+	const struct sigaction usual = { .sa_handler = SIG_DFL };
+	sigset_t none;
+
+	/* Our own standard descriptors may be closed, so `output` may be one of their numbers. */
+	output = fcntl(output, F_DUPFD, 3);
+
+	int nothing = open("/dev/null", O_RDONLY);
+
+	if (setsid() < 0 || dup2(nothing, 0) < 0 || dup2(output, 1) < 0 || dup2(output, 2) < 0)
+		_exit(EXEC_FAILED);
+	closefrom(3);
+	for (int number = 1; number < NSIG; number++)
+		sigaction(number, &usual, NULL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	umask(077);
+	if (chdir(folder) == 0)
+		execve(argv[0], argv, environment);
+	(void)eb_write_all(2, failure, sizeof(failure) - 1);
+	_exit(EXEC_FAILED);
+}
+
+static pid_t spawn(char **argv, const char *folder, int output, bool ends_with_us)
+{
+	EB_AUTO_FREE char **environment = member_environment();
+	pid_t parent = getpid();
+	pid_t child = fork();
+
+	if (child != 0)
+		return child;
+	if (ends_with_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+		_exit(EXEC_FAILED);
+	become(argv, environment, folder, output);
+}
+
+/* Has etcd parse a flag and print its version. The version is the sign that it knew the flag. */
+static bool ask_version(char *path, const char *flag, char *version, size_t size)
+{
+	static const char label[] = "etcd Version: ";
+	char *argv[] = { path, "--version", (char *)flag, NULL };
+	char answer[512] = { 0 };
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return false;
+
+	pid_t child = spawn(argv, "/", ends[1], true);
+
+	close(ends[1]);
+	(void)eb_read_all(ends[0], answer, sizeof(answer) - 1);
+	close(ends[0]);
+	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+		continue;
+
+	const char *found = strstr(answer, label);
+
+	if (!found)
+		return false;
+	found += strlen(label);
+	(void)snprintf(version, size, "%.*s", (int)strcspn(found, "\r\n"), found);
+	return true;
+}
+
+/* The result is absolute, since the member starts in another folder. Links stay as they are:
+ * a version manager's shim goes by the name that it was called by. */
+static char *runnable(const char *path)
+{
+	EB_AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, X_OK) < 0)
+		return NULL;
+	return here ? eb_format("%s/%s", here, path) : eb_strdup(path);
+}
+
+static char *search_path(const char *name)
+{
+	const char *variable = getenv("PATH");
+	EB_AUTO_FREE char *folders = eb_strdup(variable ? variable : "/usr/local/bin:/usr/bin");
+	char *rest = NULL;
+
+	for (char *folder = strtok_r(folders, ":", &rest); folder;
+	     folder = strtok_r(NULL, ":", &rest)) {
+		EB_AUTO_FREE char *candidate = eb_format("%s/%s", folder, name);
+		char *path = runnable(candidate);
+
+		if (path)
+			return path;
+	}
+	return NULL;
+}
+
+int eb_program_find(struct eb_program *program, struct eb_error *err)
+{
+	const char *chosen = getenv("ETCDBLOB_ETCD");
+	const char *name = chosen && chosen[0] ? chosen : "etcd";
+
+	program->path = strchr(name, '/') ? runnable(name) : search_path(name);
+	if (!program->path && name == chosen)
+		return eb_error_set(err, -ENOEXEC,
+				    "ETCDBLOB_ETCD names %s, which is not a program; point it at "
+				    "etcd, or unset it to use the one on the PATH",
+				    chosen);
+	if (!program->path)
+		return eb_error_set(err, -ENOEXEC,
+				    "etcd is not installed; install it (on Debian, the package "
+				    "etcd-server) or set ETCDBLOB_ETCD to its path");
+	if (!ask_version(program->path, NULL, program->version, sizeof(program->version)))
+		return eb_error_set(err, -ENOEXEC,
+				    "%s does not answer --version as etcd does; set ETCDBLOB_ETCD "
+				    "to the path of etcd 3.4 or later",
+				    program->path);
+	return 0;
+}
+
+static bool accepts(const struct eb_program *program, const char *flag)
+{
+	char version[sizeof(program->version)];
+
+	return ask_version(program->path, flag, version, sizeof(version));
+}
+
+void eb_program_probe_flags(struct eb_program *program)
+{
+	static const char *const catch_up_flags[] = {
+		"--snapshot-catchup-entries=100",
+		"--experimental-snapshot-catchup-entries=100",
+	};
+
+	if (strncmp(program->version, "3.4.", strlen("3.4.")) == 0)
+		return;
+	for (size_t i = 0; i < EB_COUNT(catch_up_flags) && !program->catch_up_flag; i++)
+		if (accepts(program, catch_up_flags[i]))
+			program->catch_up_flag = catch_up_flags[i];
+	program->rotates_log = accepts(program, "--enable-log-rotation");
+}
+
+void eb_program_clear(struct eb_program *program)
+{
+	free(program->path);
+	*program = (struct eb_program){ 0 };
+}
+
+/* Leaves `out` empty if the log cannot be read. */
+static void read_log_end(const char *path, size_t limit, struct eb_buf *out)
+{
+	EB_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	off_t end = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+
+	if (end <= 0)
+		return;
+
+	size_t size = EB_MIN((size_t)end, limit);
+	ssize_t got = eb_pread_all(fd, eb_buf_reserve(out, size), size, (size_t)end - size);
+
+	out->size = got < 0 ? 0 : (size_t)got;
+}
+
+static void set_log_aside(const char *path)
+{
+	EB_AUTO_FREE char *older = eb_format("%s.1", path);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf end = { 0 };
+
+	read_log_end(path, LOG_LIMIT, &end);
+	if (end.size == 0)
+		return;
+	/* Copied rather than renamed, since a running etcd would follow the rename. */
+	(void)eb_file_replace(older, eb_buf_span(&end), 0600, NULL);
+	(void)!truncate(path, 0);
+}
+
+void eb_process_trim_log(const char *folder)
+{
+	EB_AUTO_FREE char *path = eb_format("%s/" EB_ETCD_LOG, folder);
+	struct stat status;
+
+	if (stat(path, &status) == 0 && (size_t)status.st_size > LOG_LIMIT)
+		set_log_aside(path);
+}
+
+int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_error *err)
+{
+	EB_AUTO_FREE char *log_path = eb_format("%s/" EB_ETCD_LOG, launch->folder);
+	EB_AUTO_FREE char *flags = eb_strdup(launch->flags);
+	EB_AUTO_FREE char **argv = NULL;
+	size_t count = 0;
+	char *rest = NULL;
+
+	EB_PUSH(argv, count, launch->program->path);
+	EB_PUSH(argv, count, DATA_FLAG);
+	for (char *flag = strtok_r(flags, "\n", &rest); flag; flag = strtok_r(NULL, "\n", &rest))
+		if (flag[0] != '#')
+			EB_PUSH(argv, count, flag);
+	EB_PUSH(argv, count, NULL);
+
+	/* So that a failure is never explained by the words of an earlier run. */
+	set_log_aside(log_path);
+
+	EB_AUTO_CLOSE int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+	if (log < 0)
+		return eb_error_errno(err, "cannot open %s", log_path);
+	*child = spawn(argv, launch->folder, log, launch->ends_with_us);
+	return *child < 0 ? eb_error_errno(err, "cannot start %s", argv[0]) : 0;
+}
+
+/* Go's panic line if there is one, else the last line, without zap's preamble and stack. */
+static const char *last_words(char *log)
+{
+	char *line = strstr(log, "panic: ");
+
+	if (!line) {
+		line = strrchr(eb_trim(log), '\n');
+		line = line ? line + 1 : log;
+	}
+	line[strcspn(line, "\n")] = '\0';
+
+	char *stack = strstr(line, ",\"stacktrace\":");
+	char *message = strstr(line, "\"msg\":");
+
+	if (stack)
+		*stack = '\0';
+	return message ? message + strlen("\"msg\":") : line;
+}
+
+bool eb_process_failed(pid_t child, const char *folder, struct eb_error *err)
+{
+	if (waitpid(child, NULL, WNOHANG) == 0)
+		return false;
+
+	EB_AUTO_FREE char *path = eb_format("%s/" EB_ETCD_LOG, folder);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf end = { 0 };
+
+	read_log_end(path, 16 * EB_KIB, &end);
+
+	EB_AUTO_FREE char *log = eb_strdup(eb_buf_text(&end));
+
+	eb_error_set(err, -EIO, "etcd ended as it started: %.400s; see %s",
+		     end.size ? last_words(log) : "it logged nothing", path);
+	return true;
+}
+
+static size_t read_proc_file(int process, const char *name, char *out, size_t size)
+{
+	EB_AUTO_CLOSE int fd = openat(process, name, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? 0 : eb_read_all(fd, out, size - 1);
+	size_t length = got < 0 ? 0 : (size_t)got;
+
+	out[length] = '\0';
+	return length;
+}
+
+static bool is_member(int process, const struct stat *folder)
+{
+	static const char mark[] = "\0" DATA_FLAG;
+	char arguments[8192];
+	struct stat status;
+
+	if (fstat(process, &status) < 0 || status.st_uid != geteuid())
+		return false;
+
+	size_t length = read_proc_file(process, "cmdline", arguments, sizeof(arguments));
+
+	/* The arguments come first: a stranger's working directory may be on a hung mount. */
+	return memmem(arguments, length, mark, sizeof(mark)) &&
+	       fstatat(process, "cwd", &status, 0) == 0 && status.st_dev == folder->st_dev &&
+	       status.st_ino == folder->st_ino;
+}
+
+/* Returns the member's folder in /proc, or -1. */
+static int open_member(const char *folder, pid_t *pid)
+{
+	struct stat status;
+	DIR *processes = stat(folder, &status) == 0 ? opendir("/proc") : NULL;
+	int found = -1;
+
+	if (!processes)
+		return -1;
+	for (struct dirent *entry; found < 0 && (entry = readdir(processes));) {
+		uint64_t number = 0;
+
+		if (eb_parse_u64(entry->d_name, &number, NULL) < 0)
+			continue;
+
+		int process = openat(dirfd(processes), entry->d_name, O_RDONLY | O_CLOEXEC);
+
+		if (process >= 0 && is_member(process, &status)) {
+			found = process;
+			*pid = (pid_t)number;
+		} else if (process >= 0) {
+			close(process);
+		}
+	}
+	closedir(processes);
+	return found;
+}
+
+pid_t eb_process_find(const char *folder)
+{
+	pid_t pid = 0;
+	int process = open_member(folder, &pid);
+
+	eb_close_auto(&process);
+	return pid;
+}
+
+/* Its ports and file locks are free only when its last thread has ended. */
+static bool has_ended(int process)
+{
+	char status[4096];
+
+	return read_proc_file(process, "status", status, sizeof(status)) == 0 ||
+	       (strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t1\n"));
+}
+
+static bool end_with(int process, int number, int64_t wait_ms)
+{
+	int64_t deadline = eb_monotonic_ms() + wait_ms;
+
+	if (pidfd_send_signal(process, number, NULL, 0) < 0)
+		return errno == ESRCH;
+	while (!has_ended(process)) {
+		if (eb_monotonic_ms() >= deadline) {
+			errno = ETIMEDOUT;
+			return false;
+		}
+		eb_sleep_ms(5);
+	}
+	return true;
+}
+
+int eb_process_stop(const char *folder, int64_t grace_ms, struct eb_error *err)
+{
+	/* A wrapper script and the etcd that it started both match. */
+	for (;;) {
+		pid_t pid = 0;
+		EB_AUTO_CLOSE int process = open_member(folder, &pid);
+
+		if (process < 0)
+			return 0;
+		if (!end_with(process, SIGTERM, grace_ms) &&
+		    !end_with(process, SIGKILL, KILL_WAIT_MS))
+			return eb_error_errno(err, "cannot stop etcd, process %d", pid);
+	}
+}
