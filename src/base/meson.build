@@ -1,5 +1,6 @@
 core_sources += files(
   'buf.c',
+  'curl.c',
   'error.c',
   'file.c',
   'log.c',
@@ -10,3 +11,9 @@ core_sources += files(
   'text.c',
   'unicode.c',
 )
+
+# curl.c loads the library itself.
+core_deps += [
+  dependency('libcurl', version: '>= 7.77').partial_dependency(compile_args: true),
+  dependency('dl'),
+]

@@ -66,6 +66,10 @@ struct eb_call *eb_etcd_txn_start(struct eb_etcd *etcd, const struct eb_txn *txn
 bool eb_call_ready(struct eb_call *call); /* finishing would not wait for the current attempt */
 int eb_call_finish(struct eb_call *call, struct eb_reply **reply, struct eb_error *err);
 
+/* In place of finishing, when the answer is no longer wanted. Never waits. A write may still land.
+ * Accepts NULL. */
+void eb_call_abandon(struct eb_call *call);
+
 /* One read; its result is number 0. */
 int eb_etcd_get(struct eb_etcd *etcd, struct eb_get get, struct eb_reply **reply,
 		struct eb_error *err);

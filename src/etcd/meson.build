@@ -1,0 +1,21 @@
+core_sources += files(
+  'call.c',
+  'client.c',
+  'diagnose.c',
+  'endpoint.c',
+  'fault.c',
+  'lease.c',
+  'link.c',
+  'maintenance.c',
+  'message.c',
+  'metrics.c',
+  'patience.c',
+  'reply.c',
+  'rpc.c',
+  'tls.c',
+  'try.c',
+  'txn.c',
+  'verdict.c',
+  'watch.c',
+)
+core_deps += [dependency('grpc'), dependency('openssl', version: '>= 3.0')]

@@ -1,0 +1,1 @@
+integration_tests += {'etcd_client': {}}

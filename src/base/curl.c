@@ -1,0 +1,44 @@
+#include "base/curl.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+static struct eb_curl functions;
+static struct eb_error failure;
+
+static void find(void *library, const char *name, void *function)
+{
+	void *address = dlsym(library, name);
+
+	if (!address)
+		eb_error_set(&failure, -ELIBACC, "libcurl lacks %s; install a newer one", name);
+	memcpy(function, &address, sizeof(address));
+}
+
+static void load(void)
+{
+	void *library = dlopen("libcurl.so.4", RTLD_LAZY | RTLD_LOCAL);
+
+	if (!library) {
+		eb_error_set(&failure, -ELIBACC, "%s; install libcurl (Debian: libcurl4)",
+			     dlerror());
+		return;
+	}
+#define FIND(name) find(library, "curl_" #name, &functions.name);
+	EB_CURL_FUNCTIONS(FIND)
+	if (failure.code == 0 && functions.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		eb_error_set(&failure, -ELIBACC, "libcurl cannot start; check its installation");
+}
+
+const struct eb_curl *eb_curl_load(struct eb_error *err)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load);
+	if (failure.code == 0)
+		return &functions;
+	eb_error_set(err, failure.code, "%s", failure.message);
+	return NULL;
+}

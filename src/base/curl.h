@@ -1,0 +1,37 @@
+/* curl.h - libcurl, loaded when it is first needed.
+ *
+ * Linking it would add its twenty-odd libraries to the start of every command, and few use it.
+ */
+#pragma once
+#include <curl/curl.h>
+
+#include "base/error.h"
+
+#define EB_CURL_FUNCTIONS(X)                                                                       \
+	X(global_init)                                                                             \
+	X(easy_init)                                                                               \
+	X(easy_setopt)                                                                             \
+	X(easy_getinfo)                                                                            \
+	X(easy_perform)                                                                            \
+	X(easy_reset)                                                                              \
+	X(easy_cleanup)                                                                            \
+	X(easy_strerror)                                                                           \
+	X(multi_init)                                                                              \
+	X(multi_add_handle)                                                                        \
+	X(multi_perform)                                                                           \
+	X(multi_poll)                                                                              \
+	X(multi_info_read)                                                                         \
+	X(multi_remove_handle)                                                                     \
+	X(multi_cleanup)                                                                           \
+	X(slist_append)                                                                            \
+	X(slist_free_all)
+
+/* curl->easy_init() is curl_easy_init(), and so on. */
+struct eb_curl {
+#define EB_CURL_FIELD(name) __typeof__(curl_##name) *(name);
+	EB_CURL_FUNCTIONS(EB_CURL_FIELD)
+#undef EB_CURL_FIELD
+};
+
+/* Initialised, and valid for the life of the process. NULL, with -ELIBACC, if it is missing. */
+const struct eb_curl *eb_curl_load(struct eb_error *err);

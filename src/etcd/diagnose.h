@@ -1,0 +1,11 @@
+/* diagnose.h - why a connection could not be made.
+ *
+ * gRPC says "socket closed" both for a member that is restarting and for one that will never take
+ * our certificate. So we make a connection of our own, which sends no request, and look.
+ */
+#pragma once
+#include "etcd/verdict.h"
+
+/* Replaces the verdict with an EB_CAUSE_MISMATCH if there is proof of one. Can be interrupted. */
+void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, int64_t deadline_ms,
+		 struct eb_verdict *verdict);

@@ -1,0 +1,162 @@
+#include "etcd/metrics.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <string.h>
+
+#include "base/curl.h"
+#include "base/system.h"
+#include "etcd/link.h"
+#include "etcd/maintenance.h"
+
+#define GAUGE "etcd_server_quota_backend_bytes"
+#define MAX_PAGE_BYTES (64 * EB_MIB)
+
+/* The quota can be had in other ways, so it is not worth a whole timeout. */
+#define MAX_WAIT_MS 3000
+
+static uint64_t parse_line(const char *line)
+{
+	if (strncmp(line, GAUGE, strlen(GAUGE)) != 0)
+		return 0;
+	line += strlen(GAUGE);
+	if (*line == '{' && strrchr(line, '}'))
+		line = strrchr(line, '}') + 1;
+	if (*line != ' ' && *line != '\t')
+		return 0;
+
+	locale_t plain = eb_must(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+	char *end;
+	double value = strtod_l(line, &end, plain);
+
+	freelocale(plain);
+	if (*end && !strchr(" \t\r", *end))
+		return 0;
+	if (value < 0 || value >= (double)EB_NO_QUOTA)
+		return EB_NO_QUOTA;
+	return value >= 1 ? (uint64_t)value : 0;
+}
+
+void eb_quota_scan(struct eb_quota_scanner *scanner, struct eb_span bytes)
+{
+	for (size_t i = 0; i < bytes.size && scanner->quota == 0; i++) {
+		bool fits = scanner->length < sizeof(scanner->line);
+
+		if (bytes.data[i] != '\n') {
+			if (fits)
+				scanner->line[scanner->length++] = (char)bytes.data[i];
+			continue;
+		}
+		if (fits) {
+			scanner->line[scanner->length] = '\0';
+			scanner->quota = parse_line(scanner->line);
+		}
+		scanner->length = 0;
+	}
+}
+
+struct download {
+	const struct eb_curl *curl;
+	CURL *handle;
+	struct eb_quota_scanner scanner;
+	size_t bytes;
+};
+
+static size_t receive(char *data, size_t size, size_t count, void *context)
+{
+	struct download *download = context;
+
+	eb_quota_scan(&download->scanner, eb_span_of(data, size * count));
+	download->bytes += size * count;
+	return download->scanner.quota || download->bytes > MAX_PAGE_BYTES ? 0 : size * count;
+}
+
+static void set_pem(const struct download *download, CURLoption option, const struct eb_buf *pem)
+{
+	struct curl_blob blob = { pem->data, pem->size, CURL_BLOB_NOCOPY };
+
+	if (pem->size > 0)
+		download->curl->easy_setopt(download->handle, option, &blob);
+}
+
+static void configure(struct download *download, const struct eb_link *link)
+{
+	const struct eb_endpoint *endpoint = &link->etcd->endpoints.items[link->endpoint];
+	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
+	EB_AUTO_FREE char *url =
+		eb_format("http%s://%s/metrics", endpoint->tls ? "s" : "", authority);
+	const struct eb_curl *curl = download->curl;
+	CURL *handle = download->handle;
+	int64_t timeout_ms = eb_etcd_deadline(link->etcd, 0);
+
+	curl->easy_setopt(handle, CURLOPT_URL, url);
+	curl->easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->path);
+	curl->easy_setopt(handle, CURLOPT_PROXY, "");
+	curl->easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+	curl->easy_setopt(handle, CURLOPT_FAILONERROR, 1L);
+	curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)EB_MIN(timeout_ms, MAX_WAIT_MS));
+	curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
+	curl->easy_setopt(handle, CURLOPT_WRITEDATA, download);
+	if (link->tls.roots.size > 0) {
+		curl->easy_setopt(handle, CURLOPT_CAINFO, NULL);
+		curl->easy_setopt(handle, CURLOPT_CAPATH, NULL);
+	}
+	set_pem(download, CURLOPT_CAINFO_BLOB, &link->tls.roots);
+	set_pem(download, CURLOPT_SSLCERT_BLOB, &link->tls.chain);
+	set_pem(download, CURLOPT_SSLKEY_BLOB, &link->tls.key);
+}
+
+/* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
+static CURLcode perform(const struct download *download)
+{
+	const struct eb_curl *curl = download->curl;
+	CURLM *multi = eb_must(curl->multi_init());
+	int running = 0;
+
+	curl->multi_add_handle(multi, download->handle);
+	while (curl->multi_perform(multi, &running) == CURLM_OK && running &&
+	       !eb_etcd_interrupted())
+		curl->multi_poll(multi, NULL, 0, EB_TICK_MS, NULL);
+
+	const CURLMsg *message = curl->multi_info_read(multi, &running);
+	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
+
+	curl->multi_remove_handle(multi, download->handle);
+	curl->multi_cleanup(multi);
+	return result;
+}
+
+int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
+			  struct eb_error *err)
+{
+	struct download download = { .curl = eb_curl_load(err) };
+
+	if (!download.curl)
+		return eb_error_wrap(err, -ENODATA, "cannot read etcd's quota");
+
+	struct eb_link *link = eb_link_acquire(etcd, endpoint);
+	const char *name = eb_etcd_endpoint_name(etcd, link->endpoint);
+
+	download.handle = eb_must(download.curl->easy_init());
+	configure(&download, link);
+
+	CURLcode result = perform(&download);
+
+	download.curl->easy_cleanup(download.handle);
+	eb_link_release(link);
+	if (download.scanner.quota > 0) {
+		*bytes = download.scanner.quota;
+		return 0;
+	}
+	if (eb_etcd_interrupted())
+		return eb_error_set(err, -EINTR, "interrupted while waiting for etcd");
+
+	bool unreachable = result == CURLE_COULDNT_CONNECT || result == CURLE_OPERATION_TIMEDOUT ||
+			   result == CURLE_COULDNT_RESOLVE_HOST;
+
+	return eb_error_set(
+		err, unreachable ? -ETIMEDOUT : -ENODATA,
+		"cannot read the quota from %s/metrics (%s); give it with --quota", name,
+		result == CURLE_OK ? "it is not listed" : download.curl->easy_strerror(result));
+}

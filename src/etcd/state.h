@@ -1,0 +1,79 @@
+/* state.h - what the files of this layer share. Each of them uses only those before it:
+ *
+ *   rpc      gRPC: channels, and calls that are made once
+ *   link     a connection to each endpoint, which of them is in use, and whether it lives
+ *   try      one attempt: log in, send, wait, judge
+ *   call     attempts until one is answered or the time is up
+ *   client, lease, watch, maintenance
+ */
+#pragma once
+#include "etcd/client.h"
+#include "etcd/fault.h"
+#include "etcd/verdict.h"
+
+/* How often a wait looks at the interrupt flag and the timeout. */
+#define EB_TICK_MS 50
+
+struct eb_link;
+
+struct eb_faults {
+	pthread_mutex_t lock; /* for all of this */
+	struct eb_fault_plan plan;
+	uint64_t attempts;
+	eb_fault_hook *hook;
+	void *hook_context;
+	struct eb_message *held;
+	size_t held_count;
+};
+
+struct eb_etcd {
+	struct eb_endpoints endpoints;
+	struct eb_tls_files tls_files;
+	char *user; /* NULL: do not log in */
+	char *password;
+	struct eb_transport *transport;
+	struct eb_faults faults;
+
+	_Atomic int64_t timeout_ms;
+	_Atomic int64_t failed_ms; /* of the last attempt to end, if it failed; else 0 */
+	_Atomic uint64_t term;	   /* raft's, as last seen */
+	_Atomic uint64_t connections;
+	_Atomic uint64_t calls;
+	_Atomic uint64_t bytes_sent;
+	_Atomic uint64_t bytes_received;
+
+	pthread_mutex_t lock; /* for what follows, and the marked fields of links */
+	pthread_cond_t login_ended;
+	struct eb_link *links[EB_MAX_ENDPOINTS];
+	size_t current;	   /* the endpoint in use */
+	struct eb_tls tls; /* the last files that were sound */
+	bool tls_used;
+	bool tls_warned;
+};
+
+#define EB_METHOD(service, name) "/etcdserverpb." service "/" name
+
+struct eb_request {
+	const char *method; /* an EB_METHOD() */
+	const ProtobufCMessageDescriptor *response_type;
+	struct eb_message message;
+	size_t endpoint; /* if pinned */
+	bool pinned;
+	bool writes;	 /* it matters whether an unanswered copy landed */
+	bool leaderless; /* a member can answer it alone */
+	bool upkeep;	 /* a lease renewal: it goes around other traffic */
+	bool slow;	 /* may outlast the timeout, once it is sent */
+	bool stream;
+	bool faultless; /* passes the fault seam unseen */
+};
+
+/* When a call that started then must give up, on this thread. */
+int64_t eb_etcd_deadline(const struct eb_etcd *etcd, int64_t started_ms);
+
+/* Sleeps, unless this thread is interrupted. */
+void eb_etcd_pause_until(int64_t deadline_ms);
+
+/* The fault for an attempt that is about to be made. */
+enum eb_fault eb_fault_decide(struct eb_etcd *etcd, const struct eb_request *request,
+			      bool *give_up);
+void eb_faults_clear(struct eb_faults *faults);

@@ -1,0 +1,279 @@
+#include "tests/support/etcd_server.h"
+
+#include <netinet/in.h>
+#include <stdarg.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "etcd/maintenance.h"
+#include "tests/support/supervisor.h"
+#include "tests/support/support.h"
+
+#define PATIENCE_MS 60000
+#define POLL_MS 10
+#define LOG_TAIL 1500
+
+struct member {
+	char *client_url;
+	char *peer_url;
+	int reservations[2];
+};
+
+struct etcd_server {
+	char *folder;
+	struct eb_buf endpoints;
+	size_t count;
+	struct member members[SUPERVISOR_MAX_SERVERS];
+	struct supervised commands[SUPERVISOR_MAX_SERVERS];
+	struct supervisor supervisor;
+};
+
+struct etcd_server *etcd_fixture;
+
+/* A socket that is bound but does not listen lets etcd have the port, and keeps everyone else
+ * from being given it, even while the member is down. */
+static char *reserve_url(const char *scheme, int *reservation)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	socklen_t size = sizeof(address);
+
+	*reservation = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	ck_assert_int_ge(*reservation, 0);
+	setsockopt(*reservation, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
+	ck_assert_int_eq(bind(*reservation, (struct sockaddr *)&address, size), 0);
+	ck_assert_int_eq(getsockname(*reservation, (struct sockaddr *)&address, &size), 0);
+	return eb_format("%s://127.0.0.1:%d", scheme, ntohs(address.sin_port));
+}
+
+static char **command_for(const struct etcd_server *server, size_t index,
+			  const struct etcd_server_options *options)
+{
+	const struct member *member = &server->members[index];
+	const char *program = getenv("ETCDBLOB_ETCD");
+	EB_CLEANUP(eb_buf_clear) struct eb_buf cluster = { 0 };
+	char **argv = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < server->count; i++)
+		eb_buf_printf(&cluster, "%sm%zu=%s", i > 0 ? "," : "", i,
+			      server->members[i].peer_url);
+
+	/* etcd takes only HOST:PORT for a socket's name, and makes it in its current folder. */
+	EB_AUTO_FREE char *client_url =
+		options->unix_socket
+			? eb_format("unix%s://localhost:%zu", options->tls ? "s" : "", index)
+			: eb_strdup(member->client_url);
+	char *fixed[] = {
+		eb_strdup("env"),
+		eb_format("--chdir=%s", server->folder),
+		program && strchr(program, '/') ? realpath(program, NULL)
+						: eb_strdup(program && *program ? program : "etcd"),
+		eb_format("--name=m%zu", index),
+		eb_format("--data-dir=m%zu", index),
+		eb_format("--listen-client-urls=%s", client_url),
+		eb_format("--advertise-client-urls=%s", client_url),
+		eb_format("--listen-peer-urls=%s", member->peer_url),
+		eb_format("--initial-advertise-peer-urls=%s", member->peer_url),
+		eb_format("--initial-cluster=%s", eb_buf_text(&cluster)),
+		/* A lone member need not wait a second to elect itself. */
+		eb_format("--heartbeat-interval=%d", server->count == 1 ? 10 : 100),
+		eb_format("--election-timeout=%d", server->count == 1 ? 100 : 1000),
+	};
+
+	for (size_t i = 0; i < EB_COUNT(fixed); i++)
+		EB_PUSH(argv, count, fixed[i]);
+	ck_assert_msg(fixed[2], "ETCDBLOB_ETCD names %s, which does not exist", program);
+	for (const char *const *flag = options->flags; flag && *flag; flag++)
+		EB_PUSH(argv, count, eb_strdup(*flag));
+	EB_PUSH(argv, count, NULL);
+	return argv;
+}
+
+static const char *read_log(const char *path, struct eb_buf *log)
+{
+	log->size = 0;
+	(void)eb_file_read(path, 64 * EB_MIB, log, NULL);
+	return eb_buf_text(log);
+}
+
+static const char *tail_of(struct eb_buf *log)
+{
+	return eb_buf_text(log) + (log->size > LOG_TAIL ? log->size - LOG_TAIL : 0);
+}
+
+static enum server_state order(struct etcd_server *server, enum supervisor_order what,
+			       size_t member)
+{
+	ck_assert_uint_lt(member, server->count);
+	return supervisor_order(&server->supervisor, what, member);
+}
+
+/* The log says so whatever certificate or password a health check would need. */
+static void wait_until_serving(struct etcd_server *server, size_t member)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf log = { 0 };
+	int64_t deadline_ms = eb_monotonic_ms() + PATIENCE_MS;
+
+	for (;; eb_sleep_ms(POLL_MS)) {
+		bool dead = order(server, SUPERVISOR_ASK, member) == SERVER_DEAD;
+
+		if (strstr(read_log(server->commands[member].log, &log), "ready to serve client"))
+			return;
+		ck_assert_msg(!dead && eb_monotonic_ms() < deadline_ms, "etcd did not start: %s",
+			      tail_of(&log));
+	}
+}
+
+struct etcd_server *etcd_server_start(struct etcd_server_options options)
+{
+	struct etcd_server *server = EB_NEW(struct etcd_server);
+
+	server->count = EB_MAX(options.members, 1);
+	ck_assert_uint_le(server->count, SUPERVISOR_MAX_SERVERS);
+	server->folder = eb_strdup(test_folder());
+	for (size_t i = 0; i < server->count; i++) {
+		struct member *member = &server->members[i];
+
+		member->peer_url = reserve_url("http", &member->reservations[0]);
+		member->client_url =
+			reserve_url(options.tls ? "https" : "http", &member->reservations[1]);
+		if (options.unix_socket) {
+			free(member->client_url);
+			member->client_url = eb_format("unix%s://%s/localhost:%zu",
+						       options.tls ? "s" : "", server->folder, i);
+		}
+		eb_buf_printf(&server->endpoints, "%s%s", i > 0 ? "," : "", member->client_url);
+	}
+	eb_buf_text(&server->endpoints);
+	for (size_t i = 0; i < server->count; i++)
+		server->commands[i] =
+			(struct supervised){ command_for(server, i, &options),
+					     eb_format("%s/m%zu.log", server->folder, i) };
+	supervisor_start(&server->supervisor, server->commands, server->folder);
+	for (size_t i = 0; i < server->count; i++)
+		order(server, SUPERVISOR_START, i);
+	for (size_t i = 0; i < server->count; i++)
+		wait_until_serving(server, i);
+	return server;
+}
+
+void etcd_server_stop(struct etcd_server *server)
+{
+	if (!server)
+		return;
+	supervisor_stop(&server->supervisor);
+	for (size_t i = 0; i < server->count; i++) {
+		for (char **argument = server->commands[i].argv; *argument; argument++)
+			free(*argument);
+		free(server->commands[i].argv);
+		free(server->commands[i].log);
+		free(server->members[i].client_url);
+		free(server->members[i].peer_url);
+		close(server->members[i].reservations[0]);
+		close(server->members[i].reservations[1]);
+	}
+	eb_buf_clear(&server->endpoints);
+	free(server->folder);
+	free(server);
+}
+
+const char *etcd_server_endpoints(const struct etcd_server *server)
+{
+	return (const char *)server->endpoints.data;
+}
+
+const char *etcd_server_endpoint(const struct etcd_server *server, size_t member)
+{
+	ck_assert_uint_lt(member, server->count);
+	return server->members[member].client_url;
+}
+
+struct eb_etcd *etcd_server_connect(const struct etcd_server *server)
+{
+	struct eb_etcd_config config = { .endpoints = etcd_server_endpoints(server) };
+	struct eb_etcd *etcd = NULL;
+	struct eb_error err = { 0 };
+
+	ASSERT_OK(eb_etcd_open(&config, &etcd, &err), &err);
+	return etcd;
+}
+
+void etcd_server_kill(struct etcd_server *server, size_t member)
+{
+	order(server, SUPERVISOR_KILL, member);
+}
+
+void etcd_server_freeze(struct etcd_server *server, size_t member)
+{
+	order(server, SUPERVISOR_FREEZE, member);
+}
+
+void etcd_server_thaw(struct etcd_server *server, size_t member)
+{
+	order(server, SUPERVISOR_THAW, member);
+}
+
+void etcd_server_restart(struct etcd_server *server, size_t member)
+{
+	size_t running = 0;
+
+	order(server, SUPERVISOR_START, member);
+	for (size_t i = 0; i < server->count; i++)
+		running += order(server, SUPERVISOR_ASK, i) == SERVER_RUNNING;
+	if (running > server->count / 2)
+		wait_until_serving(server, member);
+}
+
+size_t etcd_server_leader(struct etcd_server *server)
+{
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = etcd_server_connect(server);
+	int64_t deadline_ms = eb_monotonic_ms() + PATIENCE_MS;
+
+	for (size_t i = 0;; i = (i + 1) % server->count) {
+		struct eb_etcd_status status;
+
+		if (order(server, SUPERVISOR_ASK, i) == SERVER_RUNNING &&
+		    eb_etcd_status(etcd, i, &status, NULL) == 0 &&
+		    status.leader == status.member_id)
+			return i;
+		ck_assert_msg(eb_monotonic_ms() < deadline_ms, "etcd elected no leader");
+		eb_sleep_ms(POLL_MS);
+	}
+}
+
+void etcd_server_ctl(struct etcd_server *server, ...)
+{
+	EB_AUTO_FREE char *endpoints = eb_format("--endpoints=%s", etcd_server_endpoints(server));
+	EB_AUTO_FREE char *path = eb_format("%s/etcdctl.log", server->folder);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf log = { 0 };
+	char *argv[32] = { "etcdctl", endpoints, "--dial-timeout=30s", "--command-timeout=30s" };
+	size_t count = 4;
+	int status = -1;
+	va_list arguments;
+
+	va_start(arguments, server);
+	while (count < EB_COUNT(argv) - 1 && (argv[count] = va_arg(arguments, char *)))
+		count++;
+	va_end(arguments);
+
+	pid_t pid = spawn_logged(argv, path);
+
+	ck_assert_int_gt(pid, 0);
+	waitpid(pid, &status, 0);
+	read_log(path, &log);
+	ck_assert_msg(status == 0, "etcdctl failed: %s", tail_of(&log));
+}
+
+void etcd_fixture_start(void)
+{
+	etcd_fixture = etcd_server_start((struct etcd_server_options){ 0 });
+}
+
+void etcd_fixture_stop(void)
+{
+	etcd_server_stop(EB_TAKE(etcd_fixture));
+}
