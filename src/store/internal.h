@@ -6,6 +6,7 @@
 #include "etcd/client.h"
 #include "store/keys.h"
 #include "store/namespace.h"
+#include "store/room.h"
 
 struct eb_store {
 	/* Fixed once open. */
@@ -23,13 +24,13 @@ struct eb_store {
 	struct eb_recent *recent;
 	struct eb_space *space;
 
-	atomic_size_t draft_memory; /* bytes that drafts hold */
-	atomic_uint_least64_t
-		retired; /* bytes that we retired and that no ticket in etcd tells of */
-	atomic_int_least64_t collect_after_ms; /* monotonic; an automatic pass failed before this */
+	atomic_size_t draft_memory;	  /* bytes that drafts hold */
+	_Atomic uint64_t retired;	  /* bytes that we retired with no ticket in etcd */
+	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
 
 	pthread_mutex_t mutex;
 	struct eb_settings settings; /* mutex */
+	struct eb_members members;   /* mutex */
 	struct eb_map damaged;	     /* mutex: a set of the chunk ids that `verify` found damaged */
 };
 

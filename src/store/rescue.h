@@ -12,7 +12,7 @@
 #define EB_RESCUE_BYTES_DEFAULT (4 * (uint64_t)EB_GIB)
 #define EB_RESCUE_FILES_MAX 10000
 
-/* Such as "20261225-033013-5f3a9c". */
+/* Such as "20260314-092653-5f3a9c01". */
 struct eb_rescue_id {
 	char text[32];
 };

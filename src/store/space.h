@@ -16,3 +16,6 @@ int eb_space_admit(struct eb_store *store, size_t bytes, struct eb_error *err);
 
 /* Space was freed, so the next save must look again. */
 void eb_space_forget(struct eb_store *store);
+
+struct eb_capacity eb_space_capacity_of(const struct eb_room *room, uint64_t limit,
+					uint64_t stored);

@@ -24,8 +24,8 @@ struct eb_verify_report {
 	uint64_t chunks;
 	uint64_t bytes; /* stored */
 	uint64_t damaged_chunks;
-	uint64_t stray_chunks; /* data with no stamp, or a stamp with no data, that no file needs */
-	bool marked;	       /* saving the right bytes again will repair the damaged chunks */
+	uint64_t stray_chunks;	  /* data with no stamp, or an unneeded stamp with no data */
+	bool marked;		  /* saving the right bytes again will repair the damaged chunks */
 	struct eb_damage *damage; /* in order of path */
 	size_t damage_count;
 };

@@ -1,0 +1,16 @@
+/* stamps.h - which chunks are stored, learned without making etcd load any. */
+#pragma once
+#include "store/internal.h"
+
+struct eb_stamp {
+	struct eb_id id;
+	size_t stored_size; /* 0 if the stamp is unreadable */
+	int64_t revision;
+};
+
+/* Visits them as of `revision`; 0 is now. A key that names no chunk is passed over. */
+typedef int eb_stamp_visitor(const struct eb_stamp *stamp, void *context, struct eb_error *err);
+int eb_stamps_each(struct eb_store *store, int64_t revision, eb_stamp_visitor *visit, void *context,
+		   struct eb_error *err);
+
+int eb_stamps_total(struct eb_store *store, uint64_t *bytes, struct eb_error *err);
