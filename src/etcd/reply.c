@@ -78,8 +78,8 @@ static int view_result(const Etcdserverpb__ResponseOp *op, struct eb_kv *kvs,
 	return 0;
 }
 
-int eb_reply_adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shape,
-		   struct eb_reply **reply, struct eb_error *err)
+static int adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shape,
+		 struct eb_reply **reply, struct eb_error *err)
 {
 	struct owned_reply *owned = EB_NEW(struct owned_reply);
 	EB_AUTO(eb_reply_free) struct eb_reply *view = &owned->view;
@@ -87,7 +87,7 @@ int eb_reply_adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shap
 
 	owned->response = response;
 	if (!response->header || response->n_responses != expected)
-		return eb_error_set(err, shape.puts || shape.deletes ? -EINPROGRESS : -EPROTO,
+		return eb_error_set(err, -EPROTO,
 				    "the reply does not fit the transaction; "
 				    "check that --endpoints names etcd 3.4 or later");
 
@@ -107,4 +107,14 @@ int eb_reply_adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shap
 	view->result_count = expected;
 	*reply = EB_TAKE(view);
 	return 0;
+}
+
+int eb_reply_adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shape,
+		   struct eb_reply **reply, struct eb_error *err)
+{
+	int r = adopt(response, shape, reply, err);
+
+	if (r < 0 && (shape.puts || shape.deletes))
+		return eb_error_wrap(err, -EINPROGRESS, "outcome unknown");
+	return r;
 }

@@ -1,1 +1,3 @@
 integration_tests += {'etcd_client': {}}
+integration_tests += {'etcd_failover': {}}
+integration_tests += {'etcd_security': {}}

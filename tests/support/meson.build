@@ -1,4 +1,4 @@
-support_sources = files('etcd_probe.c', 'etcd_server.c', 'main.c', 'supervisor.c', 'support.c')
+support_sources = files('certificates.c', 'etcd_probe.c', 'etcd_server.c', 'main.c', 'supervisor.c', 'support.c')
 
 test_support = declare_dependency(
   link_with: static_library('support', support_sources, dependencies: [core, check]),

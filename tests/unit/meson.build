@@ -5,3 +5,4 @@ unit_tests += {'cut': {}}
 unit_tests += {'cipher': {}}
 unit_tests += {'codec': {}}
 unit_tests += {'generate': {'sources': sample_sources, 'deps': dependency('jansson')}}
+unit_tests += {'etcd_text': {}}

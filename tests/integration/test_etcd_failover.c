@@ -1,0 +1,289 @@
+/* The client against members that die, freeze and lose their quorum. */
+#include "base/pool.h"
+#include "base/system.h"
+#include "etcd/lease.h"
+#include "etcd/maintenance.h"
+#include "tests/support/etcd_probe.h"
+
+#define AN_HOUR_MS 3600000
+#define BRIEF_MS 300
+
+static struct eb_error err;
+static struct etcd_server *server;
+static struct eb_etcd *etcd;
+static struct watch_record record;
+
+static void start_one(void)
+{
+	server = etcd_server_start((struct etcd_server_options){ 0 });
+	etcd = etcd_server_connect(server);
+}
+
+/* The client's first choice is the leader or a follower, as asked. Returns that member. */
+static size_t start_three(bool leader_first)
+{
+	static const char *const flags[] = { "--heartbeat-interval=50", "--election-timeout=500",
+					     NULL };
+
+	server = etcd_server_start((struct etcd_server_options){ .members = 3, .flags = flags });
+
+	size_t first = (etcd_server_leader(server) + !leader_first) % 3;
+	EB_AUTO_FREE char *endpoints = eb_format("%s,%s", etcd_server_endpoint(server, first),
+						 etcd_server_endpoints(server));
+
+	etcd = probe_open((struct eb_etcd_config){ .endpoints = endpoints });
+	return first;
+}
+
+static void stop_all(void)
+{
+	watch_record_stop(&record);
+	eb_etcd_close(EB_TAKE(etcd));
+	etcd_server_stop(EB_TAKE(server));
+}
+
+static int get(bool serializable)
+{
+	return eb_etcd_get(etcd, (struct eb_get){ .key = "key", .serializable = serializable },
+			   NULL, &err);
+}
+
+static void watch_and_wait(void)
+{
+	watch_record_start(&record, etcd, "key");
+	AWAIT_COUNT(record.lives, 1);
+}
+
+START_TEST(a_write_to_a_dead_member_is_known_not_to_have_landed)
+{
+	start_one();
+	probe_put(etcd, "key", "value");
+	etcd_server_kill(server, 0);
+	eb_sleep_ms(10); /* the client looks for a closed connection only once it is idle */
+	eb_etcd_set_timeout(etcd, 1000);
+	ck_assert_int_eq(probe_try_put(etcd, "key", "lost", &err), -ETIMEDOUT);
+
+	EB_AUTO_FREE char *expected = eb_format(
+		"cannot reach etcd at %s (connection refused) within 1s; check that etcd is "
+		"running and that --endpoints names it, or use --local",
+		etcd_server_endpoint(server, 0));
+
+	ck_assert_str_eq(err.message, expected);
+	ck_assert_uint_lt(eb_etcd_traffic(etcd).calls, 3);
+
+	/* One named member is asked once, whatever the timeout. */
+	eb_etcd_set_timeout(etcd, AN_HOUR_MS);
+	ck_assert_int_eq(eb_etcd_status(etcd, 0, &(struct eb_etcd_status){ 0 }, &err), -ETIMEDOUT);
+	ck_assert_int_eq(eb_etcd_metrics_quota(etcd, 0, &(uint64_t){ 0 }, &err), -ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(a_missing_socket_is_named)
+{
+	EB_AUTO_FREE char *endpoint = eb_format("unix://%s/no such?socket%%41", test_folder());
+
+	etcd = probe_open((struct eb_etcd_config){ .endpoints = endpoint, .timeout_ms = 1000 });
+	ck_assert_int_eq(get(false), -ETIMEDOUT);
+	ASSERT_CONTAINS(err.message, endpoint);
+	ASSERT_CONTAINS(err.message, "no such file");
+}
+END_TEST
+
+START_TEST(a_restart_raises_the_epoch_and_revives_a_watch)
+{
+	start_one();
+	watch_and_wait();
+	ck_assert_uint_eq(eb_etcd_epoch(etcd), 0);
+	etcd_server_kill(server, 0);
+	AWAIT_COUNT(record.losses, 1);
+	etcd_server_restart(server, 0);
+	ASSERT_OK(eb_etcd_compact(etcd, probe_put(etcd, "other", "value"), &err), &err);
+	AWAIT_COUNT(record.lives, 2);
+	probe_put(etcd, "key", "value");
+	AWAIT_COUNT(record.puts, 1);
+	ck_assert_int_eq(record.losses, 1);
+	ck_assert_uint_eq(eb_etcd_epoch(etcd), 1);
+}
+END_TEST
+
+START_TEST(a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent)
+{
+	start_one();
+	probe_put(etcd, "key", "value");
+	etcd_server_freeze(server, 0);
+
+	EB_AUTO(eb_etcd_close) struct eb_etcd *newcomer = etcd_server_connect(server);
+
+	ck_assert_int_eq(eb_etcd_limit_thread(BRIEF_MS), 0);
+	ck_assert_int_eq(probe_try_put(etcd, "key", "value", &err), -EINPROGRESS);
+	ck_assert_int_eq(get(false), -ETIMEDOUT);
+	ASSERT_CONTAINS(err.message, "(no answer) within 300ms");
+	ck_assert_int_eq(probe_try_put(newcomer, "unsent", "value", &err), -ETIMEDOUT);
+	ck_assert_int_eq(eb_etcd_limit_thread(0), BRIEF_MS);
+	etcd_server_thaw(server, 0);
+	ck_assert_int_eq(probe_version(newcomer, "unsent"), 0);
+}
+END_TEST
+
+static atomic_bool interrupted;
+
+static void *interrupt_after_a_call(void *calls)
+{
+	while (eb_etcd_traffic(etcd).calls == *(uint64_t *)calls)
+		eb_sleep_ms(5);
+	interrupted = true;
+	return NULL;
+}
+
+static void *shorten_after_a_call(void *calls)
+{
+	interrupt_after_a_call(calls);
+	eb_etcd_set_timeout(etcd, 1);
+	return NULL;
+}
+
+static int ended_by(void *(*meddle)(void *calls), bool writes)
+{
+	uint64_t calls = eb_etcd_traffic(etcd).calls;
+
+	interrupted = false;
+
+	pthread_t thread = eb_thread_start("meddle", meddle, &calls);
+	int r = writes ? probe_try_put(etcd, "key", "value", &err) : get(false);
+
+	pthread_join(thread, NULL);
+	return r;
+}
+
+START_TEST(a_wait_can_be_cut_short)
+{
+	start_one();
+	probe_put(etcd, "key", "value");
+	eb_etcd_set_timeout(etcd, AN_HOUR_MS);
+	etcd_server_freeze(server, 0);
+	eb_etcd_interrupt_on(&interrupted);
+	ck_assert_int_eq(ended_by(interrupt_after_a_call, false), -EINTR);
+	ck_assert_int_eq(ended_by(interrupt_after_a_call, true), -EINPROGRESS);
+	eb_etcd_interrupt_on(NULL);
+	ck_assert_int_eq(ended_by(shorten_after_a_call, false), -ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(bulk_waits_for_room_and_a_small_call_does_not)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
+	EB_CLEANUP(eb_txn_clear) struct eb_txn bulk = { 0 };
+	struct eb_call *calls[3];
+
+	start_one();
+	test_random_bytes(&(struct test_random){ 1 }, EB_MIB, &value);
+	eb_txn_put(&bulk, "bulk", eb_buf_span(&value), 0);
+	ASSERT_OK(eb_etcd_txn(etcd, &bulk, NULL, &err), &err);
+	etcd_server_freeze(server, 0);
+	for (size_t i = 0; i < EB_COUNT(calls); i++)
+		calls[i] = eb_etcd_txn_start(etcd, &bulk);
+	ck_assert(!eb_call_ready(calls[0]));
+
+	/* Only what was sent is in doubt. */
+	eb_etcd_limit_thread(BRIEF_MS);
+	ck_assert_int_eq(eb_etcd_txn(etcd, &bulk, NULL, &err), -ETIMEDOUT);
+	ck_assert_int_eq(probe_try_put(etcd, "small", "value", &err), -EINPROGRESS);
+	ck_assert_uint_eq(eb_etcd_traffic(etcd).bytes_sent / EB_MIB, 1 + EB_COUNT(calls));
+
+	/* Neither giving up nor closing waits for the socket, which may be full. */
+	for (size_t i = 0; i < EB_COUNT(calls); i++)
+		ck_assert_int_eq(eb_call_finish(calls[i], NULL, &err), -EINPROGRESS);
+}
+END_TEST
+
+static const struct {
+	void (*strike)(struct etcd_server *server, size_t member);
+	bool leader;
+} blows[] = {
+	{ etcd_server_kill, true },
+	{ etcd_server_freeze, false },
+	{ etcd_server_freeze, true },
+};
+
+START_TEST(calls_leases_and_watches_move_to_another_member)
+{
+	size_t victim = start_three(blows[_i].leader);
+	struct eb_etcd_status status;
+	int64_t lease = 0;
+
+	ASSERT_OK(eb_lease_grant(etcd, 60, &lease, &err), &err);
+	watch_and_wait();
+	ASSERT_OK(eb_etcd_status(etcd, 2, &status, &err), &err);
+	ck_assert_uint_eq(status.endpoint, 2);
+
+	uint64_t epoch = eb_etcd_epoch(etcd);
+
+	blows[_i].strike(server, victim);
+	probe_put(etcd, "other", "value");
+	ASSERT_OK(eb_lease_renew(etcd, lease, &err), &err);
+	AWAIT_COUNT(record.lives, 2);
+	probe_put(etcd, "key", "value");
+	AWAIT_COUNT(record.puts, 1);
+	ck_assert_uint_gt(eb_etcd_epoch(etcd), epoch);
+	ASSERT_OK(eb_etcd_status(etcd, EB_ANY_ENDPOINT, &status, &err), &err);
+	ck_assert_uint_ne(status.endpoint, 0);
+}
+END_TEST
+
+START_TEST(an_idle_watch_notices_a_frozen_member)
+{
+	size_t victim = start_three(false);
+
+	watch_and_wait();
+	etcd_server_freeze(server, victim);
+	AWAIT_COUNT(record.lives, 2);
+	ck_assert_int_eq(record.losses, 1);
+	ASSERT_CONTAINS(record.why.message, etcd_server_endpoint(server, victim));
+	ASSERT_CONTAINS(record.why.message, "no answer");
+}
+END_TEST
+
+START_TEST(without_a_quorum_calls_fail_cleanly_and_then_recover)
+{
+	size_t survivor = start_three(false);
+
+	probe_put(etcd, "key", "value");
+	watch_and_wait();
+	etcd_server_kill(server, (survivor + 1) % 3);
+	etcd_server_kill(server, (survivor + 2) % 3);
+	AWAIT_COUNT(record.losses, 1);
+	ASSERT_CONTAINS(record.why.message, "no leader");
+	ASSERT_OK(get(true), &err);
+
+	/* On a slow machine the time may run out with a copy on its way, or before any. */
+	eb_etcd_limit_thread(BRIEF_MS);
+	while (probe_try_put(etcd, "key", "refused", &err) != -ETIMEDOUT ||
+	       !strstr(err.message, "(no leader)"))
+		ck_assert(err.code == -EINPROGRESS || err.code == -ETIMEDOUT);
+	ASSERT_CONTAINS(err.message, "majority");
+	eb_etcd_limit_thread(0);
+
+	etcd_server_restart(server, (survivor + 1) % 3);
+	ck_assert_int_eq(probe_version(etcd, "key"), 1);
+	AWAIT_COUNT(record.lives, 2);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("etcd failover");
+	TCase *tests = test_case(suite, "failover");
+
+	tcase_add_checked_fixture(tests, NULL, stop_all);
+	tcase_add_test(tests, a_write_to_a_dead_member_is_known_not_to_have_landed);
+	tcase_add_test(tests, a_missing_socket_is_named);
+	tcase_add_test(tests, a_restart_raises_the_epoch_and_revives_a_watch);
+	tcase_add_test(tests, a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent);
+	tcase_add_test(tests, a_wait_can_be_cut_short);
+	tcase_add_test(tests, bulk_waits_for_room_and_a_small_call_does_not);
+	tcase_add_loop_test(tests, calls_leases_and_watches_move_to_another_member, 0,
+			    EB_COUNT(blows));
+	tcase_add_test(tests, an_idle_watch_notices_a_frozen_member);
+	tcase_add_test(tests, without_a_quorum_calls_fail_cleanly_and_then_recover);
+	return suite;
+}
