@@ -272,3 +272,33 @@ int eb_config_path(const char *name, char **path, struct eb_error *err)
 {
 	return xdg_path("XDG_CONFIG_HOME", ".config", name, path, err);
 }
+
+static char *runnable(const char *path)
+{
+	EB_AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, X_OK) < 0)
+		return NULL;
+	return here ? eb_format("%s/%s", here, path) : eb_strdup(path);
+}
+
+char *eb_find_program(const char *name)
+{
+	if (strchr(name, '/'))
+		return runnable(name);
+
+	const char *variable = getenv("PATH");
+	EB_AUTO_FREE char *folders = eb_strdup(variable ? variable : "/usr/local/bin:/usr/bin");
+	char *rest = NULL;
+
+	for (char *folder = strtok_r(folders, ":", &rest); folder;
+	     folder = strtok_r(NULL, ":", &rest)) {
+		EB_AUTO_FREE char *candidate = eb_format("%s/%s", folder, name);
+		char *path = runnable(candidate);
+
+		if (path)
+			return path;
+	}
+	return NULL;
+}

@@ -46,3 +46,7 @@ int eb_state_folder(const char *name, char **path, struct eb_error *err);
 
 /* $XDG_CONFIG_HOME/etcdblob/NAME, which need not exist. The caller frees *path. */
 int eb_config_path(const char *name, char **path, struct eb_error *err);
+
+/* The absolute path of a program, found as a shell would, or NULL. The caller frees it. Links stay
+ * as they are, because a version manager's shim goes by the name that it was called by. */
+char *eb_find_program(const char *name);

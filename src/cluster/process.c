@@ -109,41 +109,12 @@ static bool ask_version(char *path, const char *flag, char *version, size_t size
 	return true;
 }
 
-/* The result is absolute, since the member starts in another folder. Links stay as they are:
- * a version manager's shim goes by the name that it was called by. */
-static char *runnable(const char *path)
-{
-	EB_AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-	struct stat status;
-
-	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, X_OK) < 0)
-		return NULL;
-	return here ? eb_format("%s/%s", here, path) : eb_strdup(path);
-}
-
-static char *search_path(const char *name)
-{
-	const char *variable = getenv("PATH");
-	EB_AUTO_FREE char *folders = eb_strdup(variable ? variable : "/usr/local/bin:/usr/bin");
-	char *rest = NULL;
-
-	for (char *folder = strtok_r(folders, ":", &rest); folder;
-	     folder = strtok_r(NULL, ":", &rest)) {
-		EB_AUTO_FREE char *candidate = eb_format("%s/%s", folder, name);
-		char *path = runnable(candidate);
-
-		if (path)
-			return path;
-	}
-	return NULL;
-}
-
 int eb_program_find(struct eb_program *program, struct eb_error *err)
 {
 	const char *chosen = getenv("ETCDBLOB_ETCD");
 	const char *name = chosen && chosen[0] ? chosen : "etcd";
 
-	program->path = strchr(name, '/') ? runnable(name) : search_path(name);
+	program->path = eb_find_program(name);
 	if (!program->path && name == chosen)
 		return eb_error_set(err, -ENOEXEC,
 				    "ETCDBLOB_ETCD names %s, which is not a program; point it at "

@@ -1,8 +1,8 @@
 #include "tests/support/support.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
+#include "base/file.h"
 #include "base/sequence.h"
 
 enum {
@@ -31,15 +31,11 @@ Suite *test_suite_of(const char *name, const TTest *const *tests, size_t count)
 
 void test_require_tool(const char *name)
 {
-	EB_AUTO_FREE char *search_path = eb_strdup(getenv("PATH"));
+	EB_AUTO_FREE char *path = eb_find_program(name);
 	const char *ci = getenv("CI");
 
-	for (char *rest = search_path; rest;) {
-		EB_AUTO_FREE char *path = eb_format("%s/%s", strsep(&rest, ":"), name);
-
-		if (access(path, X_OK) == 0)
-			return;
-	}
+	if (path)
+		return;
 	(void)fprintf(stderr, "skipped: %s is not installed\n", name);
 	exit(ci && *ci ? EXIT_FAILURE : EXIT_SKIPPED);
 }
