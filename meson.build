@@ -42,8 +42,19 @@ core = declare_dependency(
   dependencies: [core_deps, proto],
 )
 
+subdir('src/config')
 subdir('src/cluster')
 subdir('fuse')
 subdir('bench')
 subdir('src/cli')
+
+etcdblob = executable(
+  'etcdblob',
+  'src/cli/main.c',
+  c_args: strict_args,
+  link_args: ['-no-pie', '-Wl,--warn-unresolved-symbols,--no-fatal-warnings'],
+  dependencies: program,
+  install: true,
+)
+
 subdir('tests')

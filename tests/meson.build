@@ -27,3 +27,5 @@ if check.found()
 else
   warning('Check is not installed, so the unit and integration tests are left out.')
 endif
+
+subdir('e2e')

@@ -75,3 +75,6 @@ int eb_cli_store(struct eb_cli *cli, enum eb_access access, struct eb_store **st
 
 /* Whether a flag, or a context named by flag or environment, says which etcd to use. */
 bool eb_cli_names_cluster(const struct eb_cli *cli);
+
+/* The context that a flag or the environment names, or NULL. */
+const char *eb_cli_context_name(const struct eb_cli *cli);

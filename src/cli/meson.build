@@ -1,0 +1,28 @@
+command_sources = files(
+  'cmd_context.c',
+
+  'cmd_help.c',
+)
+
+framework_sources = files(
+  'catalog.c',
+  'cli.c',
+  'connect.c',
+  'help.c',
+  'json.c',
+  'output.c',
+  'parse.c',
+  'prompt.c',
+  'signals.c',
+)
+
+program_deps += dependency('jansson')
+program = declare_dependency(
+  link_with: static_library(
+    'program',
+    program_sources + framework_sources + command_sources,
+    c_args: strict_args,
+    dependencies: [core, program_deps],
+  ),
+  dependencies: [core, program_deps],
+)

@@ -2,7 +2,10 @@
  * Names of contexts and keys ignore letter case. */
 #pragma once
 #include "base/buf.h"
+#include "base/memory.h"
 #include "config/setting.h"
+
+#define EB_CONFIG_BYTES_MAX EB_MIB
 
 struct eb_context {
 	char *name;
@@ -23,6 +26,11 @@ int eb_contexts_load(struct eb_contexts *contexts, struct eb_error *err);
 int eb_contexts_parse(const char *path, struct eb_span text, struct eb_contexts *contexts,
 		      struct eb_error *err);
 void eb_contexts_clear(struct eb_contexts *contexts);
+
+/* A value of a context, with a path made absolute: "~/" is the home folder, and a relative path
+ * starts beside the config file. NULL if it is not set; the caller frees it. */
+char *eb_context_value(const struct eb_contexts *contexts, const struct eb_context *context,
+		       enum eb_setting setting);
 
 const struct eb_context *eb_contexts_find(const struct eb_contexts *contexts, const char *name);
 

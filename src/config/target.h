@@ -24,9 +24,12 @@ struct eb_target {
 
 struct eb_target_request {
 	struct eb_setting_values flags;
-	const char *context;  /* NULL: the default one, if there is one */
-	bool environment;     /* the environment counts, after flags and before the context */
-	bool context_cluster; /* but not for which etcd to use, nor for who we are to it */
+	const char *context; /* NULL: the default one, if there is one */
+	bool environment;    /* the environment counts, after flags and before the context */
+
+	/* The endpoint of a private cluster that needs no credentials. It stands in for every
+	 * setting of which etcd to use, and the context need not exist. */
+	const char *local_endpoint;
 };
 
 /* A named context that does not exist is -ENOENT; a bad value is -EINVAL, with its source named.
@@ -35,7 +38,8 @@ struct eb_target_request {
 int eb_target_resolve(const struct eb_target_request *request, struct eb_target *target,
 		      struct eb_error *err);
 
-/* A context exactly as the config file has it, whatever the environment says. */
+/* A context exactly as the config file has it, whatever the environment says. It has to name
+ * its endpoints. */
 int eb_target_of_context(const char *name, struct eb_target *target, struct eb_error *err);
 
 void eb_target_set_password(struct eb_target *target, const char *password);

@@ -1,0 +1,30 @@
+/* internal.h - what the framework's own files share. Commands use cli.h. */
+#pragma once
+#include "cli/cli.h"
+#include "cli/parse.h"
+
+struct eb_cli {
+	struct eb_invocation invocation;
+	bool resolved;
+	struct eb_target target;
+	struct eb_etcd *etcd;
+	struct eb_store *store;
+};
+
+/* Closes what connect.c opened. */
+void eb_cli_disconnect(struct eb_cli *cli);
+
+/* Reads a line from the controlling terminal without showing it. -ENOTTY if there is none. */
+int eb_prompt_password(const char *user, struct eb_buf *password, struct eb_error *err);
+
+/* Makes a write to a closed pipe fail with EPIPE, and one past the size limit with EFBIG. */
+void eb_signals_survive_writes(void);
+
+/* Makes SIGINT, SIGTERM and SIGHUP set eb_cli_stop_flag(). */
+void eb_signals_catch_stop(void);
+
+/* The signal that set the flag, or 0. */
+int eb_signals_received(void);
+
+/* Ends the process by this signal, which tells a shell to stop its loop or pipeline too. */
+void eb_signals_die(int number);

@@ -1,0 +1,2 @@
+program_sources += files('contexts.c', 'contexts_edit.c', 'setting.c', 'target.c')
+program_deps += dependency('inih')
