@@ -1,13 +1,24 @@
 command_sources = files(
   'cmd_context.c',
-
+  'cmd_get.c',
   'cmd_help.c',
+  'cmd_history.c',
+  'cmd_keygen.c',
+  'cmd_locks.c',
+  'cmd_ls.c',
+  'cmd_mv.c',
+  'cmd_ns.c',
+  'cmd_put.c',
+  'cmd_rm.c',
+  'cmd_stat.c',
 )
 
 framework_sources = files(
   'catalog.c',
   'cli.c',
   'connect.c',
+  'destination.c',
+  'entry.c',
   'help.c',
   'json.c',
   'output.c',

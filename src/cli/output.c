@@ -15,6 +15,7 @@
 #include "cli/cli.h"
 
 enum {
+	STOP_CHECK_MS = 200,
 	COLUMN_GAP = 2,
 	METER_DELAY_MS = 300,
 	METER_INTERVAL_MS = 100,
@@ -70,6 +71,23 @@ int eb_output_sink(struct eb_span bytes, void *fd, struct eb_error *err)
 			return eb_error_errno(err, "cannot write the output");
 	}
 	return 0;
+}
+
+ssize_t eb_input_read(int fd, void *out, size_t size)
+{
+	struct pollfd input = { .fd = fd, .events = POLLIN };
+
+	/* The timeout covers a signal that arrives between the check and the wait. */
+	while (!*eb_cli_stop_flag()) {
+		if (poll(&input, 1, STOP_CHECK_MS) <= 0)
+			continue;
+
+		ssize_t n = read(fd, out, size);
+
+		if (n >= 0 || (errno != EINTR && errno != EAGAIN))
+			return n < 0 ? -errno : n;
+	}
+	return -EINTR;
 }
 
 struct eb_table eb_table_new(const char *headings)

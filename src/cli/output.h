@@ -5,6 +5,7 @@
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buf.h"
 
@@ -15,6 +16,9 @@ void eb_remark(const char *format, ...) EB_PRINTF(1, 2);
 /* An eb_sink for data, whose context points at a descriptor (int). It gives up with -EINTR when
  * the command is told to stop. Returning its -EPIPE ends the command quietly, as SIGPIPE would. */
 int eb_output_sink(struct eb_span bytes, void *fd, struct eb_error *err);
+
+/* The reverse: waits for some input, and returns its size, 0 at the end, or -errno. */
+ssize_t eb_input_read(int fd, void *out, size_t size);
 
 /* Aligned columns, filled row by row:
  *

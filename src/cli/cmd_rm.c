@@ -1,0 +1,91 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "cli/entry.h"
+#include "cli/output.h"
+#include "store/collect.h"
+
+static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)
+{
+	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
+	int r = eb_cli_check_path(path, err);
+
+	if (r < 0 || *tidy)
+		return r;
+	if (!eb_cli_has(cli, "recursive"))
+		return eb_error_set(err, -EINVAL, "'%s' is the namespace's root; -r empties it",
+				    path);
+	return eb_cli_confirm(cli, err, "Remove everything in the namespace?");
+}
+
+static int remove_path(const struct eb_cli *cli, struct eb_store *store, const char *path,
+		       struct eb_error *err)
+{
+	bool purge = eb_cli_has(cli, "purge");
+	struct eb_name name;
+	int r = eb_resolve(store, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
+
+	if (r == 0 && eb_cli_has(cli, "recursive"))
+		r = eb_remove_all(store, &name, purge, NULL, err);
+	else if (r == 0)
+		r = eb_remove(store, &name, EB_REMOVE_FILE | (purge ? EB_REMOVE_PURGE : 0), NULL,
+			      NULL, err);
+	if (r == -EISDIR)
+		return eb_error_set(err, r, "'%s' is a directory; give -r to remove it", path);
+	if (r == -ENOENT && eb_cli_has(cli, "force"))
+		return 0;
+	return eb_blame_path(path, r, err);
+}
+
+static int run_rm(struct eb_cli *cli, struct eb_error *err)
+{
+	struct eb_store *store = NULL;
+	size_t done = 0;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < eb_cli_argument_count(cli); i++)
+		r = check_path(cli, eb_cli_argument(cli, i), err);
+	if (r == 0)
+		r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
+	if (r < 0)
+		return r;
+	r = eb_cli_store(cli, EB_ACCESS_WRITE, &store, err);
+	if (r == -ENOENT && eb_cli_has(cli, "force"))
+		return 0;
+	while (r == 0 && done < eb_cli_argument_count(cli))
+		r = remove_path(cli, store, eb_cli_argument(cli, done++), err);
+	if (r < 0)
+		return r;
+	(void)eb_collect_if_due(store, NULL);
+	if (eb_cli_has(cli, "purge") && isatty(STDERR_FILENO))
+		eb_remark("Purged. The bytes stay on etcd's disks until they are collected, and "
+			  "etcd is "
+			  "compacted and defragmented.");
+	return 0;
+}
+
+const struct eb_command eb_cmd_rm[] = {
+	{
+		.name = "rm",
+		.summary = "Remove files or directories",
+		.description =
+			"Removes each PATH in turn, and stops at the first that fails. A removed "
+			"file's history stays for a while, 24 hours by default, and 'etcdblob "
+			"rollback' brings the file back.\n"
+			"--purge drops the history too, and works when etcd is full. It is not "
+			"erasure: the bytes stay on etcd's disks until they are collected, and "
+			"etcd is "
+			"compacted and defragmented.",
+		.arguments = EB_ARGUMENTS({ "PATH", "What to remove", EB_REPEATS }),
+		.options = EB_OPTIONS(
+			{ "recursive", 'r', NULL, "Remove a directory and all under it", EB_PLAIN },
+			{ "purge", 0, NULL, "Drop the history too, even of what is removed already",
+			  EB_PLAIN },
+			{ "force", 'f', NULL, "Pass over a path that does not exist", EB_PLAIN }),
+		.examples = EB_EXAMPLES({ "rm -r staging", "Remove a directory" },
+					{ "rm --purge leaked.key", "Remove a file for good" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_CONFIRMS,
+		.run = run_rm,
+	},
+	{ 0 },
+};
