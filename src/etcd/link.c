@@ -205,8 +205,8 @@ static void start_probe(struct eb_pulse *pulse, struct eb_link *link)
 	};
 
 	pulse->since_ms = eb_monotonic_ms();
-	pulse->probe =
-		eb_rpc_start(eb_link_quiet_channel(link), &(struct eb_message){ 0 }, &options);
+	pulse->probe = eb_rpc_start(pulse->channel ? pulse->channel : eb_link_quiet_channel(link),
+				    &(struct eb_message){ 0 }, &options);
 }
 
 /* A refusal is a sign of life too, and a lost connection is for the attempt itself to find. */

@@ -46,9 +46,10 @@ void eb_link_forget_token(struct eb_link *link, uint64_t login);
 
 /* Tells a slow member from a frozen one, by asking for its status while an attempt waits. */
 struct eb_pulse {
-	int64_t interval_ms; /* between one answer and the next probe */
-	int64_t patience_ms; /* for a probe's answer */
-	int64_t since_ms;    /* of the last probe, or the start of the wait */
+	int64_t interval_ms;	    /* between one answer and the next probe */
+	int64_t patience_ms;	    /* for a probe's answer */
+	int64_t since_ms;	    /* of the last probe, or the start of the wait */
+	struct eb_channel *channel; /* to probe; NULL: a quiet one */
 	struct eb_rpc *probe;
 };
 

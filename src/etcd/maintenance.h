@@ -34,11 +34,15 @@ struct eb_etcd_status {
 int eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
 		   struct eb_error *err);
 
+/* Reads a gauge or counter, as a whole number, from the HTTP /metrics page of one endpoint; "any"
+ * is the one in use. The first takes some tens of milliseconds, so remember the result.
+ * -ENODATA: the page is not served there, or does not say. */
+int eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
+		   struct eb_error *err);
+
 #define EB_NO_QUOTA ((uint64_t)INT64_MAX)
 
-/* Reads the quota from the HTTP /metrics page of one endpoint; "any" is the one in use. That
- * takes some tens of milliseconds, so remember the result. It is EB_NO_QUOTA if etcd runs with
- * none. -ENODATA: the page is not served there, or does not say. */
+/* The same for the quota, which is EB_NO_QUOTA if etcd runs with none. */
 int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
 			  struct eb_error *err);
 

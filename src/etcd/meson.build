@@ -14,6 +14,7 @@ core_sources += files(
   'rpc.c',
   'tls.c',
   'try.c',
+  'turns.c',
   'txn.c',
   'verdict.c',
   'watch.c',

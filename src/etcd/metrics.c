@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/curl.h"
@@ -9,37 +10,32 @@
 #include "etcd/link.h"
 #include "etcd/maintenance.h"
 
-#define GAUGE "etcd_server_quota_backend_bytes"
 #define MAX_PAGE_BYTES (64 * EB_MIB)
 
 /* The quota can be had in other ways, so it is not worth a whole timeout. */
 #define MAX_WAIT_MS 3000
 
-static uint64_t parse_line(const char *line)
+static bool parse_line(const char *line, const char *name, double *value)
 {
-	if (strncmp(line, GAUGE, strlen(GAUGE)) != 0)
-		return 0;
-	line += strlen(GAUGE);
+	if (strncmp(line, name, strlen(name)) != 0)
+		return false;
+	line += strlen(name);
 	if (*line == '{' && strrchr(line, '}'))
 		line = strrchr(line, '}') + 1;
 	if (*line != ' ' && *line != '\t')
-		return 0;
+		return false;
 
 	locale_t plain = eb_must(newlocale(LC_ALL_MASK, "C", (locale_t)0));
 	char *end;
-	double value = strtod_l(line, &end, plain);
 
+	*value = strtod_l(line, &end, plain);
 	freelocale(plain);
-	if (*end && !strchr(" \t\r", *end))
-		return 0;
-	if (value < 0 || value >= (double)EB_NO_QUOTA)
-		return EB_NO_QUOTA;
-	return value >= 1 ? (uint64_t)value : 0;
+	return end != line && strchr(" \t\r", *end) && !isnan(*value);
 }
 
-void eb_quota_scan(struct eb_quota_scanner *scanner, struct eb_span bytes)
+void eb_metric_scan(struct eb_metric_scanner *scanner, struct eb_span bytes)
 {
-	for (size_t i = 0; i < bytes.size && scanner->quota == 0; i++) {
+	for (size_t i = 0; i < bytes.size && !scanner->found; i++) {
 		bool fits = scanner->length < sizeof(scanner->line);
 
 		if (bytes.data[i] != '\n') {
@@ -49,7 +45,7 @@ void eb_quota_scan(struct eb_quota_scanner *scanner, struct eb_span bytes)
 		}
 		if (fits) {
 			scanner->line[scanner->length] = '\0';
-			scanner->quota = parse_line(scanner->line);
+			scanner->found = parse_line(scanner->line, scanner->name, &scanner->value);
 		}
 		scanner->length = 0;
 	}
@@ -58,7 +54,7 @@ void eb_quota_scan(struct eb_quota_scanner *scanner, struct eb_span bytes)
 struct download {
 	const struct eb_curl *curl;
 	CURL *handle;
-	struct eb_quota_scanner scanner;
+	struct eb_metric_scanner scanner;
 	size_t bytes;
 };
 
@@ -66,9 +62,9 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 {
 	struct download *download = context;
 
-	eb_quota_scan(&download->scanner, eb_span_of(data, size * count));
+	eb_metric_scan(&download->scanner, eb_span_of(data, size * count));
 	download->bytes += size * count;
-	return download->scanner.quota || download->bytes > MAX_PAGE_BYTES ? 0 : size * count;
+	return download->scanner.found || download->bytes > MAX_PAGE_BYTES ? 0 : size * count;
 }
 
 static void set_pem(const struct download *download, CURLoption option, const struct eb_buf *pem)
@@ -127,16 +123,16 @@ static CURLcode perform(const struct download *download)
 	return result;
 }
 
-int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
-			  struct eb_error *err)
+static int read_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, double *value,
+		       struct eb_error *err)
 {
-	struct download download = { .curl = eb_curl_load(err) };
+	struct download download = { .curl = eb_curl_load(err), .scanner.name = name };
 
 	if (!download.curl)
-		return eb_error_wrap(err, -ENODATA, "cannot read etcd's quota");
+		return eb_error_wrap(err, -ENODATA, "cannot read etcd's metrics");
 
 	struct eb_link *link = eb_link_acquire(etcd, endpoint);
-	const char *name = eb_etcd_endpoint_name(etcd, link->endpoint);
+	const char *address = eb_etcd_endpoint_name(etcd, link->endpoint);
 
 	download.handle = eb_must(download.curl->easy_init());
 	configure(&download, link);
@@ -145,18 +141,50 @@ int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes
 
 	download.curl->easy_cleanup(download.handle);
 	eb_link_release(link);
-	if (download.scanner.quota > 0) {
-		*bytes = download.scanner.quota;
+	*value = download.scanner.value;
+	if (download.scanner.found)
 		return 0;
-	}
 	if (eb_etcd_interrupted())
 		return eb_error_set(err, -EINTR, "interrupted while waiting for etcd");
 
 	bool unreachable = result == CURLE_COULDNT_CONNECT || result == CURLE_OPERATION_TIMEDOUT ||
 			   result == CURLE_COULDNT_RESOLVE_HOST;
 
-	return eb_error_set(
-		err, unreachable ? -ETIMEDOUT : -ENODATA,
-		"cannot read the quota from %s/metrics (%s); give it with --quota", name,
-		result == CURLE_OK ? "it is not listed" : download.curl->easy_strerror(result));
+	return eb_error_set(err, unreachable ? -ETIMEDOUT : -ENODATA,
+			    "cannot read %s from %s/metrics: %s", name, address,
+			    result == CURLE_OK ? "it is not listed"
+					       : download.curl->easy_strerror(result));
+}
+
+static uint64_t whole_number(double value)
+{
+	if (value >= (double)INT64_MAX)
+		return INT64_MAX;
+	return value > 0 ? (uint64_t)value : 0;
+}
+
+int eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
+		   struct eb_error *err)
+{
+	double sample = 0;
+	int r = read_metric(etcd, endpoint, name, &sample, err);
+
+	if (r == 0)
+		*value = whole_number(sample);
+	return r;
+}
+
+int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
+			  struct eb_error *err)
+{
+	double sample = 0;
+	int r = read_metric(etcd, endpoint, "etcd_server_quota_backend_bytes", &sample, err);
+
+	if (r < 0)
+		return r;
+	if (sample >= 0 && sample < 1) /* a gRPC proxy, which has no store of its own */
+		return eb_error_set(err, -ENODATA,
+				    "etcd's metrics show no quota; give it with --quota");
+	*bytes = sample < 0 ? EB_NO_QUOTA : whole_number(sample);
+	return 0;
 }

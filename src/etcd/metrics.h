@@ -1,12 +1,14 @@
-/* metrics.h - find etcd's quota in a page of Prometheus metrics, as it arrives. */
+/* metrics.h - find one value in a page of Prometheus metrics, as the page arrives. */
 #pragma once
 #include "base/buf.h"
 
-/* All zeros is the start of a page. */
-struct eb_quota_scanner {
-	char line[256]; /* longer ones are not the one that we want */
+/* Set the name, and zero the rest. */
+struct eb_metric_scanner {
+	const char *name;
+	char line[256]; /* a longer one is passed over */
 	size_t length;
-	uint64_t quota; /* 0 until it is found; EB_NO_QUOTA if etcd has none */
+	bool found;
+	double value; /* of the first sample by that name; never NaN */
 };
 
-void eb_quota_scan(struct eb_quota_scanner *scanner, struct eb_span bytes);
+void eb_metric_scan(struct eb_metric_scanner *scanner, struct eb_span bytes);

@@ -9,7 +9,6 @@
 #include <grpc/support/log.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/queue.h>
 
 #if __has_include(<grpc/credentials.h>)
 #include <grpc/credentials.h>
@@ -32,18 +31,10 @@
 #define KEEPALIVE_MS 10000
 #define CLOSE_WAIT_MS 200
 
-struct waiter {
-	bool (*satisfied)(const void *subject);
-	const void *subject;
-	pthread_cond_t wake;
-	LIST_ENTRY(waiter) entry;
-};
-
 struct eb_transport {
 	grpc_completion_queue *queue;
 	pthread_mutex_t lock; /* for what follows, and the marked fields of channels and calls */
-	bool polling;	      /* a thread is reading the queue */
-	LIST_HEAD(, waiter) waiters;
+	struct eb_turns turns;
 	size_t batches;
 	size_t bytes_in_flight;
 	size_t background_calls;
@@ -115,10 +106,20 @@ static void destroy_rpc(struct eb_rpc *rpc)
 	free(rpc);
 }
 
-static void complete(struct eb_transport *transport, struct batch *batch)
+static void *next_completion(void *source, int64_t deadline_ms)
 {
+	const struct eb_transport *transport = source;
+	grpc_event event =
+		grpc_completion_queue_next(transport->queue, timespec_of(deadline_ms), NULL);
+
+	return event.type == GRPC_OP_COMPLETE ? event.tag : NULL;
+}
+
+static void complete(void *source, void *completion)
+{
+	struct eb_transport *transport = source;
+	struct batch *batch = completion;
 	struct eb_rpc *rpc = batch->rpc;
-	struct waiter *waiter;
 
 	batch->pending = false;
 	transport->batches--;
@@ -131,54 +132,6 @@ static void complete(struct eb_transport *transport, struct batch *batch)
 		LIST_REMOVE(rpc, entry);
 		destroy_rpc(rpc);
 	}
-	LIST_FOREACH(waiter, &transport->waiters, entry)
-	if (waiter->satisfied(waiter->subject))
-		pthread_cond_signal(&waiter->wake);
-}
-
-/* Returns whether anything completed. Lets go of the lock meanwhile. */
-static bool poll_once(struct eb_transport *transport, int64_t deadline_ms)
-{
-	transport->polling = true;
-	pthread_mutex_unlock(&transport->lock);
-
-	grpc_event event =
-		grpc_completion_queue_next(transport->queue, timespec_of(deadline_ms), NULL);
-
-	pthread_mutex_lock(&transport->lock);
-	transport->polling = false;
-	if (event.type == GRPC_OP_COMPLETE)
-		complete(transport, event.tag);
-	return event.type == GRPC_OP_COMPLETE;
-}
-
-static bool sleep_once(struct eb_transport *transport, struct waiter *self, int64_t deadline_ms)
-{
-	bool woken = true;
-
-	LIST_INSERT_HEAD(&transport->waiters, self, entry);
-	if (deadline_ms == EB_NO_DEADLINE)
-		pthread_cond_wait(&self->wake, &transport->lock);
-	else
-		woken = eb_cond_wait_until(&self->wake, &transport->lock, deadline_ms);
-	LIST_REMOVE(self, entry);
-	return woken;
-}
-
-/* With the lock held. Only a completion may make the condition true: nothing else wakes us. */
-static bool wait_until(struct eb_transport *transport, bool (*satisfied)(const void *subject),
-		       const void *subject, int64_t deadline_ms)
-{
-	struct waiter self = { satisfied, subject, PTHREAD_COND_INITIALIZER, { 0 } };
-
-	for (bool in_time = true; in_time && !satisfied(subject);) {
-		in_time = transport->polling ? sleep_once(transport, &self, deadline_ms)
-					     : poll_once(transport, deadline_ms);
-	}
-	if (!transport->polling && !LIST_EMPTY(&transport->waiters))
-		pthread_cond_signal(&LIST_FIRST(&transport->waiters)->wake);
-	pthread_cond_destroy(&self.wake);
-	return satisfied(subject);
 }
 
 static bool never(const void *subject)
@@ -216,7 +169,8 @@ static void *pump(void *argument)
 		if (has_no_background(transport))
 			pthread_cond_wait(&transport->pump_wake, &transport->lock);
 		else
-			wait_until(transport, has_no_background, transport, EB_NO_DEADLINE);
+			eb_turns_wait(&transport->turns, has_no_background, transport,
+				      EB_NO_DEADLINE);
 	}
 	return NULL;
 }
@@ -254,6 +208,10 @@ struct eb_transport *eb_transport_new(void)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 
 	transport->queue = grpc_completion_queue_create_for_next(NULL);
+	transport->turns = (struct eb_turns){ .lock = &transport->lock,
+					      .source = transport,
+					      .next = next_completion,
+					      .apply = complete };
 	pthread_mutex_init(&transport->lock, NULL);
 	pthread_cond_init(&transport->pump_wake, NULL);
 	return transport;
@@ -267,8 +225,8 @@ void eb_transport_free(struct eb_transport *transport)
 	transport->closing = true;
 	pthread_cond_signal(&transport->pump_wake);
 
-	bool drained =
-		wait_until(transport, has_no_batches, transport, eb_monotonic_ms() + CLOSE_WAIT_MS);
+	bool drained = eb_turns_wait(&transport->turns, has_no_batches, transport,
+				     eb_monotonic_ms() + CLOSE_WAIT_MS);
 
 	pthread_mutex_unlock(&transport->lock);
 	if (transport->pump_started)
@@ -291,15 +249,14 @@ void eb_transport_poll(struct eb_transport *transport)
 {
 	EB_GUARD(&transport->lock);
 
-	if (!transport->polling)
-		wait_until(transport, never, NULL, 0);
+	eb_turns_wait(&transport->turns, never, NULL, 0);
 }
 
 bool eb_transport_wait_for_room(struct eb_transport *transport, int64_t deadline_ms)
 {
 	EB_GUARD(&transport->lock);
 
-	return wait_until(transport, has_room, transport, deadline_ms);
+	return eb_turns_wait(&transport->turns, has_room, transport, deadline_ms);
 }
 
 static void append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
@@ -386,11 +343,10 @@ bool eb_channel_connected(struct eb_channel *channel)
 bool eb_channel_busy(struct eb_channel *channel)
 {
 	EB_GUARD(&channel->transport->lock);
-	struct eb_rpc *rpc;
 
-	LIST_FOREACH(rpc, &channel->calls, entry)
-	if (!rpc->stream && rpc->receiving.pending)
-		return true;
+	for (struct eb_rpc *rpc = LIST_FIRST(&channel->calls); rpc; rpc = LIST_NEXT(rpc, entry))
+		if (!rpc->stream && rpc->receiving.pending)
+			return true;
 	return false;
 }
 
@@ -400,12 +356,11 @@ void eb_channel_abort(struct eb_channel *channel)
 		return;
 
 	EB_GUARD(&channel->transport->lock);
-	struct eb_rpc *rpc;
 
-	LIST_FOREACH(rpc, &channel->calls, entry)
-	if (rpc->receiving.pending || rpc->stream)
-		grpc_call_cancel_with_status(rpc->call, GRPC_STATUS_DEADLINE_EXCEEDED, "no answer",
-					     NULL);
+	for (struct eb_rpc *rpc = LIST_FIRST(&channel->calls); rpc; rpc = LIST_NEXT(rpc, entry))
+		if (rpc->receiving.pending || rpc->stream)
+			grpc_call_cancel_with_status(rpc->call, GRPC_STATUS_DEADLINE_EXCEEDED,
+						     "no answer", NULL);
 }
 
 static void start_batch(struct batch *batch, const grpc_op *ops, size_t count)
@@ -539,7 +494,7 @@ static bool wait_to_receive(struct eb_rpc *rpc, int64_t deadline_ms)
 {
 	EB_GUARD(&rpc->transport->lock);
 
-	return wait_until(rpc->transport, has_received, rpc, deadline_ms);
+	return eb_turns_wait(&rpc->transport->turns, has_received, rpc, deadline_ms);
 }
 
 bool eb_rpc_wait(struct eb_rpc *rpc, int64_t deadline_ms)

@@ -11,8 +11,7 @@
 #include "etcd/endpoint.h"
 #include "etcd/message.h"
 #include "etcd/tls.h"
-
-#define EB_NO_DEADLINE INT64_MAX
+#include "etcd/turns.h"
 
 /* gRPC's status codes. */
 enum eb_rpc_code {

@@ -100,7 +100,8 @@ static bool worth_waiting(struct eb_try *try)
 		return fail(try, EB_CAUSE_NO_LEADER, EB_REMEDY_QUORUM, "no leader");
 
 	/* etcd would keep us waiting seven seconds for a proposal that the old leader lost. */
-	if (try->rpc && try->term && try->term != try->etcd->term && try->pulse.probe)
+	if (try->rpc && try->term && try->term != try->etcd->term &&
+	    eb_monotonic_ms() - try->sent_ms >= PROBE_AFTER_MS)
 		return fail(try, EB_CAUSE_STALLED, EB_REMEDY_WAIT, "leader changed");
 	return true;
 }
@@ -127,7 +128,11 @@ static bool start_rpc(struct eb_try *try, const char *token)
 		try->term = try->etcd->term;
 		try->rpc = eb_rpc_start(channel, &request->message, &options);
 		if (try->rpc) {
+			try->sent_ms = eb_monotonic_ms();
 			start_pulse(try);
+			/* Nothing is ahead of a renewal, so it can ask after its own connection,
+			 * which a firewall may have dropped while the member is well. */
+			try->pulse.channel = request->upkeep ? channel : NULL;
 			return true;
 		}
 		if (!eb_transport_wait_for_room(try->etcd->transport, next_tick(try)) &&

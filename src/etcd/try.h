@@ -27,6 +27,7 @@ struct eb_try {
 	enum eb_fault fault;
 	uint64_t login;
 	uint64_t term;
+	int64_t sent_ms;
 	bool flowing; /* a stream that has been answered once, and has no deadline any more */
 };
 

@@ -386,6 +386,24 @@ START_TEST(a_proxy_in_the_environment_is_ignored)
 }
 END_TEST
 
+START_TEST(metrics_tell_of_no_quota_and_of_counters)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *boundless = etcd_server_start((struct etcd_server_options){
+		.flags = (const char *[]){ "--quota-backend-bytes=-1", NULL } });
+	uint64_t value = 0;
+
+	eb_etcd_close(etcd);
+	etcd = etcd_server_connect(boundless);
+	probe_put(etcd, "counted", "value");
+	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &value, &err), &err);
+	ck_assert_uint_eq(value, EB_NO_QUOTA);
+	ASSERT_OK(eb_etcd_metric(etcd, 0, "etcd_mvcc_put_total", &value, &err), &err);
+	ck_assert_uint_eq(value, 1);
+	ck_assert_int_eq(eb_etcd_metric(etcd, 0, "no_such_metric", &value, &err), -ENODATA);
+}
+END_TEST
+
 START_TEST(a_full_cluster_can_be_brought_back_over_a_unix_socket)
 {
 	EB_AUTO(etcd_server_stop)
@@ -453,6 +471,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_hook_sees_every_attempt);
 	tcase_add_test(tests, an_interrupted_thread_sends_nothing);
 	tcase_add_test(tests, a_proxy_in_the_environment_is_ignored);
+	tcase_add_test(tests, metrics_tell_of_no_quota_and_of_counters);
 	tcase_add_test(tests, a_full_cluster_can_be_brought_back_over_a_unix_socket);
 	return suite;
 }

@@ -1,7 +1,6 @@
 /* What the etcd client reads: endpoint lists, metrics pages, status texts and replies. */
 #include <unistd.h>
 
-#include "etcd/maintenance.h"
 #include "etcd/metrics.h"
 #include "etcd/verdict.h"
 #include "etcd/wire.h"
@@ -104,31 +103,31 @@ END_TEST
 
 static const struct {
 	const char *page;
-	uint64_t quota;
+	int64_t value; /* 0: not found */
 } pages[] = {
 	{ "# HELP " GAUGE " 1\nother 2\n" GAUGE " 2.147483648e+09\n" GAUGE " 3\n", 2 * EB_GIB },
 	{ GAUGE "{job=\"a} b\"}\t4096 1700000000\r\n", 4096 },
-	{ GAUGE " -1\n", EB_NO_QUOTA },
-	{ GAUGE " +Inf\n", EB_NO_QUOTA },
+	{ GAUGE " -1\n", -1 },
 	{ GAUGE "_total 5\n", 0 },
 	{ GAUGE " NaN\n", 0 },
-	{ GAUGE " 5 GiB", 0 },
+	{ GAUGE " \n", 0 },
 	{ GAUGE " 5x\n", 0 },
 	{ GAUGE " 2.14", 0 }, /* cut short */
 };
 
-START_TEST(the_quota_is_found_however_the_page_is_split)
+START_TEST(a_metric_is_found_however_the_page_is_split)
 {
 	struct eb_span page = eb_span_text(pages[_i].page);
 	EB_AUTO_FREE char *long_line = eb_format(GAUGE " 1%0999d\n", 0);
 
 	for (size_t cut = 0; cut <= page.size; cut++) {
-		struct eb_quota_scanner scanner = { 0 };
+		struct eb_metric_scanner scanner = { .name = GAUGE };
 
-		eb_quota_scan(&scanner, eb_span_text(long_line));
-		eb_quota_scan(&scanner, eb_span_of(page.data, cut));
-		eb_quota_scan(&scanner, eb_span_of(page.data + cut, page.size - cut));
-		ck_assert_uint_eq(scanner.quota, pages[_i].quota);
+		eb_metric_scan(&scanner, eb_span_text(long_line));
+		eb_metric_scan(&scanner, eb_span_of(page.data, cut));
+		eb_metric_scan(&scanner, eb_span_of(page.data + cut, page.size - cut));
+		ck_assert_int_eq(scanner.found, pages[_i].value != 0);
+		ck_assert(!scanner.found || scanner.value == (double)pages[_i].value);
 	}
 }
 END_TEST
@@ -204,8 +203,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, endpoints_are_read_as_people_type_them, 0, EB_COUNT(lists));
 	tcase_add_loop_test(tests, a_bad_endpoint_is_explained, 0, EB_COUNT(bad_lists));
 	tcase_add_test(tests, lists_and_socket_paths_are_bounded);
-	tcase_add_loop_test(tests, the_quota_is_found_however_the_page_is_split, 0,
-			    EB_COUNT(pages));
+	tcase_add_loop_test(tests, a_metric_is_found_however_the_page_is_split, 0, EB_COUNT(pages));
 	tcase_add_loop_test(tests, only_known_refusals_count_as_not_applied, 0, EB_COUNT(endings));
 	tcase_add_test(tests, a_reply_must_fit_its_transaction);
 	return suite;
