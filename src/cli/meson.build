@@ -1,4 +1,5 @@
 command_sources = files(
+  'cmd_bench.c',
   'cmd_context.c',
   'cmd_get.c',
   'cmd_help.c',

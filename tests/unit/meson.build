@@ -6,3 +6,4 @@ unit_tests += {'cipher': {}}
 unit_tests += {'codec': {}}
 unit_tests += {'generate': {'sources': sample_sources, 'deps': dependency('jansson')}}
 unit_tests += {'etcd_text': {}}
+unit_tests += {'bench_targets': {'deps': program}}

@@ -1,0 +1,210 @@
+#include "bench/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+
+enum {
+	STOP_POLL_MS = 50,
+	LONGEST_STEP_SECONDS = 3600,
+};
+
+struct eb_child_report {
+	struct eb_error error;
+	max_align_t job[];
+};
+
+struct program {
+	const char *const *arguments;
+	char *const *environment;
+};
+
+double eb_seconds_since(int64_t monotonic_ns)
+{
+	return (double)(eb_monotonic_ns() - monotonic_ns) / (double)EB_NS_PER_SECOND;
+}
+
+static _Noreturn void be_child(struct eb_child *child, eb_child_main *run, pid_t supervisor)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	setpgid(0, 0);
+	for (size_t i = 0; i < EB_COUNT(signals); i++)
+		(void)signal(signals[i], SIG_DFL);
+	(void)prctl(PR_SET_PDEATHSIG, SIGTERM); /* not SIGKILL: a mount must get to unmount */
+	if (getppid() != supervisor || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
+	    dup2(null, STDOUT_FILENO) < 0 || dup2(child->output, STDERR_FILENO) < 0)
+		_exit(EXIT_FAILURE);
+
+	int r = run(child->job, &child->report->error);
+
+	child->report->error.code = EB_MIN(r, 0);
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+int eb_child_start(struct eb_child *child, eb_child_main *run, const void *job, size_t job_size,
+		   struct eb_error *err)
+{
+	struct eb_child_report *report =
+		mmap(NULL, sizeof(*report) + job_size, PROT_READ | PROT_WRITE,
+		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t supervisor = getpid();
+
+	if (report == MAP_FAILED)
+		return eb_error_errno(err, "cannot start a process");
+	*child = (struct eb_child){
+		.report = report,
+		.job = memcpy(report->job, job, job_size),
+		.job_size = job_size,
+		.output = memfd_create("stderr", MFD_CLOEXEC),
+		.started_ns = eb_monotonic_ns(),
+		.cost = eb_cost_unknown(),
+	};
+
+	pid_t pid = child->output < 0 ? -1 : fork();
+
+	if (pid < 0)
+		return eb_error_errno(err, "cannot start a process");
+	if (pid == 0)
+		be_child(child, run, supervisor);
+	setpgid(pid, pid); /* here too, so that the group exists before we can signal it */
+	child->pid = pid;
+	return 0;
+}
+
+static int run_program(void *job, struct eb_error *err)
+{
+	const struct program *program = job;
+
+	for (char *const *change = program->environment; *change; change++) {
+		if (strchr(*change, '='))
+			putenv(*change);
+		else
+			unsetenv(*change);
+	}
+	execvp(program->arguments[0], (char *const *)program->arguments);
+	return eb_error_set(err, -EIO, "cannot run %s: %s", program->arguments[0], strerror(errno));
+}
+
+int eb_child_exec(struct eb_child *child, const char *const *arguments, char *const *environment,
+		  struct eb_error *err)
+{
+	struct program program = { arguments, environment };
+
+	return eb_child_start(child, run_program, &program, sizeof(program), err);
+}
+
+bool eb_child_poll(struct eb_child *child, int ms)
+{
+	struct rusage usage;
+
+	if (child->pid == 0)
+		return true;
+
+	/* The descriptor wakes us the moment the child ends. Kernels before 5.3 have none. */
+	EB_AUTO_CLOSE int fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+
+	(void)poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, fd < 0 ? 1 : ms);
+
+	pid_t ended = wait4(child->pid, &child->status, WNOHANG, &usage);
+
+	if (ended == 0)
+		return false;
+	if (ended < 0) {
+		(void)eb_error_errno(&child->report->error, "cannot wait for a process");
+	} else {
+		child->cost.seconds = eb_seconds_since(child->started_ns);
+		child->cost.peak_memory = (double)usage.ru_maxrss * (double)EB_KIB;
+	}
+	child->pid = 0;
+	return true;
+}
+
+static int outcome(const struct eb_child *child, struct eb_error *err)
+{
+	const struct eb_error *reported = &child->report->error;
+	char words[512] = "";
+
+	if (reported->code < 0)
+		return eb_error_set(err, reported->code, "%s", reported->message);
+	if (child->status == 0)
+		return 0;
+	if (WIFSIGNALED(child->status))
+		return eb_error_set(err, -EIO, "a process was ended by a signal: %s",
+				    strsignal(WTERMSIG(child->status)));
+
+	off_t start = lseek(child->output, 0, SEEK_END) - (off_t)sizeof(words) + 1;
+
+	(void)eb_pread_all(child->output, words, sizeof(words) - 1, (uint64_t)EB_MAX(start, 0));
+	return eb_error_set(err, -EIO, "exit status %d: %s", WEXITSTATUS(child->status),
+			    eb_trim(words));
+}
+
+int eb_child_wait(struct eb_child *child, const atomic_bool *stop, struct eb_error *err)
+{
+	while (!stop || !*stop) {
+		if (eb_child_poll(child, STOP_POLL_MS))
+			return outcome(child, err);
+		if (eb_seconds_since(child->started_ns) > LONGEST_STEP_SECONDS)
+			return eb_error_set(err, -ETIMEDOUT, "a step has taken over an hour");
+	}
+	return eb_error_set(err, -EINTR, "interrupted");
+}
+
+void eb_child_clear(struct eb_child *child)
+{
+	if (!child->report)
+		return;
+	if (child->pid > 0)
+		kill(-child->pid, SIGKILL);
+	while (!eb_child_poll(child, STOP_POLL_MS))
+		continue;
+	eb_close_auto(&child->output);
+	munmap(child->report, sizeof(*child->report) + child->job_size);
+	*child = (struct eb_child){ 0 };
+}
+
+int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_bool *stop,
+		  double *peak_memory, struct eb_error *err)
+{
+	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
+	int r = eb_child_start(&child, run, job, job_size, err);
+
+	if (r == 0)
+		r = eb_child_wait(&child, stop, err);
+	if (r < 0)
+		return r;
+	memcpy(job, child.job, job_size);
+	if (peak_memory)
+		*peak_memory = child.cost.peak_memory;
+	return 0;
+}
+
+double eb_child_peak_memory(const struct eb_child *child)
+{
+	static const char label[] = "\nVmHWM:";
+	EB_AUTO_FREE char *path = eb_format("/proc/%d/status", child->pid);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf status = { 0 };
+
+	if (eb_file_read(path, EB_MIB, &status, NULL) < 0)
+		return NAN;
+
+	const char *line = strstr(eb_buf_text(&status), label);
+
+	return line ? strtod(line + strlen(label), NULL) * (double)EB_KIB : NAN;
+}

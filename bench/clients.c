@@ -1,0 +1,209 @@
+/* The subjects that are C code: etcdblob's library, and raw etcd. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "bench/subjects.h"
+#include "store/tree.h"
+#include "store/writer.h"
+
+/* Raw etcd is the ceiling, so it gets the shape of request that etcd takes fastest. */
+#define RAW_VALUE (64 * EB_KIB)
+#define RAW_REQUEST EB_MIB
+#define RAW_IN_FLIGHT 4
+
+/* Everything that is set up before the clock starts. */
+struct session {
+	struct eb_transfer *transfer;
+	struct eb_etcd *etcd;
+	struct eb_store *store;
+	int fd;
+};
+
+static void close_session(struct session *session)
+{
+	eb_store_close(session->store);
+	eb_etcd_close(session->etcd);
+	eb_close_auto(&session->fd);
+}
+
+static int timed(struct eb_transfer *transfer, int flags,
+		 int (*work)(struct session *, struct eb_error *), struct eb_error *err)
+{
+	const struct eb_trial *trial = transfer->trial;
+	EB_CLEANUP(close_session)
+	struct session session = {
+		.transfer = transfer,
+		.fd = open(transfer->path, flags | O_CLOEXEC, 0600),
+	};
+
+	if (session.fd < 0)
+		return eb_error_errno(err, "cannot open %s", transfer->path);
+
+	int r = eb_trial_connect(trial, &session.etcd, err);
+
+	if (r == 0 && trial->subject == EB_SUBJECT_LIBRARY)
+		r = eb_store_open(session.etcd, &trial->store, &session.store, err);
+	if (r < 0)
+		return r;
+
+	int64_t start = eb_monotonic_ns();
+
+	r = work(&session, err);
+	transfer->seconds = eb_seconds_since(start);
+	return r;
+}
+
+static int write_out(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	const struct session *session = context;
+	int r = eb_write_all(session->fd, bytes.data, bytes.size);
+
+	if (r < 0)
+		return eb_error_set(err, r, "cannot write %s: %s", session->transfer->path,
+				    strerror(-r));
+	return 0;
+}
+
+static int save_with_library(struct session *session, struct eb_error *err)
+{
+	struct eb_save save = { 0 };
+	int r = eb_resolve(session->store, EB_TRIAL_FILE, 0, &save.name, err);
+
+	if (r < 0)
+		return r;
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(session->store, &save.name, NULL);
+
+	r = eb_writer_write_from(writer, session->fd, NULL, NULL, err);
+	return r < 0 ? r : eb_writer_commit(writer, &save, NULL, NULL, err);
+}
+
+static int load_with_library(struct session *session, struct eb_error *err)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
+	struct eb_name name = { 0 };
+	int r = eb_resolve(session->store, EB_TRIAL_FILE, 0, &name, err);
+
+	if (r == 0)
+		r = eb_reader_open(session->store, &name, 0, &reader, err);
+	return r < 0 ? r : eb_reader_stream(reader, write_out, session, err);
+}
+
+int eb_library_save(void *job, struct eb_error *err)
+{
+	return timed(job, O_RDONLY, save_with_library, err);
+}
+
+int eb_library_load(void *job, struct eb_error *err)
+{
+	return timed(job, O_WRONLY | O_CREAT | O_TRUNC, load_with_library, err);
+}
+
+static char *request_prefix(const struct eb_trial *trial, size_t request)
+{
+	EB_AUTO_FREE char *keys = eb_peer_keys(trial);
+
+	return eb_format("%s%08zu/", keys, request);
+}
+
+char *eb_raw_key(const struct eb_trial *trial, size_t request, size_t value)
+{
+	EB_AUTO_FREE char *prefix = request_prefix(trial, request);
+
+	return eb_format("%s%02zu", prefix, value);
+}
+
+/* Fills in request number `index`. */
+typedef int request_builder(struct session *session, size_t index, struct eb_txn *txn,
+			    struct eb_error *err);
+
+static int build_puts(struct session *session, size_t index, struct eb_txn *txn,
+		      struct eb_error *err)
+{
+	uint8_t value[RAW_VALUE];
+
+	for (size_t i = 0; i < RAW_REQUEST / RAW_VALUE; i++) {
+		EB_AUTO_FREE char *key = eb_raw_key(session->transfer->trial, index, i);
+		ssize_t size = eb_read_all(session->fd, value, sizeof(value));
+
+		if (size < 0)
+			return eb_error_set(err, (int)size, "cannot read %s: %s",
+					    session->transfer->path, strerror((int)-size));
+		if (size > 0)
+			eb_txn_put(txn, key, eb_span_of(value, (size_t)size), 0);
+	}
+	return 0;
+}
+
+static int build_get(struct session *session, size_t index, struct eb_txn *txn,
+		     struct eb_error *err)
+{
+	EB_AUTO_FREE char *prefix = request_prefix(session->transfer->trial, index);
+
+	(void)err;
+	eb_txn_get(txn, (struct eb_get){ .key = prefix, .prefix = true });
+	return 0;
+}
+
+/* Writes out any values that the reply holds. */
+static int finish_request(struct session *session, struct eb_call *call, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int r = eb_call_finish(call, &reply, err);
+
+	for (size_t i = 0; r == 0 && i < reply->results[0].kv_count; i++)
+		r = write_out(reply->results[0].kvs[i].value, session, err);
+	return r;
+}
+
+static int pipeline(struct session *session, request_builder *build, struct eb_error *err)
+{
+	size_t count = (session->transfer->trial->size + RAW_REQUEST - 1) / RAW_REQUEST;
+	struct eb_call *calls[RAW_IN_FLIGHT] = { 0 };
+	int r = 0;
+
+	for (size_t i = 0; i < count + RAW_IN_FLIGHT; i++) {
+		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+		struct eb_call **slot = &calls[i % RAW_IN_FLIGHT];
+
+		if (r == 0 && i < count)
+			r = build(session, i, &txn, err);
+		if (*slot && r < 0)
+			(void)eb_call_finish(*slot, NULL, NULL);
+		else if (*slot)
+			r = finish_request(session, *slot, err);
+		*slot = r == 0 && i < count ? eb_etcd_txn_start(session->etcd, &txn) : NULL;
+	}
+	return r;
+}
+
+static int save_raw(struct session *session, struct eb_error *err)
+{
+	return pipeline(session, build_puts, err);
+}
+
+static int load_raw(struct session *session, struct eb_error *err)
+{
+	return pipeline(session, build_get, err);
+}
+
+int eb_raw_save(void *job, struct eb_error *err)
+{
+	return timed(job, O_RDONLY, save_raw, err);
+}
+
+int eb_raw_load(void *job, struct eb_error *err)
+{
+	return timed(job, O_WRONLY | O_CREAT | O_TRUNC, load_raw, err);
+}
+
+int eb_raw_put(struct eb_etcd *etcd, const char *key, struct eb_span value, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	eb_txn_put(&txn, key, value, 0);
+	return eb_etcd_txn(etcd, &txn, NULL, err);
+}

@@ -1,0 +1,302 @@
+#include "bench/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/pool.h"
+#include "bench/targets.h"
+
+enum {
+	COLUMNS_MAX = 12
+};
+
+/* The peers that the others' speed is set against. */
+static const enum eb_subject yardsticks[] = { EB_SUBJECT_ZSTD_SCRIPT, EB_SUBJECT_GZIP_SCRIPT,
+					      EB_SUBJECT_RAW_ETCD };
+
+static const char *const verdict_names[] = {
+	[EB_VERDICT_NONE] = "",
+	[EB_VERDICT_MET] = "met",
+	[EB_VERDICT_MISSED] = "missed",
+};
+
+struct eb_short_text eb_show_number(double value, const char *suffix)
+{
+	struct eb_short_text out = { "" };
+	int places = (fabs(value) < 99.95) + (fabs(value) < 9.995);
+
+	if (isfinite(value))
+		(void)snprintf(out.text, sizeof(out.text), "%.*f%s", places, value, suffix);
+	return out;
+}
+
+struct eb_short_text eb_show_seconds(double seconds)
+{
+	return seconds < 1 ? eb_show_number(1000 * seconds, " ms") : eb_show_number(seconds, " s");
+}
+
+struct eb_short_text eb_show_bytes(double bytes)
+{
+	return bytes >= 0 ? eb_text_size((uint64_t)bytes) : (struct eb_short_text){ "" };
+}
+
+char *eb_report_machine(void)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf cpus = { 0 };
+	struct utsname kernel = { 0 };
+	struct sysinfo memory = { 0 };
+
+	(void)eb_file_read("/proc/cpuinfo", 16 * EB_MIB, &cpus, NULL);
+	(void)uname(&kernel);
+	(void)sysinfo(&memory);
+
+	const char *line = strstr(eb_buf_text(&cpus), "model name");
+	const char *colon = line ? strstr(line, ": ") : NULL;
+	const char *model = colon ? colon + 2 : kernel.machine;
+	EB_AUTO_FREE char *text =
+		eb_format("%zu CPUs (%.*s), %s of memory, Linux %.*s", eb_cpu_count(),
+			  (int)strcspn(model, "\n"), model,
+			  eb_text_size((uint64_t)memory.totalram * memory.mem_unit).text,
+			  (int)strspn(kernel.release, "0123456789."), kernel.release);
+
+	return eb_escape(text);
+}
+
+/* Filled row by row, headings first. A column with nothing under its heading is left out. */
+struct table {
+	size_t columns;
+	size_t text_columns; /* the rest are aligned to the right */
+	char **cells;
+	size_t count;
+};
+
+static void add(struct table *table, const char *text)
+{
+	EB_PUSH(table->cells, table->count, eb_strdup(text));
+}
+
+static struct table new_table(const char *const *headings, size_t columns, size_t text_columns)
+{
+	struct table table = { .columns = columns, .text_columns = text_columns };
+
+	for (size_t i = 0; i < columns; i++)
+		add(&table, headings[i]);
+	return table;
+}
+
+static void print_rule(const struct table *table, const int *widths, struct eb_buf *out)
+{
+	for (size_t column = 0; column < table->columns; column++) {
+		if (widths[column] == 0)
+			continue;
+		eb_buf_printf(out, "|");
+		for (int i = 0; i <= widths[column]; i++)
+			eb_buf_printf(out, "-");
+		eb_buf_printf(out, "%c", column < table->text_columns ? '-' : ':');
+	}
+	eb_buf_printf(out, "|\n");
+}
+
+/* Prints the table and frees it. */
+static void finish_table(struct table *table, struct eb_buf *out)
+{
+	int widths[COLUMNS_MAX] = { 0 };
+
+	for (size_t i = table->count; i-- > 0;) {
+		int *width = &widths[i % table->columns];
+
+		if (i >= table->columns || *width > 0)
+			*width = EB_MAX(*width, (int)strlen(table->cells[i]));
+	}
+	for (size_t i = 0; i < table->count; i++) {
+		size_t column = i % table->columns;
+		int width = column < table->text_columns ? -widths[column] : widths[column];
+
+		if (width != 0)
+			eb_buf_printf(out, "| %*s ", width, table->cells[i]);
+		if (column + 1 == table->columns)
+			eb_buf_printf(out, "|\n");
+		if (i + 1 == table->columns)
+			print_rule(table, widths, out);
+		free(table->cells[i]);
+	}
+	free(table->cells);
+}
+
+/* How many times faster than the peer one of etcdblob's rows is, or NAN. */
+static double speedup(const struct eb_results *results, struct eb_row_key key, enum eb_subject peer)
+{
+	double speed = key.subject <= EB_SUBJECT_LIBRARY ? eb_results_speed(results, key) : NAN;
+
+	key.subject = peer;
+	return speed / eb_results_speed(results, key);
+}
+
+/* From the fastest run to the slowest, as a percentage of the median. */
+static double spread(const struct eb_row *row, double median)
+{
+	double least = median;
+	double most = median;
+
+	for (size_t i = 0; i < row->sample_count; i++) {
+		least = fmin(least, row->samples[i].seconds);
+		most = fmax(most, row->samples[i].seconds);
+	}
+	return row->sample_count > 1 ? 100 * (most - least) / median : NAN;
+}
+
+static void print_workload(const struct eb_results *results, enum eb_workload workload,
+			   struct eb_buf *out)
+{
+	static const char *const headings[] = { "Step",	   "Subject", "Size",	 "Time",
+						"Spread",  "MiB/s",   "To etcd", "Memory",
+						"vs zstd", "vs gzip", "vs raw" };
+	struct table table = new_table(headings, EB_COUNT(headings), 2);
+
+	for (size_t i = 0; i < results->row_count; i++) {
+		struct eb_row_key key = results->rows[i].key;
+		struct eb_cost cost = eb_results_summary(results, key);
+
+		if (key.workload != workload)
+			continue;
+		add(&table, eb_step_names[key.step]);
+		add(&table, eb_subject_names[key.subject]);
+		add(&table, eb_text_size(key.size).text);
+		add(&table, eb_show_seconds(cost.seconds).text);
+		add(&table, eb_show_number(spread(&results->rows[i], cost.seconds), "%").text);
+		add(&table, eb_show_number(eb_results_speed(results, key), "").text);
+		add(&table, eb_show_bytes(cost.etcd_bytes).text);
+		add(&table, eb_show_bytes(cost.peak_memory).text);
+		for (size_t k = 0; k < EB_COUNT(yardsticks); k++)
+			add(&table, eb_show_number(speedup(results, key, yardsticks[k]), "x").text);
+	}
+	eb_buf_printf(out, "\n### %s\n\n", eb_workload_names[workload]);
+	finish_table(&table, out);
+}
+
+static void print_targets(const struct eb_results *results, struct eb_buf *out)
+{
+	static const char *const headings[] = { "Work", "Measured", "Target", "Result" };
+	EB_AUTO_FREE struct eb_score *scores = NULL;
+	size_t count = eb_targets_score(results, &scores);
+
+	if (count == 0)
+		return;
+
+	struct table table = new_table(headings, EB_COUNT(headings), 1);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct eb_score *score = &scores[i];
+		EB_AUTO_FREE char *unit = eb_format("%s%s", score->unit[1] ? " " : "", score->unit);
+		EB_AUTO_FREE char *target = eb_format(
+			"at %s %g%s", score->at_most ? "most" : "least", score->target, unit);
+
+		add(&table, score->description);
+		add(&table, eb_show_number(score->value, unit).text);
+		add(&table, target);
+		add(&table, verdict_names[score->verdict]);
+	}
+	eb_buf_printf(out, "\n### Targets\n\n");
+	finish_table(&table, out);
+	if (scores[0].verdict == EB_VERDICT_NONE)
+		eb_buf_printf(out,
+			      "\nThe targets are judged only at the default size and saves.\n");
+}
+
+void eb_report_markdown(const struct eb_results *results, struct eb_buf *out)
+{
+	EB_AUTO_FREE char *machine = eb_report_machine();
+	EB_AUTO_FREE char *etcd = eb_escape(results->etcd_version);
+
+	eb_buf_printf(out, "etcdblob %s on %s.\n", EB_VERSION, machine);
+	eb_buf_printf(out, "etcd %s, %s. Medians of %" PRIu64 " run%s.\n", etcd,
+		      results->own_etcd ? "started anew for each subject" : "as given",
+		      results->runs, results->runs == 1 ? "" : "s");
+	for (size_t i = 0; i < EB_SUBJECT_COUNT; i++) {
+		if (results->skipped[i])
+			eb_buf_printf(out, "Left out %s: %s.\n", eb_subject_names[i],
+				      results->skipped[i]);
+	}
+	for (size_t i = 0; i < results->row_count; i++) {
+		if (i == 0 || results->rows[i].key.workload != results->rows[i - 1].key.workload)
+			print_workload(results, results->rows[i].key.workload, out);
+	}
+	print_targets(results, out);
+}
+
+static json_t *real_or_null(double value)
+{
+	return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *count_or_null(double value)
+{
+	return isfinite(value) ? json_integer(llround(value)) : json_null();
+}
+
+static json_t *row_json(const struct eb_results *results, const struct eb_row *row)
+{
+	struct eb_row_key key = row->key;
+	struct eb_cost cost = eb_results_summary(results, key);
+	json_t *samples = json_array();
+	json_t *speedups = json_object();
+
+	for (size_t i = 0; i < row->sample_count; i++)
+		json_array_append_new(samples, real_or_null(row->samples[i].seconds));
+	for (size_t i = 0; i < EB_COUNT(yardsticks); i++) {
+		double ratio = speedup(results, key, yardsticks[i]);
+
+		if (isfinite(ratio))
+			json_object_set_new(speedups, eb_subject_names[yardsticks[i]],
+					    json_real(ratio));
+	}
+	return json_pack(
+		"{ss ss ss sI so so so so so so}", "workload", eb_workload_names[key.workload],
+		"step", eb_step_names[key.step], "subject", eb_subject_names[key.subject], "size",
+		(json_int_t)key.size, "seconds", real_or_null(cost.seconds), "mib_per_second",
+		real_or_null(eb_results_speed(results, key)), "etcd_bytes",
+		count_or_null(cost.etcd_bytes), "peak_memory", count_or_null(cost.peak_memory),
+		"speed_against", speedups, "run_seconds", samples);
+}
+
+static json_t *score_json(const struct eb_score *score)
+{
+	bool judged = score->verdict != EB_VERDICT_NONE;
+
+	return json_pack("{ss ss sf sf ss so}", "name", score->name, "description",
+			 score->description, "value", score->value,
+			 score->at_most ? "at_most" : "at_least", score->target, "unit",
+			 score->unit, "met",
+			 judged ? json_boolean(score->verdict == EB_VERDICT_MET) : json_null());
+}
+
+json_t *eb_report_json(const struct eb_results *results)
+{
+	EB_AUTO_FREE char *machine = eb_report_machine();
+	EB_AUTO_FREE char *etcd = eb_escape(results->etcd_version);
+	EB_AUTO_FREE struct eb_score *scores = NULL;
+	size_t score_count = eb_targets_score(results, &scores);
+	json_t *rows = json_array();
+	json_t *targets = json_array();
+	json_t *skipped = json_object();
+
+	for (size_t i = 0; i < results->row_count; i++)
+		json_array_append_new(rows, row_json(results, &results->rows[i]));
+	for (size_t i = 0; i < score_count; i++)
+		json_array_append_new(targets, score_json(&scores[i]));
+	for (size_t i = 0; i < EB_SUBJECT_COUNT; i++) {
+		if (results->skipped[i])
+			json_object_set_new(skipped, eb_subject_names[i],
+					    json_string(results->skipped[i]));
+	}
+	return eb_must(json_pack("{ss ss ss sb sI sI so so so}", "version", EB_VERSION, "machine",
+				 machine, "etcd_version", etcd, "own_etcd", results->own_etcd,
+				 "size", (json_int_t)results->size, "runs",
+				 (json_int_t)results->runs, "skipped", skipped, "results", rows,
+				 "targets", targets));
+}

@@ -1,0 +1,144 @@
+#include "bench/results.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const eb_workload_names[EB_WORKLOAD_COUNT] = {
+	[EB_WORKLOAD_STATE] = "state",		 [EB_WORKLOAD_RANDOM] = "random",
+	[EB_WORKLOAD_SMALL] = "small",		 [EB_WORKLOAD_IN_PLACE] = "in-place",
+	[EB_WORKLOAD_ENCRYPTION] = "encryption", [EB_WORKLOAD_SERIES] = "series",
+	[EB_WORKLOAD_NEIGHBOUR] = "neighbour",	 [EB_WORKLOAD_SCALE] = "scale",
+	[EB_WORKLOAD_MEMBERS] = "members",
+};
+
+const char *const eb_step_names[EB_STEP_COUNT] = {
+	[EB_STEP_FIRST_WRITE] = "first-write", [EB_STEP_COLD_READ] = "cold-read",
+	[EB_STEP_ONE_EDIT] = "1-edit",	       [EB_STEP_HUNDRED_EDITS] = "100-edits",
+	[EB_STEP_FIVE_EDITS] = "5-edits",      [EB_STEP_REPLACE] = "replace",
+	[EB_STEP_WRITE_FSYNC] = "write-fsync", [EB_STEP_PUT_P50] = "put-p50",
+	[EB_STEP_PUT_P99] = "put-p99",
+};
+
+const char *const eb_subject_names[EB_SUBJECT_COUNT] = {
+	[EB_SUBJECT_MOUNT] = "mount",
+	[EB_SUBJECT_ENCRYPTED_MOUNT] = "encrypted-mount",
+	[EB_SUBJECT_COMMAND] = "command",
+	[EB_SUBJECT_LIBRARY] = "library",
+	[EB_SUBJECT_ZSTD_SCRIPT] = "zstd-script",
+	[EB_SUBJECT_GZIP_SCRIPT] = "gzip-script",
+	[EB_SUBJECT_RAW_ETCD] = "raw-etcd",
+	[EB_SUBJECT_ZSTD_ALONE] = "zstd-alone",
+	[EB_SUBJECT_IDLE] = "idle",
+};
+
+struct eb_cost eb_cost_unknown(void)
+{
+	return (struct eb_cost){ NAN, NAN, NAN };
+}
+
+static int compare_keys(struct eb_row_key a, struct eb_row_key b)
+{
+	const uint64_t first[] = { a.workload, a.size, a.step, a.subject };
+	const uint64_t second[] = { b.workload, b.size, b.step, b.subject };
+
+	for (size_t i = 0; i < EB_COUNT(first); i++) {
+		if (first[i] != second[i])
+			return first[i] < second[i] ? -1 : 1;
+	}
+	return 0;
+}
+
+bool eb_same_work(struct eb_row_key a, struct eb_row_key b)
+{
+	a.subject = b.subject;
+	return compare_keys(a, b) == 0;
+}
+
+/* Sets *at to where the key's row is, or belongs. */
+static bool find(const struct eb_results *results, struct eb_row_key key, size_t *at)
+{
+	for (*at = 0; *at < results->row_count; (*at)++) {
+		int order = compare_keys(results->rows[*at].key, key);
+
+		if (order >= 0)
+			return order == 0;
+	}
+	return false;
+}
+
+void eb_results_add(struct eb_results *results, struct eb_row_key key, struct eb_cost cost)
+{
+	size_t at = 0;
+
+	if (!find(results, key, &at)) {
+		results->rows = eb_grow(results->rows, results->row_count, sizeof(struct eb_row));
+		memmove(&results->rows[at + 1], &results->rows[at],
+			(results->row_count++ - at) * sizeof(struct eb_row));
+		results->rows[at] = (struct eb_row){ .key = key };
+	}
+	EB_PUSH(results->rows[at].samples, results->rows[at].sample_count, cost);
+}
+
+void eb_results_clear(struct eb_results *results)
+{
+	for (size_t i = 0; i < results->row_count; i++)
+		free(results->rows[i].samples);
+	free(results->rows);
+	*results = (struct eb_results){ 0 };
+}
+
+static int compare_values(const void *a, const void *b)
+{
+	double first = *(const double *)a;
+	double second = *(const double *)b;
+
+	return (first > second) - (first < second);
+}
+
+double eb_quantile(double *values, size_t count, double fraction)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (isnan(values[i]))
+			return NAN;
+	}
+	if (count == 0)
+		return NAN;
+	qsort(values, count, sizeof(*values), compare_values);
+
+	double place = fraction * (double)(count - 1);
+	size_t below = (size_t)place;
+	size_t above = EB_MIN(below + 1, count - 1);
+
+	return values[below] + (values[above] - values[below]) * (place - (double)below);
+}
+
+struct eb_cost eb_results_summary(const struct eb_results *results, struct eb_row_key key)
+{
+	size_t at = 0;
+
+	if (!find(results, key, &at))
+		return eb_cost_unknown();
+
+	const struct eb_row *row = &results->rows[at];
+	EB_AUTO_FREE double *seconds = eb_alloc(row->sample_count, sizeof(double));
+	EB_AUTO_FREE double *bytes = eb_alloc(row->sample_count, sizeof(double));
+	EB_AUTO_FREE double *memory = eb_alloc(row->sample_count, sizeof(double));
+
+	for (size_t i = 0; i < row->sample_count; i++) {
+		seconds[i] = row->samples[i].seconds;
+		bytes[i] = row->samples[i].etcd_bytes;
+		memory[i] = row->samples[i].peak_memory;
+	}
+	return (struct eb_cost){
+		.seconds = eb_quantile(seconds, row->sample_count, 0.5),
+		.etcd_bytes = eb_quantile(bytes, row->sample_count, 0.5),
+		.peak_memory = eb_quantile(memory, row->sample_count, 1),
+	};
+}
+
+double eb_results_speed(const struct eb_results *results, struct eb_row_key key)
+{
+	if (key.step >= EB_STEP_REPLACE)
+		return NAN;
+	return (double)key.size / (double)EB_MIB / eb_results_summary(results, key).seconds;
+}

@@ -1,0 +1,314 @@
+#include "bench/trial.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "cluster/scratch.h"
+#include "etcd/maintenance.h"
+
+#define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
+
+/* What a child asks of etcd for the supervisor. */
+struct errand {
+	const struct eb_trial *trial;
+	struct eb_etcd_status status;
+	uint64_t number;
+};
+
+int eb_trial_connect(const struct eb_trial *trial, struct eb_etcd **etcd, struct eb_error *err)
+{
+	/* The supervisor kills what it wants stopped, and cleaning up must outlast a Ctrl-C. */
+	eb_etcd_interrupt_on(NULL);
+
+	int r = eb_etcd_open(&trial->etcd, etcd, err);
+
+	return r < 0 ? r : eb_etcd_get(*etcd, (struct eb_get){ .key = trial->keys }, NULL, err);
+}
+
+/* Sets the status, and the quota as the number. */
+static int inspect_etcd(void *job, struct eb_error *err)
+{
+	struct errand *errand = job;
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
+	int r = eb_trial_connect(errand->trial, &etcd, err);
+
+	if (r == 0)
+		r = eb_etcd_status(etcd, EB_ANY_ENDPOINT, &errand->status, err);
+	if (r < 0)
+		return r;
+	errand->number = errand->trial->store.quota_bytes;
+	if (errand->number == 0)
+		errand->number = errand->status.db_size_quota;
+	if (errand->number == 0 &&
+	    eb_etcd_metrics_quota(etcd, EB_ANY_ENDPOINT, &errand->number, NULL) < 0)
+		errand->number = STOCK_QUOTA;
+	return 0;
+}
+
+static int count_etcd_bytes(void *job, struct eb_error *err)
+{
+	struct errand *errand = job;
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
+	int r = eb_etcd_open(&errand->trial->etcd, &etcd, err); /* no call, which would count */
+
+	for (size_t i = 0; r == 0 && i < eb_etcd_endpoint_count(etcd); i++) {
+		uint64_t bytes = 0;
+
+		r = eb_etcd_metric(etcd, i, "etcd_network_client_grpc_received_bytes_total", &bytes,
+				   err);
+		errand->number += bytes;
+	}
+	return r;
+}
+
+static int delete_keys(void *job, struct eb_error *err)
+{
+	const struct errand *errand = job;
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	int r = eb_trial_connect(errand->trial, &etcd, err);
+
+	eb_txn_delete_prefix(&txn, errand->trial->keys);
+	return r < 0 ? r : eb_etcd_txn(etcd, &txn, NULL, err);
+}
+
+double eb_trial_etcd_bytes(const struct eb_trial *trial)
+{
+	struct errand errand = { .trial = trial };
+
+	if (eb_child_call(count_etcd_bytes, &errand, sizeof(errand), trial->round->options->stop,
+			  NULL, NULL) < 0)
+		return NAN;
+	return (double)errand.number;
+}
+
+/* Pages, and pages that a copy-on-write tree has not yet freed, take more than the values. */
+static uint64_t room_for(uint64_t budget)
+{
+	return 2 * budget + 16 * EB_MIB;
+}
+
+/* The peers know nothing of the quota, and its alarm would stop every client of the cluster. */
+static int check_room(const struct eb_trial *trial, uint64_t budget, struct eb_error *err)
+{
+	struct eb_results *results = trial->round->results;
+	struct errand errand = { .trial = trial };
+	int r = eb_child_call(inspect_etcd, &errand, sizeof(errand), trial->round->options->stop,
+			      NULL, err);
+
+	if (r < 0)
+		return r;
+	memcpy(results->etcd_version, errand.status.version, sizeof(results->etcd_version));
+	if (errand.status.db_size + room_for(budget) > errand.number / 4 * 3)
+		return eb_error_set(
+			err, -ENOSPC,
+			"etcd holds %s of its %s quota, so writing %s more is not safe; "
+			"use a smaller --size, or let bench start its own etcd",
+			eb_text_size(errand.status.db_size).text, eb_text_size(errand.number).text,
+			eb_text_size(budget).text);
+	return 0;
+}
+
+static int choose_etcd(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
+{
+	const struct eb_target *given = trial->round->options->given;
+
+	if (given) {
+		trial->etcd = given->etcd;
+		trial->store.prefix = given->store.prefix;
+		trial->store.quota_bytes = given->store.quota_bytes;
+		trial->store.write_rate = given->store.write_rate;
+		return 0;
+	}
+
+	struct eb_scratch_options options = {
+		.folder = trial->folder,
+		.members = trial->round->members,
+		.quota = 2 * room_for(budget) > STOCK_QUOTA ? 2 * room_for(budget) : 0,
+	};
+	int r = eb_scratch_start(&options, &trial->scratch, err);
+
+	if (r < 0)
+		return r;
+	trial->etcd.endpoints = eb_scratch_endpoints(trial->scratch);
+	trial->store.prefix = EB_DEFAULT_PREFIX;
+	return 0;
+}
+
+static void set_variable(struct eb_trial *trial, const char *name, const char *value)
+{
+	if (value)
+		EB_PUSH(trial->environment, trial->environment_count,
+			eb_format("%s=%s", name, value));
+}
+
+/* etcdctl takes a socket only as unix://PATH. etcdblob takes either form. */
+static void set_endpoints(struct eb_trial *trial)
+{
+	EB_AUTO_FREE char *list = eb_strdup(trial->etcd.endpoints);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf out = { 0 };
+
+	for (char *rest = list; rest;) {
+		const char *endpoint = eb_trim(strsep(&rest, ","));
+		bool bare =
+			strncmp(endpoint, "unix:", 5) == 0 && strncmp(endpoint, "unix://", 7) != 0;
+
+		eb_buf_printf(&out, "%s%s%s", bare ? "unix://" : "", endpoint + (bare ? 5 : 0),
+			      rest ? "," : "");
+	}
+	set_variable(trial, "ETCDCTL_ENDPOINTS", eb_buf_text(&out));
+}
+
+/* Secrets go by the environment, which other users cannot read; arguments they can. */
+static void make_environment(struct eb_trial *trial)
+{
+	for (char **variable = environ; *variable; variable++) {
+		if (strncmp(*variable, "ETCDCTL_", 8) == 0 ||
+		    strncmp(*variable, "ETCDBLOB_", 9) == 0)
+			EB_PUSH(trial->environment, trial->environment_count,
+				eb_format("%.*s", (int)strcspn(*variable, "="), *variable));
+	}
+	set_endpoints(trial);
+	set_variable(trial, "ETCDCTL_CACERT", trial->etcd.cacert);
+	set_variable(trial, "ETCDCTL_CERT", trial->etcd.cert);
+	set_variable(trial, "ETCDCTL_KEY", trial->etcd.key);
+	set_variable(trial, "ETCDCTL_USER", trial->etcd.user);
+	set_variable(trial, "ETCDCTL_PASSWORD", trial->etcd.password);
+	set_variable(trial, "ETCDCTL_API", "3");
+	set_variable(trial, "ETCDCTL_COMMAND_TIMEOUT", "10m");
+	set_variable(trial, "ETCDBLOB_PREFIX", trial->store.prefix);
+	set_variable(trial, "ETCDBLOB_NAMESPACE", trial->namespace_name);
+	set_variable(trial, "ETCDBLOB_KEY_FILE", trial->key_file);
+	set_variable(trial, "XDG_CONFIG_HOME", trial->folder);
+	set_variable(trial, "XDG_STATE_HOME", trial->folder);
+	set_variable(trial, "SHELL", "/bin/sh"); /* which split runs for each part */
+	set_variable(trial, "no_proxy", "*");
+	set_variable(trial, "NO_PROXY", "*");
+	EB_PUSH(trial->environment, trial->environment_count, NULL);
+}
+
+/* For the settings that have no variable. */
+static int write_config(const struct eb_trial *trial, struct eb_error *err)
+{
+	EB_AUTO_FREE char *folder = eb_format("%s/etcdblob", trial->folder);
+	EB_AUTO_FREE char *path = eb_format("%s/config", folder);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
+
+	eb_buf_printf(&text, "[" EB_DEFAULT_CONTEXT "]\n");
+	if (trial->etcd.timeout_ms > 0)
+		eb_buf_printf(&text, "%s = %" PRId64 "ms\n", eb_setting_name(EB_SETTING_TIMEOUT),
+			      trial->etcd.timeout_ms);
+	if (trial->store.quota_bytes > 0)
+		eb_buf_printf(&text, "%s = %" PRIu64 "\n", eb_setting_name(EB_SETTING_QUOTA),
+			      trial->store.quota_bytes);
+	if (trial->store.write_rate > 0)
+		eb_buf_printf(&text, "%s = %" PRIu64 "\n", eb_setting_name(EB_SETTING_WRITE_RATE),
+			      trial->store.write_rate);
+
+	int r = eb_make_private_folder(folder, err);
+
+	return r < 0 ? r : eb_file_replace(path, eb_buf_span(&text), 0600, err);
+}
+
+/* The peers' trials make one too, so that every subject meets etcd in the same state. */
+static int make_namespace(struct eb_trial *trial, struct eb_error *err)
+{
+	const char *program = trial->round->program;
+	int r = 0;
+
+	if (trial->key_file)
+		r = eb_trial_run(trial, EB_WORDS(program, "keygen", trial->key_file), NULL, err);
+	if (r < 0)
+		return r;
+	trial->wrote_keys = !trial->scratch;
+	return eb_trial_run(trial,
+			    EB_WORDS(program, "ns", "create", trial->namespace_name,
+				     trial->key_file ? "--encrypt" : NULL),
+			    NULL, err);
+}
+
+int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
+{
+	trial->folder = eb_format("%s/trial", trial->round->folder);
+	(void)snprintf(trial->namespace_name, sizeof(trial->namespace_name), "bench-%016" PRIx64,
+		       eb_random_u64());
+	trial->store.namespace_name = trial->namespace_name;
+	if (trial->subject == EB_SUBJECT_ENCRYPTED_MOUNT)
+		trial->key_file = eb_format("%s/key", trial->folder);
+
+	int r = eb_make_private_folder(trial->folder, err);
+
+	if (r == 0)
+		r = choose_etcd(trial, budget, err);
+	if (r < 0)
+		return r;
+	trial->keys = eb_format("%s/%s/", trial->store.prefix, trial->namespace_name);
+	make_environment(trial);
+
+	r = check_room(trial, budget, err);
+	if (r == 0)
+		r = write_config(trial, err);
+	if (r == 0)
+		r = make_namespace(trial, err);
+	if (r == 0 && trial->subject <= EB_SUBJECT_ENCRYPTED_MOUNT)
+		r = eb_trial_mount(trial, "writer", &trial->mount, err);
+	return r;
+}
+
+int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
+{
+	struct errand errand = { .trial = trial };
+	struct eb_error failure = { 0 };
+	int r = 0;
+
+	eb_trial_unmount(trial, &trial->mount);
+	if (trial->wrote_keys)
+		r = eb_child_call(delete_keys, &errand, sizeof(errand), NULL, NULL, &failure);
+	if (r < 0)
+		(void)eb_error_wrap(&failure, r, "the keys under %s are left; delete them",
+				    trial->keys);
+	eb_scratch_stop(trial->scratch);
+	if (eb_remove_tree(trial->folder, r < 0 ? NULL : &failure) < 0 && r == 0)
+		r = failure.code;
+
+	for (size_t i = 0; i < trial->environment_count; i++)
+		free(trial->environment[i]);
+	free(trial->environment);
+	free(trial->keys);
+	free(trial->key_file);
+	free(trial->folder);
+
+	if (r < 0 && result < 0)
+		eb_log(EB_LOG_WARNING, "%s", failure.message);
+	return r < 0 && result == 0 ? eb_error_set(err, r, "%s", failure.message) : result;
+}
+
+int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
+		 struct eb_error *err)
+{
+	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
+	int r = eb_child_exec(&child, arguments, trial->environment, err);
+
+	if (r == 0)
+		r = eb_child_wait(&child, trial->round->options->stop, err);
+	if (r < 0)
+		return eb_error_wrap(err, r, "%s", arguments[0]);
+	if (cost)
+		*cost = child.cost;
+	return 0;
+}
+
+void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost)
+{
+	struct eb_row_key key = { trial->round->workload, trial->size, step, trial->subject };
+
+	eb_results_add(trial->round->results, key, cost);
+}

@@ -1,0 +1,70 @@
+/* trial.h - one subject's turn: a new namespace, on a new etcd unless the user gave one. */
+#pragma once
+#include "bench/bench.h"
+#include "bench/child.h"
+
+/* The one file that a trial stores. */
+#define EB_TRIAL_FILE "sample"
+
+/* One run of one workload. */
+struct eb_round {
+	const struct eb_bench_options *options;
+	struct eb_results *results;
+	const char *program; /* etcdblob */
+	const char *folder;  /* emptied after each round */
+	enum eb_workload workload;
+	uint64_t run; /* from 0 */
+	size_t members;
+};
+
+/* A running `etcdblob mount`. All zeros is none. */
+struct eb_trial_mount {
+	struct eb_child process;
+	char *folder;
+	char *file; /* EB_TRIAL_FILE in it */
+};
+
+struct eb_trial {
+	const struct eb_round *round;
+	enum eb_subject subject;
+	uint64_t size;
+
+	char *folder;
+	struct eb_scratch *scratch;
+	struct eb_etcd_config etcd;
+	struct eb_store_config store;
+	char namespace_name[EB_NAMESPACE_MAX + 1];
+	char *key_file;
+	char *keys;	 /* the prefix of all that the trial stores */
+	bool wrote_keys; /* to the user's cluster */
+	char **environment;
+	size_t environment_count;
+
+	struct eb_trial_mount mount; /* the one that is written to, if the subject has one */
+	unsigned saves;
+};
+
+/* `budget` is the most that the trial will send to etcd. Close it even if this fails. */
+int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err);
+
+/* Removes every trace. Returns `result`, or if that is 0, any failure to do so. */
+int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err);
+
+/* Runs a program whose environment points etcdblob and etcdctl at the trial's etcd and
+ * namespace. `cost` may be NULL. */
+int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
+		 struct eb_error *err);
+#define EB_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Returns once it serves. Stop it even if this fails. */
+int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
+		   struct eb_error *err);
+void eb_trial_unmount(const struct eb_trial *trial, struct eb_trial_mount *mount);
+
+/* How many bytes of requests etcd has received so far, by its own count; NAN if it won't say. */
+double eb_trial_etcd_bytes(const struct eb_trial *trial);
+
+void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost);
+
+/* For a child: a client that has made its first call, so that connecting is not timed. */
+int eb_trial_connect(const struct eb_trial *trial, struct eb_etcd **etcd, struct eb_error *err);

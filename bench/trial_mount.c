@@ -1,0 +1,96 @@
+/* A trial's mounts: the real program, in a process of its own. */
+#include <errno.h>
+#include <limits.h>
+#include <mntent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "bench/trial.h"
+
+enum {
+	POLL_MS = 5,
+	START_SECONDS = 120,
+	STOP_MS = 15000,
+};
+
+/* By the kernel's table, because touching the folder would hang along with the mount. */
+static bool is_mounted(const char *folder)
+{
+	FILE *table = setmntent("/proc/self/mounts", "re");
+	struct mntent entry;
+	char line[4 * PATH_MAX];
+	bool found = false;
+
+	if (!table)
+		return false;
+	while (!found && getmntent_r(table, &entry, line, sizeof(line)))
+		found = strcmp(entry.mnt_dir, folder) == 0;
+	endmntent(table);
+	return found;
+}
+
+static int await_mount(const struct eb_trial *trial, struct eb_trial_mount *mount,
+		       struct eb_error *err)
+{
+	const atomic_bool *stop = trial->round->options->stop;
+
+	while (!is_mounted(mount->folder)) {
+		if (eb_child_poll(&mount->process, POLL_MS) || *stop) {
+			int r = eb_child_wait(&mount->process, stop, err);
+
+			return r < 0 ? r : eb_error_set(err, -EIO, "it ended at once");
+		}
+		if (eb_seconds_since(mount->process.started_ns) > START_SECONDS)
+			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
+	}
+	/* The kernel lists a mount before it answers. This looks at no file. */
+	return eb_trial_run(trial, EB_WORDS("stat", mount->folder), NULL, err);
+}
+
+int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
+		   struct eb_error *err)
+{
+	mount->folder = eb_format("%s/%s", trial->folder, name);
+	mount->file = eb_format("%s/" EB_TRIAL_FILE, mount->folder);
+
+	int r = eb_make_private_folder(mount->folder, err);
+
+	if (r == 0)
+		r = eb_child_exec(&mount->process,
+				  EB_WORDS(trial->round->program, "mount", "-f", mount->folder),
+				  trial->environment, err);
+	if (r == 0)
+		r = await_mount(trial, mount, err);
+	return r < 0 ? eb_error_wrap(err, r, "cannot mount") : 0;
+}
+
+static void detach(const struct eb_trial *trial, const char *folder)
+{
+	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
+	struct eb_error err = { 0 };
+
+	if (eb_child_exec(&child, EB_WORDS("fusermount3", "-uz", folder), trial->environment,
+			  &err) < 0 ||
+	    eb_child_wait(&child, NULL, &err) < 0)
+		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", folder, err.message);
+}
+
+void eb_trial_unmount(const struct eb_trial *trial, struct eb_trial_mount *mount)
+{
+	int64_t deadline = eb_monotonic_ms() + STOP_MS;
+
+	if (mount->process.pid > 0)
+		kill(mount->process.pid, SIGTERM);
+	while (!eb_child_poll(&mount->process, POLL_MS) && eb_monotonic_ms() < deadline)
+		continue;
+	eb_child_clear(&mount->process);
+	if (mount->folder && is_mounted(mount->folder))
+		detach(trial, mount->folder);
+	free(mount->folder);
+	free(mount->file);
+	*mount = (struct eb_trial_mount){ 0 };
+}
