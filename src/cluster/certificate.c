@@ -97,7 +97,8 @@ static int sign_and_write(X509 *certificate, EVP_PKEY *signer, const char *folde
 
 	if (!X509_sign(certificate, signer, EVP_sha256()) || !PEM_write_bio_X509(pem, certificate))
 		return openssl_failure(err, "sign a certificate");
-	eb_log(EB_LOG_INFO, "issuing %s/%s.crt", folder, file);
+	if (eb_certificate_expires_ns(folder, file) != 0)
+		eb_log(EB_LOG_INFO, "renewing %s/%s.crt", folder, file);
 	return write_pem(pem, folder, file, "crt", err);
 }
 

@@ -1,8 +1,9 @@
 /* cluster.h - private etcd clusters on this host, kept under $XDG_STATE_HOME/etcdblob/clusters.
  *
  * "local" is one member on a unix socket. Every other name is a cluster on TCP with mutual TLS.
- * The program is $ETCDBLOB_ETCD, or else `etcd` on the PATH. Members outlive their starter.
- * Any number of processes may call these at once: changes to one cluster take turns.
+ * Names are in lower case. The program is $ETCDBLOB_ETCD, or else `etcd` on the PATH. Members
+ * outlive their starter. Any number of processes may call these at once: changes to one cluster
+ * take turns.
  */
 #pragma once
 #include <stdbool.h>

@@ -18,7 +18,7 @@
 #include "cluster/network.h"
 
 #define PLAN_FILE "cluster.json"
-#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define DEFAULT_QUOTA (UINT64_C(8) * EB_GIB)
 #define LEAST_QUOTA EB_MIB
 
@@ -32,8 +32,8 @@ static bool is_cluster_name(const char *name)
 {
 	size_t length = strlen(name);
 
-	return length <= MAX_NAME && strspn(name, LETTERS_AND_DIGITS) > 0 &&
-	       strspn(name, LETTERS_AND_DIGITS "._-") == length;
+	return length <= MAX_NAME && strspn(name, LOWER_CASE_AND_DIGITS) > 0 &&
+	       strspn(name, LOWER_CASE_AND_DIGITS "._-") == length;
 }
 
 int eb_plan_locate(struct eb_plan *plan, const char *name, struct eb_error *err)
@@ -326,7 +326,7 @@ static bool suits_an_endpoint(const char *path)
 	struct sockaddr_un address;
 
 	return strlen(path) < sizeof(address.sun_path) &&
-	       path[strspn(path, LETTERS_AND_DIGITS "/._-:")] == '\0';
+	       path[strspn(path, LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ/._-:")] == '\0';
 }
 
 static char *link_folder(void)

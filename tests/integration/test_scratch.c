@@ -1,0 +1,53 @@
+#include <signal.h>
+#include <unistd.h>
+
+#include "cluster/scratch.h"
+#include "etcd/maintenance.h"
+#include "tests/support/support.h"
+
+START_TEST(three_members_serve_with_the_quota_and_leave_nothing)
+{
+	struct eb_error err = { 0 };
+	const struct eb_scratch_options options = { test_folder(), 3, 64 * EB_MIB, NULL };
+	struct eb_scratch *scratch = NULL;
+	struct eb_etcd *etcd = NULL;
+	struct eb_etcd_status status[3];
+	uint64_t quota = 0;
+
+	ASSERT_OK(eb_scratch_start(&options, &scratch, &err), &err);
+	ASSERT_OK(
+		eb_etcd_open(&(struct eb_etcd_config){ .endpoints = eb_scratch_endpoints(scratch) },
+			     &etcd, &err),
+		&err);
+	for (size_t i = 0; i < EB_COUNT(status); i++) {
+		ASSERT_OK(eb_etcd_status(etcd, i, &status[i], &err), &err);
+		ck_assert_uint_eq(status[i].cluster_id, status[0].cluster_id);
+	}
+	ASSERT_OK(eb_etcd_metrics_quota(etcd, 2, &quota, &err), &err);
+	ck_assert_uint_eq(quota, options.quota);
+	eb_etcd_close(etcd);
+
+	pid_t last = eb_scratch_pid(scratch, 2);
+
+	ck_assert_int_eq(kill(last, 0), 0);
+	eb_scratch_stop(scratch);
+	ck_assert_int_eq(kill(last, 0), -1);
+	ck_assert_int_eq(rmdir(options.folder), 0);
+}
+END_TEST
+
+START_TEST(a_member_that_cannot_start_is_explained)
+{
+	struct eb_error err = { 0 };
+	const char *const flags[] = { "--heartbeat-interval=5000", NULL };
+	const struct eb_scratch_options options = { .folder = test_folder(), .flags = flags };
+	struct eb_scratch *scratch = NULL;
+
+	ck_assert_int_eq(eb_scratch_start(&options, &scratch, &err), -EIO);
+	ASSERT_CONTAINS(err.message, "election-timeout");
+	ck_assert_int_eq(rmdir(options.folder), 0);
+}
+END_TEST
+
+TEST_SUITE("scratch", three_members_serve_with_the_quota_and_leave_nothing,
+	   a_member_that_cannot_start_is_explained)
