@@ -44,6 +44,7 @@ core = declare_dependency(
 
 subdir('src/config')
 subdir('src/cluster')
+subdir('src/terraform')
 subdir('fuse')
 subdir('bench')
 subdir('src/cli')

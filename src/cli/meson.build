@@ -1,9 +1,11 @@
 command_sources = files(
   'cmd_bench.c',
+  'cmd_cluster.c',
   'cmd_context.c',
   'cmd_get.c',
   'cmd_help.c',
   'cmd_history.c',
+  'cmd_k8s.c',
   'cmd_keygen.c',
   'cmd_locks.c',
   'cmd_ls.c',
@@ -11,6 +13,7 @@ command_sources = files(
   'cmd_ns.c',
   'cmd_put.c',
   'cmd_rm.c',
+  'cmd_serve.c',
   'cmd_stat.c',
 )
 

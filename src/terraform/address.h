@@ -1,0 +1,14 @@
+/* address.h - the /NAMESPACE/PATH of a state, as it comes in a URL. */
+#pragma once
+#include "store/types.h"
+
+struct eb_address {
+	char namespace_name[EB_NAMESPACE_MAX + 1];
+	char path[EB_PATH_MAX + 1];
+};
+
+/* Undoes %XX, once. -EINVAL unless the result is a file's path that stays in its namespace. */
+int eb_address_parse(const char *url_path, struct eb_address *address, struct eb_error *err);
+
+/* Undoes %XX in place. False if that makes a NUL. */
+bool eb_url_decode(char *text);

@@ -1,0 +1,18 @@
+program_sources += files(
+  'address.c',
+  'lock_info.c',
+  'metrics.c',
+  'request.c',
+  'secrets_read.c',
+  'secrets_write.c',
+  'server.c',
+  'state.c',
+  'stores.c',
+  'upload.c',
+  'users.c',
+)
+program_deps += [
+  dependency('jansson'),
+  dependency('libmicrohttpd', version: '>= 0.9.74'),
+  dependency('zlib'),
+]

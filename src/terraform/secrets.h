@@ -1,0 +1,69 @@
+/* secrets.h - states as Terraform's kubernetes backend keeps them: one gzip stream, cut into the
+ * Secrets tfstate-WORKSPACE-SUFFIX, then ...-part-1, ...-part-2 and so on. */
+#pragma once
+#include <jansson.h>
+
+#include "store/reader.h"
+
+#define EB_SECRET_PART_BYTES EB_MIB
+#define EB_SECRET_DATA_KEY "tfstate"
+#define EB_SECRET_WORKSPACE_LABEL "tfstateWorkspace"
+#define EB_SECRET_SUFFIX_LABEL "tfstateSecretSuffix"
+
+struct eb_secret_part {
+	const char *name;
+	uint64_t number;
+	const char *base64; /* NULL: it has no data */
+};
+
+struct eb_secret_state {
+	char *name;		      /* of its first Secret */
+	const char *k8s_namespace;    /* empty if the JSON does not say */
+	struct eb_secret_part *parts; /* by number */
+	size_t part_count;
+};
+
+/* All zeros is empty. */
+struct eb_secrets {
+	json_t *json; /* what the strings point into */
+	struct eb_secret_state *states;
+	size_t count;
+};
+
+/* Finds the states in what `kubectl get secrets -o json` printed, and passes over other Secrets.
+ * It rewrites `text`. Clear *secrets whatever the result. */
+int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_error *err);
+void eb_secrets_clear(struct eb_secrets *secrets);
+
+/* Gives the state's bytes to `sink`, or only checks them if that is NULL. Returns 0 only once the
+ * CRC has matched and nothing follows it. -EBADMSG names the Secret at fault. */
+int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *context,
+		      struct eb_error *err);
+
+/* Kubernetes' rule for an object's name, which also makes it safe as a file's. */
+bool eb_secret_name_valid(const char *name);
+
+/* Where exported Secrets belong. All zeros is empty. */
+struct eb_secret_home {
+	char *name;
+	char *workspace;
+	char *suffix;
+	const char *k8s_namespace; /* NULL: left to kubectl */
+	struct eb_pairs labels;	   /* the user's own */
+};
+
+/* `name` is a whole Secret name, or else just the suffix. `workspace` may be NULL. */
+int eb_secret_home_locate(struct eb_secret_home *home, const char *name, const char *workspace,
+			  struct eb_error *err);
+void eb_secret_home_clear(struct eb_secret_home *home);
+
+/* The caller frees it. */
+char *eb_secret_part_name(const char *first, size_t number);
+
+/* Appends the file's Secrets to a JSON array. */
+int eb_secrets_pack(const struct eb_secret_home *home, struct eb_reader *reader, json_t *items,
+		    struct eb_error *err);
+
+/* A kubectl command that deletes the state's Secrets beyond the first `count`, and no others.
+ * The caller frees it. */
+char *eb_secrets_surplus_command(const struct eb_secret_home *home, size_t count);

@@ -1,0 +1,158 @@
+#include "terraform/state.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "store/tree.h"
+#include "store/writer.h"
+#include "terraform/lock_info.h"
+
+static const struct eb_guard ignoring_locks = { .advisory = true };
+
+int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
+		     struct eb_error *err)
+{
+	return eb_resolve(state->store, state->path,
+			  EB_RESOLVE_FOLLOW | (make_parents ? EB_RESOLVE_MAKE_PARENTS : 0U), name,
+			  err);
+}
+
+struct eb_guard eb_state_guard(const struct eb_state *state)
+{
+	return (struct eb_guard){ .lock_ids = &state->lock_id,
+				  .lock_count = state->lock_id ? 1 : 0 };
+}
+
+/* A Terraform that meets a lock on a mount waits for it only if this file names the holder. The
+ * file is a courtesy: the lock is what excludes, so failing to write or remove it is no error. */
+static bool info_file_name(const struct eb_name *state, struct eb_name *name)
+{
+	EB_AUTO_FREE char *text = eb_format(".%s.lock.info", state->text + (state->text[0] == '.'));
+
+	return eb_name_make(state->directory, text, name, NULL) == 0;
+}
+
+static void write_info_file(const struct eb_state *state, const struct eb_lock *lock)
+{
+	struct eb_save save = { .guard = ignoring_locks, .author = state->author };
+
+	if (!info_file_name(&lock->name, &save.name))
+		return;
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(state->store, &save.name, NULL);
+	EB_AUTO_FREE char *info = eb_lock_info_format(lock, state->path);
+
+	if (eb_writer_write(writer, info, strlen(info), NULL) == 0)
+		(void)eb_writer_commit(writer, &save, NULL, NULL, NULL);
+}
+
+/* The file goes first, while it cannot yet be the next holder's. */
+static int free_lock(struct eb_store *store, const struct eb_lock *lock, struct eb_error *err)
+{
+	struct eb_name info_file;
+
+	if (lock->kind == EB_LOCK_TOTAL && info_file_name(&lock->name, &info_file))
+		(void)eb_remove(store, &info_file, EB_REMOVE_FILE | EB_REMOVE_PURGE,
+				&ignoring_locks, NULL, NULL);
+
+	int r = eb_lock_break(store, &lock->name, lock->id, err);
+
+	return r == -ENOENT ? 0 : r;
+}
+
+int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
+{
+	const struct eb_lock_range everything = { 0, UINT64_MAX, true };
+	EB_CLEANUP(eb_lock_clear)
+	struct eb_lock lock = eb_lock_new(&(struct eb_name){ 0 }, EB_LOCK_TOTAL);
+	int r = eb_lock_info_parse(info, &lock, err);
+
+	EB_PUSH(lock.ranges, lock.range_count, everything);
+	if (r == 0)
+		r = eb_state_resolve(state, true, &lock.name, err);
+	if (r == 0)
+		r = eb_lock_take(state->store, &lock, NULL, err);
+	if (r == 0)
+		write_info_file(state, &lock);
+	return r;
+}
+
+/* A state whose directory is missing has no locks. */
+static int list_locks(const struct eb_state *state, struct eb_locks *locks, struct eb_error *err)
+{
+	struct eb_name name;
+	int r = state->path ? eb_state_resolve(state, false, &name, err) : 0;
+
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	return eb_locks_list(state->store, state->path ? &name : NULL, locks, err);
+}
+
+int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
+{
+	EB_CLEANUP(eb_lock_clear) struct eb_lock named = { 0 };
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	const char *id = info.size ? named.id : state->lock_id;
+	int r = info.size ? eb_lock_info_parse(info, &named, err) : 0;
+
+	if (r == 0)
+		r = list_locks(state, &locks, err);
+	for (size_t i = 0; i < locks.count && r == 0; i++) {
+		const struct eb_lock *lock = &locks.items[i];
+
+		if (id && strcmp(lock->id, id) == 0)
+			return free_lock(state->store, lock, err);
+		if (id)
+			continue;
+		eb_log(EB_LOG_WARNING, "%s forces the lock %s on %s/%s", state->author, lock->id,
+		       eb_store_namespace(state->store), state->path);
+		r = free_lock(state->store, lock, err);
+	}
+	if (r == 0 && id && locks.count > 0)
+		return eb_error_set(err, -EAGAIN, "the state is locked, but not with ID %s", id);
+	return r;
+}
+
+int eb_state_delete(const struct eb_state *state, struct eb_error *err)
+{
+	const struct eb_guard guard = eb_state_guard(state);
+	struct eb_name name;
+	int r = eb_state_resolve(state, false, &name, err);
+
+	if (r == 0)
+		r = eb_remove(state->store, &name, EB_REMOVE_FILE, &guard, NULL, err);
+	return r == -ENOENT ? 0 : r;
+}
+
+char *eb_state_holder(const struct eb_state *state)
+{
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+
+	if (list_locks(state, &locks, NULL) < 0 || locks.count == 0)
+		return NULL;
+	return eb_lock_info_format(&locks.items[0], state->path);
+}
+
+void eb_state_expire_locks(const struct eb_state *state, int64_t max_age_ms)
+{
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	int64_t now_ms = eb_wall_ns() / EB_NS_PER_MS;
+
+	if (max_age_ms == 0 || list_locks(state, &locks, NULL) < 0)
+		return;
+	for (size_t i = 0; i < locks.count; i++) {
+		const struct eb_lock *lock = &locks.items[i];
+		int64_t age_ms = now_ms - lock->since_ns / EB_NS_PER_MS;
+
+		if (lock->kind == EB_LOCK_TOTAL && age_ms > max_age_ms &&
+		    free_lock(state->store, lock, NULL) == 0)
+			eb_log(EB_LOG_WARNING, "freed the lock %s on %s in %s: it was %s old",
+			       lock->id, lock->name.text, eb_store_namespace(state->store),
+			       eb_text_duration(age_ms).text);
+	}
+}

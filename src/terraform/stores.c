@@ -1,0 +1,171 @@
+#include "terraform/stores.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "store/collect.h"
+#include "store/namespace.h"
+
+/* Each store has its own threads and cache, so few are kept once nobody uses them. */
+#define CACHE_BYTES (8 * EB_MIB)
+enum {
+	KEPT_STORES = 8
+};
+
+struct slot {
+	struct eb_store *store;
+	uint8_t store_id[EB_STORE_ID_SIZE];
+	size_t borrowers;
+	int64_t borrowed_ms;
+};
+
+struct eb_stores {
+	struct eb_etcd *etcd;
+	struct eb_store_config config;
+	pthread_mutex_t mutex;
+	struct slot *slots; /* mutex */
+	size_t count;	    /* mutex */
+};
+
+struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config)
+{
+	struct eb_stores *stores = EB_NEW(struct eb_stores);
+
+	stores->etcd = etcd;
+	stores->config = *config;
+	stores->config.cache_bytes = CACHE_BYTES;
+	pthread_mutex_init(&stores->mutex, NULL);
+	return stores;
+}
+
+void eb_stores_free(struct eb_stores *stores)
+{
+	if (!stores)
+		return;
+	for (size_t i = 0; i < stores->count; i++)
+		eb_store_close(stores->slots[i].store);
+	pthread_mutex_destroy(&stores->mutex);
+	free(stores->slots);
+	free(stores);
+}
+
+static struct eb_store_config config_of(const struct eb_stores *stores, const char *namespace_name)
+{
+	struct eb_store_config config = stores->config;
+
+	config.namespace_name = namespace_name;
+	return config;
+}
+
+/* Lends the open store of this id. If there is none, `fresh` becomes it, unless that is NULL. */
+static struct eb_store *lend(struct eb_stores *stores, const char *namespace_name,
+			     const uint8_t *store_id, struct eb_store *fresh)
+{
+	EB_GUARD(&stores->mutex);
+	size_t i = 0;
+
+	while (i < stores->count &&
+	       (memcmp(stores->slots[i].store_id, store_id, EB_STORE_ID_SIZE) != 0 ||
+		strcmp(eb_store_namespace(stores->slots[i].store), namespace_name) != 0))
+		i++;
+	if (i == stores->count) {
+		if (!fresh)
+			return NULL;
+		EB_PUSH(stores->slots, stores->count, (struct slot){ .store = fresh });
+		memcpy(stores->slots[i].store_id, store_id, EB_STORE_ID_SIZE);
+	}
+	stores->slots[i].borrowers++;
+	stores->slots[i].borrowed_ms = eb_monotonic_ms();
+	return stores->slots[i].store;
+}
+
+int eb_stores_borrow(struct eb_stores *stores, const char *namespace_name, bool create,
+		     struct eb_store **store, struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	struct eb_store_config config = config_of(stores, namespace_name);
+	struct eb_store *fresh = NULL;
+
+	/* Read each time, since the namespace may have been removed and made again. */
+	int r = eb_namespace_get(stores->etcd, &config, &settings, err);
+
+	if (r < 0 && !(r == -ENOENT && create))
+		return r;
+	*store = r == 0 && !settings.incomplete
+			 ? lend(stores, namespace_name, settings.store_id, NULL)
+			 : NULL;
+	if (*store)
+		return 0;
+
+	config.create = create;
+	r = eb_store_open(stores->etcd, &config, &fresh, err);
+	if (r < 0)
+		return r;
+	eb_settings_clear(&settings);
+	eb_store_settings(fresh, &settings);
+	*store = lend(stores, namespace_name, settings.store_id, fresh);
+	if (*store != fresh)
+		eb_store_close(fresh);
+	return 0;
+}
+
+/* Returns a store that is no longer kept, for closing outside the mutex. */
+static struct eb_store *take_back(struct eb_stores *stores, const struct eb_store *store)
+{
+	EB_GUARD(&stores->mutex);
+	struct slot *oldest = NULL;
+
+	for (size_t i = 0; i < stores->count; i++) {
+		struct slot *slot = &stores->slots[i];
+
+		if (slot->store == store)
+			slot->borrowers--;
+		if (slot->borrowers == 0 && (!oldest || slot->borrowed_ms < oldest->borrowed_ms))
+			oldest = slot;
+	}
+	if (!oldest || stores->count <= KEPT_STORES)
+		return NULL;
+
+	struct eb_store *surplus = oldest->store;
+
+	*oldest = stores->slots[--stores->count];
+	return surplus;
+}
+
+void eb_stores_give_back(struct eb_stores *stores, struct eb_store *store)
+{
+	EB_AUTO(eb_store_close) struct eb_store *surplus = take_back(stores, store);
+
+	/* Its saves may have left garbage that no background pass has yet seen. */
+	if (surplus)
+		(void)eb_collect_if_due(surplus, NULL);
+}
+
+void eb_stores_each(struct eb_stores *stores, void (*visit)(struct eb_store *store, void *context),
+		    void *context)
+{
+	for (size_t i = 0;; i++) {
+		struct eb_store *store = NULL;
+
+		pthread_mutex_lock(&stores->mutex);
+		if (i < stores->count) {
+			stores->slots[i].borrowers++;
+			store = stores->slots[i].store;
+		}
+		pthread_mutex_unlock(&stores->mutex);
+		if (!store)
+			return;
+		visit(store, context);
+		eb_stores_give_back(stores, store);
+	}
+}
+
+int eb_stores_probe(struct eb_stores *stores, const char *namespace_name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	const struct eb_store_config config = config_of(stores, namespace_name);
+	int r = eb_namespace_get(stores->etcd, &config, &settings, err);
+
+	return r == -ENOENT ? 0 : r;
+}

@@ -1,0 +1,23 @@
+/* stores.h - the namespaces that a server has open. Safe from any thread. */
+#pragma once
+#include "store/store.h"
+
+struct eb_stores;
+
+/* Borrows both. The config's namespace is not used. */
+struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config);
+
+/* Every store must have been given back. Accepts NULL. */
+void eb_stores_free(struct eb_stores *stores);
+
+/* Lends a namespace's store. -ENOENT if there is no such namespace and `create` is false. */
+int eb_stores_borrow(struct eb_stores *stores, const char *namespace_name, bool create,
+		     struct eb_store **store, struct eb_error *err);
+void eb_stores_give_back(struct eb_stores *stores, struct eb_store *store);
+
+/* Lends each open store in turn. */
+void eb_stores_each(struct eb_stores *stores, void (*visit)(struct eb_store *store, void *context),
+		    void *context);
+
+/* 0 if etcd answers a read of this namespace's settings, whether or not there are any. */
+int eb_stores_probe(struct eb_stores *stores, const char *namespace_name, struct eb_error *err);
