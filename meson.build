@@ -14,6 +14,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 # For our own source; tests and generated code are built without these.
 strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla']
 
@@ -58,4 +62,5 @@ etcdblob = executable(
   install: true,
 )
 
+subdir('src/cli/manual')
 subdir('tests')

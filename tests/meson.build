@@ -29,3 +29,7 @@ else
 endif
 
 subdir('e2e')
+
+if get_option('fuzz')
+  subdir('fuzz')
+endif

@@ -17,8 +17,8 @@ import pytest
 
 pytest.register_assert_rewrite("support", "etcd_server")
 
-from etcd_server import Etcd  # noqa: E402
-from support import PATIENCE, REPOSITORY, Etcdblob, clean_environment  # noqa: E402
+from etcd_server import Etcd
+from support import PATIENCE, REPOSITORY, Etcdblob, clean_environment
 
 pytest_plugins = sorted(path.stem for path in Path(__file__).parent.glob("*_fixtures.py"))
 
@@ -29,6 +29,12 @@ def pytest_runtest_makereport() -> Any:
     if report.skipped and os.environ.get("CI", "") not in ("", "false", "0"):
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped in CI: {report.longrepr}"
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    # Each file is run alone, and a choice of markers may leave nothing of it.
+    if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and session.config.option.markexpr:
+        session.exitstatus = pytest.ExitCode.OK
 
 
 @contextmanager
