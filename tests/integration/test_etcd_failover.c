@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
+#include "etcd/rpc.h"
 #include "tests/support/etcd_probe.h"
 
 #define AN_HOUR_MS 3600000
@@ -106,6 +107,44 @@ START_TEST(a_restart_raises_the_epoch_and_revives_a_watch)
 }
 END_TEST
 
+static bool answer_changes_connection(struct eb_channel *channel)
+{
+	struct eb_rpc_options options = { .method = "/etcdserverpb.Maintenance/Status",
+					  .deadline_ms = EB_NO_DEADLINE };
+
+	for (const char *text;; eb_sleep_ms(10)) {
+		struct eb_rpc *rpc = eb_rpc_start(channel, &(struct eb_message){ 0 }, &options);
+		bool answered =
+			eb_rpc_wait(rpc, EB_NO_DEADLINE) && eb_rpc_status(rpc, &text) == EB_RPC_OK;
+		bool changed = answered && eb_rpc_changed_connection(rpc);
+
+		eb_rpc_free(rpc);
+		if (answered)
+			return changed;
+	}
+}
+
+/* The epoch rests on this, which gRPC does not promise. */
+START_TEST(a_reconnection_within_grpc_is_seen)
+{
+	EB_CLEANUP(eb_endpoints_clear) struct eb_endpoints list;
+
+	start_one();
+	ASSERT_OK(eb_endpoints_parse(etcd_server_endpoints(server), false, &list, &err), &err);
+
+	struct eb_transport *transport = eb_transport_new();
+	struct eb_channel *channel = eb_channel_open(transport, list.items, &(struct eb_tls){ 0 });
+
+	ck_assert(answer_changes_connection(channel));
+	ck_assert(!answer_changes_connection(channel));
+	etcd_server_restart(server, 0);
+	ck_assert(answer_changes_connection(channel));
+	ck_assert(!answer_changes_connection(channel));
+	eb_channel_close(channel);
+	eb_transport_free(transport);
+}
+END_TEST
+
 START_TEST(a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent)
 {
 	start_one();
@@ -190,7 +229,6 @@ START_TEST(bulk_waits_for_room_and_a_small_call_does_not)
 	ck_assert_int_eq(probe_try_put(etcd, "small", "value", &err), -EINPROGRESS);
 	ck_assert_uint_eq(eb_etcd_traffic(etcd).bytes_sent / EB_MIB, 1 + EB_COUNT(calls));
 
-	/* Neither giving up nor closing waits for the socket, which may be full. */
 	for (size_t i = 0; i < EB_COUNT(calls); i++)
 		ck_assert_int_eq(eb_call_finish(calls[i], NULL, &err), -EINPROGRESS);
 }
@@ -278,6 +316,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_write_to_a_dead_member_is_known_not_to_have_landed);
 	tcase_add_test(tests, a_missing_socket_is_named);
 	tcase_add_test(tests, a_restart_raises_the_epoch_and_revives_a_watch);
+	tcase_add_test(tests, a_reconnection_within_grpc_is_seen);
 	tcase_add_test(tests, a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent);
 	tcase_add_test(tests, a_wait_can_be_cut_short);
 	tcase_add_test(tests, bulk_waits_for_room_and_a_small_call_does_not);
