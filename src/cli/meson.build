@@ -9,6 +9,7 @@ command_sources = files(
   'cmd_keygen.c',
   'cmd_locks.c',
   'cmd_ls.c',
+  'cmd_mount.c',
   'cmd_mv.c',
   'cmd_ns.c',
   'cmd_put.c',
