@@ -60,13 +60,11 @@ static _Noreturn void be_child(struct eb_child *child, eb_child_main *run, pid_t
 int eb_child_start(struct eb_child *child, eb_child_main *run, const void *job, size_t job_size,
 		   struct eb_error *err)
 {
-	struct eb_child_report *report =
-		mmap(NULL, sizeof(*report) + job_size, PROT_READ | PROT_WRITE,
-		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	void *shared = mmap(NULL, sizeof(struct eb_child_report) + job_size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct eb_child_report *report = eb_must(shared == MAP_FAILED ? NULL : shared);
 	pid_t supervisor = getpid();
 
-	if (report == MAP_FAILED)
-		return eb_error_errno(err, "cannot start a process");
 	*child = (struct eb_child){
 		.report = report,
 		.job = memcpy(report->job, job, job_size),

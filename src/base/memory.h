@@ -44,12 +44,14 @@ void *eb_grow(void *array, size_t count, size_t size) __attribute__((returns_non
 #define EB_CLEANUP(function) __attribute__((cleanup(function)))
 
 /* After EB_DEFINE_AUTO(struct x, x_free), write: EB_AUTO(x_free) struct x *x = NULL; */
+// NOLINTBEGIN(bugprone-macro-parentheses): a type takes none
 #define EB_DEFINE_AUTO(type, function)                                                             \
 	static inline void function##_auto(type **pointer)                                         \
 	{                                                                                          \
 		if (*pointer)                                                                      \
 			function(*pointer);                                                        \
 	}
+// NOLINTEND(bugprone-macro-parentheses)
 #define EB_AUTO(function) EB_CLEANUP(function##_auto)
 
 static inline void eb_free_auto(void *pointer)
