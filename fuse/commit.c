@@ -352,11 +352,11 @@ int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasio
 	facts.story = file->edit.story;
 	pthread_mutex_unlock(&fs->mutex);
 
-	enum eb_verdict verdict = eb_verdict_of(&facts);
+	enum eb_draft_verdict verdict = eb_draft_verdict_of(&facts);
 
-	if (verdict == EB_VERDICT_WAIT)
+	if (verdict == EB_DRAFT_WAIT)
 		return 0;
-	if (verdict == EB_VERDICT_ABANDON)
+	if (verdict == EB_DRAFT_ABANDON)
 		return abandon(task, file, &facts.story);
 
 	int r = publish(task, file);

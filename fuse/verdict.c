@@ -34,13 +34,13 @@ static bool cut_off(const struct eb_case *facts)
 	return false;
 }
 
-enum eb_verdict eb_verdict_of(const struct eb_case *facts)
+enum eb_draft_verdict eb_draft_verdict_of(const struct eb_case *facts)
 {
 	if (facts->occasion == EB_AT_CLOSE && facts->holding != EB_HELD_BY_NOBODY)
-		return EB_VERDICT_WAIT;
+		return EB_DRAFT_WAIT;
 	if (!facts->rewrite || facts->publish_partial)
-		return EB_VERDICT_PUBLISH;
+		return EB_DRAFT_PUBLISH;
 	if (facts->story.killed || facts->story.write_failed || cut_off(facts))
-		return EB_VERDICT_ABANDON;
-	return EB_VERDICT_PUBLISH;
+		return EB_DRAFT_ABANDON;
+	return EB_DRAFT_PUBLISH;
 }

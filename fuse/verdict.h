@@ -37,10 +37,10 @@ enum eb_holding {
 	EB_HELD_PERHAPS,
 };
 
-enum eb_verdict {
-	EB_VERDICT_WAIT,
-	EB_VERDICT_PUBLISH,
-	EB_VERDICT_ABANDON,
+enum eb_draft_verdict {
+	EB_DRAFT_WAIT,
+	EB_DRAFT_PUBLISH,
+	EB_DRAFT_ABANDON,
 };
 
 struct eb_case {
@@ -52,4 +52,4 @@ struct eb_case {
 };
 
 bool eb_occasion_needs_holding(enum eb_occasion occasion);
-enum eb_verdict eb_verdict_of(const struct eb_case *facts);
+enum eb_draft_verdict eb_draft_verdict_of(const struct eb_case *facts);
