@@ -7,3 +7,4 @@ unit_tests += {'codec': {}}
 unit_tests += {'generate': {'sources': sample_sources, 'deps': dependency('jansson')}}
 unit_tests += {'etcd_text': {}}
 unit_tests += {'bench_targets': {'deps': program}}
+unit_tests += {'users': {'deps': program}}
