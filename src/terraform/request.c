@@ -232,7 +232,7 @@ static void authenticate(struct request *request, const char *peer, bool has_add
 {
 	char *password = NULL;
 	char *user = MHD_basic_auth_get_username_password(request->connection, &password);
-	enum eb_verdict verdict = EB_STRANGER;
+	enum eb_admission verdict = EB_STRANGER;
 
 	if (user && password) {
 		verdict = eb_users_check(request->service->users, user, password,

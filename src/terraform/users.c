@@ -237,10 +237,10 @@ static bool covers(const struct grant *grant, const char *namespace_name)
 	return grant->everywhere;
 }
 
-enum eb_verdict eb_users_check(struct eb_users *users, const char *user, const char *password,
-			       const char *namespace_name)
+enum eb_admission eb_users_check(struct eb_users *users, const char *user, const char *password,
+				 const char *namespace_name)
 {
-	enum eb_verdict verdict = EB_STRANGER;
+	enum eb_admission verdict = EB_STRANGER;
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	digest_of(user, password, digest);

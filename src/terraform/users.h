@@ -5,7 +5,7 @@
 
 struct eb_users;
 
-enum eb_verdict {
+enum eb_admission {
 	EB_STRANGER,  /* no such user, or the wrong password */
 	EB_FORBIDDEN, /* known, but not for this namespace */
 	EB_ADMITTED,
@@ -19,8 +19,8 @@ EB_DEFINE_AUTO(struct eb_users, eb_users_free)
 
 /* Safe from any thread. Takes the same time however near a wrong user or password is. If the
  * file has changed it is read again first; a faulty one is logged, and the old users stay. */
-enum eb_verdict eb_users_check(struct eb_users *users, const char *user, const char *password,
-			       const char *namespace_name);
+enum eb_admission eb_users_check(struct eb_users *users, const char *user, const char *password,
+				 const char *namespace_name);
 
 /* A copy of the first namespace that any line names, or NULL. */
 char *eb_users_first_namespace(struct eb_users *users);

@@ -11,13 +11,14 @@ import socket
 import ssl
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from support import MIB, PATIENCE, clean_environment, random_bytes, require_tool, wait_until
+from support import MIB, PATIENCE, random_bytes, require_tool, wait_until
 
 
 @pytest.fixture
@@ -293,3 +294,28 @@ def test_up_restarts_just_the_members_that_changed(host):
         ["restarting", "member", "m2"],
     ]
     assert days_left(json.loads(third.stdout)["members"][1]["expires"]) > 360
+
+
+def test_a_mount_keeps_writing_through_a_rolling_restart(host, mount):
+    before = host.json("cluster", "up", "main")
+    mounted = mount("--context", "main", runner=host)
+    done = threading.Event()
+
+    def keep_writing() -> int:
+        count = 0
+        while not done.wait(0.02):
+            (mounted / f"file{count}").write_text(str(count))
+            count += 1
+        return count
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(keep_writing)
+        try:
+            after = host.json("cluster", "up", "main", "--renew", "--quota", "1GiB")
+        finally:
+            done.set()
+    count = writer.result()
+    assert count > 3 and not set(pids(before)) & set(pids(after))
+    assert after["health"] == "healthy" and after["quota"] == 1024 * MIB
+    assert len(host.json("ls", "--context", "main")) == count
+    assert host.get(f"file{count - 1}", "--context", "main") == b"%d" % (count - 1)
