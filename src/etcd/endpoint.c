@@ -182,7 +182,7 @@ static const char *parse_socket(char *text, struct eb_endpoint *endpoint)
 
 	/* etcd names its sockets HOST:PORT, and its own client expects a certificate for HOST. */
 	const char *file = basename(path);
-	EB_AUTO_FREE char *host = eb_format("%.*s", (int)strcspn(file, ":"), file);
+	EB_AUTO_FREE char *host = eb_must(strndup(file, strcspn(file, ":")));
 
 	endpoint->host = eb_strdup(strchr(file, ':') && is_host(host) ? host : "localhost");
 	endpoint->port = DEFAULT_PORT;

@@ -29,8 +29,6 @@ static const struct rule rules[] = {
 	  "its certificate is not trusted", EB_REMEDY_CA },
 	{ "is not in peer certificate", EB_CAUSE_MISMATCH, -EACCES, false,
 	  "its certificate is for another name", EB_REMEDY_NAME },
-	{ "Trying to connect an http1.x server", EB_CAUSE_MISMATCH, -EPROTO, false,
-	  "a web server answers there, not etcd", EB_REMEDY_NOT_ETCD },
 	{ "DNS resolution failed", EB_CAUSE_UNRESOLVED, -ETIMEDOUT, false, "host not found",
 	  "check the name in --endpoints" },
 	{ NO_CONNECTION, EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, NULL, EB_REMEDY_REACH },
@@ -109,6 +107,13 @@ static struct rule rule_for_status(enum eb_rpc_code status, const char *text)
 
 static struct rule rule_for(enum eb_rpc_code status, const char *text)
 {
+	/* Only while connecting: later, such garbage may stand in place of a write's answer. */
+	if (strstr(text, NO_CONNECTION) &&
+	    (strstr(text, "parsing HTTP/2") || strstr(text, "http1.x server")))
+		return (struct rule){ .cause = EB_CAUSE_MISMATCH,
+				      .code = -EPROTO,
+				      .reason = "something other than etcd answers there",
+				      .remedy = EB_REMEDY_NOT_ETCD };
 	for (size_t i = 0; i < EB_COUNT(rules); i++)
 		if (strstr(text, rules[i].phrase))
 			return rules[i];

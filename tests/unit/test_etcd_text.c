@@ -158,6 +158,9 @@ static const struct {
 	{ EB_RPC_UNKNOWN, EB_CAUSE_STALLED, "context deadline exceeded", true },
 	{ EB_RPC_DEADLINE_EXCEEDED, EB_CAUSE_STALLED, "Deadline Exceeded", true },
 	{ EB_RPC_UNAVAILABLE, EB_CAUSE_BROKEN, "Socket closed", true },
+	{ EB_RPC_UNAVAILABLE, EB_CAUSE_MISMATCH,
+	  "failed to connect to all addresses; last error: Failed parsing HTTP/2", false },
+	{ EB_RPC_INTERNAL, EB_CAUSE_BROKEN, "Failed parsing HTTP/2", true },
 	{ EB_RPC_CANCELLED, EB_CAUSE_BROKEN, "", true },
 	{ (enum eb_rpc_code)10, EB_CAUSE_STALLED, "never heard of", true },
 };
