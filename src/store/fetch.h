@@ -16,5 +16,9 @@ struct eb_wanted {
 int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
 	     struct eb_error *err);
 
+/* Reads again those of them that have a status other than 0. */
+int eb_fetch_again(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
+		   struct eb_error *err);
+
 /* Turns a chunk's status into an error that names it: a missing chunk is -EBADMSG too. */
 int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err);

@@ -6,7 +6,8 @@
 int eb_history_read(struct eb_store *store, const struct eb_name *name, struct eb_history *history,
 		    int64_t *revision, struct eb_error *err);
 
-/* Each name in a directory that has a history record, removed names and directories too. */
+/* Each name in a directory that has a history record, removed names and directories too. An
+ * unreadable record shows as an empty history. */
 typedef int eb_history_visitor(const struct eb_name *name, const struct eb_history *history,
 			       void *context, struct eb_error *err);
 int eb_history_each(struct eb_store *store, uint64_t directory, eb_history_visitor *visit,

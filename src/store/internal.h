@@ -17,6 +17,7 @@ struct eb_store {
 	struct eb_coding coding;
 	uint64_t cluster_id;
 	struct eb_pool *pool;
+	size_t workers; /* the pool's threads */
 
 	/* Each has its own lock. */
 	struct eb_session *session;
@@ -24,6 +25,8 @@ struct eb_store {
 	struct eb_recent *recent;
 	struct eb_space *space;
 
+	atomic_bool closing;		  /* ends the calls of background work */
+	atomic_size_t prefetchers;	  /* readers that share the cache for reading ahead */
 	atomic_size_t draft_memory;	  /* bytes that drafts hold */
 	_Atomic uint64_t retired;	  /* bytes that we retired with no ticket in etcd */
 	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
@@ -43,3 +46,9 @@ void eb_store_learn_damage(struct eb_store *store, const struct eb_result *marks
 
 /* A save must store such a chunk again, and never count on the copy in etcd. */
 bool eb_store_is_damaged(struct eb_store *store, const struct eb_id *id);
+
+/* -EROFS for a store that was opened read-only. */
+int eb_store_require_writable(const struct eb_store *store, struct eb_error *err);
+
+/* Waits on a condition variable for a moment; -EINTR if this thread has been interrupted. */
+int eb_store_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, struct eb_error *err);

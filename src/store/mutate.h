@@ -17,6 +17,7 @@ struct eb_plan {
 	struct eb_txn txn;
 	bool fresh;	  /* reads must come from etcd, not from a recent lookup */
 	bool used_recent; /* set by eb_plan_slot() */
+	int64_t lease;	  /* set by eb_plan_lease() */
 };
 
 /* Reads what it needs and fills in plan->txn, or refuses. It runs again whenever a compare fails,
@@ -30,6 +31,18 @@ typedef int eb_planner(struct eb_plan *plan, void *context, struct eb_error *err
  * find nothing left (-ENOENT), that is success. */
 int eb_mutate(struct eb_store *store, eb_planner *planner, void *context, int64_t *revision,
 	      struct eb_error *err);
+
+/* The same for pins and locks, which change no file, so that a read-only store may put them. */
+int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *context,
+			  int64_t *revision, struct eb_error *err);
+
+/* Hands a planner's entry to the caller, who may not want it, if the change landed. */
+int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
+		    struct eb_entry *planned, struct eb_entry *out, struct eb_error *err);
+
+/* For a step on the way to the caller's change: whatever became of the step, that change was not
+ * made. Turns -EINPROGRESS into -EINTR or -ETIMEDOUT, and returns other values as they are. */
+int eb_nothing_changed(int r, struct eb_error *err);
 
 /* The lease for keys that should vanish with this client. */
 int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err);

@@ -9,6 +9,7 @@
 #define EB_DEFAULT_KEEP 10
 #define EB_KEEP_MAX 1000
 #define EB_DEFAULT_KEEP_REMOVED_MS (24 * INT64_C(3600000))
+#define EB_KEEP_REMOVED_MAX_MS (36500 * EB_DEFAULT_KEEP_REMOVED_MS)
 
 struct eb_settings {
 	uint8_t store_id[EB_STORE_ID_SIZE]; /* random: tells a namespace from a later namesake */

@@ -16,7 +16,7 @@ int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t 
 		   struct eb_reader **out, struct eb_error *err);
 
 /* Opens a generation that the name retained at `revision`, without looking it up again.
- * -ESTALE if it has gone since: look again. */
+ * -ESTALE if it is found to have been collected since: look again. */
 int eb_reader_open_generation(struct eb_store *store, const struct eb_name *name,
 			      const struct eb_generation *generation, int64_t revision,
 			      struct eb_reader **out, struct eb_error *err);

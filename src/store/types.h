@@ -13,7 +13,14 @@
 #define EB_NAMESPACE_MAX 63
 #define EB_FILE_MAX (16 * (uint64_t)EB_GIB)
 #define EB_XATTR_BYTES_MAX (96 * EB_KIB) /* all of one entry's names and values */
+#define EB_PAIRS_MAX 1024		 /* extended attributes of an entry, or labels */
 #define EB_ROOT_DIRECTORY 1		 /* its id and its inode number */
+
+/* -EFBIG, naming EB_FILE_MAX. */
+int eb_file_too_large(struct eb_error *err);
+
+/* A random id or inode number. It fits an int64_t, and is never below 2^32. */
+uint64_t eb_new_number(void);
 
 /* A place in a directory, whether or not anything is there. All zeros names the root itself. */
 struct eb_name {
@@ -92,7 +99,7 @@ struct eb_entry {
 	int64_t atime_ns;
 	int64_t mtime_ns;
 	int64_t ctime_ns;
-	int64_t born_ns;
+	int64_t born_ns; /* when it was made under this name; 0 if a rename brought it */
 	struct eb_generation generation; /* a file's */
 	uint64_t directory;		 /* a directory's id, which is not its inode number */
 	char *target;			 /* a symbolic link's */

@@ -17,6 +17,8 @@ int eb_value_open(const struct eb_store *store, const struct eb_kv *kv, struct e
 
 void eb_put_entry(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
 		  const struct eb_entry *entry);
+
+/* Deletes a history with nothing left in it. */
 void eb_put_history(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
 		    const struct eb_history *history);
 void eb_put_place(const struct eb_store *store, struct eb_txn *txn, uint64_t directory,
@@ -24,6 +26,12 @@ void eb_put_place(const struct eb_store *store, struct eb_txn *txn, uint64_t dir
 
 /* Sets a directory's mtime to now, where no commit compares it. Once per directory per txn. */
 void eb_put_touched(const struct eb_store *store, struct eb_txn *txn, uint64_t directory);
+
+/* Takes a directory's mtime from its key in EB_AREA_TOUCHED, which may be NULL. */
+void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry);
+
+/* The same, reading the key. Does nothing for an entry that is no directory. */
+int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct eb_error *err);
 
 int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct eb_entry *entry,
 		  struct eb_error *err);

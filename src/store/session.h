@@ -1,0 +1,42 @@
+/* session.h - this client's lease, and the keys that live on it. Safe from any thread.
+ *
+ * The lease is granted when it is first needed and renewed by a keeper thread. It can be lost at
+ * any moment, so nothing trusts the clock: a commit compares the leased keys that it relies on.
+ * Since a live lease would keep a forgotten key for ever, the keeper also retries chores.
+ */
+#pragma once
+#include "store/internal.h"
+
+struct eb_session;
+
+struct eb_session *eb_session_new(struct eb_store *store);
+
+/* Revokes the lease if etcd answers promptly. Set store->closing first. Accepts NULL. */
+void eb_session_free(struct eb_session *session);
+
+int eb_session_lease(struct eb_session *session, int64_t *lease, struct eb_error *err);
+
+/* etcd said that this lease is gone; the next request for one grants another. */
+void eb_session_lost(struct eb_session *session, int64_t lease);
+
+/* A key that one change at a time advances: see mutate.h. */
+struct eb_receipt {
+	uint64_t number;
+	int64_t lease;
+	int64_t version; /* of the key; 0 before its first use */
+};
+
+int eb_receipt_take(struct eb_session *session, struct eb_receipt *receipt, struct eb_error *err);
+
+/* Only a receipt whose version is known may be given back. */
+void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt);
+
+/* Runs on the keeper, in order, on a copy of the argument, again and again until etcd answers. */
+typedef int eb_chore(struct eb_store *store, const void *argument, struct eb_error *err);
+void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size);
+
+/* Puts this key again on each new lease, until it is discarded. */
+void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value);
+
+/* Deletes a key of ours, as a chore. Its name must never be used again. */
+void eb_session_discard(struct eb_session *session, const char *key);
