@@ -57,7 +57,6 @@ etcdblob = executable(
   'etcdblob',
   'src/cli/main.c',
   c_args: strict_args,
-  link_args: ['-no-pie', '-Wl,--warn-unresolved-symbols,--no-fatal-warnings'],
   dependencies: program,
   install: true,
 )

@@ -49,7 +49,7 @@ struct request {
 	uint64_t received;
 	EVP_MD_CTX *md5;
 	struct eb_buf lock_info;
-	struct eb_upload *upload;
+	struct eb_post *upload;
 	struct eb_reader *reader;
 };
 
@@ -100,7 +100,7 @@ static bool failed(struct request *request, int result)
 {
 	if (result < 0) {
 		request->refusal = status_of(result);
-		eb_upload_free(EB_TAKE(request->upload));
+		eb_post_free(EB_TAKE(request->upload));
 	}
 	return result < 0;
 }
@@ -312,8 +312,7 @@ static int open_state(struct request *request)
 		eb_state_expire_locks(&request->state, service->config.max_lock_age_ms);
 	if (method != EB_METHOD_POST)
 		return 0;
-	return eb_upload_start(&request->state, request->announced, &request->upload,
-			       &request->err);
+	return eb_post_start(&request->state, request->announced, &request->upload, &request->err);
 }
 
 static int start_checksum(struct request *request)
@@ -375,7 +374,7 @@ static enum MHD_Result take_body(struct request *request, struct eb_span bytes)
 	if (request->md5)
 		EVP_DigestUpdate(request->md5, bytes.data, bytes.size);
 	if (request->upload)
-		(void)failed(request, eb_upload_write(request->upload, bytes, &request->err));
+		(void)failed(request, eb_post_write(request->upload, bytes, &request->err));
 	else
 		eb_buf_append(&request->lock_info, bytes.data, bytes.size);
 	return MHD_YES;
@@ -417,7 +416,7 @@ static int change_state(struct request *request)
 	if (request->received == 0)
 		return eb_error_set(err, -EINVAL,
 				    "the body is empty; use DELETE to remove a state");
-	return eb_upload_finish(request->upload, err);
+	return eb_post_finish(request->upload, err);
 }
 
 static enum MHD_Result act(struct request *request, const char *url)
@@ -483,7 +482,7 @@ void eb_request_end(void *service, struct MHD_Connection *connection, void **req
 		return;
 	if (!ended->answered)
 		record(ended, ended->refusal ? ended->refusal : CLIENT_WENT_AWAY);
-	eb_upload_free(ended->upload);
+	eb_post_free(ended->upload);
 	eb_reader_close(ended->reader);
 	if (ended->state.store)
 		eb_stores_give_back(shared->stores, ended->state.store);

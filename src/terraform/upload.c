@@ -7,7 +7,7 @@
 #include "store/tree.h"
 #include "store/writer.h"
 
-struct eb_upload {
+struct eb_post {
 	const struct eb_state *state;
 	struct eb_save save;
 	bool has_parents;
@@ -28,7 +28,7 @@ static uint64_t series_of(const char *lock_id)
 	return series;
 }
 
-static int meet_current(struct eb_upload *upload, uint64_t size, struct eb_error *err)
+static int meet_current(struct eb_post *upload, uint64_t size, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_store *store = upload->state->store;
@@ -45,10 +45,10 @@ static int meet_current(struct eb_upload *upload, uint64_t size, struct eb_error
 	return eb_save_check(store, save, err);
 }
 
-int eb_upload_start(const struct eb_state *state, uint64_t size, struct eb_upload **out,
-		    struct eb_error *err)
+int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **out,
+		  struct eb_error *err)
 {
-	EB_AUTO(eb_upload_free) struct eb_upload *upload = EB_NEW(struct eb_upload);
+	EB_AUTO(eb_post_free) struct eb_post *upload = EB_NEW(struct eb_post);
 
 	upload->state = state;
 	upload->save = (struct eb_save){
@@ -75,7 +75,7 @@ int eb_upload_start(const struct eb_state *state, uint64_t size, struct eb_uploa
 	return 0;
 }
 
-static bool twin_continues(const struct eb_upload *upload, struct eb_span bytes)
+static bool twin_continues(const struct eb_post *upload, struct eb_span bytes)
 {
 	EB_AUTO_FREE uint8_t *stored = eb_resize(NULL, bytes.size, 1);
 	ssize_t got = eb_reader_read(upload->twin, stored, bytes.size,
@@ -84,14 +84,14 @@ static bool twin_continues(const struct eb_upload *upload, struct eb_span bytes)
 	return got >= 0 && eb_span_equal(bytes, eb_span_of(stored, (size_t)got));
 }
 
-int eb_upload_write(struct eb_upload *upload, struct eb_span bytes, struct eb_error *err)
+int eb_post_write(struct eb_post *upload, struct eb_span bytes, struct eb_error *err)
 {
 	if (upload->twin && !twin_continues(upload, bytes))
 		eb_reader_close(EB_TAKE(upload->twin));
 	return eb_writer_write(upload->writer, bytes.data, bytes.size, err);
 }
 
-int eb_upload_finish(struct eb_upload *upload, struct eb_error *err)
+int eb_post_finish(struct eb_post *upload, struct eb_error *err)
 {
 	if (upload->twin && eb_reader_size(upload->twin) == eb_writer_size(upload->writer)) {
 		struct eb_save same = upload->save; /* U2 */
@@ -108,7 +108,7 @@ int eb_upload_finish(struct eb_upload *upload, struct eb_error *err)
 	return r < 0 ? r : eb_writer_commit(upload->writer, &upload->save, NULL, NULL, err);
 }
 
-void eb_upload_free(struct eb_upload *upload)
+void eb_post_free(struct eb_post *upload)
 {
 	if (!upload)
 		return;
