@@ -8,8 +8,9 @@
 #include "store/tree.h"
 #include "store/writer.h"
 
-/* Raw etcd is the ceiling, so it gets the shape of request that etcd takes fastest. */
-#define RAW_VALUE (64 * EB_KIB)
+/* Raw etcd is the ceiling, so its requests are large and overlap. Values of 64 KiB or of
+ * 1 MiB were no faster. */
+#define RAW_VALUE (256 * EB_KIB)
 #define RAW_REQUEST EB_MIB
 #define RAW_IN_FLIGHT 4
 
@@ -123,11 +124,11 @@ typedef int request_builder(struct session *session, size_t index, struct eb_txn
 static int build_puts(struct session *session, size_t index, struct eb_txn *txn,
 		      struct eb_error *err)
 {
-	uint8_t value[RAW_VALUE];
+	EB_AUTO_FREE uint8_t *value = eb_resize(NULL, RAW_VALUE, 1);
 
 	for (size_t i = 0; i < RAW_REQUEST / RAW_VALUE; i++) {
 		EB_AUTO_FREE char *key = eb_raw_key(session->transfer->trial, index, i);
-		ssize_t size = eb_read_all(session->fd, value, sizeof(value));
+		ssize_t size = eb_read_all(session->fd, value, RAW_VALUE);
 
 		if (size < 0)
 			return eb_error_set(err, (int)size, "cannot read %s: %s",
