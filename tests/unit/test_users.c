@@ -26,8 +26,7 @@ START_TEST(files_read_the_same_however_they_are_saved)
 {
 	static const char *const files[] = {
 		"ann:a b#c\nbob:pw:dev,prod\n",
-		"\xef\xbb\xbf"
-		"ann:a b#c\r\nbob:pw:dev,prod",
+		"\357\273\277ann:a b#c\r\nbob:pw:dev,prod",
 		"# users\n\n  ann : a b#c \t\n\tbob : pw : dev , prod,\n\n",
 		"\"ann\":'a b#c':*\nbob:\"pw\":\"dev prod\" # ops\n",
 		"ann:a b#c\nbob:pw:dev\nbob:pw:prod\n",
