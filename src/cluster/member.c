@@ -4,12 +4,14 @@
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "cluster/certificate.h"
 
 #define CONFIG_FILE "etcd.conf"
+#define PEER_SOCKET "peer:0"
 #define CHECKSUM_FILE "inputs.sha256"
 #define CA_FILE "../../../ca/ca.crt" /* relative, so that the state folder may be moved */
 #define INPUT_LIMIT EB_MIB
@@ -33,9 +35,9 @@ static void write_socket_flags(struct eb_buf *config)
 {
 	eb_buf_printf(config, "--listen-client-urls=unix://" EB_CLIENT_SOCKET "\n"
 			      "--advertise-client-urls=unix://" EB_CLIENT_SOCKET "\n"
-			      "--listen-peer-urls=unix://peer:0\n"
-			      "--initial-advertise-peer-urls=unix://peer:0\n"
-			      "--initial-cluster=m1=unix://peer:0\n");
+			      "--listen-peer-urls=unix://" PEER_SOCKET "\n"
+			      "--initial-advertise-peer-urls=unix://" PEER_SOCKET "\n"
+			      "--initial-cluster=m1=unix://" PEER_SOCKET "\n");
 }
 
 /* Peers stay on loopback, so their addresses, which etcd stores, never change. */
@@ -239,6 +241,16 @@ static int check_ports(const struct eb_blueprint *blueprint, size_t member, stru
 	return r;
 }
 
+/* An etcd that was killed, or lost with its host, leaves sockets that the next cannot bind. */
+static void remove_sockets(const char *folder)
+{
+	EB_AUTO_FREE char *client = eb_format("%s/" EB_CLIENT_SOCKET, folder);
+	EB_AUTO_FREE char *peer = eb_format("%s/" PEER_SOCKET, folder);
+
+	unlink(client);
+	unlink(peer);
+}
+
 int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *child,
 		    struct eb_error *err)
 {
@@ -257,6 +269,7 @@ int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *
 		r = eb_file_replace(list_path, eb_buf_span(&list), 0600, err);
 	if (r < 0)
 		return r;
+	remove_sockets(folder);
 
 	const struct eb_launch launch = { &blueprint->program, folder, eb_buf_text(&config),
 					  false };

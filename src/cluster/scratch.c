@@ -29,7 +29,7 @@ static void write_flags(const struct eb_scratch *scratch, const struct eb_scratc
 {
 	const uint16_t *peers = scratch->ports + scratch->count;
 
-	eb_buf_printf(flags, "--name=m%zu\n--logger=zap\n--log-level=error\n", member);
+	eb_buf_printf(flags, "--name=m%zu\n--logger=zap\n--log-level=warn\n", member);
 	eb_buf_printf(flags, "--listen-client-urls=http://127.0.0.1:%u\n", scratch->ports[member]);
 	eb_buf_printf(flags, "--advertise-client-urls=http://127.0.0.1:%u\n",
 		      scratch->ports[member]);
