@@ -2,6 +2,8 @@ command_sources = files(
   'cmd_bench.c',
   'cmd_cluster.c',
   'cmd_context.c',
+  'cmd_df.c',
+  'cmd_gc.c',
   'cmd_get.c',
   'cmd_help.c',
   'cmd_history.c',
@@ -13,9 +15,11 @@ command_sources = files(
   'cmd_mv.c',
   'cmd_ns.c',
   'cmd_put.c',
+  'cmd_recover.c',
   'cmd_rm.c',
   'cmd_serve.c',
   'cmd_stat.c',
+  'cmd_verify.c',
 )
 
 framework_sources = files(

@@ -11,8 +11,9 @@
 #define NO_CONNECTION "failed to connect to all addresses"
 #define REMEDY_SIZE "etcd's --max-request-bytes and --max-txn-ops must be at least their defaults"
 #define REMEDY_SPACE                                                                               \
-	"free some, then compact and defragment etcd and disarm its alarm (`etcdblob df` says "    \
-	"how)"
+	"free some with `etcdblob rm --purge`, then run `etcdblob gc --compact --defrag` to "      \
+	"compact, "                                                                                \
+	"defragment and disarm the whole cluster"
 
 struct rule {
 	const char *phrase; /* a part of the status text */

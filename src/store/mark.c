@@ -1,6 +1,7 @@
 #include "store/mark.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/system.h"
 #include "store/fetch.h"
@@ -36,6 +37,13 @@ static void marker_clear(struct marker *marker)
 	eb_map_clear(&marker->seen);
 	free(marker->queue);
 	free(marker->lapsed);
+}
+
+size_t eb_cause_length(const char *message)
+{
+	const char *remedy = strrchr(message, ';');
+
+	return remedy && strstr(remedy, "verify") ? (size_t)(remedy - message) : strlen(message);
 }
 
 static void note_unreadable(struct marker *marker, const struct eb_error *why)

@@ -50,5 +50,8 @@ void eb_marks_clear(struct eb_marks *marks);
 
 enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);
 
+/* How much of a message about damage is its cause. The remedy that follows is to run `verify`. */
+size_t eb_cause_length(const char *message);
+
 /* Reads the settings afresh, and gives the revision at which they were true. */
 int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err);

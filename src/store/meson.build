@@ -53,6 +53,7 @@ core_sources += files(
   'rescue.c',
   'rescue_file.c',
   'rescue_folder.c',
+  'rescue_read.c',
   'retire.c',
   'room.c',
   'schedule.c',

@@ -181,13 +181,26 @@ static void choose_quota(const struct eb_store *store, const struct eb_etcd_stat
 	}
 }
 
-/* Where Status is for root alone, our own chunks are all that can be counted. */
-static int status_from_stamps(struct eb_store *store, struct eb_etcd_status *status,
-			      struct eb_error *err)
+/* Some versions keep Status for root. The metrics page may tell the sizes all the same; failing
+ * that, our own chunks are all that can be counted. */
+static int read_status(struct eb_store *store, struct eb_etcd_status *status, bool *measured,
+		       struct eb_error *err)
 {
-	*status = (struct eb_etcd_status){ .endpoint = EB_ANY_ENDPOINT };
-	int r = eb_stamps_total(store, &status->db_size, err);
+	int r = eb_etcd_status(store->etcd, EB_ANY_ENDPOINT, status, err);
 
+	*measured = r == 0;
+	if (r != -EACCES)
+		return r;
+
+	*status = (struct eb_etcd_status){ .endpoint = EB_ANY_ENDPOINT };
+	*measured = eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT, "etcd_mvcc_db_total_size_in_bytes",
+				   &status->db_size, NULL) == 0 &&
+		    eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT,
+				   "etcd_mvcc_db_total_size_in_use_in_bytes",
+				   &status->db_size_in_use, NULL) == 0;
+	if (*measured)
+		return 0;
+	r = eb_stamps_total(store, &status->db_size, err);
 	status->db_size_in_use = status->db_size;
 	return r;
 }
@@ -195,11 +208,10 @@ static int status_from_stamps(struct eb_store *store, struct eb_etcd_status *sta
 int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, struct eb_error *err)
 {
 	struct eb_etcd_status status;
-	int r = eb_etcd_status(store->etcd, EB_ANY_ENDPOINT, &status, err);
 
-	*room = (struct eb_room){ .measured = r == 0 };
-	if (r == -EACCES)
-		r = status_from_stamps(store, &status, err);
+	*room = (struct eb_room){ 0 };
+	int r = read_status(store, &status, &room->measured, err);
+
 	if (r < 0)
 		return r;
 

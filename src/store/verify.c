@@ -84,7 +84,8 @@ static struct finding *finding_for(struct walk *walk, const struct eb_name *name
 
 	if (!finding) {
 		finding = EB_NEW(struct finding);
-		finding->damage.path = eb_format("%s%s%s", parent, *parent ? "/" : "", name->text);
+		finding->damage.path =
+			eb_format("%s%s%s", parent, *parent && *name->text ? "/" : "", name->text);
 		eb_map_put(&walk->findings, eb_span_text(name->text), finding);
 	}
 	return finding;
@@ -94,7 +95,7 @@ static void blame(struct finding *finding, bool current, const char *reason)
 {
 	finding->damage.current |= current;
 	if (!finding->damage.reason)
-		finding->damage.reason = eb_strdup(reason);
+		finding->damage.reason = eb_format("%.*s", (int)eb_cause_length(reason), reason);
 }
 
 static void blame_generation(struct finding *finding, uint64_t number, bool current,
@@ -181,7 +182,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 		blame(finding, true, why.message);
 		return 0;
 	}
-	if (S_ISDIR(entry.mode))
+	if (S_ISDIR(entry.mode) && name.directory != 0)
 		return check_directory(walk, &name, entry.directory, finding, err);
 	if (!S_ISREG(entry.mode))
 		return 0;
@@ -309,6 +310,8 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 {
 	const struct eb_root *root = &walk->store->root;
 
+	/* Directory 0 holds nothing but the root's own entry. */
+	enqueue(walk, 0, "/", false);
 	enqueue(walk, EB_ROOT_DIRECTORY, "", false);
 	int r = read_waiting(walk, err);
 

@@ -268,6 +268,28 @@ void etcd_server_ctl(struct etcd_server *server, ...)
 	ck_assert_msg(status == 0, "etcdctl failed: %s", tail_of(&log));
 }
 
+void etcd_server_snapshot(struct etcd_server *server)
+{
+	EB_AUTO_FREE char *path = eb_format("%s/snapshot", server->folder);
+
+	etcd_server_ctl(server, "snapshot", "save", path, NULL);
+}
+
+void etcd_server_restore(struct etcd_server *server)
+{
+	EB_AUTO_FREE char *path = eb_format("%s/snapshot", server->folder);
+	EB_AUTO_FREE char *data = eb_format("%s/m0", server->folder);
+	EB_AUTO_FREE char *cluster = eb_format("m0=%s", server->members[0].peer_url);
+	struct eb_error err = { 0 };
+
+	etcd_server_kill(server, 0);
+	ASSERT_OK(eb_remove_tree(data, &err), &err);
+	etcd_server_ctl(server, "snapshot", "restore", path, "--name=m0", "--data-dir", data,
+			"--initial-cluster", cluster, "--initial-advertise-peer-urls",
+			server->members[0].peer_url, NULL);
+	etcd_server_restart(server, 0);
+}
+
 void etcd_fixture_start(void)
 {
 	etcd_fixture = etcd_server_start((struct etcd_server_options){ 0 });

@@ -49,6 +49,10 @@ size_t etcd_server_leader(struct etcd_server *server);
 /* Runs etcdctl on the cluster with these arguments, which must succeed. */
 void etcd_server_ctl(struct etcd_server *server, ...) __attribute__((sentinel));
 
+/* For a lone member: `etcdctl snapshot save`, and a restart from what that last saved. */
+void etcd_server_snapshot(struct etcd_server *server);
+void etcd_server_restore(struct etcd_server *server);
+
 /* One stock member, shared by the tests of a Check test case. */
 extern struct etcd_server *etcd_fixture;
 void etcd_fixture_start(void);
