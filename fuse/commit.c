@@ -342,7 +342,7 @@ int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasio
 
 	struct eb_case facts = {
 		.occasion = occasion,
-		.rewrite = eb_draft_is_rewrite(file->draft),
+		.rewrite = eb_draft_is_rewrite(file->draft) || file->edit.emptied,
 		.publish_partial = fs->options.publish_partial,
 	};
 

@@ -191,6 +191,9 @@ static int resize(struct eb_task *task, struct eb_handle *handle, uint64_t size)
 
 	if (r == 0 && eb_draft_changed(draft))
 		note_resize(task, handle);
+
+	EB_GUARD(&task->fs->mutex);
+	handle->file->edit.emptied |= r == 0 && size == 0;
 	return r;
 }
 

@@ -96,12 +96,12 @@ static struct eb_fact fact_of(const struct eb_name *name, const struct eb_entry 
 	return (struct eb_fact){ name, result == 0 ? entry : NULL, entry->revision, began, false };
 }
 
-int eb_fs_read_name(struct eb_task *task, const struct eb_name *name, struct eb_entry *entry,
-		    uint64_t *began)
+static int read_along(struct eb_task *task, struct eb_step *steps, size_t step_count,
+		      const struct eb_name *name, struct eb_entry *entry, uint64_t *began)
 {
 	struct eb_fs *fs = task->fs;
 	uint64_t clock = eb_fs_tick(fs);
-	int r = eb_lookup(fs->store, name, entry, &task->err);
+	int r = eb_lookup_along(fs->store, steps, step_count, name, entry, &task->err);
 
 	if (began)
 		*began = clock;
@@ -115,6 +115,12 @@ int eb_fs_read_name(struct eb_task *task, const struct eb_name *name, struct eb_
 	return r;
 }
 
+int eb_fs_read_name(struct eb_task *task, const struct eb_name *name, struct eb_entry *entry,
+		    uint64_t *began)
+{
+	return read_along(task, NULL, 0, name, entry, began);
+}
+
 /* The directory that holds the name, unless that is the root, or unknown. */
 static struct eb_node *movable_parent(const struct eb_fs *fs, const struct eb_name *name)
 {
@@ -123,8 +129,8 @@ static struct eb_node *movable_parent(const struct eb_fs *fs, const struct eb_na
 	return parent == fs->nodes.root ? NULL : parent;
 }
 
-/* The names by which we believe the name's directories are reached, the nearest first. */
-static size_t trail_to(struct eb_fs *fs, const struct eb_name *name, struct eb_name **trail)
+/* How we believe the name's directories are reached, the nearest first. */
+static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_step **steps)
 {
 	size_t count = 0;
 
@@ -132,25 +138,28 @@ static size_t trail_to(struct eb_fs *fs, const struct eb_name *name, struct eb_n
 	for (const struct eb_node *node = movable_parent(fs, name);
 	     node && node->standing == EB_CURRENT && count < DEPTH_MAX;
 	     node = movable_parent(fs, &node->name))
-		EB_PUSH(*trail, count, node->name);
+		EB_PUSH(*steps, count, (struct eb_step){ node->name, node->entry.inode, false });
 	return count;
 }
 
 /* Reads a name, and checks the directories above it (L3). */
-static int read_with_trail(struct eb_task *task, const struct eb_name *name, struct eb_entry *entry,
-			   uint64_t *began)
+static int read_with_path(struct eb_task *task, const struct eb_name *name, struct eb_entry *entry,
+			  uint64_t *began)
 {
-	EB_AUTO_FREE struct eb_name *trail = NULL;
-	size_t count = trail_to(task->fs, name, &trail);
+	EB_AUTO_FREE struct eb_step *steps = NULL;
+	size_t count = steps_to(task->fs, name, &steps);
+	int result = read_along(task, steps, EB_MIN(count, EB_STEPS_MAX), name, entry, began);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && (result == 0 || result == -ENOENT); i++) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry directory = { 0 };
-		int r = eb_fs_read_name(task, &trail[i], &directory, NULL);
+		int r = steps[i].confirmed
+				? 0
+				: eb_fs_read_name(task, &steps[i].name, &directory, NULL);
 
 		if (r < 0 && r != -ENOENT)
 			return r;
 	}
-	return eb_fs_read_name(task, name, entry, began);
+	return result;
 }
 
 static bool just_moved(const struct eb_task *task, const struct eb_node *directory)
@@ -274,7 +283,7 @@ int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
 		return r;
 	if (answer_from_memory(task, &name, found))
 		return 0;
-	r = read_with_trail(task, &name, &entry, &began);
+	r = read_with_path(task, &name, &entry, &began);
 	if (r < 0 && r != -ENOENT)
 		return r;
 	if (r == -ENOENT && !task->fs->options.no_history && strcmp(text, EB_HISTORY_NAME) == 0)
@@ -327,7 +336,7 @@ int eb_fs_confirm(struct eb_task *task, struct eb_node *node, bool ends_walk)
 	if (needs_reading(task, node)) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 		struct eb_name name = eb_fs_name_of(task->fs, node);
-		int r = read_with_trail(task, &name, &entry, NULL);
+		int r = read_with_path(task, &name, &entry, NULL);
 
 		if (r < 0 && r != -ENOENT)
 			return r;

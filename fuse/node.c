@@ -406,7 +406,6 @@ void eb_nodes_watch_live(struct eb_nodes *nodes, int64_t revision)
 	eb_nodes_watch_lost(nodes);
 	nodes->live = true;
 	nodes->live_since = eb_nodes_tick(nodes);
-	nodes->watched_revision = revision;
 	memset(nodes->last_change, 0, sizeof(nodes->last_change));
 
 	/* If etcd was restored, a revision from before must not outrank what the watch reports. */

@@ -73,7 +73,6 @@ struct eb_nodes {
 	uint64_t clock; /* orders what happens here; see eb_nodes_tick() */
 	bool live;
 	uint64_t live_since;			/* the clock when the watch went live */
-	int64_t watched_revision;		/* every change up to this one has been reported */
 	int64_t last_change[EB_CHANGE_BUCKETS]; /* a revision, by the hash of a name */
 };
 

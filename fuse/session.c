@@ -113,7 +113,6 @@ static void on_changed(const struct eb_change *changes, size_t count, void *cont
 			eb_waiters_wake(fs, &change->name);
 		else if (change->kind == EB_CHANGE_TOUCHED && directory)
 			directory->touched_revision = change->revision;
-		fs->nodes.watched_revision = change->revision;
 	}
 }
 

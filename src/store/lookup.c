@@ -44,8 +44,14 @@ int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct e
 int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entry *entry,
 	      struct eb_error *err)
 {
+	return eb_lookup_along(store, NULL, 0, name, entry, err);
+}
+
+int eb_lookup_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err)
+{
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(store, name, &slot, err);
+	int r = eb_slot_read_along(store, steps, step_count, name, &slot, err);
 
 	*entry = (struct eb_entry){ .revision = slot.revision };
 	if (r < 0)

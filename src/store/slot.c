@@ -21,7 +21,8 @@ enum {
 	ENTRY,
 	HISTORY,
 	CLAIM,
-	LOCKS
+	LOCKS,
+	STEPS
 };
 
 void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from)
@@ -113,8 +114,22 @@ static void fill_slot(const struct eb_store *store, const struct eb_reply *reply
 	}
 }
 
+static void confirm_step(const struct eb_store *store, const struct eb_kv *kv, struct eb_step *step)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+
+	step->confirmed =
+		kv && eb_open_entry(store, kv, &entry, NULL) == 0 && entry.inode == step->inode;
+}
+
 int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
 		 struct eb_error *err)
+{
+	return eb_slot_read_along(store, NULL, 0, name, slot, err);
+}
+
+int eb_slot_read_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -133,6 +148,10 @@ int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_s
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(root, EB_AREA_CLAIM, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(root, EB_AREA_LOCK, name).text,
 					  .prefix = true });
+	for (size_t i = 0; i < step_count; i++)
+		eb_txn_get(&txn,
+			   (struct eb_get){
+				   .key = eb_key_name(root, EB_AREA_ENTRY, &steps[i].name).text });
 
 	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
 
@@ -142,6 +161,8 @@ int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_s
 		return r;
 	eb_store_learn_damage(store, &reply->results[DAMAGE]);
 	fill_slot(store, reply, slot);
+	for (size_t i = 0; i < step_count; i++)
+		confirm_step(store, eb_reply_kv(reply, STEPS + i), &steps[i]);
 	return 0;
 }
 

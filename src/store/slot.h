@@ -2,6 +2,7 @@
 #pragma once
 #include "store/lock.h"
 #include "store/mutate.h"
+#include "store/tree.h"
 
 /* What a rename needs to move a lock. */
 struct eb_slot_lock {
@@ -39,6 +40,10 @@ void eb_slot_clear(struct eb_slot *slot);
 /* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
 int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
 		 struct eb_error *err);
+
+/* The same, with the steps of eb_lookup_along(). */
+int eb_slot_read_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err);
 
 /* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
 int eb_plan_slot(struct eb_plan *plan, const struct eb_name *name, struct eb_slot *slot,

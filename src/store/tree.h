@@ -31,6 +31,19 @@ int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,
 int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entry *entry,
 	      struct eb_error *err);
 
+/* One step of a path, as a caller remembers it. */
+struct eb_step {
+	struct eb_name name;
+	uint64_t inode;
+	bool confirmed; /* set if the name still has that inode */
+};
+
+#define EB_STEPS_MAX 64
+
+/* eb_lookup(), which in the same read checks the steps that led there. */
+int eb_lookup_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err);
+
 struct eb_listed {
 	char *name;
 	int status; /* 0, or why the entry is unreadable: -EBADMSG, -EPROTONOSUPPORT */
