@@ -1,0 +1,25 @@
+/* schedule.h - backups on an interval. cli/backup_options.h makes a schedule from the options. */
+#pragma once
+#include "backup/place.h"
+
+#define EB_DEFAULT_RETENTION 5
+
+/* All zeros makes no backups. Use one for each namespace, from one thread at a time. */
+struct eb_backup_schedule {
+	int64_t interval_ms;
+	uint64_t retention;
+	struct eb_backup_place place;
+
+	int64_t not_before_ms; /* monotonic; kept by eb_backup_if_due() */
+};
+
+void eb_backup_schedule_clear(struct eb_backup_schedule *schedule);
+
+/* Saves a backup and prunes, unless the last is less than an interval old or another agent is at
+ * it. Returns 1 if it saved, which it logs, 0 if it did not need to, or an error for the caller to
+ * log; `backup status` shows that too. A failure is tried again within a minute.
+ *
+ * *wait_ms is always set to when the next call is worth making; an earlier one costs nothing. A
+ * backup can take minutes, so give it a thread of its own. eb_store_interrupt_on() ends it. */
+int eb_backup_if_due(struct eb_store *store, struct eb_backup_schedule *schedule, int64_t *wait_ms,
+		     struct eb_error *err);
