@@ -110,7 +110,10 @@ class Project:
     """
 
     CONFIG = """
-        variable "items" { default = [] }
+        variable "items" {
+          type    = list(string)
+          default = []
+        }
         resource "terraform_data" "item" {
           for_each = toset([for name in var.items : name if name != "gated"])
           input    = each.key

@@ -59,8 +59,13 @@ def shorten(host, certificate: Path, days: int) -> None:
     signer = ["-CA", ca / "ca.crt", "-CAkey", ca / "ca.key"]
     if certificate.parent == ca:
         signer = ["-key", ca / "ca.key"]
-    line = [require_tool("openssl"), "x509", "-in", certificate, "-days", str(days), *signer]
-    certificate.write_bytes(subprocess.run(line, check=True, capture_output=True).stdout)
+
+    def x509(given: bytes, *words) -> bytes:
+        line = [require_tool("openssl"), "x509", "-copy_extensions", "copy", *words]
+        return subprocess.run(line, input=given, check=True, capture_output=True).stdout
+
+    request = x509(certificate.read_bytes(), "-x509toreq", "-key", certificate.with_suffix(".key"))
+    certificate.write_bytes(x509(request, "-req", "-days", str(days), *signer))
 
 
 def admits(cluster: dict, client: dict | None, endpoint: str | None = None) -> bool:

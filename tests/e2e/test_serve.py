@@ -64,7 +64,7 @@ def test_states_are_the_files_that_other_commands_see(eb, serve):
     eb("rollback", FILE, 1)
     assert server("GET", STATE).body == first
 
-    eb("ns", "rm", "default", "--force", "--yes")
+    eb("ns", "rm", "default", "--force")
     assert server("GET", STATE).status == 404
     eb.put(FILE, b"in a namesake")
     assert server("GET", STATE).body == b"in a namesake"
