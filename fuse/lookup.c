@@ -96,7 +96,7 @@ static struct eb_fact fact_of(const struct eb_name *name, const struct eb_entry 
 	return (struct eb_fact){ name, result == 0 ? entry : NULL, entry->revision, began, false };
 }
 
-static int read_along(struct eb_task *task, struct eb_step *steps, size_t step_count,
+static int read_along(struct eb_task *task, struct eb_path_step *steps, size_t step_count,
 		      const struct eb_name *name, struct eb_entry *entry, uint64_t *began)
 {
 	struct eb_fs *fs = task->fs;
@@ -130,7 +130,7 @@ static struct eb_node *movable_parent(const struct eb_fs *fs, const struct eb_na
 }
 
 /* How we believe the name's directories are reached, the nearest first. */
-static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_step **steps)
+static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_path_step **steps)
 {
 	size_t count = 0;
 
@@ -138,7 +138,8 @@ static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_s
 	for (const struct eb_node *node = movable_parent(fs, name);
 	     node && node->standing == EB_CURRENT && count < DEPTH_MAX;
 	     node = movable_parent(fs, &node->name))
-		EB_PUSH(*steps, count, (struct eb_step){ node->name, node->entry.inode, false });
+		EB_PUSH(*steps, count,
+			(struct eb_path_step){ node->name, node->entry.inode, false });
 	return count;
 }
 
@@ -146,7 +147,7 @@ static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_s
 static int read_with_path(struct eb_task *task, const struct eb_name *name, struct eb_entry *entry,
 			  uint64_t *began)
 {
-	EB_AUTO_FREE struct eb_step *steps = NULL;
+	EB_AUTO_FREE struct eb_path_step *steps = NULL;
 	size_t count = steps_to(task->fs, name, &steps);
 	int result = read_along(task, steps, EB_MIN(count, EB_STEPS_MAX), name, entry, began);
 

@@ -47,7 +47,7 @@ int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entr
 	return eb_lookup_along(store, NULL, 0, name, entry, err);
 }
 
-int eb_lookup_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
 		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };

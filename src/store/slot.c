@@ -114,7 +114,8 @@ static void fill_slot(const struct eb_store *store, const struct eb_reply *reply
 	}
 }
 
-static void confirm_step(const struct eb_store *store, const struct eb_kv *kv, struct eb_step *step)
+static void confirm_step(const struct eb_store *store, const struct eb_kv *kv,
+			 struct eb_path_step *step)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 
@@ -128,7 +129,7 @@ int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_s
 	return eb_slot_read_along(store, NULL, 0, name, slot, err);
 }
 
-int eb_slot_read_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
 		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };

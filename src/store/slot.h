@@ -42,7 +42,7 @@ int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_s
 		 struct eb_error *err);
 
 /* The same, with the steps of eb_lookup_along(). */
-int eb_slot_read_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
 		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err);
 
 /* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */

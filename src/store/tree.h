@@ -32,7 +32,7 @@ int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entr
 	      struct eb_error *err);
 
 /* One step of a path, as a caller remembers it. */
-struct eb_step {
+struct eb_path_step {
 	struct eb_name name;
 	uint64_t inode;
 	bool confirmed; /* set if the name still has that inode */
@@ -41,7 +41,7 @@ struct eb_step {
 #define EB_STEPS_MAX 64
 
 /* eb_lookup(), which in the same read checks the steps that led there. */
-int eb_lookup_along(struct eb_store *store, struct eb_step *steps, size_t step_count,
+int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
 		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err);
 
 struct eb_listed {
