@@ -6,10 +6,11 @@
 
 #include "chunk/patch.h"
 #include "store/fetch.h"
+#include "store/layout.h"
 #include "store/record.h"
 
 #define BATCH 16 /* chunks, of up to 1 MiB each */
-#define DEPTH_MAX 8
+#define TOO_DEEP "its manifests are nested too deeply"
 
 /* Two items with one key are the same bytes made the same way. */
 struct item_key {
@@ -23,14 +24,15 @@ static struct item_key key_of(const struct eb_item *item)
 	return (struct item_key){ item->kind, item->size, { item->id, item->base, item->patch } };
 }
 
-static bool has_verdict(const struct eb_checker *checker, const struct eb_item *item)
-{
-	struct item_key key = key_of(item);
+struct verdict {
+	uint64_t pieces;
+	unsigned height; /* of the manifests from here down */
+	char reason[];	 /* empty: it is whole */
+};
 
-	return eb_map_has(&checker->items, eb_span_of(&key, sizeof(key)));
-}
-
-static const char *verdict_of(const struct eb_checker *checker, const struct eb_item *item)
+/* NULL if the item has not been checked. */
+static const struct verdict *verdict_of(const struct eb_checker *checker,
+					const struct eb_item *item)
 {
 	struct item_key key = key_of(item);
 
@@ -38,12 +40,20 @@ static const char *verdict_of(const struct eb_checker *checker, const struct eb_
 }
 
 /* The first verdict stands, since callers hold on to its reason. */
-static void set_verdict(struct eb_checker *checker, const struct eb_item *item, const char *reason)
+static void set_verdict(struct eb_checker *checker, const struct eb_item *item, uint64_t pieces,
+			unsigned height, const char *reason)
 {
 	struct item_key key = key_of(item);
 
-	if (!has_verdict(checker, item))
-		eb_map_put(&checker->items, eb_span_of(&key, sizeof(key)), eb_strdup(reason));
+	if (verdict_of(checker, item))
+		return;
+
+	struct verdict *verdict = eb_alloc(1, sizeof(*verdict) + strlen(reason) + 1);
+
+	verdict->pieces = pieces;
+	verdict->height = height;
+	memcpy(verdict->reason, reason, strlen(reason) + 1);
+	eb_map_put(&checker->items, eb_span_of(&key, sizeof(key)), verdict);
 }
 
 void eb_checker_clear(struct eb_checker *checker)
@@ -145,7 +155,7 @@ static int check_batch(struct eb_checker *checker, struct batch *batch, struct e
 		int verdict = judge_leaf(checker, batch->items[i],
 					 &batch->chunks[batch->first_chunk[i]], &why);
 
-		set_verdict(checker, batch->items[i], verdict < 0 ? why.message : NULL);
+		set_verdict(checker, batch->items[i], 1, 0, verdict < 0 ? why.message : "");
 	}
 	for (size_t i = 0; i < batch->chunk_count; i++)
 		eb_buf_clear(&batch->chunks[i].plain);
@@ -174,18 +184,38 @@ static int list_manifest(const struct eb_item *item, const struct eb_wanted *chu
 	return r;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX */
+/* A tree that readers would refuse is damaged, even if each of its chunks is whole. */
+static void judge_manifest(struct eb_checker *checker, const struct eb_item *item,
+			   const struct eb_item *items, size_t count, const char *reason)
+{
+	uint64_t pieces = 0;
+	unsigned height = 0;
+
+	for (size_t i = 0; i < count && !*reason; i++) {
+		const struct verdict *verdict = verdict_of(checker, &items[i]);
+
+		pieces += verdict->pieces;
+		height = EB_MAX(height, verdict->height);
+		reason = verdict->reason;
+	}
+	if (!*reason && height >= EB_LAYOUT_DEPTH_MAX)
+		reason = TOO_DEEP;
+	if (!*reason && pieces > EB_LAYOUT_ITEMS_MAX)
+		reason = "its manifests list too many pieces";
+	set_verdict(checker, item, pieces, height + 1, reason);
+}
+
 static int check_manifest(struct eb_checker *checker, const struct eb_item *item, unsigned depth,
 			  struct eb_error *err)
 {
 	struct eb_wanted chunk = { .id = item->id, .kind = EB_CHUNK_MANIFEST };
 	EB_AUTO_FREE struct eb_item *items = NULL;
 	struct eb_error why = { 0 };
-	const char *reason = NULL;
+	const char *reason = "";
 	size_t count = 0;
 
-	if (depth >= DEPTH_MAX) {
-		set_verdict(checker, item, "its manifests are nested too deeply");
+	if (depth >= EB_LAYOUT_DEPTH_MAX) {
+		set_verdict(checker, item, 0, 0, TOO_DEEP);
 		return 0;
 	}
 
@@ -196,16 +226,12 @@ static int check_manifest(struct eb_checker *checker, const struct eb_item *item
 	eb_buf_clear(&chunk.plain);
 	if (r == 0)
 		r = check_items(checker, items, count, depth + 1, err);
-	if (r < 0)
-		return r;
-	for (size_t i = 0; i < count && !reason; i++)
-		reason = verdict_of(checker, &items[i]);
-	set_verdict(checker, item, reason);
-	return 0;
+	if (r == 0)
+		judge_manifest(checker, item, items, count, reason);
+	return r;
 }
 
 /* Goes on past damage, so that every damaged chunk is found and can be marked. */
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX */
 static int check_items(struct eb_checker *checker, const struct eb_item *items, size_t count,
 		       unsigned depth, struct eb_error *err)
 {
@@ -213,7 +239,7 @@ static int check_items(struct eb_checker *checker, const struct eb_item *items, 
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		if (items[i].kind == EB_ITEM_NONE || has_verdict(checker, &items[i]))
+		if (items[i].kind == EB_ITEM_NONE || verdict_of(checker, &items[i]))
 			continue;
 		if (items[i].kind == EB_ITEM_MANIFEST)
 			r = check_manifest(checker, &items[i], depth, err);
@@ -229,7 +255,8 @@ int eb_check_item(struct eb_checker *checker, const struct eb_item *item, const 
 		  struct eb_error *err)
 {
 	int r = check_items(checker, item, 1, 0, err);
+	const struct verdict *verdict = verdict_of(checker, item);
 
-	*reason = verdict_of(checker, item);
+	*reason = verdict && *verdict->reason ? verdict->reason : NULL;
 	return r;
 }

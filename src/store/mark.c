@@ -6,12 +6,14 @@
 #include "base/system.h"
 #include "store/fetch.h"
 #include "store/record.h"
+#include "store/session.h"
 #include "store/value.h"
 
 /* An entry can be 100 KiB of attributes, and a history 1,000 generations. */
 #define RECORD_PAGE 128
 #define KEY_PAGE 1024
 #define MANIFEST_BATCH 32
+#define OWN_CHORES_MS 2000
 
 /* What the map's values point to. */
 static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_BUSY,
@@ -273,6 +275,8 @@ int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	EB_CLEANUP(marker_clear) struct marker marker = { .store = store, .marks = marks };
 
+	/* Pins and writer keys that we have let go of would keep what we have just retired. */
+	eb_session_catch_up(store->session, OWN_CHORES_MS);
 	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(store->etcd),
 				    .next_expiry_ns = INT64_MAX };
 	int r = eb_revision_now(store, &marks->revision, err);

@@ -125,7 +125,7 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 	return r;
 }
 
-/* The compares fail if the mark was put again, or if its chunk has been stored meanwhile. */
+/* The delete fails if the mark has been put again meanwhile. */
 static int unmark_if_untrue(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
@@ -173,6 +173,15 @@ static int put_marks(struct eb_checker *checker)
 	return 0;
 }
 
+/* A save through this store may build on a lookup from before the marks were put. */
+static void remember_marks(struct eb_checker *checker)
+{
+	EB_GUARD(&checker->store->mutex);
+
+	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&checker->damaged, &cursor);)
+		eb_map_put(&checker->store->damaged, cursor.key, NULL);
+}
+
 bool eb_repair_marks(struct eb_checker *checker)
 {
 	struct eb_store *store = checker->store;
@@ -184,5 +193,6 @@ bool eb_repair_marks(struct eb_checker *checker)
 	 * matter. */
 	eb_etcd_scan(store->etcd, eb_key(&store->root, EB_AREA_DAMAGED).text, 1024,
 		     &checker->revision, unmark_if_untrue, checker, NULL);
+	remember_marks(checker);
 	return checker->damaged.count > 0 && may_put(store) && put_marks(checker) == 0;
 }

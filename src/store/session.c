@@ -184,6 +184,21 @@ void eb_session_chore(struct eb_session *session, eb_chore *run, const void *arg
 	wake_keeper(session);
 }
 
+static bool has_chores(struct eb_session *session)
+{
+	EB_GUARD(&session->mutex);
+
+	return session->chores != NULL;
+}
+
+void eb_session_catch_up(struct eb_session *session, int64_t timeout_ms)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
+
+	while (has_chores(session) && eb_monotonic_ms() < deadline_ms && !eb_etcd_interrupted())
+		eb_sleep_ms(1);
+}
+
 static struct eb_span map_key(const char *key)
 {
 	return eb_span_of(key, strlen(key) + 1);

@@ -35,6 +35,9 @@ void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *r
 typedef int eb_chore(struct eb_store *store, const void *argument, struct eb_error *err);
 void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size);
 
+/* Waits for the chores so far, but no longer than this. Not for the keeper's own thread. */
+void eb_session_catch_up(struct eb_session *session, int64_t timeout_ms);
+
 /* Puts this key again on each new lease, until it is discarded. */
 void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value);
 

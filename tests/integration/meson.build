@@ -2,3 +2,10 @@ integration_tests += {'etcd_client': {}}
 integration_tests += {'etcd_failover': {}}
 integration_tests += {'etcd_security': {}}
 integration_tests += {'scratch': {'deps': [cluster]}}
+
+rig = declare_dependency(
+  link_with: static_library('rig', 'rig.c', dependencies: test_support),
+)
+foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'space', 'verify']
+  integration_tests += {name: {'deps': rig}}
+endforeach

@@ -1,0 +1,254 @@
+#include "tests/integration/rig.h"
+
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "store/fetch.h"
+#include "store/record.h"
+
+struct eb_settings rig_keeping(uint32_t generations)
+{
+	struct eb_settings settings = eb_settings_default();
+
+	settings.keep = generations;
+	return settings;
+}
+
+struct rig rig_open(struct etcd_server *server, const struct eb_settings *settings,
+		    const struct eb_store_config *config)
+{
+	EB_AUTO_FREE char *name = eb_format("n%016" PRIx64, eb_random_u64());
+	struct eb_store_config chosen = config ? *config : (struct eb_store_config){ 0 };
+	struct eb_settings one = rig_keeping(1);
+	struct rig rig = { .etcd = etcd_server_connect(server) };
+
+	chosen.namespace_name = name;
+	chosen.lease_seconds = 600; /* so that a stalled test machine loses no lease */
+	ASSERT_OK(eb_namespace_create(rig.etcd, &chosen, settings ? settings : &one, &rig.err),
+		  &rig.err);
+	ASSERT_OK(eb_store_open(rig.etcd, &chosen, &rig.store, &rig.err), &rig.err);
+	return rig;
+}
+
+struct rig rig_join(struct etcd_server *server, const struct rig *other)
+{
+	struct rig rig = { .etcd = etcd_server_connect(server) };
+
+	ASSERT_OK(eb_store_open(rig.etcd, &other->store->config, &rig.store, &rig.err), &rig.err);
+	return rig;
+}
+
+void rig_close(struct rig *rig)
+{
+	eb_store_close(rig->store);
+	eb_etcd_close(rig->etcd);
+	*rig = (struct rig){ 0 };
+}
+
+static int copy_retention(struct eb_settings *settings, void *context, struct eb_error *err)
+{
+	const struct eb_settings *wanted = context;
+
+	(void)err;
+	settings->keep = wanted->keep;
+	settings->keep_removed_ms = wanted->keep_removed_ms;
+	return 0;
+}
+
+void rig_retain(struct rig *rig, uint32_t generations, int64_t removed_ms)
+{
+	struct eb_settings wanted = { .keep = generations, .keep_removed_ms = removed_ms };
+
+	ASSERT_OK(eb_namespace_edit(rig->etcd, &rig->store->config, copy_retention, &wanted,
+				    &rig->err),
+		  &rig->err);
+}
+
+struct eb_buf rig_noise(uint64_t seed, size_t size)
+{
+	struct eb_buf bytes = { 0 };
+
+	test_random_bytes(&(struct test_random){ seed << 32 }, size, &bytes);
+	return bytes;
+}
+
+struct eb_buf rig_text(uint64_t seed, size_t size)
+{
+	struct eb_buf bytes = { 0 };
+
+	test_random_text(&(struct test_random){ seed << 32 }, size, &bytes);
+	return bytes;
+}
+
+struct eb_name rig_name(struct rig *rig, const char *path)
+{
+	struct eb_name name;
+
+	ASSERT_OK(eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err), &rig->err);
+	return name;
+}
+
+int rig_try_put(struct rig *rig, const char *path, const struct eb_buf *content)
+{
+	struct eb_save save = { 0 };
+	int r = eb_resolve(rig->store, path, EB_RESOLVE_MAKE_PARENTS, &save.name, &rig->err);
+
+	if (r < 0)
+		return r;
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig->store, &save.name, NULL);
+
+	r = eb_writer_write(writer, content->data, content->size, &rig->err);
+	return r < 0 ? r : eb_writer_commit(writer, &save, NULL, NULL, &rig->err);
+}
+
+int rig_append(struct eb_span bytes, void *buf, struct eb_error *err)
+{
+	(void)err;
+	eb_buf_append(buf, bytes.data, bytes.size);
+	return 0;
+}
+
+int rig_try_get(struct rig *rig, const char *path, uint64_t generation, struct eb_buf *content)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
+	struct eb_name name;
+	int r = eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err);
+
+	content->size = 0;
+	if (r == 0)
+		r = eb_reader_open(rig->store, &name, generation, &reader, &rig->err);
+	return r < 0 ? r : eb_reader_stream(reader, rig_append, content, &rig->err);
+}
+
+void rig_put(struct rig *rig, const char *path, const struct eb_buf *content)
+{
+	ASSERT_OK(rig_try_put(rig, path, content), &rig->err);
+}
+
+void rig_put_noise(struct rig *rig, const char *path, uint64_t seed, size_t size)
+{
+	BYTES content = rig_noise(seed, size);
+
+	rig_put(rig, path, &content);
+}
+
+void rig_assert_holds(struct rig *rig, const char *path, const struct eb_buf *content)
+{
+	BYTES got = { 0 };
+
+	ASSERT_OK(rig_try_get(rig, path, 0, &got), &rig->err);
+	ASSERT_SAME_BYTES(eb_buf_span(&got), eb_buf_span(content));
+}
+
+void rig_remove(struct rig *rig, const char *path)
+{
+	struct eb_name name = rig_name(rig, path);
+
+	ASSERT_OK(eb_remove_all(rig->store, &name, false, NULL, &rig->err), &rig->err);
+}
+
+void rig_purge(struct rig *rig, const char *path)
+{
+	struct eb_name name = rig_name(rig, path);
+	int r = eb_remove_all(rig->store, &name, true, NULL, &rig->err);
+
+	ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
+}
+
+struct eb_collect_report rig_collect(struct rig *rig)
+{
+	struct eb_collect_report report;
+
+	ASSERT_OK(eb_collect(rig->store, NULL, &report, &rig->err), &rig->err);
+	return report;
+}
+
+void rig_assert_sound(struct rig *rig)
+{
+	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
+
+	ASSERT_OK(eb_verify(rig->store, NULL, &report, &rig->err), &rig->err);
+	if (report.damage_count > 0)
+		ck_abort_msg("%s: %s", report.damage[0].path, report.damage[0].reason);
+	ck_assert_uint_eq(report.stray_chunks, 0);
+}
+
+int64_t rig_count(struct rig *rig, const char *area)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key prefix = eb_key(&rig->store->root, area);
+	struct eb_get get = { .key = prefix.text, .prefix = true, .count_only = true };
+
+	ASSERT_OK(eb_etcd_get(rig->etcd, get, &reply, &rig->err), &rig->err);
+	return reply->results[0].count;
+}
+
+int64_t rig_count_top(struct rig *rig, const char *area)
+{
+	const struct eb_root *root = &rig->store->root;
+
+	return rig_count(rig, eb_key_in_directory(root, area, EB_ROOT_DIRECTORY).text + root->size);
+}
+
+void rig_raw_get(struct rig *rig, const char *key, struct eb_buf *value)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+
+	ASSERT_OK(eb_etcd_get(rig->etcd, (struct eb_get){ .key = key }, &reply, &rig->err),
+		  &rig->err);
+	ck_assert_ptr_nonnull(eb_reply_kv(reply, 0));
+	value->size = 0;
+	rig_append(eb_reply_kv(reply, 0)->value, value, NULL);
+}
+
+void rig_raw_put(struct rig *rig, const char *key, struct eb_span value)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	eb_txn_put(&txn, key, value, 0);
+	ASSERT_OK(eb_etcd_txn(rig->etcd, &txn, NULL, &rig->err), &rig->err);
+}
+
+void rig_raw_delete(struct rig *rig, const char *key)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	eb_txn_delete(&txn, key);
+	ASSERT_OK(eb_etcd_txn(rig->etcd, &txn, NULL, &rig->err), &rig->err);
+}
+
+struct eb_item rig_root(struct rig *rig, const char *path)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	struct eb_name name = rig_name(rig, path);
+
+	ASSERT_OK(eb_lookup(rig->store, &name, &entry, &rig->err), &rig->err);
+	return entry.generation.root;
+}
+
+struct eb_item rig_item(struct rig *rig, const char *path, size_t index)
+{
+	struct eb_wanted manifest = { .id = rig_root(rig, path).id, .kind = EB_CHUNK_MANIFEST };
+	EB_AUTO_FREE struct eb_item *items = NULL;
+	size_t count = 0;
+
+	ASSERT_OK(eb_fetch(rig->store, &manifest, 1, 0, &rig->err), &rig->err);
+	ASSERT_OK(eb_manifest_decode(eb_buf_span(&manifest.plain), &items, &count, &rig->err),
+		  &rig->err);
+	eb_buf_clear(&manifest.plain);
+	ck_assert_uint_lt(index, count);
+	return items[index];
+}
+
+Suite *rig_suite(const char *name, const TTest *const *tests, size_t count)
+{
+	Suite *suite = suite_create(name);
+	TCase *all = test_case(suite, name);
+
+	tcase_add_unchecked_fixture(all, etcd_fixture_start, etcd_fixture_stop);
+	for (size_t i = 0; i < count; i++)
+		tcase_add_test(all, tests[i]);
+	return suite;
+}

@@ -1,0 +1,293 @@
+/* Runs a rival's whole operation before each call of another, in turn: collector against writer,
+ * and a restore from a snapshot against both. */
+#include <inttypes.h>
+
+#include "tests/integration/rig.h"
+
+#define LARGE (1300 * EB_KIB)
+
+struct race {
+	struct rig actor;
+	struct rig rival;
+	struct etcd_server *server;
+	struct eb_buf content; /* what "f" must hold in the end */
+	void (*interfere)(struct race *race);
+
+	bool writes_only;
+	uint64_t at;
+	uint64_t calls;
+	pthread_mutex_t mutex; /* holds back the actor's other threads while the rival runs */
+	bool struck;
+};
+
+static enum eb_fault before_attempt(const struct eb_attempt *attempt, void *context)
+{
+	struct race *race = context;
+
+	if (strcmp(attempt->method, "Txn") != 0 || (race->writes_only && !attempt->writes))
+		return EB_FAULT_NONE;
+
+	EB_GUARD(&race->mutex);
+	if (++race->calls == race->at) {
+		/* The rival borrows this thread, but not its bounds. */
+		const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
+		int64_t limit = eb_etcd_limit_thread(0);
+
+		race->interfere(race);
+		eb_etcd_limit_thread(limit);
+		eb_etcd_interrupt_on(flag);
+		race->struck = true;
+	}
+	return EB_FAULT_NONE;
+}
+
+static void race_begin(struct race *race, struct etcd_server *server, uint64_t at)
+{
+	*race = (struct race){ .server = server, .at = at, .mutex = PTHREAD_MUTEX_INITIALIZER };
+	race->rival = rig_open(server, NULL, NULL);
+	race->actor = rig_join(server, &race->rival);
+}
+
+static void race_arm(struct race *race, void (*interfere)(struct race *race))
+{
+	race->interfere = interfere;
+	eb_fault_set_hook(race->actor.etcd, before_attempt, race);
+}
+
+/* Waits for a rival that is under way, perhaps on one of the actor's background threads. */
+static void race_disarm(struct race *race)
+{
+	EB_GUARD(&race->mutex);
+
+	race->at = 0;
+}
+
+/* A save may be refused, if it says that it can be done again. */
+static void save(struct race *race, struct rig *rig)
+{
+	int r = rig_try_put(rig, "f", &race->content);
+
+	if (r == -ENODATA)
+		r = rig_try_put(rig, "f", &race->content);
+	ASSERT_OK(r, &rig->err);
+}
+
+static bool race_end(struct race *race, bool saved)
+{
+	eb_fault_set_hook(race->actor.etcd, NULL, NULL);
+	rig_close(&race->actor);
+
+	RIG judge = rig_join(race->server, &race->rival);
+
+	rig_close(&race->rival);
+	rig_assert_sound(&judge);
+	if (saved)
+		rig_assert_holds(&judge, "f", &race->content);
+	eb_buf_clear(&race->content);
+	return race->struck;
+}
+
+static void collect(struct race *race)
+{
+	rig_collect(&race->rival);
+}
+
+static void purge_base_and_collect(struct race *race)
+{
+	rig_purge(&race->rival, "f");
+	rig_collect(&race->rival);
+}
+
+static void rival_saves(struct race *race)
+{
+	save(race, &race->rival);
+}
+
+static const size_t sizes[] = { 100, LARGE };
+
+/* The chunks that the save wants are in etcd already, as garbage. */
+static void leave_as_garbage(struct race *race, size_t size)
+{
+	race->content = rig_noise(1, size);
+	rig_put(&race->rival, "old", &race->content);
+	rig_purge(&race->rival, "old");
+}
+
+START_TEST(a_pass_at_any_point_of_a_save_takes_nothing_from_it)
+{
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		race_begin(&race, etcd_fixture, ++at);
+		leave_as_garbage(&race, sizes[_i]);
+		race_arm(&race, collect);
+		rig_put(&race.actor, "f", &race.content);
+	} while (race_end(&race, true));
+	ck_assert_uint_gt(at, 2);
+}
+END_TEST
+
+START_TEST(a_save_at_any_point_of_a_pass_keeps_its_chunks)
+{
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		race_begin(&race, etcd_fixture, ++at);
+		leave_as_garbage(&race, sizes[_i]);
+		race_arm(&race, rival_saves);
+		rig_collect(&race.actor);
+	} while (race_end(&race, race.struck));
+	ck_assert_uint_gt(at, 6);
+}
+END_TEST
+
+START_TEST(a_save_whose_base_is_purged_and_collected_is_whole_or_refused)
+{
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		race_begin(&race, etcd_fixture, ++at);
+		race.content = rig_text(1, _i == 0 ? 20 * EB_KIB : LARGE);
+		rig_put(&race.rival, "f", &race.content);
+		race.content.data[10] ^= 1;
+		race_arm(&race, purge_base_and_collect);
+		save(&race, &race.actor);
+		race_disarm(&race);
+		/* The rival may have come after the commit. */
+		if (rig_count_top(&race.rival, EB_AREA_ENTRY) == 0)
+			save(&race, &race.actor);
+	} while (race_end(&race, true));
+	ck_assert_uint_gt(at, 2);
+}
+END_TEST
+
+START_TEST(a_rollback_or_rename_never_names_collected_chunks)
+{
+	const struct eb_name from = { EB_ROOT_DIRECTORY, "f" };
+	const struct eb_name to = { EB_ROOT_DIRECTORY, "g" };
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		race_begin(&race, etcd_fixture, ++at);
+		rig_retain(&race.rival, 3, EB_DEFAULT_KEEP_REMOVED_MS);
+		rig_put_noise(&race.rival, "f", 1, 100);
+		rig_put_noise(&race.rival, "f", 2, 100);
+		race_arm(&race, purge_base_and_collect);
+
+		struct rig *actor = &race.actor;
+		int r = _i == 0 ? eb_rollback(actor->store, &from, 1, NULL, NULL, &actor->err)
+				: eb_rename(actor->store, &from, &to, 0, NULL, NULL, NULL,
+					    &actor->err);
+
+		ck_assert_int_eq(r, race.struck ? -ENOENT : 0);
+	} while (race_end(&race, false));
+	ck_assert_uint_gt(at, 2);
+}
+END_TEST
+
+static void restore(struct race *race)
+{
+	etcd_server_restore(race->server);
+}
+
+/* In the snapshot the chunks are a file's, under the very stamps that the pass compares. */
+START_TEST(marks_from_before_a_restore_delete_nothing_after_it)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
+	struct race race;
+
+	race_begin(&race, server, 1);
+	race.writes_only = true;
+	race.content = rig_noise(1, _i == 0 ? LARGE : 14 * EB_MIB);
+	rig_put(&race.rival, "f", &race.content);
+	etcd_server_snapshot(server);
+	rig_purge(&race.rival, "f");
+
+	race_arm(&race, restore);
+	ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 0);
+	ck_assert(race_end(&race, true));
+}
+END_TEST
+
+/* The snapshot has the writer's key and lease, but not the chunks that it sent later. */
+START_TEST(a_commit_after_a_restore_checks_its_chunks)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
+	RIG rig = rig_open(server, NULL, NULL);
+	BYTES content = rig_noise(1, 24 * EB_MIB);
+	struct eb_save save = { .name = rig_name(&rig, "f") };
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+	size_t half = content.size / 2;
+
+	ASSERT_OK(eb_writer_write(writer, content.data, half, &rig.err), &rig.err);
+	ck_assert_int_eq(rig_count(&rig, EB_AREA_WRITER), 1);
+	etcd_server_snapshot(server);
+	ASSERT_OK(eb_writer_write(writer, content.data + half, half, &rig.err), &rig.err);
+	etcd_server_restore(server);
+
+	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), -ENODATA);
+	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 0);
+	rig_put(&rig, "f", &content);
+	rig_assert_sound(&rig);
+}
+END_TEST
+
+START_TEST(a_save_after_a_restore_relies_on_no_lost_generation)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
+	RIG rig = rig_open(server, NULL, NULL);
+	BYTES text = rig_text(1, LARGE);
+	EB_AUTO(eb_reader_close) struct eb_reader *base = NULL;
+	struct eb_save save = { .name = rig_name(&rig, "f") };
+
+	rig_put_noise(&rig, "f", 1, 100);
+	etcd_server_snapshot(server);
+	rig_put(&rig, "f", &text);
+	rig_assert_holds(&rig, "f", &text);
+	ASSERT_OK(eb_reader_open(rig.store, &save.name, 0, &base, &rig.err), &rig.err);
+	etcd_server_restore(server);
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, base);
+
+	text.data[10] ^= 1;
+	int r = eb_writer_write(writer, text.data, text.size, &rig.err);
+
+	if (r == 0)
+		r = eb_writer_commit(writer, &save, NULL, NULL, &rig.err);
+	rig_assert_sound(&rig);
+	if (r < 0)
+		rig_put(&rig, "f", &text);
+
+	RIG judge = rig_join(server, &rig);
+
+	rig_assert_holds(&judge, "f", &text);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("interleave");
+	TCase *races = test_case(suite, "races");
+	TCase *restores = test_case(suite, "restores");
+
+	test_require_tool("etcdctl");
+	tcase_add_unchecked_fixture(races, etcd_fixture_start, etcd_fixture_stop);
+	tcase_add_loop_test(races, a_pass_at_any_point_of_a_save_takes_nothing_from_it, 0, 2);
+	tcase_add_loop_test(races, a_save_at_any_point_of_a_pass_keeps_its_chunks, 0, 2);
+	tcase_add_loop_test(races, a_save_whose_base_is_purged_and_collected_is_whole_or_refused, 0,
+			    2);
+	tcase_add_loop_test(races, a_rollback_or_rename_never_names_collected_chunks, 0, 2);
+	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 2);
+	tcase_add_test(restores, a_commit_after_a_restore_checks_its_chunks);
+	tcase_add_test(restores, a_save_after_a_restore_relies_on_no_lost_generation);
+	return suite;
+}

@@ -1,0 +1,161 @@
+/* The space guard's cost, its limits and its rate. tests/e2e/test_full_cluster.py fills an etcd. */
+#include "base/system.h"
+#include "etcd/maintenance.h"
+#include "store/reclaim.h"
+#include "store/space.h"
+#include "store/stamps.h"
+#include "tests/integration/rig.h"
+
+static enum eb_fault count_statuses(const struct eb_attempt *attempt, void *count)
+{
+	if (strcmp(attempt->method, "Status") == 0)
+		++*(atomic_int *)count;
+	return EB_FAULT_NONE;
+}
+
+START_TEST(a_roomy_cluster_is_seldom_asked)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	int64_t started_ms = eb_monotonic_ms();
+	atomic_int statuses = 0;
+
+	eb_fault_set_hook(rig.etcd, count_statuses, &statuses);
+	for (uint64_t seed = 0; seed < 50; seed++)
+		rig_put_noise(&rig, "f", seed, 4 * EB_KIB);
+	ck_assert_int_le(statuses, 1 + (eb_monotonic_ms() - started_ms) / 1000);
+
+	statuses = 0;
+	started_ms = eb_monotonic_ms();
+	for (int i = 0; i < 64; i++)
+		ASSERT_OK(eb_space_admit(rig.store, EB_MIB, &rig.err), &rig.err);
+	ck_assert_int_le(statuses, 3 + (eb_monotonic_ms() - started_ms) / 1000);
+	eb_fault_set_hook(rig.etcd, NULL, NULL);
+}
+END_TEST
+
+START_TEST(headroom_goes_by_use_unless_the_file_nears_the_quota)
+{
+	const uint64_t quota = 256 * EB_MIB;
+	uint64_t empty = eb_room_headroom(quota, 0, 0);
+
+	ck_assert(empty > quota / 2 && empty < quota - 32 * EB_MIB);
+	ck_assert_uint_eq(eb_room_headroom(quota, empty, empty), 0);
+	ck_assert_uint_eq(eb_room_headroom(quota, empty + 8 * EB_MIB, 0), empty);
+	ck_assert_uint_eq(eb_room_headroom(quota, quota - 8 * EB_MIB, 0), 0);
+	ck_assert_uint_eq(eb_room_headroom(quota, 2 * quota, 2 * quota), 0);
+	ck_assert_uint_gt(eb_room_headroom(INT64_MAX, EB_GIB, EB_GIB), INT64_MAX / 2);
+}
+END_TEST
+
+START_TEST(a_namespace_stays_within_its_limit_and_collects_before_it_refuses)
+{
+	struct eb_settings settings = rig_keeping(1);
+
+	settings.limit_bytes = 5 * EB_MIB;
+	RIG rig = rig_open(etcd_fixture, &settings, NULL);
+	BYTES more = rig_noise(9, 3 * EB_MIB + 200 * EB_KIB);
+	struct eb_capacity capacity;
+	uint64_t stored = 0;
+
+	for (uint64_t seed = 1; seed <= 4; seed++)
+		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
+	ck_assert_int_eq(rig_try_put(&rig, "g", &more), -ENOSPC);
+	ASSERT_CONTAINS(rig.err.message, "limit of 5");
+	ASSERT_OK(eb_stamps_total(rig.store, &stored, &rig.err), &rig.err);
+	ck_assert_uint_le(stored, settings.limit_bytes);
+
+	ASSERT_OK(eb_usage_capacity(rig.store, &capacity, &rig.err), &rig.err);
+	ck_assert_uint_eq(capacity.total, settings.limit_bytes);
+	ck_assert_uint_eq(capacity.available, settings.limit_bytes - stored);
+	rig_purge(&rig, "f");
+	rig_put(&rig, "g", &more);
+}
+END_TEST
+
+START_TEST(saves_keep_to_the_write_rate_and_can_be_interrupted)
+{
+	RIG rig =
+		rig_open(etcd_fixture, NULL, &(struct eb_store_config){ .write_rate = 4 * EB_MIB });
+	int64_t started_ms = eb_monotonic_ms();
+	atomic_bool stop = true;
+
+	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
+	ck_assert_int_ge(eb_monotonic_ms() - started_ms, 600);
+
+	eb_store_interrupt_on(&stop);
+	ck_assert_int_eq(eb_space_admit(rig.store, 4 * EB_GIB, &rig.err), -EINTR);
+	eb_store_interrupt_on(NULL);
+	rig_put_noise(&rig, "f", 2, 100);
+}
+END_TEST
+
+START_TEST(an_unreachable_etcd_is_not_a_full_one)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	struct eb_capacity before;
+	struct eb_capacity after;
+
+	ASSERT_OK(eb_usage_capacity(rig.store, &before, &rig.err), &rig.err);
+	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
+						       .fault = EB_FAULT_REFUSE,
+						       .then = EB_FAULT_REFUSE,
+						       .give_up = true });
+	eb_space_forget(rig.store);
+	ck_assert_int_eq(eb_space_admit(rig.store, 0, &rig.err), 0);
+	ck_assert_int_eq(eb_space_admit(rig.store, 1, &rig.err), -ETIMEDOUT);
+	ASSERT_OK(eb_usage_capacity(rig.store, &after, &rig.err), &rig.err);
+	ck_assert_uint_eq(after.available, before.available);
+	eb_fault_disarm(rig.etcd);
+}
+END_TEST
+
+static const char *const small_quota[] = { "--quota-backend-bytes=16777216", NULL };
+
+START_TEST(a_private_cluster_makes_its_own_room)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start(
+		(struct etcd_server_options){ .flags = small_quota, .unix_socket = true });
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
+	struct eb_room room;
+
+	for (uint64_t seed = 1; seed <= 10; seed++)
+		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
+	ASSERT_OK(eb_room_read(rig.store, true, &room, &rig.err), &rig.err);
+	ck_assert_uint_eq(room.quota, 16 * EB_MIB);
+	ck_assert(!room.alarm);
+	rig_assert_sound(&rig);
+}
+END_TEST
+
+START_TEST(the_member_with_the_largest_file_counts)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start(
+		(struct etcd_server_options){ .members = 3, .flags = small_quota });
+	RIG rig = rig_open(server, NULL, NULL);
+	BYTES filler = rig_noise(1, 256 * EB_KIB);
+	struct eb_etcd_status third = { 0 };
+
+	for (int puts = 0; third.db_size < 14 * EB_MIB + 256 * EB_KIB; puts++) {
+		rig_raw_put(&rig, "/filler", eb_buf_span(&filler));
+		eb_sleep_ms(puts < 52 ? 0 : 200); /* so as not to run past the quota */
+		ASSERT_OK(eb_etcd_status(rig.etcd, 2, &third, &rig.err), &rig.err);
+	}
+	ASSERT_OK(eb_reclaim_compact(rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_etcd_defragment(rig.etcd, 0, &rig.err), &rig.err);
+	ASSERT_OK(eb_etcd_defragment(rig.etcd, 1, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_space_admit(rig.store, 100, &rig.err), -ENOSPC);
+	ASSERT_CONTAINS(rig.err.message, "--defrag");
+
+	ASSERT_OK(eb_reclaim_defragment(rig.store, NULL, &rig.err), &rig.err);
+	rig_put(&rig, "f", &filler);
+}
+END_TEST
+
+RIG_SUITE("space", a_roomy_cluster_is_seldom_asked,
+	  headroom_goes_by_use_unless_the_file_nears_the_quota,
+	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,
+	  saves_keep_to_the_write_rate_and_can_be_interrupted,
+	  an_unreachable_etcd_is_not_a_full_one, a_private_cluster_makes_its_own_room,
+	  the_member_with_the_largest_file_counts)
