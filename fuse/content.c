@@ -4,12 +4,13 @@
 #include <fcntl.h>
 
 #include "base/system.h"
+#include "fuse/stand_in.h"
 
 /* The generation that the file shows, or NULL if it has a draft. The caller closes it. */
 static struct eb_reader *share_unedited(struct eb_fs *fs, const struct eb_file *file)
 {
 	EB_GUARD(&fs->mutex);
-	return file->draft ? NULL : eb_reader_share(file->reader);
+	return file->draft || !file->reader ? NULL : eb_reader_share(file->reader);
 }
 
 ssize_t eb_content_read(struct eb_task *task, struct eb_handle *handle, void *out, size_t size,
@@ -20,6 +21,8 @@ ssize_t eb_content_read(struct eb_task *task, struct eb_handle *handle, void *ou
 
 	if (reader)
 		return eb_reader_read(reader, out, size, offset, &task->err);
+	if (file->node->kind == EB_NODE_STAND_IN)
+		return (ssize_t)eb_stand_in_read(file->node, out, size, offset);
 
 	ssize_t r = eb_file_enter(task, file->node);
 

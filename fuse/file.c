@@ -183,7 +183,7 @@ static int open_reader(struct eb_task *task, struct eb_file *file, bool second_w
 	struct eb_reader *reader = NULL;
 	struct eb_fs *fs = task->fs;
 
-	if (file->reader || file->draft)
+	if (file->reader || file->draft || file->node->kind == EB_NODE_STAND_IN)
 		return 0;
 	pthread_mutex_lock(&fs->mutex);
 	struct eb_name name = file->node->name;

@@ -58,6 +58,7 @@ struct eb_fs {
 	uint64_t locks_changed; /* counts changes to locks, here and elsewhere */
 	struct eb_lock_waiter *waiters;
 	pthread_cond_t waiters_changed;
+	struct eb_map stand_ins;
 };
 
 /* One request being served, or one job of a background thread. */

@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "fuse/commit.h"
+#include "fuse/stand_in.h"
 #include "fuse/waiters.h"
 
 /* Functions that take or return a holder need the lock table's turn, which keeps it alive. */
@@ -214,7 +215,13 @@ int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
 		return committed;
 
 	int r = change(task, handle, request, blocker);
+	bool as_terraform = request->kind == EB_LOCK_RANGES && request->range.exclusive &&
+			    request->range.first == 0 && request->range.last == EB_LOCK_END;
 
+	if (r == -EAGAIN && as_terraform && blocker)
+		eb_stand_in_offer(task, blocker);
+	if (r == 0 && as_terraform)
+		eb_stand_in_withdraw(task, &before.name);
 	if (r == 0 && gains) {
 		r = eb_commit_locked(task, handle); /* K1 */
 		if (r < 0)

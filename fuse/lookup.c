@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "fuse/history.h"
+#include "fuse/stand_in.h"
 #include "store/tree.h"
 
 #define LISTED_TRUST_MS 60000 /* how long after a listing its files are answered from memory */
@@ -292,7 +293,8 @@ int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
 
 	struct eb_fact fact = fact_of(&name, &entry, r, began);
 
-	return answer_from_fact(task, &fact, found);
+	r = answer_from_fact(task, &fact, found);
+	return r == -ENOENT ? eb_stand_in_lookup(task, &name, found) : r;
 }
 
 static bool needs_reading(struct eb_task *task, const struct eb_node *node)

@@ -18,6 +18,7 @@ program_sources += files(
   'options.c',
   'process.c',
   'session.c',
+  'stand_in.c',
   'verdict.c',
   'waiters.c',
 )

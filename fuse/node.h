@@ -26,6 +26,7 @@ enum eb_node_kind {
 	EB_NODE_HISTORY,	 /* .history, of the directory entry.directory */
 	EB_NODE_HISTORY_OF_NAME, /* .history/NAME */
 	EB_NODE_OLD_GENERATION,	 /* .history/NAME/NUMBER */
+	EB_NODE_STAND_IN,	 /* see stand_in.h; its bytes are entry.target */
 };
 
 enum eb_standing {

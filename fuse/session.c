@@ -15,6 +15,7 @@
 #include "fuse/lookup.h"
 #include "fuse/mountpoint.h"
 #include "fuse/ops.h"
+#include "fuse/stand_in.h"
 #include "fuse/waiters.h"
 #include "store/changes.h"
 #include "store/collect.h"
@@ -183,6 +184,7 @@ static void *run_minder(void *argument)
 		eb_farewell_mind(&session->farewell);
 		pthread_mutex_lock(&fs->mutex);
 		eb_callers_forget(fs, eb_monotonic_ms() - EB_CALLER_MEMORY_MS);
+		eb_stand_ins_forget(fs, eb_monotonic_ms());
 		pthread_mutex_unlock(&fs->mutex);
 
 		if (!told_to_stop && !fuse_session_exited(fs->session))
@@ -281,6 +283,7 @@ static void free_session(struct session *session)
 	eb_pool_free(fs->inspectors);
 	eb_listings_close_all(fs);
 	eb_callers_forget(fs, INT64_MAX);
+	eb_stand_ins_forget(fs, INT64_MAX);
 	eb_map_clear(&fs->files);
 	eb_nodes_clear(&fs->nodes);
 	if (fs->session)

@@ -1,17 +1,13 @@
 #include "terraform/state.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "store/tree.h"
-#include "store/writer.h"
 #include "terraform/lock_info.h"
-
-static const struct eb_guard ignoring_locks = { .advisory = true };
 
 int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
 		     struct eb_error *err)
@@ -27,39 +23,8 @@ struct eb_guard eb_state_guard(const struct eb_state *state)
 				  .lock_count = state->lock_id ? 1 : 0 };
 }
 
-/* A Terraform that meets a lock on a mount waits for it only if this file names the holder. The
- * file is a courtesy: the lock is what excludes, so failing to write or remove it is no error. */
-static bool info_file_name(const struct eb_name *state, struct eb_name *name)
-{
-	EB_AUTO_FREE char *text = eb_format(".%s.lock.info", state->text + (state->text[0] == '.'));
-
-	return eb_name_make(state->directory, text, name, NULL) == 0;
-}
-
-static void write_info_file(const struct eb_state *state, const struct eb_lock *lock)
-{
-	struct eb_save save = { .guard = ignoring_locks, .author = state->author };
-
-	if (!info_file_name(&lock->name, &save.name))
-		return;
-
-	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(state->store, &save.name, NULL);
-	EB_AUTO_FREE char *info = eb_lock_info_format(lock, state->path);
-
-	if (eb_writer_write(writer, info, strlen(info), NULL) == 0)
-		(void)eb_writer_commit(writer, &save, NULL, NULL, NULL);
-}
-
-/* The file goes first, while it cannot yet be the next holder's. */
 static int free_lock(struct eb_store *store, const struct eb_lock *lock, struct eb_error *err)
 {
-	struct eb_name info_file;
-
-	if (lock->kind == EB_LOCK_TOTAL && info_file_name(&lock->name, &info_file))
-		(void)eb_remove(store, &info_file, EB_REMOVE_FILE | EB_REMOVE_PURGE,
-				&ignoring_locks, NULL, NULL);
-
 	int r = eb_lock_break(store, &lock->name, lock->id, err);
 
 	return r == -ENOENT ? 0 : r;
@@ -75,11 +40,7 @@ int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_e
 	EB_PUSH(lock.ranges, lock.range_count, everything);
 	if (r == 0)
 		r = eb_state_resolve(state, true, &lock.name, err);
-	if (r == 0)
-		r = eb_lock_take(state->store, &lock, NULL, err);
-	if (r == 0)
-		write_info_file(state, &lock);
-	return r;
+	return r < 0 ? r : eb_lock_take(state->store, &lock, NULL, err);
 }
 
 /* A state whose directory is missing has no locks. */

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import fcntl
 import json
 import os
 import re
@@ -74,6 +75,25 @@ def test_applies_from_two_mounts_take_turns(eb, a, b, project):
     for process in applies:
         assert "1 added" in projects["left"].finish(process)
     assert items_in(eb.get(STATE)) == {"left", "right"}
+
+
+def test_only_a_refused_process_finds_the_stand_in_lock_info(eb, a, b):
+    eb.put("state", b"{}")
+    info = b / ".state.lock.info"
+    with open(a / "state", "r+") as holder, open(b / "state", "r+") as waiter:
+        fcntl.lockf(holder, fcntl.LOCK_EX)
+        assert not info.exists()
+        with pytest.raises(BlockingIOError):
+            fcntl.lockf(waiter, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock_id = eb.json("locks")[0]["id"]
+        fcntl.lockf(holder, fcntl.LOCK_UN)
+        assert json.loads(info.read_text())["ID"] == lock_id
+        b.sh("test ! -e .state.lock.info")
+        assert os.listdir(b) == ["state"]
+
+        fcntl.lockf(waiter, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        info.write_text("the real one")
+    assert eb.get(info.name) == b"the real one"
 
 
 def test_a_mount_and_the_server_exclude_each_other(eb, a, serve, project):
