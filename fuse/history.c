@@ -46,6 +46,23 @@ static int answer(struct eb_fs *fs, enum eb_node_kind kind, const struct eb_name
 	return 0;
 }
 
+struct removed_search {
+	const struct eb_name *name;
+	uint64_t directory;
+};
+
+static int match_removed(const struct eb_name *name, const struct eb_history *history,
+			 void *context, struct eb_error *err)
+{
+	struct removed_search *search = context;
+	int order = strcmp(name->text, search->name->text);
+
+	(void)err;
+	if (order == 0)
+		search->directory = history->removed_directory;
+	return order >= 0;
+}
+
 static int find_name(struct eb_task *task, struct eb_entry *folder, const char *text,
 		     struct fuse_entry_param *found)
 {
@@ -55,17 +72,21 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 
 	if (r == 0)
 		r = eb_history_read(task->fs->store, &name, &history, NULL, &task->err);
-	if (r < 0)
-		return r;
-	if (history.count > 0) {
+	if (r == 0) {
 		folder->mtime_ns = history.generations[0].time_ns;
 		return answer(task->fs, EB_NODE_HISTORY_OF_NAME, &name, folder, found);
 	}
-	if (!history.removed_directory)
-		return -ENOENT;
+	if (r != -ENOENT)
+		return r;
+
+	struct removed_search search = { &name, 0 };
+
+	r = eb_history_each(task->fs->store, name.directory, match_removed, &search, &task->err);
+	if (r < 0 || !search.directory)
+		return r < 0 ? r : -ENOENT;
 
 	/* Whom the removed directory let in is no longer known. */
-	folder->directory = history.removed_directory;
+	folder->directory = search.directory;
 	folder->mode = S_IFDIR | S_IRUSR | S_IXUSR;
 	folder->uid = geteuid();
 	name = (struct eb_name){ .directory = folder->directory, .text = "/" };
