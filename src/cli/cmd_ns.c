@@ -20,8 +20,9 @@ static int open_subject(struct eb_cli *cli, struct subject *subject, struct eb_e
 	struct eb_target *target = NULL;
 	int r = name ? eb_namespace_check_name(name, err) : 0;
 
-	if (r == 0)
-		r = eb_cli_target(cli, &target, err);
+	if (r < 0)
+		return r;
+	r = eb_cli_target(cli, &target, err);
 	if (r < 0)
 		return r;
 	subject->config = target->store;
@@ -79,7 +80,7 @@ static int run_create(struct eb_cli *cli, struct eb_error *err)
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = eb_settings_default();
 	const char *codec = eb_cli_value(cli, "codec");
 	bool encrypt = eb_cli_has(cli, "encrypt");
-	struct subject subject;
+	struct subject subject = { 0 };
 	int r = apply_limits(&settings, cli, err);
 
 	if (r == 0 && codec)
@@ -103,7 +104,7 @@ static int run_create(struct eb_cli *cli, struct eb_error *err)
 static int edit(struct eb_cli *cli, eb_settings_editor *editor, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings trial = eb_settings_default();
-	struct subject subject;
+	struct subject subject = { 0 };
 	int r = editor(&trial, cli, err); /* a bad value is refused without waiting for etcd */
 
 	if (r == 0)
@@ -186,7 +187,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace *item)
 static int find_namespaces(struct eb_cli *cli, struct eb_namespaces *list, struct eb_error *err)
 {
 	const char *name = eb_cli_argument(cli, 0);
-	struct subject subject;
+	struct subject subject = { 0 };
 	int r = open_subject(cli, &subject, err);
 
 	if (r < 0)
@@ -226,7 +227,7 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 
 static int run_rm(struct eb_cli *cli, struct eb_error *err)
 {
-	struct subject subject;
+	struct subject subject = { 0 };
 	int r = open_subject(cli, &subject, err);
 
 	if (r < 0)
@@ -244,7 +245,7 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 static int run_rekey(struct eb_cli *cli, struct eb_error *err)
 {
 	const char *new_key = eb_cli_value(cli, "new-key-file");
-	struct subject subject;
+	struct subject subject = { 0 };
 
 	if (!new_key)
 		return eb_error_set(

@@ -148,6 +148,8 @@ static int upload_file(struct put *put, struct eb_error *err)
 	if (r >= 0)
 		r = check_source_unchanged(put, err);
 	if (r == 0)
+		r = eb_writer_finish(writer, err);
+	if (r == 0)
 		r = prepare_commit(put, err);
 	return r < 0 ? r : eb_writer_commit(writer, &put->save, &put->entry, NULL, err);
 }

@@ -118,6 +118,23 @@ static void take_heading(struct parser *parser, char *line)
 			(struct eb_context){ .name = eb_strdup(name), .line = parser->line });
 }
 
+/* Text pasted from a web page has no-break spaces. Those inside a value are left alone. */
+static char *with_plain_spaces(char *line)
+{
+	static const char space[] = "\u00a0";
+	const size_t width = sizeof(space) - 1;
+	const char *value = line + strcspn(line, "=:");
+
+	for (char *at = strstr(line, space); at; at = strstr(at + width, space)) {
+		bool leading = at < value || at == value + 1 + strspn(value + 1, " \t");
+		bool trailing = at[strspn(at, " \t\u00a0")] == '\0';
+
+		if (leading || trailing)
+			memset(at, ' ', width);
+	}
+	return line;
+}
+
 static char *next_line(char *out, int room, void *stream)
 {
 	struct parser *parser = stream;
@@ -126,7 +143,7 @@ static char *next_line(char *out, int room, void *stream)
 		return NULL;
 
 	/* Trimmed, because inih takes an indented line for more of the value above it. */
-	char *line = eb_trim(strsep(&parser->rest, "\n"));
+	char *line = eb_trim(with_plain_spaces(strsep(&parser->rest, "\n")));
 
 	parser->line++;
 	if (*line == '[')

@@ -374,16 +374,21 @@ static int finish(struct eb_writer *writer, struct eb_error *err)
 	return r;
 }
 
-int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
-		     struct eb_reader **reader, struct eb_error *err)
+int eb_writer_finish(struct eb_writer *writer, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
 	int r = outcome(writer, 0, NULL, err);
 
+	return r < 0 || writer->finished ? r : outcome(writer, finish(writer, &why), &why, err);
+}
+
+int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
+		     struct eb_reader **reader, struct eb_error *err)
+{
+	int r = eb_writer_finish(writer, err);
+
 	if (r == 0 && writer->committed)
 		return eb_error_set(err, -EINVAL, "this writer has committed; open another");
-	if (r == 0 && !writer->finished)
-		r = outcome(writer, finish(writer, &why), &why, err);
 	if (r == 0)
 		r = eb_commit(&writer->pieces, writer->base ? eb_reader_source(writer->base) : NULL,
 			      &writer->content, save, entry, reader, err);

@@ -13,3 +13,5 @@ unit_tests += {'mount_node': {'deps': program}}
 unit_tests += {'mount_options': {'deps': program}}
 unit_tests += {'mount_process': {'deps': program}}
 unit_tests += {'mount_verdict': {'deps': program}}
+unit_tests += {'commands': {'deps': program}}
+unit_tests += {'config': {'deps': program}}

@@ -87,25 +87,25 @@ static void print_options(const struct eb_command *command)
 	printf(" )\n");
 }
 
-static void print_case(const struct eb_command *command)
+static void print_case(const struct eb_command *subject)
 {
 	const char *rest = "@none";
 
-	printf("\t'%s')\n\t\tmembers='", command ? command->name : "");
+	printf("\t'%s')\n\t\tmembers='", subject ? subject->name : "");
 	for (const struct eb_command *each = eb_catalog_next(NULL); each;
 	     each = eb_catalog_next(each)) {
-		if (eb_member_word(command, each))
-			printf("%s ", eb_member_word(command, each));
+		if (eb_member_word(subject, each))
+			printf("%s ", eb_member_word(subject, each));
 	}
 	printf("'\n\t\targuments=(");
-	for (const struct eb_argument *each = command ? command->arguments : NULL;
+	for (const struct eb_argument *each = subject ? subject->arguments : NULL;
 	     each && each->name; each++) {
 		printf(" '%s'", offer_for(each->name, each->traits));
 		if (each->traits & EB_REPEATS)
 			rest = offer_for(each->name, each->traits);
 	}
 	printf(" ) rest='%s'\n", rest);
-	print_options(command);
+	print_options(subject);
 	printf("\t\t;;\n");
 }
 

@@ -106,19 +106,19 @@ static void print_specs(const struct eb_command *command)
 	printf("\t\t)\n");
 }
 
-static void print_case(const struct eb_command *command)
+static void print_case(const struct eb_command *subject)
 {
-	printf("\t'%s')\n\t\tmembers=(", command ? command->name : "");
+	printf("\t'%s')\n\t\tmembers=(", subject ? subject->name : "");
 	for (const struct eb_command *each = eb_catalog_next(NULL); each;
 	     each = eb_catalog_next(each)) {
-		if (!eb_member_word(command, each))
+		if (!eb_member_word(subject, each))
 			continue;
-		printf("\n\t\t\t'%s:", eb_member_word(command, each));
+		printf("\n\t\t\t'%s:", eb_member_word(subject, each));
 		print_quoted(each->summary, "");
 		putchar('\'');
 	}
 	printf(")\n");
-	print_specs(command);
+	print_specs(subject);
 	printf("\t\t;;\n");
 }
 

@@ -1,0 +1,127 @@
+"""Encrypted namespaces, as their users and as someone with access to etcd see them."""
+
+import hashlib
+import stat
+
+import pytest
+from support import MIB, random_bytes, text_bytes
+
+
+@pytest.fixture
+def vault(eb):
+    eb("keygen", "key")
+    eb("ns", "create", "default", "--encrypt", "--key-file", "key")
+    return eb.with_env(ETCDBLOB_KEY_FILE="key")
+
+
+def area(vault, etcd, name):
+    return etcd.values(f"{vault.prefix}/default/{name}/")
+
+
+def test_keygen_makes_a_private_file_and_never_overwrites(offline, tmp_path):
+    first = offline.json("keygen", "key")
+    key = (tmp_path / "key").read_bytes()
+    assert stat.S_IMODE((tmp_path / "key").stat().st_mode) == 0o600
+    offline.fails(4, "keygen", "key")
+    assert (tmp_path / "key").read_bytes() == key
+    assert offline.json("keygen", "other")["key_fingerprint"] != first["key_fingerprint"]
+
+
+def test_nothing_of_the_content_reaches_etcd(vault, etcd):
+    small, large = random_bytes(1000, 1), random_bytes(2 * MIB, 2)
+
+    def leaks(namespace):
+        values = etcd.values(f"{vault.prefix}/{namespace}/")
+        seen = "".join(values).encode() + b"".join(values.values())
+        hashes = [hashlib.sha256(bytes([tag]) + small) for tag in range(256)]
+        return {
+            "content": small[100:132] in seen or large[MIB : MIB + 32] in seen,
+            "hash": any(h.digest() in seen or h.hexdigest().encode() in seen for h in hashes),
+        }
+
+    plain = vault.with_env(ETCDBLOB_KEY_FILE=None, ETCDBLOB_NAMESPACE="plain")
+    for runner in (vault, plain):
+        runner.put("small", small)
+        runner.put("large", large)
+    assert leaks("plain") == {"content": True, "hash": True}
+    assert leaks("default") == {"content": False, "hash": False}
+
+
+def test_deduplication_patches_history_and_gc_keep_working(vault, etcd):
+    first = random_bytes(3 * MIB)
+    second = first[:MIB] + b"an edit" + first[MIB:]
+    vault.put("f", first)
+    vault.put("copy", first)
+    vault.put("f", second)
+    assert sum(map(len, area(vault, etcd, "data").values())) < 3.02 * MIB
+    assert vault.json("stat", "f")["patched_chunks"] > 0
+    vault("gc")
+    assert (vault.get("f"), vault.get("f", "--generation=1")) == (second, first)
+    vault("rm", "--purge", "f", "copy")
+    vault("gc")
+    assert area(vault, etcd, "data") == {}
+
+
+@pytest.mark.parametrize("name", ["data", "meta/entry", "history"])
+@pytest.mark.parametrize("change", ["alter", "swap", "cut"])
+def test_tampering_is_detected(vault, etcd, name, change):
+    vault.put("a", b"pay alice")
+    vault.put("b", b"pay bob")
+    records = {key: value for key, value in area(vault, etcd, name).items() if key[-1] != "/"}
+    assert len(records) == 2
+    for key, other in zip(records, reversed(records.values())):
+        value = bytearray(records[key])
+        value[len(value) // 2] ^= 1
+        etcd.put(key, {"alter": bytes(value), "swap": other, "cut": records[key][:-1]}[change])
+    for path in "ab":
+        vault.fails(6, "history" if name == "history" else "get", path)
+
+
+def test_a_plain_entry_cannot_be_slipped_in(vault, etcd):
+    vault.with_env(ETCDBLOB_KEY_FILE=None).put("f", b"forged", "-n", "plain")
+    for key, value in etcd.values(f"{vault.prefix}/plain/").items():
+        if not key.endswith("/settings"):
+            etcd.put(key.replace("/plain/", "/default/"), value)
+    result = vault("get", "f", status=None)
+    assert result.status in (1, 6) and result.stdout == b""
+
+
+def test_a_bad_key_is_refused_before_anything_is_written(vault, etcd, tmp_path):
+    vault("keygen", "wrong")
+    (tmp_path / "junk").touch(mode=0o600)
+    (tmp_path / "open").write_bytes((tmp_path / "key").read_bytes())
+    (tmp_path / "open").chmod(0o640)
+    revision = etcd.revision()
+
+    def refusal(key):
+        return vault.with_env(ETCDBLOB_KEY_FILE=key).fails(1, "put", "-", "dir/f", input=b"x")
+
+    assert "--key-file" in refusal(None)
+    for name in ("wrong", "absent", "junk", "open"):
+        assert str(tmp_path / name) in refusal(name)
+    assert "chmod" in refusal("open")
+    assert etcd.revision() == revision
+
+
+def test_a_client_with_a_key_refuses_a_plain_namespace(vault, etcd):
+    vault.with_env(ETCDBLOB_KEY_FILE=None)("ns", "create", "plain")
+    revision = etcd.revision()
+    assert "not encrypted" in vault.fails(1, "put", "-", "f", "-n", "plain", input=b"secret")
+    assert etcd.revision() == revision
+
+
+def test_a_first_write_with_a_key_makes_an_encrypted_namespace(vault):
+    vault.put("f", b"secret", "-n", "new")
+    assert vault.json("ns", "ls", "new")[0]["encrypted"]
+
+
+def test_rekey_rewraps_and_says_so(vault, etcd):
+    vault.put("f", text_bytes(MIB))
+    chunks = area(vault, etcd, "data")
+    fingerprint = vault.json("keygen", "new")["key_fingerprint"]
+    vault.fails(1, "ns", "rekey", "--key-file", "new", "--new-key-file", "new")
+    assert "No data was encrypted anew" in vault("ns", "rekey", "--new-key-file", "new").stderr
+    vault.fails(1, "get", "f")
+    assert vault.get("f", "--key-file", "new") == text_bytes(MIB)
+    assert vault.json("ns", "ls")[0]["key_fingerprint"] == fingerprint
+    assert area(vault, etcd, "data") == chunks
