@@ -12,9 +12,9 @@
 #include "base/file.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "config/ini_text.h"
 
 enum {
-	LONGEST_LINE = 16384,
 	LONGEST_NAME = 63,
 	MOST_CONTEXTS = 1000,
 };
@@ -40,47 +40,6 @@ static void complain(struct parser *parser, const char *format, ...)
 				      parser->contexts->path, parser->line, text);
 }
 
-static bool only_comment_follows(const char *text)
-{
-	text += strspn(text, " \t");
-	return *text == '\0' || *text == '#' || *text == ';';
-}
-
-static void cut_comment(char *text)
-{
-	for (char *at = text; *at; at++) {
-		if (isblank((unsigned char)*at) && only_comment_follows(at)) {
-			*at = '\0';
-			return;
-		}
-	}
-}
-
-/* Takes off quotes and a trailing comment, in place. NULL if a quote is not closed. */
-static char *bare_value(char *text)
-{
-	static const char *const quotes[][2] = {
-		{ "\"", "\"" }, { "'", "'" }, { "\u201c", "\u201d" }, { "\u2018", "\u2019" }
-	};
-
-	for (size_t i = 0; i < EB_COUNT(quotes); i++) {
-		size_t width = strlen(quotes[i][0]);
-
-		if (strncmp(text, quotes[i][0], width) != 0)
-			continue;
-		for (char *end = strstr(text + width, quotes[i][1]); end;
-		     end = strstr(end + width, quotes[i][1])) {
-			if (only_comment_follows(end + width)) {
-				*end = '\0';
-				return text + width;
-			}
-		}
-		return NULL;
-	}
-	cut_comment(text);
-	return text;
-}
-
 static bool is_context_name(const char *name)
 {
 	for (const char *at = name; *at; at++) {
@@ -95,13 +54,13 @@ static void take_heading(struct parser *parser, char *line)
 	struct eb_contexts *contexts = parser->contexts;
 	char *end = strchr(line, ']');
 
-	if (!end || !only_comment_follows(end + 1)) {
+	if (!end || !eb_ini_is_blank(end + 1)) {
 		complain(parser, "a heading must be [NAME], alone on its line");
 		return;
 	}
 	*end = '\0';
 
-	const char *name = bare_value(eb_trim(line + 1));
+	const char *name = eb_ini_bare_value(eb_trim(line + 1));
 	const struct eb_context *earlier = name ? eb_contexts_find(contexts, name) : NULL;
 
 	if (!name || !is_context_name(name))
@@ -148,7 +107,7 @@ static char *next_line(char *out, int room, void *stream)
 	parser->line++;
 	if (*line == '[')
 		take_heading(parser, line);
-	if (*line == '[' || only_comment_follows(line))
+	if (*line == '[' || eb_ini_is_blank(line))
 		out[0] = '\0';
 	else if (snprintf(out, (size_t)room, "%s", line) >= room - 2)
 		complain(parser, "the line is over %d bytes long", room - 3);
@@ -176,7 +135,7 @@ static void set_value(struct parser *parser, struct eb_context *context, enum eb
 
 	eb_buf_append(&copy, written, strlen(written) + 1);
 
-	const char *value = bare_value((char *)copy.data);
+	const char *value = eb_ini_bare_value((char *)copy.data);
 
 	if (!value) {
 		complain(parser, "the quote in the value of '%s' does not end with the line", key);
@@ -207,17 +166,9 @@ static int take_pair(void *user, const char *section, const char *key, const cha
 	return parser->result == 0;
 }
 
-static void configure_inih(void)
-{
-	ini_max_line = LONGEST_LINE + 3;
-	ini_allow_inline_comments = false; /* it would find them inside quotes */
-	ini_stop_on_first_error = true;
-}
-
 int eb_contexts_parse(const char *path, struct eb_span text, struct eb_contexts *contexts,
 		      struct eb_error *err)
 {
-	static pthread_once_t configured = PTHREAD_ONCE_INIT;
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf copy = { 0 };
 
 	*contexts = (struct eb_contexts){ .path = eb_strdup(path) };
@@ -230,7 +181,7 @@ int eb_contexts_parse(const char *path, struct eb_span text, struct eb_contexts 
 
 	struct parser parser = { contexts, (char *)eb_buf_text(&copy), .err = err };
 
-	pthread_once(&configured, configure_inih);
+	eb_ini_prepare();
 	if (ini_parse_stream(next_line, &parser, take_pair, &parser) != 0 && parser.result == 0)
 		complain(&parser, "expected 'key = value' or a [heading]");
 	return parser.result;

@@ -103,6 +103,12 @@ static uint64_t limit_of(struct eb_store *store)
 	return store->settings.limit_bytes;
 }
 
+static bool is_being_restored(struct eb_store *store)
+{
+	EB_GUARD(&store->mutex);
+	return store->settings.incomplete;
+}
+
 static int check_interrupt(struct eb_error *err)
 {
 	return eb_etcd_interrupted() ? eb_error_set(err, -EINTR, "interrupted") : 0;
@@ -258,7 +264,7 @@ static int make_room(struct eb_store *store, const struct view *view, struct amo
 		     struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = eb_collect(store, NULL, NULL, &why);
+	int r = is_being_restored(store) ? 0 : eb_collect(store, NULL, NULL, &why);
 
 	if (r < 0 && r != -EINTR)
 		eb_log(EB_LOG_WARNING, "cannot collect to make room: %s", why.message);

@@ -54,10 +54,9 @@ static int read_settings(struct eb_store *store, struct eb_error *err)
 	return r;
 }
 
-int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, struct eb_store **out,
-		  struct eb_error *err)
+struct eb_store *eb_store_new(struct eb_etcd *etcd, const struct eb_store_config *config)
 {
-	EB_AUTO(eb_store_close) struct eb_store *store = EB_NEW(struct eb_store);
+	struct eb_store *store = EB_NEW(struct eb_store);
 
 	store->etcd = etcd;
 	store->config = complete_config(config);
@@ -67,6 +66,14 @@ int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, st
 	store->cache = eb_cache_new(store->config.cache_bytes);
 	store->recent = eb_recent_new();
 	pthread_mutex_init(&store->mutex, NULL);
+	return store;
+}
+
+int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, struct eb_store **out,
+		  struct eb_error *err)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = eb_store_new(etcd, config);
+
 	config = &store->config;
 
 	int r = eb_root_make(config->prefix, config->namespace_name, &store->root, err);
