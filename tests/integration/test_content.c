@@ -58,7 +58,8 @@ static struct eb_draft *open_draft(struct rig *rig, const char *path)
 	return eb_draft_new(rig->store, &name, base);
 }
 
-static int commit_draft(struct rig *rig, struct eb_draft *draft, const char *path, enum eb_race race)
+static int commit_draft(struct rig *rig, struct eb_draft *draft, const char *path,
+			enum eb_race race)
 {
 	struct eb_save save = { .name = rig_name(rig, path) };
 
@@ -97,7 +98,8 @@ START_TEST(a_small_save_after_a_lookup_is_one_call)
 	/* A slow machine may let the lookup go stale, or a renewal fall in between. */
 	for (int i = 0; i < 20 && fewest > 1; i++) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-		EB_AUTO(eb_writer_free) struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+		EB_AUTO(eb_writer_free)
+		struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 
 		content.data[100]++;
 		ASSERT_OK(eb_lookup(rig.store, &save.name, &entry, &rig.err), &rig.err);
@@ -136,7 +138,8 @@ END_TEST
 
 START_TEST(scattered_edits_are_patches_and_survive_collection)
 {
-	EB_CLEANUP(eb_sample_clear) struct eb_sample state = { EB_SAMPLE_STATE, 3, 24 * EB_MIB };
+	EB_CLEANUP(eb_sample_clear)
+	struct eb_sample state = { .kind = EB_SAMPLE_STATE, .seed = 3, .size = 24 * EB_MIB };
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 	BYTES first = bytes_of(&state);
 	uint64_t whole = cost_of_put(&rig, "state", &first);
@@ -213,7 +216,8 @@ START_TEST(a_temporary_finds_its_target)
 		rig_put(&rig, cases[i].target, &content);
 		for (size_t at = 3000; at < content.size; at += 100000)
 			content.data[at]++;
-		ck_assert_uint_lt(cost_of_put(&cold, cases[i].temporary, &content), 5 * EB_KIB + content.size / 50);
+		ck_assert_uint_lt(cost_of_put(&cold, cases[i].temporary, &content),
+				  5 * EB_KIB + content.size / 50);
 		rig_purge(&rig, cases[i].target);
 		rig_collect(&rig);
 		assert_others_read(&rig, cases[i].temporary, &content);
@@ -249,7 +253,8 @@ START_TEST(an_edit_in_place_reads_only_its_neighbourhood)
 	EB_AUTO(eb_draft_free) struct eb_draft *draft = open_draft(&cold, "f");
 
 	memset(content.data + 17 * EB_MIB, 'x', 4096);
-	ASSERT_OK(eb_draft_write(draft, content.data + 17 * EB_MIB, 4096, 17 * EB_MIB, &cold.err), &cold.err);
+	ASSERT_OK(eb_draft_write(draft, content.data + 17 * EB_MIB, 4096, 17 * EB_MIB, &cold.err),
+		  &cold.err);
 	ASSERT_OK(commit_draft(&cold, draft, "f", EB_RACE_REFUSE), &cold.err);
 	ck_assert_uint_lt(eb_etcd_traffic(cold.etcd).bytes_received, 2 * EB_MIB);
 	ck_assert_uint_lt(bytes_sent(&cold), 16 * EB_KIB);
@@ -269,16 +274,20 @@ static void write_randomly(struct rig *rig, struct eb_draft *draft, struct eb_bu
 {
 	BYTES bytes = { 0 };
 
-	test_random_text(random, 1 + test_random_below(random, test_random_below(random, 2) ? 5000 : EB_MIB), &bytes);
+	test_random_text(
+		random, 1 + test_random_below(random, test_random_below(random, 2) ? 5000 : EB_MIB),
+		&bytes);
 	ASSERT_OK(eb_draft_write(draft, bytes.data, bytes.size, offset, &rig->err), &rig->err);
 	resize(model, EB_MAX(model->size, offset + bytes.size));
 	memcpy(model->data + offset, bytes.data, bytes.size);
 }
 
-static void assert_draft_reads(struct rig *rig, struct eb_draft *draft, const struct eb_buf *model, size_t offset)
+static void assert_draft_reads(struct rig *rig, struct eb_draft *draft, const struct eb_buf *model,
+			       size_t offset)
 {
 	BYTES got = { 0 };
-	ssize_t size = eb_draft_read(draft, eb_buf_reserve(&got, EB_MIB), EB_MIB, offset, &rig->err);
+	ssize_t size =
+		eb_draft_read(draft, eb_buf_reserve(&got, EB_MIB), EB_MIB, offset, &rig->err);
 
 	ASSERT_OK(size, &rig->err);
 	ck_assert_uint_eq(eb_draft_size(draft), model->size);
@@ -298,7 +307,8 @@ static void check_draft_against_a_buffer(struct rig *rig, uint64_t seed)
 		size_t choice = test_random_below(&random, 20);
 
 		if (choice < 12) {
-			write_randomly(rig, draft, &model, &random, choice < 6 ? offset : model.size);
+			write_randomly(rig, draft, &model, &random,
+				       choice < 6 ? offset : model.size);
 		} else if (choice < 15) {
 			resize(&model, choice == 12 ? 0 : offset);
 			ASSERT_OK(eb_draft_truncate(draft, model.size, &rig->err), &rig->err);
@@ -362,8 +372,11 @@ END_TEST
 START_TEST(an_expected_number_does_not_match_a_later_namesake)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_save save = { .name = rig_name(&rig, "f"), .expect = EB_EXPECT_NUMBER, .expected = 1 };
-	EB_AUTO(eb_writer_free) struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+	struct eb_save save = { .name = rig_name(&rig, "f"),
+				.expect = EB_EXPECT_NUMBER,
+				.expected = 1 };
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 
 	put_text(&rig, "f", "first");
 	ASSERT_OK(eb_save_check(rig.store, &save, &rig.err), &rig.err);

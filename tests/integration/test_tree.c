@@ -14,7 +14,8 @@ static struct rig open_keeping_ten(void)
 
 static int try_save(struct rig *rig, const struct eb_save *save, const char *text)
 {
-	EB_AUTO(eb_writer_free) struct eb_writer *writer = eb_writer_new(rig->store, &save->name, NULL);
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig->store, &save->name, NULL);
 
 	ASSERT_OK(eb_writer_write(writer, text, strlen(text), &rig->err), &rig->err);
 	return eb_writer_commit(writer, save, NULL, NULL, &rig->err);
@@ -30,7 +31,8 @@ static int try_move(struct rig *rig, const char *from, const char *to, unsigned 
 	struct eb_name old = rig_name(rig, from);
 	struct eb_name new = rig_name(rig, to);
 
-	return eb_rename(rig->store, &old, &new, flags, &(struct eb_guard){ .advisory = true }, NULL, NULL, &rig->err);
+	return eb_rename(rig->store, &old, &new, flags, &(struct eb_guard){ .advisory = true },
+			 NULL, NULL, &rig->err);
 }
 
 static void move(struct rig *rig, const char *from, const char *to)
@@ -140,7 +142,10 @@ START_TEST(a_removed_file_comes_back_as_it_was)
 	struct eb_name name = rig_name(&rig, "f");
 
 	put(&rig, "f", "one");
-	ASSERT_OK(eb_set_attributes(rig.store, &name, 0, &(struct eb_attributes){ .set = EB_SET_MODE, .mode = 0640 }, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_set_attributes(rig.store, &name, 0,
+				    &(struct eb_attributes){ .set = EB_SET_MODE, .mode = 0640 },
+				    NULL, &rig.err),
+		  &rig.err);
 	ASSERT_OK(eb_remove(rig.store, &name, EB_REMOVE_FILE, NULL, &removed, &rig.err), &rig.err);
 	ASSERT_OK(eb_undo_remove(rig.store, &name, &removed, NULL, &rig.err), &rig.err);
 	assert_history(&rig, "f", "1:one ");
@@ -240,7 +245,9 @@ START_TEST(no_file_lands_in_a_removed_directory)
 	struct rival rival = { &other, fill_d };
 
 	eb_fault_set_hook(rig.etcd, act_before_write, &rival);
-	ck_assert_int_eq(eb_remove(rig.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL, &rig.err), -ENOTEMPTY);
+	ck_assert_int_eq(
+		eb_remove(rig.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL, &rig.err),
+		-ENOTEMPTY);
 	rival.act = remove_d;
 	ck_assert_int_eq(try_save(&rig, &save, "late"), -ENOENT);
 	eb_fault_set_hook(rig.etcd, NULL, NULL);
@@ -284,7 +291,9 @@ START_TEST(a_claim_keeps_others_out_until_its_save)
 	ck_assert_int_eq(eb_claim(other.store, &save.name, &second, &other.err), -EEXIST);
 	ck_assert_int_eq(try_save(&other, &save, "theirs"), -EEXIST);
 	ck_assert_int_eq(try_move(&other, "g", "d/f", 0), -EEXIST);
-	ck_assert_int_eq(eb_remove(other.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL, &other.err), -ENOTEMPTY);
+	ck_assert_int_eq(
+		eb_remove(other.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL, &other.err),
+		-ENOTEMPTY);
 	ASSERT_OK(eb_claim_release(rig.store, &save.name, claim, &rig.err), &rig.err);
 	ASSERT_OK(eb_claim(other.store, &save.name, &save.claim, &other.err), &other.err);
 	ASSERT_OK(try_save(&other, &save, "claimed"), &other.err);
@@ -295,7 +304,8 @@ END_TEST
 
 #define LOCK EB_CLEANUP(eb_lock_clear) struct eb_lock
 
-static struct eb_lock lock_of(struct rig *rig, const char *path, enum eb_lock_kind kind, struct eb_lock_range range)
+static struct eb_lock lock_of(struct rig *rig, const char *path, enum eb_lock_kind kind,
+			      struct eb_lock_range range)
 {
 	struct eb_name name = rig_name(rig, path);
 	struct eb_lock lock = eb_lock_new(&name, kind);
@@ -309,7 +319,8 @@ START_TEST(locks_exclude_by_kind_and_range)
 	RIG rig = open_keeping_ten();
 	LOCK writer = lock_of(&rig, "f", EB_LOCK_RANGES, (struct eb_lock_range){ 0, 9, true });
 	LOCK reader = lock_of(&rig, "f", EB_LOCK_RANGES, (struct eb_lock_range){ 9, 20, false });
-	LOCK whole = lock_of(&rig, "f", EB_LOCK_FLOCK, (struct eb_lock_range){ 0, UINT64_MAX, true });
+	LOCK whole =
+		lock_of(&rig, "f", EB_LOCK_FLOCK, (struct eb_lock_range){ 0, UINT64_MAX, true });
 	LOCK total = lock_of(&rig, "f", EB_LOCK_TOTAL, (struct eb_lock_range){ 99, 99, false });
 	LOCK blocker = { 0 };
 
