@@ -9,3 +9,5 @@ rig = declare_dependency(
 foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'space', 'verify']
   integration_tests += {name: {'deps': rig}}
 endforeach
+integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
+integration_tests += {'tree': {'deps': rig}}

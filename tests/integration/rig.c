@@ -84,7 +84,9 @@ struct eb_name rig_name(struct rig *rig, const char *path)
 {
 	struct eb_name name;
 
-	ASSERT_OK(eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err), &rig->err);
+	if (eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, NULL) < 0)
+		ASSERT_OK(eb_resolve(rig->store, path, EB_RESOLVE_MAKE_PARENTS, &name, &rig->err),
+			  &rig->err);
 	return name;
 }
 

@@ -34,6 +34,7 @@ struct eb_buf rig_noise(uint64_t seed, size_t size);
 struct eb_buf rig_text(uint64_t seed, size_t size);
 #define BYTES EB_CLEANUP(eb_buf_clear) struct eb_buf
 
+/* Makes the directories that the path has never had. */
 struct eb_name rig_name(struct rig *rig, const char *path);
 
 /* A "try" returns the store's code, with the message in rig->err. The others must succeed. */
