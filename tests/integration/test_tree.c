@@ -117,11 +117,14 @@ START_TEST(history_outlives_its_directory_until_a_purge)
 {
 	RIG rig = open_keeping_ten();
 	struct eb_name top = rig_name(&rig, "a");
+	struct eb_name revived;
 
 	put(&rig, "a/b/f", "one");
 	ASSERT_OK(eb_remove_all(rig.store, &top, false, NULL, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_ENTRY), 1);
 	assert_history(&rig, "a/b/f", "1:one ");
+	ASSERT_OK(eb_resolve(rig.store, "a/b/f", EB_RESOLVE_MAKE_PARENTS, &revived, &rig.err),
+		  &rig.err);
 	put(&rig, "a/b/f", "two");
 	assert_history(&rig, "a/b/f", "2:two 1:one ");
 
