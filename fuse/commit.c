@@ -211,12 +211,11 @@ static int publish(struct eb_task *task, struct eb_file *file)
 void eb_commit_unclaim(struct eb_task *task, struct eb_file *file)
 {
 	struct eb_name name = eb_fs_name_of(task->fs, file->node);
-	struct eb_error err = { 0 };
 
 	if (!file->edit.claim)
 		return;
-	if (eb_claim_release(task->fs->store, &name, file->edit.claim, &err) < 0)
-		eb_log(EB_LOG_WARNING, "%s", err.message);
+	(void)eb_claim_release(task->fs->store, &name, file->edit.claim,
+			       NULL); /* it keeps trying */
 
 	EB_GUARD(&task->fs->mutex);
 	file->edit.claim = 0;
@@ -266,10 +265,15 @@ static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, b
 static int give_up(struct eb_task *task, struct eb_file *file, int code, const char *reason,
 		   bool finished)
 {
+	static const atomic_bool at_once = true;
 	const atomic_bool *interrupted = eb_store_interrupt_on(NULL);
 	struct eb_fs *fs = task->fs;
 
 	rescue(fs, file, reason, finished);
+
+	/* The caller has waited out the timeout once. The store ends the claim when it can. */
+	if (code == -ETIMEDOUT || code == -EINPROGRESS)
+		eb_store_interrupt_on(&at_once);
 	eb_commit_unclaim(task, file);
 	eb_commit_restore(task, file);
 	eb_store_interrupt_on(interrupted);
@@ -366,8 +370,8 @@ int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasio
 	return give_up(task, file, r, task->err.message, true);
 }
 
-/* A writer that is dying holds the file no longer, but its close may not have reached us yet. It
- * would be too late, so look for ourselves. */
+/* Notes whether the closer was killed, and the last writer too: that may hold the file no longer,
+ * while its own close has yet to reach us. */
 static void note_close(struct eb_task *task, struct eb_handle *handle)
 {
 	struct eb_edit *edit = &handle->file->edit;

@@ -76,16 +76,8 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 static int store_lock(struct eb_task *task, struct eb_lock *lock, bool held,
 		      struct eb_lock *blocker)
 {
-	struct eb_store *store = task->fs->store;
-
-	if (held)
-		return eb_lock_change(store, lock, blocker, &task->err);
-
-	int r = eb_lock_take(store, lock, blocker, &task->err);
-
-	if (r == -EINPROGRESS)
-		(void)eb_lock_release(store, lock, NULL);
-	return r;
+	return held ? eb_lock_change(task->fs->store, lock, blocker, &task->err)
+		    : eb_lock_take(task->fs->store, lock, blocker, &task->err);
 }
 
 static void record(struct eb_fs *fs, struct eb_holder *holder, struct eb_handle *handle,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <mntent.h>
+#include <poll.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -292,4 +293,14 @@ int eb_mountpoint_attach(struct fuse_session *session, const char *path, dev_t *
 				    strerror(-r));
 	}
 	return 0;
+}
+
+void eb_mountpoint_leave(struct fuse_session *session, const char *path, dev_t device)
+{
+	struct pollfd connection = { .fd = fuse_session_fd(session) };
+	bool ended = poll(&connection, 1, 0) > 0; /* libfuse then unmounts nothing */
+	dev_t there = 0;
+
+	if (ended || (device_of(path, &there) == 0 && there == device))
+		fuse_session_unmount(session);
 }

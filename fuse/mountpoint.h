@@ -24,6 +24,9 @@ int eb_mountpoint_prepare(struct eb_mountpoint *point, const struct eb_mount_opt
 int eb_mountpoint_attach(struct fuse_session *session, const char *path, dev_t *device,
 			 struct eb_error *err);
 
+/* Unmounts the session, unless it was detached and the directory has since been reused. */
+void eb_mountpoint_leave(struct fuse_session *session, const char *path, dev_t device);
+
 bool eb_mountpoint_dead(const struct eb_mountpoint *point);
 
 /* With `lazily`, it leaves the directory at once, and ends when its last file is closed. */

@@ -337,7 +337,7 @@ int eb_mount_run(struct eb_store *store, const char *mount_point,
 		return r;
 	eb_farewell_open(&session->farewell, fs->device);
 	serve(session);
-	fuse_session_unmount(fs->session);
+	eb_mountpoint_leave(fs->session, mount_point, fs->device);
 	*report = (struct eb_mount_report){ fs->rescued, fs->lost };
 	eb_farewell_send(&session->farewell, report);
 	return 0;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 
 import pytest
@@ -92,3 +93,15 @@ def test_a_dead_mount_point_is_cleared(eb, a):
 def test_an_unmount_by_other_means_ends_the_process(a):
     subprocess.run(["fusermount3", "-u", a], check=True, timeout=PATIENCE)
     assert a.process.wait(PATIENCE) == 0
+
+
+def test_a_missing_fuse_device_is_explained(eb, point):
+    hidden = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
+    if os.geteuid() != 0:
+        hidden.insert(1, "--map-root-user")
+    if subprocess.run([*hidden, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("mount namespaces are not available")
+    line = [*hidden, eb.program, "mount", point]
+    done = subprocess.run(line, env=eb.env, capture_output=True, timeout=PATIENCE, check=False)
+    assert done.returncode == 1
+    assert b"modprobe fuse" in done.stderr and done.stderr.count(b"\n") == 1
