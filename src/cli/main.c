@@ -20,6 +20,10 @@ static void occupy_standard_descriptors(void)
 	}
 }
 
+/* main() would be too late: gRPC opens descriptors as it is loaded. */
+__attribute__((section(".preinit_array"),
+	       used)) static void (*const before_libraries)(void) = occupy_standard_descriptors;
+
 static int run_command(struct eb_cli *cli, struct eb_error *err)
 {
 	const struct eb_command *command = cli->invocation.command;
@@ -74,7 +78,6 @@ int main(int argc, char **argv)
 	struct eb_cli cli = { 0 };
 	struct eb_error err = { 0 };
 
-	occupy_standard_descriptors();
 	eb_signals_survive_writes();
 
 	int r = run(&cli, argc > 0 ? argv + 1 : argv, &err);

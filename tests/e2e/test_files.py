@@ -74,7 +74,7 @@ def test_put_reads_a_redirected_file_from_its_offset(eb, tmp_path):
 
 
 def test_closed_input_is_not_an_empty_file(eb, etcd):
-    eb.fails(1, "put", "-", "f", preexec_fn=lambda: os.close(0))
+    assert "not open" in eb.fails(1, "put", "-", "f", preexec_fn=lambda: os.close(0))
     assert etcd.keys(eb.prefix) == []
 
 

@@ -1,5 +1,6 @@
 """locks and unlock, and what a lock means to the other commands."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -11,9 +12,11 @@ import pytest
 def locked(eb, mount):
     """dir/f, with bytes 10 to 14 locked by this process."""
     eb.put("dir/f", b"old")
-    with open(mount() / "dir/f", "r+b", buffering=0) as file:
-        fcntl.lockf(file, fcntl.LOCK_EX, 5, 10)
-        yield file
+    descriptor = os.open(mount() / "dir/f", os.O_RDWR)
+    fcntl.lockf(descriptor, fcntl.LOCK_EX, 5, 10)
+    yield
+    with contextlib.suppress(OSError):  # closing reports a lock that was broken
+        os.close(descriptor)
 
 
 def test_locks_shows_the_holder(eb, locked):

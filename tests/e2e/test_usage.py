@@ -104,7 +104,7 @@ def test_a_missing_source_is_found_before_etcd_is_tried(offline):
 def test_a_failed_write_to_standard_output_is_reported(offline):
     with open("/dev/full", "wb") as full:
         assert "cannot write the output" in offline.fails(5, "--help", stdout=full)
-    assert "cannot write the output" in offline.fails(1, "--help", preexec_fn=lambda: os.close(1))
+    assert "Bad file descriptor" in offline.fails(1, "--help", preexec_fn=lambda: os.close(1))
 
 
 def test_a_closed_pipe_ends_the_command_quietly(offline):
