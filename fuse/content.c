@@ -13,14 +13,9 @@ static struct eb_reader *share_unedited(struct eb_fs *fs, const struct eb_file *
 	return file->draft || !file->reader ? NULL : eb_reader_share(file->reader);
 }
 
-ssize_t eb_content_read(struct eb_task *task, struct eb_handle *handle, void *out, size_t size,
+static ssize_t copy_out(struct eb_task *task, struct eb_file *file, void *out, size_t size,
 			uint64_t offset)
 {
-	struct eb_file *file = handle->file;
-	EB_AUTO(eb_reader_close) struct eb_reader *reader = share_unedited(task->fs, file);
-
-	if (reader)
-		return eb_reader_read(reader, out, size, offset, &task->err);
 	if (file->node->kind == EB_NODE_STAND_IN)
 		return (ssize_t)eb_stand_in_read(file->node, out, size, offset);
 
@@ -32,6 +27,25 @@ ssize_t eb_content_read(struct eb_task *task, struct eb_handle *handle, void *ou
 			: eb_reader_read(file->reader, out, size, offset, &task->err);
 	eb_file_leave(task, file->node);
 	return r;
+}
+
+int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size, uint64_t offset,
+		    eb_gatherer *deliver)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = share_unedited(task->fs, handle->file);
+	int r = reader ? eb_reader_gather(reader, size, offset, deliver, task, &task->err) : 0;
+
+	if (r != 0)
+		return EB_MIN(r, 0);
+
+	EB_AUTO_FREE void *bytes = eb_resize(NULL, size, 1);
+	ssize_t got = reader ? eb_reader_read(reader, bytes, size, offset, &task->err)
+			     : copy_out(task, handle->file, bytes, size, offset);
+
+	if (got < 0)
+		return (int)got;
+	deliver(&(struct iovec){ bytes, (size_t)got }, 1, task);
+	return 0;
 }
 
 static void give_draft(struct eb_fs *fs, struct eb_file *file, struct eb_reader *base)

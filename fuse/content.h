@@ -2,8 +2,9 @@
 #pragma once
 #include "fuse/file.h"
 
-ssize_t eb_content_read(struct eb_task *task, struct eb_handle *handle, void *out, size_t size,
-			uint64_t offset);
+/* Unless it fails, calls `deliver` once, with the task as its context and no lock held. */
+int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size, uint64_t offset,
+		    eb_gatherer *deliver);
 
 /* With `append`, the offset is the end of the file, which the kernel may not know. */
 int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_span bytes,

@@ -237,17 +237,24 @@ static void op_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	}
 }
 
+static void reply_bytes(const struct iovec *parts, int count, void *context)
+{
+	struct eb_task *task = context;
+
+	if (succeeded(task, 0))
+		fuse_reply_iov(task->request, parts, count);
+}
+
 static void op_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		    struct fuse_file_info *info)
 {
-	EB_AUTO_FREE char *bytes = eb_resize(NULL, size, 1);
 	struct eb_task task;
-	ssize_t got =
-		eb_content_read(begin(&task, request), opened(info), bytes, size, (uint64_t)offset);
+	int r = eb_content_read(begin(&task, request), opened(info), size, (uint64_t)offset,
+				reply_bytes);
 
 	(void)id;
-	if (succeeded(&task, got))
-		fuse_reply_buf(request, bytes, (size_t)got);
+	if (r < 0)
+		reply_status(&task, r);
 }
 
 static void op_write(fuse_req_t request, fuse_ino_t id, const char *bytes, size_t size,

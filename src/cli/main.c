@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,6 +24,17 @@ static void occupy_standard_descriptors(void)
 /* main() would be too late: gRPC opens descriptors as it is loaded. */
 __attribute__((section(".preinit_array"),
 	       used)) static void (*const before_libraries)(void) = occupy_standard_descriptors;
+
+/* Chunks come and go by the thousand. Left alone, glibc maps each one anew or gives its pages back,
+ * and faulting them in again costs as much as hashing them. */
+static void keep_freed_chunks(void)
+{
+#ifdef M_MMAP_THRESHOLD
+	mallopt(M_MMAP_THRESHOLD, 4 * EB_MIB);
+	mallopt(M_TRIM_THRESHOLD, 8 * EB_MIB);
+	mallopt(M_ARENA_MAX, 2);
+#endif
+}
 
 static int run_command(struct eb_cli *cli, struct eb_error *err)
 {
@@ -78,6 +90,7 @@ int main(int argc, char **argv)
 	struct eb_cli cli = { 0 };
 	struct eb_error err = { 0 };
 
+	keep_freed_chunks();
 	eb_signals_survive_writes();
 
 	int r = run(&cli, argc > 0 ? argv + 1 : argv, &err);

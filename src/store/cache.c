@@ -11,6 +11,7 @@ struct eb_cached {
 	bool ready;
 	struct eb_error *failure; /* then it is no longer in the map */
 	size_t users;
+	size_t spent;
 	TAILQ_ENTRY(eb_cached) idle;
 };
 
@@ -172,15 +173,16 @@ struct eb_span eb_cached_bytes(const struct eb_cached *chunk)
 	return eb_buf_span(&chunk->plain);
 }
 
-static void release(struct eb_cache *cache, struct eb_cached *chunk, bool spent)
+void eb_cache_release_spent(struct eb_cache *cache, struct eb_cached *chunk, size_t spent)
 {
 	EB_GUARD(&cache->mutex);
 
-	if (!chunk || --chunk->users > 0)
+	chunk->spent += spent;
+	if (--chunk->users > 0)
 		return;
 	if (!chunk->ready) {
 		free_chunk(chunk);
-	} else if (spent) {
+	} else if (chunk->spent > 0 && chunk->spent >= chunk->plain.size) {
 		evict(cache, chunk);
 	} else {
 		TAILQ_INSERT_TAIL(&cache->idle, chunk, idle);
@@ -190,12 +192,8 @@ static void release(struct eb_cache *cache, struct eb_cached *chunk, bool spent)
 
 void eb_cache_release(struct eb_cache *cache, struct eb_cached *chunk)
 {
-	release(cache, chunk, false);
-}
-
-void eb_cache_release_spent(struct eb_cache *cache, struct eb_cached *chunk)
-{
-	release(cache, chunk, true);
+	if (chunk)
+		eb_cache_release_spent(cache, chunk, 0);
 }
 
 void eb_cache_offer(struct eb_cache *cache, const struct eb_id *id, struct eb_span plain)

@@ -32,9 +32,12 @@ int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, struct eb_err
 /* Of a ready chunk; valid until it is released. */
 struct eb_span eb_cached_bytes(const struct eb_cached *chunk);
 
-/* Both accept NULL. A spent chunk is not worth keeping. */
+/* Accepts NULL. */
 void eb_cache_release(struct eb_cache *cache, struct eb_cached *chunk);
-void eb_cache_release_spent(struct eb_cache *cache, struct eb_cached *chunk);
+
+/* The same, having read this many bytes that will not be wanted again. Once that adds up to the
+ * whole chunk it is dropped, so that a long read reuses a little memory instead of filling ours. */
+void eb_cache_release_spent(struct eb_cache *cache, struct eb_cached *chunk, size_t spent);
 
 /* Keeps a copy of bytes that are likely to be wanted soon. */
 void eb_cache_offer(struct eb_cache *cache, const struct eb_id *id, struct eb_span plain);

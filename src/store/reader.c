@@ -12,6 +12,8 @@
 #define PREFETCH_BATCH_BYTES EB_MIB
 #define PREFETCH_BATCH_ITEMS 8
 #define WINDOW_MIN (2 * EB_MIB)
+#define PASSING_FROM (4 * EB_MIB)
+#define GATHERED_MAX 16
 #define OPEN_TRIES 8
 
 /* The kernel's own read-ahead arrives a little out of order. */
@@ -261,8 +263,9 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
 }
 
 /* Notes that an item is being read, and if that is in order, asks for those that follow, up to
- * `end`. The window grows with the run, within this reader's share of the cache. */
-static void prefetch(struct eb_reader *reader, size_t index, size_t end)
+ * `end`. The window grows with the run, within this reader's share of the cache. Returns the bytes
+ * read in order so far. */
+static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 {
 	struct eb_store *store = reader->source.store;
 	const uint64_t *offsets = reader->layout.offsets;
@@ -272,19 +275,22 @@ static void prefetch(struct eb_reader *reader, size_t index, size_t end)
 		reader->run_start = reader->position = reader->ahead = index;
 	reader->position = EB_MAX(reader->position, index);
 	reader->ahead = EB_MAX(reader->ahead, index + 1);
-	if (reader->ahead >= end || (index > 0 && index <= reader->run_start))
-		return;
+
+	uint64_t run = offsets[index] - offsets[EB_MIN(reader->run_start, index)];
+
+	if (reader->ahead >= end || (index > 0 && run == 0))
+		return run;
 	if (!reader->prefetching)
 		atomic_fetch_add(&store->prefetchers, 1);
 	reader->prefetching = true;
 
-	uint64_t share = store->config.cache_bytes / 3 / atomic_load(&store->prefetchers);
-	uint64_t run = offsets[index] - offsets[EB_MIN(reader->run_start, index)];
+	uint64_t share = store->config.cache_bytes / 4 / atomic_load(&store->prefetchers);
 	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share, 4 * run));
 
 	while (reader->ahead < end &&
 	       offsets[reader->ahead] + PREFETCH_BATCH_BYTES <= offsets[index] + window)
 		prefetch_batch(reader, end);
+	return run;
 }
 
 static int acquire(struct eb_reader *reader, const struct eb_item *item, struct eb_cached **chunk,
@@ -312,44 +318,61 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 	}
 }
 
-/* How a stretch is being read. */
-enum manner {
-	READ_ON,     /* the caller may well ask for what follows */
-	READ_EXACT,  /* nothing beyond the stretch is wanted */
-	READ_PASSING /* nor will the stretch be wanted again */
+/* Part of one chunk, in use. */
+struct loan {
+	struct eb_cached *chunk;
+	struct eb_span bytes;
+	bool passing; /* part of a run too long for the cache to be of use to it */
 };
 
-static int lend(struct eb_reader *reader, uint64_t offset, uint64_t size, enum manner manner,
-		eb_sink *sink, void *context, struct eb_error *err)
+/* Borrows from `offset` up to `end` or the end of that chunk. With `read_on`, the caller may well
+ * ask for what follows `end`. */
+static int borrow(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
+		  struct loan *loan, struct eb_error *err)
 {
-	struct eb_cache *cache = reader->source.store->cache;
 	const struct eb_layout *layout = NULL;
-	uint64_t end = offset + size;
-	int r = size > 0 ? eb_reader_layout(reader, &layout, err) : 0;
+	int r = eb_reader_layout(reader, &layout, err);
 
-	if (r < 0 || size == 0)
+	if (r < 0)
 		return r;
 
-	size_t last = eb_layout_find(layout, end - 1);
+	size_t index = eb_layout_find(layout, offset);
+	const struct eb_item *item = &layout->items[index];
+	uint64_t run = prefetch(reader, index,
+				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
 
-	for (size_t i = eb_layout_find(layout, offset); r == 0 && i <= last; i++) {
-		uint64_t from = EB_MAX(offset, layout->offsets[i]);
-		uint64_t to = EB_MIN(end, layout->offsets[i + 1]);
-		struct eb_cached *chunk = NULL;
+	r = acquire(reader, item, &loan->chunk, err);
+	if (r < 0)
+		return r;
+	loan->bytes =
+		eb_span_of(eb_cached_bytes(loan->chunk).data + (offset - layout->offsets[index]),
+			   EB_MIN(end, layout->offsets[index + 1]) - offset);
+	/* A chunk that repeats, as in a run of zeros, is wanted again at once. */
+	loan->passing = run > PASSING_FROM &&
+			!(index + 1 < layout->count && eb_id_equal(&item->id, &item[1].id));
+	return 0;
+}
 
-		prefetch(reader, i, manner == READ_ON ? layout->count : last + 1);
-		r = acquire(reader, &layout->items[i], &chunk, err);
+static void give_back(const struct eb_reader *reader, const struct loan *loan)
+{
+	eb_cache_release_spent(reader->source.store->cache, loan->chunk,
+			       loan->passing ? loan->bytes.size : 0);
+}
+
+static int lend(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
+		eb_sink *sink, void *context, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && offset < end) {
+		struct loan loan = { 0 };
+
+		r = borrow(reader, offset, end, read_on, &loan, err);
 		if (r < 0)
 			return r;
-		r = sink(eb_span_of(eb_cached_bytes(chunk).data + (from - layout->offsets[i]),
-				    to - from),
-			 context, err);
-		/* A chunk that repeats, as in a run of zeros, is wanted again at once. */
-		if (manner == READ_PASSING &&
-		    !(i < last && eb_id_equal(&layout->items[i].id, &layout->items[i + 1].id)))
-			eb_cache_release_spent(cache, chunk);
-		else
-			eb_cache_release(cache, chunk);
+		r = sink(loan.bytes, context, err);
+		offset += loan.bytes.size;
+		give_back(reader, &loan);
 	}
 	return r;
 }
@@ -357,7 +380,42 @@ static int lend(struct eb_reader *reader, uint64_t offset, uint64_t size, enum m
 int eb_reader_lend(struct eb_reader *reader, uint64_t offset, uint64_t size, eb_sink *sink,
 		   void *context, struct eb_error *err)
 {
-	return lend(reader, offset, size, READ_EXACT, sink, context, err);
+	return lend(reader, offset, offset + size, false, sink, context, err);
+}
+
+int eb_reader_stream(struct eb_reader *reader, eb_sink *sink, void *context, struct eb_error *err)
+{
+	return lend(reader, 0, eb_reader_size(reader), false, sink, context, err);
+}
+
+static size_t size_within(const struct eb_reader *reader, size_t size, uint64_t offset)
+{
+	return offset < eb_reader_size(reader) ? EB_MIN(size, eb_reader_size(reader) - offset) : 0;
+}
+
+int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_gatherer *deliver,
+		     void *context, struct eb_error *err)
+{
+	struct loan loans[GATHERED_MAX] = { 0 };
+	struct iovec parts[GATHERED_MAX];
+	uint64_t end = offset + size_within(reader, size, offset);
+	int count = 0;
+	int r = 0;
+
+	while (offset < end && count < GATHERED_MAX) {
+		struct loan *loan = &loans[count];
+
+		r = borrow(reader, offset, end, true, loan, err);
+		if (r < 0)
+			break;
+		parts[count++] = (struct iovec){ (void *)loan->bytes.data, loan->bytes.size };
+		offset += loan->bytes.size;
+	}
+	if (offset == end)
+		deliver(parts, count, context);
+	for (int i = 0; i < count; i++)
+		give_back(reader, &loans[i]);
+	return r < 0 ? r : offset == end;
 }
 
 static int copy_out(struct eb_span bytes, void *context, struct eb_error *err)
@@ -373,20 +431,11 @@ static int copy_out(struct eb_span bytes, void *context, struct eb_error *err)
 ssize_t eb_reader_read(struct eb_reader *reader, void *out, size_t size, uint64_t offset,
 		       struct eb_error *err)
 {
-	uint64_t file_size = eb_reader_size(reader);
 	uint8_t *cursor = out;
 
-	size = offset < file_size ? EB_MIN(size, file_size - offset) : 0;
+	size = size_within(reader, size, offset);
 
-	int r = lend(reader, offset, size, READ_ON, copy_out, &cursor, err);
+	int r = lend(reader, offset, offset + size, true, copy_out, &cursor, err);
 
 	return r < 0 ? r : (ssize_t)size;
-}
-
-int eb_reader_stream(struct eb_reader *reader, eb_sink *sink, void *context, struct eb_error *err)
-{
-	uint64_t size = eb_reader_size(reader);
-	bool fits = size <= reader->source.store->config.cache_bytes / 4;
-
-	return lend(reader, 0, size, fits ? READ_EXACT : READ_PASSING, sink, context, err);
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include "store/store.h"
 
@@ -33,6 +34,12 @@ uint64_t eb_reader_size(const struct eb_reader *reader);
 /* Short only at the end of the file. Reading in order fetches ahead on the worker pool. */
 ssize_t eb_reader_read(struct eb_reader *reader, void *out, size_t size, uint64_t offset,
 		       struct eb_error *err);
+
+/* The same with no copy: `deliver` is lent the bytes all at once. Returns 1 if it was, or 0 if they
+ * lie in too many chunks for that. */
+typedef void eb_gatherer(const struct iovec *parts, int count, void *context);
+int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_gatherer *deliver,
+		     void *context, struct eb_error *err);
 
 /* Lends the whole file to `sink` in order, a chunk at a time, with no copy. A sink that returns
  * non-zero ends the stream with that value. */

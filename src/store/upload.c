@@ -8,8 +8,8 @@
 #include "store/space.h"
 
 /* Bytes per request set etcd's speed; larger requests only delay its other clients. */
-#define REQUEST_BYTES (512 * EB_KIB)
-#define REQUEST_BYTES_MAX (EB_CHUNK_STORED_MAX)
+#define REQUEST_BYTES (768 * EB_KIB)
+#define REQUEST_BYTES_MAX EB_CHUNK_STORED_MAX
 
 /* A chunk is up to three operations, and a commit has its own. */
 #define REQUEST_CHUNKS 36
