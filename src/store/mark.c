@@ -144,7 +144,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	(void)err;
 	if (eb_open_entry(marker->store, kv, &entry, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
-	marker->marks->directories += S_ISDIR(entry.mode);
+	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
 	marker->marks->files += S_ISREG(entry.mode);
 	marker->marks->logical_bytes += entry.generation.root.size;
 	mark_item(marker, &entry.generation.root);
