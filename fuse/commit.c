@@ -255,10 +255,10 @@ static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, b
 	int r = eb_rescue_draft(fs->store, file->draft, &request, NULL, NULL);
 
 	EB_GUARD(&fs->mutex);
-	if (r < 0)
-		fs->lost++;
-	else
+	if (r == 0)
 		fs->rescued++;
+	else if (finished)
+		fs->lost++;
 }
 
 /* `code` is what the handles that wrote will fail with; if it is 0, only further writes fail. */

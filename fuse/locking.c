@@ -76,8 +76,11 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 static int store_lock(struct eb_task *task, struct eb_lock *lock, bool held,
 		      struct eb_lock *blocker)
 {
-	return held ? eb_lock_change(task->fs->store, lock, blocker, &task->err)
-		    : eb_lock_take(task->fs->store, lock, blocker, &task->err);
+	int r = held ? eb_lock_change(task->fs->store, lock, blocker, &task->err)
+		     : eb_lock_take(task->fs->store, lock, blocker, &task->err);
+
+	/* To fcntl's callers EACCES means "held by another", and they would wait for ever. */
+	return r == -EACCES ? eb_error_wrap(&task->err, -ENOLCK, "locking %s", lock->name.text) : r;
 }
 
 static void record(struct eb_fs *fs, struct eb_holder *holder, struct eb_handle *handle,

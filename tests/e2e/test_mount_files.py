@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import errno
+import json
 import os
 import random
 import stat
 import subprocess
 import urllib.request
+from base64 import b64encode
 from pathlib import Path
 from typing import Any, Callable
 
@@ -129,11 +131,15 @@ def test_history_can_give_up_its_name(mount):
     assert (mount() / ".history/f").read_text() == "mine\n"
 
 
+def fetch(etcd, path: str, body: bytes | None = None) -> str:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(etcd.members[0].endpoint + path, body, timeout=PATIENCE) as page:
+        return page.read().decode()
+
+
 def calls_so_far(etcd) -> int:
     """Reads and transactions that etcd has served."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(etcd.members[0].endpoint + "/metrics", timeout=PATIENCE) as page:
-        lines = page.read().decode().splitlines()
+    lines = fetch(etcd, "/metrics").splitlines()
     started = [line for line in lines if line.startswith("grpc_server_started_total")]
     return sum(int(float(line.split()[-1])) for line in started if "etcdserverpb.KV" in line)
 
@@ -148,18 +154,44 @@ def test_replacing_a_small_file_costs_one_read_and_one_transaction(a, etcd):
         assert 200 <= calls_so_far(etcd) - before < 250  # the rest is upkeep
 
 
-def test_a_long_listing_costs_no_call_per_file(a, mount, etcd):
-    names = [f"{number:04}" for number in range(1200)]
-    (a / "d").mkdir()
-    for name in names:
-        (a / "d" / name).write_bytes(b"")
-    b = mount()
+def fill_directory(eb, etcd, path: str, count: int) -> list[str]:
+    """Copies one file's entry straight into etcd, as saving each would take minutes."""
+    eb.put(f"{path}/model-{path}", b"text")
+    entries = etcd.values(eb.prefix + "/default/meta/entry/")
+    ((key, entry),) = [item for item in entries.items() if item[0].endswith(f"/model-{path}")]
+    names = [f"{number:05}" for number in range(count)]
+
+    def put(name: str) -> dict[str, Any]:
+        value = entry[:1] + os.urandom(8) + entry[9:]  # the first field is the inode number
+        pair = {"key": f"{key.rpartition('/')[0]}/{name}".encode(), "value": value}
+        return {"request_put": {field: b64encode(raw).decode() for field, raw in pair.items()}}
+
+    for first in range(0, count, 128):
+        body = json.dumps({"success": [put(name) for name in names[first : first + 128]]})
+        fetch(etcd, "/v3/kv/txn", body.encode())
+    etcd.delete(key)
+    return names
+
+
+@pytest.mark.parametrize("count", [5000, pytest.param(50000, marks=pytest.mark.large)])
+def test_a_long_listing_costs_no_call_per_file(eb, mount, etcd, count):
+    names = fill_directory(eb, etcd, "d", count)
+    a = mount()
     before = calls_so_far(etcd)
-    lines = b.sh("ls -l d").splitlines()[1:]
-    assert [line.split()[-1] for line in lines] == names
+    lines = [line.split() for line in a.sh("ls -l d").splitlines()[1:]]
     assert calls_so_far(etcd) - before < 100
-    b.sh("rm -r d")
-    assert os.listdir(a) == []
+    assert [(line[4], line[-1]) for line in lines] == [("4", name) for name in names]
+
+
+def test_a_listing_survives_the_removal_of_what_it_has_listed(eb, a, etcd):
+    names = fill_directory(eb, etcd, "d", 4500)  # more than one page
+    seen = []
+    for entry in os.scandir(a / "d"):
+        seen.append(entry.name)
+        if len(seen) % 128 == 0:
+            os.unlink(entry)
+    assert seen == names
+    assert len(os.listdir(a / "d")) == len(names) - len(names) // 128
 
 
 def test_pages_are_kept_across_opens(eb, a, etcd):

@@ -31,8 +31,10 @@ static pid_t start_sleeper(void)
 {
 	pid_t child = fork();
 
-	while (child == 0)
+	if (child == 0) {
 		pause();
+		_exit(0);
+	}
 	ck_assert_int_gt(child, 0);
 	return child;
 }
