@@ -27,6 +27,28 @@ static const struct {
 static _Atomic enum eb_log_level threshold = EB_LOG_WARNING;
 static _Atomic enum eb_log_target destination = EB_LOG_TO_STDERR;
 
+static pthread_mutex_t diversion_mutex = PTHREAD_MUTEX_INITIALIZER;
+static eb_log_handler *_Atomic diversion; /* changed under diversion_mutex */
+static void *diversion_context;		  /* diversion_mutex */
+
+void eb_log_divert(eb_log_handler *handler, void *context)
+{
+	EB_GUARD(&diversion_mutex);
+
+	diversion = handler;
+	diversion_context = context;
+}
+
+static bool divert(const char *message)
+{
+	EB_GUARD(&diversion_mutex);
+	eb_log_handler *handler = diversion;
+
+	if (handler)
+		handler(message, diversion_context);
+	return handler != NULL;
+}
+
 void eb_log_setup(enum eb_log_level level, enum eb_log_target target)
 {
 	if (target == EB_LOG_TO_JOURNAL)
@@ -98,6 +120,7 @@ void eb_log(enum eb_log_level level, const char *format, ...)
 
 	EB_AUTO_FREE char *message = eb_escape(raw);
 
-	emit(level, message);
+	if (!diversion || !divert(message))
+		emit(level, message);
 	errno = saved;
 }

@@ -20,5 +20,11 @@ enum eb_log_target {
 
 /* Until this is called, warnings and errors go to standard error. */
 void eb_log_setup(enum eb_log_level level, enum eb_log_target target);
+
+/* Sends each escaped message to `handler` in place of the target; NULL ends that. Calls to it do
+ * not overlap, and none is under way once this has returned. */
+typedef void eb_log_handler(const char *message, void *context);
+void eb_log_divert(eb_log_handler *handler, void *context);
+
 int eb_log_parse_level(const char *text, enum eb_log_level *level, struct eb_error *err);
 void eb_log(enum eb_log_level level, const char *format, ...) EB_PRINTF(2, 3);

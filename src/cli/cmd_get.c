@@ -33,7 +33,6 @@ static int run_get(struct eb_cli *cli, struct eb_error *err)
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	const char *path = eb_cli_argument(cli, 0);
 	struct eb_store *store = NULL;
-	struct eb_name name;
 	uint64_t generation = 0;
 	int r = eb_cli_number(cli, "generation", 1, UINT64_MAX, &generation, err);
 
@@ -41,10 +40,7 @@ static int run_get(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r < 0)
 		return r;
-	r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0),
-		       &name, err);
-	if (r == 0)
-		r = eb_reader_open(store, &name, generation, &reader, err);
+	r = eb_path_open(store, path, generation, &reader, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	return copy_out(reader, path, eb_cli_argument(cli, 1), err);

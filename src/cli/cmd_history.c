@@ -10,14 +10,7 @@
 static int read_history(struct eb_store *store, const char *path, struct eb_history *history,
 			struct eb_error *err)
 {
-	struct eb_name name;
-	int r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &name, err);
-
-	if (r == 0 && name.text[0])
-		r = eb_history_read(store, &name, history, NULL, err);
-	if (r == 0 && history->count == 0)
-		r = eb_error_set(err, -ENOENT, "no file of this name has history");
-	return eb_blame_path(path, r, err);
+	return eb_blame_path(path, eb_path_history(store, path, history, err), err);
 }
 
 static void print_json(const struct eb_history *history)

@@ -22,11 +22,9 @@ struct put {
 	const char *source; /* for messages */
 	int fd;
 	struct stat status;
-	const char *path;
 	uint64_t wanted_generation;
 	struct eb_store *store;
-	struct eb_save save;
-	bool parents_missing; /* then save.name is only a hint, until the upload has ended */
+	struct eb_path_save to;
 	struct eb_entry entry;
 };
 
@@ -51,18 +49,16 @@ static int parse_mode(const char *text, struct eb_attributes *attributes, struct
 static int read_request(const struct eb_cli *cli, struct put *put, struct eb_error *err)
 {
 	const char *mode = eb_cli_value(cli, "mode");
-	int r = eb_cli_check_path(put->path, err);
+	int r = eb_path_check_file(put->to.path, err);
 
-	if (r == 0 && eb_path_names_directory(put->path))
-		r = eb_error_set(err, -EINVAL, "'%s' names a directory; add the file's name",
-				 put->path);
 	if (r == 0 && mode)
-		r = parse_mode(mode, &put->save.attributes, err);
+		r = parse_mode(mode, &put->to.save.attributes, err);
 	if (r == 0)
 		r = eb_cli_number(cli, "if-generation", 0, UINT64_MAX, &put->wanted_generation,
 				  err);
-	put->save.expect = eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING;
-	put->save.expected = put->wanted_generation;
+	put->to.save.expect =
+		eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING;
+	put->to.save.expected = put->wanted_generation;
 	return r;
 }
 
@@ -88,37 +84,12 @@ static int open_source(const char *file, struct put *put, struct eb_error *err)
 	return 0;
 }
 
-static int not_at_generation(const struct put *put, struct eb_error *err)
-{
-	return eb_error_set(err, -ESTALE,
-			    "'%s' is not at generation %" PRIu64 "; nothing was saved", put->path,
-			    put->wanted_generation);
-}
-
-/* Refuses now what the commit would refuse, and makes nothing for a save that cannot succeed. */
-static int check_destination(struct put *put, struct eb_error *err)
-{
-	int r = eb_resolve(put->store, put->path, EB_RESOLVE_FOLLOW, &put->save.name, err);
-
-	if (r == 0)
-		return eb_save_check(put->store, &put->save, err);
-	if (r != -ENOENT)
-		return r;
-	if (put->wanted_generation > 0)
-		return not_at_generation(put, err);
-	put->parents_missing = true;
-	return eb_name_make(EB_ROOT_DIRECTORY, eb_path_last(put->path), &put->save.name, err);
-}
-
 static int prepare_commit(struct put *put, struct eb_error *err)
 {
 	/* Ctrl-C also ends whatever feeds a pipe, and that looks just like the end of the input. */
 	if (*eb_cli_stop_flag())
 		return eb_error_set(err, -EINTR, "interrupted; nothing was saved");
-	if (!put->parents_missing)
-		return 0;
-	return eb_resolve(put->store, put->path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
-			  &put->save.name, err);
+	return eb_path_save_settle(put->store, &put->to, err);
 }
 
 static int check_source_unchanged(const struct put *put, struct eb_error *err)
@@ -140,9 +111,9 @@ static int check_source_unchanged(const struct put *put, struct eb_error *err)
 static int upload_file(struct put *put, struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(put->store, &put->save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(put->store, &put->to.save.name, NULL);
 	EB_CLEANUP(eb_meter_end)
-	struct eb_meter meter = eb_meter_start(put->path, (uint64_t)put->status.st_size);
+	struct eb_meter meter = eb_meter_start(put->to.path, (uint64_t)put->status.st_size);
 	int r = eb_writer_write_from(writer, put->fd, eb_meter_update, &meter, err);
 
 	if (r >= 0)
@@ -151,7 +122,7 @@ static int upload_file(struct put *put, struct eb_error *err)
 		r = eb_writer_finish(writer, err);
 	if (r == 0)
 		r = prepare_commit(put, err);
-	return r < 0 ? r : eb_writer_commit(writer, &put->save, &put->entry, NULL, err);
+	return r < 0 ? r : eb_writer_commit(writer, &put->to.save, &put->entry, NULL, err);
 }
 
 static int put_file(struct put *put, struct eb_error *err)
@@ -172,20 +143,21 @@ static int put_file(struct put *put, struct eb_error *err)
 static int start_draft(struct put *put, struct eb_draft **draft, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *base = NULL;
-	int r = put->wanted_generation ? eb_reader_open(put->store, &put->save.name, 0, &base, err)
-				       : 0;
+	int r = put->wanted_generation
+			? eb_reader_open(put->store, &put->to.save.name, 0, &base, err)
+			: 0;
 
-	if (r == -ENOENT || (base && eb_reader_generation(base)->id != put->save.expected))
-		return not_at_generation(put, err);
+	if (r == -ENOENT || (base && eb_reader_generation(base)->id != put->to.save.expected))
+		return eb_path_not_at(put->to.path, put->wanted_generation, err);
 	if (r < 0)
 		return r;
-	*draft = eb_draft_new(put->store, &put->save.name, base);
+	*draft = eb_draft_new(put->store, &put->to.save.name, base);
 	return base ? eb_draft_truncate(*draft, 0, err) : 0;
 }
 
 static int fill_draft(struct put *put, struct eb_draft *draft, struct eb_error *err)
 {
-	EB_CLEANUP(eb_meter_end) struct eb_meter meter = eb_meter_start(put->path, 0);
+	EB_CLEANUP(eb_meter_end) struct eb_meter meter = eb_meter_start(put->to.path, 0);
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf piece = { 0 };
 
 	eb_buf_reserve(&piece, EB_MIB);
@@ -211,7 +183,7 @@ static int fill_draft(struct put *put, struct eb_draft *draft, struct eb_error *
 static int put_stream(struct put *put, struct eb_error *err)
 {
 	EB_AUTO(eb_draft_free) struct eb_draft *draft = NULL;
-	bool conditional = put->save.expect != EB_EXPECT_ANYTHING;
+	bool conditional = put->to.save.expect != EB_EXPECT_ANYTHING;
 	int r = start_draft(put, &draft, err);
 
 	if (r == 0)
@@ -220,7 +192,7 @@ static int put_stream(struct put *put, struct eb_error *err)
 		return r;
 	r = prepare_commit(put, err);
 	if (r == 0)
-		r = eb_draft_commit(draft, &put->save,
+		r = eb_draft_commit(draft, &put->to.save,
 				    conditional ? EB_RACE_REFUSE : EB_RACE_REPLACE, &put->entry,
 				    err);
 
@@ -228,8 +200,9 @@ static int put_stream(struct put *put, struct eb_error *err)
 	if (r >= 0 || r == -EINTR || (r == -ESTALE && conditional))
 		return r;
 
-	EB_AUTO_FREE char *path = eb_path_tidy(put->path);
-	struct eb_rescue_request request = { path, err->message, put->save.attributes.mode, NULL };
+	EB_AUTO_FREE char *path = eb_path_tidy(put->to.path);
+	struct eb_rescue_request request = { path, err->message, put->to.save.attributes.mode,
+					     NULL };
 
 	(void)eb_rescue_draft(put->store, draft, &request, NULL, NULL); /* it logs the outcome */
 	return r;
@@ -237,7 +210,7 @@ static int put_stream(struct put *put, struct eb_error *err)
 
 static int run_put(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(put_clear) struct put put = { .fd = -1, .path = eb_cli_argument(cli, 1) };
+	EB_CLEANUP(put_clear) struct put put = { .fd = -1, .to.path = eb_cli_argument(cli, 1) };
 	int r = read_request(cli, &put, err);
 
 	if (r == 0)
@@ -249,16 +222,16 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 	r = eb_cli_store(cli, put.wanted_generation ? EB_ACCESS_WRITE : EB_ACCESS_CREATE,
 			 &put.store, err);
 	if (r == -ENOENT && put.wanted_generation)
-		return eb_error_wrap(err, -ESTALE, "'%s' is not at generation %" PRIu64, put.path,
-				     put.wanted_generation);
+		return eb_error_wrap(err, -ESTALE, "'%s' is not at generation %" PRIu64,
+				     put.to.path, put.wanted_generation);
 	if (r < 0)
 		return r;
-	r = check_destination(&put, err);
+	r = eb_path_save_begin(put.store, &put.to, err);
 	if (r == 0)
 		r = S_ISREG(put.status.st_mode) ? put_file(&put, err) : put_stream(&put, err);
 	if (r < 0)
-		return eb_blame_path(put.path, r, err);
-	eb_cli_saved(cli, put.store, put.path, &put.entry);
+		return eb_blame_path(put.to.path, r, err);
+	eb_cli_saved(cli, put.store, put.to.path, &put.entry);
 	return 0;
 }
 

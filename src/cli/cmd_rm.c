@@ -21,15 +21,9 @@ static int check_path(const struct eb_cli *cli, const char *path, struct eb_erro
 static int remove_path(const struct eb_cli *cli, struct eb_store *store, const char *path,
 		       struct eb_error *err)
 {
-	bool purge = eb_cli_has(cli, "purge");
-	struct eb_name name;
-	int r = eb_resolve(store, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
+	int r = eb_path_remove(store, path, eb_cli_has(cli, "recursive"), eb_cli_has(cli, "purge"),
+			       err);
 
-	if (r == 0 && eb_cli_has(cli, "recursive"))
-		r = eb_remove_all(store, &name, purge, NULL, err);
-	else if (r == 0)
-		r = eb_remove(store, &name, EB_REMOVE_FILE | (purge ? EB_REMOVE_PURGE : 0), NULL,
-			      NULL, err);
 	if (r == -EISDIR)
 		return eb_error_set(err, r, "'%s' is a directory; give -r to remove it", path);
 	if (r == -ENOENT && eb_cli_has(cli, "force"))

@@ -5,18 +5,15 @@
 #include "cluster/cluster.h"
 #include "config/contexts.h"
 
-#define CONTEXT_VARIABLE "ETCDBLOB_CONTEXT"
-
 const char *eb_cli_context_name(const struct eb_cli *cli)
 {
 	const char *flag = eb_cli_value(cli, "context");
-	const char *inherited = getenv(CONTEXT_VARIABLE);
 
 	if (flag)
 		return flag;
 	if (eb_cli_has(cli, "local"))
 		return EB_LOCAL_CLUSTER;
-	return inherited && *inherited ? inherited : NULL;
+	return eb_target_inherited_context();
 }
 
 bool eb_cli_names_cluster(const struct eb_cli *cli)

@@ -1,6 +1,5 @@
 #include "cli/entry.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,9 +11,7 @@
 
 int eb_cli_check_path(const char *path, struct eb_error *err)
 {
-	if (!*path)
-		return eb_error_set(err, -EINVAL, "the path is empty; the namespace's root is /");
-	return eb_path_check(path, err);
+	return eb_path_check_given(path, err);
 }
 
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
@@ -23,46 +20,6 @@ int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access
 	int r = eb_cli_check_path(path, err);
 
 	return r < 0 ? r : eb_cli_store(cli, access, store, err);
-}
-
-char *eb_path_tidy(const char *path)
-{
-	EB_CLEANUP(eb_buf_clear) struct eb_buf tidy = { 0 };
-	EB_AUTO_FREE char *copy = eb_strdup(path);
-
-	for (char *rest = copy; rest;) {
-		const char *part = strsep(&rest, "/");
-
-		if (*part && strcmp(part, ".") != 0)
-			eb_buf_printf(&tidy, "%s%s", tidy.size ? "/" : "", part);
-	}
-	return eb_strdup(eb_buf_text(&tidy));
-}
-
-const char *eb_path_last(const char *tidy)
-{
-	const char *slash = strrchr(tidy, '/');
-
-	return slash ? slash + 1 : tidy;
-}
-
-bool eb_path_names_directory(const char *path)
-{
-	const char *last = eb_path_last(path);
-
-	return !*last || strcmp(last, ".") == 0;
-}
-
-int eb_blame_path(const char *path, int code, struct eb_error *err)
-{
-	if (code >= 0)
-		return code;
-
-	EB_AUTO_FREE char *quoted = eb_format("'%s'", path);
-	size_t size = strlen(path);
-	bool starts = strncmp(err->message, path, size) == 0 && err->message[size] == ':';
-
-	return starts || strstr(err->message, quoted) ? code : eb_error_wrap(err, code, "%s", path);
 }
 
 static const struct kind {

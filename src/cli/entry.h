@@ -2,26 +2,13 @@
 #pragma once
 #include "cli/cli.h"
 #include "cli/json.h"
-#include "store/tree.h"
+#include "store/bypath.h"
 
 /* Checks a typed path, and opens the store only if it is good. An empty path is refused: it is
  * most often an unset shell variable. */
 int eb_cli_check_path(const char *path, struct eb_error *err);
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
 		     struct eb_store **store, struct eb_error *err);
-
-/* Without leading, trailing or doubled slashes and "." parts; the root is "". The caller frees it.
- */
-char *eb_path_tidy(const char *path);
-
-/* The last part of a tidy path. */
-const char *eb_path_last(const char *tidy);
-
-/* Whether the path can only name a directory, as "a/" and "." do. */
-bool eb_path_names_directory(const char *path);
-
-/* Puts the path before the store's message, unless that starts with it. Passes on 0. */
-int eb_blame_path(const char *path, int code, struct eb_error *err);
 
 /* "file", "directory", "symlink", "fifo", "socket" or "device". */
 const char *eb_entry_type(const struct eb_entry *entry);

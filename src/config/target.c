@@ -329,7 +329,7 @@ int eb_target_resolve(const struct eb_target_request *request, struct eb_target 
 {
 	EB_CLEANUP(eb_contexts_clear) struct eb_contexts contexts = { 0 };
 	struct resolver resolver = { .request = request, .contexts = &contexts, .target = target };
-	int r = eb_contexts_load(&contexts, err);
+	int r = request->no_config_file ? 0 : eb_contexts_load(&contexts, err);
 
 	*target = (struct eb_target){ 0 };
 	if (r == 0)
@@ -351,6 +351,13 @@ int eb_target_of_context(const char *name, struct eb_target *target, struct eb_e
 		return r;
 	eb_target_clear(target);
 	return eb_error_set(err, -EINVAL, "context '%s' has no endpoints; add them to it", name);
+}
+
+const char *eb_target_inherited_context(void)
+{
+	const char *name = getenv("ETCDBLOB_CONTEXT");
+
+	return name && *name ? name : NULL;
 }
 
 void eb_target_set_password(struct eb_target *target, const char *password)

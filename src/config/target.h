@@ -25,6 +25,7 @@ struct eb_target {
 struct eb_target_request {
 	struct eb_setting_values flags;
 	const char *context; /* NULL: the default one, if there is one */
+	bool no_config_file; /* it is not even read */
 	bool environment;    /* the environment counts, after flags and before the context */
 
 	/* The endpoint of a private cluster that needs no credentials. It stands in for every
@@ -41,6 +42,9 @@ int eb_target_resolve(const struct eb_target_request *request, struct eb_target 
 /* A context exactly as the config file has it, whatever the environment says. It has to name
  * its endpoints. */
 int eb_target_of_context(const char *name, struct eb_target *target, struct eb_error *err);
+
+/* The context that $ETCDBLOB_CONTEXT names, or NULL. */
+const char *eb_target_inherited_context(void);
 
 void eb_target_set_password(struct eb_target *target, const char *password);
 

@@ -1,6 +1,7 @@
 # Names, generations, reading and writing.
 core_sources += files(
   'basis.c',
+  'bypath.c',
   'cache.c',
   'changes.c',
   'commit.c',
