@@ -47,6 +47,7 @@ core = declare_dependency(
 )
 
 subdir('src/config')
+subdir('src/lib')
 subdir('src/cluster')
 subdir('src/terraform')
 subdir('fuse')
@@ -62,4 +63,5 @@ etcdblob = executable(
 )
 
 subdir('src/cli/manual')
+subdir('examples')
 subdir('tests')
