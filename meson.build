@@ -14,6 +14,12 @@ add_project_arguments(
   language: 'c',
 )
 
+# Older Clang takes a variable that exists for its cleanup for an unused one.
+compiler = meson.get_compiler('c')
+if compiler.get_id() == 'clang' and compiler.version().version_compare('< 15')
+  add_project_arguments('-Wno-unused-variable', language: 'c')
+endif
+
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "config/contexts.h"
+#include "etcd/endpoint.h"
 
 enum {
 	SHORTEST_LEASE_SECONDS = 2, /* etcd raises anything less to this */
@@ -86,9 +86,7 @@ static int find_context(struct resolver *resolver, struct eb_error *err)
 static void set_typed(struct resolver *resolver, enum eb_setting setting, const char *value,
 		      enum source source)
 {
-	bool relative = eb_setting_is_path(setting) && value[0] != '/';
-	EB_AUTO_FREE char *folder = relative ? getcwd(NULL, 0) : NULL;
-	EB_AUTO_FREE char *absolute = folder ? eb_format("%s/%s", folder, value) : NULL;
+	EB_AUTO_FREE char *absolute = eb_setting_is_path(setting) ? eb_absolute_path(value) : NULL;
 
 	set(resolver, setting, absolute ? absolute : value, source);
 }
