@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 
 #include "cli/cli.h"
 #include "store/keyfile.h"
@@ -68,6 +69,15 @@ static int check_key_file(const char *path, struct eb_error *err)
 	return r;
 }
 
+/* With a thread for each connection, glibc would keep each one's freed buffers to itself. */
+static void return_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_ARENA_MAX, 2);
+	mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
+#endif
+}
+
 static int run_serve(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_AUTO(eb_server_free) struct eb_server *server = NULL;
@@ -76,6 +86,7 @@ static int run_serve(struct eb_cli *cli, struct eb_error *err)
 	struct eb_etcd *etcd = NULL;
 	int r = read_config(cli, &config, err);
 
+	return_freed_memory();
 	if (r == 0)
 		r = eb_server_new(&config, &server, err);
 	if (r == 0)

@@ -18,6 +18,7 @@
 #include "terraform/upload.h"
 
 #define SEND_BLOCK (128 * EB_KIB)
+#define LARGE_POST_BYTES (512 * EB_KIB)
 
 /* A client that is cut off as it sends sees a reset and not our answer. So this much of a refused
  * body is read and dropped. */
@@ -26,6 +27,8 @@
 
 enum {
 	HEALTH_TIMEOUT_MS = 2000,
+	LARGE_POSTS = 6,
+	TURN_WAIT_MS = 15000,
 	CLIENT_WENT_AWAY = 499, /* nginx's number; only ever counted and logged */
 };
 
@@ -36,6 +39,7 @@ struct request {
 	char *label; /* for the log; NULL for /healthz and /metrics */
 	int64_t started_ms;
 	bool answered;
+	bool has_turn;
 
 	unsigned refusal; /* a status, once it is clear that the request fails */
 	struct eb_error err;
@@ -361,6 +365,21 @@ static enum MHD_Result take_headers(struct request *request, const char *url, co
 	return MHD_YES;
 }
 
+/* A large upload holds some megabytes, and more at once are no faster, so they take turns. The
+ * wait is bounded, or a few stalled clients could hold up the rest for good. */
+static void await_turn(struct request *request)
+{
+	struct eb_service *service = request->service;
+	int64_t deadline = eb_monotonic_ms() + TURN_WAIT_MS;
+
+	while (service->large_posts++ >= LARGE_POSTS && !service->abandon &&
+	       eb_monotonic_ms() < deadline) {
+		service->large_posts--;
+		eb_sleep_ms(10);
+	}
+	request->has_turn = true;
+}
+
 static enum MHD_Result take_body(struct request *request, struct eb_span bytes)
 {
 	request->received += bytes.size;
@@ -371,6 +390,8 @@ static enum MHD_Result take_body(struct request *request, struct eb_span bytes)
 		request->drain -= bytes.size;
 		return MHD_YES;
 	}
+	if (request->received > LARGE_POST_BYTES && !request->has_turn)
+		await_turn(request);
 	if (request->md5)
 		EVP_DigestUpdate(request->md5, bytes.data, bytes.size);
 	if (request->upload)
@@ -484,6 +505,8 @@ void eb_request_end(void *service, struct MHD_Connection *connection, void **req
 		record(ended, ended->refusal ? ended->refusal : CLIENT_WENT_AWAY);
 	eb_post_free(ended->upload);
 	eb_reader_close(ended->reader);
+	if (ended->has_turn)
+		shared->large_posts--;
 	if (ended->state.store)
 		eb_stores_give_back(shared->stores, ended->state.store);
 	EVP_MD_CTX_free(ended->md5);

@@ -16,7 +16,8 @@ struct eb_service {
 	struct eb_users *users;
 	char *probe_namespace; /* one that our etcd role may read */
 	struct eb_metrics metrics;
-	atomic_bool abandon; /* interrupts whatever requests are waiting for */
+	atomic_uint large_posts; /* under way */
+	atomic_bool abandon;	 /* interrupts whatever requests are waiting for */
 };
 
 /* libmicrohttpd's access handler and completion callback. Their first argument is the service. */

@@ -8,7 +8,7 @@
 #include "store/namespace.h"
 
 /* Each store has its own threads and cache, so few are kept once nobody uses them. */
-#define CACHE_BYTES (8 * EB_MIB)
+#define CACHE_BYTES (4 * EB_MIB)
 enum {
 	KEPT_STORES = 8
 };

@@ -135,6 +135,7 @@ def test_a_lock_guards_every_change_and_outlives_the_server(eb, serve):
     assert [entry["name"] for entry in eb.json("ls", "app")] == ["state"]
 
 
+@pytest.mark.threads
 def test_of_many_who_lock_through_two_servers_one_wins(eb, serve):
     servers = [serve(eb), serve(eb)]
     with ThreadPoolExecutor(8) as pool:
@@ -227,12 +228,14 @@ def test_users_reach_only_their_namespaces(eb, serve):
     assert server("GET", "/default/secret", user="bob:changed").status == 200
 
 
-def test_more_namespaces_than_are_kept_open(eb, serve):
+@pytest.mark.threads
+def test_more_uploads_and_namespaces_than_are_kept_going(eb, serve):
     server = serve(eb)
-    with ThreadPoolExecutor(6) as pool:
-        saved = pool.map(lambda n: server("POST", f"/n{n}/state", b"%d" % n).status, range(12))
+    states = {f"/n{n % 10}/state{n}": text_bytes(MIB, seed=n) for n in range(12)}
+    with ThreadPoolExecutor(12) as pool:
+        saved = pool.map(lambda path: server("POST", path, states[path]).status, states)
         assert list(saved) == [200] * 12
-    assert [server("GET", f"/n{n}/state").body for n in range(12)] == [b"%d" % n for n in range(12)]
+        assert list(pool.map(lambda path: server("GET", path).body, states)) == [*states.values()]
 
 
 def test_an_encrypted_namespace_needs_the_key(eb, serve):
