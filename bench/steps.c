@@ -130,12 +130,13 @@ int eb_script_series(struct eb_trial *trial, const struct eb_inputs *inputs, str
 		struct eb_cost save;
 
 		eb_sample_edit(&sample, SERIES_EDITS);
-		r = eb_input_write(trial->round, &sample, path, err);
+		r = eb_sample_write(&sample, path, err);
 		if (r < 0)
 			return r;
 		r = save_and_check(trial, path, &save, NULL, err);
 		if (r < 0)
 			return r;
+		unlink(path); /* before it is written back, so it needs no sync */
 		mean.seconds += save.seconds / (double)saves;
 		mean.etcd_bytes += save.etcd_bytes / (double)saves;
 		mean.peak_memory = EB_MAX(mean.peak_memory, save.peak_memory);

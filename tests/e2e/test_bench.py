@@ -49,9 +49,10 @@ def keys_of(runner, etcd):
     return etcd.keys(runner.prefix)
 
 
-def test_every_workload_on_a_given_etcd(eb, etcd, folder):
+def test_the_workloads_on_a_given_etcd(eb, etcd, folder):
     report = eb.json(
-        "bench", *TINY, "--saves", 2, "--workloads", "all", "--chart", "chart.svg",
+        "bench", *TINY, "--saves", 2, "--chart", "chart.svg",
+        "--workloads", "state,random,small,in-place,encryption,series,neighbour,members",
         "--folder", folder, "--endpoints", etcd.endpoints, timeout=3 * PATIENCE,
     )  # fmt: skip
     rows = {(row["workload"], row["step"], row["subject"]): row for row in report["results"]}
@@ -72,11 +73,19 @@ def test_every_workload_on_a_given_etcd(eb, etcd, folder):
     targets = {target["name"]: target for target in report["targets"]}
     mount, script = (rows["state", "first-write", name] for name in ("mount", "zstd-script"))
     assert targets["write_vs_zstd"]["value"] == pytest.approx(script["seconds"] / mount["seconds"])
-    assert len(targets) == 17
+    assert len(targets) == 14
     assert all(target["met"] is None for target in targets.values())  # not at this size
 
     assert "zstd-script" in ElementTree.parse(eb.cwd / "chart.svg").getroot().itertext()
     assert not keys_of(eb, etcd)
+
+
+def test_scale_covers_its_sizes(eb, etcd, folder):
+    words = ("--subjects", "mount", "--folder", folder, "--endpoints", etcd.endpoints)
+    report = eb.json("bench", "--size", "64KiB", "--runs", 1, "--workloads", "scale", *words)
+    assert {row["size"] // KIB for row in report["results"]} == {1, 8, 64, 640, 1024}
+    names = [target["name"] for target in report["targets"]]
+    assert names == ["scale_write", "scale_read", "scale_memory"]
 
 
 def test_own_etcd_and_markdown(offline, folder):
