@@ -70,4 +70,8 @@ etcdblob = executable(
 
 subdir('src/cli/manual')
 subdir('examples')
-subdir('tests')
+subdir('packaging')
+
+if get_option('tests')
+  subdir('tests')
+endif
