@@ -55,6 +55,7 @@ core = declare_dependency(
 subdir('src/config')
 subdir('src/lib')
 subdir('src/cluster')
+subdir('src/doctor')
 subdir('src/terraform')
 subdir('fuse')
 subdir('bench')

@@ -182,7 +182,7 @@ static int clear_dead_mounts(struct eb_mountpoint *point, struct eb_error *err)
 	return 0;
 }
 
-static int check_device(struct eb_error *err)
+int eb_mountpoint_check_device(struct eb_error *err)
 {
 	EB_AUTO_CLOSE int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
 
@@ -258,7 +258,7 @@ static int check_state_folder(const char *path, struct eb_error *err)
 int eb_mountpoint_prepare(struct eb_mountpoint *point, const struct eb_mount_options *options,
 			  struct eb_error *err)
 {
-	int r = check_device(err);
+	int r = eb_mountpoint_check_device(err);
 
 	if (r == 0)
 		r = clear_dead_mounts(point, err);

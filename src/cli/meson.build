@@ -3,6 +3,7 @@ command_sources = files(
   'cmd_cluster.c',
   'cmd_context.c',
   'cmd_df.c',
+  'cmd_doctor.c',
   'cmd_gc.c',
   'cmd_get.c',
   'cmd_help.c',

@@ -119,6 +119,7 @@ struct handshake {
 	long trust; /* an X509_V_ code for the server's certificate */
 	int alert;  /* the server's, or -1 */
 	char names[128];
+	struct eb_validity dates; /* of the server's certificate; zeros if it showed none */
 };
 
 static void list_names(const X509 *certificate, char *out, size_t size)
@@ -170,9 +171,12 @@ static struct handshake shake_hands(int fd, const char *host, const struct eb_tl
 			seen.alert = ERR_GET_REASON(error) - SSL_AD_REASON_OFFSET;
 	seen.trust = SSL_get_verify_result(ssl);
 	seen.speaks_tls |= seen.trust != X509_V_OK || seen.alert >= 0;
-	if (sk_X509_num(SSL_get_peer_cert_chain(ssl)) > 0)
-		list_names(sk_X509_value(SSL_get_peer_cert_chain(ssl), 0), seen.names,
-			   sizeof(seen.names));
+	if (sk_X509_num(SSL_get_peer_cert_chain(ssl)) > 0) {
+		const X509 *shown = sk_X509_value(SSL_get_peer_cert_chain(ssl), 0);
+
+		list_names(shown, seen.names, sizeof(seen.names));
+		seen.dates = eb_certificate_validity(shown);
+	}
 	return seen;
 }
 
@@ -241,4 +245,14 @@ void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, i
 		*verdict = MISMATCH("write http:// in --endpoints, or name etcd's TLS port",
 				    "it speaks plain text, not TLS");
 	}
+}
+
+bool eb_server_validity(const struct eb_endpoint *endpoint, const struct eb_tls *tls,
+			int64_t deadline_ms, struct eb_validity *dates)
+{
+	EB_AUTO_CLOSE int fd = dial(endpoint, deadline_ms);
+
+	*dates = fd < 0 ? (struct eb_validity){ 0 }
+			: shake_hands(fd, endpoint->host, tls, deadline_ms).dates;
+	return dates->until != 0;
 }

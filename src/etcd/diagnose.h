@@ -9,3 +9,7 @@
 /* Replaces the verdict with an EB_CAUSE_MISMATCH if there is proof of one. Can be interrupted. */
 void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, int64_t deadline_ms,
 		 struct eb_verdict *verdict);
+
+/* The dates of the certificate that an endpoint shows; false if it shows none in time. */
+bool eb_server_validity(const struct eb_endpoint *endpoint, const struct eb_tls *tls,
+			int64_t deadline_ms, struct eb_validity *dates);

@@ -13,10 +13,15 @@ size_t eb_etcd_endpoint_count(const struct eb_etcd *etcd)
 	return etcd->endpoints.count;
 }
 
-const char *eb_etcd_endpoint_name(const struct eb_etcd *etcd, size_t endpoint)
+const struct eb_endpoint *eb_etcd_endpoint(const struct eb_etcd *etcd, size_t endpoint)
 {
 	assert(endpoint < etcd->endpoints.count);
-	return etcd->endpoints.items[endpoint].name;
+	return &etcd->endpoints.items[endpoint];
+}
+
+const char *eb_etcd_endpoint_name(const struct eb_etcd *etcd, size_t endpoint)
+{
+	return eb_etcd_endpoint(etcd, endpoint)->name;
 }
 
 static struct eb_request member_request(const struct eb_etcd *etcd, const char *method,

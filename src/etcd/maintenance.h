@@ -7,11 +7,14 @@
  */
 #pragma once
 #include "etcd/client.h"
+#include "etcd/endpoint.h"
 
 /* In place of an endpoint's index: whichever member answers, with the usual retries. */
 #define EB_ANY_ENDPOINT SIZE_MAX
 
 size_t eb_etcd_endpoint_count(const struct eb_etcd *etcd);
+
+const struct eb_endpoint *eb_etcd_endpoint(const struct eb_etcd *etcd, size_t endpoint);
 
 /* Such as "https://etcd1:2379". Valid until the client is closed. */
 const char *eb_etcd_endpoint_name(const struct eb_etcd *etcd, size_t endpoint);

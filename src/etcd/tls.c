@@ -114,6 +114,33 @@ int eb_tls_check_dates(const struct eb_tls *tls, struct eb_error *err)
 	return 0;
 }
 
+static int64_t seconds_of(const ASN1_TIME *date)
+{
+	struct tm parts;
+
+	return ASN1_TIME_to_tm(date, &parts) ? timegm(&parts) : 0;
+}
+
+struct eb_validity eb_certificate_validity(const X509 *certificate)
+{
+	return (struct eb_validity){ seconds_of(X509_get0_notBefore(certificate)),
+				     seconds_of(X509_get0_notAfter(certificate)) };
+}
+
+struct eb_validity eb_tls_validity(const struct eb_buf *pem, bool longest)
+{
+	EB_AUTO(BIO_free) BIO *reader = reader_of(pem);
+	struct eb_validity chosen = { 0 };
+
+	for (X509 *each; (each = next_certificate(reader)); X509_free(each)) {
+		struct eb_validity dates = eb_certificate_validity(each);
+
+		if (chosen.until == 0 || (longest && dates.until > chosen.until))
+			chosen = dates;
+	}
+	return chosen;
+}
+
 static int load_identity(const struct eb_tls_files *files, struct eb_tls *tls, struct eb_error *err)
 {
 	struct eb_error dates = { 0 };

@@ -28,5 +28,16 @@ void eb_tls_clear(struct eb_tls *tls);
 /* Fails with -EACCES if the client certificate is outside its dates now. */
 int eb_tls_check_dates(const struct eb_tls *tls, struct eb_error *err);
 
+/* In seconds since 1970. */
+struct eb_validity {
+	int64_t from;
+	int64_t until;
+};
+
+struct eb_validity eb_certificate_validity(const X509 *certificate);
+
+/* Of the first certificate in PEM text, or of the one that lasts `longest`. */
+struct eb_validity eb_tls_validity(const struct eb_buf *pem, bool longest);
+
 /* Sets up an OpenSSL context to trust and present what gRPC would. */
 void eb_tls_configure(const struct eb_tls *tls, SSL_CTX *context);

@@ -15,3 +15,4 @@ unit_tests += {'mount_process': {'deps': program}}
 unit_tests += {'mount_verdict': {'deps': program}}
 unit_tests += {'commands': {'deps': program}}
 unit_tests += {'config': {'deps': program}}
+unit_tests += {'doctor_version': {'deps': [program]}}

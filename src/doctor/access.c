@@ -1,0 +1,99 @@
+/* access.c - whether etcd lets us do our work in the namespace. */
+#include <errno.h>
+#include <string.h>
+
+#include "doctor/exam.h"
+#include "store/namespace.h"
+
+/* No release stores anything under this name. */
+#define UNUSED_AREA "never"
+
+/* etcd checks the rights for both branches, whichever it takes. This one is never taken, and as a
+ * deletion it is considered under the space alarm too. */
+static int try_writing(const struct eb_exam *exam, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	struct eb_key key = eb_key(&exam->root, UNUSED_AREA);
+
+	eb_txn_if(&txn, key.text, EB_VERSION_COUNT, EB_LESS, 0);
+	eb_txn_delete(&txn, key.text);
+	return eb_etcd_txn(exam->etcd, &txn, NULL, err);
+}
+
+static void report_refusal(struct eb_exam *exam, const char *verb, const char *permission,
+			   const struct eb_error *err)
+{
+	if (err->code == -EACCES && strstr(err->message, "permission denied"))
+		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT,
+				"this user may not %s %s; check --prefix and --namespace, or run "
+				"'etcdctl role grant-permission ROLE --prefix %s %s'",
+				verb, exam->root.text, permission, exam->root.text);
+	else
+		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT, "%s", err->message);
+}
+
+bool eb_exam_rights(struct eb_exam *exam, bool read_only)
+{
+	const struct eb_get everything = { .key = exam->root.text,
+					   .prefix = true,
+					   .count_only = true };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_error err = { 0 };
+
+	if (eb_etcd_get(exam->etcd, everything, &reply, &err) < 0) {
+		report_refusal(exam, "read", read_only ? "read" : "readwrite", &err);
+		return false;
+	}
+	if (!read_only && try_writing(exam, &err) < 0)
+		report_refusal(exam, "write", "readwrite", &err);
+	else
+		eb_findings_add(exam->findings, "rights", EB_GRADE_OK, "this user may read %s%s",
+				read_only ? "" : "and write ", exam->root.text);
+	return true;
+}
+
+void eb_exam_limits(struct eb_exam *exam)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	struct eb_key key = eb_key(&exam->root, UNUSED_AREA);
+	struct eb_error err = { 0 };
+
+	for (size_t i = 0; i < EB_TXN_MAX_OPS; i++)
+		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
+	if (eb_etcd_txn(exam->etcd, &txn, NULL, &err) < 0)
+		eb_findings_add(exam->findings, "limits", EB_GRADE_FAULT, "%s", err.message);
+	else
+		eb_findings_add(exam->findings, "limits", EB_GRADE_OK,
+				"etcd takes transactions of %d operations", EB_TXN_MAX_OPS);
+}
+
+static void report_namespace(struct eb_exam *exam, const struct eb_store_config *config)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	struct eb_error err = { 0 };
+
+	if (eb_store_open(exam->etcd, config, &store, &err) < 0)
+		eb_findings_add(
+			exam->findings, "namespace", EB_GRADE_FAULT, "%s%s", err.message,
+			config->key_file && !strstr(err.message, "; ") ? "; check --key-file" : "");
+	else
+		eb_findings_add(exam->findings, "namespace", EB_GRADE_OK, "%s opens%s",
+				config->namespace_name,
+				eb_store_encrypted(store) ? " with this key" : "");
+}
+
+void eb_exam_namespace(struct eb_exam *exam)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	struct eb_store_config config = exam->target->store;
+
+	config.create = false;
+	config.read_only = true;
+	if (eb_namespace_get(exam->etcd, &config, &settings, NULL) == -ENOENT)
+		eb_findings_add(exam->findings, "namespace", EB_GRADE_SKIPPED,
+				"%s does not exist yet; the first save or mount makes it",
+				config.namespace_name);
+	else
+		report_namespace(exam, &config);
+	eb_exam_secret_file(exam, "namespace", config.key_file);
+}

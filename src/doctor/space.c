@@ -1,0 +1,133 @@
+/* space.c - headroom and compaction. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "doctor/exam.h"
+#include "store/room.h"
+
+#define FREE_SPACE                                                                                 \
+	"remove files with 'etcdblob rm --purge' and run 'etcdblob gc --compact --defrag', which " \
+	"acts on the whole cluster, or raise etcd's --quota-backend-bytes"
+
+/* The smallest quota and the largest sizes, as a save judges them. No quota learned is 0. */
+static struct eb_room measure(const struct eb_exam *exam)
+{
+	struct eb_room room = { 0 };
+
+	for (size_t i = 0; i < exam->member_count; i++) {
+		const struct eb_etcd_status *status = &exam->members[i];
+		uint64_t quota = status->db_size_quota;
+
+		if (quota == 0)
+			(void)eb_etcd_metrics_quota(exam->etcd, status->endpoint, &quota, NULL);
+		if (quota > 0 && (room.quota == 0 || quota < room.quota))
+			room.quota = quota;
+		room.alarm |= status->no_space;
+		room.file_size = EB_MAX(room.file_size, status->db_size);
+		room.in_use = EB_MAX(room.in_use, status->db_size_in_use);
+	}
+	return room;
+}
+
+static void judge_room(struct eb_findings *findings, const struct eb_room *room)
+{
+	uint64_t headroom = eb_room_headroom(room->quota, room->file_size, room->in_use);
+	EB_AUTO_FREE char *sizes = eb_format(
+		"etcd uses %s of a file of %s, with a quota of %s", eb_text_size(room->in_use).text,
+		eb_text_size(room->file_size).text, eb_text_size(room->quota).text);
+
+	if (room->alarm)
+		eb_findings_add(findings, "headroom", EB_GRADE_FAULT,
+				"the space alarm is up, and stops all writes: %s; " FREE_SPACE,
+				sizes);
+	else if (room->quota == EB_NO_QUOTA)
+		eb_findings_add(findings, "headroom", EB_GRADE_OK, "etcd uses %s, and has no quota",
+				eb_text_size(room->in_use).text);
+	else if (headroom == 0)
+		eb_findings_add(findings, "headroom", EB_GRADE_FAULT,
+				"saves are refused: %s; " FREE_SPACE, sizes);
+	else if (headroom < room->quota / 5)
+		eb_findings_add(findings, "headroom", EB_GRADE_WARNING,
+				"saves may add only %s: %s; " FREE_SPACE,
+				eb_text_size(headroom).text, sizes);
+	else
+		eb_findings_add(findings, "headroom", EB_GRADE_OK, "saves may add %s: %s",
+				eb_text_size(headroom).text, sizes);
+}
+
+void eb_exam_headroom(struct eb_exam *exam)
+{
+	struct eb_room room = measure(exam);
+
+	if (exam->member_count == 0) {
+		eb_findings_add(exam->findings, "headroom", EB_GRADE_WARNING,
+				"etcd does not tell this user its size, so saves count only this "
+				"namespace's; upgrade to 3.5.32, 3.6.12 or later");
+		return;
+	}
+	if (room.quota == 0)
+		room.quota = exam->target->store.quota_bytes;
+	if (room.quota == 0) {
+		room.quota = EB_DEFAULT_QUOTA;
+		eb_findings_add(
+			exam->findings, "headroom", EB_GRADE_WARNING,
+			"etcd does not tell its quota, so its default is assumed; give --quota");
+	}
+	judge_room(exam->findings, &room);
+}
+
+/* Gives the newest revision, or -ERANGE if the one asked for is compacted. */
+static int read_at(const struct eb_exam *exam, int64_t revision, int64_t *newest,
+		   struct eb_error *err)
+{
+	const struct eb_get get = { .key = exam->root.text,
+				    .revision = revision,
+				    .count_only = true };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int r = eb_etcd_get(exam->etcd, get, &reply, err);
+
+	if (r == 0)
+		*newest = reply->revision;
+	return r;
+}
+
+/* No call of etcd's tells where it was compacted, so this bisects. */
+static int find_revisions(const struct eb_exam *exam, int64_t *oldest, int64_t *newest,
+			  struct eb_error *err)
+{
+	int r = read_at(exam, 0, newest, err);
+	int64_t gone = 0;
+
+	*oldest = *newest;
+	while ((r == 0 || r == -ERANGE) && gone + 1 < *oldest) {
+		int64_t middle = gone + (*oldest - gone) / 2;
+
+		r = read_at(exam, middle, newest, err);
+		*(r == 0 ? oldest : &gone) = middle;
+	}
+	return r == -ERANGE ? 0 : r;
+}
+
+void eb_exam_compaction(struct eb_exam *exam)
+{
+	struct eb_error err = { 0 };
+	int64_t oldest = 0;
+	int64_t newest = 0;
+
+	if (exam->target->store.private_cluster)
+		eb_findings_add(exam->findings, "compaction", EB_GRADE_OK,
+				"the cluster is private, so it is compacted as needed");
+	else if (find_revisions(exam, &oldest, &newest, &err) < 0)
+		eb_findings_add(exam->findings, "compaction", EB_GRADE_SKIPPED, "%s", err.message);
+	else if (oldest <= 1)
+		eb_findings_add(
+			exam->findings, "compaction", EB_GRADE_WARNING,
+			"etcd has never been compacted, so what is deleted still takes its "
+			"space; start etcd with --auto-compaction-retention=1h, if it lacks "
+			"that, or run 'etcdblob gc --compact' regularly");
+	else
+		eb_findings_add(exam->findings, "compaction", EB_GRADE_OK,
+				"etcd is compacted up to revision %" PRId64 " of %" PRId64, oldest,
+				newest);
+}

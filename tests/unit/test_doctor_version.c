@@ -1,0 +1,44 @@
+#include "doctor/doctor.h"
+#include "tests/support/support.h"
+
+START_TEST(each_release_gets_its_grade_and_the_release_to_move_to)
+{
+	static const struct {
+		const char *version;
+		enum eb_grade grade;
+		const char *said;
+		const char *remedy;
+	} cases[] = {
+		{ "2.3.8", EB_GRADE_FAULT, "too old", "3.4" },
+		{ "3.3.27", EB_GRADE_FAULT, "too old", "3.4" },
+		{ "3.4.19", EB_GRADE_WARNING, "3.4.19 refuses gc", "3.4.42" },
+		{ "3.4.20", EB_GRADE_WARNING, "3.4.20 can drop a deletion", "3.4.42" },
+		{ "3.4.36", EB_GRADE_WARNING, "3.4.36 lets a user", "3.4.42" },
+		{ "3.4.42", EB_GRADE_OK, "no flaw", NULL },
+		{ "3.5.2", EB_GRADE_FAULT, "lose committed writes", "3.5.28" },
+		{ "3.5.3", EB_GRADE_WARNING, "3.5.3 refuses gc", "3.5.28" },
+		{ "3.5.28", EB_GRADE_OK, "no flaw", NULL },
+		{ "3.6.0-rc.1", EB_GRADE_WARNING, "nested", "3.6.9" },
+		{ "3.7.0", EB_GRADE_OK, "no flaw", NULL },
+		{ "4.0.0", EB_GRADE_OK, "no flaw", NULL },
+		{ "3.5", EB_GRADE_WARNING, "no release", "3.4" },
+		{ "3.5.", EB_GRADE_WARNING, "no release", "3.4" },
+		{ "", EB_GRADE_WARNING, "no release", "3.4" },
+	};
+
+	for (size_t i = 0; i < EB_COUNT(cases); i++) {
+		EB_CLEANUP(eb_findings_clear) struct eb_findings findings = { 0 };
+
+		eb_doctor_judge_version(cases[i].version, &findings);
+		ck_assert_uint_eq(findings.count, 1);
+		ck_assert_msg(findings.items[0].grade == cases[i].grade, "%s", cases[i].version);
+		ASSERT_CONTAINS(findings.items[0].message, cases[i].said);
+		if (cases[i].remedy)
+			ASSERT_CONTAINS(findings.items[0].remedy, cases[i].remedy);
+		else
+			ck_assert_ptr_null(findings.items[0].remedy);
+	}
+}
+END_TEST
+
+TEST_SUITE("doctor_version", each_release_gets_its_grade_and_the_release_to_move_to)
