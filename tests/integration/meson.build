@@ -11,3 +11,4 @@ foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'space', 'veri
 endforeach
 integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
 integration_tests += {'tree': {'deps': rig}}
+integration_tests += {'library': {'deps': [library]}}
