@@ -98,7 +98,7 @@ static void remark_on(const struct eb_usage *usage)
 static int run_df(struct eb_cli *cli, struct eb_error *err)
 {
 	struct eb_store *store = NULL;
-	struct eb_usage usage;
+	struct eb_usage usage = { 0 };
 	int r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
 
 	if (r == 0)

@@ -1,5 +1,6 @@
 #include "etcd/client.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -95,6 +96,7 @@ static struct eb_call *txn_call(struct eb_etcd *etcd, const struct eb_txn *txn)
 	struct eb_call *call = EB_NEW(struct eb_call);
 	struct eb_txn_shape shape = eb_txn_shape(txn);
 
+	assert(!shape.reads_past || !eb_txn_has_writes(txn)); /* see txn.h */
 	eb_call_init(
 		call, etcd,
 		(struct eb_request){

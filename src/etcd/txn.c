@@ -147,6 +147,7 @@ static size_t add_get(struct eb_txn *txn, enum branch branch, struct eb_get get)
 	op.request_case = ETCDSERVERPB__REQUEST_OP__REQUEST_RANGE;
 	op.range = &request;
 	parts_of(txn)->shape.serializable_gets += get.serializable;
+	parts_of(txn)->shape.reads_past |= get.revision != 0;
 	return add_operation(txn, branch, &op);
 }
 

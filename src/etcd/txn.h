@@ -2,6 +2,10 @@
  *
  * Every read and write is a transaction. Keys are C strings, since none of ours holds a NUL.
  * Builders copy what they are given.
+ *
+ * A transaction that writes must not read at a revision. Only the member that answers checks that
+ * read, so if the revision is compacted, the others apply the writes alone and the cluster
+ * diverges.
  */
 #pragma once
 #include "base/buf.h"

@@ -10,6 +10,7 @@ struct eb_txn_shape {
 	size_t then_ops;
 	size_t else_ops;
 	size_t serializable_gets;
+	bool reads_past; /* a get names a revision */
 	bool puts;
 	bool deletes;
 };

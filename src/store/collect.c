@@ -12,8 +12,9 @@
  * C3  Data, stamp and damage mark go in one transaction.
  * C4  If any root cannot be read, nothing is deleted.
  * C5  Marks hold only for the cluster that they were read from, not for one restored from a
- *     snapshot. So a pass starts again after a reconnect, and each delete also reads at R, which
- *     a cluster that has gone back refuses.
+ *     snapshot. So a pass starts again after a reconnect. A delete may itself be what finds the
+ *     new connection, so it also compares a fence key that the pass wrote after R. Under the space
+ *     alarm there is no fence, and that one delete is unguarded.
  */
 #include "store/collect.h"
 
@@ -24,7 +25,7 @@
 #include "store/schedule.h"
 #include "store/space.h"
 
-#define BATCH ((EB_TXN_MAX_OPS - 1) / 3)
+#define BATCH (EB_TXN_MAX_OPS / 3)
 #define TRIES 5
 
 struct sweep {
@@ -34,6 +35,8 @@ struct sweep {
 	struct eb_collect_report *report;
 	struct eb_stamp batch[BATCH];
 	size_t count;
+	bool fence_tried;
+	int64_t fence; /* its revision; 0: there is none */
 };
 
 static int check_epoch(struct eb_store *store, const struct eb_marks *marks, struct eb_error *err)
@@ -60,9 +63,9 @@ static void plan_deletes(const struct sweep *sweep, struct eb_txn *txn)
 {
 	const struct eb_root *root = &sweep->store->root;
 
-	eb_txn_get(txn, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text,
-					 .revision = sweep->marks->revision,
-					 .count_only = true }); /* C5 */
+	if (sweep->fence > 0) /* C5 */
+		eb_txn_if(txn, eb_key(root, EB_AREA_FENCE).text, EB_MOD_REVISION, EB_GREATER,
+			  sweep->fence - 1);
 	for (size_t i = 0; i < sweep->count; i++) {
 		const struct eb_id *id = &sweep->batch[i].id;
 		struct eb_key stamp = eb_key_chunk(root, EB_AREA_STAMP, id);
@@ -93,22 +96,50 @@ static void take_reply(struct sweep *sweep, const struct eb_reply *reply)
 	sweep->count = left;
 }
 
+/* Reading at R within the delete would need no put, but must never be done: see etcd/txn.h. */
+static int raise_fence(struct sweep *sweep, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_store *store = sweep->store;
+
+	sweep->fence_tried = true;
+	if (!eb_room_for_record(store))
+		return 0;
+	eb_txn_if_exists(&txn, eb_key(&store->root, EB_AREA_SETTINGS).text);
+	eb_txn_put(&txn, eb_key(&store->root, EB_AREA_FENCE).text, eb_span_text(""), 0);
+
+	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+	if (r == 0)
+		sweep->fence = reply->revision;
+	return r == -ENOSPC ? 0 : r;
+}
+
+static int try_deletes(struct sweep *sweep, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	size_t count = sweep->count;
+	int r = check_epoch(sweep->store, sweep->marks, err); /* C5 */
+
+	if (r < 0)
+		return r;
+	plan_deletes(sweep, &txn);
+	r = eb_etcd_txn(sweep->store->etcd, &txn, &reply, err);
+	if (r < 0)
+		return r;
+	take_reply(sweep, reply);
+	return sweep->count < count ? 0 : eb_error_set(err, -ERANGE, "etcd has gone back in time");
+}
+
 static int delete_batch(struct sweep *sweep, struct eb_error *err)
 {
-	while (sweep->count > 0) {
-		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-		int r = check_epoch(sweep->store, sweep->marks, err); /* C5 */
+	int r = sweep->count > 0 && !sweep->fence_tried ? raise_fence(sweep, err) : 0;
 
-		if (r < 0)
-			return r;
-		plan_deletes(sweep, &txn);
-		r = eb_etcd_txn(sweep->store->etcd, &txn, &reply, err);
-		if (r < 0)
-			return r;
-		take_reply(sweep, reply);
-	}
-	return 0;
+	while (r == 0 && sweep->count > 0)
+		r = try_deletes(sweep, err);
+	return r;
 }
 
 static int visit_stamp(const struct eb_stamp *stamp, void *context, struct eb_error *err)

@@ -87,7 +87,7 @@ int eb_reclaim_defragment(struct eb_store *store, size_t *disarmed, struct eb_er
 
 int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err)
 {
-	struct eb_room room;
+	struct eb_room room = { 0 };
 	int r = eb_reclaim_compact(store, err);
 
 	if (r == 0)

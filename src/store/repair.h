@@ -5,7 +5,7 @@
 /* After a check of the whole namespace: finds stamps with no data, which count as damaged, since
  * a save would rely on them; and data with no stamp, which gets one, so that it can be collected.
  */
-int eb_repair_strays(struct eb_checker *checker, uint64_t *strays, struct eb_error *err);
+int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_error *err);
 
 /* Marks the damaged chunks and unmarks the whole ones. Returns false if etcd would not take a
  * mark. */

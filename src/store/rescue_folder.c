@@ -49,12 +49,14 @@ int eb_rescue_path(const char *id, char **path, struct eb_error *err)
 {
 	EB_AUTO_FREE char *folder = NULL;
 
-	if (!is_id(id, strlen(id)))
-		return no_such_draft(id, err);
+	if (!is_id(id, strlen(id))) {
+		no_such_draft(id, err);
+		return -ENOENT;
+	}
 
 	int r = eb_state_folder(FOLDER, &folder, err);
 
-	if (r == 0)
+	if (r >= 0)
 		*path = eb_format("%s/%s" SUFFIX, folder, id);
 	return r;
 }

@@ -4,6 +4,7 @@
 
 #define EB_AREA_TICKET "upkeep/ticket/" /* random */
 #define EB_AREA_LAST_PASS "upkeep/pass"
+#define EB_AREA_FENCE "upkeep/fence" /* see collect.c */
 
 struct eb_pass_summary {
 	int64_t revision; /* at which it marked */

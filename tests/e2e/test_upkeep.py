@@ -6,8 +6,8 @@ import pytest
 from support import KIB, MIB, random_bytes, text_bytes
 
 
-def chunks(eb, etcd, area="data"):
-    return etcd.keys(f"{eb.prefix}/default/{area}/")
+def chunks(eb, etcd):
+    return etcd.keys(f"{eb.prefix}/default/data/")
 
 
 def test_df_and_gc_agree_on_what_is_garbage(eb, etcd):
@@ -21,7 +21,8 @@ def test_df_and_gc_agree_on_what_is_garbage(eb, etcd):
     assert usage["logical_bytes"] == MIB + 100 * KIB
     assert usage["history_bytes"] == pytest.approx(100 * KIB, rel=0.01)
     assert usage["reclaimable_bytes"] == pytest.approx(100 * KIB, rel=0.01)
-    assert usage["stored_bytes"] == sum(map(len, etcd.values(f"{eb.prefix}/default/data/").values()))
+    values = etcd.values(f"{eb.prefix}/default/data/").values()
+    assert usage["stored_bytes"] == sum(map(len, values))
     assert usage["cluster"]["quota_bytes"] == 2048 * MIB
     assert 0 < usage["available_bytes"] == usage["cluster"]["headroom_bytes"] < 2048 * MIB
     assert "reclaimable" in eb("df").text
@@ -67,9 +68,9 @@ def test_verify_names_the_damage_and_saving_again_repairs_it(eb, etcd):
     eb("verify")
 
 
-@pytest.mark.parametrize("words", [["gc", "--defrag"], ["gc", "--dry-run", "--compact"], ["verify", ".."]])
-def test_wrong_usage_needs_no_etcd(offline, words):
-    offline.fails(2, *words)
+@pytest.mark.parametrize("line", ["gc --defrag", "gc --dry-run --compact", "verify .."])
+def test_wrong_usage_needs_no_etcd(offline, line):
+    offline.fails(2, *line.split())
 
 
 def test_recover_with_nothing_to_recover(offline):
@@ -81,7 +82,8 @@ def test_recover_with_nothing_to_recover(offline):
 def test_an_unreadable_rescue_file_is_listed_and_can_be_dropped(offline):
     offline("recover", "ls")
     (offline.state_folder / "rescue" / "1-a.draft").write_bytes(b"x" * 100)
-    assert [(item["id"], item["state"]) for item in offline.json("recover")] == [("1-a", "unreadable")]
+    (draft,) = offline.json("recover")
+    assert (draft["id"], draft["state"]) == ("1-a", "unreadable")
     offline.fails(6, "recover", "get", "1-a", "out")
     assert not (offline.cwd / "out").exists()
     offline("recover", "drop", "1-a")

@@ -1,6 +1,5 @@
 /* What the collector deletes, what it must not, and when it runs by itself. */
 #include "base/system.h"
-#include "etcd/maintenance.h"
 #include "store/record.h"
 #include "store/schedule.h"
 #include "store/stamps.h"
@@ -261,34 +260,6 @@ START_TEST(time_alone_makes_a_pass_due)
 }
 END_TEST
 
-static enum eb_fault compact_before_first_write(const struct eb_attempt *attempt, void *context)
-{
-	struct rig *other = context;
-	struct eb_etcd_status status;
-
-	if (!attempt->writes || !other->etcd)
-		return EB_FAULT_NONE;
-	rig_raw_put(other, "/elsewhere", eb_span_text("x"));
-	ASSERT_OK(eb_etcd_status(other->etcd, 0, &status, &other->err), &other->err);
-	ASSERT_OK(eb_etcd_compact(other->etcd, status.revision, &other->err), &other->err);
-	rig_close(other);
-	return EB_FAULT_NONE;
-}
-
-START_TEST(a_compaction_makes_the_pass_start_again)
-{
-	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	RIG other = rig_join(etcd_fixture, &rig);
-
-	rig_put_noise(&rig, "f", 1, 100);
-	rig_put_noise(&rig, "f", 2, 100);
-	eb_fault_set_hook(rig.etcd, compact_before_first_write, &other);
-	ck_assert_uint_eq(rig_collect(&rig).deleted_chunks, 1);
-	eb_fault_set_hook(rig.etcd, NULL, NULL);
-	ck_assert_ptr_null(other.etcd);
-}
-END_TEST
-
 RIG_SUITE("collect", a_replaced_file_leaves_only_the_new_bytes,
 	  a_patch_keeps_its_base_after_the_bases_generation_is_gone,
 	  an_open_file_outlives_its_purge, a_pin_whose_manifest_is_gone_stops_nothing,
@@ -296,4 +267,4 @@ RIG_SUITE("collect", a_replaced_file_leaves_only_the_new_bytes,
 	  removed_names_expire_also_under_removed_directories,
 	  a_removed_directory_outlives_the_histories_below_it, a_lowered_keep_is_applied_by_itself,
 	  short_lived_clients_add_up_what_they_retire, a_purge_makes_a_pass_due,
-	  time_alone_makes_a_pass_due, a_compaction_makes_the_pass_start_again)
+	  time_alone_makes_a_pass_due)

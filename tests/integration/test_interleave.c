@@ -2,6 +2,8 @@
  * and a restore from a snapshot against both. */
 #include <inttypes.h>
 
+#include "base/system.h"
+#include "etcd/maintenance.h"
 #include "tests/integration/rig.h"
 
 #define LARGE (1300 * EB_KIB)
@@ -189,6 +191,54 @@ START_TEST(a_rollback_or_rename_never_names_collected_chunks)
 }
 END_TEST
 
+static int64_t revision_of(struct rig *rig, size_t member)
+{
+	struct eb_etcd_status status;
+
+	ASSERT_OK(eb_etcd_status(rig->etcd, member, &status, &rig->err), &rig->err);
+	return status.revision;
+}
+
+static void compact(struct race *race)
+{
+	struct rig *rival = &race->rival;
+
+	rig_raw_put(rival, "/elsewhere", eb_span_text("x"));
+	ASSERT_OK(eb_etcd_compact(rival->etcd, revision_of(rival, EB_ANY_ENDPOINT), &rival->err),
+		  &rival->err);
+}
+
+/* Members that have applied the same requests differently never reach the same revision. */
+static void assert_members_agree(struct rig *rig)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + 30000;
+
+	while (revision_of(rig, 0) != revision_of(rig, 1) ||
+	       revision_of(rig, 1) != revision_of(rig, 2)) {
+		ck_assert_msg(eb_monotonic_ms() < deadline_ms, "the members have diverged");
+		eb_sleep_ms(10);
+	}
+}
+
+START_TEST(a_compaction_at_any_point_of_a_pass_leaves_the_members_alike)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .members = 3 });
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		race_begin(&race, server, ++at);
+		leave_as_garbage(&race, 100);
+		race_arm(&race, compact);
+		ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 1);
+		assert_members_agree(&race.rival);
+	} while (race_end(&race, false));
+	ck_assert_uint_gt(at, 6);
+}
+END_TEST
+
 static void restore(struct race *race)
 {
 	etcd_server_restore(race->server);
@@ -201,9 +251,9 @@ START_TEST(marks_from_before_a_restore_delete_nothing_after_it)
 	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
 	struct race race;
 
-	race_begin(&race, server, 1);
+	race_begin(&race, server, _i + 1); /* the fence, then the first delete */
 	race.writes_only = true;
-	race.content = rig_noise(1, _i == 0 ? LARGE : 14 * EB_MIB);
+	race.content = rig_noise(1, LARGE);
 	rig_put(&race.rival, "f", &race.content);
 	etcd_server_snapshot(server);
 	rig_purge(&race.rival, "f");
@@ -277,7 +327,7 @@ Suite *test_suite(void)
 {
 	Suite *suite = suite_create("interleave");
 	TCase *races = test_case(suite, "races");
-	TCase *restores = test_case(suite, "restores");
+	TCase *restores = test_case(suite, "own clusters");
 
 	test_require_tool("etcdctl");
 	tcase_add_unchecked_fixture(races, etcd_fixture_start, etcd_fixture_stop);
@@ -287,6 +337,7 @@ Suite *test_suite(void)
 			    2);
 	tcase_add_loop_test(races, a_rollback_or_rename_never_names_collected_chunks, 0, 2);
 	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 2);
+	tcase_add_test(restores, a_compaction_at_any_point_of_a_pass_leaves_the_members_alike);
 	tcase_add_test(restores, a_commit_after_a_restore_checks_its_chunks);
 	tcase_add_test(restores, a_save_after_a_restore_relies_on_no_lost_generation);
 	return suite;
