@@ -57,10 +57,11 @@ def test_a_state_of_64_mib(eb, a, b, project):
     state = json.loads(eb.get(STATE))
     padding = base64.b64encode(text_bytes(48 * MIB)).decode()
     state["resources"][0]["instances"][0]["private"] = padding
-    (a / STATE).write_text(json.dumps(state))
+    (here.folder / "big").write_text(json.dumps({**state, "serial": state["serial"] + 1}))
+    here("state", "push", "big")
 
     # The target keeps the provider from refreshing the padding away.
-    there.apply(["big", "small"], '-target=terraform_data.item["small"]')
+    there.apply(["big", "small"], '-target=terraform_data.item["small"]', "-backup=-")
     after = json.loads(here("state", "pull"))["resources"][0]["instances"]
     assert [each["index_key"] for each in after] == ["big", "small"]
     assert after[0]["private"] == padding
