@@ -63,3 +63,13 @@ core_sources += files(
   'usage.c',
   'verify.c',
 )
+
+# Whole namespaces, out and in.
+core_sources += files(
+  'dump.c',
+  'dump_check.c',
+  'dump_keys.c',
+  'dump_note.c',
+  'restore.c',
+  'restore_target.c',
+)

@@ -1,0 +1,396 @@
+#include "backup/s3_request.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "base/curl.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "etcd/client.h"
+
+#define TRIES 6
+#define FIRST_PAUSE_MS 100
+#define TICK_MS 50
+#define CONNECT_MS 10000L
+#define STALL_SECONDS 60L
+
+struct eb_s3 {
+	const struct eb_s3_settings *settings;
+	const struct eb_curl *curl;
+	CURLM *multi; /* keeps the connection between requests */
+	CURL *handle;
+
+	/* Of the try under way. */
+	struct eb_s3_reply *reply;
+	char detail[CURL_ERROR_SIZE];
+	bool met_metadata_address;
+	bool overlong;
+};
+
+#define SET(s3, option, value) (s3)->curl->easy_setopt((s3)->handle, CURLOPT_##option, value)
+
+int eb_s3_open(const struct eb_s3_settings *settings, struct eb_s3 **out, struct eb_error *err)
+{
+	const struct eb_curl *curl = eb_curl_load(err);
+
+	if (!curl)
+		return -ELIBACC;
+	*out = EB_NEW(struct eb_s3);
+	**out = (struct eb_s3){ .settings = settings,
+				.curl = curl,
+				.multi = eb_must(curl->multi_init()),
+				.handle = eb_must(curl->easy_init()) };
+	return 0;
+}
+
+void eb_s3_close(struct eb_s3 *s3)
+{
+	if (!s3)
+		return;
+	s3->curl->easy_cleanup(s3->handle);
+	s3->curl->multi_cleanup(s3->multi);
+	free(s3);
+}
+
+void eb_s3_reply_clear(struct eb_s3_reply *reply)
+{
+	eb_buf_clear(&reply->body);
+	eb_buf_clear(&reply->etag);
+	eb_buf_clear(&reply->content_range);
+	eb_s3_answer_clear(&reply->answer);
+}
+
+bool eb_s3_reply_has_code(const struct eb_s3_reply *reply, const char *code)
+{
+	return reply->answer.code && strcmp(reply->answer.code, code) == 0;
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *context)
+{
+	struct eb_s3 *s3 = context;
+
+	s3->overlong = size * count > EB_S3_BODY_MAX - s3->reply->body.size;
+	if (s3->overlong)
+		return 0;
+	eb_buf_append(&s3->reply->body, data, size * count);
+	return size * count;
+}
+
+static void keep_header(char *line, const char *name, struct eb_buf *value)
+{
+	if (strncasecmp(line, name, strlen(name)) != 0)
+		return;
+	value->size = 0;
+	eb_buf_printf(value, "%s", eb_trim(line + strlen(name)));
+}
+
+static size_t on_header(char *data, size_t size, size_t count, void *context)
+{
+	EB_AUTO_FREE char *line = eb_must(strndup(data, size * count));
+	struct eb_s3_reply *reply = ((struct eb_s3 *)context)->reply;
+
+	keep_header(line, "etag:", &reply->etag);
+	keep_header(line, "content-range:", &reply->content_range);
+	return size * count;
+}
+
+static curl_socket_t on_connect(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+	(void)purpose;
+	if (eb_is_metadata_address(&address->addr)) {
+		((struct eb_s3 *)context)->met_metadata_address = true;
+		return CURL_SOCKET_BAD;
+	}
+	return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
+static int set_connection(struct eb_s3 *s3, struct eb_error *err)
+{
+	const struct eb_s3_settings *settings = s3->settings;
+	EB_AUTO_FREE char *scope = eb_format("aws:amz:%s:s3", settings->region);
+	struct curl_blob ca = { settings->ca.data, settings->ca.size, CURL_BLOB_COPY };
+
+	s3->curl->easy_reset(s3->handle);
+	if (SET(s3, AWS_SIGV4, scope) != CURLE_OK ||
+	    (ca.len > 0 && SET(s3, CAINFO_BLOB, &ca) != CURLE_OK))
+		return eb_error_set(err, -ELIBACC,
+				    "this libcurl cannot be used for S3; install 7.88 or later");
+	if (ca.len > 0) {
+		SET(s3, CAINFO, NULL);
+		SET(s3, CAPATH, NULL);
+	}
+	SET(s3, USERNAME, settings->access_key);
+	SET(s3, PASSWORD, settings->secret_key);
+	SET(s3, SSL_VERIFYPEER, settings->skip_verify ? 0L : 1L);
+	SET(s3, SSL_VERIFYHOST, settings->skip_verify ? 0L : 2L);
+
+	/* Empty, these keep libcurl from looking at the environment. */
+	SET(s3, PROXY, settings->proxy ? settings->proxy : "");
+	SET(s3, NOPROXY, "");
+
+	SET(s3, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	SET(s3, USERAGENT, "etcdblob/" EB_VERSION);
+	SET(s3, NOSIGNAL, 1L);
+	SET(s3, CONNECTTIMEOUT_MS, CONNECT_MS);
+	SET(s3, LOW_SPEED_LIMIT, 1L);
+	SET(s3, LOW_SPEED_TIME, STALL_SECONDS);
+	SET(s3, ERRORBUFFER, s3->detail);
+	SET(s3, WRITEFUNCTION, on_body);
+	SET(s3, WRITEDATA, s3);
+	SET(s3, HEADERFUNCTION, on_header);
+	SET(s3, HEADERDATA, s3);
+	SET(s3, OPENSOCKETFUNCTION, on_connect);
+	SET(s3, OPENSOCKETDATA, s3);
+	return 0;
+}
+
+static bool has_body(const struct eb_s3_request *request)
+{
+	return request->method[0] == 'P'; /* PUT and POST */
+}
+
+static const void *body_of(const struct eb_s3_request *request)
+{
+	return request->body.size ? (const void *)request->body.data : "";
+}
+
+static void add_header(const struct eb_s3 *s3, struct curl_slist **headers, const char *name,
+		       const char *value)
+{
+	EB_CLEANUP(eb_buf_wipe) struct eb_buf line = { 0 };
+
+	eb_buf_printf(&line, "%s: %s", name, value);
+	*headers = eb_must(s3->curl->slist_append(*headers, eb_buf_text(&line)));
+}
+
+/* libcurl 7.88 does not add the payload's hash itself. It would sign a header that is given empty,
+ * though it does not send it, so none is. */
+static struct curl_slist *make_headers(const struct eb_s3 *s3, const struct eb_s3_request *request)
+{
+	struct curl_slist *headers = NULL;
+	uint8_t sum[EVP_MAX_MD_SIZE];
+	char text[2 * SHA256_DIGEST_LENGTH + 1];
+	unsigned size = 0;
+
+	eb_must(SHA256(body_of(request), request->body.size, sum));
+	eb_hex_encode(sum, SHA256_DIGEST_LENGTH, text);
+	add_header(s3, &headers, "x-amz-content-sha256", text);
+	if (s3->settings->session_token)
+		add_header(s3, &headers, "x-amz-security-token", s3->settings->session_token);
+	if (has_body(request))
+		add_header(s3, &headers, "Content-Type", "application/octet-stream");
+
+	/* A bucket with object lock insists on this. */
+	if (request->body.size > 0 &&
+	    EVP_Digest(request->body.data, request->body.size, sum, &size, EVP_md5(), NULL)) {
+		EVP_EncodeBlock((uint8_t *)text, sum, (int)size);
+		add_header(s3, &headers, "Content-MD5", text);
+	}
+	return headers;
+}
+
+static void set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf url = { 0 };
+
+	eb_buf_printf(&url, "%s", s3->settings->url);
+	if (request->name) {
+		eb_url_append_text(&url, s3->settings->folder, "/");
+		eb_url_append_text(&url, request->name, "");
+	}
+	if (request->query)
+		eb_buf_printf(&url, "?%s", request->query);
+	SET(s3, URL, eb_buf_text(&url));
+	SET(s3, CUSTOMREQUEST, request->method);
+	SET(s3, RANGE, request->range);
+
+	/* Given this way, the body is what every release of libcurl signs. */
+	if (has_body(request)) {
+		SET(s3, POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+		SET(s3, POSTFIELDS, body_of(request));
+	}
+}
+
+/* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
+static CURLcode try_once(struct eb_s3 *s3, int64_t deadline_ms)
+{
+	const struct eb_curl *curl = s3->curl;
+	struct eb_s3_reply *reply = s3->reply;
+	int running = 0;
+
+	reply->body.size = reply->etag.size = reply->content_range.size = 0;
+	eb_s3_answer_clear(&reply->answer);
+	s3->detail[0] = '\0';
+	s3->met_metadata_address = s3->overlong = false;
+	SET(s3, TIMEOUT_MS, (long)EB_MAX(deadline_ms - eb_monotonic_ms(), 1));
+
+	curl->multi_add_handle(s3->multi, s3->handle);
+	while (!eb_etcd_interrupted() && curl->multi_perform(s3->multi, &running) == CURLM_OK &&
+	       running)
+		curl->multi_poll(s3->multi, NULL, 0, TICK_MS, NULL);
+
+	const CURLMsg *message = curl->multi_info_read(s3->multi, &running);
+	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
+
+	reply->status = 0;
+	curl->easy_getinfo(s3->handle, CURLINFO_RESPONSE_CODE, &reply->status);
+	curl->multi_remove_handle(s3->multi, s3->handle);
+	return result;
+}
+
+struct verdict {
+	int code;
+	bool passing; /* another try may go better */
+};
+
+static struct verdict judge_transport(const struct eb_s3 *s3, CURLcode result, struct eb_error *err)
+{
+	/* libcurl's detail can quote the proxy's URL, password and all. */
+	bool private = s3->settings->proxy && strchr(s3->detail, '@');
+	const char *why = s3->detail[0] && !private ? s3->detail : s3->curl->easy_strerror(result);
+	const char *remedy = "check the endpoint";
+	struct verdict verdict = { -EIO, true };
+
+	if (eb_etcd_interrupted())
+		return (struct verdict){ eb_error_set(err, -EINTR, "interrupted"), false };
+	if (s3->met_metadata_address || s3->overlong) {
+		why = s3->overlong ? "the answer is longer than was asked for"
+				   : "that is a cloud's metadata address";
+		verdict.passing = false;
+	} else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+		remedy = "give its authority as s3-endpoint-ca";
+		verdict = (struct verdict){ -EACCES, false };
+	} else if (result == CURLE_SSL_CONNECT_ERROR) {
+		remedy = "if it serves plain HTTP, set s3-insecure";
+		verdict.passing = !strstr(why, "wrong version number");
+	} else if (result == CURLE_OPERATION_TIMEDOUT) {
+		remedy = "check the endpoint, or raise s3-timeout";
+		verdict.code = -ETIMEDOUT;
+	}
+	eb_error_set(err, verdict.code, "no answer from %s%s: %s; %s", s3->settings->url,
+		     s3->settings->proxy ? " through the proxy" : "", why, remedy);
+	return verdict;
+}
+
+/* Some servers quote the request in their errors. */
+static void hide(char *text, const char *secret)
+{
+	for (char *at = text; at && secret && (at = strstr(at, secret)); at += strlen(secret))
+		memset(at, '*', strlen(secret));
+}
+
+static const struct known_error {
+	const char *name;
+	struct verdict verdict;
+	const char *remedy;
+} known_errors[] = {
+	{ "NoSuchKey", { -ENOENT, false }, "; 'etcdblob backup ls' lists the backups" },
+	{ "NoSuchBucket", { -EIO, false }, "; make the bucket, or check its name" },
+	{ "InvalidAccessKeyId", { -EACCES, false }, "; check the access key" },
+	{ "SignatureDoesNotMatch", { -EACCES, false }, "; check the secret key" },
+	{ "AccessDenied", { -EACCES, false }, "; check the key's rights to the bucket" },
+	{ "ExpiredToken", { -EACCES, false }, "; renew the session token" },
+	{ "RequestTimeTooSkewed", { -EACCES, false }, "; set this machine's clock" },
+	{ "PermanentRedirect", { -EIO, false }, "; give the bucket's region or endpoint" },
+	{ "AuthorizationHeaderMalformed", { -EIO, false }, "; check the region" },
+	{ "QuotaExceeded", { -ENOSPC, false }, "; make room in the bucket" },
+	{ "XMinioStorageFull", { -ENOSPC, false }, "; make room on the server" },
+	{ "XMinioAdminBucketQuotaExceeded", { -ENOSPC, false }, "; make room in the bucket" },
+	{ "RequestTimeout", { -ETIMEDOUT, true }, "" },
+	{ "InternalError", { -EIO, true }, "" },
+	{ "SlowDown", { -EIO, true }, "" },
+	{ "BadDigest", { -EIO, true }, "" },
+};
+
+static struct verdict judge_error(const struct eb_s3 *s3, struct eb_error *err)
+{
+	const struct eb_s3_reply *reply = s3->reply;
+	const struct eb_s3_answer *answer = &reply->answer;
+	long status = reply->status;
+	struct known_error kind = {
+		.verdict = { status == 401 || status == 403 ? -EACCES : -EIO,
+			     status == 408 || status == 429 || (status >= 500 && status != 501) },
+		.remedy = status / 100 == 3 ? "; no redirect is followed, so check the endpoint" : "",
+	};
+	size_t size = answer->message ? strlen(answer->message) : 0;
+
+	for (size_t i = 0; i < EB_COUNT(known_errors); i++)
+		if (eb_s3_reply_has_code(reply, known_errors[i].name))
+			kind = known_errors[i];
+	hide(answer->message, s3->settings->secret_key);
+	hide(answer->message, s3->settings->session_token);
+	size -= size > 0 && answer->message[size - 1] == '.';
+	eb_error_set(err, kind.verdict.code, "S3 answered %ld%s%.60s%s%.*s%s%.60s%s", status,
+		     answer->code ? " " : "", answer->code ? answer->code : "", size ? ": " : "",
+		     (int)EB_MIN(size, 300), size ? answer->message : "",
+		     answer->region ? "; its region is " : "", answer->region ? answer->region : "",
+		     kind.remedy);
+	return kind.verdict;
+}
+
+static struct verdict judge_answer(const struct eb_s3 *s3, const struct eb_s3_request *request,
+				   struct eb_error *err)
+{
+	struct eb_s3_reply *reply = s3->reply;
+	bool good = reply->status / 100 == 2;
+
+	/* Completing an upload can fail after its status of 200 was sent. */
+	if (!good || request->expected)
+		eb_s3_answer_parse(eb_buf_span(&reply->body), &reply->answer);
+	if (!good || eb_s3_answer_is(&reply->answer, "Error"))
+		return judge_error(s3, err);
+	if (!request->expected || eb_s3_answer_is(&reply->answer, request->expected))
+		return (struct verdict){ 0, false };
+	eb_error_set(err, -EIO, "%s does not answer as S3 does; check the endpoint",
+		     s3->settings->url);
+	return (struct verdict){ -EIO, true };
+}
+
+/* False if there is no time for another try. */
+static bool back_off(int tries, int64_t deadline_ms)
+{
+	uint64_t most = (uint64_t)FIRST_PAUSE_MS << (tries - 1);
+	int64_t until_ms = eb_monotonic_ms() + (int64_t)(most / 2 + eb_random_u64() % (most / 2));
+
+	if (until_ms >= deadline_ms)
+		return false;
+	for (int64_t left; !eb_etcd_interrupted() && (left = until_ms - eb_monotonic_ms()) > 0;)
+		eb_sleep_ms(EB_MIN(left, TICK_MS));
+	return true;
+}
+
+int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_s3_reply *reply,
+	       struct eb_error *err)
+{
+	int64_t timeout_ms = s3->settings->timeout_ms;
+	int64_t deadline_ms = eb_monotonic_ms() + (request->timeout_ms
+							   ? EB_MIN(request->timeout_ms, timeout_ms)
+							   : timeout_ms);
+	struct eb_error why = { 0 };
+	struct verdict verdict;
+	int r = set_connection(s3, err);
+
+	if (r < 0)
+		return r;
+
+	struct curl_slist *headers = make_headers(s3, request);
+
+	s3->reply = reply;
+	set_request(s3, request);
+	SET(s3, HTTPHEADER, headers);
+	for (int tries = 1;; tries++) {
+		CURLcode result = try_once(s3, deadline_ms);
+
+		verdict = result == CURLE_OK ? judge_answer(s3, request, &why)
+					     : judge_transport(s3, result, &why);
+		if (!verdict.passing || tries == TRIES || !back_off(tries, deadline_ms))
+			break;
+		eb_log(EB_LOG_DEBUG, "trying again: %s", why.message);
+	}
+	SET(s3, HTTPHEADER, NULL);
+	s3->curl->slist_free_all(headers);
+	return verdict.code < 0 ? eb_error_set(err, verdict.code, "%s", why.message) : 0;
+}

@@ -1,0 +1,367 @@
+#include "backup/s3_settings.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
+#define LETTERS_AND_DIGITS LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DEFAULT_REGION "us-east-1"
+#define DEFAULT_TIMEOUT_MS (5 * INT64_C(60000))
+#define TIMEOUT_MAX_MS (24 * INT64_C(3600000))
+#define NAME_MAX_BYTES 255
+#define FOLDER_MAX_BYTES 900 /* S3 allows a key 1,024, with the backup's name */
+#define CREDENTIAL_MAX_BYTES 8192
+
+/* Options with their spaces trimmed, and NULL for empty ones. */
+struct reader {
+	struct eb_s3_options options;
+	struct eb_error *err;
+};
+
+static void reader_clear(struct reader *reader)
+{
+	eb_s3_options_clear(&reader->options);
+}
+
+static int blame(const struct reader *reader, enum eb_s3_option option)
+{
+	return eb_error_wrap(reader->err, -EINVAL, "%s%s", reader->options.stored ? "etcd-" : "--",
+			     eb_s3_option_name(option));
+}
+
+static int refuse(const struct reader *reader, enum eb_s3_option option, const char *rule)
+{
+	eb_error_set(reader->err, -EINVAL, "%s", rule);
+	return blame(reader, option);
+}
+
+static bool made_of(const char *text, const char *allowed)
+{
+	return text[0] && strlen(text) <= NAME_MAX_BYTES && strspn(text, allowed) == strlen(text);
+}
+
+static bool ends_with(const char *text, const char *end)
+{
+	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+static int read_switch(const struct reader *reader, enum eb_s3_option option, bool *on)
+{
+	const char *text = reader->options.of[option];
+
+	if (text && eb_parse_bool(text, on, NULL) < 0)
+		return refuse(reader, option, "give true or false");
+	return 0;
+}
+
+static bool is_metadata_ipv4(uint32_t address)
+{
+	return address >> 16 == 0xa9fe ||  /* 169.254.0.0/16 */
+	       address == 0x646464c8 ||	   /* 100.100.100.200, Alibaba */
+	       address == UINT32_C(0xa83f8110); /* 168.63.129.16, Azure */
+}
+
+bool eb_is_metadata_address(const struct sockaddr *address)
+{
+	static const uint8_t amazon[] = { 0xfd, 0x00, 0x0e, 0xc2 };
+	static const uint8_t google[] = { 0xfd, 0x20, 0x00, 0xce };
+
+	if (address->sa_family == AF_INET)
+		return is_metadata_ipv4(
+			ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr));
+	if (address->sa_family != AF_INET6)
+		return false;
+
+	const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+	if (IN6_IS_ADDR_V4MAPPED(six))
+		return is_metadata_ipv4(ntohl(six->s6_addr32[3]));
+	return IN6_IS_ADDR_LINKLOCAL(six) || memcmp(six, amazon, sizeof(amazon)) == 0 ||
+	       memcmp(six, google, sizeof(google)) == 0;
+}
+
+struct endpoint {
+	bool tls;
+	char host[NAME_MAX_BYTES + 1]; /* an IPv6 address has its brackets */
+	uint64_t port;		       /* 0: the scheme's */
+	bool numeric;
+};
+
+/* A name is checked again as it resolves, but behind a proxy this is the only check. */
+static int check_host(const struct reader *reader, struct endpoint *endpoint)
+{
+	struct sockaddr_in four = { .sin_family = AF_INET };
+	struct sockaddr_in6 six = { .sin6_family = AF_INET6 };
+	const char *host = endpoint->host;
+	const struct sockaddr *address = NULL;
+
+	if (host[0] == '[' && ends_with(host, "]")) {
+		EB_AUTO_FREE char *inner = eb_must(strndup(host + 1, strlen(host) - 2));
+
+		if (inet_pton(AF_INET6, inner, &six.sin6_addr) == 1)
+			address = (const struct sockaddr *)&six;
+	} else if (inet_aton(host, &four.sin_addr) && made_of(host, LOWER_AND_DIGITS ".")) {
+		address = (const struct sockaddr *)&four;
+	}
+	endpoint->numeric = address;
+	if (!address && !made_of(host, LOWER_AND_DIGITS ".-_"))
+		return refuse(reader, EB_S3_ENDPOINT, "give HOST or HOST:PORT, and nothing more");
+	if (address ? eb_is_metadata_address(address)
+		    : strstr(host, "metadata.google.internal") == host)
+		return refuse(reader, EB_S3_ENDPOINT,
+			      "that is a cloud's metadata address; name an S3 server");
+	return 0;
+}
+
+static int split_endpoint(const struct reader *reader, char *text, struct endpoint *endpoint)
+{
+	for (char *at = text; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	if (strstr(text, "https://") == text && !endpoint->tls)
+		return refuse(reader, EB_S3_INSECURE,
+			      "it means HTTP, yet the endpoint says https; to accept any "
+			      "certificate, use skip-ssl-verify");
+	if (strstr(text, "http://") == text)
+		endpoint->tls = false;
+	if (strstr(text, "http://") == text || strstr(text, "https://") == text)
+		text = strchr(text, ':') + 3;
+	if (ends_with(text, "/"))
+		text[strlen(text) - 1] = '\0';
+	if (strpbrk(text, "/@") || strlen(text) > NAME_MAX_BYTES)
+		return refuse(reader, EB_S3_ENDPOINT, "give HOST or HOST:PORT, and nothing more");
+
+	char *colon = ends_with(text, "]") ? NULL : strrchr(text, ':');
+
+	if (colon && (eb_parse_u64(colon + 1, &endpoint->port, NULL) < 0 || endpoint->port == 0 ||
+		      endpoint->port > UINT16_MAX))
+		return refuse(reader, EB_S3_ENDPOINT, "a port is a number from 1 to 65535");
+	memcpy(endpoint->host, text, colon ? (size_t)(colon - text) : strlen(text));
+	return check_host(reader, endpoint);
+}
+
+static int read_endpoint(const struct reader *reader, const char *region, struct endpoint *endpoint)
+{
+	const char *given = reader->options.of[EB_S3_ENDPOINT];
+	bool insecure = false;
+	int r = read_switch(reader, EB_S3_INSECURE, &insecure);
+
+	/* The global name answers for other regions with a redirect, and we follow none. */
+	bool amazon = !given || strcasecmp(given, "s3.amazonaws.com") == 0;
+	EB_AUTO_FREE char *text = amazon ? eb_format("s3.%s.amazonaws.com%s", region,
+						     strstr(region, "cn-") == region ? ".cn" : "")
+					 : eb_strdup(given);
+
+	*endpoint = (struct endpoint){ .tls = !insecure };
+	return r < 0 ? r : split_endpoint(reader, text, endpoint);
+}
+
+static int choose_lookup(const struct reader *reader, const struct endpoint *endpoint,
+			 const char *bucket, bool *dns)
+{
+	static const char *const clouds[] = { ".amazonaws.com", ".amazonaws.com.cn",
+					      ".googleapis.com", ".aliyuncs.com" };
+	const char *type = reader->options.of[EB_S3_BUCKET_LOOKUP_TYPE];
+
+	*dns = false;
+	if (!type || strcasecmp(type, "auto") == 0) {
+		/* A dot in the bucket's name would not match a wildcard certificate. */
+		for (size_t i = 0; i < EB_COUNT(clouds); i++)
+			*dns |= ends_with(endpoint->host, clouds[i]) &&
+				made_of(bucket, LOWER_AND_DIGITS "-");
+		return 0;
+	}
+	*dns = strcasecmp(type, "dns") == 0;
+	if (!*dns && strcasecmp(type, "path") != 0)
+		return refuse(reader, EB_S3_BUCKET_LOOKUP_TYPE, "give auto, dns or path");
+	if (*dns && (endpoint->numeric || !made_of(bucket, LOWER_AND_DIGITS ".-")))
+		return refuse(reader, EB_S3_BUCKET_LOOKUP_TYPE,
+			      "dns needs an endpoint and a bucket that make a host name; use path");
+	return 0;
+}
+
+static int read_url(const struct reader *reader, struct eb_s3_settings *settings)
+{
+	const char *bucket = reader->options.of[EB_S3_BUCKET];
+	const char *region = reader->options.of[EB_S3_REGION];
+	struct endpoint endpoint;
+	struct eb_buf url = { 0 };
+	bool dns = false;
+
+	if (!bucket)
+		return refuse(reader, EB_S3_BUCKET, "it is missing; name the bucket");
+	if (!made_of(bucket, LETTERS_AND_DIGITS "._-") || bucket[0] == '.')
+		return refuse(reader, EB_S3_BUCKET,
+			      "give only the bucket's name: letters, digits, '.', '_' and '-'");
+	if (region && !made_of(region, LETTERS_AND_DIGITS "._-"))
+		return refuse(reader, EB_S3_REGION, "give a name such as " DEFAULT_REGION);
+	settings->region = eb_strdup(region ? region : DEFAULT_REGION);
+
+	int r = read_endpoint(reader, settings->region, &endpoint);
+
+	if (r == 0)
+		r = choose_lookup(reader, &endpoint, bucket, &dns);
+	if (r < 0)
+		return r;
+	eb_buf_printf(&url, "http%s://%s%s%s", endpoint.tls ? "s" : "", dns ? bucket : "",
+		      dns ? "." : "", endpoint.host);
+	if (endpoint.port)
+		eb_buf_printf(&url, ":%u", (unsigned)endpoint.port);
+	eb_buf_printf(&url, "/%s%s", dns ? "" : bucket, dns ? "" : "/");
+	settings->url = (char *)eb_buf_text(&url);
+	return 0;
+}
+
+/* "a", "a/" and "/a//" are one folder. */
+static int read_folder(const struct reader *reader, struct eb_s3_settings *settings)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf folder = { 0 };
+	char *rest = reader->options.of[EB_S3_FOLDER];
+	EB_AUTO_FREE char *copy = eb_strdup(rest);
+
+	for (rest = copy; rest;) {
+		const char *part = strsep(&rest, "/");
+
+		if (strcmp(part, "..") == 0)
+			return refuse(reader, EB_S3_FOLDER, "it may not have a '..' part");
+		if (part[0] && strcmp(part, ".") != 0)
+			eb_buf_printf(&folder, "%s/", part);
+	}
+	if (folder.size > FOLDER_MAX_BYTES || !eb_utf8_valid(eb_buf_span(&folder)))
+		return refuse(reader, EB_S3_FOLDER, "give up to 900 bytes of UTF-8");
+	settings->folder = eb_strdup(eb_buf_text(&folder));
+	settings->where =
+		eb_format("s3://%s/%s", reader->options.of[EB_S3_BUCKET], settings->folder);
+	return 0;
+}
+
+/* These end up in headers. */
+static int read_credential(const struct reader *reader, enum eb_s3_option option, char **value)
+{
+	const char *text = reader->options.of[option];
+
+	for (const char *at = text; at && *at; at++)
+		if (iscntrl((unsigned char)*at) || at - text >= CREDENTIAL_MAX_BYTES)
+			return refuse(reader, option, "give one line of up to 8 KiB");
+	*value = eb_strdup(text);
+	return 0;
+}
+
+static int read_credentials(const struct reader *reader, struct eb_s3_settings *settings)
+{
+	bool stored = reader->options.stored;
+	int r = read_credential(reader, EB_S3_ACCESS_KEY, &settings->access_key);
+
+	if (r == 0)
+		r = read_credential(reader, EB_S3_SECRET_KEY, &settings->secret_key);
+	if (r == 0)
+		r = read_credential(reader, EB_S3_SESSION_TOKEN, &settings->session_token);
+	if (r == 0 && !settings->access_key)
+		return refuse(reader, EB_S3_ACCESS_KEY,
+			      stored ? "it is missing; add it to the file"
+				     : "it is missing; give it, or set AWS_ACCESS_KEY_ID");
+	if (r == 0 && !settings->secret_key)
+		return refuse(reader, EB_S3_SECRET_KEY,
+			      stored ? "it is missing; add it to the file"
+				     : "it is missing; give it, or set AWS_SECRET_ACCESS_KEY");
+	return r;
+}
+
+static bool holds_certificate(struct eb_buf *pem)
+{
+	return strstr(eb_buf_text(pem), "-----BEGIN CERTIFICATE-----");
+}
+
+/* As in k3s: the certificates themselves, the same in base64, or a local file's path. */
+static int read_authority(const struct reader *reader, struct eb_buf *pem)
+{
+	const char *text = reader->options.of[EB_S3_ENDPOINT_CA];
+
+	if (!text)
+		return 0;
+	eb_buf_printf(pem, "%s\n", text);
+	if (holds_certificate(pem))
+		return 0;
+
+	int size = EVP_DecodeBlock(eb_buf_reset(pem, strlen(text) + 3), (const uint8_t *)text,
+				   (int)EB_MIN(strlen(text), EB_S3_CONFIG_MAX));
+
+	pem->size = size > 0 ? strnlen((const char *)pem->data, (size_t)size) : 0;
+	if (!holds_certificate(pem)) {
+		pem->size = 0;
+		if (eb_file_read(text, EB_S3_CONFIG_MAX, pem, reader->err) < 0)
+			return blame(reader, EB_S3_ENDPOINT_CA);
+	}
+	if (eb_text_normalize(pem, NULL) < 0 || !holds_certificate(pem))
+		return refuse(reader, EB_S3_ENDPOINT_CA, "it holds no certificate in PEM form");
+	return 0;
+}
+
+static int read_proxy(const struct reader *reader, struct eb_s3_settings *settings)
+{
+	static const char *const schemes[] = { "http://", "https://", "socks5://", "socks5h://" };
+	const char *text = reader->options.of[EB_S3_PROXY];
+
+	for (size_t i = 0; text && i < EB_COUNT(schemes); i++)
+		if (strncasecmp(text, schemes[i], strlen(schemes[i])) == 0)
+			return read_credential(reader, EB_S3_PROXY, &settings->proxy);
+	return text ? refuse(reader, EB_S3_PROXY, "give an http://, https:// or socks5:// URL") : 0;
+}
+
+static int read_timeout(const struct reader *reader, int64_t *ms)
+{
+	const char *text = reader->options.of[EB_S3_TIMEOUT];
+
+	*ms = DEFAULT_TIMEOUT_MS;
+	if (text && (eb_parse_duration(text, ms, NULL) < 0 || *ms <= 0 || *ms > TIMEOUT_MAX_MS))
+		return refuse(reader, EB_S3_TIMEOUT, "give a duration such as 30s or 5m, up to 24h");
+	return 0;
+}
+
+int eb_s3_settings_make(const struct eb_s3_options *options, struct eb_s3_settings *settings,
+			struct eb_error *err)
+{
+	EB_CLEANUP(reader_clear)
+	struct reader reader = { .options.stored = options->stored, .err = err };
+
+	*settings = (struct eb_s3_settings){ 0 };
+	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++) {
+		eb_s3_options_set(&reader.options, each, options->of[each]);
+		if (reader.options.of[each] && !*eb_trim(reader.options.of[each]))
+			eb_s3_options_set(&reader.options, each, NULL);
+	}
+
+	int r = read_url(&reader, settings);
+
+	if (r == 0)
+		r = read_folder(&reader, settings);
+	if (r == 0)
+		r = read_credentials(&reader, settings);
+	if (r == 0)
+		r = read_authority(&reader, &settings->ca);
+	if (r == 0)
+		r = read_switch(&reader, EB_S3_SKIP_SSL_VERIFY, &settings->skip_verify);
+	if (r == 0)
+		r = read_proxy(&reader, settings);
+	return r < 0 ? r : read_timeout(&reader, &settings->timeout_ms);
+}
+
+void eb_s3_settings_clear(struct eb_s3_settings *settings)
+{
+	char *texts[] = { settings->url,	   settings->where,	 settings->folder,
+			  settings->region,	   settings->access_key, settings->secret_key,
+			  settings->session_token, settings->proxy };
+
+	for (size_t i = 0; i < EB_COUNT(texts); i++) {
+		if (texts[i])
+			explicit_bzero(texts[i], strlen(texts[i]));
+		free(texts[i]);
+	}
+	eb_buf_clear(&settings->ca);
+	*settings = (struct eb_s3_settings){ 0 };
+}
