@@ -313,7 +313,8 @@ static struct verdict judge_error(const struct eb_s3 *s3, struct eb_error *err)
 	struct known_error kind = {
 		.verdict = { status == 401 || status == 403 ? -EACCES : -EIO,
 			     status == 408 || status == 429 || (status >= 500 && status != 501) },
-		.remedy = status / 100 == 3 ? "; no redirect is followed, so check the endpoint" : "",
+		.remedy =
+			status / 100 == 3 ? "; no redirect is followed, so check the endpoint" : "",
 	};
 	size_t size = answer->message ? strlen(answer->message) : 0;
 
@@ -366,9 +367,9 @@ int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_
 	       struct eb_error *err)
 {
 	int64_t timeout_ms = s3->settings->timeout_ms;
-	int64_t deadline_ms = eb_monotonic_ms() + (request->timeout_ms
-							   ? EB_MIN(request->timeout_ms, timeout_ms)
-							   : timeout_ms);
+	int64_t deadline_ms =
+		eb_monotonic_ms() +
+		(request->timeout_ms ? EB_MIN(request->timeout_ms, timeout_ms) : timeout_ms);
 	struct eb_error why = { 0 };
 	struct verdict verdict;
 	int r = set_connection(s3, err);

@@ -62,8 +62,8 @@ static int read_switch(const struct reader *reader, enum eb_s3_option option, bo
 
 static bool is_metadata_ipv4(uint32_t address)
 {
-	return address >> 16 == 0xa9fe ||  /* 169.254.0.0/16 */
-	       address == 0x646464c8 ||	   /* 100.100.100.200, Alibaba */
+	return address >> 16 == 0xa9fe ||	/* 169.254.0.0/16 */
+	       address == 0x646464c8 ||		/* 100.100.100.200, Alibaba */
 	       address == UINT32_C(0xa83f8110); /* 168.63.129.16, Azure */
 }
 
@@ -319,7 +319,8 @@ static int read_timeout(const struct reader *reader, int64_t *ms)
 
 	*ms = DEFAULT_TIMEOUT_MS;
 	if (text && (eb_parse_duration(text, ms, NULL) < 0 || *ms <= 0 || *ms > TIMEOUT_MAX_MS))
-		return refuse(reader, EB_S3_TIMEOUT, "give a duration such as 30s or 5m, up to 24h");
+		return refuse(reader, EB_S3_TIMEOUT,
+			      "give a duration such as 30s or 5m, up to 24h");
 	return 0;
 }
 

@@ -1,4 +1,5 @@
 command_sources = files(
+  'cmd_backup.c',
   'cmd_bench.c',
   'cmd_cluster.c',
   'cmd_context.c',
@@ -24,6 +25,9 @@ command_sources = files(
 )
 
 framework_sources = files(
+  'backup_file.c',
+  'backup_options.c',
+  'backup_report.c',
   'catalog.c',
   'cli.c',
   'connect.c',

@@ -1,0 +1,126 @@
+#include "backup/load.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "etcd/client.h"
+#include "store/restore.h"
+
+void eb_backup_load_clear(struct eb_backup_load *load)
+{
+	eb_archive_header_clear(&load->header);
+}
+
+static ssize_t read_some(void *out, size_t size, void *context, struct eb_error *err)
+{
+	struct eb_backup_load *load = context;
+
+	if (eb_etcd_interrupted())
+		return eb_error_set(err, -EINTR, "interrupted");
+
+	ssize_t got = load->shelf->kind->read(load->shelf, out, size, err);
+
+	load->size += got > 0 ? (size_t)got : 0;
+	if (load->progress)
+		load->progress(load->size, load->context);
+	return got;
+}
+
+static int blame(const struct eb_backup_load *load, int code, struct eb_error *err)
+{
+	EB_AUTO_FREE char *location = eb_shelf_location(load->shelf, load->name);
+
+	if (code == -EBADMSG)
+		return eb_error_wrap(err, code, "backup %s is damaged; use another copy", location);
+	if (code == -EPROTONOSUPPORT || code == -ENOKEY || code == -EKEYREJECTED)
+		return eb_error_wrap(err, code, "backup %s", location);
+	return code;
+}
+
+/* Reads what the shelf has opened. With no `etcd`, only checks it. */
+static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
+		    const struct eb_store_config *config, struct eb_error *err)
+{
+	EB_CLEANUP(eb_archive_clear)
+	struct eb_archive archive = { .source = read_some, .context = load };
+	EB_AUTO(eb_restore_free) struct eb_restore *restore = NULL;
+	struct eb_archive_header *header = &load->header;
+
+	eb_archive_header_clear(header);
+	load->size = 0;
+
+	int r = eb_archive_read_header(&archive, header, err);
+
+	if (r == 0)
+		r = eb_restore_begin(etcd, config, header->id.namespace_name,
+				     eb_buf_span(&header->settings), &restore, err);
+	if (r < 0)
+		return blame(load, r, err);
+
+	struct eb_dump_sink sink = eb_restore_sink(restore);
+
+	r = eb_archive_read_body(&archive, &sink, err);
+	if (r == 0)
+		r = eb_restore_finish(restore, &load->totals, err);
+	r = blame(load, r, err);
+	if (r < 0 && etcd && r != -ESTALE)
+		return eb_error_wrap(err, r, "namespace %s %s incomplete until a restore succeeds",
+				     config->namespace_name,
+				     r == -EINPROGRESS ? "may be" : "stays");
+	return r;
+}
+
+int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct eb_error *err)
+{
+	int r = load->shelf->kind->open(load->shelf, load->name, err);
+
+	return r < 0 ? r
+		     : run_pass(load, NULL, &(struct eb_store_config){ .key_file = key_file }, err);
+}
+
+int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, struct eb_error *err)
+{
+	struct eb_shelf *shelf = load->shelf;
+	int r = eb_restore_check_target(etcd, config, err);
+
+	if (r == 0)
+		r = shelf->kind->open(shelf, load->name, err);
+	if (r == 0 && !shelf->one_pass) {
+		r = run_pass(load, NULL, config, err);
+		if (r == 0)
+			r = shelf->kind->open(shelf, load->name, err);
+	}
+	return r < 0 ? r : run_pass(load, etcd, config, err);
+}
+
+int eb_backup_find_latest(struct eb_shelf *shelf, const char *namespace_name,
+			  struct eb_backup_name *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	const struct eb_backup_id *newest = NULL;
+	int r = eb_shelf_list(shelf, &list, err);
+
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < list.count; i++) {
+		const struct eb_backup_id *id = &list.items[i].id;
+
+		if (strcmp(id->namespace_name, namespace_name) != 0)
+			continue;
+		newest = newest ? newest : id;
+		if (id->store != newest->store)
+			return eb_error_set(err, -EINVAL,
+					    "%s has backups of several namespaces called %s; name "
+					    "one that 'etcdblob backup ls' lists",
+					    shelf->where, namespace_name);
+	}
+	if (!newest)
+		return eb_error_set(err, -ENOENT,
+				    "%s has no backup of a namespace %s; name one that 'etcdblob "
+				    "backup ls' lists",
+				    shelf->where, namespace_name);
+	*name = eb_backup_name(newest);
+	return 0;
+}

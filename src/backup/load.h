@@ -1,0 +1,30 @@
+/* load.h - check a backup, or restore it. */
+#pragma once
+#include "backup/shelf.h"
+#include "store/writer.h"
+
+/* Start with the first four fields set. */
+struct eb_backup_load {
+	struct eb_shelf *shelf;
+	const char *name;
+	eb_progress *progress; /* or NULL; counts from 0 in each pass */
+	void *context;
+
+	struct eb_archive_header header;
+	struct eb_dump_totals totals;
+	uint64_t size;
+};
+
+void eb_backup_load_clear(struct eb_backup_load *load);
+
+/* Reads it all and needs no etcd. Without its key file, only the checksums of an encrypted one can
+ * be checked. */
+int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct eb_error *err);
+
+/* Unless it comes from a pipe, reads the backup twice, so that a bad one changes nothing. */
+int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, struct eb_error *err);
+
+/* The newest backup of a namespace. Refuses to choose between namesakes. */
+int eb_backup_find_latest(struct eb_shelf *shelf, const char *namespace_name,
+			  struct eb_backup_name *name, struct eb_error *err);

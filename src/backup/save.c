@@ -1,0 +1,195 @@
+#include "backup/save.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+
+#include "backup/status.h"
+#include "base/log.h"
+#include "base/system.h"
+
+#define TRIES 5
+
+struct saving {
+	struct eb_store *store;
+	const struct eb_backup_request *request;
+	struct eb_shelf *shelf;
+	const char *s3_config; /* what this backup uses, if it is a file of the namespace's own */
+	struct eb_backup_result *result;
+};
+
+void eb_backup_result_clear(struct eb_backup_result *result)
+{
+	free(result->location);
+	eb_shelved_list_clear(&result->pruned);
+	*result = (struct eb_backup_result){ 0 };
+}
+
+static int pass_to_shelf(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	const struct saving *saving = context;
+	const struct eb_backup_request *request = saving->request;
+
+	saving->result->size += bytes.size;
+	if (request->progress)
+		request->progress(saving->result->size, request->context);
+	return saving->shelf->kind->write(saving->shelf, bytes, err);
+}
+
+static int write_archive(struct saving *saving, const struct eb_dump *dump, struct eb_error *err)
+{
+	EB_CLEANUP(eb_archive_clear)
+	struct eb_archive archive = { .sink = pass_to_shelf, .context = saving };
+	struct eb_dump_sink sink = eb_archive_sink(&archive);
+	struct eb_backup_status status = { 0 };
+
+	if (!saving->s3_config)
+		eb_backup_status_read(saving->store, &status, NULL);
+
+	const struct eb_archive_header header = {
+		.id = saving->result->id,
+		.revision = dump->revision,
+		.settings = dump->settings,
+		.s3_config = saving->s3_config ? (char *)saving->s3_config : status.s3_config,
+	};
+	int r = eb_archive_write_header(&archive, &header, err);
+
+	if (r == 0)
+		r = eb_dump_run(saving->store, dump, &sink, &saving->result->totals, err);
+	return r < 0 ? r : eb_archive_write_end(&archive, err);
+}
+
+static int try_once(struct saving *saving, struct eb_error *err)
+{
+	EB_CLEANUP(eb_dump_clear) struct eb_dump dump = { 0 };
+	struct eb_backup_result *result = saving->result;
+	struct eb_shelf *shelf = saving->shelf;
+	int r = eb_dump_start(saving->store, &dump, err);
+
+	if (r < 0)
+		return r;
+	result->id.time_ns = eb_wall_ns() / EB_NS_PER_MS * EB_NS_PER_MS;
+	result->revision = dump.revision;
+	result->size = 0;
+	r = shelf->kind->create(shelf, eb_backup_name(&result->id).text, err);
+	if (r == 0)
+		r = write_archive(saving, &dump, err);
+	if (r == 0)
+		r = shelf->kind->commit(shelf, err);
+	shelf->kind->discard(shelf);
+	return r;
+}
+
+static int save(struct saving *saving, struct eb_error *err)
+{
+	struct eb_backup_result *result = saving->result;
+	const char *name = eb_store_namespace(saving->store);
+	int r = 0;
+
+	memcpy(result->id.namespace_name, name, strlen(name) + 1);
+	result->id.store = eb_backup_store_of(saving->store);
+	for (int tries = 1; (r = try_once(saving, err)) == -ERANGE; tries++) {
+		if (tries == TRIES || (saving->shelf->one_pass && result->size > 0))
+			return eb_error_wrap(err, -ESTALE,
+					     "run the backup again; it could not read the whole "
+					     "namespace at one revision");
+		eb_log(EB_LOG_INFO, "starting the backup again: %s", err->message);
+	}
+	if (r == -EBADMSG)
+		return eb_error_wrap(err, r,
+				     "no backup was made, because namespace %s is damaged; "
+				     "'etcdblob verify' names the files",
+				     name);
+	if (r == 0)
+		result->location =
+			eb_shelf_location(saving->shelf, eb_backup_name(&result->id).text);
+	return r;
+}
+
+/* Of `code`, or of the result if that is 0. */
+static void record(const struct saving *saving, int code, const struct eb_error *why)
+{
+	const struct eb_backup_request *request = saving->request;
+	struct eb_backup_result *result = saving->result;
+	struct eb_backup_name name = eb_backup_name(&result->id);
+
+	if (code == -EINTR || code == -EPIPE)
+		return;
+
+	EB_AUTO_FREE char *place = request->place ? eb_backup_place_label(request->place)
+						  : eb_strdup(request->shelf->where);
+	struct eb_backup_event event = {
+		.place = place,
+		.s3_config = saving->s3_config,
+		.interval_ms = request->interval_ms,
+		.time_ns = code < 0 ? eb_wall_ns() : result->id.time_ns,
+		.name = code < 0 ? NULL : name.text,
+		.location = result->location,
+		.size = result->size,
+		.error = code < 0 ? why->message : NULL,
+	};
+
+	result->recorded = eb_backup_status_record(saving->store, &event);
+}
+
+static int prune_after(const struct saving *saving, struct eb_error *err)
+{
+	struct eb_backup_result *result = saving->result;
+	const struct eb_pruning pruning = { .store = result->id.store,
+					    .retention = saving->request->retention,
+					    .fresh_ns = result->id.time_ns };
+	int r = eb_backup_prune(saving->shelf, &pruning, &result->pruned, err);
+
+	if (r < 0) {
+		eb_error_wrap(err, r, "%s was saved, but older backups stay", result->location);
+		record(saving, r, err);
+	}
+	return r;
+}
+
+int eb_backup_save(struct eb_store *store, const struct eb_backup_request *request,
+		   struct eb_backup_result *result, struct eb_error *err)
+{
+	EB_AUTO(eb_shelf_free) struct eb_shelf *opened = NULL;
+	const struct eb_backup_place *place = request->place;
+	struct saving saving = { .store = store, .request = request, .result = result };
+	struct eb_error why = { 0 };
+	int r = place ? eb_backup_place_open(place, &opened, &why) : 0;
+
+	*result = (struct eb_backup_result){ 0 };
+	saving.shelf = place ? opened : request->shelf;
+	if (place && place->config_path &&
+	    strcmp(place->config_store.namespace_name, eb_store_namespace(store)) == 0)
+		saving.s3_config = place->config_path;
+	if (r == 0)
+		r = save(&saving, &why);
+	record(&saving, r, &why);
+	if (r == 0 && request->retention > 0)
+		r = prune_after(&saving, &why);
+	return r < 0 ? eb_error_set(err, r, "%s", why.message) : 0;
+}
+
+int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
+		    struct eb_shelved_list *removed, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list all = { 0 };
+	uint64_t ours = 0;
+	int r = eb_shelf_list(shelf, &all, err);
+
+	assert(pruning->retention > 0);
+	*removed = (struct eb_shelved_list){ 0 };
+	for (size_t i = 0; r == 0 && i < all.count; i++)
+		ours += all.items[i].id.store == pruning->store;
+	for (size_t i = all.count; r == 0 && ours > pruning->retention && i-- > 0;) {
+		const struct eb_shelved *item = &all.items[i];
+
+		if (item->id.store != pruning->store || item->id.time_ns == pruning->fresh_ns)
+			continue;
+		if (!pruning->dry_run)
+			r = shelf->kind->remove(shelf, eb_backup_name(&item->id).text, err);
+		if (r == 0)
+			EB_PUSH(removed->items, removed->count, *item);
+		ours--;
+	}
+	return r;
+}

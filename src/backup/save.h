@@ -1,0 +1,43 @@
+/* save.h - make a backup, and remove old ones. */
+#pragma once
+#include "backup/place.h"
+#include "backup/shelf.h"
+#include "store/writer.h"
+
+struct eb_backup_request {
+	const struct eb_backup_place *place;
+	struct eb_shelf *shelf; /* in its stead, if `place` is NULL */
+	uint64_t retention;	/* above 0: prune afterwards */
+	int64_t interval_ms;	/* of the schedule, if it is for one */
+	eb_progress *progress;	/* or NULL */
+	void *context;
+};
+
+struct eb_backup_result {
+	struct eb_backup_id id;
+	char *location; /* set once the backup is whole, even if pruning then fails */
+	uint64_t size;
+	int64_t revision;
+	struct eb_dump_totals totals;
+	struct eb_shelved_list pruned;
+	bool recorded; /* in the namespace's status */
+};
+
+void eb_backup_result_clear(struct eb_backup_result *result);
+
+/* Saves the namespace at one revision, and records how that went, unless it was interrupted. The
+ * store may be read-only. Clear the result either way. */
+int eb_backup_save(struct eb_store *store, const struct eb_backup_request *request,
+		   struct eb_backup_result *result, struct eb_error *err);
+
+struct eb_pruning {
+	uint64_t store;	    /* see eb_backup_store_of(); no other's backups count */
+	uint64_t retention; /* at least 1 */
+	int64_t fresh_ns;   /* the backup of this time is kept first, though others look newer */
+	bool dry_run;
+};
+
+/* Removes all but the newest, starting with the oldest. `removed` lists what went, or would go,
+ * even after a failure. */
+int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
+		    struct eb_shelved_list *removed, struct eb_error *err);

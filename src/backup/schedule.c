@@ -1,0 +1,133 @@
+/* schedule.c - agents agree through the namespace: its status says when a backup is due, and a
+ * leased turn lets one of them make it. One that may not write there, or cannot, asks the shelf
+ * instead; at worst two such agents both make a backup. */
+#include "backup/schedule.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backup/save.h"
+#include "backup/status.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "store/dump_note.h"
+
+#define RETRY_MS 60000
+#define TURN_POLL_MS 2000
+
+void eb_backup_schedule_clear(struct eb_backup_schedule *schedule)
+{
+	eb_backup_place_clear(&schedule->place);
+	*schedule = (struct eb_backup_schedule){ 0 };
+}
+
+/* 0: now. A time far in the future came from a wrong clock, and must not hold backups up. */
+static int64_t due_in(const struct eb_backup_schedule *schedule, int64_t last_ns)
+{
+	int64_t age_ms = (eb_wall_ns() - last_ns) / EB_NS_PER_MS;
+
+	if (last_ns == 0 || age_ms >= schedule->interval_ms || -age_ms > schedule->interval_ms)
+		return 0;
+	return schedule->interval_ms - EB_MAX(age_ms, 0);
+}
+
+static int ask_status(struct eb_store *store, const struct eb_backup_schedule *schedule,
+		      int64_t *wait_ms, struct eb_error *err)
+{
+	EB_AUTO_FREE char *place = eb_backup_place_label(&schedule->place);
+	struct eb_backup_status status;
+	int r = eb_backup_status_read(store, &status, err);
+
+	if (r < 0 && r != -EBADMSG)
+		return r;
+
+	bool same_place = strncmp(status.scheduled_place, place, EB_BACKUP_TEXT_MAX - 1) == 0;
+
+	*wait_ms = same_place ? due_in(schedule, status.scheduled_ns) : 0;
+	if (*wait_ms > 0 && status.interval_ms != schedule->interval_ms)
+		eb_backup_status_record(
+			store, &(struct eb_backup_event){ .place = place,
+							  .interval_ms = schedule->interval_ms });
+	return 0;
+}
+
+/* If it cannot be listed, the backup that follows will say what is wrong. */
+static int64_t ask_shelf(struct eb_store *store, const struct eb_backup_schedule *schedule)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	uint64_t ours = eb_backup_store_of(store);
+	int64_t wait_ms = 0;
+
+	if (eb_backup_place_open(&schedule->place, &shelf, NULL) < 0 ||
+	    eb_shelf_list(shelf, &list, NULL) < 0)
+		return 0;
+	for (size_t i = 0; i < list.count && wait_ms == 0; i++)
+		if (list.items[i].id.store == ours)
+			wait_ms = due_in(schedule, list.items[i].id.time_ns);
+	return wait_ms;
+}
+
+static int save(struct eb_store *store, const struct eb_backup_schedule *schedule, int64_t *wait_ms,
+		struct eb_error *err)
+{
+	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
+	const struct eb_backup_request request = { .place = &schedule->place,
+						   .retention = schedule->retention,
+						   .interval_ms = schedule->interval_ms };
+	int r = eb_backup_save(store, &request, &result, err);
+
+	if (!result.location)
+		return r;
+	eb_log(EB_LOG_INFO, "backed up namespace %s to %s (%s); pruned %zu",
+	       eb_store_namespace(store), result.location, eb_text_size(result.size).text,
+	       result.pruned.count);
+	*wait_ms = EB_MAX(due_in(schedule, result.id.time_ns), 1);
+	return r < 0 ? r : 1;
+}
+
+/* Leaves *wait_ms at 0 if it fails before a backup is whole. */
+static int run_if_due(struct eb_store *store, const struct eb_backup_schedule *schedule,
+		      int64_t *wait_ms, struct eb_error *err)
+{
+	int64_t turn = 0;
+	int r = ask_status(store, schedule, wait_ms, err);
+
+	if (r < 0 || *wait_ms > 0)
+		return r;
+	r = eb_dump_turn_take(store, &turn, err);
+	if (r == -EAGAIN) {
+		*wait_ms = EB_MIN(schedule->interval_ms, TURN_POLL_MS);
+		return 0;
+	}
+	if (r == -ENOSPC || r == -EACCES) {
+		*wait_ms = ask_shelf(store, schedule);
+		return *wait_ms > 0 ? 0 : save(store, schedule, wait_ms, err);
+	}
+	if (r < 0)
+		return r;
+
+	/* Whoever had the turn may have just finished. */
+	r = ask_status(store, schedule, wait_ms, err);
+	if (r == 0 && *wait_ms == 0)
+		r = save(store, schedule, wait_ms, err);
+	eb_dump_turn_give_back(store, turn);
+	return r;
+}
+
+int eb_backup_if_due(struct eb_store *store, struct eb_backup_schedule *schedule, int64_t *wait_ms,
+		     struct eb_error *err)
+{
+	*wait_ms = schedule->interval_ms ? schedule->not_before_ms - eb_monotonic_ms() : RETRY_MS;
+	if (*wait_ms > 0)
+		return 0;
+	*wait_ms = 0;
+
+	int r = run_if_due(store, schedule, wait_ms, err);
+
+	if (*wait_ms == 0)
+		*wait_ms = EB_MIN(schedule->interval_ms, RETRY_MS);
+	schedule->not_before_ms = eb_monotonic_ms() + *wait_ms;
+	return r;
+}

@@ -1,0 +1,204 @@
+#include "backup/status.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "proto/backup.pb-c.h"
+#include "store/dump_note.h"
+#include "store/hurry.h"
+#include "store/record_fields.h"
+
+#define NOTE_BYTES_MAX (64 * EB_KIB)
+#define RECORD_MS 10000
+#define GRACE_MAX_MS INT64_C(3600000)
+
+#define READ_TEXT(field, array) eb_field_to_text(field, array, sizeof(array))
+#define SET_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
+
+static bool decode_series(const Etcdblob__BackupSeries *message, struct eb_backup_series *series)
+{
+	if (!message)
+		return true;
+	series->success_ns = message->success_time;
+	series->error_ns = message->error_time;
+	series->failing = message->failing;
+	return series->success_ns >= 0 && READ_TEXT(message->error, series->error);
+}
+
+static bool decode_results(const Etcdblob__BackupStatus *message, struct eb_backup_status *status)
+{
+	status->size = message->size;
+	status->scheduled_ns = message->scheduled_time;
+	return status->scheduled_ns >= 0 && decode_series(message->all, &status->all) &&
+	       decode_series(message->scheduled, &status->scheduled) &&
+	       READ_TEXT(message->name, status->name.text) &&
+	       READ_TEXT(message->location, status->location);
+}
+
+bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_backup_status *status)
+{
+	EB_AUTO_MESSAGE Etcdblob__BackupStatus *message =
+		eb_message_unpack(&etcdblob__backup_status__descriptor, bytes, NOTE_BYTES_MAX);
+
+	*status = (struct eb_backup_status){ 0 };
+	if (bytes.size == 0)
+		return true;
+	if (!message || message->interval_ms < 0)
+		return false;
+	status->restored = message->store != store;
+	status->interval_ms = message->interval_ms;
+	if (READ_TEXT(message->s3_config, status->s3_config) &&
+	    READ_TEXT(message->scheduled_place, status->scheduled_place) &&
+	    (status->restored || decode_results(message, status)))
+		return true;
+	*status = (struct eb_backup_status){ 0 };
+	return false;
+}
+
+static Etcdblob__BackupSeries encode_series(const struct eb_backup_series *series)
+{
+	Etcdblob__BackupSeries message = ETCDBLOB__BACKUP_SERIES__INIT;
+
+	message.success_time = series->success_ns;
+	message.error_time = series->error_ns;
+	message.error = eb_field_of_text(series->error);
+	message.failing = series->failing;
+	return message;
+}
+
+static void encode(const struct eb_backup_status *status, uint64_t store, struct eb_buf *out)
+{
+	Etcdblob__BackupStatus message = ETCDBLOB__BACKUP_STATUS__INIT;
+	Etcdblob__BackupSeries all = encode_series(&status->all);
+	Etcdblob__BackupSeries scheduled = encode_series(&status->scheduled);
+
+	message.store = store;
+	message.all = &all;
+	message.name = eb_field_of_text(status->name.text);
+	message.location = eb_field_of_text(status->location);
+	message.size = status->size;
+	message.s3_config = eb_field_of_text(status->s3_config);
+	message.scheduled = &scheduled;
+	message.scheduled_place = eb_field_of_text(status->scheduled_place);
+	message.interval_ms = status->interval_ms;
+	message.scheduled_time = status->scheduled_ns;
+	eb_message_pack(&message.base, out);
+}
+
+int eb_backup_status_read(struct eb_store *store, struct eb_backup_status *status,
+			  struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
+	int r = eb_dump_note_read(store, &note, err);
+
+	*status = (struct eb_backup_status){ 0 };
+	if (r == -EBADMSG ||
+	    (r == 0 &&
+	     !eb_backup_status_decode(eb_buf_span(&note), eb_backup_store_of(store), status)))
+		return eb_error_set(
+			err, -EBADMSG,
+			"the record of backups is damaged; the next backup replaces it");
+	return r;
+}
+
+static void extend(struct eb_backup_series *series, const struct eb_backup_event *event)
+{
+	if (event->error) {
+		series->error_ns = event->time_ns;
+		SET_TEXT(series->error, event->error);
+		series->failing = true;
+	} else if (event->name) {
+		series->success_ns = event->time_ns;
+		series->failing = false;
+	}
+}
+
+static void apply(struct eb_backup_status *status, const struct eb_backup_event *event)
+{
+	bool same_place =
+		strncmp(status->scheduled_place, event->place, EB_BACKUP_TEXT_MAX - 1) == 0;
+
+	extend(&status->all, event);
+	if (event->s3_config)
+		SET_TEXT(status->s3_config, event->s3_config);
+	if (event->name) {
+		SET_TEXT(status->name.text, event->name);
+		SET_TEXT(status->location, event->location);
+		status->size = event->size;
+	}
+	if (event->interval_ms > 0) {
+		status->interval_ms = event->interval_ms;
+		SET_TEXT(status->scheduled_place, event->place);
+		if (event->name || !same_place)
+			status->scheduled_ns = event->name ? event->time_ns : 0;
+	}
+	if (event->interval_ms > 0 || (same_place && event->name))
+		extend(&status->scheduled, event);
+}
+
+static void reset(struct eb_backup_status *status)
+{
+	status->all = (struct eb_backup_series){ .success_ns = status->all.success_ns };
+	status->scheduled = (struct eb_backup_series){ 0 };
+	status->scheduled_place[0] = '\0';
+	status->interval_ms = status->scheduled_ns = 0;
+}
+
+struct change {
+	uint64_t store;
+	const struct eb_backup_event *event; /* NULL: a reset */
+};
+
+static void edit_note(struct eb_buf *note, const void *context)
+{
+	const struct change *change = context;
+	struct eb_backup_status status;
+
+	eb_backup_status_decode(eb_buf_span(note), change->store, &status);
+	if (change->event)
+		apply(&status, change->event);
+	else
+		reset(&status);
+	encode(&status, change->store, note);
+}
+
+bool eb_backup_status_record(struct eb_store *store, const struct eb_backup_event *event)
+{
+	EB_HURRY(RECORD_MS);
+	struct change change = { eb_backup_store_of(store), event };
+	struct eb_error why = { 0 };
+	int r = eb_dump_note_edit(store, edit_note, &change, &why);
+
+	if (r < 0)
+		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
+		       why.message);
+	return r == 0;
+}
+
+int eb_backup_status_reset(struct eb_store *store, struct eb_error *err)
+{
+	return eb_dump_note_edit(store, edit_note,
+				 &(struct change){ eb_backup_store_of(store), NULL }, err);
+}
+
+enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
+				       int64_t max_age_ms)
+{
+	int64_t last_ns = status->scheduled.success_ns ? status->scheduled.success_ns
+						       : status->all.success_ns;
+	int64_t age_ms = (now_ns - last_ns) / EB_NS_PER_MS;
+	int64_t interval_ms = status->interval_ms;
+
+	if (status->all.failing || status->scheduled.failing)
+		return EB_BACKUP_FAILING;
+	if (last_ns == 0)
+		return EB_BACKUP_NONE;
+	if (max_age_ms > 0)
+		return age_ms > max_age_ms ? EB_BACKUP_OVERDUE : EB_BACKUP_OK;
+	return interval_ms > 0 && age_ms - EB_MIN(interval_ms, GRACE_MAX_MS) > interval_ms
+		       ? EB_BACKUP_OVERDUE
+		       : EB_BACKUP_OK;
+}

@@ -1,0 +1,14 @@
+/* backup_report.h - what the backup commands print, as text or as JSON. */
+#pragma once
+#include "backup/load.h"
+#include "backup/save.h"
+#include "backup/status.h"
+
+void eb_show_saved_backup(const struct eb_backup_result *result, bool json);
+void eb_show_backups(const struct eb_shelf *shelf, const struct eb_shelved_list *list, bool json);
+
+/* `restored_to` is a namespace, or NULL if the backup was only checked. */
+void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restored_to, bool json);
+
+void eb_show_backup_status(const struct eb_backup_status *status, enum eb_backup_health health,
+			   bool json);
