@@ -161,7 +161,8 @@ static int remove_stored(const struct party *party, unsigned flags, struct eb_en
 	struct eb_task *task = party->task;
 	struct eb_fs *fs = task->fs;
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_remove(fs->store, &party->name, flags, &advisory, removed, &task->err);
+	int r = eb_remove(fs->store, &party->name, flags | EB_REMOVE_MAY_RETURN, &advisory, removed,
+			  &task->err);
 
 	if (r < 0)
 		return r;
@@ -281,8 +282,8 @@ static int rename_stored(const struct party *from, const struct party *to, unsig
 		eb_commit_unclaim(task, displaced);
 
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_rename(fs->store, &from->name, &to->name, flags, &advisory, &moved, &returned,
-			  &task->err);
+	int r = eb_rename(fs->store, &from->name, &to->name, flags | EB_RENAME_MAY_RETURN,
+			  &advisory, &moved, &returned, &task->err);
 
 	if (r < 0)
 		return r;

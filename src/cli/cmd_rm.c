@@ -19,22 +19,51 @@ static int check_path(const struct eb_cli *cli, const char *path, struct eb_erro
 }
 
 static int remove_path(const struct eb_cli *cli, struct eb_store *store, const char *path,
-		       struct eb_error *err)
+		       bool may_be_gone, struct eb_error *err)
 {
 	int r = eb_path_remove(store, path, eb_cli_has(cli, "recursive"), eb_cli_has(cli, "purge"),
 			       err);
 
 	if (r == -EISDIR)
 		return eb_error_set(err, r, "'%s' is a directory; give -r to remove it", path);
-	if (r == -ENOENT && eb_cli_has(cli, "force"))
+	if (r == -ENOENT && may_be_gone)
 		return 0;
 	return eb_blame_path(path, r, err);
+}
+
+/* A held path does not stop the rest, which may include its holders; it gets a second turn. */
+static int remove_paths(const struct eb_cli *cli, struct eb_store *store, struct eb_error *err)
+{
+	EB_AUTO_FREE const char **held = NULL;
+	size_t count = 0;
+	int result = 0;
+
+	for (size_t i = 0; i < eb_cli_argument_count(cli); i++) {
+		const char *path = eb_cli_argument(cli, i);
+		int r = remove_path(cli, store, path, eb_cli_has(cli, "force"), err);
+
+		if (r == -EBUSY && i + 1 < eb_cli_argument_count(cli))
+			EB_PUSH(held, count, path);
+		else if (r < 0 && r != -EBUSY)
+			return r;
+		else
+			result = r;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct eb_error why = { 0 };
+		int r = remove_path(cli, store, held[i], true, &why);
+
+		if (r < 0 && result < 0)
+			eb_remark("etcdblob: %s", err->message);
+		if (r < 0)
+			result = eb_error_set(err, r, "%s", why.message);
+	}
+	return result;
 }
 
 static int run_rm(struct eb_cli *cli, struct eb_error *err)
 {
 	struct eb_store *store = NULL;
-	size_t done = 0;
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < eb_cli_argument_count(cli); i++)
@@ -46,8 +75,8 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 	r = eb_cli_store(cli, EB_ACCESS_WRITE, &store, err);
 	if (r == -ENOENT && eb_cli_has(cli, "force"))
 		return 0;
-	while (r == 0 && done < eb_cli_argument_count(cli))
-		r = remove_path(cli, store, eb_cli_argument(cli, done++), err);
+	if (r == 0)
+		r = remove_paths(cli, store, err);
 	if (r < 0)
 		return r;
 	(void)eb_collect_if_due(store, NULL);
@@ -66,6 +95,8 @@ const struct eb_command eb_cmd_rm[] = {
 			"Removes each PATH in turn, and stops at the first that fails. A removed "
 			"file's history stays for a while, 24 hours by default, and 'etcdblob "
 			"rollback' brings the file back.\n"
+			"A file that another holds is only marked, and the exit status is 4: it "
+			"stays readable, and goes with its last hold. See 'etcdblob hold'.\n"
 			"--purge drops the history too, and works when etcd is full. It is not "
 			"erasure: the bytes stay on etcd's disks until they are collected, and "
 			"etcd is "

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/entry.h"
+#include "cli/holds.h"
 #include "cli/output.h"
 #include "store/reader.h"
 
@@ -23,8 +24,21 @@ static int examine(struct eb_store *store, const struct eb_name *name, struct eb
 	return r < 0 ? r : eb_reader_footprint(reader, footprint, err);
 }
 
+static void add_origin(json_t *object, const struct eb_origin *origin)
+{
+	json_t *fields = origin->path ? json_object() : json_null();
+
+	json_object_set_new(object, "origin", fields);
+	if (!origin->path)
+		return;
+	eb_json_id(fields, "cluster", origin->cluster_id);
+	eb_json_text(fields, "namespace", origin->namespace_name);
+	eb_json_text(fields, "path", origin->path);
+	eb_json_number(fields, "generation", origin->generation);
+}
+
 static void print_json(const char *path, const struct eb_entry *entry,
-		       const struct eb_footprint *footprint)
+		       const struct eb_footprint *footprint, const struct eb_shown_holds *holds)
 {
 	EB_AUTO(json_decref) json_t *object = json_object();
 
@@ -34,7 +48,9 @@ static void print_json(const char *path, const struct eb_entry *entry,
 		eb_json_number(object, "stored_size", footprint->stored_size);
 		eb_json_number(object, "chunks", footprint->chunks);
 		eb_json_number(object, "patched_chunks", footprint->patched);
+		add_origin(object, &entry->generation.origin);
 	}
+	eb_json_holds(object, holds);
 	eb_json_print(object);
 }
 
@@ -52,12 +68,14 @@ static void add_file_fields(struct eb_table *table, const struct eb_generation *
 	eb_table_field(table, "Saved:", "%s by %s", eb_text_time(generation->time_ns).text,
 		       generation->author);
 	if (origin->path)
-		eb_table_field(table, "Copy of:", "%s in namespace %s, generation %" PRIu64,
-			       origin->path, origin->namespace_name, origin->generation);
+		eb_table_field(table, "Copy of:",
+			       "%s in namespace %s of cluster %016" PRIx64 ", generation %" PRIu64,
+			       origin->path, origin->namespace_name, origin->cluster_id,
+			       origin->generation);
 }
 
 static void print_text(const char *path, const struct eb_entry *entry,
-		       const struct eb_footprint *footprint)
+		       const struct eb_footprint *footprint, const struct eb_shown_holds *holds)
 {
 	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("\t");
 
@@ -71,12 +89,14 @@ static void print_text(const char *path, const struct eb_entry *entry,
 		       eb_mode_text(entry->mode).text);
 	eb_table_field(&table, "Owner:", "%" PRIu32 ":%" PRIu32, entry->uid, entry->gid);
 	eb_table_field(&table, "Modified:", "%s", eb_text_time(entry->mtime_ns).text);
+	eb_table_holds(&table, holds);
 	eb_table_print(&table);
 }
 
 static int run_stat(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	EB_CLEANUP(eb_shown_holds_clear) struct eb_shown_holds holds = { 0 };
 	const char *path = eb_cli_argument(cli, 0);
 	struct eb_footprint footprint = { 0 };
 	struct eb_store *store = NULL;
@@ -92,12 +112,14 @@ static int run_stat(struct eb_cli *cli, struct eb_error *err)
 		eb_entry_clear(&entry);
 		r = examine(store, &name, &entry, &footprint, err);
 	}
+	if (r == 0)
+		r = eb_shown_holds_read(store, &name, &holds, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	if (eb_cli_has(cli, "json"))
-		print_json(path, &entry, &footprint);
+		print_json(path, &entry, &footprint, &holds);
 	else
-		print_text(path, &entry, &footprint);
+		print_text(path, &entry, &footprint, &holds);
 	return 0;
 }
 

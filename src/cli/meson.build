@@ -9,6 +9,7 @@ command_sources = files(
   'cmd_get.c',
   'cmd_help.c',
   'cmd_history.c',
+  'cmd_hold.c',
   'cmd_k8s.c',
   'cmd_keygen.c',
   'cmd_locks.c',
@@ -21,6 +22,7 @@ command_sources = files(
   'cmd_rm.c',
   'cmd_serve.c',
   'cmd_stat.c',
+  'cmd_sync.c',
   'cmd_verify.c',
 )
 
@@ -34,6 +36,8 @@ framework_sources = files(
   'destination.c',
   'entry.c',
   'help.c',
+  'holds.c',
+  'home.c',
   'json.c',
   'manual/bash.c',
   'manual/man.c',

@@ -96,8 +96,9 @@ int eb_path_remove(struct eb_store *store, const char *path, bool recursive, boo
 		return r;
 	if (recursive)
 		return eb_remove_all(store, &name, purge, NULL, err);
-	return eb_remove(store, &name, EB_REMOVE_FILE | (purge ? EB_REMOVE_PURGE : 0), NULL, NULL,
-			 err);
+	return eb_remove(store, &name,
+			 EB_REMOVE_FILE | EB_REMOVE_WHEN_FREE | (purge ? EB_REMOVE_PURGE : 0), NULL,
+			 NULL, err);
 }
 
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)

@@ -43,6 +43,15 @@ core_sources += files(
   'writer.c',
 )
 
+# What features build on: holds and notes.
+core_sources += files(
+  'hold.c',
+  'hold_settle.c',
+  'hold_ties.c',
+  'note.c',
+  'presence.c',
+)
+
 # Upkeep: space, collection, verification and rescue.
 core_sources += files(
   'check.c',

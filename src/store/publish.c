@@ -120,6 +120,8 @@ int eb_plan_publish(struct eb_plan *plan, struct eb_slot *slot, const struct eb_
 	bool is_new = slot->entry.mode == 0;
 	int r = check_save(plan, slot, save, err);
 
+	if (r == 0)
+		r = eb_plan_note(plan, save->note, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(entry);

@@ -201,6 +201,7 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 	message.n_generations = history->count;
 	message.removed = history->removed_ns;
 	message.removed_directory = history->removed_directory;
+	message.may_return = history->may_return;
 	message.mode = history->mode;
 	message.uid = history->uid;
 	message.gid = history->gid;
@@ -218,6 +219,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 		.count = message->n_generations,
 		.removed_ns = message->removed,
 		.removed_directory = message->removed_directory,
+		.may_return = message->may_return,
 		.mode = message->mode,
 		.uid = message->uid,
 		.gid = message->gid,

@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "store/history.h"
+#include "store/hold_ties.h"
 #include "store/path.h"
 #include "store/retention.h"
 #include "store/retire.h"
@@ -41,8 +42,16 @@ struct removal {
 	const struct eb_name *name;
 	unsigned flags;
 	const struct eb_guard *guard;
+	uint64_t generation_id; /* 0: any */
+	const struct eb_note_change *note;
+	bool if_pending;
+
+	/* What the last plan found. */
 	struct eb_entry entry;
+	bool purge;
 	uint64_t removed_directory; /* of the history that a purge deleted */
+	bool has_ties;
+	struct eb_error held; /* why it was only marked */
 };
 
 static int check_removal(const struct eb_slot *slot, unsigned flags, struct eb_error *err)
@@ -80,6 +89,54 @@ static void plan_purge(struct eb_plan *plan, const struct eb_slot *slot)
 	eb_retire(plan, EB_MAX(freed, slot->entry.generation.root.size));
 }
 
+/* Refuses to remove a held file, having planned its mark if that is wanted. */
+static int plan_refusal(struct eb_plan *plan, struct removal *removal,
+			const struct eb_ties *holders, const struct eb_tie *earlier,
+			struct eb_error *err)
+{
+	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->name, NULL);
+
+	if (!(removal->flags & EB_REMOVE_WHEN_FREE))
+		return eb_held_error(plan->store, holders,
+				     "remove the holders first, or see 'etcdblob hold rm'", err);
+	eb_held_error(plan->store, holders,
+		      "it is marked for deletion, and stays readable until the last hold ends",
+		      &removal->held);
+	mark.purge = removal->flags & EB_REMOVE_PURGE;
+	if (earlier && (earlier->purge || !mark.purge))
+		return 0;
+	/* Whoever ends this hold will find the mark. */
+	eb_tie_keep(plan, &holders->items[0]);
+	eb_tie_write(plan, &mark);
+	return 0;
+}
+
+/* Sets removal->held if the file must stay. */
+static int respect_holds(struct eb_plan *plan, struct removal *removal, const struct eb_slot *slot,
+			 struct eb_error *err)
+{
+	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
+	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
+	int r = eb_slot_ties(plan, slot, &ties, err);
+
+	removal->has_ties = slot->has_ties;
+	if (r == 0 && slot->entry_revision)
+		r = eb_plan_holders(plan, &ties, &holders, err);
+	if (r < 0)
+		return r;
+
+	const struct eb_tie *mark = eb_ties_find(&ties, EB_TIE_PENDING, NULL);
+
+	if (removal->if_pending && !(mark && slot->entry_revision))
+		return eb_error_set(err, -ENOENT, "no deletion is pending");
+	if (holders.count > 0)
+		return plan_refusal(plan, removal, &holders, mark, err);
+	if (mark)
+		eb_tie_cut(plan, mark);
+	removal->purge = (removal->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
+	return 0;
+}
+
 static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
@@ -87,10 +144,18 @@ static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *er
 	struct eb_store *store = plan->store;
 	int r = eb_plan_slot(plan, removal->name, &slot, err);
 
+	removal->held.code = 0;
 	if (r == 0)
 		r = check_removal(&slot, removal->flags, err);
+	if (r == 0 && removal->generation_id && removal->generation_id != slot.entry.generation.id)
+		r = eb_error_set(err, -ESTALE, "conflict: it has been saved since");
 	if (r == 0)
-		r = eb_slot_require_guard(plan, &slot, NULL, removal->guard, err);
+		r = respect_holds(plan, removal, &slot, err);
+	if (r < 0 || removal->held.code)
+		return r;
+	r = eb_slot_require_guard(plan, &slot, NULL, removal->guard, err);
+	if (r == 0)
+		r = eb_plan_note(plan, removal->note, err);
 	if (r == 0 && S_ISDIR(slot.entry.mode))
 		r = eb_slot_end_directory(plan, &slot, err);
 	if (r < 0)
@@ -98,8 +163,12 @@ static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *er
 	eb_entry_clear(&removal->entry);
 	eb_entry_copy(&removal->entry, &slot.entry);
 	removal->removed_directory = slot.history.removed_directory;
+	slot.history.may_return = removal->flags & EB_REMOVE_MAY_RETURN;
 	eb_txn_delete(&plan->txn, eb_key_name(&store->root, EB_AREA_ENTRY, removal->name).text);
-	if (removal->flags & EB_REMOVE_PURGE) {
+	if (!slot.history.may_return)
+		eb_txn_delete(&plan->txn,
+			      eb_key_name(&store->root, EB_AREA_NAME_NOTE, removal->name).text);
+	if (removal->purge) {
 		plan_purge(plan, &slot);
 		return 0;
 	}
@@ -116,20 +185,23 @@ struct purging {
 	size_t count;
 };
 
-static int remove_one(struct purging *purging, const struct eb_name *name, unsigned flags,
-		      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+static int remove_one(struct purging *purging, struct removal *removal, struct eb_entry *out,
+		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	struct removal removal = { .name = name, .flags = flags, .guard = guard };
-	int r = eb_mutate_entry(purging->store, plan_removal, &removal, &removal.entry, &removed,
+	int r = eb_mutate_entry(purging->store, plan_removal, removal, &removal->entry, &removed,
 				err);
 
+	if (r == -ENOSPC && removal->held.code)
+		return eb_error_wrap(err, r, "it is held, and cannot be marked for deletion");
 	if (r < 0)
 		return r;
-	if ((flags & EB_REMOVE_PURGE) && removed.directory)
+	if (removal->held.code)
+		return eb_error_set(err, -EBUSY, "%s", removal->held.message);
+	if (removal->purge && removed.directory)
 		EB_PUSH(purging->pending, purging->count, removed.directory);
-	if ((flags & EB_REMOVE_PURGE) && removal.removed_directory)
-		EB_PUSH(purging->pending, purging->count, removal.removed_directory);
+	if (removal->purge && removal->removed_directory)
+		EB_PUSH(purging->pending, purging->count, removal->removed_directory);
 	if (out)
 		eb_entry_copy(out, &removed);
 	return 0;
@@ -139,7 +211,8 @@ static int purge_history(const struct eb_name *name, const struct eb_history *hi
 			 void *context, struct eb_error *err)
 {
 	const struct eb_guard guard = { .advisory = true };
-	int r = remove_one(context, name, EB_REMOVE_PURGE, &guard, NULL, err);
+	struct removal removal = { .name = name, .flags = EB_REMOVE_PURGE, .guard = &guard };
+	int r = remove_one(context, &removal, NULL, err);
 
 	(void)history;
 	/* With neither type allowed, a name that is in use again is refused, and stays. */
@@ -158,12 +231,12 @@ static int purge_pending(struct purging *purging, struct eb_error *err)
 	return r;
 }
 
-int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
-	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+static int run_removal(struct eb_store *store, struct removal *removal, struct eb_entry *out,
+		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
 	struct purging purging = { .store = store };
-	int r = remove_one(&purging, name, flags, guard, &removed, err);
+	int r = remove_one(&purging, removal, &removed, err);
 
 	if (r < 0)
 		return r;
@@ -174,6 +247,53 @@ int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags
 	if (out)
 		eb_entry_copy(out, &removed);
 	return 0;
+}
+
+static int remove_and_settle(struct eb_store *store, struct removal removal, struct eb_entry *out,
+			     struct eb_error *err)
+{
+	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
+
+	removal.flags &= ~when_free;
+
+	int r = run_removal(store, &removal, out, err);
+
+	/* Its holders may be gone, with nobody having looked since. */
+	if (r == -EBUSY) {
+		eb_holds_settle_around(store, removal.name);
+		removal.flags |= when_free;
+		r = run_removal(store, &removal, out, err);
+		if (r == -ENOENT && when_free)
+			return 0;
+	}
+	if (r == 0 && removal.has_ties)
+		eb_holds_settle_around(store, removal.name);
+	return r;
+}
+
+int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
+	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+{
+	struct removal removal = { .name = name, .flags = flags, .guard = guard };
+
+	return remove_and_settle(store, removal, out, err);
+}
+
+int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
+			 const struct eb_note_change *note, struct eb_error *err)
+{
+	struct removal removal = {
+		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .note = note
+	};
+
+	return remove_and_settle(store, removal, NULL, err);
+}
+
+int eb_remove_pending(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
+{
+	struct removal removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
+
+	return run_removal(store, &removal, NULL, err);
 }
 
 /* A directory that is being emptied. */
@@ -190,6 +310,8 @@ struct sweep {
 	size_t depth;
 	uint64_t listing; /* the directory whose children are being visited */
 	struct eb_map entered;
+	size_t held;		  /* files that were only marked */
+	struct eb_error why_held; /* for the last of them */
 };
 
 static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
@@ -204,11 +326,16 @@ static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t
 	return 0;
 }
 
-static int sweep_away(const struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
+static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
 {
-	int r = eb_remove(sweep->store, name, sweep->flags, sweep->guard, NULL, err);
+	struct eb_error why = { 0 };
+	int r = eb_remove(sweep->store, name, sweep->flags, sweep->guard, NULL, &why);
 
-	return r == 0 || r == -ENOENT ? 0 : eb_error_wrap(err, r, "%s", name->text);
+	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
+		return 0;
+	eb_error_set(r == -EBUSY ? &sweep->why_held : err, r, "%s: %s", name->text, why.message);
+	sweep->held += r == -EBUSY;
+	return r == -EBUSY ? 0 : r;
 }
 
 /* Removes a child, or stacks it if it is a directory. */
@@ -244,11 +371,35 @@ static int run_sweep(struct sweep *sweep, struct eb_error *err)
 	return r;
 }
 
+/* A holder that is swept after its secret frees it, and then the secret's directory can go too. */
+static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+		      struct eb_error *err)
+{
+	size_t held_before = 0;
+	int r = 0;
+
+	do {
+		held_before = sweep->held ? sweep->held : SIZE_MAX;
+		sweep->held = 0;
+		enter_level(sweep, name, directory, err);
+		r = run_sweep(sweep, err);
+		eb_map_clear(&sweep->entered);
+	} while (r == 0 && sweep->held > 0 && sweep->held < held_before);
+	free(sweep->levels);
+	if (r < 0 || sweep->held == 0)
+		return r;
+	eb_error_set(err, -EBUSY, "%s", sweep->why_held.message);
+	return sweep->held == 1
+		       ? -EBUSY
+		       : eb_error_wrap(err, -EBUSY, "%zu files stay, among them", sweep->held);
+}
+
 int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
 		  const struct eb_guard *guard, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | (purge ? EB_REMOVE_PURGE : 0);
+	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
+			 (purge ? EB_REMOVE_PURGE : 0);
 	struct sweep sweep = { .store = store, .flags = flags, .guard = guard };
 	int r = eb_lookup(store, name, &entry, err);
 
@@ -256,10 +407,7 @@ int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge
 		return r;
 	if (!S_ISDIR(entry.mode))
 		return eb_remove(store, name, flags, guard, NULL, err);
-	enter_level(&sweep, name, entry.directory, err);
-	r = run_sweep(&sweep, err);
-	free(sweep.levels);
-	eb_map_clear(&sweep.entered);
+	r = sweep_tree(&sweep, name, entry.directory, err);
 	if (r < 0 || !purge || name->directory != 0)
 		return r;
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "base/system.h"
+#include "store/hold_ties.h"
 #include "store/path.h"
 #include "store/publish.h"
 #include "store/record.h"
@@ -21,6 +22,7 @@ struct renaming {
 	const struct eb_guard *guard;
 	struct eb_entry moved;
 	struct eb_entry returned;
+	bool has_ties; /* which are to follow it */
 };
 
 static bool is_directory(const struct eb_slot *slot)
@@ -89,6 +91,25 @@ static int clear_destination(struct eb_plan *plan, const struct eb_slot *from,
 	return is_directory(to) ? eb_slot_end_directory(plan, to, err) : 0;
 }
 
+/* To replace a held file with another is to save it; with anything else, to remove it. */
+static int spare_held(struct eb_plan *plan, const struct eb_slot *arriving,
+		      const struct eb_slot *replaced, struct eb_error *err)
+{
+	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
+	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
+
+	if (S_ISREG(arriving->entry.mode) || !S_ISREG(replaced->entry.mode))
+		return 0;
+
+	int r = eb_slot_ties(plan, replaced, &ties, err);
+
+	if (r == 0)
+		r = eb_plan_holders(plan, &ties, &holders, err);
+	if (r < 0 || holders.count == 0)
+		return r;
+	return eb_held_error(plan->store, &holders, "only a regular file can replace it", err);
+}
+
 static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
 			  const struct eb_slot *from, const struct eb_slot *to,
 			  struct eb_error *err)
@@ -102,6 +123,10 @@ static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
 		r = forbid_cycles(plan, from, to, exchange, err);
 	if (r == 0)
 		r = clear_destination(plan, from, to, renaming->flags, err);
+	if (r == 0)
+		r = spare_held(plan, from, to, err);
+	if (r == 0 && exchange)
+		r = spare_held(plan, to, from, err);
 	if (r == 0)
 		r = eb_slot_require_guard(plan, from, to, renaming->guard, err);
 	if (r == 0 && from->lock_count + (exchange ? to->lock_count : 0) > EB_LOCK_HOLDERS_MAX)
@@ -154,6 +179,26 @@ static uint64_t arrive(struct eb_plan *plan, const struct eb_slot *from, struct 
 	return freed;
 }
 
+/* Leaves word of where the name's holds are to go. */
+static void depart(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
+		   int64_t now_ns)
+{
+	const struct eb_root *root = &plan->store->root;
+	struct eb_tie went = eb_tie_new(EB_TIE_WENT, renaming->from, renaming->to);
+
+	went.made.time_ns = now_ns;
+	went.for_good = !(renaming->flags & EB_RENAME_MAY_RETURN);
+	from->history.may_return = !went.for_good;
+	renaming->has_ties = from->has_ties;
+	eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, &from->name).text);
+	if (went.for_good)
+		eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_NAME_NOTE, &from->name).text);
+	if (from->has_ties)
+		eb_tie_write(plan, &went);
+	else
+		eb_slot_keep_untied(plan, from);
+}
+
 static void plan_moves(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
 		       struct eb_slot *to)
 {
@@ -172,8 +217,7 @@ static void plan_moves(struct eb_plan *plan, struct renaming *renaming, struct e
 	if (exchange) {
 		freed += arrive(plan, to, from, &renaming->returned, now_ns);
 	} else {
-		eb_txn_delete(&plan->txn,
-			      eb_key_name(&store->root, EB_AREA_ENTRY, &from->name).text);
+		depart(plan, renaming, from, now_ns);
 		if (S_ISREG(from->entry.mode) && to->entry_revision)
 			eb_history_forget_temporary(&from->history, &from->entry, now_ns);
 	}
@@ -234,5 +278,7 @@ int eb_rename(struct eb_store *store, const struct eb_name *from, const struct e
 	if (r == 0 && returned)
 		eb_entry_copy(returned, &renaming.returned);
 	eb_entry_clear(&renaming.returned);
+	if (r == 0 && renaming.has_ties && !(flags & EB_RENAME_MAY_RETURN))
+		eb_holds_settle_around(store, from);
 	return r;
 }

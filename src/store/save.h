@@ -1,6 +1,6 @@
 /* save.h - where, and on what conditions, new bytes become a file's next generation. */
 #pragma once
-#include "store/store.h"
+#include "store/note.h"
 
 enum eb_expectation {
 	EB_EXPECT_ANYTHING,
@@ -20,6 +20,7 @@ struct eb_save {
 	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
 	const char *author;		 /* NULL: user@host */
 	const struct eb_origin *origin;
+	const struct eb_note_change *note; /* made in the same transaction; may be NULL */
 };
 
 /* Fails as the commit would if it came now, so that nothing is uploaded in vain. Turns an

@@ -22,6 +22,7 @@ enum {
 	HISTORY,
 	CLAIM,
 	LOCKS,
+	TIES,
 	STEPS
 };
 
@@ -91,6 +92,7 @@ static void fill_slot(const struct eb_store *store, const struct eb_reply *reply
 
 	slot->revision = reply->revision;
 	slot->has_parent = reply->results[PARENT].count > 0 || slot->name.directory == 0;
+	slot->has_ties = reply->results[TIES].count > 0;
 	if (entry) {
 		slot->entry_revision = entry->mod_revision;
 		slot->entry_status = eb_open_entry(store, entry, &slot->entry, NULL);
@@ -149,6 +151,9 @@ int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(root, EB_AREA_CLAIM, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(root, EB_AREA_LOCK, name).text,
 					  .prefix = true });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(root, EB_AREA_TIE, name).text,
+					  .prefix = true,
+					  .count_only = true });
 	for (size_t i = 0; i < step_count; i++)
 		eb_txn_get(&txn,
 			   (struct eb_get){

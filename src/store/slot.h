@@ -32,6 +32,8 @@ struct eb_slot {
 
 	struct eb_slot_lock *locks;
 	size_t lock_count;
+
+	bool has_ties; /* it takes part in holds: see hold_ties.h */
 };
 
 void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);

@@ -4,7 +4,7 @@
  * the last part of a path at most; callers add the path. An `out` entry may be NULL.
  */
 #pragma once
-#include "store/store.h"
+#include "store/note.h"
 
 enum eb_resolve_flags {
 	EB_RESOLVE_MAKE_PARENTS = 1 << 0,
@@ -79,18 +79,28 @@ int eb_set_attributes(struct eb_store *store, const struct eb_name *name, uint64
 		      struct eb_error *err);
 
 enum eb_remove_flags {
-	EB_REMOVE_FILE = 1 << 0,      /* anything but a directory; else -EISDIR */
-	EB_REMOVE_DIRECTORY = 1 << 1, /* an empty one; else -ENOTDIR or -ENOTEMPTY */
-	EB_REMOVE_PURGE = 1 << 2,     /* history too, even if only history is left. Puts nothing,
-				       * so it works under etcd's space alarm. */
+	EB_REMOVE_FILE = 1 << 0,       /* anything but a directory; else -EISDIR */
+	EB_REMOVE_DIRECTORY = 1 << 1,  /* an empty one; else -ENOTDIR or -ENOTEMPTY */
+	EB_REMOVE_PURGE = 1 << 2,      /* history too, even if only history is left. Puts nothing,
+					* so it works under etcd's space alarm. */
+	EB_REMOVE_MAY_RETURN = 1 << 3, /* it may be a step of an editor's save, so the name keeps
+					  its note, and for a while its holds (presence.h) */
+	EB_REMOVE_WHEN_FREE = 1 << 4,  /* a held file is marked to go with its last hold */
 };
 
-/* `out` gets what was removed, with the revision of its removal. */
+/* `out` gets what was removed, with the revision of its removal. -EBUSY names a held file's
+ * holders. Removing a holder ends its holds, and completes the deletions that waited for that. */
 int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
 	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err);
 
+/* Removes a file for good, in one transaction with a change to a note. -ESTALE unless its current
+ * generation has this id. */
+int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
+			 const struct eb_note_change *note, struct eb_error *err);
+
 /* Removes a name and all under it, one transaction each, stopping at the first failure. The root
- * itself stays. */
+ * itself stays. Files that are held from outside are marked as by EB_REMOVE_WHEN_FREE; they stay,
+ * with their directories, and give -EBUSY once all else has gone. */
 int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
 		  const struct eb_guard *guard, struct eb_error *err);
 
@@ -102,11 +112,12 @@ int eb_undo_remove(struct eb_store *store, const struct eb_name *name,
 enum eb_rename_flags {
 	EB_RENAME_NO_REPLACE = 1 << 0,
 	EB_RENAME_EXCHANGE = 1 << 1,
+	EB_RENAME_MAY_RETURN = 1 << 2, /* as EB_REMOVE_MAY_RETURN, for the old name */
 };
 
 /* As rename(2), with its error codes; moving a directory into itself is -EINVAL. A file becomes
- * the next generation of its new name, and its locks go with it. `moved` gets the entry now at
- * `to`; after an exchange, `returned` gets the one now at `from`. */
+ * the next generation of its new name, and its locks and holds go with it. `moved` gets the entry
+ * now at `to`; after an exchange, `returned` gets the one now at `from`. */
 int eb_rename(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
 	      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
 	      struct eb_entry *returned, struct eb_error *err);

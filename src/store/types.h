@@ -152,6 +152,7 @@ struct eb_history {
 	size_t count;
 	int64_t removed_ns;	    /* 0 while a file has the name */
 	uint64_t removed_directory; /* the id of a removed directory of this name, or 0 */
+	bool may_return;	    /* the removal may be a step of an editor's save */
 	uint32_t mode;		    /* of the removed file */
 	uint32_t uid;
 	uint32_t gid;

@@ -1,0 +1,14 @@
+/* home.h - the cluster that `sync` and `agent` start from, with the keys to other namespaces. */
+#pragma once
+#include "cli/cli.h"
+#include "sync/site.h"
+
+/* Goes among the items of EB_OPTIONS(). */
+// clang-format off
+#define EB_OTHER_KEY_OPTION \
+	{ "other-key-file", 0, "FILE", "A further key to try on encrypted namespaces", EB_LOCAL_FILE | EB_REPEATS }
+// clang-format on
+
+/* Checks that each key file can be read. Clear it either way. */
+int eb_cli_home(struct eb_cli *cli, struct eb_home *home, struct eb_error *err);
+void eb_cli_home_clear(struct eb_home *home);

@@ -1,0 +1,56 @@
+/* hold.h - keep a file for as long as others need it.
+ *
+ * A hold joins two names, the secret's and the holder's, so every kind of save keeps it. While a
+ * file is held eb_remove() refuses with -EBUSY, and can mark it to go when it is free.
+ */
+#pragma once
+#include "store/store.h"
+
+/* When and by whom a hold was added, or a deletion asked for. */
+struct eb_signature {
+	int64_t time_ns;
+	char author[128];
+};
+
+struct eb_hold {
+	struct eb_name other; /* the holder; among `needs`, the secret */
+	struct eb_signature added;
+};
+
+/* The holds on both sides of one name. */
+struct eb_holds {
+	struct eb_hold *holders;
+	size_t holder_count;
+	struct eb_hold *needs;
+	size_t need_count;
+	bool pending; /* it goes when its last hold does */
+	bool purge;   /* and takes its history along */
+	struct eb_signature marked;
+};
+
+/* The secret is a regular file; the holder is one too, or a directory. A hold that is there
+ * already is no error. -EBUSY if the secret needs the holder, by any chain of holds; -ESTALE if its
+ * deletion is pending. */
+int eb_hold_add(struct eb_store *store, const struct eb_name *secret, const struct eb_name *holder,
+		struct eb_error *err);
+
+/* Then completes the pending deletions that this frees. -ENOENT if there is no such hold. */
+int eb_hold_remove(struct eb_store *store, const struct eb_name *secret,
+		   const struct eb_name *holder, struct eb_error *err);
+
+/* Takes back a pending deletion; -ENOENT if there is none. */
+int eb_hold_keep(struct eb_store *store, const struct eb_name *secret, struct eb_error *err);
+
+/* One read, unless the file was renamed a moment ago. */
+int eb_holds_read(struct eb_store *store, const struct eb_name *name, struct eb_holds *holds,
+		  struct eb_error *err);
+void eb_holds_clear(struct eb_holds *holds);
+
+/* The names that are held or pending. The caller frees *names. */
+int eb_holds_list(struct eb_store *store, struct eb_name **names, size_t *count,
+		  struct eb_error *err);
+
+/* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
+ * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
+ * time alone will make another call worth while, or 0. */
+int eb_holds_settle(struct eb_store *store, int64_t *wait_ms, struct eb_error *err);

@@ -1,0 +1,64 @@
+/* note.h - small records that a feature keeps in a namespace.
+ *
+ * Notes lie where watches see them, and are sealed in an encrypted namespace. A save or a removal
+ * can depend on a note and change it in its own transaction. A backup copies notes as they are, so
+ * keep no etcd revision in one.
+ */
+#pragma once
+#include "store/store.h"
+
+/* Returned by value. */
+struct eb_note_key {
+	char text[320];
+};
+
+/* A topic is a word of the feature's own; an id has up to EB_NAME_MAX bytes, or none. */
+struct eb_note_key eb_note_key(const char *topic, const char *id);
+
+/* The one note that a name can have. It lasts through every kind of save, and ends when the name
+ * is removed or renamed for good (see EB_REMOVE_MAY_RETURN). */
+struct eb_note_key eb_note_key_of(const struct eb_name *name);
+
+struct eb_note {
+	struct eb_note_key key;
+	struct eb_name name; /* if it is a name's */
+	int64_t revision;    /* 0: there is no such note */
+	int status;	     /* 0, or -EBADMSG with an empty value */
+	struct eb_buf value;
+};
+
+struct eb_notes {
+	struct eb_note *items;
+	size_t count;
+};
+
+/* A missing note is no error. */
+int eb_note_read(struct eb_store *store, struct eb_note_key key, struct eb_note *note,
+		 struct eb_error *err);
+void eb_note_clear(struct eb_note *note);
+
+/* Those of a topic, or with NULL those of names, at one revision. */
+int eb_notes_list(struct eb_store *store, const char *topic, struct eb_notes *notes,
+		  struct eb_error *err);
+void eb_notes_clear(struct eb_notes *notes);
+
+enum eb_note_action {
+	EB_NOTE_KEEP,
+	EB_NOTE_PUT,
+	EB_NOTE_DELETE,
+};
+
+/* Whatever it is part of fails with -ESTALE unless the note still has this revision. */
+struct eb_note_change {
+	struct eb_note_key key;
+	int64_t revision;
+	enum eb_note_action action;
+	struct eb_span value;
+};
+
+int eb_note_apply(struct eb_store *store, const struct eb_note_change *change,
+		  struct eb_error *err);
+
+/* For the store's own planners. `change` may be NULL. */
+struct eb_plan;
+int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, struct eb_error *err);

@@ -1,0 +1,416 @@
+#include "sync/copy.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "store/tree.h"
+#include "store/writer.h"
+
+#define TRIES 4
+#define RETRY_MS 1000
+
+/* What a target has at a source's path. */
+struct spot {
+	bool has_parent;
+	struct eb_name name;
+	struct eb_presence presence;
+	struct eb_note note;
+	struct eb_mark mark; /* its path is NULL if there is none */
+};
+
+struct update {
+	struct eb_route *route;
+	struct eb_store *target;
+	const char *path;
+	struct eb_sync_source *source;
+	struct spot spot;
+	struct eb_copy_row row;
+	struct eb_error why; /* the row's detail */
+};
+
+enum verdict {
+	SETTLED, /* the row says how */
+	UNWANTED,
+	OUTDATED,
+};
+
+static void spot_clear(struct spot *spot)
+{
+	eb_presence_clear(&spot->presence);
+	eb_note_clear(&spot->note);
+	eb_mark_clear(&spot->mark);
+	*spot = (struct spot){ 0 };
+}
+
+const char *eb_route_counterpart(const struct eb_route *route)
+{
+	const char *named = eb_site_namespace(route->to);
+
+	return named ? named : eb_store_namespace(route->from);
+}
+
+bool eb_route_selects(const struct eb_route *route, const struct eb_rule *rule, const char *name,
+		      const struct eb_pairs *labels)
+{
+	if (!rule->path || !eb_rule_reaches(rule, eb_site_context(route->to)))
+		return false;
+	return rule->selector_text ? eb_selector_matches(&rule->selector, labels)
+				   : strcmp(name, eb_route_counterpart(route)) == 0;
+}
+
+/* By the labels as of the target's last read. */
+static bool selects_target(const struct eb_route *route, const struct eb_rule *rule,
+			   struct eb_store *target)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+
+	eb_store_settings(target, &settings);
+	return eb_route_selects(route, rule, eb_store_namespace(target), &settings.labels);
+}
+
+static bool would_expose(const struct eb_route *route, const struct eb_rule *rule,
+			 const struct eb_store *target)
+{
+	return eb_store_encrypted(route->from) && !eb_store_encrypted(target) &&
+	       !rule->allow_plaintext;
+}
+
+static bool is_wanted(const struct eb_route *route, const struct eb_sync_source *source,
+		      struct eb_store *target)
+{
+	return (source->state == EB_SOURCE_PRESENT || source->state == EB_SOURCE_AWAITED) &&
+	       selects_target(route, &source->rule, target);
+}
+
+static bool is_from(const struct eb_route *route, const struct eb_mark *mark)
+{
+	return mark->path && mark->cluster_id == eb_store_cluster_id(route->from) &&
+	       strcmp(mark->prefix, route->from_prefix) == 0 &&
+	       strcmp(mark->namespace_name, eb_store_namespace(route->from)) == 0;
+}
+
+bool eb_route_owns(const struct eb_route *route, const struct eb_mark *mark)
+{
+	return is_from(route, mark) && strcasecmp(mark->context, eb_site_context(route->to)) == 0;
+}
+
+static void add_row(struct eb_route *route, struct eb_copy_row row, const char *path,
+		    const char *name, const char *detail)
+{
+	row.path = (char *)path;
+	row.context = (char *)eb_site_context(route->to);
+	row.detail = (char *)detail;
+	snprintf(row.namespace_name, sizeof(row.namespace_name), "%s", name);
+	eb_sync_report_add(route->report, row);
+}
+
+static void come_back(struct eb_route *route, int64_t wait_ms)
+{
+	route->report->wait_ms = eb_sooner_wait(route->report->wait_ms, wait_ms);
+}
+
+static bool is_silence(int code)
+{
+	return code == -ETIMEDOUT || code == -EINPROGRESS || code == -EINTR;
+}
+
+void eb_route_fail(struct eb_route *route, const char *path, const char *name,
+		   const struct eb_error *why)
+{
+	struct eb_copy_row row = { .state = EB_COPY_FAILED };
+
+	if (is_silence(why->code))
+		row.state = EB_COPY_UNREACHABLE;
+	if (why->code == -EBUSY || why->code == -ENOTDIR || why->code == -ELOOP)
+		row.state = EB_COPY_CONFLICT;
+	/* It is locked, or being created, or keeps changing. */
+	if (why->code == -EAGAIN || why->code == -EEXIST || why->code == -ESTALE)
+		row.state = EB_COPY_PENDING;
+	if (row.state == EB_COPY_PENDING || why->code == -EBUSY)
+		come_back(route, RETRY_MS);
+	add_row(route, row, path, name, why->message);
+}
+
+static int look(struct update *update, unsigned flags)
+{
+	struct spot *spot = &update->spot;
+	struct eb_error *err = &update->why;
+
+	spot_clear(spot);
+
+	int r = eb_resolve(update->target, update->path, flags, &spot->name, err);
+
+	if (r < 0)
+		return r == -ENOENT && !flags ? 0 : r;
+	spot->has_parent = true;
+
+	/* The entry first: a mark that is newer than its file fails the write, where an older one
+	 * would call another agent's copy a stranger's. */
+	r = eb_presence_read(update->target, &spot->name, &spot->presence, err);
+	if (r == 0)
+		r = eb_note_read(update->target, eb_note_key_of(&spot->name), &spot->note, err);
+	eb_mark_decode(&spot->note, &spot->mark);
+	return r;
+}
+
+static enum verdict settle_as(struct update *update, enum eb_copy_state state, const char *detail)
+{
+	update->row.state = state;
+	eb_error_set(&update->why, 0, "%s", detail);
+	return SETTLED;
+}
+
+static bool is_faithful(const struct spot *spot, const struct eb_entry *original)
+{
+	const struct eb_entry *copy = &spot->presence.entry;
+
+	/* Any other save or rename leaves a generation with no origin. */
+	return copy->generation.origin.path &&
+	       copy->generation.origin.generation == original->generation.number &&
+	       spot->mark.generation_id == original->generation.id &&
+	       copy->mode == original->mode && copy->uid == original->uid &&
+	       copy->gid == original->gid;
+}
+
+static enum verdict judge_strangers(struct update *update)
+{
+	const struct spot *spot = &update->spot;
+
+	if (!spot->presence.entry.mode && !spot->presence.awaited_ms)
+		return OUTDATED;
+	come_back(update->route, spot->presence.awaited_ms);
+	if (!spot->presence.entry.mode)
+		return settle_as(update, EB_COPY_PENDING,
+				 "the file that had the name may be in the middle of a save");
+	if (!spot->mark.path || !S_ISREG(spot->presence.entry.mode))
+		return settle_as(
+			update, EB_COPY_CONFLICT,
+			"something that sync did not make has the name; move or remove it");
+	update->row.state = EB_COPY_CONFLICT;
+	eb_error_set(&update->why, 0,
+		     "it is a copy of %s in namespace %s of cluster %016" PRIx64
+		     "; unset one of the two",
+		     spot->mark.path, spot->mark.namespace_name, spot->mark.cluster_id);
+	return SETTLED;
+}
+
+static enum verdict judge(struct update *update)
+{
+	const struct eb_route *route = update->route;
+	const struct eb_sync_source *source = update->source;
+	const struct spot *spot = &update->spot;
+	const struct eb_entry *copy = &spot->presence.entry;
+	bool ours = is_from(route, &spot->mark) && strcmp(spot->mark.path, update->path) == 0 &&
+		    (!copy->mode || S_ISREG(copy->mode));
+
+	update->row.generation = ours ? copy->generation.origin.generation : 0;
+	if (!is_wanted(route, source, update->target))
+		return UNWANTED;
+	if (would_expose(route, &source->rule, update->target))
+		return settle_as(update, EB_COPY_REFUSED,
+				 "the source is encrypted and this namespace is not; set it with "
+				 "--allow-plaintext to copy it all the same");
+	if (source->state == EB_SOURCE_AWAITED) {
+		come_back(update->route, source->presence.awaited_ms);
+		return settle_as(update, EB_COPY_PENDING,
+				 "the source may be in the middle of a save");
+	}
+	if (!ours)
+		return judge_strangers(update);
+	if (eb_route_owns(route, &spot->mark))
+		return is_faithful(spot, &source->presence.entry)
+			       ? settle_as(update, EB_COPY_CURRENT, "")
+			       : OUTDATED;
+	/* The rule may have come to name this cluster by another context. */
+	if (eb_rule_reaches(&source->rule, spot->mark.context))
+		return settle_as(update, EB_COPY_CONFLICT,
+				 "another context of the rule is the same cluster; keep one");
+	return OUTDATED;
+}
+
+static int pour(struct eb_span bytes, void *writer, struct eb_error *err)
+{
+	return eb_writer_write(writer, bytes.data, bytes.size, err);
+}
+
+static int transfer(struct update *update, struct eb_save *save)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
+	EB_AUTO(eb_writer_free) struct eb_writer *writer = NULL;
+	const struct eb_entry *original = &update->source->presence.entry;
+	struct eb_error *err = &update->why;
+	int r = eb_save_check(update->target, save, err);
+
+	if (r == 0)
+		r = eb_reader_open_generation(update->route->from, &update->source->name,
+					      &original->generation, original->revision, &reader,
+					      err);
+	if (r < 0)
+		return r;
+	writer = eb_writer_new(update->target, &save->name, NULL);
+	r = eb_reader_stream(reader, pour, writer, err);
+	return r < 0 ? r : eb_writer_commit(writer, save, NULL, NULL, err);
+}
+
+static int write_copy(struct update *update)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	const struct eb_route *route = update->route;
+	const struct eb_entry *original = &update->source->presence.entry;
+	const struct spot *spot = &update->spot;
+	struct eb_mark mark = {
+		.cluster_id = eb_store_cluster_id(route->from),
+		.prefix = (char *)route->from_prefix,
+		.namespace_name = (char *)eb_store_namespace(route->from),
+		.path = (char *)update->path,
+		.context = (char *)eb_site_context(route->to),
+		.generation_id = original->generation.id,
+	};
+	struct eb_origin origin = { .cluster_id = mark.cluster_id,
+				    .path = mark.path,
+				    .generation = original->generation.number };
+
+	snprintf(origin.namespace_name, sizeof(origin.namespace_name), "%s", mark.namespace_name);
+	eb_mark_encode(&mark, &record);
+
+	struct eb_note_change note = { spot->note.key, spot->note.revision, EB_NOTE_PUT,
+				       eb_buf_span(&record) };
+	struct eb_save save = {
+		.name = spot->name,
+		.expect = EB_EXPECT_ID,
+		.expected = spot->presence.entry.generation.id,
+		.attributes = { .set = EB_SET_MODE | EB_SET_UID | EB_SET_GID,
+				.mode = original->mode & ALLPERMS,
+				.uid = original->uid,
+				.gid = original->gid },
+		.origin = &origin,
+		.note = &note,
+	};
+	int r = transfer(update, &save);
+
+	if (r < 0)
+		return r;
+	update->row.written = true;
+	update->row.generation = origin.generation;
+	return settle_as(update, EB_COPY_CURRENT, "");
+}
+
+static const char *what_is_due(const struct update *update)
+{
+	const struct eb_entry *copy = &update->spot.presence.entry;
+
+	if (!copy->mode)
+		return "it has yet to be copied";
+	return copy->generation.origin.path ? "it is out of date" : "it has been edited";
+}
+
+/* Returns a verdict other than OUTDATED, or an error. */
+static int try_update(struct update *update)
+{
+	struct eb_route *route = update->route;
+	int r = look(update, 0);
+
+	if (r == 0)
+		r = (int)judge(update);
+	if (r != OUTDATED)
+		return r;
+	if (route->dry_run)
+		return settle_as(update, EB_COPY_PENDING, what_is_due(update));
+	r = route->has_trail
+		    ? 0
+		    : eb_trail_leave(route->from, eb_site_context(route->to), &update->why);
+	route->has_trail = r == 0;
+	if (r == 0 && !update->spot.has_parent)
+		r = look(update, EB_RESOLVE_MAKE_PARENTS);
+	if (r == 0)
+		r = eb_sync_source_read(route->from, update->path, update->source,
+					&update->why); /* S3 */
+	if (r == 0)
+		r = (int)judge(update);
+	return r == OUTDATED ? write_copy(update) : r;
+}
+
+int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
+		   struct eb_sync_source *source, struct eb_name *name)
+{
+	struct update update = { .route = route, .target = target, .path = path, .source = source };
+	int r = -ESTALE;
+
+	for (int i = 0; (r == -ESTALE || r == -ENODATA) && i < TRIES; i++)
+		r = try_update(&update);
+	*name = update.spot.name;
+
+	bool stands =
+		r == SETTLED && update.row.state != EB_COPY_REFUSED &&
+		(!update.spot.presence.entry.mode || S_ISREG(update.spot.presence.entry.mode));
+
+	spot_clear(&update.spot);
+	if (r == SETTLED)
+		add_row(route, update.row, path, eb_store_namespace(target), update.why.message);
+	if (r < 0)
+		eb_route_fail(route, path, eb_store_namespace(target), &update.why);
+	return is_silence(r) ? r : stands;
+}
+
+/* Returns 1 if the source is still to have a copy under this name. */
+static int belongs(const struct eb_route *route, struct eb_store *target, const char *path,
+		   const struct eb_name *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
+	struct eb_name proper;
+	int r = eb_sync_source_read(route->from, path, &source, err);
+
+	if (r < 0 || !is_wanted(route, &source, target) ||
+	    would_expose(route, &source.rule, target))
+		return r;
+	r = eb_resolve(target, path, 0, &proper, err);
+	if (r < 0)
+		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
+	return eb_name_equal(&proper, name);
+}
+
+static int try_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
+		      const char *path, struct eb_error *err)
+{
+	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
+	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
+	const char *name = eb_store_namespace(target);
+	int r = eb_presence_read(target, &note->name, &presence, err);
+	bool is_file = S_ISREG(presence.entry.mode);
+
+	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
+	if (r == 0 && (is_file || !presence.entry.mode))
+		r = belongs(route, target, path, &note->name, err); /* S3 */
+	if (r != 0)
+		return r;
+	if (route->dry_run && is_file)
+		add_row(route, (struct eb_copy_row){ .state = EB_COPY_PENDING }, path, name,
+			"it has yet to be removed");
+	if (route->dry_run)
+		return 1;
+	if (!is_file)
+		return eb_note_apply(target, &change, err);
+	change.action = EB_NOTE_KEEP; /* the removal ends it */
+	r = eb_remove_generation(target, &note->name, presence.entry.generation.id, &change, err);
+	if (r == 0)
+		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
+	return r;
+}
+
+int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
+		   const struct eb_mark *mark)
+{
+	struct eb_error why = { 0 };
+	int r = try_retire(route, target, note, mark->path, &why);
+
+	if (r >= 0)
+		return r;
+	/* Someone else got there first: most likely another agent, with the same in mind. */
+	if (r == -ESTALE || r == -ENOENT)
+		come_back(route, RETRY_MS);
+	else
+		eb_route_fail(route, mark->path, eb_store_namespace(target), &why);
+	return is_silence(r) ? r : 1;
+}

@@ -1,0 +1,255 @@
+#include "sync/pass.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "sync/copy.h"
+
+/* One rule's part in a pass. */
+struct line {
+	const struct eb_rule *rule; /* as the pass found it */
+	struct eb_sync_source source;
+	bool usable; /* the source could be read */
+
+	/* In the namespace in hand. */
+	bool placed;
+	struct eb_name name;
+};
+
+struct pass {
+	struct eb_route route;
+	const char *key_file; /* of the source's namespace */
+	struct eb_rules rules;
+	struct line *lines; /* of the rules that reach this cluster */
+	size_t count;
+	bool may_have_copies;
+};
+
+static void pass_clear(struct pass *pass)
+{
+	for (size_t i = 0; i < pass->count; i++)
+		eb_sync_source_clear(&pass->lines[i].source);
+	free(pass->lines);
+	eb_rules_clear(&pass->rules);
+}
+
+static void fail_all(struct pass *pass, const struct eb_error *why)
+{
+	pass->may_have_copies = true;
+	for (size_t i = 0; i < pass->count; i++)
+		eb_route_fail(&pass->route, pass->lines[i].rule->path, "", why);
+	if (pass->count == 0)
+		eb_route_fail(&pass->route, "", "", why);
+}
+
+static bool wants(const struct pass *pass, const struct line *line, const char *name,
+		  const struct eb_pairs *labels)
+{
+	enum eb_source_state state = line->source.state;
+
+	return line->usable && (state == EB_SOURCE_PRESENT || state == EB_SOURCE_AWAITED) &&
+	       eb_route_selects(&pass->route, &line->source.rule, name, labels);
+}
+
+static bool is_accounted_for(const struct pass *pass, const struct eb_note *note,
+			     const struct eb_mark *mark)
+{
+	for (size_t i = 0; i < pass->count; i++) {
+		const struct line *line = &pass->lines[i];
+
+		if (strcmp(line->rule->path, mark->path) == 0)
+			return !line->usable ||
+			       (line->placed && eb_name_equal(&line->name, &note->name));
+	}
+	return false;
+}
+
+static int retire_copies(struct pass *pass, struct eb_store *target)
+{
+	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
+	struct eb_error why = { 0 };
+	int r = eb_notes_list(target, NULL, &notes, &why);
+
+	if (r < 0)
+		eb_route_fail(&pass->route, "", eb_store_namespace(target), &why);
+	for (size_t i = 0; r >= 0 && i < notes.count; i++) {
+		EB_CLEANUP(eb_mark_clear) struct eb_mark mark = { 0 };
+		const struct eb_note *note = &notes.items[i];
+
+		if (!eb_mark_decode(note, &mark) || !eb_route_owns(&pass->route, &mark))
+			continue;
+		r = is_accounted_for(pass, note, &mark)
+			    ? 1
+			    : eb_copy_retire(&pass->route, target, note, &mark);
+		pass->may_have_copies |= r != 0;
+	}
+	return EB_MIN(r, 0);
+}
+
+static int update_copies(struct pass *pass, struct eb_store *target, const struct eb_pairs *labels)
+{
+	for (size_t i = 0; i < pass->count; i++) {
+		struct line *line = &pass->lines[i];
+		int r = wants(pass, line, eb_store_namespace(target), labels)
+				? eb_copy_update(&pass->route, target, line->rule->path,
+						 &line->source, &line->name)
+				: 0;
+
+		if (r < 0)
+			return r;
+		line->placed = r > 0;
+	}
+	return 0;
+}
+
+/* Fails if the cluster does not answer. */
+static int visit(struct pass *pass, const char *name, const struct eb_pairs *labels)
+{
+	struct eb_store *target = NULL;
+	struct eb_error why = { 0 };
+	int r = eb_site_store(pass->route.to, name, &target, &why);
+
+	if (r == 0) {
+		r = update_copies(pass, target, labels);
+		return r < 0 ? r : retire_copies(pass, target);
+	}
+	if (r == -ETIMEDOUT || r == -EINTR) {
+		fail_all(pass, &why);
+		return r;
+	}
+	/* Someone who can open it may find copies there. */
+	pass->may_have_copies |= r != -ENOENT;
+	for (size_t i = 0; r != -ENOENT && i < pass->count; i++)
+		if (wants(pass, &pass->lines[i], name, labels))
+			eb_route_fail(&pass->route, pass->lines[i].rule->path, name, &why);
+	return 0;
+}
+
+static bool has_selector(const struct pass *pass)
+{
+	for (size_t i = 0; i < pass->count; i++)
+		if (pass->lines[i].rule->selector_text)
+			return true;
+	return false;
+}
+
+/* A rule with no selector names its namespace, so that is made if it is missing. */
+static void provide_counterpart(struct pass *pass)
+{
+	struct eb_route *route = &pass->route;
+	const char *name = eb_route_counterpart(route);
+	const char *own_key = eb_site_key_file(route->to);
+
+	for (size_t i = 0; i < pass->count; i++) {
+		const struct line *line = &pass->lines[i];
+		struct eb_error why = { 0 };
+
+		if (line->rule->selector_text ||
+		    !wants(pass, line, name, &(struct eb_pairs){ 0 }) ||
+		    eb_site_store(route->to, name, &(struct eb_store *){ NULL }, NULL) != -ENOENT)
+			continue;
+
+		int r = route->dry_run
+				? eb_error_set(&why, -EAGAIN, "the namespace has yet to be made")
+				: eb_site_create(route->to, name,
+						 own_key ? own_key : pass->key_file, &why);
+
+		if (r < 0)
+			eb_route_fail(route, line->rule->path, name, &why);
+		else
+			eb_site_forget(route->to);
+	}
+}
+
+static int visit_all(struct pass *pass)
+{
+	struct eb_route *route = &pass->route;
+	bool at_home = !*eb_site_context(route->to);
+	const struct eb_namespaces *list = NULL;
+	struct eb_error why = { 0 };
+	uint64_t cluster_id = 0;
+	int r = at_home ? 0 : eb_site_cluster_id(route->to, &cluster_id, &why);
+
+	if (r == 0 && !at_home && cluster_id == eb_store_cluster_id(route->from))
+		r = eb_error_set(&why, -EINVAL,
+				 "the context leads to the source's own cluster; correct it");
+	if (r == 0) {
+		provide_counterpart(pass);
+		r = eb_site_list(route->to, &list, &why);
+	}
+	/* Rights to the one namespace are enough where no selector needs the others' labels. */
+	if (r == -EACCES && list && !at_home && !has_selector(pass))
+		return visit(pass, eb_route_counterpart(route), &(struct eb_pairs){ 0 });
+	if (r < 0) {
+		fail_all(pass, &why);
+		return r;
+	}
+	for (size_t i = 0; r == 0 && i < list->count; i++) {
+		const struct eb_namespace *each = &list->items[i];
+
+		if (each->status < 0 || each->settings.incomplete)
+			pass->may_have_copies = true;
+		else if (!at_home || strcmp(each->name, eb_store_namespace(route->from)) != 0)
+			r = visit(pass, each->name, &each->settings.labels);
+	}
+	return r;
+}
+
+static void read_sources(struct pass *pass)
+{
+	struct eb_route *route = &pass->route;
+
+	pass->lines = eb_alloc(pass->rules.count + 1, sizeof(*pass->lines));
+	for (size_t i = 0; i < pass->rules.count; i++) {
+		struct line *line = &pass->lines[pass->count];
+		struct eb_error why = { 0 };
+
+		line->rule = &pass->rules.items[i];
+		if (!eb_rule_reaches(line->rule, eb_site_context(route->to)))
+			continue;
+		pass->count++;
+		line->usable = eb_sync_source_read(route->from, line->rule->path, &line->source,
+						   &why) == 0;
+		if (!line->usable)
+			eb_route_fail(route, line->rule->path, "", &why);
+	}
+}
+
+void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bool dry_run,
+		  struct eb_sync_report *report)
+{
+	EB_CLEANUP(pass_clear) struct pass pass = { 0 };
+	struct eb_route *route = &pass.route;
+	const char *context = eb_site_context(to);
+	struct eb_error why = { 0 };
+
+	*route = (struct eb_route){
+		.from_prefix = eb_site_prefix(home), .to = to, .dry_run = dry_run, .report = report
+	};
+	if (eb_site_store(home, name, &route->from, &why) < 0 ||
+	    eb_rules_read(route->from, &pass.rules, &why) < 0) {
+		fail_all(&pass, &why);
+		return;
+	}
+	if (pass.rules.damaged && !*context) {
+		eb_error_set(&why, -EBADMSG, "%zu sync rules are damaged; set or unset each again",
+			     pass.rules.damaged);
+		fail_all(&pass, &why);
+	}
+	pass.key_file = eb_site_key_of(home, name);
+	route->has_trail = eb_context_set_has(&pass.rules.trails, context);
+	read_sources(&pass);
+	if (pass.count == 0 && !route->has_trail)
+		return;
+	if (visit_all(&pass) < 0 || dry_run)
+		return;
+
+	int r = 0;
+
+	if (pass.count == 0 && !pass.may_have_copies)
+		r = eb_trail_erase(route->from, context, &why);
+	else if (pass.may_have_copies) /* another agent may have erased it while we made one */
+		r = eb_trail_leave(route->from, context, &why);
+	if (r < 0)
+		eb_route_fail(route, "", "", &why);
+}

@@ -1,0 +1,298 @@
+#include "sync/rule.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "proto/sync.pb-c.h"
+#include "store/record_fields.h"
+#include "store/tree.h"
+
+#define RULES "sync-rule"
+#define TRAILS "sync-trail"
+#define RECORD_MAX (64 * EB_KIB)
+
+bool eb_context_set_has(const struct eb_context_set *set, const char *name)
+{
+	for (size_t i = 0; i < set->count; i++)
+		if (strcasecmp(set->names[i], name) == 0)
+			return true;
+	return false;
+}
+
+void eb_context_set_add(struct eb_context_set *set, const char *name)
+{
+	if (!eb_context_set_has(set, name))
+		EB_PUSH(set->names, set->count, eb_strdup(name));
+}
+
+void eb_context_set_clear(struct eb_context_set *set)
+{
+	for (size_t i = 0; i < set->count; i++)
+		free(set->names[i]);
+	free(set->names);
+	*set = (struct eb_context_set){ 0 };
+}
+
+void eb_rule_clear(struct eb_rule *rule)
+{
+	free(rule->path);
+	free(rule->selector_text);
+	eb_selector_clear(&rule->selector);
+	eb_context_set_clear(&rule->contexts);
+	*rule = (struct eb_rule){ 0 };
+}
+
+bool eb_rule_reaches(const struct eb_rule *rule, const char *context)
+{
+	return *context ? eb_context_set_has(&rule->contexts, context)
+			: rule->selector_text != NULL;
+}
+
+static struct eb_note_key rule_key(const char *path)
+{
+	struct eb_id hash = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_text(path));
+
+	return eb_note_key(RULES, eb_id_text(&hash).text);
+}
+
+/* Unlike eb_field_to_string(), gives "" for an empty field. */
+static bool take_text(ProtobufCBinaryData field, size_t limit, char **text)
+{
+	bool sound = eb_field_to_string(field, limit, text);
+
+	*text = *text ? *text : eb_strdup("");
+	return sound;
+}
+
+static bool rule_from_fields(const Etcdblob__SyncRule *message, struct eb_rule *rule)
+{
+	if (message->n_contexts > EB_CONTEXTS_MAX ||
+	    !take_text(message->path, EB_PATH_MAX, &rule->path) ||
+	    eb_path_check(rule->path, NULL) < 0)
+		return false;
+	for (size_t i = 0; i < message->n_contexts; i++) {
+		char name[EB_NAME_MAX + 1];
+
+		if (!eb_field_to_text(message->contexts[i], name, sizeof(name)) || !*name)
+			return false;
+		eb_context_set_add(&rule->contexts, name);
+	}
+	rule->allow_plaintext = message->allow_plaintext;
+	return !message->selects ||
+	       (take_text(message->selector, EB_SELECTOR_MAX, &rule->selector_text) &&
+		eb_selector_parse(rule->selector_text, &rule->selector, NULL) == 0);
+}
+
+static int decode_rule(const struct eb_note *note, struct eb_rule *rule, struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__SyncRule *message = eb_message_unpack(
+		&etcdblob__sync_rule__descriptor, eb_buf_span(&note->value), RECORD_MAX);
+
+	*rule = (struct eb_rule){ 0 };
+	if (message && rule_from_fields(message, rule) &&
+	    strcmp(rule_key(rule->path).text, note->key.text) == 0)
+		return 0;
+	eb_rule_clear(rule);
+	return eb_error_set(err, -EBADMSG, "its sync rule is damaged; set it again, or unset it");
+}
+
+static int no_rule(struct eb_error *err)
+{
+	return eb_error_set(err, -ENOENT, "it is not synced; 'etcdblob sync status' lists what is");
+}
+
+int eb_rule_read(struct eb_store *store, const char *path, struct eb_rule *rule,
+		 struct eb_error *err)
+{
+	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
+	int r = eb_note_read(store, rule_key(path), &note, err);
+
+	*rule = (struct eb_rule){ 0 };
+	if (r < 0)
+		return r;
+	return note.revision ? decode_rule(&note, rule, err) : no_rule(err);
+}
+
+/* Gives a note this value, or deletes it for NULL. Returns 1 if it was so already. */
+static int set_note(struct eb_store *store, struct eb_note_key key, const struct eb_span *value,
+		    struct eb_error *err)
+{
+	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
+	int r = eb_note_read(store, key, &note, err);
+
+	if (r < 0)
+		return r;
+	if (value ? note.revision && eb_span_equal(eb_buf_span(&note.value), *value)
+		  : !note.revision)
+		return 1;
+
+	struct eb_note_change change = { key, note.revision, EB_NOTE_DELETE, { 0 } };
+
+	if (value) {
+		change.action = EB_NOTE_PUT;
+		change.value = *value;
+	}
+	return eb_note_apply(store, &change, err);
+}
+
+/* Whoever got in first may have done just the same. */
+static int settle_note(struct eb_store *store, struct eb_note_key key, const struct eb_span *value,
+		       struct eb_error *err)
+{
+	int r = set_note(store, key, value, err);
+
+	return r == -ESTALE ? set_note(store, key, value, err) : r;
+}
+
+int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	EB_AUTO_FREE ProtobufCBinaryData *contexts =
+		eb_alloc(rule->contexts.count + 1, sizeof(*contexts));
+	Etcdblob__SyncRule message = ETCDBLOB__SYNC_RULE__INIT;
+
+	for (size_t i = 0; i < rule->contexts.count; i++)
+		contexts[i] = eb_field_of_text(rule->contexts.names[i]);
+	message.path = eb_field_of_text(rule->path);
+	message.selects = rule->selector_text != NULL;
+	message.selector = eb_field_of_text(rule->selector_text);
+	message.contexts = contexts;
+	message.n_contexts = rule->contexts.count;
+	message.allow_plaintext = rule->allow_plaintext;
+	eb_message_pack(&message.base, &record);
+
+	struct eb_span value = eb_buf_span(&record);
+	int r = settle_note(store, rule_key(rule->path), &value, err);
+
+	return EB_MIN(r, 0);
+}
+
+int eb_rule_delete(struct eb_store *store, const char *path, struct eb_error *err)
+{
+	int r = settle_note(store, rule_key(path), NULL, err);
+
+	return r > 0 ? no_rule(err) : r;
+}
+
+static int by_path(const void *a, const void *b)
+{
+	return strcmp(((const struct eb_rule *)a)->path, ((const struct eb_rule *)b)->path);
+}
+
+int eb_rules_read(struct eb_store *store, struct eb_rules *rules, struct eb_error *err)
+{
+	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
+	EB_CLEANUP(eb_notes_clear) struct eb_notes trails = { 0 };
+	size_t topic_size = strlen(eb_note_key(TRAILS, "").text);
+	int r = eb_notes_list(store, RULES, &notes, err);
+
+	*rules = (struct eb_rules){ 0 };
+	if (r == 0)
+		r = eb_notes_list(store, TRAILS, &trails, err);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < trails.count; i++)
+		eb_context_set_add(&rules->trails, trails.items[i].key.text + topic_size);
+	rules->items = eb_alloc(notes.count + 1, sizeof(*rules->items));
+	for (size_t i = 0; i < notes.count; i++) {
+		if (decode_rule(&notes.items[i], &rules->items[rules->count], NULL) == 0)
+			rules->count++;
+		else
+			rules->damaged++;
+	}
+	qsort(rules->items, rules->count, sizeof(*rules->items), by_path);
+	return 0;
+}
+
+void eb_rules_clear(struct eb_rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		eb_rule_clear(&rules->items[i]);
+	free(rules->items);
+	eb_context_set_clear(&rules->trails);
+	*rules = (struct eb_rules){ 0 };
+}
+
+void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
+{
+	/* A pass at home is what reports damage. */
+	if (rules->damaged)
+		eb_context_set_add(set, EB_HOME_CONTEXT);
+	for (size_t i = 0; i < rules->count; i++) {
+		const struct eb_rule *rule = &rules->items[i];
+
+		if (eb_rule_reaches(rule, EB_HOME_CONTEXT))
+			eb_context_set_add(set, EB_HOME_CONTEXT);
+		for (size_t j = 0; j < rule->contexts.count; j++)
+			eb_context_set_add(set, rule->contexts.names[j]);
+	}
+	for (size_t i = 0; i < rules->trails.count; i++)
+		eb_context_set_add(set, rules->trails.names[i]);
+}
+
+static int set_trail(struct eb_store *store, const char *context, const struct eb_span *value,
+		     struct eb_error *err)
+{
+	EB_AUTO_FREE char *id = eb_strdup(context);
+
+	for (char *at = id; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+
+	int r = settle_note(store, eb_note_key(TRAILS, id), value, err);
+
+	return EB_MIN(r, 0);
+}
+
+int eb_trail_leave(struct eb_store *store, const char *context, struct eb_error *err)
+{
+	struct eb_span nothing = eb_span_text("");
+
+	return set_trail(store, context, &nothing, err);
+}
+
+int eb_trail_erase(struct eb_store *store, const char *context, struct eb_error *err)
+{
+	return set_trail(store, context, NULL, err);
+}
+
+void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out)
+{
+	Etcdblob__SyncMark message = ETCDBLOB__SYNC_MARK__INIT;
+
+	message.cluster_id = mark->cluster_id;
+	message.prefix = eb_field_of_text(mark->prefix);
+	message.namespace_name = eb_field_of_text(mark->namespace_name);
+	message.path = eb_field_of_text(mark->path);
+	message.context = eb_field_of_text(mark->context);
+	message.generation_id = mark->generation_id;
+	eb_message_pack(&message.base, out);
+}
+
+bool eb_mark_decode(const struct eb_note *note, struct eb_mark *mark)
+{
+	EB_AUTO_MESSAGE Etcdblob__SyncMark *message = eb_message_unpack(
+		&etcdblob__sync_mark__descriptor, eb_buf_span(&note->value), RECORD_MAX);
+
+	*mark = (struct eb_mark){ 0 };
+	if (message && message->generation_id &&
+	    take_text(message->prefix, EB_PATH_MAX, &mark->prefix) &&
+	    take_text(message->namespace_name, EB_NAMESPACE_MAX, &mark->namespace_name) &&
+	    take_text(message->path, EB_PATH_MAX, &mark->path) &&
+	    take_text(message->context, EB_NAME_MAX, &mark->context)) {
+		mark->cluster_id = message->cluster_id;
+		mark->generation_id = message->generation_id;
+		return true;
+	}
+	eb_mark_clear(mark);
+	return false;
+}
+
+void eb_mark_clear(struct eb_mark *mark)
+{
+	free(mark->prefix);
+	free(mark->namespace_name);
+	free(mark->path);
+	free(mark->context);
+	*mark = (struct eb_mark){ 0 };
+}

@@ -1,0 +1,76 @@
+/* rule.h - what sync stores, all of it as notes (store/note.h; proto/sync.proto has the fields).
+ *
+ *   a rule    in the source's namespace, under the hash of its path
+ *   a trail   there too, for each context that may have copies: they are found again by it once no
+ *             rule names the context
+ *   a mark    on the name of each copy, written and deleted in the copy's own transaction
+ *
+ * The source's own cluster is the context EB_HOME_CONTEXT.
+ */
+#pragma once
+#include "store/note.h"
+#include "sync/selector.h"
+
+#define EB_HOME_CONTEXT ""
+#define EB_CONTEXTS_MAX 64
+
+/* A set of context names, which ignore letter case. All zeros is empty. */
+struct eb_context_set {
+	char **names;
+	size_t count;
+};
+
+bool eb_context_set_has(const struct eb_context_set *set, const char *name);
+void eb_context_set_add(struct eb_context_set *set, const char *name);
+void eb_context_set_clear(struct eb_context_set *set);
+
+struct eb_rule {
+	char *path;	     /* with no leading or doubled slash */
+	char *selector_text; /* NULL: one namespace of each context, and none at home */
+	struct eb_selector selector;
+	struct eb_context_set contexts;
+	bool allow_plaintext;
+};
+
+struct eb_rules {
+	struct eb_rule *items; /* by path */
+	size_t count;
+	size_t damaged; /* rules that could not be read, and are left out */
+	struct eb_context_set trails;
+};
+
+void eb_rule_clear(struct eb_rule *rule);
+bool eb_rule_reaches(const struct eb_rule *rule, const char *context);
+
+/* -ENOENT if the path has none. */
+int eb_rule_read(struct eb_store *store, const char *path, struct eb_rule *rule,
+		 struct eb_error *err);
+
+/* Replaces the path's rule, and writes nothing if that is the same. */
+int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_error *err);
+int eb_rule_delete(struct eb_store *store, const char *path, struct eb_error *err);
+
+int eb_rules_read(struct eb_store *store, struct eb_rules *rules, struct eb_error *err);
+void eb_rules_clear(struct eb_rules *rules);
+
+/* Adds the contexts that have, or are to have, copies. */
+void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set);
+
+/* Neither writes if it need not. */
+int eb_trail_leave(struct eb_store *store, const char *context, struct eb_error *err);
+int eb_trail_erase(struct eb_store *store, const char *context, struct eb_error *err);
+
+struct eb_mark {
+	uint64_t cluster_id;
+	char *prefix;
+	char *namespace_name;
+	char *path;
+	char *context;
+	uint64_t generation_id; /* the source's */
+};
+
+void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out);
+
+/* False, leaving the mark empty, if the note is missing or unreadable. */
+bool eb_mark_decode(const struct eb_note *note, struct eb_mark *mark);
+void eb_mark_clear(struct eb_mark *mark);

@@ -1,0 +1,255 @@
+#include "sync/site.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "config/target.h"
+
+/* Many namespaces may be open at once, and each is read little. */
+#define CACHE_BYTES (4 * EB_MIB)
+
+/* For another cluster whose context sets none: a pass would rather report it and come back. */
+#define AWAY_TIMEOUT_MS 5000
+
+struct opened {
+	struct eb_store *store;
+	const char *key_file;
+	bool checked; /* it is known to be the namespace that has the name now */
+};
+
+struct eb_site {
+	const struct eb_home *home;
+	char *context;
+	struct eb_target target; /* empty at home */
+	struct eb_etcd *etcd;
+	struct eb_store_config config;
+	char *prefix;
+	struct eb_namespaces list;
+	bool listed;
+	struct eb_map stores; /* name -> struct opened */
+};
+
+static int connect_away(struct eb_site *site, struct eb_error *err)
+{
+	struct eb_target *target = &site->target;
+	int r = eb_target_of_context(site->context, target, err);
+
+	if (r < 0)
+		return r;
+	if (!target->etcd.timeout_ms)
+		target->etcd.timeout_ms =
+			EB_MIN(eb_etcd_timeout_ms(site->home->etcd), AWAY_TIMEOUT_MS);
+	site->config = target->store;
+	if (!target->values.of[EB_SETTING_PREFIX])
+		site->config.prefix = site->home->store.prefix;
+	return eb_etcd_open(&target->etcd, &site->etcd, err);
+}
+
+int eb_site_open(const struct eb_home *home, const char *context, struct eb_site **out,
+		 struct eb_error *err)
+{
+	EB_AUTO(eb_site_close) struct eb_site *site = EB_NEW(struct eb_site);
+
+	site->home = home;
+	site->context = eb_strdup(context);
+	site->config = home->store;
+	site->etcd = *context ? NULL : home->etcd;
+
+	int r = *context ? connect_away(site, err) : 0;
+
+	if (r < 0)
+		return r;
+	site->prefix = eb_strdup(site->config.prefix ? site->config.prefix : EB_DEFAULT_PREFIX);
+	for (size_t size = strlen(site->prefix); size > 1 && site->prefix[size - 1] == '/'; size--)
+		site->prefix[size - 1] = '\0';
+	site->config.prefix = site->prefix;
+	site->config.cache_bytes = CACHE_BYTES;
+	site->config.read_only = home->store.read_only;
+	*out = EB_TAKE(site);
+	return 0;
+}
+
+static void close_opened(void *value)
+{
+	struct opened *opened = value;
+
+	if (opened)
+		eb_store_close(opened->store);
+	free(opened);
+}
+
+void eb_site_close(struct eb_site *site)
+{
+	if (!site)
+		return;
+	eb_map_clear_with(&site->stores, close_opened);
+	eb_namespaces_clear(&site->list);
+	if (*site->context)
+		eb_etcd_close(site->etcd);
+	eb_target_clear(&site->target);
+	free(site->prefix);
+	free(site->context);
+	free(site);
+}
+
+const char *eb_site_context(const struct eb_site *site)
+{
+	return site->context;
+}
+
+struct eb_etcd *eb_site_etcd(const struct eb_site *site)
+{
+	return site->etcd;
+}
+
+const char *eb_site_prefix(const struct eb_site *site)
+{
+	return site->prefix;
+}
+
+const char *eb_site_namespace(const struct eb_site *site)
+{
+	return site->target.values.of[EB_SETTING_NAMESPACE];
+}
+
+const char *eb_site_key_file(const struct eb_site *site)
+{
+	return site->target.store.key_file;
+}
+
+int eb_site_cluster_id(struct eb_site *site, uint64_t *id, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	/* Unlike a read, a transaction that does nothing needs no right to any key. */
+	int r = eb_etcd_txn(site->etcd, &(struct eb_txn){ 0 }, &reply, err);
+
+	if (r == 0)
+		*id = reply->cluster_id;
+	return r;
+}
+
+static bool is_listed(const struct eb_site *site, const char *name)
+{
+	for (size_t i = 0; i < site->list.count; i++)
+		if (strcmp(site->list.items[i].name, name) == 0)
+			return true;
+	return false;
+}
+
+int eb_site_list(struct eb_site *site, const struct eb_namespaces **list, struct eb_error *err)
+{
+	struct eb_map_cursor cursor = { 0 };
+
+	*list = &site->list;
+	if (site->listed)
+		return 0;
+
+	int r = eb_namespace_list(site->etcd, site->prefix, &site->list, err);
+
+	site->listed = r == 0;
+	while (r == 0 && eb_map_next(&site->stores, &cursor)) {
+		const struct opened *opened = cursor.value;
+
+		if (!opened->checked && !is_listed(site, (const char *)cursor.key.data))
+			close_opened(eb_map_remove(&site->stores, cursor.key));
+	}
+	return r;
+}
+
+void eb_site_forget(struct eb_site *site)
+{
+	struct eb_map_cursor cursor = { 0 };
+
+	eb_namespaces_clear(&site->list);
+	site->listed = false;
+	while (eb_map_next(&site->stores, &cursor))
+		((struct opened *)cursor.value)->checked = false;
+}
+
+static bool is_same_namespace(struct eb_store *store, const struct eb_settings *now)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings then = { 0 };
+
+	eb_store_settings(store, &then);
+	return memcmp(then.store_id, now->store_id, EB_STORE_ID_SIZE) == 0;
+}
+
+static int try_key(struct eb_site *site, struct eb_store_config config, const char *key_file,
+		   struct opened *opened, struct eb_error *err)
+{
+	config.key_file = opened->key_file = key_file;
+	return eb_store_open(site->etcd, &config, &opened->store, err);
+}
+
+static int open_encrypted(struct eb_site *site, struct eb_store_config config,
+			  struct opened *opened, struct eb_error *err)
+{
+	const char *const *more = site->home->more_key_files;
+	const char *const first[] = { eb_site_key_file(site), site->home->store.key_file };
+	int r = try_key(site, config, NULL, opened, err);
+
+	for (size_t i = 0; (r == -ENOKEY || r == -EKEYREJECTED) && i < EB_COUNT(first); i++)
+		r = first[i] ? try_key(site, config, first[i], opened, err) : r;
+	for (; (r == -ENOKEY || r == -EKEYREJECTED) && more && *more; more++)
+		r = try_key(site, config, *more, opened, err);
+	return r;
+}
+
+static int reopen(struct eb_site *site, const char *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	struct opened *known = eb_map_get(&site->stores, eb_span_text(name));
+	struct eb_store_config config = site->config;
+	struct opened opened = { .checked = true };
+
+	config.namespace_name = name;
+
+	int r = eb_namespace_get(site->etcd, &config, &settings, err);
+
+	if (r < 0 && r != -ENOENT)
+		return r;
+	if (r == 0 && known && is_same_namespace(known->store, &settings)) {
+		known->checked = true;
+		return 0;
+	}
+	close_opened(eb_map_remove(&site->stores, eb_span_text(name)));
+	if (r == 0)
+		r = settings.wrapped_key.size ? open_encrypted(site, config, &opened, err)
+					      : try_key(site, config, NULL, &opened, err);
+	if (r == 0)
+		eb_map_put(&site->stores, eb_span_text(name), eb_memdup(&opened, sizeof(opened)));
+	return r;
+}
+
+int eb_site_store(struct eb_site *site, const char *name, struct eb_store **store,
+		  struct eb_error *err)
+{
+	const struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
+	int r = opened && opened->checked ? 0 : reopen(site, name, err);
+
+	opened = eb_map_get(&site->stores, eb_span_text(name));
+	*store = r == 0 && opened ? opened->store : NULL;
+	return r;
+}
+
+int eb_site_create(struct eb_site *site, const char *name, const char *key_file,
+		   struct eb_error *err)
+{
+	struct eb_settings settings = eb_settings_default();
+	struct eb_store_config config = site->config;
+
+	config.namespace_name = name;
+	config.key_file = key_file;
+
+	int r = eb_namespace_create(site->etcd, &config, &settings, err);
+
+	return r == -EEXIST ? 0 : r;
+}
+
+const char *eb_site_key_of(const struct eb_site *site, const char *name)
+{
+	const struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
+
+	return opened ? opened->key_file : NULL;
+}

@@ -1,0 +1,53 @@
+/* site.h - the namespaces under one prefix of one cluster, opened as they are needed. Use a site
+ * from one thread at a time. */
+#pragma once
+#include "etcd/client.h"
+#include "store/namespace.h"
+
+/* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */
+struct eb_home {
+	struct eb_etcd *etcd;
+	struct eb_store_config store;
+	const char *const *more_key_files; /* tried after store.key_file; NULL ends them */
+};
+
+struct eb_site;
+
+/* Sends nothing. A context is read from the config file, and has home's prefix unless it sets one;
+ * "" is home itself. `home` must outlive the site. */
+int eb_site_open(const struct eb_home *home, const char *context, struct eb_site **out,
+		 struct eb_error *err);
+
+/* Accepts NULL. */
+void eb_site_close(struct eb_site *site);
+EB_DEFINE_AUTO(struct eb_site, eb_site_close)
+
+const char *eb_site_context(const struct eb_site *site);
+struct eb_etcd *eb_site_etcd(const struct eb_site *site);
+const char *eb_site_prefix(const struct eb_site *site); /* with no final slash */
+
+/* The namespace that the context names, or NULL. */
+const char *eb_site_namespace(const struct eb_site *site);
+
+/* The context's own key file, or NULL. */
+const char *eb_site_key_file(const struct eb_site *site);
+
+int eb_site_cluster_id(struct eb_site *site, uint64_t *id, struct eb_error *err);
+
+/* Lends the namespaces, which are read once and then remembered until eb_site_forget(). Someone
+ * who may not read the whole prefix gets -EACCES. */
+int eb_site_list(struct eb_site *site, const struct eb_namespaces **list, struct eb_error *err);
+
+/* Settings have changed: namespaces are listed and checked anew. Ends the loan of the list. */
+void eb_site_forget(struct eb_site *site);
+
+/* Lends a namespace, opened with whichever key file fits it, until eb_site_forget(). */
+int eb_site_store(struct eb_site *site, const char *name, struct eb_store **store,
+		  struct eb_error *err);
+
+/* Makes a namespace unless it is there: encrypted, if `key_file` is not NULL. */
+int eb_site_create(struct eb_site *site, const char *name, const char *key_file,
+		   struct eb_error *err);
+
+/* The key file that opened a namespace, or NULL. */
+const char *eb_site_key_of(const struct eb_site *site, const char *name);

@@ -1,0 +1,61 @@
+#include "sync/source.h"
+
+#include <errno.h>
+
+#include "store/tree.h"
+
+const char *eb_source_state_name(enum eb_source_state state)
+{
+	static const char *const names[] = {
+		[EB_SOURCE_PRESENT] = "present", [EB_SOURCE_AWAITED] = "awaited",
+		[EB_SOURCE_MISSING] = "missing", [EB_SOURCE_NOT_A_FILE] = "not-a-file",
+		[EB_SOURCE_A_COPY] = "a-copy",
+	};
+
+	return names[state];
+}
+
+int eb_sync_source_look(struct eb_store *store, const char *path, struct eb_sync_source *source,
+			struct eb_error *err)
+{
+	EB_CLEANUP(eb_note_clear) struct eb_note mark = { 0 };
+	const struct eb_presence *presence = &source->presence;
+	int r = eb_resolve(store, path, EB_RESOLVE_REMOVED, &source->name, err);
+
+	eb_presence_clear(&source->presence);
+	source->state = EB_SOURCE_MISSING;
+	if (r == -ENOENT || r == -ENOTDIR)
+		return 0;
+	if (r == 0)
+		r = eb_presence_read(store, &source->name, &source->presence, err);
+	if (r == 0 && S_ISREG(presence->entry.mode))
+		r = eb_note_read(store, eb_note_key_of(&source->name), &mark, err);
+	if (S_ISREG(presence->entry.mode))
+		source->state = mark.revision || presence->entry.generation.origin.path
+					? EB_SOURCE_A_COPY
+					: EB_SOURCE_PRESENT;
+	else if (presence->entry.mode)
+		source->state = EB_SOURCE_NOT_A_FILE;
+	else if (presence->awaited_ms)
+		source->state = EB_SOURCE_AWAITED;
+	return r;
+}
+
+int eb_sync_source_read(struct eb_store *store, const char *path, struct eb_sync_source *source,
+			struct eb_error *err)
+{
+	eb_sync_source_clear(source);
+
+	int r = eb_rule_read(store, path, &source->rule, err);
+
+	if (r == 0)
+		return eb_sync_source_look(store, path, source, err);
+	return r == -ENOENT ? 0 : r;
+}
+
+void eb_sync_source_clear(struct eb_sync_source *source)
+{
+	eb_rule_clear(&source->rule);
+	eb_presence_clear(&source->presence);
+	*source = (struct eb_sync_source){ .state = EB_SOURCE_MISSING };
+}
