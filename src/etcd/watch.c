@@ -171,17 +171,15 @@ static void *run(void *argument)
 	return NULL;
 }
 
-struct eb_watch *eb_watch_start(struct eb_etcd *etcd, const char *prefix,
-				const struct eb_watch_handler *handler, void *context)
+static struct eb_watch *start(struct eb_etcd *etcd, const char *first, struct eb_span end,
+			      const struct eb_watch_handler *handler, void *context)
 {
-	EB_CLEANUP(eb_buf_clear) struct eb_buf end = { 0 };
 	Etcdserverpb__WatchCreateRequest create = ETCDSERVERPB__WATCH_CREATE_REQUEST__INIT;
 	Etcdserverpb__WatchRequest body = ETCDSERVERPB__WATCH_REQUEST__INIT;
 	struct eb_watch *watch = EB_NEW(struct eb_watch);
 
-	eb_wire_prefix_end(prefix, &end);
-	create.key = eb_wire_bytes(eb_span_text(prefix));
-	create.range_end = eb_wire_bytes(eb_buf_span(&end));
+	create.key = eb_wire_bytes(eb_span_text(first));
+	create.range_end = eb_wire_bytes(end);
 	create.fragment = true;
 	body.create_request = &create;
 
@@ -195,6 +193,21 @@ struct eb_watch *eb_watch_start(struct eb_etcd *etcd, const char *prefix,
 	pthread_mutex_init(&watch->lock, NULL);
 	watch->thread = eb_thread_start("etcd-watch", run, watch);
 	return watch;
+}
+
+struct eb_watch *eb_watch_start(struct eb_etcd *etcd, const char *prefix,
+				const struct eb_watch_handler *handler, void *context)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf end = { 0 };
+
+	eb_wire_prefix_end(prefix, &end);
+	return start(etcd, prefix, eb_buf_span(&end), handler, context);
+}
+
+struct eb_watch *eb_watch_range(struct eb_etcd *etcd, const char *first, const char *end,
+				const struct eb_watch_handler *handler, void *context)
+{
+	return start(etcd, first, eb_span_text(end), handler, context);
 }
 
 void eb_watch_stop(struct eb_watch *watch)

@@ -26,5 +26,9 @@ struct eb_watch_handler {
 struct eb_watch *eb_watch_start(struct eb_etcd *etcd, const char *prefix,
 				const struct eb_watch_handler *handler, void *context);
 
+/* The same for the keys from `first` up to, but not including, `end`. */
+struct eb_watch *eb_watch_range(struct eb_etcd *etcd, const char *first, const char *end,
+				const struct eb_watch_handler *handler, void *context);
+
 /* No handler runs after this returns. Accepts NULL. */
 void eb_watch_stop(struct eb_watch *watch);

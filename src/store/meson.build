@@ -43,13 +43,14 @@ core_sources += files(
   'writer.c',
 )
 
-# What features build on: holds and notes.
+# What features build on: holds, notes and news of all namespaces.
 core_sources += files(
   'hold.c',
   'hold_settle.c',
   'hold_ties.c',
   'note.c',
   'presence.c',
+  'survey.c',
 )
 
 # Upkeep: space, collection, verification and rescue.

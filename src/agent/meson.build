@@ -1,0 +1,1 @@
+program_sources += files('agent.c', 'courier.c', 'job.c', 'round.c')
