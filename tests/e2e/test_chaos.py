@@ -234,8 +234,8 @@ def work_under_faults(run: Run) -> None:
 
 
 def members_agree(etcd) -> bool:
-    report = json.loads(etcd.ctl("endpoint", "status", "-w", "json"))
-    return len({member["Status"]["header"]["revision"] for member in report}) == 1
+    report = json.loads(etcd.ctl("endpoint", "hashkv", "-w", "json"))
+    return len({member["HashKV"]["hash"] for member in report}) == 1
 
 
 def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
@@ -283,4 +283,4 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
         eb("rm", "-r", "--purge", path, *PATIENT)
     eb("gc", *PATIENT)
     assert etcd.keys(f"{root}/data/") == etcd.keys(f"{root}/stamp/") == []
-    wait_until(lambda: members_agree(etcd), "the members to reach one revision")
+    wait_until(lambda: members_agree(etcd), "the members to hold the same keys")

@@ -208,7 +208,6 @@ static void compact(struct race *race)
 		  &rival->err);
 }
 
-/* Members that have applied the same requests differently never reach the same revision. */
 static void assert_members_agree(struct rig *rig)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + 30000;
@@ -218,6 +217,14 @@ static void assert_members_agree(struct rig *rig)
 		ck_assert_msg(eb_monotonic_ms() < deadline_ms, "the members have diverged");
 		eb_sleep_ms(10);
 	}
+}
+
+/* Checks before every transaction, since a later one could even out the revisions again. */
+static enum eb_fault check_members_first(const struct eb_attempt *attempt, void *race)
+{
+	if (strcmp(attempt->method, "Txn") == 0)
+		assert_members_agree(&((struct race *)race)->rival);
+	return before_attempt(attempt, race);
 }
 
 START_TEST(a_compaction_at_any_point_of_a_pass_leaves_the_members_alike)
@@ -231,7 +238,8 @@ START_TEST(a_compaction_at_any_point_of_a_pass_leaves_the_members_alike)
 	do {
 		race_begin(&race, server, ++at);
 		leave_as_garbage(&race, 100);
-		race_arm(&race, compact);
+		race.interfere = compact;
+		eb_fault_set_hook(race.actor.etcd, check_members_first, &race);
 		ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 1);
 		assert_members_agree(&race.rival);
 	} while (race_end(&race, false));
