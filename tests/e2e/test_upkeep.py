@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import KIB, MIB, random_bytes, text_bytes
+from support import KIB, MIB, random_bytes, text_bytes, wait_until
 
 
 def chunks(eb, etcd):
@@ -77,6 +77,40 @@ def test_recover_with_nothing_to_recover(offline):
     assert json.loads(offline("recover", "--json").stdout) == []
     for command in ("get", "publish", "drop"):
         assert "recover ls" in offline.fails(3, "recover", command, "../config")
+
+
+def test_a_sealed_draft_is_read_with_etcd_down_and_published_later(offline, make_etcd, mount):
+    etcd = make_etcd()
+    eb = offline.on(etcd).with_env(ETCDBLOB_KEY_FILE="key")
+    eb("keygen", "key")
+    eb("ns", "create", "vault", "--encrypt")
+    eb.put("d/f", b"old", "-n", "vault")
+    secret = random_bytes(10 * KIB)
+    (eb.cwd / "secret").write_bytes(secret)
+
+    host = mount("-n", "vault", "--timeout", "2s", runner=eb)
+    script = 'exec 3>d/f; cat "$1" >&3; kill -STOP "$2"; sync /dev/fd/3 || exec 3>&-'
+    host.sh(script, eb.cwd / "secret", etcd.members[0].process.pid, status=None)
+    (draft,) = wait_until(lambda: eb.json("recover", "ls"), "the rescue")
+    host.stop()
+    etcd.kill()
+
+    assert (draft["namespace"], draft["path"], draft["encrypted"]) == ("vault", "d/f", True)
+    (file,) = (eb.state_folder / "rescue").iterdir()
+    assert secret[:32] not in file.read_bytes() and file.stat().st_mode & 0o077 == 0
+    assert "--key-file" in offline.fails(1, "recover", "get", draft["id"])
+    assert offline("recover", "get", draft["id"], "--key-file", "key").stdout == secret
+
+    etcd.start()
+    eb.put("d/f", b"later", "-n", "vault")
+    assert "--force" in eb.fails(4, "recover", "publish", draft["id"])
+    eb("keygen", "new-key")
+    eb("ns", "rekey", "-n", "vault", "--new-key-file", "new-key")
+    eb = eb.with_env(ETCDBLOB_KEY_FILE="new-key")
+    assert eb("recover", "get", draft["id"]).stdout == secret
+    eb("recover", "publish", draft["id"], "--force")
+    assert eb.get("d/f", "-n", "vault") == secret
+    assert eb.json("recover") == []
 
 
 def test_an_unreadable_rescue_file_is_listed_and_can_be_dropped(offline):

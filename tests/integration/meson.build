@@ -6,9 +6,12 @@ integration_tests += {'scratch': {'deps': [cluster]}}
 rig = declare_dependency(
   link_with: static_library('rig', 'rig.c', dependencies: test_support),
 )
-foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'space', 'verify']
+foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'verify']
   integration_tests += {name: {'deps': rig}}
 endforeach
+integration_tests += {
+  'space': {'deps': [rig, declare_dependency(link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric')]},
+}
 integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
 integration_tests += {'tree': {'deps': rig}}
 integration_tests += {'library': {'deps': [library]}}

@@ -6,6 +6,29 @@
 #include "store/stamps.h"
 #include "tests/integration/rig.h"
 
+/* The etcd releases that we test with answer these for any user; later ones may not. */
+static bool status_is_denied;
+static bool sizes_are_hidden;
+
+__typeof__(eb_etcd_status) __real_eb_etcd_status, __wrap_eb_etcd_status;
+__typeof__(eb_etcd_metric) __real_eb_etcd_metric, __wrap_eb_etcd_metric;
+
+int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
+			  struct eb_error *err)
+{
+	if (status_is_denied)
+		return eb_error_set(err, -EACCES, "permission denied");
+	return __real_eb_etcd_status(etcd, endpoint, status, err);
+}
+
+int __wrap_eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
+			  struct eb_error *err)
+{
+	if (sizes_are_hidden)
+		return eb_error_set(err, -ENODATA, "no metrics");
+	return __real_eb_etcd_metric(etcd, endpoint, name, value, err);
+}
+
 static enum eb_fault count_statuses(const struct eb_attempt *attempt, void *count)
 {
 	if (strcmp(attempt->method, "Status") == 0)
@@ -128,6 +151,48 @@ START_TEST(a_private_cluster_makes_its_own_room)
 }
 END_TEST
 
+START_TEST(a_private_cluster_lifts_its_own_alarm)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
+	BYTES filler = rig_noise(1, EB_MIB);
+
+	for (int r = 0; r != -ENOSPC;) {
+		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+		eb_txn_put(&txn, "/filler", eb_buf_span(&filler), 0);
+		r = eb_etcd_txn(rig.etcd, &txn, NULL, &rig.err);
+		ck_assert(r == 0 || r == -ENOSPC);
+	}
+	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
+}
+END_TEST
+
+START_TEST(a_denied_status_leaves_the_guard_working)
+{
+	status_is_denied = true;
+	for (int hidden = 0; hidden < 2; hidden++) {
+		EB_AUTO(etcd_server_stop)
+		struct etcd_server *server =
+			etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+		RIG rig = rig_open(server, NULL, NULL);
+		BYTES too_much = rig_noise(2, 14 * EB_MIB);
+		struct eb_etcd_status status;
+		struct eb_usage usage;
+
+		sizes_are_hidden = hidden;
+		rig_put_noise(&rig, "f", 1, 4 * EB_MIB);
+		ck_assert_int_eq(rig_try_put(&rig, "g", &too_much), -ENOSPC);
+		ASSERT_OK(eb_usage_measure(rig.store, &usage, &rig.err), &rig.err);
+		ck_assert(usage.room.measured == !hidden);
+		ASSERT_OK(__real_eb_etcd_status(rig.etcd, 0, &status, &rig.err), &rig.err);
+		ck_assert(!status.no_space);
+	}
+}
+END_TEST
+
 START_TEST(the_member_with_the_largest_file_counts)
 {
 	EB_AUTO(etcd_server_stop)
@@ -158,4 +223,5 @@ RIG_SUITE("space", a_roomy_cluster_is_seldom_asked,
 	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,
 	  saves_keep_to_the_write_rate_and_can_be_interrupted,
 	  an_unreachable_etcd_is_not_a_full_one, a_private_cluster_makes_its_own_room,
+	  a_private_cluster_lifts_its_own_alarm, a_denied_status_leaves_the_guard_working,
 	  the_member_with_the_largest_file_counts)
