@@ -13,7 +13,7 @@
  *
  *   offset  size
  *   0       1     version, 1
- *   1       4     key id
+ *   1       4     key id; every version keeps these two fields
  *   5       12    nonce, random
  *   17      n     AES-256-GCM ciphertext; the associated data is bytes 0 to 16, then the context
  *   17 + n  16    tag
@@ -170,13 +170,15 @@ void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_s
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,
 	      struct eb_buf *plain, struct eb_error *err)
 {
+	plain->size = 0;
+	/* Before the version, so that bytes which were never sealed do not pass for a later one. */
+	if (sealed.size < NONCE_AT || !names_key(sealed, &cipher->sealing))
+		return eb_error_set(err, -EBADMSG, "not sealed with this data key");
+
 	int r = check_version(sealed, err);
 
-	plain->size = 0;
 	if (r < 0)
 		return r;
-	if (!names_key(sealed, &cipher->sealing))
-		return eb_error_set(err, -EBADMSG, "sealed with another data key");
 
 	size_t size = sealed.size - EB_SEAL_OVERHEAD;
 

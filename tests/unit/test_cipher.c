@@ -114,6 +114,10 @@ START_TEST(any_change_to_a_sealed_value_is_caught)
 	ck_assert_ptr_null(memmem(out.data, out.capacity, "secret", 6));
 	ASSERT_OK(eb_unseal(cipher, place, value, &out, &err), &err);
 
+	ck_assert_int_eq(eb_unseal(cipher, place,
+				   eb_span_text("a plain record, long enough to be a sealed one"),
+				   &out, NULL),
+			 -EBADMSG);
 	sealed.data[0] = 2;
 	ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), -EPROTONOSUPPORT);
 	ck_assert_uint_eq(out.size, 0);
