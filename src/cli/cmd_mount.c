@@ -27,6 +27,9 @@ static void clear_mount(struct mount *mount)
 /* fstab has only the list after -o, so any long option may stand there too. */
 static int add_long_option(const char *name, const char *value, void *cli, struct eb_error *err)
 {
+	/* mount(8) takes context= for SELinux's, and never passes it on. */
+	if (strcmp(name, "use-context") == 0)
+		name = "context";
 	return strcmp(name, "options") == 0 ? -ENOENT : eb_cli_add_option(cli, name, value, err);
 }
 

@@ -118,7 +118,9 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 
 	struct eb_store *store = writer->store->store;
 
-	r = eb_path_save_settle(store, &writer->to, &err);
+	r = writer->to.parents_missing ? eb_writer_finish(writer->writer, &err) : 0;
+	if (r == 0)
+		r = eb_path_save_settle(store, &writer->to, &err);
 	if (r == 0)
 		r = eb_writer_commit(writer->writer, &writer->to.save, &entry, NULL, &err);
 	writer->stage = r == -EAGAIN ? COMMITTING : FINISHED;

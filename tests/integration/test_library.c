@@ -212,7 +212,8 @@ START_TEST(history_survives_removal_until_a_purge)
 	ASSERT_DONE(finish(writer));
 	save("d/f", "second");
 	ASSERT_STATUS(eb_blob_remove(store, "d", 0), EB_BLOB_WRONG_TYPE);
-	ASSERT_DONE(eb_blob_remove(store, "d", EB_BLOB_RECURSIVE));
+	ASSERT_STATUS(eb_blob_remove(store, "d/f/", EB_BLOB_RECURSIVE), EB_BLOB_WRONG_TYPE);
+	ASSERT_DONE(eb_blob_remove(store, "d/", EB_BLOB_RECURSIVE));
 	ASSERT_DONE(eb_blob_history(store, "d/f", &list));
 	ck_assert_uint_eq(eb_blob_list_count(list), 2);
 	ck_assert_uint_eq(eb_blob_info_generation(eb_blob_list_item(list, 0)), 2);
