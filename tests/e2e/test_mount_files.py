@@ -232,6 +232,9 @@ class Player:
     def number(self) -> int:
         return self.random.randrange(self.random.choice([9, 9 * KIB, 700 * KIB]))
 
+    def content(self) -> bytes:
+        return self.random.randbytes(self.number())
+
     def open(self) -> None:
         access = self.random.choice([os.O_RDWR, os.O_RDWR, os.O_WRONLY, os.O_RDONLY])
         flags = access | self.random.choice(self.FLAGS)
@@ -262,8 +265,8 @@ class Player:
         if self.files:
             fd, other = self.random.choice(self.files), self.random.choice(self.files)
             actions |= {
-                "write": lambda: os.write(fd, self.random.randbytes(self.number())),
-                "pwrite": lambda: os.pwrite(fd, self.random.randbytes(self.number()), self.number()),
+                "write": lambda: os.write(fd, self.content()),
+                "pwrite": lambda: os.pwrite(fd, self.content(), self.number()),
                 "pread": lambda: os.pread(fd, self.number(), self.number()),
                 "ftruncate": lambda: os.ftruncate(fd, self.random.choice([0, self.number()])),
                 "copy": lambda: self.copy(fd, other),
@@ -290,9 +293,9 @@ class Player:
             self.close(fd)
 
 
-def tree_of(root: os.PathLike) -> dict[str, tuple[int, bytes | None]]:
+def tree_of(root: os.PathLike) -> dict[Path, tuple[int, bytes | bool]]:
     return {
-        str(path.relative_to(root)): (path.stat().st_mode, path.read_bytes() if path.is_file() else None)
+        path.relative_to(root): (path.stat().st_mode, path.is_file() and path.read_bytes())
         for path in Path(root).rglob("*")
     }
 
