@@ -1,4 +1,5 @@
 command_sources = files(
+  'cmd_agent.c',
   'cmd_backup.c',
   'cmd_bench.c',
   'cmd_cluster.c',

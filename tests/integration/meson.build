@@ -14,4 +14,6 @@ integration_tests += {
 }
 integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
 integration_tests += {'tree': {'deps': rig}}
+integration_tests += {'holds': {'deps': rig}}
+integration_tests += {'sync': {'deps': [rig, program]}}
 integration_tests += {'library': {'deps': [library]}}

@@ -16,3 +16,4 @@ unit_tests += {'mount_verdict': {'deps': program}}
 unit_tests += {'commands': {'deps': program}}
 unit_tests += {'config': {'deps': program}}
 unit_tests += {'doctor_version': {'deps': [program]}}
+unit_tests += {'selector': {'deps': [program]}}
