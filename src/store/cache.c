@@ -1,7 +1,9 @@
 #include "store/cache.h"
 
+#include <errno.h>
 #include <sys/queue.h>
 
+#include "base/system.h"
 #include "store/internal.h"
 
 /* The fields change only under the cache's mutex; a ready chunk's bytes never do. */
@@ -156,13 +158,17 @@ void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct
 	pthread_cond_broadcast(&cache->loaded);
 }
 
-int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, struct eb_error *err)
+int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patience_ms,
+		  struct eb_error *err)
 {
+	int64_t deadline_ms = eb_monotonic_ms() + patience_ms;
 	EB_GUARD(&cache->mutex);
 	int r = 0;
 
 	while (r == 0 && !chunk->ready && !chunk->failure)
-		r = eb_store_wait(&cache->loaded, &cache->mutex, err);
+		r = eb_monotonic_ms() < deadline_ms
+			    ? eb_store_wait(&cache->loaded, &cache->mutex, err)
+			    : -EAGAIN;
 	if (r == 0 && chunk->failure)
 		return eb_error_set(err, chunk->failure->code, "%s", chunk->failure->message);
 	return r;

@@ -26,8 +26,9 @@ struct eb_cached *eb_cache_claim(struct eb_cache *cache, const struct eb_id *id,
 void eb_cache_fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_buf *plain);
 void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct eb_error *why);
 
-/* Gives the loader's error, or -EINTR. Never call it from a pool job. */
-int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, struct eb_error *err);
+/* Gives the loader's error, -EINTR, or -EAGAIN if the loader is still at it after `patience_ms`. */
+int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patience_ms,
+		  struct eb_error *err);
 
 /* Of a ready chunk; valid until it is released. */
 struct eb_span eb_cached_bytes(const struct eb_cached *chunk);

@@ -4,6 +4,8 @@
  *     both. Every extent's bytes are in the scratch until a commit has landed.
  * D2  The stream is only a head start: it has taken a prefix of the content, and is dropped when
  *     that prefix changes or when it fails.
+ * D3  Appends that may have been published are never replayed onto a newer generation, which may
+ *     hold them already.
  */
 #include "store/draft.h"
 
@@ -30,6 +32,7 @@ struct eb_draft {
 	struct eb_writer *stream;
 	bool changed;
 	bool rewrite;
+	bool in_doubt; /* a commit of these changes may have landed */
 };
 
 static void drop_stream(struct eb_draft *draft)
@@ -54,6 +57,7 @@ static void set_base(struct eb_draft *draft, struct eb_reader *base)
 	eb_reader_close(draft->base);
 	draft->base = eb_reader_share(base);
 	draft->changed = draft->rewrite = !base;
+	draft->in_doubt = false;
 }
 
 struct eb_draft *eb_draft_new(struct eb_store *store, const struct eb_name *name,
@@ -303,6 +307,11 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *saved = NULL;
 	struct eb_save terms = *save;
+
+	/* D2: what failed the upload, perhaps long ago, need not fail the commit. */
+	if (draft->stream && eb_writer_failed(draft->stream))
+		drop_stream(draft);
+
 	bool streamed = draft->stream != NULL;
 
 	terms.expect = race == EB_RACE_REPLACE ? EB_EXPECT_ANYTHING : EB_EXPECT_ID;
@@ -313,8 +322,9 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 	/* We still have every byte that was written, so lost chunks can be sent again. */
 	if (r == -ENODATA && (streamed || draft->kept == 0))
 		r = commit_content(draft, &terms, draft->kept > 0, entry, &saved, err);
-	if (r == -ESTALE && race == EB_RACE_APPEND && only_appends(draft))
+	if (r == -ESTALE && race == EB_RACE_APPEND && only_appends(draft) && !draft->in_doubt)
 		r = replay_appends(draft, &terms, entry, &saved, err);
+	draft->in_doubt |= r == -EINPROGRESS; /* D3 */
 	if (r < 0)
 		return r;
 	draft->name = save->name;

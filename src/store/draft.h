@@ -52,7 +52,8 @@ enum eb_race {
 
 /* Publishes the draft, which then carries on from the new generation. It fills in the save's
  * expectation itself. On failure the draft is as it was: try again, or rescue it. After an
- * append has been replayed, size and content are the new generation's. `entry` may be NULL. */
+ * append has been replayed, size and content are the new generation's. Once a commit's outcome has
+ * been unknown, appends are refused like other changes. `entry` may be NULL. */
 int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_race race,
 		    struct eb_entry *entry, struct eb_error *err);
 

@@ -37,7 +37,7 @@ static int plan_make(struct eb_plan *plan, void *context, struct eb_error *err)
 	}
 	eb_put_entry(plan->store, &plan->txn, making->name, entry);
 	eb_put_touched(plan->store, &plan->txn, making->name->directory);
-	return 0;
+	return eb_plan_admit(plan, err);
 }
 
 int eb_make(struct eb_store *store, const struct eb_name *name, const struct eb_entry *model,
@@ -86,7 +86,7 @@ static int plan_attributes(struct eb_plan *plan, void *context, struct eb_error 
 	eb_put_entry(store, &plan->txn, changing->name, &slot.entry);
 	eb_entry_clear(&changing->entry);
 	eb_entry_copy(&changing->entry, &slot.entry);
-	return 0;
+	return eb_plan_admit(plan, err);
 }
 
 int eb_set_attributes(struct eb_store *store, const struct eb_name *name, uint64_t inode,

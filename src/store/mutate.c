@@ -3,7 +3,9 @@
 #include <errno.h>
 
 #include "base/system.h"
+#include "store/hurry.h"
 #include "store/session.h"
+#include "store/space.h"
 
 #define SETTLE_MS 1000
 #define QUICK_TRIES 3
@@ -92,13 +94,9 @@ static int settle_chore(struct eb_store *store, const void *attempt, struct eb_e
 /* The caller may have been interrupted, but the truth is worth a moment more. */
 static int settle_promptly(struct eb_store *store, const struct attempt *attempt, int64_t *revision)
 {
-	const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
-	int64_t limit = eb_etcd_limit_thread(SETTLE_MS);
-	int r = settle(store, attempt, revision, NULL);
+	EB_LAST_WORD(SETTLE_MS);
 
-	eb_etcd_limit_thread(limit);
-	eb_etcd_interrupt_on(flag);
-	return r;
+	return settle(store, attempt, revision, NULL);
 }
 
 /* The write that raises etcd's space alarm may be stored all the same. */
@@ -240,6 +238,15 @@ static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *e
 	return 0;
 }
 
+/* `r` is what the planner made of the state after a deletion whose reply was lost. */
+static int judge_deletion(int r, struct eb_error *err)
+{
+	if (r == -ENOENT)
+		return LANDED;
+	return unknown_outcome(err, r == -ETIMEDOUT || r == -EINTR ? "it could not be asked again"
+								   : "others have acted since");
+}
+
 int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *context,
 			  int64_t *revision, struct eb_error *err)
 {
@@ -257,8 +264,7 @@ int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *con
 		if (r == 0)
 			r = planner(&plan, context, err);
 		if (outcome == MAYBE_DELETED)
-			outcome = r == -ENOENT ? LANDED
-					       : unknown_outcome(err, "others have acted since");
+			outcome = judge_deletion(r, err);
 		else if (r == 0 && eb_txn_has_writes(&plan.txn))
 			outcome = run_plan(&plan, settings_revision, revision, err);
 		/* Only a compare vouches for an old read, so a refusal needs a new one. */
@@ -293,6 +299,11 @@ int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
 		eb_entry_clear(planned);
 	*planned = (struct eb_entry){ 0 };
 	return r;
+}
+
+int eb_plan_admit(struct eb_plan *plan, struct eb_error *err)
+{
+	return eb_space_admit_records(plan->store, eb_txn_bytes(&plan->txn), err);
 }
 
 int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err)

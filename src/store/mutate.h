@@ -44,5 +44,9 @@ int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
  * made. Turns -EINPROGRESS into -EINTR or -ETIMEDOUT, and returns other values as they are. */
 int eb_nothing_changed(int r, struct eb_error *err);
 
+/* Asks the space guard's leave for what the plan has so far. For changes that can be repeated
+ * without bound; those that make room, or guard a file, are never refused. */
+int eb_plan_admit(struct eb_plan *plan, struct eb_error *err);
+
 /* The lease for keys that should vanish with this client. */
 int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err);

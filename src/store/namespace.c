@@ -27,9 +27,10 @@ static int fetch_settings(struct eb_etcd *etcd, const struct eb_store_config *co
 {
 	int r = root_of(config, root, err);
 
-	if (r == 0)
-		r = eb_etcd_get(etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text },
-				reply, err);
+	if (r < 0)
+		return r;
+	r = eb_etcd_get(etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text }, reply,
+			err);
 	if (r == 0 && !eb_reply_kv(*reply, 0))
 		return eb_error_set(err, -ENOENT,
 				    "there is no namespace %s; 'etcdblob ns ls' lists them, and a "

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/system.h"
 #include "store/recent.h"
@@ -37,6 +38,11 @@ static int check_save(struct eb_plan *plan, const struct eb_slot *slot, const st
 
 	if (r < 0)
 		return r;
+	/* The record could not be read back, and would stop the collector too. */
+	if (save->origin && save->origin->path && strlen(save->origin->path) > EB_PATH_MAX)
+		return eb_error_set(err, -ENAMETOOLONG,
+				    "the path of its source is over %d bytes; move that up",
+				    EB_PATH_MAX);
 	if (S_ISDIR(slot->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
 	if (slot->entry.mode && !S_ISREG(slot->entry.mode))
@@ -149,5 +155,5 @@ int eb_plan_publish(struct eb_plan *plan, struct eb_slot *slot, const struct eb_
 		eb_put_touched(store, &plan->txn, slot->name.directory);
 	if (freed > 0)
 		eb_retire(plan, freed);
-	return 0;
+	return eb_plan_admit(plan, err);
 }

@@ -16,6 +16,10 @@
 #define GATHERED_MAX 16
 #define OPEN_TRIES 8
 
+/* A prefetch runs to the pool's timeout, not its reader's, and may be queued behind slow uploads.
+ * So after this long the reader fetches the chunk itself. */
+#define LOADER_PATIENCE_MS 1000
+
 /* The kernel's own read-ahead arrives a little out of order. */
 #define NEARBY_ITEMS 4
 
@@ -305,8 +309,13 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 		if (must_load)
 			run_load(&(struct load){ reader->source, { *item }, { *chunk }, 1 });
 
-		int r = eb_cache_wait(cache, *chunk, err);
+		int r = eb_cache_wait(cache, *chunk, LOADER_PATIENCE_MS, err);
 
+		if (r == -EAGAIN) {
+			must_load = true;
+			eb_cache_release(cache, *chunk);
+			r = eb_content_get(&reader->source, item, 1, chunk, err);
+		}
 		if (r == 0 && eb_cached_bytes(*chunk).size == item->size)
 			return 0;
 		eb_cache_release(cache, *chunk);

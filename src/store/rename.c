@@ -15,6 +15,9 @@
 #include "store/tree.h"
 #include "store/value.h"
 
+/* More than what eb_mutate() adds to a plan. */
+#define RECEIPT_BYTES (4 * EB_KIB)
+
 struct renaming {
 	const struct eb_name *from;
 	const struct eb_name *to;
@@ -255,9 +258,14 @@ static int plan_renaming(struct eb_plan *plan, void *context, struct eb_error *e
 		r = eb_entry_read_times(plan->store, &to.entry, err);
 	if (r == 0)
 		r = check_renaming(plan, renaming, &from, &to, err);
-	if (r == 0)
-		plan_moves(plan, renaming, &from, &to);
-	return r;
+	if (r < 0)
+		return r;
+	plan_moves(plan, renaming, &from, &to);
+	if (eb_txn_bytes(&plan->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
+		return eb_error_set(err, -EAGAIN,
+				    "its locks are too large for a rename to take along; wait "
+				    "until there are fewer");
+	return 0;
 }
 
 int eb_rename(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,

@@ -9,7 +9,7 @@
 #include "base/system.h"
 #include "store/hurry.h"
 #include "store/internal.h"
-#include "store/record.h"
+#include "store/record_fields.h"
 #include "store/rescue_folder.h"
 
 #define SOURCE_TIMEOUT_MS 1000
@@ -21,11 +21,6 @@ struct job {
 	struct eb_draft_layout layout;
 	const char *file_path;
 };
-
-static ProtobufCBinaryData field_of(struct eb_span bytes)
-{
-	return (ProtobufCBinaryData){ bytes.size, (uint8_t *)bytes.data };
-}
 
 static void encode_source(const struct job *job, struct eb_buf *out)
 {
@@ -48,13 +43,13 @@ static int write_header(const struct job *job, bool whole, struct eb_rescue_file
 
 	eb_store_settings(job->store, &settings);
 	header.time = eb_wall_ns();
-	header.prefix = field_of(eb_span_text(job->store->config.prefix));
-	header.namespace_name = field_of(eb_span_text(eb_store_namespace(job->store)));
-	header.store_id = field_of(eb_span_of(settings.store_id, sizeof(settings.store_id)));
-	header.wrapped_key = field_of(eb_buf_span(&settings.wrapped_key));
+	header.prefix = eb_field_of_text(job->store->config.prefix);
+	header.namespace_name = eb_field_of_text(eb_store_namespace(job->store));
+	header.store_id = eb_field_of(settings.store_id, sizeof(settings.store_id));
+	header.wrapped_key = eb_field_of(settings.wrapped_key.data, settings.wrapped_key.size);
 	header.key_fingerprint = settings.key_fingerprint;
-	header.path = field_of(eb_span_text(job->request->path));
-	header.reason = field_of(eb_span_text(job->request->reason));
+	header.path = eb_field_of_text(job->request->path);
+	header.reason = eb_field_of_text(job->request->reason);
 	header.mode = job->request->mode & 07777;
 	header.size = eb_draft_size(job->draft);
 	if (base) {
@@ -64,7 +59,7 @@ static int write_header(const struct job *job, bool whole, struct eb_rescue_file
 	if (!whole) {
 		encode_source(job, &source);
 		header.kept = job->layout.kept;
-		header.source = field_of(eb_buf_span(&source));
+		header.source = eb_field_of(source.data, source.size);
 	}
 	return eb_rescue_write_header(file, &header, err);
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "etcd/lease.h"
+#include "store/hurry.h"
 
 #define RENEWALS_PER_LEASE 4
 #define RETRY_MS 200
@@ -66,12 +67,9 @@ static void drop_first_chore(struct eb_session *session)
 
 static void revoke_promptly(struct eb_etcd *etcd, int64_t lease)
 {
-	const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
-	int64_t limit = eb_etcd_limit_thread(REVOKE_MS);
+	EB_LAST_WORD(REVOKE_MS);
 
 	eb_lease_revoke(etcd, lease, NULL);
-	eb_etcd_limit_thread(limit);
-	eb_etcd_interrupt_on(flag);
 }
 
 void eb_session_free(struct eb_session *session)

@@ -17,21 +17,22 @@
 #include "base/text.h"
 #include "store/collect.h"
 #include "store/hurry.h"
-#include "store/internal.h"
+#include "store/mutate.h"
 #include "store/reclaim.h"
 #include "store/stamps.h"
 
 #define ALLOWANCE_MS 2000
 #define RESERVE_SHARES 8
 #define HEADROOM_SHARES 4
+#define LAST_RESERVE_SHARES 4 /* one is left to removals, renames and locks */
 #define TICK_MS 50
 #define LAG_TICKS 6
 #define RATE_BURST_NS (100 * EB_NS_PER_MS)
 #define GLANCE_TIMEOUT_MS 250
 #define CAPACITY_VALID_MS 1000
 
-/* What a save costs beyond its chunks: their keys, its entry and its history. */
-#define RECORDS_COST (8 * EB_KIB)
+/* What a request costs beyond its chunks: their keys and stamps. */
+#define KEYS_COST (8 * EB_KIB)
 
 struct amount {
 	uint64_t cluster; /* bytes of etcd's database */
@@ -177,8 +178,11 @@ static struct amount pending_of(struct eb_space *space)
 	return sum;
 }
 
-static int look(struct eb_store *store, bool thorough, struct view *view, struct eb_error *err)
+static int look(struct eb_store *store, bool thorough, bool patient, struct view *view,
+		struct eb_error *err)
 {
+	EB_HURRY(patient ? INT32_MAX : GLANCE_TIMEOUT_MS);
+
 	*view = (struct view){ .limit = limit_of(store), .pending = pending_of(store->space) };
 	int r = eb_room_read(store, thorough, &view->room, err);
 
@@ -194,11 +198,22 @@ static uint64_t left_of_limit(uint64_t limit, uint64_t stored)
 	return stored < limit ? limit - stored : 0;
 }
 
+static uint64_t headroom_for(const struct eb_room *room, struct amount cost)
+{
+	uint64_t line = room->quota - eb_room_reserve(room->quota) / LAST_RESERVE_SHARES;
+
+	if (cost.chunks > 0 || room->alarm || room->file_size >= line)
+		return room->headroom;
+	return EB_MAX(room->headroom, line - room->file_size);
+}
+
 static bool fits_cluster(const struct view *view, struct amount cost)
 {
+	uint64_t headroom = headroom_for(&view->room, cost);
+
 	if (view->pending.cluster == 0)
-		return cost.cluster <= view->room.headroom;
-	return view->pending.cluster + cost.cluster <= view->room.headroom / HEADROOM_SHARES;
+		return cost.cluster <= headroom;
+	return view->pending.cluster + cost.cluster <= headroom / HEADROOM_SHARES;
 }
 
 static bool fits(const struct view *view, struct amount cost)
@@ -266,6 +281,9 @@ static int make_room(struct eb_store *store, const struct view *view, struct amo
 	struct eb_error why = { 0 };
 	int r = is_being_restored(store) ? 0 : eb_collect(store, NULL, NULL, &why);
 
+	/* Each further step would wait out the timeout again. */
+	if (r == -ETIMEDOUT || r == -EINPROGRESS)
+		return eb_nothing_changed(eb_error_set(err, r, "%s", why.message), err);
 	if (r < 0 && r != -EINTR)
 		eb_log(EB_LOG_WARNING, "cannot collect to make room: %s", why.message);
 	if (fits_cluster(view, cost))
@@ -280,14 +298,14 @@ static int make_room(struct eb_store *store, const struct view *view, struct amo
 }
 
 /* Ends with an allowance that covers `cost`, or an error. Only a `patient` caller waits for etcd's
- * size to catch up; another gets -EAGAIN. */
+ * size to catch up; another gets -EAGAIN. Making room is never hurried: a refusal rests on it. */
 static int renew(struct eb_store *store, struct amount cost, bool patient, struct eb_error *err)
 {
 	bool made_room = false;
 
 	for (;;) {
 		struct view view;
-		int r = look(store, made_room, &view, err);
+		int r = look(store, made_room, patient, &view, err);
 
 		if (r < 0)
 			return r;
@@ -338,7 +356,7 @@ static int renew_alone(struct eb_store *store, struct amount cost, bool patient,
 
 static int glance(struct eb_store *store, struct eb_error *err)
 {
-	const struct amount least = { .cluster = RECORDS_COST, .chunks = 1 };
+	const struct amount least = { .cluster = KEYS_COST, .chunks = 1 };
 	struct eb_space *space = store->space;
 	uint64_t limit = limit_of(store);
 
@@ -347,7 +365,6 @@ static int glance(struct eb_store *store, struct eb_error *err)
 	    eb_monotonic_ms() < space->next_glance_ms)
 		return 0;
 
-	EB_HURRY(GLANCE_TIMEOUT_MS);
 	int r = renew_alone(store, least, false, err);
 
 	if (r == -ENOSPC)
@@ -393,7 +410,13 @@ int eb_space_admit(struct eb_store *store, size_t bytes, struct eb_error *err)
 	if (r < 0)
 		return r;
 	/* Values take whole pages, which wastes about a sixteenth at our sizes. */
-	return spend(store, (struct amount){ bytes + bytes / 16 + RECORDS_COST, bytes }, err);
+	return spend(store, (struct amount){ bytes + bytes / 16 + KEYS_COST, bytes }, err);
+}
+
+int eb_space_admit_records(struct eb_store *store, size_t bytes, struct eb_error *err)
+{
+	/* Small values fill their pages by half at worst. */
+	return spend(store, (struct amount){ .cluster = 2 * (uint64_t)bytes }, err);
 }
 
 struct eb_capacity eb_space_capacity_of(const struct eb_room *room, uint64_t limit, uint64_t stored)

@@ -14,6 +14,10 @@ void eb_space_free(struct eb_space *space);
  * error, and does not wait for the rate or for an etcd that is unreachable. */
 int eb_space_admit(struct eb_store *store, size_t bytes, struct eb_error *err);
 
+/* The same for entries and histories. They count against neither the rate nor the namespace's
+ * limit, and may use most of the reserve, so that a rollback works where a save is refused. */
+int eb_space_admit_records(struct eb_store *store, size_t bytes, struct eb_error *err);
+
 /* Space was freed, so the next save must look again. */
 void eb_space_forget(struct eb_store *store);
 

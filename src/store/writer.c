@@ -93,6 +93,11 @@ uint64_t eb_writer_size(const struct eb_writer *writer)
 	return writer->size;
 }
 
+bool eb_writer_failed(const struct eb_writer *writer)
+{
+	return atomic_load(&writer->cancelled);
+}
+
 static void note_failure(struct eb_writer *writer, int r, const struct eb_error *why)
 {
 	if (r < 0 && writer->failure.code == 0) {

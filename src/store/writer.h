@@ -32,6 +32,9 @@ int eb_writer_write_base(struct eb_writer *writer, uint64_t offset, uint64_t siz
 
 uint64_t eb_writer_size(const struct eb_writer *writer);
 
+/* A write has failed, or the upload of one has since. */
+bool eb_writer_failed(const struct eb_writer *writer);
+
 /* Ends the content and waits for its upload, as the commit would. For a caller that has more to do
  * before committing, but only if the upload succeeds. */
 int eb_writer_finish(struct eb_writer *writer, struct eb_error *err);

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "store/hurry.h"
 #include "store/reader.h"
 #include "terraform/address.h"
 #include "terraform/upload.h"
@@ -176,10 +177,9 @@ static enum MHD_Result respond_with_refusal(struct request *request)
 static enum MHD_Result respond_with_health(struct request *request)
 {
 	struct eb_service *service = request->service;
-	int64_t usual = eb_etcd_limit_thread(HEALTH_TIMEOUT_MS);
+	EB_HURRY(HEALTH_TIMEOUT_MS);
 	int r = eb_stores_probe(service->stores, service->probe_namespace, &request->err);
 
-	eb_etcd_limit_thread(usual);
 	if (r == 0)
 		return respond_plainly(request, MHD_HTTP_OK, "ok");
 	eb_log(EB_LOG_WARNING, "not healthy: %s", request->err.message);

@@ -1,4 +1,5 @@
 /* Writers, readers and drafts: the right bytes, and only what changed on the wire. */
+#include "base/system.h"
 #include "bench/generate.h"
 #include "store/draft.h"
 #include "store/keyfile.h"
@@ -279,6 +280,7 @@ static void write_randomly(struct rig *rig, struct eb_draft *draft, struct eb_bu
 		&bytes);
 	ASSERT_OK(eb_draft_write(draft, bytes.data, bytes.size, offset, &rig->err), &rig->err);
 	resize(model, EB_MAX(model->size, offset + bytes.size));
+	ck_assert_ptr_nonnull(model->data);
 	memcpy(model->data + offset, bytes.data, bytes.size);
 }
 
@@ -443,8 +445,126 @@ START_TEST(a_tiny_cache_still_reads_right)
 }
 END_TEST
 
-RIG_SUITE("content", a_small_save_after_a_lookup_is_one_call, repeats_and_copies_are_stored_once,
-	  scattered_edits_are_patches_and_survive_collection,
+START_TEST(an_append_whose_outcome_was_unknown_is_not_made_twice)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+
+	put_text(&rig, "f", "one\n");
+
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = open_draft(&rig, "f");
+
+	write_text(&rig, draft, "two\n", 4);
+	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
+						       .writes_only = true,
+						       .fault = EB_FAULT_LOSE_REPLY,
+						       .then = EB_FAULT_DROP,
+						       .give_up = true });
+	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), -EINPROGRESS);
+	eb_fault_disarm(rig.etcd);
+	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), -ESTALE);
+	assert_text(&rig, "f", "one\ntwo\n");
+}
+END_TEST
+
+/* Holds up the calls of every thread but one. */
+struct stall {
+	pthread_t spared;
+	atomic_bool over;
+	atomic_int reached;
+	atomic_int left;
+};
+
+static enum eb_fault stall_others(const struct eb_attempt *attempt, void *context)
+{
+	struct stall *stall = context;
+	int64_t deadline_ms = eb_monotonic_ms() + 20000;
+
+	if (pthread_equal(pthread_self(), stall->spared) || strcmp(attempt->method, "Txn") != 0)
+		return EB_FAULT_NONE;
+	stall->reached++;
+	while (!stall->over && eb_monotonic_ms() < deadline_ms)
+		eb_sleep_ms(1);
+	stall->left++;
+	return EB_FAULT_NONE;
+}
+
+START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
+{
+	static struct stall stall;
+	RIG writer = rig_open(etcd_fixture, NULL, NULL);
+	BYTES content = rig_noise(31, 3 * EB_MIB);
+
+	rig_put(&writer, "f", &content);
+
+	RIG rig = rig_join(etcd_fixture, &writer);
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = open_reader(&rig, "f");
+	uint64_t second_chunk = rig_item(&writer, "f", 0).size;
+	uint8_t byte = 0;
+
+	stall.spared = pthread_self();
+	eb_fault_set_hook(rig.etcd, stall_others, &stall);
+	ck_assert_int_eq(eb_reader_read(reader, &byte, 1, 0, &rig.err), 1);
+	ck_assert_int_eq(eb_reader_read(reader, &byte, 1, second_chunk, &rig.err), 1);
+	ck_assert_uint_eq(byte, content.data[second_chunk]);
+	ck_assert_int_gt(stall.reached, 0);
+	ck_assert_int_eq(stall.left, 0);
+	stall.over = true;
+	rig_assert_holds(&rig, "f", &content);
+}
+END_TEST
+
+START_TEST(an_outage_that_is_over_does_not_fail_the_commit)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	struct eb_name name = rig_name(&rig, "f");
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store, &name, NULL);
+	BYTES content = rig_noise(32, 2 * EB_MIB);
+	static struct stall stall;
+	size_t written = 0;
+
+	/* The upload's first call is held until the writes have returned, and then fails. */
+	stall.spared = pthread_self();
+	eb_fault_set_hook(rig.etcd, stall_others, &stall);
+	for (; written < content.size; written += 64 * EB_KIB)
+		ASSERT_OK(eb_draft_write(draft, content.data + written, 64 * EB_KIB, written,
+					 &rig.err),
+			  &rig.err);
+	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
+						       .fault = EB_FAULT_REFUSE,
+						       .then = EB_FAULT_REFUSE,
+						       .give_up = true });
+	stall.over = true;
+	eb_pool_free(rig.store->pool); /* waits for its jobs */
+	rig.store->pool = eb_pool_new(rig.store->workers);
+	ck_assert(eb_fault_disarm(rig.etcd));
+
+	ASSERT_OK(commit_draft(&rig, draft, "f", EB_RACE_REFUSE), &rig.err);
+	assert_others_read(&rig, "f", &content);
+}
+END_TEST
+
+START_TEST(an_origin_that_could_not_be_read_back_is_refused)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	char path[EB_PATH_MAX + 2] = { 0 };
+	struct eb_save save = { .name = rig_name(&rig, "f"),
+				.origin = &(struct eb_origin){ .path = path } };
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+
+	memset(path, 'a', EB_PATH_MAX + 1);
+	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), -ENAMETOOLONG);
+	path[EB_PATH_MAX] = '\0';
+	ASSERT_OK(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), &rig.err);
+	rig_assert_sound(&rig);
+}
+END_TEST
+
+RIG_SUITE("content", an_append_whose_outcome_was_unknown_is_not_made_twice,
+	  a_read_does_not_hang_on_a_stalled_prefetch,
+	  an_outage_that_is_over_does_not_fail_the_commit,
+	  an_origin_that_could_not_be_read_back_is_refused, a_small_save_after_a_lookup_is_one_call,
+	  repeats_and_copies_are_stored_once, scattered_edits_are_patches_and_survive_collection,
 	  patches_find_their_base_after_a_large_insertion, a_grown_patch_gives_way_to_a_whole_chunk,
 	  a_temporary_finds_its_target, a_gzip_namespace_has_no_patches,
 	  an_edit_in_place_reads_only_its_neighbourhood, a_draft_behaves_like_a_buffer,

@@ -218,7 +218,75 @@ START_TEST(the_member_with_the_largest_file_counts)
 }
 END_TEST
 
-RIG_SUITE("space", a_roomy_cluster_is_seldom_asked,
+/* Rewrites an attribute of "f", which stores no chunk, until that is refused. */
+static int churn_records(struct rig *rig)
+{
+	BYTES value = rig_noise(1, 60 * EB_KIB);
+	struct eb_xattr_change xattr = { .name = "user.a", .value = eb_buf_span(&value) };
+	struct eb_attributes change = { .xattrs = &xattr, .xattr_count = 1 };
+	struct eb_name name = rig_name(rig, "f");
+	int r = 0;
+
+	for (int i = 0; r == 0 && i < 1000; i++)
+		r = eb_set_attributes(rig->store, &name, 0, &change, NULL, &rig->err);
+	return r;
+}
+
+START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+	RIG rig = rig_open(server, NULL, NULL);
+	struct eb_name name = rig_name(&rig, "f");
+	struct eb_room room;
+
+	rig_put_noise(&rig, "f", 1, 100);
+	for (uint64_t seed = 2, full = false; !full; seed++) {
+		BYTES content = rig_noise(seed, 900 * EB_KIB);
+
+		full = rig_try_put(&rig, "g", &content) < 0;
+	}
+	ASSERT_CONTAINS(rig.err.message, "nearly full");
+	ASSERT_OK(eb_rollback(rig.store, &name, 1, NULL, NULL, &rig.err), &rig.err);
+
+	ck_assert_int_eq(churn_records(&rig), -ENOSPC);
+	ASSERT_OK(eb_room_read(rig.store, true, &room, &rig.err), &rig.err);
+	ck_assert(!room.alarm);
+	rig_remove(&rig, "g");
+}
+END_TEST
+
+static enum eb_fault slow_compaction(const struct eb_attempt *attempt, void *context)
+{
+	(void)context;
+	if (strcmp(attempt->method, "Compact") != 0)
+		return EB_FAULT_NONE;
+	eb_sleep_ms(400);
+	return EB_FAULT_NONE;
+}
+
+START_TEST(a_first_write_gives_a_private_cluster_time_to_make_room)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
+	BYTES junk = rig_noise(1, 256 * EB_KIB);
+	struct eb_room room = { .headroom = 1 };
+
+	while (room.headroom > 0) {
+		rig_raw_put(&rig, "junk", eb_buf_span(&junk));
+		eb_sleep_ms(10);
+		ASSERT_OK(eb_room_read(rig.store, false, &room, &rig.err), &rig.err);
+	}
+	eb_fault_set_hook(rig.etcd, slow_compaction, NULL);
+	ASSERT_OK(eb_space_admit(rig.store, 0, &rig.err), &rig.err);
+}
+END_TEST
+
+RIG_SUITE("space", records_draw_on_the_reserve_but_never_raise_the_alarm,
+	  a_first_write_gives_a_private_cluster_time_to_make_room, a_roomy_cluster_is_seldom_asked,
 	  headroom_goes_by_use_unless_the_file_nears_the_quota,
 	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,
 	  saves_keep_to_the_write_rate_and_can_be_interrupted,

@@ -360,6 +360,31 @@ START_TEST(a_lock_goes_with_a_rename)
 }
 END_TEST
 
+START_TEST(locks_too_large_for_one_request_hold_up_a_rename)
+{
+	RIG rig = open_keeping_ten();
+	struct eb_name from = rig_name(&rig, "f");
+	struct eb_name to = rig_name(&rig, "g");
+	const struct eb_guard guard = { .advisory = true };
+
+	put(&rig, "f", "x");
+	for (uint64_t holder = 0; holder < 20; holder++) {
+		LOCK lock = eb_lock_new(&from, EB_LOCK_RANGES);
+
+		for (uint64_t i = 0; i < EB_LOCK_RANGES_MAX; i++) {
+			uint64_t at = INT64_MAX / 2 + 2 * (holder * EB_LOCK_RANGES_MAX + i);
+
+			EB_PUSH(lock.ranges, lock.range_count,
+				(struct eb_lock_range){ at, at, false });
+		}
+		ASSERT_OK(eb_lock_take(rig.store, &lock, NULL, &rig.err), &rig.err);
+	}
+	ck_assert_int_eq(eb_rename(rig.store, &from, &to, 0, &guard, NULL, NULL, &rig.err),
+			 -EAGAIN);
+	ASSERT_CONTAINS(rig.err.message, "too large");
+}
+END_TEST
+
 START_TEST(a_lost_lease_fences_its_locks_and_keeps_its_pins)
 {
 	RIG rig = open_keeping_ten();
@@ -417,4 +442,5 @@ RIG_SUITE("tree", history_follows_the_name_through_every_way_of_saving,
 	  crossed_moves_make_no_cycle, no_file_lands_in_a_removed_directory,
 	  paths_follow_links_within_the_namespace, a_claim_keeps_others_out_until_its_save,
 	  locks_exclude_by_kind_and_range, a_lock_goes_with_a_rename,
+	  locks_too_large_for_one_request_hold_up_a_rename,
 	  a_lost_lease_fences_its_locks_and_keeps_its_pins, a_removed_namespace_takes_no_more_saves)
