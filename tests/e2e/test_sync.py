@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_fixtures import Agent
 from support import MIB, random_bytes, wait_until
 
 
@@ -265,4 +266,32 @@ def test_the_agent_collects_and_backs_up(eb, etcd, agent, tmp_path):
     running = agent("--backup-dir", "backups", "--backup-interval", "1h")
     wait_until(lambda: not etcd.keys(f"{eb.prefix}/default/stamp/"))
     wait_until(lambda: eb.json("backup", "ls", "--dir", "backups"))
+    running.stop()
+
+
+def test_rights_to_one_namespace_of_each_cluster_are_enough(offline, make_etcd):
+    home, far = make_etcd(flags=["--bcrypt-cost=4"]), make_etcd(flags=["--bcrypt-cost=4"])
+    for cluster in (home, far):
+        for words in (
+            ("user", "add", "root:root"),
+            ("user", "grant-role", "root", "root"),
+            ("user", "add", "ann:pw"),
+            ("role", "add", "one"),
+            ("role", "grant-permission", "one", "--prefix", "readwrite", f"{offline.prefix}/default/"),
+            ("user", "grant-role", "ann", "one"),
+            ("auth", "enable"),
+        ):
+            cluster.ctl(*words)
+    offline.write_config(
+        f"[default]\nendpoints = {home.endpoints}\nuser = ann:pw\n"
+        f"[far]\nendpoints = {far.endpoints}\nuser = ann:pw\n"
+    )
+    there = offline.with_env(ETCDBLOB_CONTEXT="far")
+    offline.put("f", b"1")
+    running = Agent(offline, offline.cwd / "agent.log")
+    offline("sync", "set", "f", "--contexts", "far")
+    offline.put("f", b"2")
+    arrives(there, "default", b"2")
+    there.put("f", b"edited")
+    arrives(there, "default", b"2")
     running.stop()
