@@ -20,7 +20,7 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_target(cli, &target, err);
 	if (r == 0)
 		r = eb_cli_home(cli, &home, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	struct eb_agent_config config = {
