@@ -90,6 +90,8 @@ int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 	if (r == 0 && !shelf->one_pass) {
 		r = run_pass(load, NULL, config, err);
 		if (r == 0)
+			r = eb_restore_check_room(etcd, config, load->size, err);
+		if (r == 0)
 			r = shelf->kind->open(shelf, load->name, err);
 	}
 	return r < 0 ? r : run_pass(load, etcd, config, err);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "store/dump_check.h"
 #include "store/hurry.h"
 #include "store/record.h"
@@ -46,6 +47,33 @@ int eb_restore_check_target(struct eb_etcd *etcd, const struct eb_store_config *
 	int r = new_store(etcd, config, &store, err);
 
 	return r < 0 ? r : eb_restore_claim(store, false, err);
+}
+
+int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *config,
+			  uint64_t bytes, struct eb_error *err)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	struct eb_room room;
+
+	/* There the guard makes room as it goes. */
+	if (config->private_cluster)
+		return 0;
+
+	int r = new_store(etcd, config, &store, err);
+
+	if (r == 0)
+		r = eb_restore_claim(store, false, err);
+	if (r == 0)
+		r = eb_room_read(store, true, &room, err);
+	if (r < 0 || bytes <= room.headroom)
+		return r;
+	return eb_error_set(
+		err, -ENOSPC,
+		"the backup needs %s, and etcd has room for %s under its quota of %s%s; "
+		"raise the quota, or free space and run 'etcdblob gc --compact --defrag'",
+		eb_text_size(bytes).text, eb_text_size(room.headroom).text,
+		eb_text_size(room.quota).text,
+		room.quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
 }
 
 /* Opens the data key if that can be done, and ties it to the new name. */

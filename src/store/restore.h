@@ -13,6 +13,11 @@ struct eb_restore;
 int eb_restore_check_target(struct eb_etcd *etcd, const struct eb_store_config *config,
 			    struct eb_error *err);
 
+/* -ENOSPC if the space guard is sure to stop so many bytes part of the way. What had been written
+ * by then would take up the cluster's room until its next compaction. */
+int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *config,
+			  uint64_t bytes, struct eb_error *err);
+
 /* `source_name` and `settings` are the dumped namespace's. An encrypted one needs its key only to
  * change its name, but without the key its contents go unchecked.
  *

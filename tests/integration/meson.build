@@ -17,3 +17,4 @@ integration_tests += {'tree': {'deps': rig}}
 integration_tests += {'holds': {'deps': rig}}
 integration_tests += {'sync': {'deps': [rig, program]}}
 integration_tests += {'library': {'deps': [library]}}
+integration_tests += {'restore': {'deps': rig}}

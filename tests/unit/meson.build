@@ -17,3 +17,4 @@ unit_tests += {'commands': {'deps': program}}
 unit_tests += {'config': {'deps': program}}
 unit_tests += {'doctor_version': {'deps': [program]}}
 unit_tests += {'selector': {'deps': [program]}}
+unit_tests += {'backup_text': {'deps': program}}
