@@ -61,7 +61,7 @@ static int name_config(struct eb_cli *cli, struct eb_backup_place *place, struct
 
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	place->config_store = target->store;
 	if (name)

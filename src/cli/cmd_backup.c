@@ -36,7 +36,7 @@ static int open_shelf(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_err
 	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
 	int r = choose_place(cli, &place, shelf, err);
 
-	return r < 0 || *shelf ? r : eb_backup_place_open(&place, shelf, err);
+	return r != 0 || *shelf ? r : eb_backup_place_open(&place, shelf, err);
 }
 
 static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
@@ -44,7 +44,7 @@ static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_er
 	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
 	int r = eb_cli_backup_place(cli, "dir", &place, err);
 
-	return r < 0 ? r : eb_backup_place_open(&place, shelf, err);
+	return r != 0 ? r : eb_backup_place_open(&place, shelf, err);
 }
 
 static int run_save(struct eb_cli *cli, struct eb_error *err)
@@ -66,7 +66,7 @@ static int run_save(struct eb_cli *cli, struct eb_error *err)
 				    "--json and --file - both need standard output; keep one");
 	if (r == 0)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	request.shelf = file;
 	request.place = file ? NULL : &place;
@@ -86,7 +86,7 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 
 	if (r == 0)
 		r = eb_shelf_list(shelf, &list, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	eb_show_backups(shelf, &list, eb_cli_has(cli, "json"));
 	if (list.count == 0 && !eb_cli_has(cli, "json"))
@@ -107,7 +107,7 @@ static int run_prune(struct eb_cli *cli, struct eb_error *err)
 		r = open_folder(cli, &shelf, err);
 	if (r == 0)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	pruning.store = eb_backup_store_of(store);
 	r = eb_backup_prune(shelf, &pruning, &removed, err);
@@ -210,7 +210,7 @@ static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 		r = restore ? eb_backup_restore(&load, etcd, &target->store, err)
 			    : eb_backup_verify(&load, target->store.key_file, err);
 	eb_meter_end(&meter);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	eb_show_loaded_backup(&load, restore ? target->store.namespace_name : NULL,
 			      eb_cli_has(cli, "json"));
@@ -248,7 +248,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 		r = eb_backup_status_reset(store, err);
 	if (r == 0)
 		r = eb_backup_status_read(store, &status, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	enum eb_backup_health health = eb_backup_health(&status, eb_wall_ns(), max_age_ms);

@@ -65,7 +65,7 @@ int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *co
 		r = eb_restore_claim(store, false, err);
 	if (r == 0)
 		r = eb_room_read(store, true, &room, err);
-	if (r < 0 || bytes <= room.headroom)
+	if (r != 0 || bytes <= room.headroom)
 		return r;
 	return eb_error_set(
 		err, -ENOSPC,

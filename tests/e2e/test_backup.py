@@ -285,7 +285,6 @@ def test_retention_counts_only_this_stores_backups(eb):
     before_restore = save()
     eb("ns", "rm", "default", "--force")
     eb("backup", "restore", "latest", "--dir", "d")
-    assert "since the namespace was restored" in eb("backup", "status", status=1).text
     eb.put("f", b"2", "--prefix", eb.prefix + "-2")
     namesake = save("--prefix", eb.prefix + "-2")
     (eb.cwd / "d" / "notes.ebk").write_text("not a backup")

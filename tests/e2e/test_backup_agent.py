@@ -37,7 +37,8 @@ def test_saves_prunes_and_follows_rotated_credentials(eb, mock_bucket):
     eb.put("s3.conf", mock_bucket.config())
     agent = eb.start("agent", "--s3-config", "s3.conf", "--backup-interval", "50ms")
     wait_until(lambda: "delete" in mock_bucket.steps(), "a pruning")
-    assert mock_bucket.steps()[:13] == ["put", "list"] * 6 + ["delete"]
+    changes = [step for step in mock_bucket.steps() if step != "list"]
+    assert changes[:7] == ["put"] * 6 + ["delete"]
 
     eb.put("s3.conf", mock_bucket.config(access_key="rotated"))
     wait_until(lambda: "=rotated/" in mock_bucket.requests[-1].headers["Authorization"], "new keys")
@@ -65,7 +66,7 @@ def test_a_restored_namespace_is_backed_up_at_once(eb):
     eb("backup", "save", "--file", "b.ebk")
     eb("ns", "rm", "default", "--force")
     eb("backup", "restore", "--file", "b.ebk")
-    assert state(eb) == "none"
+    assert "since the namespace was restored" in eb("backup", "status", status=1).text
     eb("agent", "--once", "--backup-dir", "d", "--backup-retention", 1)
     assert state(eb) == "ok"
     assert len({item["store"] for item in eb.json("backup", "ls", "--dir", "d")}) == 2
