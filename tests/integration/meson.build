@@ -14,7 +14,7 @@ integration_tests += {
 }
 integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
 integration_tests += {'tree': {'deps': rig}}
-integration_tests += {'holds': {'deps': rig}}
-integration_tests += {'sync': {'deps': [rig, program]}}
+integration_tests += {'holds': {'deps': rig, 'timeout': 900}}
+integration_tests += {'sync': {'deps': [rig, program], 'timeout': 900}}
 integration_tests += {'library': {'deps': [library]}}
 integration_tests += {'restore': {'deps': rig}}

@@ -6,6 +6,7 @@
 
 #define RACES 1000
 #define RACING_PAIRS 4
+#define RACES_TIMEOUT_SECONDS 600 /* under a sanitizer, on a busy machine */
 #define RM (EB_REMOVE_FILE | EB_REMOVE_WHEN_FREE)
 
 static struct eb_name file(struct rig *rig, const char *path)
@@ -280,6 +281,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("holds");
 	TCase *holds = test_case(suite, "holds");
 
+	tcase_set_timeout(holds, RACES_TIMEOUT_SECONDS);
 	tcase_add_unchecked_fixture(holds, etcd_fixture_start, etcd_fixture_stop);
 	tcase_add_test(holds, of_a_hold_and_a_removal_one_wins_and_nothing_dangles);
 	tcase_add_loop_test(holds, a_hold_at_any_point_of_a_removal_or_rename_is_respected, 0, 2);
