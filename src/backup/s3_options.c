@@ -13,6 +13,7 @@
 #include "config/ini_text.h"
 
 #define KEY_PREFIX "etcd-"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define PEM_BEGIN "-----BEGIN "
 #define PEM_END "-----END "
 
@@ -108,6 +109,15 @@ static void take_pem_line(struct parser *parser, const char *line)
 	eb_buf_printf(&parser->pem, "%.*s\n", (int)strcspn(line, "\"'"), line);
 }
 
+/* They come with text that was copied from a web page. One within a word is left alone. */
+static char *trim_no_break_spaces(char *line)
+{
+	for (char *at = line; (at = strstr(at, NO_BREAK_SPACE)); at += 2)
+		if (at == line || strchr(" \t=:", at[-1]) || strchr(" \t=:", at[2]))
+			at[0] = at[1] = ' ';
+	return eb_trim(line);
+}
+
 static char *next_line(char *out, int room, void *stream)
 {
 	struct parser *parser = stream;
@@ -116,7 +126,7 @@ static char *next_line(char *out, int room, void *stream)
 		return NULL;
 
 	/* Trimmed, because inih takes an indented line for more of the value above it. */
-	char *line = eb_trim(strsep(&parser->rest, "\n"));
+	char *line = trim_no_break_spaces(strsep(&parser->rest, "\n"));
 
 	parser->line++;
 	out[0] = '\0';

@@ -70,7 +70,8 @@ END_TEST
 START_TEST(a_file_reads_the_same_however_it_was_saved)
 {
 	static const char *const forms[] = {
-		"etcd-s3-bucket=b\netcd-s3-access-key=id\netcd-s3-secret-key=a#b=:;\n"
+		"etcd-s3-bucket\u00a0=\u00a0b\u00a0\netcd-s3-access-key=id\netcd-s3-secret-key=a#b="
+		":;\n"
 		"etcd-s3-folder=x y",
 		"\xef\xbb\xbf# ours\r\n\r\n  ETCD_S3_BUCKET\t= b \r\netcd-s3-access-key = 'id' # "
 		"old\r\n"
