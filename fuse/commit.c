@@ -239,11 +239,12 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, bool finished)
 {
 	uint64_t size = eb_draft_size(file->draft);
+	bool only_new = race_of(fs, file) == EB_RACE_REFUSE;
 
 	pthread_mutex_lock(&fs->mutex);
 	EB_AUTO_FREE char *path = eb_nodes_path(&fs->nodes, &file->node->name);
-	struct eb_rescue_request request = { path, reason, file->node->entry.mode & ALLPERMS,
-					     NULL };
+	struct eb_rescue_request request = { path, reason, file->node->entry.mode & ALLPERMS, NULL,
+					     only_new };
 	pthread_mutex_unlock(&fs->mutex);
 
 	if (!finished && (size == 0 || size > UNFINISHED_RESCUE_MAX)) {

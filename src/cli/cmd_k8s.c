@@ -24,7 +24,7 @@ enum {
 struct arrival {
 	const struct eb_secret_state *state;
 	char *path;
-	struct eb_save save;
+	struct eb_path_save to;
 };
 
 struct arrivals {
@@ -130,14 +130,11 @@ static int check_arrival(const struct arrival *arrival, struct eb_error *err)
 	return r == -EBADMSG ? eb_error_wrap(err, r, "nothing was imported") : r;
 }
 
-static int prepare_save(struct eb_store *store, struct arrival *arrival, struct eb_error *err)
+static int prepare_save(struct eb_store *store, const struct eb_save *save, struct arrival *arrival,
+			struct eb_error *err)
 {
-	int r = eb_resolve(store, arrival->path, EB_RESOLVE_MAKE_PARENTS | EB_RESOLVE_FOLLOW,
-			   &arrival->save.name, err);
-
-	if (r == 0)
-		r = eb_save_check(store, &arrival->save, err);
-	return eb_blame_path(arrival->path, r, err);
+	arrival->to = (struct eb_path_save){ .path = arrival->path, .save = *save };
+	return eb_blame_path(arrival->path, eb_path_save_begin(store, &arrival->to, err), err);
 }
 
 static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
@@ -145,16 +142,20 @@ static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
 	return eb_writer_write(writer, bytes.data, bytes.size, err);
 }
 
-static int save_arrival(struct eb_store *store, const struct arrival *arrival, json_t *report,
+static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t *report,
 			struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(store, &arrival->save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(store, &arrival->to.save.name, NULL);
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	int r = eb_secrets_unpack(arrival->state, write_piece, writer, err);
 
 	if (r == 0)
-		r = eb_writer_commit(writer, &arrival->save, &entry, NULL, err);
+		r = eb_writer_finish(writer, err);
+	if (r == 0)
+		r = eb_path_save_settle(store, &arrival->to, err);
+	if (r == 0)
+		r = eb_writer_commit(writer, &arrival->to.save, &entry, NULL, err);
 	if (r < 0)
 		return eb_blame_path(arrival->path, r, err);
 	if (!report) {
@@ -195,11 +196,9 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	for (size_t i = 0; i < arrivals.count && r == 0; i++)
 		r = check_arrival(&arrivals.items[i], err);
 	if (r == 0)
-		r = eb_cli_store(cli, EB_ACCESS_CREATE, &store, err);
-	for (size_t i = 0; i < arrivals.count && r == 0; i++) {
-		arrivals.items[i].save = save;
-		r = prepare_save(store, &arrivals.items[i], err);
-	}
+		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), save.expected, &store, err);
+	for (size_t i = 0; i < arrivals.count && r == 0; i++)
+		r = prepare_save(store, &save, &arrivals.items[i], err);
 	for (size_t i = 0; i < arrivals.count && r == 0; i++)
 		r = save_arrival(store, &arrivals.items[i], report, err);
 	if (r < 0)

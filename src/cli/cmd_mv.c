@@ -61,6 +61,8 @@ static int move(struct eb_cli *cli, struct eb_store *store, const char *from, un
 
 	if (r == 0)
 		r = eb_lookup(store, &source, &entry, err);
+	if (r == 0 && eb_path_names_directory(eb_cli_argument(cli, 0)) && !S_ISDIR(entry.mode))
+		r = eb_error_set(err, -ENOTDIR, "'%s' is not a directory", from);
 	if (r < 0)
 		return eb_blame_path(from, r, err);
 	eb_entry_clear(&entry);

@@ -2,7 +2,6 @@
  * so it goes through a draft, which can be rescued if the save fails. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -196,13 +195,17 @@ static int put_stream(struct put *put, struct eb_error *err)
 				    conditional ? EB_RACE_REFUSE : EB_RACE_REPLACE, &put->entry,
 				    err);
 
-	/* Neither is an accident: the user stopped us, or asked not to save over another's work. */
-	if (r >= 0 || r == -EINTR || (r == -ESTALE && conditional))
+	/* Once the user has stopped us, the input may not be whole. */
+	if (r >= 0 || r == -EINTR)
 		return r;
 
 	EB_AUTO_FREE char *path = eb_path_tidy(put->to.path);
-	struct eb_rescue_request request = { path, err->message, put->to.save.attributes.mode,
-					     NULL };
+	struct eb_rescue_request request = {
+		.path = path,
+		.reason = err->message,
+		.mode = put->to.save.attributes.mode,
+		.only_new = conditional,
+	};
 
 	(void)eb_rescue_draft(put->store, draft, &request, NULL, NULL); /* it logs the outcome */
 	return r;
@@ -216,14 +219,7 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = open_source(eb_cli_argument(cli, 0), &put, err);
 	if (r == 0)
-		r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
-	if (r < 0)
-		return r;
-	r = eb_cli_store(cli, put.wanted_generation ? EB_ACCESS_WRITE : EB_ACCESS_CREATE,
-			 &put.store, err);
-	if (r == -ENOENT && put.wanted_generation)
-		return eb_error_wrap(err, -ESTALE, "'%s' is not at generation %" PRIu64,
-				     put.to.path, put.wanted_generation);
+		r = eb_cli_store_to_save(cli, put.to.path, put.wanted_generation, &put.store, err);
 	if (r < 0)
 		return r;
 	r = eb_path_save_begin(put.store, &put.to, err);

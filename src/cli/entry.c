@@ -1,5 +1,6 @@
 #include "cli/entry.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +21,20 @@ int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access
 	int r = eb_cli_check_path(path, err);
 
 	return r < 0 ? r : eb_cli_store(cli, access, store, err);
+}
+
+int eb_cli_store_to_save(struct eb_cli *cli, const char *path, uint64_t generation,
+			 struct eb_store **store, struct eb_error *err)
+{
+	int r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
+
+	if (r < 0)
+		return r;
+	r = eb_cli_store(cli, generation ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
+	if (r == -ENOENT && generation)
+		return eb_error_wrap(err, -ESTALE, "'%s' is not at generation %" PRIu64, path,
+				     generation);
+	return r;
 }
 
 static const struct kind {

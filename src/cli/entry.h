@@ -10,6 +10,10 @@ int eb_cli_check_path(const char *path, struct eb_error *err);
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
 		     struct eb_store **store, struct eb_error *err);
 
+/* For a save that requires this generation, or with 0 none. Only then is the namespace made. */
+int eb_cli_store_to_save(struct eb_cli *cli, const char *path, uint64_t generation,
+			 struct eb_store **store, struct eb_error *err);
+
 /* "file", "directory", "symlink", "fifo", "socket" or "device". */
 const char *eb_entry_type(const struct eb_entry *entry);
 

@@ -51,6 +51,7 @@ static int write_header(const struct job *job, bool whole, struct eb_rescue_file
 	header.path = eb_field_of_text(job->request->path);
 	header.reason = eb_field_of_text(job->request->reason);
 	header.mode = job->request->mode & 07777;
+	header.only_new = job->request->only_new;
 	header.size = eb_draft_size(job->draft);
 	if (base) {
 		header.base_id = eb_reader_generation(base)->id;

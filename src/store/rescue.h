@@ -24,6 +24,9 @@ struct eb_rescue_request {
 
 	/* An earlier rescue of the same draft, to drop once this one is safe. May be NULL or "". */
 	const struct eb_rescue_id *replaces;
+
+	/* For a draft with no base: its save was to replace nothing, so publishing must not. */
+	bool only_new;
 };
 
 /* Leaves the draft as it is. Works with etcd down: what a draft shares with its base is fetched

@@ -209,7 +209,7 @@ static int expect_nothing_newer(struct eb_store *store, const Etcdblob__RescueHe
 		return 0;
 	if (!own_path)
 		return eb_error_set(err, -ESTALE, "it exists; add --force to replace it");
-	if (header->base_id == 0 && current->time_ns <= header->time)
+	if (header->base_id == 0 && !header->only_new && current->time_ns <= header->time)
 		return 0;
 	return eb_error_set(
 		err, -ESTALE,

@@ -134,6 +134,19 @@ def test_of_two_conditional_puts_one_wins(eb):
     assert eb.get("f") == text_bytes(2 * MIB) + b"%d" % statuses.index(0)
     assert eb.generations("f") == [2, 1]
 
+    (kept,) = eb.json("recover", "ls")
+    assert eb("recover", "get", kept["id"]).stdout == text_bytes(2 * MIB) + b"%d" % statuses.index(4)
+    eb.fails(4, "recover", "publish", kept["id"])
+
+
+def test_a_pipe_that_loses_a_new_name_is_kept(eb):
+    loser = feeding(eb, "new/f", "--if-generation=0")
+    eb.put("new/f", b"winner")
+    assert b"recover" in loser.communicate(timeout=PATIENCE)[1] and loser.returncode == 4
+    (kept,) = eb.json("recover", "ls")
+    eb.fails(4, "recover", "publish", kept["id"])
+    assert eb("recover", "get", kept["id"]).stdout == text_bytes(2 * MIB)
+
 
 def test_of_many_conditional_puts_of_files_one_wins(eb, tmp_path):
     for number in range(4):
@@ -351,3 +364,10 @@ def test_rollback_brings_back_removed_parents(eb):
     assert paths(eb) == []
     eb("rollback", "a/b/f", 1)
     assert (eb.get("a/b/f"), eb.generations("a/b/f")) == (b"x", [2, 1])
+
+
+def test_mv_takes_a_trailing_slash_to_mean_a_directory(eb):
+    eb.put("dir/f", b"x")
+    assert "not a directory" in eb.fails(1, "mv", "dir/f/", "g")
+    eb("mv", "dir/", "moved")
+    assert eb.get("moved/f") == b"x"

@@ -35,6 +35,15 @@ def test_parts_go_by_number_and_other_secrets_are_passed_over(eb):
     eb.fails(4, "import-k8s", "-", "dir/state", "--if-generation", 0, input=listing(PARTS))
 
 
+def test_an_import_that_must_fail_makes_nothing(eb, etcd):
+    line = ["import-k8s", "-", "new/state", "--if-generation", 3]
+    eb.fails(4, *line, input=listing(PARTS))
+    assert etcd.keys(eb.prefix) == []
+    eb.put("other", b"x")
+    eb.fails(4, *line, input=listing(PARTS))
+    assert eb("ls").text == "other\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_one_secret_as_powershell_saves_it(eb, encoding):
     state = text_bytes(MIB)
