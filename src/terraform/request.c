@@ -2,6 +2,8 @@
  *
  * R1  404 means that there is no state, and nothing else: Terraform would plan from scratch.
  * R2  What may pass is 503, which Terraform tries again.
+ * R3  A missing namespace is made only for a body that has passed its checks, or that has grown
+ *     too large to keep in memory until then.
  */
 #include "terraform/request.h"
 
@@ -16,6 +18,7 @@
 #include "store/hurry.h"
 #include "store/reader.h"
 #include "terraform/address.h"
+#include "terraform/lock_info.h"
 #include "terraform/upload.h"
 
 #define SEND_BLOCK (128 * EB_KIB)
@@ -53,7 +56,7 @@ struct request {
 	uint64_t announced;
 	uint64_t received;
 	EVP_MD_CTX *md5;
-	struct eb_buf lock_info;
+	struct eb_buf body; /* all that no upload has taken */
 	struct eb_post *upload;
 	struct eb_reader *reader;
 };
@@ -291,11 +294,10 @@ static int read_lock_id(struct request *request)
 	return 0;
 }
 
-/* Leaves the store NULL if the namespace is missing and this request would not make it. */
-static int open_state(struct request *request)
+/* Without `creates`, a missing namespace leaves the store NULL. */
+static int open_state(struct request *request, bool creates)
 {
 	enum eb_method method = request->method;
-	bool creates = method == EB_METHOD_LOCK || (method == EB_METHOD_POST && !request->lock_id);
 	struct eb_service *service = request->service;
 
 	request->state = (struct eb_state){
@@ -307,7 +309,7 @@ static int open_state(struct request *request)
 	int r = eb_stores_borrow(service->stores, request->address.namespace_name, creates,
 				 &request->state.store, &request->err);
 
-	if (r == -ENOENT && method == EB_METHOD_POST && !creates)
+	if (r == -ENOENT && method == EB_METHOD_POST && request->lock_id)
 		return eb_error_set(&request->err, -ENOLCK, "the lock %s is not held",
 				    request->lock_id);
 	if (r < 0)
@@ -317,6 +319,23 @@ static int open_state(struct request *request)
 	if (method != EB_METHOD_POST)
 		return 0;
 	return eb_post_start(&request->state, request->announced, &request->upload, &request->err);
+}
+
+/* R3 */
+static int make_namespace(struct request *request)
+{
+	EB_CLEANUP(eb_lock_clear) struct eb_lock lock = { 0 };
+	struct eb_span body = eb_buf_span(&request->body);
+	bool locks = request->method == EB_METHOD_LOCK;
+	int r = locks ? eb_lock_info_parse(body, &lock, &request->err) : 0;
+
+	if (r == 0)
+		r = open_state(request, true);
+	if (r < 0 || locks)
+		return r;
+	r = eb_post_write(request->upload, body, &request->err);
+	eb_buf_clear(&request->body);
+	return r;
 }
 
 static int start_checksum(struct request *request)
@@ -350,7 +369,7 @@ static void admit(struct request *request, const char *url, const char *method)
 	else if (!failed(request, check_size(request, request->announced)) &&
 		 !failed(request, read_lock_id(request)) &&
 		 !failed(request, start_checksum(request)))
-		(void)failed(request, open_state(request));
+		(void)failed(request, open_state(request, false));
 }
 
 static enum MHD_Result take_headers(struct request *request, const char *url, const char *method)
@@ -397,7 +416,9 @@ static enum MHD_Result take_body(struct request *request, struct eb_span bytes)
 	if (request->upload)
 		(void)failed(request, eb_post_write(request->upload, bytes, &request->err));
 	else
-		eb_buf_append(&request->lock_info, bytes.data, bytes.size);
+		eb_buf_append(&request->body, bytes.data, bytes.size);
+	if (request->body.size > LARGE_POST_BYTES)
+		(void)failed(request, make_namespace(request));
 	return MHD_YES;
 }
 
@@ -423,20 +444,24 @@ static int check_checksum(struct request *request)
 static int change_state(struct request *request)
 {
 	const struct eb_state *state = &request->state;
-	struct eb_span info = eb_buf_span(&request->lock_info);
 	struct eb_error *err = &request->err;
+	bool adds = request->method == EB_METHOD_LOCK || request->method == EB_METHOD_POST;
 
-	if (!state->store) /* nothing there to delete or unlock */
-		return 0;
+	if (request->method == EB_METHOD_POST && request->received == 0)
+		return eb_error_set(err, -EINVAL,
+				    "the body is empty; use DELETE to remove a state");
+
+	int r = adds && !state->store ? make_namespace(request) : 0;
+	struct eb_span info = eb_buf_span(&request->body);
+
+	if (r < 0 || !state->store) /* with no namespace, there is nothing to delete or unlock */
+		return r;
 	if (request->method == EB_METHOD_LOCK)
 		return eb_state_lock(state, info, err);
 	if (request->method == EB_METHOD_UNLOCK)
 		return eb_state_unlock(state, info, err);
 	if (request->method == EB_METHOD_DELETE)
 		return eb_state_delete(state, err);
-	if (request->received == 0)
-		return eb_error_set(err, -EINVAL,
-				    "the body is empty; use DELETE to remove a state");
 	return eb_post_finish(request->upload, err);
 }
 
@@ -510,7 +535,7 @@ void eb_request_end(void *service, struct MHD_Connection *connection, void **req
 	if (ended->state.store)
 		eb_stores_give_back(shared->stores, ended->state.store);
 	EVP_MD_CTX_free(ended->md5);
-	eb_buf_clear(&ended->lock_info);
+	eb_buf_clear(&ended->body);
 	free(ended->label);
 	free(ended->author);
 	free(ended->lock_id);

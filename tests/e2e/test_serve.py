@@ -109,6 +109,21 @@ def test_a_bad_upload_changes_nothing(eb, serve):
     assert server("POST", STATE, b"x" * 4 * MIB).status == 200
 
 
+def test_a_refused_request_makes_no_namespace(eb, etcd, serve):
+    server = serve(eb)
+    assert server("POST", STATE, b"").status == 400
+    assert server("POST", STATE, b"{}", headers={"Content-MD5": content_md5(b"")}).status == 400
+    assert server("LOCK", STATE, b"{").status == 400
+    with closing(begin_post(server, STATE, 1000)) as cut_off:
+        cut_off.send(b"{")
+    wait_until(lambda: b'code="499"} 1' in server("GET", "/metrics").body)
+    assert etcd.keys(eb.prefix) == []
+
+    for size in (1, MIB // 2, MIB // 2 + 1):
+        assert server("POST", f"/n{size}/state", random_bytes(size)).status == 200
+        assert eb.get("state", "-n", f"n{size}") == random_bytes(size)
+
+
 def test_a_lock_guards_every_change_and_outlives_the_server(eb, serve):
     first = serve(eb)
     assert [first("LOCK", STATE, lock_info("mine")).status for _ in range(2)] == [200, 200]
@@ -314,7 +329,7 @@ def test_health_and_metrics_follow_etcd(offline, make_etcd, serve):
     etcd = make_etcd()
     server = serve(offline.on(etcd), "--timeout", "1s")
     wait_until(lambda: server("POST", STATE, b"{}").status == 200)
-    assert server("GET", "/healthz", user=None).status == 200
+    wait_until(lambda: server("GET", "/healthz", user=None).status == 200)
     etcd.kill()
     with ThreadPoolExecutor() as pool:
         requests = [("GET", "/healthz"), ("GET", STATE), ("POST", STATE, b"[]")]
