@@ -35,8 +35,7 @@ static bool means_local(const struct eb_cli *cli)
 
 	const struct eb_context *context = eb_contexts_find(&contexts, name);
 
-	return !context || !context->values.of[EB_SETTING_ENDPOINTS] ||
-	       context->values.of[EB_SETTING_PRIVATE];
+	return !context || !context->values.of[EB_SETTING_ENDPOINTS];
 }
 
 static int resolve_local(struct eb_cli *cli, struct eb_target_request request, struct eb_error *err)

@@ -119,3 +119,10 @@ def test_a_flag_beats_the_environment_which_beats_the_context(offline, etcd):
 def test_endpoints_from_the_environment_do_not_win_in_silence(eb):
     eb.write_config("[prod]\nendpoints = unix:none\n")
     assert "ETCDCTL_ENDPOINTS overrides" in eb("ls", "--context", "prod").stderr
+
+
+@pytest.mark.parametrize("private", ["true", "false"])
+def test_a_context_named_local_keeps_its_own_endpoints(offline, etcd, private):
+    offline.write_config(f"[local]\nendpoints = {etcd.endpoints}\nprivate = {private}\n")
+    offline.with_env(ETCDBLOB_ETCD="/none").put("f", b"content", "--context", "local")
+    assert offline.on(etcd).get("f") == b"content"
