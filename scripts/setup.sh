@@ -3,6 +3,7 @@
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/etcdblob
+system_root=${system_root:-} # where tests keep a stand-in for /
 
 say() {
 	printf '%s\n' "$*" >&2
@@ -46,6 +47,18 @@ apt_get() {
 		</dev/null >&2
 }
 
+# One that is there before the package is the user's own, and may be serving.
+has_etcd_service() {
+	local file
+	for file in /{etc,run,usr/lib,usr/local/lib}/systemd/system/etcd.service /etc/init.d/etcd; do
+		# A package that was removed but not purged leaves its init script.
+		if [[ -f $system_root$file ]] && ! dpkg-query -S "$file" >/dev/null 2>&1; then
+			return 0
+		fi
+	done
+	return 1
+}
+
 # Debian's etcd-server starts a system service, open to every local user, that nobody asked for.
 install_without_etcd_service() (
 	trap '
@@ -75,7 +88,7 @@ install_debian_packages() {
 	fi
 	say "Installing ${missing[*]}"
 	apt_get update || say "Some package lists could not be fetched; trying with the rest."
-	if [[ " ${missing[*]} " == *" etcd-server "* ]]; then
+	if [[ " ${missing[*]} " == *" etcd-server "* ]] && ! has_etcd_service; then
 		install_without_etcd_service "${missing[@]}"
 	else
 		apt_get install -y --no-install-recommends "${missing[@]}"

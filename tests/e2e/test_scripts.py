@@ -16,7 +16,7 @@ def install(tmp_path):
     tools = {name: STAND_IN for name in ("apt-get", "systemctl", "update-rc.d", "service")}
     tools["sudo"] = '#!/bin/sh\necho sudo >>"$CALLS"\nexec "$@"\n'
     tools["id"] = '#!/bin/sh\necho "$USER_ID"\n'
-    tools["dpkg-query"] = '#!/bin/sh\n[ "$4" != "$MISSING" ] && echo installed\n'
+    tools["dpkg-query"] = '#!/bin/sh\n[ "$1" = -W ] && [ "$4" != "$MISSING" ] && echo installed\n'
     for name, text in tools.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o700)
@@ -28,7 +28,13 @@ def install(tmp_path):
         calls.write_text("")
         subprocess.run(
             ["bash", "-euc", 'source "$0"; install_debian_packages run', REPOSITORY / "scripts/setup.sh"],
-            env={"PATH": str(tmp_path), "CALLS": calls, "MISSING": missing, "USER_ID": str(user_id)},
+            env={
+                "PATH": str(tmp_path),
+                "CALLS": calls,
+                "MISSING": missing,
+                "USER_ID": str(user_id),
+                "system_root": tmp_path,
+            },
             check=True,
         )
         return calls.read_text().splitlines()
@@ -50,6 +56,13 @@ def test_only_what_is_missing_is_installed_and_sudo_only_if_needed(install):
 
 def test_installing_etcd_leaves_no_service(install):
     assert install("etcd-server")[-2:] == ["update-rc.d etcd disable", "service etcd stop"]
+
+
+def test_an_etcd_service_of_the_users_is_left_alone(install, tmp_path):
+    unit = tmp_path / "etc/systemd/system/etcd.service"
+    unit.parent.mkdir(parents=True)
+    unit.write_text("[Service]\nExecStart=/opt/etcd/etcd\n")
+    assert [call.split()[0] for call in install("etcd-server")] == ["apt-get", "apt-get"]
 
 
 @pytest.mark.parametrize(
