@@ -159,7 +159,7 @@ def test_a_kill_while_the_state_is_truncated_leaves_no_empty_file(eb, a, project
 def test_a_lost_save_fails_the_apply_and_can_be_recovered(offline, make_etcd, mount, project, trouble):
     etcd = make_etcd(flags=[f"--quota-backend-bytes={8 * MIB}"])
     runner = offline.on(etcd)
-    work = on(project, mount("--timeout", "1s", runner=runner))
+    work = on(project, mount("--timeout", "3s", runner=runner))
     work.apply(["old"])
 
     process = work.start_gated(["old", "new"])

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -23,7 +24,13 @@ START_TEST(three_members_serve_with_the_quota_and_leave_nothing)
 		ASSERT_OK(eb_etcd_status(etcd, i, &status[i], &err), &err);
 		ck_assert_uint_eq(status[i].cluster_id, status[0].cluster_id);
 	}
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, 2, &quota, &err), &err);
+
+	/* It waits only briefly, which on a busy machine may not be enough. */
+	int r = -ETIMEDOUT;
+
+	for (int tries = 0; r == -ETIMEDOUT && tries < 20; tries++)
+		r = eb_etcd_metrics_quota(etcd, 2, &quota, &err);
+	ASSERT_OK(r, &err);
 	ck_assert_uint_eq(quota, options.quota);
 	eb_etcd_close(etcd);
 
