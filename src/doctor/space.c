@@ -51,6 +51,11 @@ static void judge_room(struct eb_findings *findings, const struct eb_room *room)
 		eb_findings_add(findings, "headroom", EB_GRADE_WARNING,
 				"saves may add only %s: %s; " FREE_SPACE,
 				eb_text_size(headroom).text, sizes);
+	else if (room->file_size > room->quota - eb_room_reserve(room->quota))
+		eb_findings_add(findings, "headroom", EB_GRADE_WARNING,
+				"saves stop if etcd's file grows a little more: %s; shrink it with "
+				"'etcdblob gc --compact --defrag', which acts on the whole cluster",
+				sizes);
 	else
 		eb_findings_add(findings, "headroom", EB_GRADE_OK, "saves may add %s: %s",
 				eb_text_size(headroom).text, sizes);

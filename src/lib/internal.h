@@ -18,14 +18,36 @@ struct eb_blob_store *eb_lib_share(struct eb_blob_store *store);
  * and may have left their mutexes locked. */
 bool eb_lib_forked(void);
 
-/* The first step of a call that needs etcd. `given`: none of its arguments is a forbidden NULL. */
-int eb_lib_enter(bool given, struct eb_error *err);
+/* `given`: none of a call's arguments is a forbidden NULL. This and the next two are inline so
+ * that a static analyser sees what they rule out. */
+static inline int eb_lib_check_given(bool given, struct eb_error *err)
+{
+	if (given)
+		return 0;
+	eb_error_set(err, -EINVAL, "an argument is NULL that may not be");
+	return -EINVAL;
+}
+
+/* The first step of a call that needs etcd. */
+static inline int eb_lib_enter(bool given, struct eb_error *err)
+{
+	int r = eb_lib_check_given(given, err);
+
+	if (r == 0 && eb_lib_forked())
+		return eb_error_set(err, -EINVAL,
+				    "this process was forked while a store was open; fork first");
+	return r;
+}
 
 /* The same for a call with a store and a path. */
-int eb_lib_enter_path(const struct eb_blob_store *store, const char *path, bool given,
-		      struct eb_error *err);
+static inline int eb_lib_enter_path(const struct eb_blob_store *store, const char *path, bool given,
+				    struct eb_error *err)
+{
+	int r = eb_lib_enter(store && path && given, err);
 
-int eb_lib_check_given(bool given, struct eb_error *err);
+	return r < 0 ? r : eb_path_check_given(path, err);
+}
+
 int eb_lib_check_flags(unsigned flags, unsigned known, struct eb_error *err);
 
 /* The last step of every call that can fail: turns a code of base/error.h into a status, and keeps

@@ -56,11 +56,16 @@ int eb_blob_reader_read_at(struct eb_blob_reader *reader, uint64_t offset, void 
 
 int eb_blob_reader_read(struct eb_blob_reader *reader, void *buffer, size_t size, size_t *got)
 {
-	int status =
-		eb_blob_reader_read_at(reader, reader ? reader->position : 0, buffer, size, got);
+	struct eb_error err = { 0 };
 
-	if (status == EB_BLOB_OK)
-		reader->position += *got;
+	if (got)
+		*got = 0;
+	if (eb_lib_check_given(reader && got, &err) < 0)
+		return eb_lib_leave(-EINVAL, NULL, &err);
+
+	int status = eb_blob_reader_read_at(reader, reader->position, buffer, size, got);
+
+	reader->position += *got;
 	return status;
 }
 

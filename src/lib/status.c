@@ -59,11 +59,6 @@ int eb_lib_leave(int code, const char *path, struct eb_error *err)
 	return status_of(code);
 }
 
-int eb_lib_check_given(bool given, struct eb_error *err)
-{
-	return given ? 0 : eb_error_set(err, -EINVAL, "an argument is NULL that may not be");
-}
-
 int eb_lib_check_flags(unsigned flags, unsigned known, struct eb_error *err)
 {
 	if (flags & ~known)

@@ -20,22 +20,6 @@ bool eb_lib_forked(void)
 	return open_stores > 0 && opener != getpid();
 }
 
-int eb_lib_enter(bool given, struct eb_error *err)
-{
-	if (eb_lib_forked())
-		return eb_error_set(err, -EINVAL,
-				    "this process was forked while a store was open; fork first");
-	return eb_lib_check_given(given, err);
-}
-
-int eb_lib_enter_path(const struct eb_blob_store *store, const char *path, bool given,
-		      struct eb_error *err)
-{
-	int r = eb_lib_enter(store && path && given, err);
-
-	return r < 0 ? r : eb_path_check_given(path, err);
-}
-
 struct eb_blob_options *eb_blob_options_new(void)
 {
 	return EB_NEW(struct eb_blob_options);

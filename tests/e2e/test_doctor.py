@@ -1,5 +1,6 @@
 """`etcdblob doctor`, against real etcds that each have a fault."""
 
+import json
 import subprocess
 from datetime import datetime, timedelta, timezone
 
@@ -98,24 +99,26 @@ def test_a_missing_wrong_or_exposed_key(eb):
 
 
 def test_headroom_shrinks_to_a_warning_then_a_fault_then_the_alarm(offline, make_etcd):
-    etcd = make_etcd(flags=[f"--quota-backend-bytes={8 * MIB}"])
+    etcd = make_etcd()
     eb = offline.on(etcd)
+    for number in range(8):
+        etcd.put(f"filler{number}", random_bytes(MIB))
 
-    def fill_until(status, phrase):
-        def reached():
-            if phrase in Report(eb).of("headroom", status):
-                return True
-            etcd.ctl("put", "filler", input=random_bytes(MIB // 2), check=False)
-            return False
-
-        wait_until(reached, phrase)
+    def restart_with(quota_for):
+        etcd.stop()  # which writes out what is pending, so the sizes hold still
+        etcd.start()
+        (member,) = json.loads(etcd.ctl("endpoint", "status", "-w", "json"))
+        quota = quota_for(member["Status"]["dbSize"], member["Status"]["dbSizeInUse"])
+        etcd.flags = [f"--quota-backend-bytes={int(quota)}"]
+        etcd.restart()
 
     assert "saves may add" in Report(eb).of("headroom", "ok")
-    for _ in range(4):
-        etcd.put("filler", random_bytes(MIB))
-    fill_until("warning", "saves may add only")
-    fill_until("fault", "saves are refused")
-    fill_until("fault", "the space alarm is up")
+    restart_with(lambda file, used: max(file / 0.8, used / 0.65))
+    assert "--defrag" in Report(eb).of("headroom", "warning")
+    restart_with(lambda file, used: file * 1.05)
+    assert "saves are refused" in Report(eb).of("headroom", "fault")
+    wait_until(lambda: not etcd.ctl("put", "more", input=random_bytes(MIB), check=False), "a refusal")
+    wait_until(lambda: "the space alarm is up" in Report(eb).of("headroom", "fault"), "the alarm")
     report = Report(eb)
     assert report.faulty == ["headroom"]
     assert "gc --compact --defrag" in report.of("headroom", "fault")
