@@ -10,6 +10,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "fuse/lookup.h"
+#include "fuse/reliance.h"
 #include "store/rescue.h"
 #include "store/tree.h"
 
@@ -25,16 +26,13 @@ struct attempt {
 	struct eb_save save;
 	struct eb_entry model;
 	struct eb_xattr_change *xattrs;
-	char **lock_ids;
-	uint64_t locks_changed;
+	struct eb_reliance reliance;
 	uint64_t began;
 };
 
 static void clear_attempt(struct attempt *attempt)
 {
-	for (size_t i = 0; i < attempt->save.guard.lock_count; i++)
-		free(attempt->lock_ids[i]);
-	free((void *)attempt->lock_ids);
+	eb_reliance_clear(&attempt->reliance);
 	free(attempt->xattrs);
 	eb_entry_clear(&attempt->model);
 }
@@ -51,31 +49,6 @@ static char *author_of(uid_t uid)
 	if (getpwuid_r(uid, &user, text, sizeof(text), &found) != 0 || !found)
 		return eb_format("%u@%s", uid, eb_host_name());
 	return eb_format("%s@%s", user.pw_name, eb_host_name());
-}
-
-static bool relied_on(const struct eb_holder *holder, const struct eb_file *file)
-{
-	const struct eb_handle *handle = holder->handle;
-
-	if (holder->releasing || !eb_name_equal(holder->name, &file->node->name) ||
-	    handle->file->node->standing == EB_UNLINKED)
-		return false;
-	if (holder->overtaken && !(handle->file == file && handle->edited))
-		return false;
-	return eb_ranges_exclusive(&holder->lock);
-}
-
-static void add_guard(const struct eb_fs *fs, const struct eb_file *file, struct attempt *attempt)
-{
-	struct eb_guard *guard = &attempt->save.guard;
-
-	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
-		if (relied_on(holder, file) && guard->lock_count < EB_LOCK_HOLDERS_MAX) /* C2 */
-			EB_PUSH(attempt->lock_ids, guard->lock_count, eb_strdup(holder->lock.id));
-	}
-	guard->advisory = true;
-	guard->lock_ids = (const char *const *)attempt->lock_ids;
-	attempt->locks_changed = fs->locks_changed;
 }
 
 static void add_attributes(const struct eb_file *file, struct attempt *attempt)
@@ -119,7 +92,8 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	attempt->save.series = file->edit.series;
 	attempt->save.model = &attempt->model;
 	add_attributes(file, attempt);
-	add_guard(fs, file, attempt);
+	eb_reliance_add(&attempt->reliance, fs, &file->node->name, file); /* C2 */
+	attempt->save.guard = attempt->reliance.guard;
 	attempt->began = eb_nodes_tick(&fs->nodes);
 	file->node->committing = true;
 }
@@ -153,7 +127,7 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 
 	file->node->committing = false;
 	if ((r == -ESTALE && renamed) ||
-	    (r == -ENOLCK && (renamed || attempt.locks_changed != fs->locks_changed)))
+	    (r == -ENOLCK && (renamed || eb_reliance_outdated(&attempt.reliance, fs))))
 		return -EAGAIN;
 	return r;
 }
@@ -281,6 +255,7 @@ static int give_up(struct eb_task *task, struct eb_file *file, int code, const c
 	task->err.code = 0; /* it has been logged */
 
 	EB_GUARD(&fs->mutex);
+	eb_unsaved_note(&fs->unsaved, &file->node->entry, code == 0, eb_monotonic_ms());
 	eb_node_withdraw(&fs->nodes, file->node); /* C3 */
 	file->error = code ? code : -EIO;
 	for (struct eb_handle *handle = file->handles; handle; handle = handle->next) {

@@ -2,8 +2,7 @@
  *
  * C1  A draft ends in one of three ways: it is published, its file was unlinked here, or it is
  *     logged and handed to the rescue folder.
- * C2  A commit relies on every exclusive lock that this mount holds on the name, so a mount that
- *     has lost one cannot commit on it.
+ * C2  A commit relies on the locks that this mount holds on the name; see reliance.h.
  * C3  After a failure the node is withdrawn, so that new opens see the store's generation. The
  *     handles that wrote fail from then on: in write, fsync, close and unlock.
  * C4  An interrupted commit is no failure. The draft stays, and its release tries again.

@@ -12,7 +12,7 @@
  * F3  A rename takes two turns, the older node's first. Nothing else takes more than one, and
  *     the lock table's turn is never held with a node's.
  * F4  Dropping the kernel's pages waits for reads in flight, which may wait for a turn. So it is
- *     done with no turn held.
+ *     done with no turn held, and never left to a read or a write, whose page it would wait for.
  * F5  We never ask the kernel to drop a name. That waits for whoever holds the directory, who may
  *     be waiting for us, and a mount killed at that moment could never exit. Names are instead
  *     given to the kernel for an instant at most; see lookup.h.
@@ -26,6 +26,7 @@
 #include "fuse/locktable.h"
 #include "fuse/node.h"
 #include "fuse/options.h"
+#include "fuse/unsaved.h"
 
 /* How long the kernel may keep what we tell it, in seconds. */
 #define EB_ATTRIBUTES_LIFE 0.1
@@ -52,6 +53,7 @@ struct eb_fs {
 	bool stopping;
 	unsigned rescued; /* drafts that were not published, */
 	unsigned lost;	  /* and those that could not even be rescued */
+	struct eb_unsaved unsaved;
 
 	struct eb_lock_table locks;
 	bool locks_busy;	/* the lock table's turn */

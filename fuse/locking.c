@@ -193,8 +193,8 @@ static void revert(struct eb_task *task, struct eb_handle *handle,
 	}
 }
 
-int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
-		   const struct eb_lock_request *request, struct eb_lock *blocker)
+static int set(struct eb_task *task, struct eb_handle *handle,
+	       const struct eb_lock_request *request, struct eb_lock *blocker)
 {
 	EB_CLEANUP(eb_lock_clear) struct eb_lock before = { 0 };
 
@@ -223,6 +223,32 @@ int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
 			revert(task, handle, request, &before);
 	}
 	return committed < 0 ? committed : r;
+}
+
+/* The kernel sends what was stored through a mapping at a close, but not at an unlock (K2). */
+static void write_back_mapping(struct eb_task *task, struct eb_handle *handle,
+			       const struct eb_lock_request *request)
+{
+	EB_CLEANUP(eb_lock_clear) struct eb_lock held = { 0 };
+	struct eb_node *node = handle->file->node;
+	bool mappable = false;
+
+	copy_held(task->fs, handle, request, &held);
+	pthread_mutex_lock(&task->fs->mutex);
+	for (const struct eb_handle *other = handle->file->handles; other; other = other->next)
+		mappable |= other->opening.mappable;
+	pthread_mutex_unlock(&task->fs->mutex);
+
+	if (mappable && eb_ranges_yield(&held, request) &&
+	    eb_process_may_map(task->thread, task->fs->device, node->shown_inode))
+		eb_fs_drop_pages(task->fs, node, 0);
+}
+
+int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
+		   const struct eb_lock_request *request, struct eb_lock *blocker)
+{
+	write_back_mapping(task, handle, request);
+	return set(task, handle, request, blocker);
 }
 
 int eb_locking_test(struct eb_task *task, struct eb_handle *handle,
@@ -260,7 +286,7 @@ int eb_locking_close(struct eb_task *task, struct eb_handle *handle, uint64_t ow
 {
 	struct eb_lock_request all = { EB_LOCK_RANGES, owner, { 0, EB_LOCK_END, false }, true };
 
-	return find_holder(task->fs, handle, &all) ? eb_locking_set(task, handle, &all, NULL) : 0;
+	return find_holder(task->fs, handle, &all) ? set(task, handle, &all, NULL) : 0;
 }
 
 static struct eb_holder *holder_through(struct eb_fs *fs, const struct eb_handle *handle)

@@ -35,7 +35,7 @@ struct eb_holder {
 	struct eb_handle *handle;   /* it came through this one, and ends with it at the latest */
 	const struct eb_name *name; /* that handle's file's, which follows renames */
 	bool releasing;
-	bool overtaken; /* etcd granted a conflicting lock, so this one has expired or was broken */
+	bool overtaken; /* it is known to have left the name: expired, broken, or renamed away */
 };
 
 /* All zeros is empty. */

@@ -20,7 +20,8 @@ struct caller {
 	uint64_t refused;    /* the serial of the node that we said ESTALE of */
 	uint64_t vouched;    /* the serial of the node that its last lookup read, */
 	uint64_t vouched_at; /* and the clock then */
-	uint64_t missing; /* the hash of the name that its second walk ended on, not finding it */
+	uint64_t missing;  /* the hash of the name that its second walk ended on, not finding it */
+	uint64_t ended_on; /* the same, kept for the rename that it was walked for */
 	struct eb_name unlinked_name;
 	struct eb_entry unlinked;
 };
@@ -237,6 +238,7 @@ static int answer_missing(struct eb_task *task, struct caller *caller, const str
 	bool asked_twice = caller->missing == hash; /* as the kernel does of a name that it knew */
 
 	caller->missing = caller->second_walk ? hash : 0;
+	caller->ended_on = caller->second_walk || asked_twice ? hash : 0;
 	if (caller->second_walk || asked_twice || !path_just_moved(task, name)) {
 		caller->second_walk = false;
 		return -ENOENT;
@@ -345,4 +347,43 @@ int eb_fs_confirm(struct eb_task *task, struct eb_node *node, bool ends_walk)
 			return r;
 	}
 	return judge(task, node, ends_walk);
+}
+
+/* Whether the name's lookup may have been answered without a check of its path (L2). */
+static bool path_unchecked(struct eb_task *task, const struct eb_name *name)
+{
+	EB_GUARD(&task->fs->mutex);
+	const struct eb_node *node = eb_nodes_current(&task->fs->nodes, name);
+
+	return node && movable_parent(task->fs, name) &&
+	       known_without_reading(task, caller_of(task), node);
+}
+
+static int check_path(struct eb_task *task, const struct eb_name *name)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	int r = path_unchecked(task, name) ? read_with_path(task, name, &entry, NULL) : 0;
+
+	return r == -ENOENT ? 0 : r;
+}
+
+int eb_fs_confirm_paths(struct eb_task *task, const struct eb_name *from, const struct eb_name *to)
+{
+	int r = check_path(task, from);
+
+	if (r == 0 && to != from)
+		r = check_path(task, to);
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&task->fs->mutex);
+	struct caller *caller = caller_of(task);
+	bool second_walk = caller->second_walk || caller->ended_on == eb_name_hash(to);
+
+	if (!second_walk && (path_just_moved(task, from) || path_just_moved(task, to)))
+		return refuse(caller, NULL);
+	caller->second_walk = false;
+	caller->missing = 0;
+	caller->ended_on = 0;
+	return 0;
 }

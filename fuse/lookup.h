@@ -31,6 +31,9 @@ int eb_fs_read_name(struct eb_task *task, const struct eb_name *name, struct eb_
  * `ends_walk`: this is the request that the path was walked for. Returns 1 on a second walk. */
 int eb_fs_confirm(struct eb_task *task, struct eb_node *node, bool ends_walk);
 
+/* The same for the directories above the names of a rename, or above one name given twice. */
+int eb_fs_confirm_paths(struct eb_task *task, const struct eb_name *from, const struct eb_name *to);
+
 /* Answers -ESTALE for a reason of the caller's, expecting a second walk. */
 int eb_fs_walk_again(struct eb_task *task, const struct eb_node *node);
 

@@ -17,8 +17,10 @@ program_sources += files(
   'ops.c',
   'options.c',
   'process.c',
+  'reliance.c',
   'session.c',
   'stand_in.c',
+  'unsaved.c',
   'verdict.c',
   'waiters.c',
 )

@@ -7,7 +7,10 @@
 #include "base/system.h"
 #include "fuse/commit.h"
 #include "fuse/lookup.h"
+#include "fuse/reliance.h"
 #include "store/tree.h"
+
+#define RENAME_ATTEMPTS 8
 
 /* As on a local disk, a lock keeps out only those who ask for it. */
 static const struct eb_guard advisory = { .advisory = true };
@@ -113,8 +116,7 @@ static int enter_party(struct party *party)
 	return r;
 }
 
-/* Ends the turn alone: a rename holds two, and no page may be dropped while one is held (F4).
- * Whoever has the turn next will see to that. */
+/* Nothing is committed in a party's turn, so there are no pages to drop at its end (F4). */
 static void leave_party(struct party *party)
 {
 	if (party->entered)
@@ -211,6 +213,8 @@ int eb_names_remove(struct eb_task *task, struct eb_node *parent, const char *te
 	int r = find_party(task, parent, text, &party);
 
 	if (r == 0)
+		r = eb_fs_confirm_paths(task, &party.name, &party.name);
+	if (r == 0)
 		r = enter_party(&party);
 	if (r < 0)
 		return r;
@@ -267,6 +271,25 @@ static int rename_unpublished(const struct party *from, const struct party *to,
 	return 0;
 }
 
+/* Returns 1 if the failure came of an unlock that was under way. */
+static int try_rename(const struct party *from, const struct party *to, unsigned flags,
+		      struct eb_entry *moved, struct eb_entry *returned)
+{
+	EB_CLEANUP(eb_reliance_clear) struct eb_reliance reliance = { 0 };
+	struct eb_fs *fs = from->task->fs;
+
+	pthread_mutex_lock(&fs->mutex);
+	eb_reliance_add(&reliance, fs, &to->name, NULL);
+	eb_reliance_add(&reliance, fs, &from->name, NULL);
+	pthread_mutex_unlock(&fs->mutex);
+
+	int r = eb_rename(fs->store, &from->name, &to->name, flags | EB_RENAME_MAY_RETURN,
+			  &reliance.guard, moved, returned, &from->task->err);
+
+	EB_GUARD(&fs->mutex);
+	return r == -ENOLCK && eb_reliance_outdated(&reliance, fs) ? 1 : r;
+}
+
 static int rename_stored(const struct party *from, const struct party *to, unsigned flags)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry moved = { 0 };
@@ -282,18 +305,22 @@ static int rename_stored(const struct party *from, const struct party *to, unsig
 		eb_commit_unclaim(task, displaced);
 
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_rename(fs->store, &from->name, &to->name, flags | EB_RENAME_MAY_RETURN,
-			  &advisory, &moved, &returned, &task->err);
+	int r = 1;
 
-	if (r < 0)
-		return r;
+	for (int attempt = 0; r > 0 && attempt < RENAME_ATTEMPTS; attempt++)
+		r = try_rename(from, to, flags, &moved, &returned);
+	if (r != 0)
+		return r < 0 ? r : -ENOLCK;
 
 	struct eb_fact here = { &to->name, &moved, moved.revision, began, true };
 	struct eb_fact there = { &from->name, exchange ? &returned : NULL, moved.revision, began,
 				 true };
 
 	EB_GUARD(&fs->mutex);
-	if (!exchange && to->node && to->node->entry.inode != moved.inode)
+	eb_reliance_name_left(fs, &from->name);
+	if (exchange)
+		eb_reliance_name_left(fs, &to->name);
+	else if (to->node && to->node->entry.inode != moved.inode)
 		unlink_party(to);
 	eb_nodes_learn(&fs->nodes, &here);
 	eb_nodes_learn(&fs->nodes, &there);
@@ -311,20 +338,44 @@ static int rename_stored(const struct party *from, const struct party *to, unsig
 
 /* Only the store can exchange names or move a lock. And a file that replaces another must not do
  * so with its last generation, when its writer has moved on from that. */
-static int publish_if_needed(const struct party *party, bool exchange, bool replaces)
+static bool must_publish(const struct party *party, bool exchange, bool replaces)
 {
 	struct eb_fs *fs = party->task->fs;
 
-	if (!party->node || !party->node->file)
-		return 0;
-	pthread_mutex_lock(&fs->mutex);
+	EB_GUARD(&fs->mutex);
 	bool needed = exchange || (replaces && !party->node->unpublished);
 
 	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next)
 		needed |= party->node->unpublished && eb_name_equal(holder->name, &party->name);
-	pthread_mutex_unlock(&fs->mutex);
+	return needed && party->node->file;
+}
 
-	return needed ? eb_commit_settle(party->task, party->node->file, EB_AT_SYNC) : 0;
+/* In a turn of its own, as a commit may have pages to drop (F4). The kernel lets no write(2) in
+ * between this turn and the rename's. */
+static int publish_if_needed(const struct party *party, bool exchange, bool replaces)
+{
+	int r = party->node ? eb_file_enter(party->task, party->node) : 0;
+
+	if (r < 0 || !party->node)
+		return r;
+	if (must_publish(party, exchange, replaces))
+		r = eb_commit_settle(party->task, party->node->file, EB_AT_SYNC);
+	eb_file_leave(party->task, party->node);
+	return r;
+}
+
+static int require_saved(const struct party *party)
+{
+	struct eb_fs *fs = party->task->fs;
+
+	EB_GUARD(&fs->mutex);
+	if (!party->node || party->node->edited ||
+	    !eb_unsaved_take(&fs->unsaved, &party->node->entry, eb_monotonic_ms()))
+		return 0;
+	return eb_error_set(&party->task->err, -EIO,
+			    "%s was not renamed, as its last save failed; rename it again to move "
+			    "what it held before",
+			    party->name.text);
 }
 
 static int enter_both(struct party *a, struct party *b)
@@ -355,11 +406,15 @@ int eb_names_rename(struct eb_task *task, struct eb_node *from_parent, const cha
 	if (r == 0)
 		r = find_party(task, to_parent, to_text, &to);
 	if (r == 0)
-		r = enter_both(&from, &to);
+		r = eb_fs_confirm_paths(task, &from.name, &to.name);
 	if (r == 0)
 		r = publish_if_needed(&from, exchange, to.node != NULL);
 	if (r == 0 && exchange)
 		r = publish_if_needed(&to, true, true);
+	if (r == 0)
+		r = require_saved(&from);
+	if (r == 0)
+		r = enter_both(&from, &to);
 	if (r < 0)
 		return r;
 

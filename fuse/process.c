@@ -195,15 +195,8 @@ static bool mapping_holds(const struct eb_inquiry *inquiry, const char *line)
 	return makedev(high, low) == inquiry->device && strtoull(rest, NULL, 10) == inquiry->inode;
 }
 
-static enum eb_holding mappings_hold(const struct eb_inquiry *inquiry, pid_t thread)
+static enum eb_holding maps_hold(const struct eb_inquiry *inquiry, pid_t thread)
 {
-	bool mappable = false;
-
-	for (size_t i = 0; i < inquiry->opening_count; i++)
-		mappable |= inquiry->openings[i].mappable;
-	if (!mappable)
-		return EB_HELD_BY_NOBODY;
-
 	EB_AUTO(fclose) FILE *maps = fopen(proc_path(thread, "maps").text, "re");
 	EB_AUTO_FREE char *line = NULL;
 	size_t capacity = 0;
@@ -215,6 +208,22 @@ static enum eb_holding mappings_hold(const struct eb_inquiry *inquiry, pid_t thr
 			return EB_HELD;
 	}
 	return EB_HELD_BY_NOBODY;
+}
+
+static enum eb_holding mappings_hold(const struct eb_inquiry *inquiry, pid_t thread)
+{
+	bool mappable = false;
+
+	for (size_t i = 0; i < inquiry->opening_count; i++)
+		mappable |= inquiry->openings[i].mappable;
+	return mappable ? maps_hold(inquiry, thread) : EB_HELD_BY_NOBODY;
+}
+
+bool eb_process_may_map(pid_t thread, dev_t device, uint64_t inode)
+{
+	struct eb_inquiry inquiry = { .device = device, .inode = inode };
+
+	return !thread || maps_hold(&inquiry, thread) != EB_HELD_BY_NOBODY;
 }
 
 /* A thread through which the process's descriptors can be seen, or 0 if it has none left. */

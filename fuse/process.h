@@ -23,6 +23,9 @@ bool eb_process_told_to_stop(pid_t thread);
 /* Its command name, or "". */
 void eb_process_name(pid_t process, char *name, size_t size);
 
+/* Whether the thread has a shared, writable mapping of the file; true if that cannot be seen. */
+bool eb_process_may_map(pid_t thread, dev_t device, uint64_t inode);
+
 /* One open(2) for writing. Whoever inherited its descriptor started after it. */
 struct eb_opening {
 	pid_t opener;

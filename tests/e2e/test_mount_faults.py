@@ -123,6 +123,19 @@ def test_a_full_namespace_fails_cp(eb, mount, tmp_path):
     assert (a / "f").read_bytes() == b"old"
 
 
+def test_a_temporary_file_that_was_not_saved_replaces_nothing(eb, mount):
+    eb("ns", "create", "default", "--limit", "64KiB")
+    a = mount()
+    (a / "f").write_bytes(b"old")
+    text = random_bytes(100_000).hex()
+    (a.path.parent / "text").write_text(text)
+    script = 'text=$(cat ../text); : > temporary; echo "$text" > temporary && mv temporary f'
+    assert "Input/output error" in a.sh(script, status=1)
+    assert eb.get("f") == b"old"
+    assert rescued(eb) == {"temporary": text.encode() + b"\n"}
+    a.sh("mv temporary on-purpose")
+
+
 @pytest.mark.parametrize("damage", ["changed", "missing"])
 def test_a_damaged_chunk_gives_an_error_and_never_bytes(eb, etcd, mount, damage):
     eb.put("f", random_bytes(1000))

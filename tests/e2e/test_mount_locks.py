@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import mmap
 import os
 import signal
 import socket
@@ -129,6 +130,17 @@ def test_four_processes_count_to_200(a, b, function):
     assert (a / "n").read_text() == "200"
 
 
+def test_an_unlock_saves_what_was_stored_through_a_mapping(a, b, opened):
+    (a / "n").write_bytes(b"\0")
+    files = [opened(a / "n"), opened(b / "n")]
+    with mmap.mmap(files[0].fileno(), 1) as here, mmap.mmap(files[1].fileno(), 1) as there:
+        for count, (file, mapping) in enumerate(zip(files * 3, [here, there] * 3)):
+            fcntl.flock(file, fcntl.LOCK_EX)
+            assert mapping[0] == count
+            mapping[0] += 1
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
 def test_sqlite_counts_to_200(a, b):
     sqlite = require_tool("sqlite3")
     a.sh("sqlite3 db 'create table t(n); insert into t values (0)'")
@@ -210,6 +222,24 @@ def test_locks_are_listed_respected_by_commands_and_broken_by_id(eb, a, opened):
     assert eb.get("f") == b"old"
 
 
+@pytest.mark.parametrize("save", ["sed -i s/^/late/ f", "mv f f~", "install /dev/null f"])
+def test_no_way_of_saving_outlives_a_lock(eb, a, opened, save):
+    (a / "f").write_text("old")
+    fcntl.flock(opened(a / "f"), fcntl.LOCK_EX)
+    a.sh("sed -i s/old/held/ f")
+    eb("unlock", "f", eb.json("locks")[0]["id"])
+    eb.put("f", b"another's")
+    assert "No locks" in a.sh(f"({save}) || echo failed")
+    assert eb.get("f") == b"another's"
+
+
+def test_a_name_is_free_once_its_lock_has_been_renamed_away(eb, a, opened):
+    (a / "f").write_text("old")
+    fcntl.flock(opened(a / "f"), fcntl.LOCK_EX)
+    a.sh("sed -i s/old/held/ f; mv f g; echo new > f; sed -i s/new/newer/ f")
+    assert (eb.get("f"), eb.get("g")) == (b"newer\n", b"held")
+
+
 @pytest.mark.parametrize("published", [True, False])
 def test_a_rename_takes_the_lock_along(eb, a, b, opened, published):
     if published:
@@ -222,6 +252,16 @@ def test_a_rename_takes_the_lock_along(eb, a, b, opened, published):
     here.write(b"moved")
     fcntl.flock(here, fcntl.LOCK_UN)
     assert eb.get("g") == b"moved"
+
+
+def test_a_writer_carries_on_after_a_rename_has_saved_its_file(eb, a):
+    a.sh("echo earlier > f; rm f")  # so that the commit's number is not the expected one
+    with open(a / "f", "a+b", buffering=0) as f:
+        fcntl.flock(f, fcntl.LOCK_EX)
+        f.write(b"before ")
+        (a / "f").rename(a / "g")
+        f.write(b"after")
+    assert eb.get("g") == b"before after"
 
 
 def test_the_next_holder_sees_the_old_file_after_a_killed_rewrite(a, opened):

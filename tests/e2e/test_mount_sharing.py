@@ -73,6 +73,19 @@ def test_a_path_through_a_swapped_directory_or_link_is_fresh(a, b):
         a.sh("rm -r next")
 
 
+def test_a_removal_or_rename_through_a_swapped_directory_is_fresh(a, b):
+    a.sh("mkdir live next")
+    for round in range(12):
+        a.sh("touch live/f next/f")
+        os.listdir(b / "live")
+        rename2(a / "next", a / "live", RENAME_EXCHANGE)
+        if round % 2:
+            (b / "live/f").unlink()
+        else:
+            (b / "live/f").rename(b / f"live/moved{round}")
+        assert "f" in os.listdir(a / "next") and "f" not in os.listdir(a / "live")
+
+
 def test_a_certificate_and_its_key_change_together(a, b):
     a.sh("mkdir live next; echo 0 | tee live/cert > live/key; echo 1 | tee next/cert > next/key")
 
