@@ -5,6 +5,7 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "config/contexts.h"
+#include "etcd/endpoint.h"
 
 static bool is_current(const struct eb_cli *cli, const struct eb_context *context)
 {
@@ -29,6 +30,18 @@ static char *user_of(const struct eb_context *context)
 	return user ? eb_must(strndup(user, strcspn(user, ":"))) : NULL;
 }
 
+/* The caller frees it. */
+static char *shown_value(const struct eb_contexts *contexts, const struct eb_context *context,
+			 enum eb_setting setting)
+{
+	const char *value = context->values.of[setting];
+
+	if (setting == EB_SETTING_ENDPOINTS && value && eb_endpoints_have_login(value))
+		return eb_strdup("(hidden: move the login to the key 'user')");
+	return setting == EB_SETTING_USER ? user_of(context)
+					  : eb_context_value(contexts, context, setting);
+}
+
 static void add_json(json_t *object, const struct eb_contexts *contexts,
 		     const struct eb_context *context)
 {
@@ -37,9 +50,7 @@ static void add_json(json_t *object, const struct eb_contexts *contexts,
 			continue;
 
 		EB_AUTO_FREE char *key = eb_strdup(eb_setting_name(each));
-		EB_AUTO_FREE char *value = each == EB_SETTING_USER
-						   ? user_of(context)
-						   : eb_context_value(contexts, context, each);
+		EB_AUTO_FREE char *value = shown_value(contexts, context, each);
 
 		for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-'))
 			*dash = '_';
@@ -75,12 +86,13 @@ static void print_table(const struct eb_cli *cli, const struct eb_contexts *cont
 	for (size_t i = 0; i < contexts->count; i++) {
 		const struct eb_context *context = &contexts->items[i];
 		EB_AUTO_FREE char *user = user_of(context);
+		EB_AUTO_FREE char *endpoints = shown_value(contexts, context, EB_SETTING_ENDPOINTS);
 
 		eb_table_cell(&table, "%s", context->name);
 		eb_table_cell(&table, "%s", is_current(cli, context) ? "*" : "");
 		eb_table_cell(&table, "%s", or_dash(context->values.of[EB_SETTING_NAMESPACE]));
 		eb_table_cell(&table, "%s", or_dash(user));
-		eb_table_cell(&table, "%s", or_dash(context->values.of[EB_SETTING_ENDPOINTS]));
+		eb_table_cell(&table, "%s", or_dash(endpoints));
 	}
 	eb_table_print(&table);
 }

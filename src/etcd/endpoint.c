@@ -233,9 +233,7 @@ static char *unwrap(char *text)
 	return text + 1;
 }
 
-/* Whether an "@" stands outside the paths of sockets. Asked first, so that no part of a password
- * is taken for an endpoint and shown. */
-static bool has_login(const char *text)
+bool eb_endpoints_have_login(const char *text)
 {
 	EB_AUTO_FREE char *copy = eb_strdup(text);
 
@@ -255,7 +253,8 @@ int eb_endpoints_parse(const char *text, bool tls_by_default, struct eb_endpoint
 	int r = 0;
 
 	*list = (struct eb_endpoints){ 0 };
-	if (has_login(text))
+	/* First, so that no part of a password is taken for an endpoint and shown. */
+	if (eb_endpoints_have_login(text))
 		return eb_error_set(err, -EINVAL,
 				    "an endpoint cannot hold a user or password; use --user");
 	for (char *rest = unwrap(copy); rest && r == 0;) {

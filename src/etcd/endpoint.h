@@ -32,3 +32,6 @@ char *eb_endpoint_authority(const struct eb_endpoint *endpoint);
 
 /* Joins a relative path to the current folder. The caller frees it; NULL stays NULL. */
 char *eb_absolute_path(const char *path);
+
+/* Whether an "@" stands outside the paths of sockets. Such a list may hold a password. */
+bool eb_endpoints_have_login(const char *text);

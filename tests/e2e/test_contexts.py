@@ -126,3 +126,10 @@ def test_a_context_named_local_keeps_its_own_endpoints(offline, etcd, private):
     offline.write_config(f"[local]\nendpoints = {etcd.endpoints}\nprivate = {private}\n")
     offline.with_env(ETCDBLOB_ETCD="/none").put("f", b"content", "--context", "local")
     assert offline.on(etcd).get("f") == b"content"
+
+
+def test_a_password_in_an_endpoint_is_not_listed(offline):
+    offline.write_config("[a]\nendpoints = https://ann:hunter2@host:1\n[b]\nendpoints = unix:/x@y\n")
+    for words in ([], ["--json"]):
+        text = offline("context", "ls", *words).text
+        assert "hunter2" not in text and "unix:/x@y" in text
