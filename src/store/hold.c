@@ -5,12 +5,29 @@
 #include <string.h>
 
 #include "store/hold_ties.h"
+#include "store/path.h"
 
 #define TIES_PER_PAGE 1024
 
-/* -EBUSY if `start` needs `goal`, by any chain of holds. */
+static int push_directory_of(struct eb_store *store, const struct eb_name *name,
+			     struct eb_name **stack, size_t *count, struct eb_error *err)
+{
+	struct eb_name place;
+
+	if (name->directory <= EB_ROOT_DIRECTORY)
+		return 0;
+
+	int r = eb_place_read(store, name->directory, &place, err);
+
+	if (r == 0)
+		EB_PUSH(*stack, *count, place);
+	return r == -ENOENT ? 0 : r;
+}
+
+/* -EBUSY if `start` needs `goal`, by any chain of holds. With `upward` a name needs its directory
+ * too, which cannot go before it. */
 static int require_independent(struct eb_store *store, const struct eb_name *start,
-			       const struct eb_name *goal, struct eb_error *err)
+			       const struct eb_name *goal, bool upward, struct eb_error *err)
 {
 	EB_CLEANUP(eb_map_clear) struct eb_map seen = { 0 };
 	EB_AUTO_FREE struct eb_name *stack = NULL;
@@ -23,6 +40,12 @@ static int require_independent(struct eb_store *store, const struct eb_name *sta
 		struct eb_name name = stack[--count];
 		struct eb_key key = eb_key_name(&store->root, EB_AREA_TIE, &name);
 
+		if (eb_name_equal(&name, goal) && upward)
+			return eb_error_set(err, -EBUSY,
+					    "that would be a cycle: a directory goes only after "
+					    "what is in it, so neither %s nor %s could ever go; "
+					    "name a holder that is a file, or move the secret out",
+					    start->text, goal->text);
 		if (eb_name_equal(&name, goal))
 			return eb_error_set(
 				err, -EBUSY,
@@ -36,6 +59,8 @@ static int require_independent(struct eb_store *store, const struct eb_name *sta
 		int r = eb_plan_ties(&unsent, &name, &ties, err);
 
 		eb_txn_clear(&unsent.txn);
+		if (r == 0 && upward)
+			r = push_directory_of(store, &name, &stack, &count, err);
 		if (r < 0)
 			return r;
 		for (size_t i = 0; i < ties.count; i++)
@@ -55,7 +80,7 @@ int eb_plan_hold(struct eb_plan *plan, const struct eb_tie *hold, struct eb_erro
 	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r == 0)
-		r = require_independent(store, secret, holder, err);
+		r = require_independent(store, secret, holder, false, err);
 	if (r < 0)
 		return r;
 
@@ -102,7 +127,9 @@ static int plan_addition(struct eb_plan *plan, void *context, struct eb_error *e
 				    "the deletion of %s is pending, so it takes no new hold; "
 				    "'etcdblob hold keep' takes the deletion back",
 				    hold->name.text);
-	return eb_plan_hold(plan, hold, err);
+	r = eb_plan_hold(plan, hold, err);
+	/* Only a new hold is refused for this: one that a rename brings there still protects. */
+	return r < 0 ? r : require_independent(plan->store, &hold->name, &hold->other, true, err);
 }
 
 int eb_hold_add(struct eb_store *store, const struct eb_name *secret, const struct eb_name *holder,

@@ -82,6 +82,26 @@ bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb
 	return true;
 }
 
+int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t revision,
+		 const char **fault, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_tie tie;
+	bool sound = eb_tie_open(store, kv, &tie) && tie.made.time_ns != 0;
+
+	*fault = sound ? NULL : "the record of a hold is unreadable";
+	if (!sound || tie.kind == EB_TIE_PENDING)
+		return 0;
+
+	struct eb_key key = other_end(store, &tie);
+	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text, .revision = revision },
+			    &reply, err);
+
+	if (r == 0 && !eb_reply_kv(reply, 0))
+		*fault = "a hold is recorded for only one of its two files";
+	return r;
+}
+
 int eb_plan_ties(struct eb_plan *plan, const struct eb_name *name, struct eb_ties *ties,
 		 struct eb_error *err)
 {

@@ -51,6 +51,11 @@ struct eb_tie eb_tie_new(enum eb_tie_kind kind, const struct eb_name *name,
  * only if its value is sound. */
 bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_tie *tie);
 
+/* For a check of the namespace at `revision`: *fault says what is wrong with a key of EB_AREA_TIE,
+ * or is NULL. */
+int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t revision,
+		 const char **fault, struct eb_error *err);
+
 /* Adds the compare that the name gains no tie before the plan lands. */
 int eb_plan_ties(struct eb_plan *plan, const struct eb_name *name, struct eb_ties *ties,
 		 struct eb_error *err);

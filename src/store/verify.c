@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "store/hold_ties.h"
 #include "store/mark.h"
 #include "store/repair.h"
 #include "store/tree.h"
@@ -306,6 +307,17 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 	return 0;
 }
 
+static int visit_tie(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct walk *walk = context;
+	const char *fault = NULL;
+	int r = eb_tie_check(walk->store, kv, walk->checker->revision, &fault, err);
+
+	if (fault)
+		report_key(walk, kv->key, fault);
+	return r;
+}
+
 static int walk_namespace(struct walk *walk, struct eb_error *err)
 {
 	const struct eb_root *root = &walk->store->root;
@@ -321,6 +333,8 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 		r = scan(walk, eb_key(root, EB_AREA_HISTORY).text, visit_unreached, err);
 	if (r == 0)
 		r = scan(walk, eb_key(root, EB_AREA_PIN).text, visit_pin, err);
+	if (r == 0)
+		r = scan(walk, eb_key(root, EB_AREA_TIE).text, visit_tie, err);
 	return r < 0 ? r : eb_repair_strays(walk->checker, &walk->report->stray_chunks, err);
 }
 

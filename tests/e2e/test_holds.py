@@ -73,6 +73,37 @@ def test_bad_holds_are_refused(eb, held):
     assert holds(eb) == {"key": ["app"], "app": ["d/top"]}
 
 
+def test_a_directory_cannot_hold_what_must_go_before_it(eb):
+    make(eb, "d/e/key", "other/key", "outside")
+    assert "cycle" in eb.fails(4, "hold", "add", "d/e/key", "--for", "d")
+    eb("hold", "add", "other/key", "--for", "d")
+    assert "cycle" in eb.fails(4, "hold", "add", "d/e/key", "--for", "other")
+    eb("hold", "add", "outside", "--for", "other")
+    eb("rm", "-r", "d")
+    eb("rm", "-r", "other")
+    assert holds(eb) == {} and names(eb) == ["outside"]
+
+
+def test_verify_finds_damaged_holds(eb, held, etcd):
+    by, needs = sorted(etcd.keys(f"{eb.prefix}/default/meta/tie/"), key=lambda key: "/for/" in key)
+    eb("verify")
+    etcd.delete(needs)
+    assert "only one of its two files" in eb("verify", status=6).text
+    etcd.put(by, b"junk")
+    assert "unreadable" in eb("verify", status=6).text
+    eb("hold", "rm", "key", "--for", "app")
+    eb("verify")
+
+
+def test_a_hold_between_the_longest_names_is_backed_up(eb):
+    key, app = "k" * 255, "a" * 255
+    make(eb, key, app)
+    eb("hold", "add", key, "--for", app)
+    eb("backup", "save", "--file", "b.ebk")
+    eb("-n", "copy", "backup", "restore", "--file", "b.ebk")
+    assert holds(eb.with_env(ETCDBLOB_NAMESPACE="copy")) == {key: [app]}
+
+
 def test_holds_follow_renames(eb, held):
     make(eb, "fresh")
     eb("mv", "fresh", "key")
