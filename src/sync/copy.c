@@ -354,21 +354,29 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 	return is_silence(r) ? r : stands;
 }
 
+/* Returns 1 if the path leads to this name. */
+static int leads_to(struct eb_store *target, const char *path, const struct eb_name *name,
+		    struct eb_error *err)
+{
+	struct eb_name proper;
+	int r = eb_resolve(target, path, 0, &proper, err);
+
+	if (r < 0)
+		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
+	return eb_name_equal(&proper, name);
+}
+
 /* Returns 1 if the source is still to have a copy under this name. */
 static int belongs(const struct eb_route *route, struct eb_store *target, const char *path,
 		   const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
-	struct eb_name proper;
 	int r = eb_sync_source_read(route->from, path, &source, err);
 
 	if (r < 0 || !is_wanted(route, &source, target) ||
 	    would_expose(route, &source.rule, target))
 		return r;
-	r = eb_resolve(target, path, 0, &proper, err);
-	if (r < 0)
-		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
-	return eb_name_equal(&proper, name);
+	return leads_to(target, path, name, err);
 }
 
 static int try_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
@@ -378,19 +386,26 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
 	const char *name = eb_store_namespace(target);
 	int r = eb_presence_read(target, &note->name, &presence, err);
-	bool is_file = S_ISREG(presence.entry.mode);
+	bool is_copy = S_ISREG(presence.entry.mode);
 
 	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
-	if (r == 0 && (is_file || !presence.entry.mode))
+	if (r == 0 && (is_copy || !presence.entry.mode))
 		r = belongs(route, target, path, &note->name, err); /* S3 */
 	if (r != 0)
 		return r;
-	if (route->dry_run && is_file)
+	/* Nor is what has been saved over a copy that left its path along with its directory. */
+	if (is_copy && !presence.entry.generation.origin.path) {
+		r = leads_to(target, path, &note->name, err);
+		if (r < 0)
+			return r;
+		is_copy = r > 0;
+	}
+	if (route->dry_run && is_copy)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_PENDING }, path, name,
 			"it has yet to be removed");
 	if (route->dry_run)
 		return 1;
-	if (!is_file)
+	if (!is_copy)
 		return eb_note_apply(target, &change, err);
 	change.action = EB_NOTE_KEEP; /* the removal ends it */
 	r = eb_remove_generation(target, &note->name, presence.entry.generation.id, &change, err);

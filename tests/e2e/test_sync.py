@@ -144,6 +144,20 @@ def test_what_sync_did_not_make_is_a_conflict_until_it_goes(eb, agent):
     assert content(eb, "t") == b"mine"
 
 
+def test_a_file_saved_in_a_copys_renamed_directory_is_not_removed(eb):
+    namespace(eb, "t")
+    for path in ("d/f", "d/g"):
+        eb.put(path, b"source")
+        eb("sync", "set", path)
+    eb("-n", "t", "mv", "d", "mine")
+    eb.put("mine/f", b"my own", "-n", "t")
+    eb("agent", "--once")
+    found = [content(eb, "t", path) for path in ("d/f", "mine/f", "mine/g")]
+    assert found == [b"source", b"my own", None]
+    eb("sync", "unset", "d/f")
+    assert (content(eb, "t", "d/f"), content(eb, "t", "mine/f")) == (None, b"my own")
+
+
 def test_a_held_copy_stays_until_it_is_free(eb):
     eb.put("f", b"1")
     eb.put("app", b"", "-n", "t")
