@@ -10,6 +10,9 @@
 
 #define TRIES 5
 
+/* How far another host's clock may be ahead of ours without being wrong. */
+#define SKEW_NS (60 * EB_NS_PER_SECOND)
+
 struct saving {
 	struct eb_store *store;
 	const struct eb_backup_request *request;
@@ -173,14 +176,23 @@ int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
 		    struct eb_shelved_list *removed, struct eb_error *err)
 {
 	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list all = { 0 };
+	int64_t latest_ns = EB_MAX(eb_wall_ns(), pruning->fresh_ns) + SKEW_NS;
+	size_t ahead = 0;
 	uint64_t ours = 0;
 	int r = eb_shelf_list(shelf, &all, err);
 
 	assert(pruning->retention > 0);
 	*removed = (struct eb_shelved_list){ 0 };
-	for (size_t i = 0; r == 0 && i < all.count; i++)
+	/* One of two clocks is wrong, so such a backup may be the oldest or the newest. */
+	for (; r == 0 && ahead < all.count && all.items[ahead].id.time_ns > latest_ns; ahead++)
+		if (all.items[ahead].id.store == pruning->store)
+			eb_log(EB_LOG_WARNING,
+			       "%s is dated in the future, so it is neither counted nor pruned; "
+			       "check the clocks, and see 'etcdblob backup rm'",
+			       eb_backup_name(&all.items[ahead].id).text);
+	for (size_t i = ahead; r == 0 && i < all.count; i++)
 		ours += all.items[i].id.store == pruning->store;
-	for (size_t i = all.count; r == 0 && ours > pruning->retention && i-- > 0;) {
+	for (size_t i = all.count; r == 0 && ours > pruning->retention && i-- > ahead;) {
 		const struct eb_shelved *item = &all.items[i];
 
 		if (item->id.store != pruning->store || item->id.time_ns == pruning->fresh_ns)

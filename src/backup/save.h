@@ -38,6 +38,6 @@ struct eb_pruning {
 };
 
 /* Removes all but the newest, starting with the oldest. `removed` lists what went, or would go,
- * even after a failure. */
+ * even after a failure. Those that are dated in the future neither count nor go. */
 int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
 		    struct eb_shelved_list *removed, struct eb_error *err);

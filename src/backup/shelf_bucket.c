@@ -17,6 +17,7 @@
 #define PART_BYTES EB_S3_BODY_MAX
 #define PARTS_MAX 10000
 #define PAGES_MAX 100000
+#define LISTED_MAX 500000
 #define ABORT_MS 10000
 
 struct bucket {
@@ -317,6 +318,10 @@ static int list_backups(struct eb_shelf *shelf, struct eb_shelved_list *list, st
 
 		if (r < 0 || !answer->truncated)
 			return r;
+		if (list->count > LISTED_MAX)
+			return eb_error_set(err, -EIO,
+					    "%s lists over %d backups; use another folder",
+					    shelf->where, LISTED_MAX);
 		if (!answer->next_token || (token && strcmp(token, answer->next_token) == 0))
 			break;
 		free(token);

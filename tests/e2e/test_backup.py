@@ -296,11 +296,14 @@ def test_retention_counts_only_this_stores_backups(eb):
     assert names("ls") == [*ours[:1:-1], namesake, before_restore]
     assert "several" in eb.fails(2, "backup", "verify", "latest", "--dir", "d")
 
-    # One from a clock that ran ahead must not push out the backup that was just made.
-    (eb.cwd / "d" / ours[-1]).rename(eb.cwd / "d" / ours[-1].replace("-20", "-21", 1))
+    # One from a clock that ran ahead pushes out no other.
+    ahead = ours[2].replace("-20", "-21", 1)
+    (eb.cwd / "d" / ours[2]).rename(eb.cwd / "d" / ahead)
+    assert "in the future" in eb("backup", "prune", "--dir", "d", "--retention", 1).stderr
+    assert names("ls") == [ahead, ours[-1], namesake, before_restore]
     newest = save("--retention", 1)
     eb.fails(3, "backup", "rm", "--dir", "d", namesake, "notes.ebk")
-    eb("backup", "rm", "--dir", "d", namesake)
+    eb("backup", "rm", "--dir", "d", namesake, ahead)
     assert names("ls") == [newest, before_restore]
     assert (eb.cwd / "d" / "notes.ebk").exists()
 

@@ -201,6 +201,20 @@ def test_what_is_not_s3_is_not_believed(small, mock_bucket, make_mock_bucket):
     silence.set()
 
 
+@pytest.mark.large
+def test_an_endless_listing_does_not_fill_memory(offline, mock_bucket):
+    item = b"<Contents><Key>a-20260131T120000.000Z-0123456789abcdef.ebk</Key></Contents>"
+    items = b"<ListBucketResult><IsTruncated>true</IsTruncated>" + item * 101_000
+
+    def page(_):
+        token = b"<NextContinuationToken>%d</NextContinuationToken>" % len(mock_bucket.requests)
+        return 200, items + token + b"</ListBucketResult>", {}
+
+    mock_bucket.faults["list"] = [page] * 8
+    assert "over 500000 backups" in offline.fails(1, "backup", "ls", *mock_bucket.flags())
+    assert len(mock_bucket.requests) == 5
+
+
 def test_a_proxy_is_used_only_when_asked(offline, mock_bucket, make_mock_bucket):
     proxy = make_mock_bucket()
     url = f"http://{proxy.endpoint}"
