@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "store/fetch.h"
+#include "store/presence.h"
 #include "store/record.h"
 #include "store/session.h"
 #include "store/value.h"
@@ -153,13 +154,16 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 
 static bool has_expired(struct marker *marker, const struct eb_history *history)
 {
+	/* Only its history tells holds and sync that a name is expected back. */
+	int64_t grace_ns = history->may_return ? EB_RETURN_GRACE_MS * EB_NS_PER_MS : 0;
+	int64_t keep_ns = EB_MAX(marker->keep_removed_ns, grace_ns);
+
 	if (history->removed_ns == 0)
 		return false;
-	if (history->removed_ns <= marker->now_ns - marker->keep_removed_ns)
+	if (history->removed_ns <= marker->now_ns - keep_ns)
 		return true;
 
-	int64_t expiry = EB_MIN(history->removed_ns, INT64_MAX - marker->keep_removed_ns) +
-			 marker->keep_removed_ns;
+	int64_t expiry = EB_MIN(history->removed_ns, INT64_MAX - keep_ns) + keep_ns;
 
 	marker->marks->next_expiry_ns = EB_MIN(marker->marks->next_expiry_ns, expiry);
 	return false;

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 
 import pytest
 
@@ -172,6 +173,17 @@ def test_on_a_mount_saves_keep_holds_and_unlink_is_refused(eb, held, a):
     a.sh("echo 4 > app")
     eb("agent", "--once")
     assert holds(eb) == {"key": ["app"]} and eb.get("key") == b"3\n"
+
+
+def test_a_collection_in_the_middle_of_a_save_ends_no_hold(eb, held, a):
+    eb("ns", "set", "default", "--keep-removed", "0s")
+    eb.fails(4, "rm", "key")
+    start = time.monotonic()
+    a.sh("rm app")
+    eb("gc")
+    eb("agent", "--once")
+    if time.monotonic() - start < 10:  # after that the holder is rightly taken for gone
+        assert holds(eb) == {"key": ["app"]}
 
 
 def test_what_leaves_a_mount_and_stays_away_is_settled(eb, a, mount, agent):
