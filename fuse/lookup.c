@@ -9,7 +9,7 @@
 #include "store/tree.h"
 
 #define LISTED_TRUST_MS 60000 /* how long after a listing its files are answered from memory */
-#define MOVE_ECHO_MS 500      /* how long walks may still arrive through a directory's old name */
+#define MOVE_ECHO_MS 500      /* how long walks may still arrive through an old name */
 #define SECOND_WALK_MS 2000   /* the longest pause within a second walk */
 #define DEPTH_MAX (EB_PATH_MAX / 2)
 
@@ -165,9 +165,9 @@ static int read_with_path(struct eb_task *task, const struct eb_name *name, stru
 	return result;
 }
 
-static bool just_moved(const struct eb_task *task, const struct eb_node *directory)
+static bool just_moved(const struct eb_task *task, const struct eb_node *node)
 {
-	return directory->moved_ms && directory->moved_ms > task->began_ms - MOVE_ECHO_MS;
+	return node->moved_ms && node->moved_ms > task->began_ms - MOVE_ECHO_MS;
 }
 
 static bool path_just_moved(const struct eb_task *task, const struct eb_name *name)

@@ -264,6 +264,7 @@ static void follow_rename(struct eb_nodes *nodes, struct eb_node *node, const st
 		supersede(node);
 	unindex_name(nodes, node);
 	node->name = *fact->name;
+	node->moved_ms = eb_monotonic_ms(); /* the kernel may still reach it by its old name */
 	note_revision(nodes, node, fact);
 	if (keeps_seat && !eb_nodes_current(nodes, fact->name))
 		eb_node_seat(nodes, node, fact->name);

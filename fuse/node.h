@@ -55,7 +55,7 @@ struct eb_node {
 	bool reserved;	  /* pinned: it has claimed the name, or will replace whatever that holds */
 	bool committing;  /* pinned: the watch may show its commit before the store's answer */
 
-	int64_t moved_ms;	  /* when we learned that another host moved this directory */
+	int64_t moved_ms;	  /* when we learned that another host moved it */
 	int64_t touched_revision; /* at which this directory last got a new mtime, */
 	int64_t timed_revision;	  /* and at which the mtime in its entry was true */
 	int64_t listed_ms;	  /* when a listing last handed it to the kernel, */

@@ -57,6 +57,15 @@ def test_an_open_sees_every_earlier_change(a, b):
                 (b / "d/f").read_text()
 
 
+def test_an_open_does_not_follow_a_file_that_was_just_renamed_away(a, b):
+    for round in range(20):
+        (a / "log").write_text(f"old {round}")
+        os.listdir(b)  # which lets b's kernel keep the name for a moment
+        (a / "log").rename(a / "rotated")
+        (b / "log").write_text("new")
+        assert [(a / name).read_text() for name in ("rotated", "log")] == [f"old {round}", "new"]
+
+
 def test_a_path_through_a_swapped_directory_or_link_is_fresh(a, b):
     a.sh("mkdir -p live/tls v0; echo 0 > live/tls/key; echo 0 > v0/key; ln -s v0 link")
     for round in range(1, 25):
