@@ -294,7 +294,7 @@ static int write_copy(struct update *update)
 		return r;
 	update->row.written = true;
 	update->row.generation = origin.generation;
-	return settle_as(update, EB_COPY_CURRENT, "");
+	return (int)settle_as(update, EB_COPY_CURRENT, "");
 }
 
 static const char *what_is_due(const struct update *update)
@@ -317,7 +317,7 @@ static int try_update(struct update *update)
 	if (r != OUTDATED)
 		return r;
 	if (route->dry_run)
-		return settle_as(update, EB_COPY_PENDING, what_is_due(update));
+		return (int)settle_as(update, EB_COPY_PENDING, what_is_due(update));
 	r = route->has_trail
 		    ? 0
 		    : eb_trail_leave(route->from, eb_site_context(route->to), &update->why);

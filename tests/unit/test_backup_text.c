@@ -77,8 +77,8 @@ START_TEST(a_file_reads_the_same_however_it_was_saved)
 		"old\r\n"
 		"etcd-s3-secret-key = \u201ca#b=:;\u201d\r\netcd-s3-folder = /x "
 		"y//\r\netcd-s3-proxy =\r\n",
-		"---\netcd-s3: true\netcd-s3-bucket: \"b\"\netcd-s3-access-key: id\n"
-		"etcd-s3-secret-key: a#b=:;\netcd-s3-folder: ./x y/\n",
+		("---\netcd-s3: true\netcd-s3-bucket: \"b\"\netcd-s3-access-key: id\n"
+		 "etcd-s3-secret-key: a#b=:;\netcd-s3-folder: ./x y/\n"),
 	};
 
 	for (size_t i = 0; i < EB_COUNT(forms); i++) {

@@ -191,8 +191,8 @@ START_TEST(key_files_read_alike_however_they_were_saved)
 	static const char *const saved[] = {
 		KEY_DIGITS,
 		"# note\netcdblob-key-1:" KEY_DIGITS "\n",
-		"\xef\xbb\xbf# note\r\n\r\n  ETCDBLOB-KEY-1: 000102030405060708090A0B0C0D0E0F\r\n"
-		"101112131415161718191A1B1C1D1E1F # more\r\n",
+		("\xef\xbb\xbf# note\r\n\r\n  ETCDBLOB-KEY-1: 000102030405060708090A0B0C0D0E0F\r\n"
+		 "101112131415161718191A1B1C1D1E1F # more\r\n"),
 	};
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 
