@@ -220,13 +220,6 @@ static int run_plan(struct eb_plan *plan, int64_t settings_revision, int64_t *re
 	return outcome;
 }
 
-static int64_t settings_revision_of(struct eb_store *store)
-{
-	EB_GUARD(&store->mutex);
-
-	return store->settings.revision;
-}
-
 static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *err)
 {
 	if (tries < QUICK_TRIES)
@@ -258,7 +251,7 @@ int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *con
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
 		struct eb_plan plan = { .store = store, .fresh = tries > 0 };
-		int64_t settings_revision = settings_revision_of(store);
+		int64_t settings_revision = eb_store_settings_revision(store);
 		int r = wait_for_turn(tries, deadline_ms, err);
 
 		if (r == 0)

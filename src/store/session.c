@@ -246,6 +246,16 @@ static int renew(struct eb_session *session)
 	return r;
 }
 
+/* A later namesake could not read our pins, and would collect nothing while they last. */
+static void require_same_namespace(struct eb_store *store, struct eb_txn *txn)
+{
+	struct eb_key settings = eb_key(&store->root, EB_AREA_SETTINGS);
+
+	eb_txn_if_exists(txn, settings.text);
+	eb_txn_if(txn, settings.text, EB_CREATE_REVISION, EB_LESS,
+		  eb_store_settings_revision(store) + 1);
+}
+
 static int restore_kept(struct eb_session *session)
 {
 	struct eb_map_cursor cursor = { 0 };
@@ -269,6 +279,7 @@ static int restore_kept(struct eb_session *session)
 			   eb_buf_span(cursor.value), lease);
 	pthread_mutex_unlock(&session->mutex);
 	for (size_t i = 0; i * EB_TXN_MAX_OPS < count; i++) {
+		require_same_namespace(session->store, &txns[i]);
 		if (r == 0)
 			r = eb_etcd_txn(session->store->etcd, &txns[i], NULL, NULL);
 		eb_txn_clear(&txns[i]);

@@ -149,6 +149,13 @@ void eb_store_settings(struct eb_store *store, struct eb_settings *settings)
 	eb_settings_copy(settings, &store->settings);
 }
 
+int64_t eb_store_settings_revision(struct eb_store *store)
+{
+	EB_GUARD(&store->mutex);
+
+	return store->settings.revision;
+}
+
 int eb_store_learn_settings(struct eb_store *store, const struct eb_kv *kv, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "store/lock.h"
+#include "store/pin.h"
 #include "store/session.h"
 #include "tests/integration/rig.h"
 
@@ -436,6 +437,49 @@ START_TEST(a_removed_namespace_takes_no_more_saves)
 }
 END_TEST
 
+static enum eb_fault note_write(const struct eb_attempt *attempt, void *seen)
+{
+	if (attempt->writes)
+		atomic_store((atomic_bool *)seen, true);
+	return EB_FAULT_NONE;
+}
+
+static int do_nothing(struct eb_store *store, const void *argument, struct eb_error *err)
+{
+	(void)store;
+	(void)argument;
+	(void)err;
+	return 0;
+}
+
+START_TEST(pins_do_not_come_back_into_a_namesake)
+{
+	static atomic_bool restoring;
+	RIG rig = open_keeping_ten();
+	RIG other = rig_join(etcd_fixture, &rig);
+	struct eb_settings settings = eb_settings_default();
+	struct eb_item root = { 0 };
+	uint64_t pin = 0;
+	int64_t lease = 0;
+
+	rig_put_noise(&other, "f", 1, EB_MIB);
+	root = rig_root(&other, "f");
+	ASSERT_OK(eb_pin_take(rig.store, &root, &pin, &rig.err), &rig.err);
+	ASSERT_OK(eb_session_lease(rig.store->session, &lease, &rig.err), &rig.err);
+	ASSERT_OK(eb_namespace_remove(rig.etcd, &rig.store->config, true, &rig.err), &rig.err);
+	ASSERT_OK(eb_namespace_create(rig.etcd, &rig.store->config, &settings, &rig.err), &rig.err);
+
+	eb_fault_set_hook(rig.etcd, note_write, &restoring);
+	eb_session_lost(rig.store->session, lease);
+	while (!atomic_load(&restoring))
+		eb_sleep_ms(1);
+	/* The keeper does one thing at a time, so it has finished once a later chore has run. */
+	eb_session_chore(rig.store->session, do_nothing, "", 1);
+	eb_session_catch_up(rig.store->session, 60000);
+	ck_assert_int_eq(rig_count(&rig, EB_AREA_PIN), 0);
+}
+END_TEST
+
 RIG_SUITE("tree", history_follows_the_name_through_every_way_of_saving,
 	  one_handle_keeps_its_last_three_saves, history_outlives_its_directory_until_a_purge,
 	  a_removed_file_comes_back_as_it_was, rename_refuses_what_rename_2_does,
@@ -443,4 +487,5 @@ RIG_SUITE("tree", history_follows_the_name_through_every_way_of_saving,
 	  paths_follow_links_within_the_namespace, a_claim_keeps_others_out_until_its_save,
 	  locks_exclude_by_kind_and_range, a_lock_goes_with_a_rename,
 	  locks_too_large_for_one_request_hold_up_a_rename,
-	  a_lost_lease_fences_its_locks_and_keeps_its_pins, a_removed_namespace_takes_no_more_saves)
+	  a_lost_lease_fences_its_locks_and_keeps_its_pins, a_removed_namespace_takes_no_more_saves,
+	  pins_do_not_come_back_into_a_namesake)
