@@ -217,8 +217,12 @@ static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, b
 
 	pthread_mutex_lock(&fs->mutex);
 	EB_AUTO_FREE char *path = eb_nodes_path(&fs->nodes, &file->node->name);
-	struct eb_rescue_request request = { path, reason, file->node->entry.mode & ALLPERMS, NULL,
-					     only_new };
+	struct eb_rescue_request request = {
+		.path = path,
+		.reason = reason,
+		.mode = file->node->entry.mode & ALLPERMS,
+		.only_new = only_new,
+	};
 	pthread_mutex_unlock(&fs->mutex);
 
 	if (!finished && (size == 0 || size > UNFINISHED_RESCUE_MAX)) {

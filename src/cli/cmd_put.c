@@ -205,6 +205,7 @@ static int put_stream(struct put *put, struct eb_error *err)
 		.reason = err->message,
 		.mode = put->to.save.attributes.mode,
 		.only_new = conditional,
+		.reason_reported = true,
 	};
 
 	(void)eb_rescue_draft(put->store, draft, &request, NULL, NULL); /* it logs the outcome */

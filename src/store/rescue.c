@@ -145,6 +145,16 @@ static int rescue(struct job job, const char *replaces, const struct eb_rescue_i
 	return r;
 }
 
+static void log_kept(const struct eb_rescue_request *request, const struct eb_rescue_id *id)
+{
+	EB_AUTO_FREE char *why =
+		request->reason_reported ? NULL : eb_format(" (%s)", request->reason);
+
+	eb_log(EB_LOG_WARNING,
+	       "%s was not saved%s; its bytes are kept: `etcdblob recover publish %s`",
+	       request->path, why ? why : "", id->text);
+}
+
 int eb_rescue_draft(struct eb_store *store, struct eb_draft *draft,
 		    const struct eb_rescue_request *request, struct eb_rescue_id *id,
 		    struct eb_error *err)
@@ -159,9 +169,7 @@ int eb_rescue_draft(struct eb_store *store, struct eb_draft *draft,
 		       request->path, why.message);
 		return eb_error_set(err, r, "%s", why.message);
 	}
-	eb_log(EB_LOG_WARNING,
-	       "%s was not saved (%s); its bytes are kept: `etcdblob recover publish %s`",
-	       request->path, request->reason, chosen.text);
+	log_kept(request, &chosen);
 	if (id)
 		*id = chosen;
 	return 0;

@@ -27,6 +27,9 @@ struct eb_rescue_request {
 
 	/* For a draft with no base: its save was to replace nothing, so publishing must not. */
 	bool only_new;
+
+	/* The caller tells the user the reason, so the log need not. */
+	bool reason_reported;
 };
 
 /* Leaves the draft as it is. Works with etcd down: what a draft shares with its base is fetched
