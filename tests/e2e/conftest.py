@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,14 @@ from etcd_server import Etcd
 from support import PATIENCE, REPOSITORY, Etcdblob, clean_environment
 
 pytest_plugins = sorted(path.stem for path in Path(__file__).parent.glob("*_fixtures.py"))
+
+
+def pytest_configure() -> None:
+    # Under nohup or in the background, every child would ignore signals that tests send. Unlike
+    # ignoring, a handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(hookwrapper=True)

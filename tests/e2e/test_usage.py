@@ -116,12 +116,7 @@ def test_a_closed_pipe_ends_the_command_quietly(offline):
 
 
 def waiting_for_etcd(offline, *words):
-    process = offline.start(
-        "ls",
-        "--timeout=1h",
-        *words,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = offline.start("ls", "--timeout=1h", *words)
     wait_until(lambda: len(os.listdir(f"/proc/{process.pid}/task")) > 1, "gRPC to start")
     return process
 
