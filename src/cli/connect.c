@@ -3,7 +3,6 @@
 
 #include "cli/internal.h"
 #include "cluster/cluster.h"
-#include "config/contexts.h"
 
 const char *eb_cli_context_name(const struct eb_cli *cli)
 {
@@ -12,7 +11,7 @@ const char *eb_cli_context_name(const struct eb_cli *cli)
 	if (flag)
 		return flag;
 	if (eb_cli_has(cli, "local"))
-		return EB_LOCAL_CLUSTER;
+		return EB_LOCAL_CONTEXT;
 	return eb_target_inherited_context();
 }
 
@@ -21,32 +20,15 @@ bool eb_cli_names_cluster(const struct eb_cli *cli)
 	return eb_cli_has(cli, "endpoints") || eb_cli_context_name(cli);
 }
 
-/* The context "local" is the local etcd, unless the user has given that name to another. */
-static bool means_local(const struct eb_cli *cli)
-{
-	EB_CLEANUP(eb_contexts_clear) struct eb_contexts contexts = { 0 };
-	const char *name = eb_cli_context_name(cli);
-
-	if (eb_cli_has(cli, "local"))
-		return true;
-	if (!name || strcasecmp(name, EB_LOCAL_CLUSTER) != 0 || eb_cli_has(cli, "endpoints") ||
-	    eb_contexts_load(&contexts, NULL) < 0)
-		return false;
-
-	const struct eb_context *context = eb_contexts_find(&contexts, name);
-
-	return !context || !context->values.of[EB_SETTING_ENDPOINTS];
-}
-
 static int resolve_local(struct eb_cli *cli, struct eb_target_request request, struct eb_error *err)
 {
 	EB_AUTO_FREE char *endpoint = NULL;
 	const char *context = eb_cli_value(cli, "context");
 
-	if (context && strcasecmp(context, EB_LOCAL_CLUSTER) != 0)
+	if (context && strcasecmp(context, EB_LOCAL_CONTEXT) != 0)
 		return eb_error_set(err, -EINVAL,
 				    "--local and --context name two clusters; keep one");
-	request.context = EB_LOCAL_CLUSTER;
+	request.context = EB_LOCAL_CONTEXT;
 
 	/* Once with a stand-in, so that a bad setting is refused before etcd is started. */
 	request.local_endpoint = "";
@@ -87,7 +69,7 @@ static int resolve(struct eb_cli *cli, struct eb_error *err)
 		if (eb_option_named(&options, eb_setting_name(each)))
 			request.flags.of[each] = eb_cli_value(cli, eb_setting_name(each));
 	}
-	if (means_local(cli))
+	if (eb_cli_has(cli, "local") || eb_target_means_local(&request))
 		return resolve_local(cli, request, err);
 
 	int r = eb_target_resolve(&request, &cli->target, err);

@@ -11,8 +11,9 @@
 #include <sys/types.h>
 
 #include "base/memory.h"
+#include "config/target.h"
 
-#define EB_LOCAL_CLUSTER "local"
+#define EB_LOCAL_CLUSTER EB_LOCAL_CONTEXT
 
 enum {
 	EB_CLUSTER_MAX_MEMBERS = 7

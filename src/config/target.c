@@ -64,14 +64,24 @@ static int blame(const struct resolver *resolver, enum eb_setting setting, int c
 			     resolver->context->lines[setting], eb_setting_name(setting));
 }
 
+static bool is_local(const char *context)
+{
+	return context && strcasecmp(context, EB_LOCAL_CONTEXT) == 0;
+}
+
 static int find_context(struct resolver *resolver, struct eb_error *err)
 {
 	const struct eb_contexts *contexts = resolver->contexts;
 	const char *name = resolver->request->context;
 	struct eb_suggestion suggestion = { .typed = name };
 
+	if (name && !*name)
+		return eb_error_set(err, -EINVAL,
+				    "--context is empty; give it a value or leave it out");
 	resolver->context = eb_contexts_find(contexts, name ? name : EB_DEFAULT_CONTEXT);
 	if (resolver->context || !name || resolver->request->local_endpoint)
+		return 0;
+	if (is_local(name) && resolver->request->flags.of[EB_SETTING_ENDPOINTS])
 		return 0;
 	for (size_t i = 0; i < contexts->count; i++)
 		eb_suggest(&suggestion, contexts->items[i].name);
@@ -320,6 +330,19 @@ static int resolve(struct resolver *resolver, struct eb_error *err)
 			blame(resolver, each, r, err);
 	}
 	return r < 0 ? r : settle_password(resolver, err);
+}
+
+bool eb_target_means_local(const struct eb_target_request *request)
+{
+	EB_CLEANUP(eb_contexts_clear) struct eb_contexts contexts = { 0 };
+
+	if (!is_local(request->context) || request->flags.of[EB_SETTING_ENDPOINTS] ||
+	    eb_contexts_load(&contexts, NULL) < 0)
+		return false;
+
+	const struct eb_context *context = eb_contexts_find(&contexts, request->context);
+
+	return !context || !context->values.of[EB_SETTING_ENDPOINTS];
 }
 
 int eb_target_resolve(const struct eb_target_request *request, struct eb_target *target,

@@ -14,6 +14,9 @@
 /* Used when no context is named, if the config file has it. */
 #define EB_DEFAULT_CONTEXT "default"
 
+/* Means the user's private etcd, unless endpoints are given for it. */
+#define EB_LOCAL_CONTEXT "local"
+
 /* All zeros is empty. */
 struct eb_target {
 	struct eb_etcd_config etcd;	 /* paths are absolute */
@@ -32,6 +35,9 @@ struct eb_target_request {
 	 * setting of which etcd to use, and the context need not exist. */
 	const char *local_endpoint;
 };
+
+/* Whether the request is for the local etcd, and so needs a local_endpoint. */
+bool eb_target_means_local(const struct eb_target_request *request);
 
 /* A named context that does not exist is -ENOENT; a bad value is -EINVAL, with its source named.
  * If a user comes with no password, etcd.password is NULL: ask for one. A cluster is private only

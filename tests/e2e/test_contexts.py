@@ -96,6 +96,7 @@ def test_no_file_means_no_contexts(offline):
 def test_an_unknown_context_is_not_the_default(offline):
     offline.write_config(CLEAN)
     assert "did you mean 'prod'?" in offline.fails(3, "ls", "--context", "prdo")
+    assert "--context is empty" in offline.fails(2, "ls", "--context", "")
 
 
 def test_a_flag_beats_the_environment_which_beats_the_context(offline, etcd):
@@ -125,6 +126,12 @@ def test_endpoints_from_the_environment_do_not_win_in_silence(eb):
 def test_a_context_named_local_keeps_its_own_endpoints(offline, etcd, private):
     offline.write_config(f"[local]\nendpoints = {etcd.endpoints}\nprivate = {private}\n")
     offline.with_env(ETCDBLOB_ETCD="/none").put("f", b"content", "--context", "local")
+    assert offline.on(etcd).get("f") == b"content"
+
+
+def test_an_endpoints_flag_beats_an_inherited_local(offline, etcd):
+    inherited = offline.with_env(ETCDBLOB_CONTEXT="local", ETCDBLOB_ETCD="/none")
+    inherited.put("f", b"content", "--endpoints", etcd.endpoints)
     assert offline.on(etcd).get("f") == b"content"
 
 
