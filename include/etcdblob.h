@@ -7,8 +7,8 @@
  * may add functions, options, flags, types of file and error codes.
  *
  * Errors. A function that returns int gives EB_BLOB_OK or a negative eb_blob_status, and
- * eb_blob_message() then says why. Unless the status is EB_BLOB_OUTCOME_UNKNOWN, a failed commit
- * or removal of a file has not happened and never will. Running out of memory aborts.
+ * eb_blob_message() then says why. Unless the status is EB_BLOB_OUTCOME_UNKNOWN or EB_BLOB_HELD, a
+ * failed commit or removal of a file has not happened and never will. Running out of memory aborts.
  *
  * Ownership. Strings that you pass are copied. An object that you get through a `**` argument or
  * from a _new function is yours, to give to its _close or _free function; those accept NULL, and
@@ -17,7 +17,8 @@
  *
  * Threads. A store, a list and an info may be used by several threads at once, and so may
  * eb_blob_reader_read_at(). Use anything else from one thread at a time. Calls block, and retry
- * etcd for as long as the "timeout" option says. A store has threads of its own.
+ * etcd for as long as the "timeout" option says; do not cancel a thread that is in one. A store has
+ * threads of its own.
  *
  * Fork. Fork before opening a store, or after closing every store, reader and writer. In a child
  * that was forked in between, calls that need etcd give EB_BLOB_INVALID, and closing does nothing.
@@ -51,15 +52,16 @@ enum eb_blob_status {
 	EB_BLOB_NO_SPACE = -5,	       /* etcd or the namespace is full */
 	EB_BLOB_DAMAGED = -6,	       /* stored bytes failed their check */
 	EB_BLOB_LOCKED = -7,	       /* someone has a lock on the file */
-	EB_BLOB_HELD = -8,	       /* the file is held for another */
-	EB_BLOB_WRONG_TYPE = -9,       /* a directory where a file is needed, or the reverse */
+	EB_BLOB_HELD = -8,	       /* the file is held for another: see eb_blob_remove() */
+	EB_BLOB_WRONG_TYPE = -9,       /* such as a directory or a pipe where a file is needed */
 	EB_BLOB_DENIED = -10,	       /* by etcd, or because the store is read-only */
 	EB_BLOB_BAD_KEY = -11,	       /* the encryption key is missing, or is the wrong one */
 	EB_BLOB_UNAVAILABLE = -12,     /* etcd did not answer in time */
 	EB_BLOB_OUTCOME_UNKNOWN = -13, /* the change may have landed, or may yet: keep the bytes */
 	EB_BLOB_WRITE_AGAIN = -14,     /* the upload has lapsed: write it all to a new writer */
 	EB_BLOB_TOO_LARGE = -15,       /* over the limit for one file */
-	EB_BLOB_TOO_NEW = -16	       /* stored by a newer release */
+	EB_BLOB_TOO_NEW = -16,	       /* stored by a newer release */
+	EB_BLOB_STORE_GONE = -17       /* the namespace was removed or replaced: open it again */
 };
 
 /* The release, such as "0.1.0". */
@@ -111,8 +113,9 @@ void eb_blob_store_close(struct eb_blob_store *store);
 #define EB_BLOB_CURRENT UINT64_C(0)
 
 /* Opens EB_BLOB_CURRENT, or a generation that eb_blob_history() lists. The reader keeps those bytes
- * whatever is saved or removed meanwhile. Only with read-only rights in etcd, or an etcd that is
- * full, can they go away, and reading then gives EB_BLOB_CONFLICT. Follows symbolic links. */
+ * whatever is saved or removed meanwhile. They can go away only with read-only rights in etcd, an
+ * etcd that is full, or an outage longer than the "lease" option; reading then gives
+ * EB_BLOB_CONFLICT. Follows symbolic links. */
 int eb_blob_reader_open(struct eb_blob_store *store, const char *path, uint64_t generation,
 			struct eb_blob_reader **reader);
 
@@ -136,7 +139,8 @@ void eb_blob_reader_close(struct eb_blob_reader *reader);
 
 /* Starts the next generation of a file. `if_generation` is the generation that it must replace,
  * EB_BLOB_IF_ABSENT or EB_BLOB_ALWAYS. That condition, and that the file is not locked, are checked
- * here and again within the commit. Follows symbolic links. */
+ * here and again within the commit. A name's numbers start again once its history is gone, so one
+ * that was read before a purge can match a new file. Follows symbolic links. */
 int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t if_generation,
 			struct eb_blob_writer **writer);
 
@@ -175,6 +179,8 @@ enum eb_blob_remove_flags {
 	EB_BLOB_PURGE = 2      /* the history too, even if only that is left */
 };
 
+/* Removes a symbolic link itself. With EB_BLOB_HELD, a held file has been marked, and will go when
+ * its last hold ends; `etcdblob hold keep` takes that back. */
 int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags);
 
 size_t eb_blob_list_count(const struct eb_blob_list *list);

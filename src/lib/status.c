@@ -20,7 +20,7 @@ static const struct {
 	{ EB_BLOB_DAMAGED, "damaged data", { EBADMSG } },
 	{ EB_BLOB_LOCKED, "locked", { EAGAIN } },
 	{ EB_BLOB_HELD, "held", { EBUSY } },
-	{ EB_BLOB_WRONG_TYPE, "wrong type of file", { EISDIR, ENOTDIR } },
+	{ EB_BLOB_WRONG_TYPE, "wrong type of file", { EISDIR, ENOTDIR, ENXIO } },
 	{ EB_BLOB_DENIED, "denied", { EACCES, EPERM, EROFS } },
 	{ EB_BLOB_BAD_KEY, "missing or wrong key", { ENOKEY, EKEYREJECTED } },
 	{ EB_BLOB_UNAVAILABLE, "etcd is unavailable", { ETIMEDOUT } },
@@ -28,6 +28,7 @@ static const struct {
 	{ EB_BLOB_WRITE_AGAIN, "write it again", { ENODATA } },
 	{ EB_BLOB_TOO_LARGE, "too large", { EFBIG } },
 	{ EB_BLOB_TOO_NEW, "stored by a newer release", { EPROTONOSUPPORT } },
+	{ EB_BLOB_STORE_GONE, "the namespace is gone", { EIDRM } },
 };
 
 /* Escaping makes at most four bytes of one. */

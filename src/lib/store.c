@@ -4,6 +4,7 @@
 
 #include "config/target.h"
 #include "lib/internal.h"
+#include "store/namespace.h"
 
 #define OPEN_FLAGS (EB_BLOB_CREATE | EB_BLOB_READ_ONLY | EB_BLOB_USER_SETTINGS)
 
@@ -70,6 +71,10 @@ static int find_target(const struct eb_blob_options *options, unsigned flags,
 	if (!request.context && request.environment)
 		request.context = eb_target_inherited_context();
 	request.no_config_file = !request.context && !request.environment;
+	if (eb_target_means_local(&request))
+		return eb_error_set(err, -EINVAL,
+				    "the library does not start or find the local etcd; set "
+				    "\"endpoints\" to what 'etcdblob cluster status local' shows");
 
 	int r = eb_target_resolve(&request, target, err);
 
@@ -96,6 +101,7 @@ static int connect_store(const struct eb_target *target, struct eb_blob_store **
 	struct eb_blob_store *store = EB_NEW(struct eb_blob_store);
 
 	store->users = 1;
+	store->prefix = eb_strdup(target->store.prefix);
 	opener = getpid();
 	open_stores++;
 
@@ -131,6 +137,32 @@ int eb_blob_store_open(const struct eb_blob_options *options, unsigned flags,
 	return eb_lib_leave(r, NULL, &err);
 }
 
+static bool is_gone(const struct eb_blob_store *store)
+{
+	const struct eb_store_config config = { .prefix = store->prefix,
+						.namespace_name =
+							eb_store_namespace(store->store) };
+	EB_CLEANUP(eb_settings_clear) struct eb_settings opened = { 0 };
+	EB_CLEANUP(eb_settings_clear) struct eb_settings now = { 0 };
+	int r = eb_namespace_get(store->etcd, &config, &now, NULL);
+
+	if (r < 0)
+		return r == -ENOENT;
+	eb_store_settings(store->store, &opened);
+	return now.incomplete || memcmp(now.store_id, opened.store_id, EB_STORE_ID_SIZE) != 0;
+}
+
+/* Callers retry a conflict, so one that can never end needs a status of its own. */
+int eb_lib_leave_store(const struct eb_blob_store *store, int code, const char *path,
+		       struct eb_error *err)
+{
+	if (code == -ESTALE && store && is_gone(store))
+		code = eb_error_set(err, -EIDRM,
+				    "namespace %s was removed while in use; open the store again",
+				    eb_store_namespace(store->store));
+	return eb_lib_leave(code, path, err);
+}
+
 struct eb_blob_store *eb_lib_share(struct eb_blob_store *store)
 {
 	store->users++;
@@ -143,6 +175,7 @@ void eb_blob_store_close(struct eb_blob_store *store)
 		return;
 	eb_store_close(store->store);
 	eb_etcd_close(store->etcd);
+	free(store->prefix);
 	free(store);
 	open_stores--;
 }

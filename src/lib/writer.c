@@ -1,3 +1,4 @@
+/* writer.c - the next generation of a path, from its first byte to its commit. */
 #include "store/writer.h"
 
 #include <string.h>
@@ -37,7 +38,19 @@ static int enter(const struct eb_blob_writer *writer, bool given, enum stage lat
 
 static int leave(const struct eb_blob_writer *writer, int code, struct eb_error *err)
 {
-	return eb_lib_leave(code, writer ? writer->to.path : NULL, err);
+	return writer ? eb_lib_leave_store(writer->store, code, writer->to.path, err)
+		      : eb_lib_leave(code, NULL, err);
+}
+
+/* The store gives -EEXIST both for another's claim, which passes, and for a pipe or the like, which
+ * is not worth retrying. */
+static int explain_refusal(struct eb_store *store, const struct eb_name *name, int code)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+
+	if (code == -EEXIST && eb_lookup(store, name, &entry, NULL) == 0 && !S_ISREG(entry.mode))
+		return -ENXIO;
+	return code;
 }
 
 int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t if_generation,
@@ -53,10 +66,12 @@ int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t 
 		to.save = (struct eb_save){ .expect = EB_EXPECT_NUMBER, .expected = if_generation };
 	if (r == 0)
 		r = eb_path_check_file(path, &err);
-	if (r == 0)
-		r = eb_path_save_begin(store->store, &to, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
+	r = eb_path_save_begin(store->store, &to, &err);
+	if (r < 0)
+		return eb_lib_leave_store(store, explain_refusal(store->store, &to.save.name, r),
+					  path, &err);
 	to.path = eb_strdup(path);
 	*writer = EB_NEW(struct eb_blob_writer);
 	(*writer)->store = eb_lib_share(store);
@@ -102,7 +117,7 @@ int eb_blob_writer_write(struct eb_blob_writer *writer, const void *data, size_t
 		r = eb_writer_write(writer->writer, data, size, &err);
 
 	/* Whatever the cause, a commit would now publish a file with a part missing. */
-	if (r < 0 && writer && writer->stage == WRITING)
+	if (r < 0 && writer && writer->stage != FINISHED)
 		eb_error_set(&writer->failure, r, "%s", err.message);
 	return leave(writer, r, &err);
 }
@@ -125,7 +140,7 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 		r = eb_writer_commit(writer->writer, &writer->to.save, &entry, NULL, &err);
 	writer->stage = r == -EAGAIN ? COMMITTING : FINISHED;
 	if (r < 0)
-		return leave(writer, r, &err);
+		return leave(writer, explain_refusal(store, &writer->to.save.name, r), &err);
 	if (generation)
 		*generation = entry.generation.number;
 	eb_writer_free(EB_TAKE(writer->writer));

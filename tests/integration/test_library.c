@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "base/system.h"
+#include "store/hold.h"
 #include "store/keys.h"
 #include "store/lock.h"
+#include "store/namespace.h"
 #include "store/tree.h"
 #include "tests/support/etcd_server.h"
 #include "tests/support/support.h"
@@ -189,6 +192,7 @@ END_TEST
 START_TEST(a_commit_that_meets_a_lock_can_be_repeated)
 {
 	struct eb_blob_writer *writer = start_saving("f", EB_BLOB_ALWAYS, "patient");
+	struct eb_blob_writer *cut_short = start_saving("f", EB_BLOB_ALWAYS, "first half");
 	struct eb_name name = { EB_ROOT_DIRECTORY, "f" };
 	EB_CLEANUP(eb_lock_clear) struct eb_lock lock = eb_lock_new(&name, EB_LOCK_TOTAL);
 	struct eb_error err = { 0 };
@@ -196,9 +200,66 @@ START_TEST(a_commit_that_meets_a_lock_can_be_repeated)
 	EB_PUSH(lock.ranges, lock.range_count, (struct eb_lock_range){ 0, UINT64_MAX, true });
 	ASSERT_OK(eb_lock_take(inner, &lock, NULL, &err), &err);
 	ASSERT_STATUS(eb_blob_writer_commit(writer, NULL), EB_BLOB_LOCKED);
+	ASSERT_STATUS(eb_blob_writer_commit(cut_short, NULL), EB_BLOB_LOCKED);
+	ASSERT_STATUS(eb_blob_writer_write(cut_short, "rest", 4), EB_BLOB_INVALID);
 	ASSERT_OK(eb_lock_release(inner, &lock, &err), &err);
 	ASSERT_DONE(finish(writer));
+	ASSERT_STATUS(finish(cut_short), EB_BLOB_INVALID);
 	assert_reads("f", EB_BLOB_CURRENT, "patient");
+}
+END_TEST
+
+START_TEST(a_pipe_is_the_wrong_type_and_no_conflict)
+{
+	struct eb_blob_writer *writer = start_saving("p", EB_BLOB_ALWAYS, "late");
+	struct eb_entry fifo = eb_entry_new(S_IFIFO);
+	struct eb_blob_reader *reader = NULL;
+	struct eb_error err = { 0 };
+
+	ASSERT_OK(eb_make(inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "p" }, &fifo, NULL, &err),
+		  &err);
+	ASSERT_STATUS(finish(writer), EB_BLOB_WRONG_TYPE);
+	ASSERT_STATUS(eb_blob_writer_open(store, "p", EB_BLOB_ALWAYS, &writer), EB_BLOB_WRONG_TYPE);
+	ASSERT_STATUS(eb_blob_reader_open(store, "p", EB_BLOB_CURRENT, &reader),
+		      EB_BLOB_WRONG_TYPE);
+}
+END_TEST
+
+START_TEST(a_removed_or_replaced_namespace_is_no_conflict)
+{
+	struct eb_blob_writer *writer = start_saving("f", EB_BLOB_ALWAYS, "late");
+	struct eb_blob_reader *reader = NULL;
+	struct eb_blob_list *list = NULL;
+	struct eb_error err = { 0 };
+
+	ASSERT_OK(eb_namespace_remove(etcd, &(struct eb_store_config){ .namespace_name = space },
+				      true, &err),
+		  &err);
+	ASSERT_STATUS(finish(writer), EB_BLOB_STORE_GONE);
+	ASSERT_STATUS(stat_status("f"), EB_BLOB_STORE_GONE);
+
+	ASSERT_DONE(open_status(options, EB_BLOB_CREATE));
+	ASSERT_STATUS(eb_blob_reader_open(store, "f", EB_BLOB_CURRENT, &reader),
+		      EB_BLOB_STORE_GONE);
+	ASSERT_STATUS(eb_blob_writer_open(store, "f", EB_BLOB_ALWAYS, &writer), EB_BLOB_STORE_GONE);
+	ASSERT_STATUS(eb_blob_list_directory(store, "/", &list), EB_BLOB_STORE_GONE);
+	ASSERT_STATUS(eb_blob_remove(store, "f", 0), EB_BLOB_STORE_GONE);
+}
+END_TEST
+
+START_TEST(a_held_file_goes_with_its_holder)
+{
+	struct eb_error err = { 0 };
+
+	save("secret", "key");
+	save("holder", "state");
+	ASSERT_OK(eb_hold_add(inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "secret" },
+			      &(struct eb_name){ EB_ROOT_DIRECTORY, "holder" }, &err),
+		  &err);
+	ASSERT_STATUS(eb_blob_remove(store, "secret", 0), EB_BLOB_HELD);
+	assert_reads("secret", EB_BLOB_CURRENT, "key");
+	ASSERT_DONE(eb_blob_remove(store, "holder", 0));
+	ASSERT_STATUS(stat_status("secret"), EB_BLOB_NOT_FOUND);
 }
 END_TEST
 
@@ -286,7 +347,7 @@ START_TEST(wrong_calls_get_a_status_and_a_printable_message)
 	ASSERT_STATUS(open_status(options, 0), EB_BLOB_INVALID);
 	ASSERT_CONTAINS(eb_blob_message(), "timeout");
 
-	for (int status = EB_BLOB_TOO_NEW; status <= EB_BLOB_OK; status++)
+	for (int status = EB_BLOB_STORE_GONE; status <= EB_BLOB_OK; status++)
 		ck_assert_str_ne(eb_blob_status_text(status), eb_blob_status_text(-1000));
 }
 END_TEST
@@ -340,7 +401,70 @@ START_TEST(the_users_settings_count_only_when_asked_for)
 	ASSERT_DONE(open_status(named, EB_BLOB_USER_SETTINGS));
 	ck_assert_int_eq(warnings, 1);
 	eb_blob_on_warning(NULL, NULL);
+
+	/* The command would ignore ETCDCTL_ENDPOINTS here, so the library must not go there. */
+	ASSERT_OK(eb_file_replace(file, eb_span_text("[local]\nlease = 5s\n"), 0600, &err), &err);
+	setenv("ETCDBLOB_CONTEXT", "local", 1);
+	ASSERT_STATUS(open_status(NULL, EB_BLOB_USER_SETTINGS), EB_BLOB_INVALID);
+	ASSERT_CONTAINS(eb_blob_message(), "cluster status local");
+	ASSERT_DONE(open_status(options, EB_BLOB_USER_SETTINGS));
 	eb_blob_options_free(named);
+}
+END_TEST
+
+enum {
+	RACERS = 4,
+	RACER_SAVES = 5
+};
+
+static int save_on_current(void)
+{
+	struct eb_blob_reader *reader = NULL;
+	struct eb_blob_writer *writer = NULL;
+	int status = eb_blob_reader_open(store, "f", EB_BLOB_CURRENT, &reader);
+
+	if (status == EB_BLOB_OK)
+		status =
+			eb_blob_writer_open(store, "f", eb_blob_reader_generation(reader), &writer);
+	if (status == EB_BLOB_OK)
+		status = eb_blob_writer_write(writer, "x", 1);
+	if (status == EB_BLOB_OK)
+		status = eb_blob_writer_commit(writer, NULL);
+	eb_blob_writer_close(writer);
+	eb_blob_reader_close(reader);
+	return status;
+}
+
+static void *race(void *outcome)
+{
+	int *status = outcome;
+
+	for (int i = 0; *status == EB_BLOB_OK && i < RACER_SAVES; i++) {
+		do
+			*status = save_on_current();
+		while (*status == EB_BLOB_CONFLICT);
+	}
+	return NULL;
+}
+
+START_TEST(threads_share_a_store_but_not_a_message)
+{
+	struct eb_blob_info *info = NULL;
+	pthread_t threads[RACERS];
+	int statuses[RACERS] = { EB_BLOB_OK };
+
+	save("f", "first");
+	ASSERT_STATUS(stat_status("absent"), EB_BLOB_NOT_FOUND);
+	for (size_t i = 0; i < RACERS; i++)
+		threads[i] = eb_thread_start("racer", race, &statuses[i]);
+	for (size_t i = 0; i < RACERS; i++) {
+		pthread_join(threads[i], NULL);
+		ck_assert_int_eq(statuses[i], EB_BLOB_OK);
+	}
+	ASSERT_CONTAINS(eb_blob_message(), "absent");
+	ASSERT_DONE(eb_blob_stat(store, "f", &info));
+	ck_assert_uint_eq(eb_blob_info_generation(info), 1 + RACERS * RACER_SAVES);
+	eb_blob_info_free(info);
 }
 END_TEST
 
@@ -371,11 +495,15 @@ Suite *test_suite(void)
 		a_condition_is_checked_at_the_start_and_in_the_commit,
 		nothing_is_published_by_closing_or_after_a_failed_write,
 		a_commit_that_meets_a_lock_can_be_repeated,
+		a_pipe_is_the_wrong_type_and_no_conflict,
+		a_removed_or_replaced_namespace_is_no_conflict,
+		a_held_file_goes_with_its_holder,
 		history_survives_removal_until_a_purge,
 		a_listing_shows_each_type_and_passes_over_damage,
 		wrong_calls_get_a_status_and_a_printable_message,
 		opening_says_why_it_cannot,
 		the_users_settings_count_only_when_asked_for,
+		threads_share_a_store_but_not_a_message,
 		a_forked_child_is_refused_instead_of_hanging,
 	};
 	Suite *suite = suite_create("library");
