@@ -1,3 +1,5 @@
+#include <linux/capability.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -23,6 +25,11 @@ static void examine_fuse(struct eb_findings *findings)
 
 	if (eb_mountpoint_check_device(&err) < 0)
 		eb_findings_add(findings, "fuse", EB_GRADE_FAULT, "%s", err.message);
+	else if (prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0) /* fusermount3 cannot gain it either */
+		eb_findings_add(findings, "fuse", EB_GRADE_FAULT,
+				"no process here may mount, as CAP_SYS_ADMIN is withheld; give the "
+				"container "
+				"--cap-add SYS_ADMIN, or use put and get, which need no FUSE");
 	else if (!helper && geteuid() != 0)
 		eb_findings_add(
 			findings, "fuse", EB_GRADE_FAULT,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "doctor/exam.h"
+#include "store/keyfile.h"
 #include "store/namespace.h"
 
 /* No release stores anything under this name. */
@@ -67,19 +68,39 @@ void eb_exam_limits(struct eb_exam *exam)
 				"etcd takes transactions of %d operations", EB_TXN_MAX_OPS);
 }
 
+static void report_unopened(struct eb_exam *exam, const struct eb_store_config *config,
+			    const struct eb_error *err)
+{
+	eb_findings_add(exam->findings, "namespace", EB_GRADE_FAULT, "%s%s", err->message,
+			config->key_file && !strstr(err->message, "; ") ? "; check --key-file"
+									: "");
+}
+
 static void report_namespace(struct eb_exam *exam, const struct eb_store_config *config)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	struct eb_error err = { 0 };
 
 	if (eb_store_open(exam->etcd, config, &store, &err) < 0)
-		eb_findings_add(
-			exam->findings, "namespace", EB_GRADE_FAULT, "%s%s", err.message,
-			config->key_file && !strstr(err.message, "; ") ? "; check --key-file" : "");
+		report_unopened(exam, config, &err);
 	else
 		eb_findings_add(exam->findings, "namespace", EB_GRADE_OK, "%s opens%s",
 				config->namespace_name,
 				eb_store_encrypted(store) ? " with this key" : "");
+}
+
+/* The first save will need the key, so a bad key file is a fault already. */
+static void report_absence(struct eb_exam *exam, const struct eb_store_config *config)
+{
+	EB_AUTO(eb_master_key_free) struct eb_master_key *key = NULL;
+	struct eb_error err = { 0 };
+
+	if (config->key_file && eb_keyfile_load(config->key_file, &key, &err) < 0)
+		report_unopened(exam, config, &err);
+	else
+		eb_findings_add(exam->findings, "namespace", EB_GRADE_SKIPPED,
+				"%s does not exist yet; the first save or writable mount makes it",
+				config->namespace_name);
 }
 
 void eb_exam_namespace(struct eb_exam *exam)
@@ -90,10 +111,7 @@ void eb_exam_namespace(struct eb_exam *exam)
 	config.create = false;
 	config.read_only = true;
 	if (eb_namespace_get(exam->etcd, &config, &settings, NULL) == -ENOENT)
-		eb_findings_add(exam->findings, "namespace", EB_GRADE_SKIPPED,
-				"%s does not exist yet; the first save or mount makes it",
-				config.namespace_name);
+		report_absence(exam, &config);
 	else
 		report_namespace(exam, &config);
-	eb_exam_secret_file(exam, "namespace", config.key_file);
 }

@@ -28,12 +28,12 @@ static void judge_dates(struct eb_exam *exam, const char *kind, const char *name
 				"%s %s is valid until %s", kind, name, eb_text_time(shown).text);
 }
 
-void eb_exam_secret_file(struct eb_exam *exam, const char *check, const char *path)
+static void judge_key_mode(struct eb_exam *exam, const char *path)
 {
 	struct stat status;
 
 	if (path && stat(path, &status) == 0 && (status.st_mode & S_IROTH))
-		eb_findings_add(exam->findings, check, EB_GRADE_WARNING,
+		eb_findings_add(exam->findings, "certificates", EB_GRADE_WARNING,
 				"every user may read the key %s; chmod 600 it", path);
 }
 
@@ -58,7 +58,7 @@ bool eb_exam_own_certificates(struct eb_exam *exam)
 	if (files.cert)
 		judge_dates(exam, "the client certificate", files.cert,
 			    eb_tls_validity(&exam->tls.chain, false));
-	eb_exam_secret_file(exam, "certificates", files.key);
+	judge_key_mode(exam, files.key);
 	return true;
 }
 

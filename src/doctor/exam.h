@@ -25,6 +25,3 @@ void eb_exam_limits(struct eb_exam *exam);
 void eb_exam_namespace(struct eb_exam *exam);
 void eb_exam_headroom(struct eb_exam *exam);
 void eb_exam_compaction(struct eb_exam *exam);
-
-/* Warns of a key file that every user may read. `path` may be NULL. */
-void eb_exam_secret_file(struct eb_exam *exam, const char *check, const char *path);

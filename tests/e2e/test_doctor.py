@@ -64,6 +64,17 @@ def test_a_host_without_fuse_is_told_what_to_do(eb):
     assert without_device(eb.program, "doctor", "--no-mount").returncode == 0
 
 
+def test_a_container_that_may_not_mount_is_told_what_to_do(eb):
+    require_fuse()
+    confine = ["unshare", "--map-root-user", require_tool("setpriv"), "--bounding-set=-sys_admin"]
+    if subprocess.run([*confine, "true"], capture_output=True).returncode != 0:
+        pytest.skip("no user namespace can be made")
+    line = [*confine, eb.program, "doctor"]
+    done = subprocess.run(line, env=eb.env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "-> give the container --cap-add SYS_ADMIN" in done.stdout
+
+
 def test_each_endpoint_is_judged(eb, etcd, make_etcd):
     dead = f"127.0.0.1:{free_port()}"
     report = Report(eb, "--endpoints", f"{dead},{etcd.endpoints}")
@@ -90,12 +101,14 @@ def test_a_cluster_without_a_majority(offline, make_etcd):
 def test_a_missing_wrong_or_exposed_key(eb):
     eb("keygen", "right.key")
     eb("keygen", "wrong.key")
+    assert "absent.key" in Report(eb, "--key-file=absent.key").of("namespace", "fault")
+    assert Report(eb, "--key-file=right.key").faulty == []
     eb.put("f", b"secret", "--key-file=right.key")
     assert "--key-file" in Report(eb).of("namespace", "fault")
     assert Report(eb, "--key-file=wrong.key").faulty == ["namespace"]
     assert "with this key" in Report(eb, "--key-file=right.key").of("namespace", "ok")
     (eb.cwd / "right.key").chmod(0o644)
-    assert "chmod 600" in Report(eb, "--key-file=right.key").of("namespace", "warning")
+    assert "chmod 600" in Report(eb, "--key-file=right.key").of("namespace", "fault")
 
 
 def test_headroom_shrinks_to_a_warning_then_a_fault_then_the_alarm(offline, make_etcd):
