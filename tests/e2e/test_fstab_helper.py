@@ -37,3 +37,5 @@ def test_it_fails_with_the_statuses_of_mount(helper):
     assert "use-context=NAME" in helper.fails(1, "etcdblob:prod", "my files", "-o", "rw")
     assert "no context 'nope'" in helper.fails(32, "etcdblob:prod", "my files", "-o", "use-context=nope")
     assert "usage" in helper("etcdblob:prod", status=1).stderr
+    for source in ("none", "etcdblob", "etcdblob:"):
+        assert "etcdblob:NAMESPACE" in helper(source, "my files", "-fo", "local", status=1).stderr
