@@ -93,6 +93,8 @@ static void print_environment(void)
 	}
 	print_item("ETCDBLOB_CONTEXT", "As --context");
 	print_item("ETCDBLOB_ETCD", "The etcd program for private clusters (default: etcd)");
+	print_item("ETCDBLOB_RESCUE_LIMIT",
+		   "The most that rescued drafts may take (default: 4GiB)");
 	printf(".SH FILES\n");
 	print_item("$XDG_CONFIG_HOME/etcdblob/config", "Contexts; by default under ~/.config");
 	print_item("$XDG_STATE_HOME/etcdblob",
@@ -137,5 +139,9 @@ void eb_manual_print_man(void)
 	for (size_t i = 0; eb_exit_meanings[i]; i++)
 		printf(".TP\n.B %zu\n%s\n", i, eb_exit_meanings[i]);
 	print_environment();
-	printf(".SH SEE ALSO\n.BR etcdctl (1),\n.BR fusermount3 (1)\n");
+	printf(".SH SEE ALSO\n.BR etcdctl (1),\n.BR fusermount3 (1),\n"
+	       ".BR mount.fuse.etcdblob (8)\n.PP\n");
+	print_text("Guides to the mount, Terraform, security and operations are installed in "
+		   "share/doc/etcdblob.",
+		   "");
 }
