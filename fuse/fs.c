@@ -144,12 +144,17 @@ static void end_notifying(struct eb_fs *fs)
 	fs->notifying--;
 }
 
+/* The reverse of eb_fs_node(). */
+static fuse_ino_t node_id(const struct eb_fs *fs, const struct eb_node *node)
+{
+	return node == fs->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
+}
+
 void eb_fs_drop_pages(struct eb_fs *fs, struct eb_node *node, uint64_t offset)
 {
 	if (!begin_notifying(fs))
 		return;
-	(void)fuse_lowlevel_notify_inval_inode(fs->session, eb_fs_node_id(fs, node), (off_t)offset,
-					       0);
+	(void)fuse_lowlevel_notify_inval_inode(fs->session, node_id(fs, node), (off_t)offset, 0);
 	end_notifying(fs);
 }
 
@@ -160,8 +165,8 @@ void eb_fs_show_end(struct eb_fs *fs, struct eb_node *node, uint64_t size, uint8
 	if (!begin_notifying(fs))
 		return;
 	bytes.buf[0].mem = &last_byte;
-	(void)fuse_lowlevel_notify_store(fs->session, eb_fs_node_id(fs, node), (off_t)(size - 1),
-					 &bytes, FUSE_BUF_NO_SPLICE);
+	(void)fuse_lowlevel_notify_store(fs->session, node_id(fs, node), (off_t)(size - 1), &bytes,
+					 FUSE_BUF_NO_SPLICE);
 	end_notifying(fs);
 }
 
@@ -170,11 +175,6 @@ struct eb_node *eb_fs_node(struct eb_fs *fs, fuse_ino_t id)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	return id == FUSE_ROOT_ID ? fs->nodes.root : (struct eb_node *)(uintptr_t)id;
-}
-
-fuse_ino_t eb_fs_node_id(const struct eb_fs *fs, const struct eb_node *node)
-{
-	return node == fs->nodes.root ? FUSE_ROOT_ID : (uintptr_t)node;
 }
 
 uint64_t eb_fs_tick(struct eb_fs *fs)
@@ -234,7 +234,7 @@ struct stat eb_fs_stat(const struct eb_fs *fs, const struct eb_node *node)
 struct fuse_entry_param eb_fs_describe(const struct eb_fs *fs, const struct eb_node *node)
 {
 	return (struct fuse_entry_param){
-		.ino = eb_fs_node_id(fs, node),
+		.ino = node_id(fs, node),
 		.attr = eb_fs_stat(fs, node),
 		.attr_timeout = EB_ATTRIBUTES_LIFE,
 	};

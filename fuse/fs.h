@@ -101,7 +101,6 @@ void eb_fs_drop_pages(struct eb_fs *fs, struct eb_node *node, uint64_t offset);
 void eb_fs_show_end(struct eb_fs *fs, struct eb_node *node, uint64_t size, uint8_t last_byte);
 
 struct eb_node *eb_fs_node(struct eb_fs *fs, fuse_ino_t id);
-fuse_ino_t eb_fs_node_id(const struct eb_fs *fs, const struct eb_node *node);
 
 /* These take the mutex themselves. */
 uint64_t eb_fs_tick(struct eb_fs *fs);

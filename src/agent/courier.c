@@ -33,7 +33,7 @@ struct outcome {
 	bool unreachable;
 };
 
-void eb_assignment_clear(struct eb_assignment *assignment)
+static void clear_assignment(struct eb_assignment *assignment)
 {
 	eb_map_clear(&assignment->sources);
 	eb_map_clear(&assignment->names);
@@ -178,7 +178,7 @@ void eb_courier_assign(struct eb_courier *courier, struct eb_assignment *assignm
 {
 	EB_GUARD(&courier->mutex);
 
-	eb_assignment_clear(&courier->assignment);
+	clear_assignment(&courier->assignment);
 	courier->assignment = *assignment;
 	*assignment = (struct eb_assignment){ 0 };
 	eb_job_wake(courier->job, false);
@@ -202,7 +202,7 @@ void eb_courier_stop(struct eb_courier *courier)
 void eb_courier_free(struct eb_courier *courier)
 {
 	eb_job_free(courier->job);
-	eb_assignment_clear(&courier->assignment);
+	clear_assignment(&courier->assignment);
 	pthread_mutex_destroy(&courier->mutex);
 	free(courier->context);
 	free(courier);

@@ -16,8 +16,6 @@ struct eb_assignment {
 	struct eb_map names;   /* a set of the parts of their synced paths: no other name matters */
 };
 
-void eb_assignment_clear(struct eb_assignment *assignment);
-
 /* Both are safe from any thread. Assigning takes the assignment over, leaving it empty. */
 void eb_courier_assign(struct eb_courier *courier, struct eb_assignment *assignment);
 eb_news_handler eb_courier_hear;
