@@ -22,10 +22,10 @@
 	{ "s3-insecure", 0, NULL, "Use HTTP, not HTTPS", EB_PLAIN }, \
 	{ "s3-bucket-lookup-type", 0, "auto|dns|path", "Put the bucket in the host name or in the path", EB_PLAIN }, \
 	{ "s3-proxy", 0, "URL", "Connect through this proxy", EB_SECRET }, \
-	{ "s3-timeout", 0, "DURATION", "How long one request may take, with retries (default: 5m)", EB_PLAIN }
+	{ "s3-timeout", 0, "TIME", "How long one request may take, with retries (default: 5m)", EB_PLAIN }
 
 #define EB_BACKUP_SCHEDULE_OPTIONS \
-	{ "backup-interval", 0, "DURATION", "Back up this often (default: 12h, given a place for it)", EB_PLAIN }, \
+	{ "backup-interval", 0, "TIME", "Back up this often (default: 12h, given a place for it)", EB_PLAIN }, \
 	{ "backup-retention", 0, "N", "Keep this many backups (default: 5)", EB_PLAIN }, \
 	{ "backup-dir", 0, "DIR", "Back up to a local folder, not to S3", EB_LOCAL_FOLDER }, \
 	EB_S3_OPTIONS

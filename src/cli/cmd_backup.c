@@ -369,7 +369,7 @@ const struct eb_command eb_cmd_backup[] = {
 			"with 1 if backups are failing or overdue, or if none has been made. It "
 			"reads only etcd, so the options that name a place change nothing.",
 		.options = EB_OPTIONS(
-			{ "max-age", 0, "DURATION",
+			{ "max-age", 0, "TIME",
 			  "Overdue past this age (default: by the agent's interval)", EB_PLAIN },
 			{ "reset", 0, NULL, "First forget the errors and the agent's schedule",
 			  EB_PLAIN },

@@ -86,13 +86,13 @@ static void remark_on(const struct eb_usage *usage)
 {
 	if (usage->room.alarm)
 		eb_remark("etcd's space alarm is up: purge what you can, then run "
-			  "`etcdblob gc --compact --defrag`");
+			  "'etcdblob gc --compact --defrag'");
 	if (!usage->room.measured)
 		eb_remark("etcd denies this user its status, so the headroom counts only this "
 			  "namespace");
 	if (usage->unreadable > 0)
-		eb_remark("some records are unreadable, so nothing can be reclaimed: run `etcdblob "
-			  "verify`");
+		eb_remark("some records are unreadable, so nothing can be reclaimed: run 'etcdblob "
+			  "verify'");
 }
 
 static int run_df(struct eb_cli *cli, struct eb_error *err)

@@ -317,7 +317,7 @@ const struct eb_command eb_cmd_k8s[] = {
 			"names the Secret, changes nothing and exits with 6.",
 		.arguments = EB_ARGUMENTS(
 			{ "FILE",
-			  "What `kubectl get secrets -o json` printed; - for standard input",
+			  "What 'kubectl get secrets -o json' printed; - for standard input",
 			  EB_LOCAL_FILE },
 			{ "PATH", "The file to save, or with --all a directory", EB_PLAIN }),
 		.options = import_options,
@@ -337,7 +337,7 @@ const struct eb_command eb_cmd_k8s[] = {
 		.options = export_options,
 		.examples =
 			EB_EXAMPLES({ "etcdblob export-k8s app.tfstate --name tfstate-default-app "
-				      "| kubectl apply --server-side -f -",
+				      "| kubectl apply --server-side --force-conflicts -f -",
 				      "Move a state back" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_export,

@@ -61,7 +61,7 @@ static void print_text(const struct eb_rescued_list *list)
 	if (list->count > 0)
 		eb_table_print(&table);
 	else
-		eb_remark("there are no rescued drafts");
+		eb_remark("There are no rescued drafts.");
 }
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
@@ -188,7 +188,7 @@ static int run_drop(struct eb_cli *cli, struct eb_error *err)
 	return r;
 }
 
-#define ID_HELP "A draft, as `recover ls` shows it"
+#define ID_HELP "A draft, as 'recover ls' shows it"
 
 const struct eb_command eb_cmd_recover[] = {
 	{

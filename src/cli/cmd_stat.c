@@ -58,9 +58,13 @@ static void add_file_fields(struct eb_table *table, const struct eb_generation *
 			    const struct eb_footprint *footprint)
 {
 	const struct eb_origin *origin = &generation->origin;
+	uint64_t size = generation->root.size;
 
-	eb_table_field(table, "Size:", "%s (%" PRIu64 " bytes)",
-		       eb_text_size(generation->root.size).text, generation->root.size);
+	if (size < EB_KIB)
+		eb_table_field(table, "Size:", "%s", eb_text_size(size).text);
+	else
+		eb_table_field(table, "Size:", "%s (%" PRIu64 " bytes)", eb_text_size(size).text,
+			       size);
 	eb_table_field(table, "Stored size:", "%s", eb_text_size(footprint->stored_size).text);
 	eb_table_field(table, "Chunks:", "%" PRIu64 " (%" PRIu64 " patched)", footprint->chunks,
 		       footprint->patched);

@@ -175,7 +175,7 @@ static int load_ca(struct eb_ca *ca, const char *folder, struct eb_error *err)
 	ERR_clear_error();
 	return eb_error_set(err, -EBADMSG,
 			    "ca.crt and ca.key in %s are not a readable pair; restore them, or "
-			    "remove that folder and run `cluster up` for each cluster to get a new "
+			    "remove that folder and run 'cluster up' for each cluster to get a new "
 			    "CA",
 			    folder);
 }

@@ -225,7 +225,7 @@ static int check_port(const char *address, uint16_t port, struct eb_error *err)
 	if (r < 0)
 		return eb_error_set(err, r,
 				    "cannot listen on %s port %u: %s; free that port and run "
-				    "`cluster up` again",
+				    "'cluster up' again",
 				    address, port, strerror(-r));
 	return 0;
 }

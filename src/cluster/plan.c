@@ -82,7 +82,7 @@ int eb_plan_exists(const struct eb_plan *plan, struct eb_error *err)
 	if (holds(plan, PLAN_FILE) || holds(plan, "m1"))
 		return 0;
 	return eb_error_set(err, -ENOENT,
-			    "there is no cluster named %s; `etcdblob cluster ls` lists them",
+			    "there is no cluster named %s; 'etcdblob cluster ls' lists them",
 			    plan->name);
 }
 

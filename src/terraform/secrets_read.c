@@ -106,7 +106,7 @@ static int by_number(const void *a, const void *b)
 
 int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_error *err)
 {
-	static const char remedy[] = "give the output of `kubectl get secrets -o json`";
+	static const char remedy[] = "give the output of 'kubectl get secrets -o json'";
 	json_error_t problem;
 
 	if (eb_text_normalize(text, NULL) < 0)
