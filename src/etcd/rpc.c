@@ -69,6 +69,7 @@ struct eb_rpc {
 	struct batch receiving;
 	size_t bytes;
 	bool stream;
+	bool slow;
 	bool background;
 	bool wants_status;
 	grpc_metadata headers[2];
@@ -358,7 +359,7 @@ void eb_channel_abort(struct eb_channel *channel)
 	EB_GUARD(&channel->transport->lock);
 
 	for (struct eb_rpc *rpc = LIST_FIRST(&channel->calls); rpc; rpc = LIST_NEXT(rpc, entry))
-		if (rpc->receiving.pending || rpc->stream)
+		if (!rpc->slow && (rpc->receiving.pending || rpc->stream))
 			grpc_call_cancel_with_status(rpc->call, GRPC_STATUS_DEADLINE_EXCEEDED,
 						     "no answer", NULL);
 }
@@ -479,6 +480,7 @@ struct eb_rpc *eb_rpc_start(struct eb_channel *channel, const struct eb_message 
 	rpc->sending.rpc = rpc->receiving.rpc = rpc;
 	rpc->bytes = message->size;
 	rpc->stream = options->stream;
+	rpc->slow = options->slow;
 	rpc->background = options->background;
 	rpc->request = buffer_of(message);
 	rpc->call = grpc_channel_create_call(channel->channel, NULL, GRPC_PROPAGATE_DEFAULTS,

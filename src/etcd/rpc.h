@@ -59,7 +59,7 @@ bool eb_channel_connected(struct eb_channel *channel);
 /* Whether a call that is not a stream awaits its answer. */
 bool eb_channel_busy(struct eb_channel *channel);
 
-/* Ends every call on it as if its deadline had passed. Accepts NULL. */
+/* Ends its calls as if their deadlines had passed, but for the slow ones. Accepts NULL. */
 void eb_channel_abort(struct eb_channel *channel);
 
 struct eb_rpc_options {
@@ -67,7 +67,8 @@ struct eb_rpc_options {
 	const char *token;  /* or NULL */
 	int64_t deadline_ms;
 	bool needs_leader;
-	bool stream;	 /* one request, and answers until it is cancelled */
+	bool stream; /* one request, and answers until it is cancelled */
+	bool slow;   /* may itself be why the member answers nothing; only a failed ping ends it */
 	bool background; /* must get on while nobody waits for it */
 };
 

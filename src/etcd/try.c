@@ -116,6 +116,7 @@ static bool start_rpc(struct eb_try *try, const char *token)
 		.token = token,
 		.needs_leader = !request->leaderless,
 		.stream = request->stream,
+		.slow = request->slow,
 		.background = try->background,
 	};
 

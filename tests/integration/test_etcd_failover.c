@@ -281,6 +281,28 @@ START_TEST(an_idle_watch_notices_a_frozen_member)
 }
 END_TEST
 
+static void *thaw_once_the_watch_is_lost(void *unused)
+{
+	AWAIT_COUNT(record.losses, 1);
+	etcd_server_thaw(server, 0);
+	return unused;
+}
+
+/* A member that is defragmenting answers no probe, just as if it were frozen. */
+START_TEST(a_defragmentation_outlasts_the_silence_that_a_watch_meets)
+{
+	start_one();
+	watch_and_wait();
+	etcd_server_freeze(server, 0);
+
+	pthread_t thread = eb_thread_start("thaw", thaw_once_the_watch_is_lost, NULL);
+	int r = eb_etcd_defragment(etcd, 0, &err);
+
+	pthread_join(thread, NULL);
+	ASSERT_OK(r, &err);
+}
+END_TEST
+
 START_TEST(without_a_quorum_calls_fail_cleanly_and_then_recover)
 {
 	size_t survivor = start_three(false);
@@ -323,6 +345,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, calls_leases_and_watches_move_to_another_member, 0,
 			    EB_COUNT(blows));
 	tcase_add_test(tests, an_idle_watch_notices_a_frozen_member);
+	tcase_add_test(tests, a_defragmentation_outlasts_the_silence_that_a_watch_meets);
 	tcase_add_test(tests, without_a_quorum_calls_fail_cleanly_and_then_recover);
 	return suite;
 }
