@@ -163,6 +163,15 @@ static void decode(struct eb_try *try)
 	try->verdict.may_have_applied = true;
 }
 
+/* As one step, or another thread could hand on an answer from a connection not yet counted. */
+static void count_connection(struct eb_try *try)
+{
+	EB_GUARD(&try->etcd->lock);
+
+	if (eb_rpc_changed_connection(try->rpc))
+		try->etcd->connections++;
+}
+
 static void judge(struct eb_try *try)
 {
 	struct eb_link *link = try->link;
@@ -182,8 +191,8 @@ static void judge(struct eb_try *try)
 	/* A renewal may have gone by the side channel, and reports on the cluster do not count. */
 	if (!try->request->upkeep || eb_channel_connected(link->main))
 		link->proven = true;
-	if (!try->request->upkeep && !try->request->pinned && eb_rpc_changed_connection(try->rpc))
-		try->etcd->connections++;
+	if (!try->request->upkeep && !try->request->pinned)
+		count_connection(try);
 	if (status == EB_RPC_OK)
 		decode(try);
 }
