@@ -166,6 +166,17 @@ bool eb_link_outdated(struct eb_link *link)
 	return true;
 }
 
+struct eb_tls eb_link_fresh_tls(struct eb_link *link)
+{
+	if (!endpoint_of(link)->tls)
+		return (struct eb_tls){ 0 };
+
+	EB_GUARD(&link->etcd->lock);
+
+	reload_tls(link->etcd);
+	return eb_tls_copy(&link->etcd->tls);
+}
+
 struct eb_channel *eb_link_quiet_channel(struct eb_link *link)
 {
 	if (!link->proven || !eb_channel_busy(link->main))

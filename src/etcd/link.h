@@ -34,6 +34,10 @@ void eb_link_blame(struct eb_link *link, const struct eb_verdict *verdict);
 /* Reads the certificate files again. If they differ from the link's, retires it and says so. */
 bool eb_link_outdated(struct eb_link *link);
 
+/* For a connection apart from the link: the certificate files as they are now, since a link can
+ * outlive the ones it was made with. The caller clears the result. */
+struct eb_tls eb_link_fresh_tls(struct eb_link *link);
+
 /* A channel on which a small call will not queue behind others' bytes, even on a slow network:
  * the main one if it is idle, or else a second connection. */
 struct eb_channel *eb_link_quiet_channel(struct eb_link *link);

@@ -75,7 +75,8 @@ static void set_pem(const struct download *download, CURLoption option, const st
 		download->curl->easy_setopt(download->handle, option, &blob);
 }
 
-static void configure(struct download *download, const struct eb_link *link)
+static void configure(struct download *download, const struct eb_link *link,
+		      const struct eb_tls *tls)
 {
 	const struct eb_endpoint *endpoint = &link->etcd->endpoints.items[link->endpoint];
 	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
@@ -94,13 +95,13 @@ static void configure(struct download *download, const struct eb_link *link)
 	curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)EB_MIN(timeout_ms, MAX_WAIT_MS));
 	curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
 	curl->easy_setopt(handle, CURLOPT_WRITEDATA, download);
-	if (link->tls.roots.size > 0) {
+	if (tls->roots.size > 0) {
 		curl->easy_setopt(handle, CURLOPT_CAINFO, NULL);
 		curl->easy_setopt(handle, CURLOPT_CAPATH, NULL);
 	}
-	set_pem(download, CURLOPT_CAINFO_BLOB, &link->tls.roots);
-	set_pem(download, CURLOPT_SSLCERT_BLOB, &link->tls.chain);
-	set_pem(download, CURLOPT_SSLKEY_BLOB, &link->tls.key);
+	set_pem(download, CURLOPT_CAINFO_BLOB, &tls->roots);
+	set_pem(download, CURLOPT_SSLCERT_BLOB, &tls->chain);
+	set_pem(download, CURLOPT_SSLKEY_BLOB, &tls->key);
 }
 
 /* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
@@ -133,9 +134,10 @@ static int read_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, 
 
 	struct eb_link *link = eb_link_acquire(etcd, endpoint);
 	const char *address = eb_etcd_endpoint_name(etcd, link->endpoint);
+	EB_CLEANUP(eb_tls_clear) struct eb_tls tls = eb_link_fresh_tls(link);
 
 	download.handle = eb_must(download.curl->easy_init());
-	configure(&download, link);
+	configure(&download, link, &tls);
 
 	CURLcode result = perform(&download);
 

@@ -14,6 +14,9 @@
 /* How often a wait looks at the interrupt flag and the timeout. */
 #define EB_TICK_MS 50
 
+/* A refusal lasts until someone changes a role or a file, and each new try costs etcd a login. */
+#define EB_REFUSAL_PAUSE_MS 2000
+
 struct eb_link;
 
 struct eb_faults {
@@ -49,6 +52,8 @@ struct eb_etcd {
 	struct eb_tls tls; /* the last files that were sound */
 	bool tls_used;
 	bool tls_warned;
+	struct eb_verdict login_refusal; /* stands in for a login until next_login_ms */
+	int64_t next_login_ms;
 };
 
 #define EB_METHOD(service, name) "/etcdserverpb." service "/" name

@@ -277,7 +277,8 @@ static bool fetch_token(struct eb_try *try, char **token)
 	return true;
 }
 
-/* One thread logs in for all, since each login costs etcd a tenth of a second of bcrypt. */
+/* Each login costs etcd a tenth of a second of bcrypt. So one thread logs in for all, and a
+ * refusal stands for a while: a mount whose password was changed would ask without end. */
 static bool log_in(struct eb_try *try)
 {
 	struct eb_etcd *etcd = try->etcd;
@@ -292,6 +293,10 @@ static bool log_in(struct eb_try *try)
 	}
 	if (link->logged_in)
 		return true;
+	if (eb_monotonic_ms() < etcd->next_login_ms) {
+		try->verdict = etcd->login_refusal;
+		return false;
+	}
 	link->logging_in = true;
 	pthread_mutex_unlock(&etcd->lock);
 
@@ -302,6 +307,9 @@ static bool log_in(struct eb_try *try)
 		free(link->token);
 		link->token = token;
 		link->logins++;
+	} else if (try->verdict.cause == EB_CAUSE_REFUSED) {
+		etcd->login_refusal = try->verdict;
+		etcd->next_login_ms = eb_monotonic_ms() + EB_REFUSAL_PAUSE_MS;
 	}
 	link->logged_in = fetched;
 	link->logging_in = false;
@@ -313,13 +321,17 @@ static void reconsider_credentials(struct eb_try *try)
 {
 	struct eb_verdict *verdict = &try->verdict;
 
-	if (try->etcd->user) {
-		if (verdict->cause == EB_CAUSE_CREDENTIALS)
-			eb_link_forget_token(try->link, try->login);
+	if (!try->etcd->user) {
+		/* The certificate names the user, and a newer one may name another. */
+		if (eb_link_outdated(try->link))
+			verdict->cause = EB_CAUSE_CREDENTIALS;
 		return;
 	}
-	/* The certificate names the user, and a newer one may name another. */
-	verdict->cause = eb_link_outdated(try->link) ? EB_CAUSE_CREDENTIALS : EB_CAUSE_REFUSED;
+	/* Authentication has been turned on since the login, which gave no token. */
+	if (try->tokenless)
+		verdict->cause = EB_CAUSE_CREDENTIALS;
+	if (verdict->cause == EB_CAUSE_CREDENTIALS)
+		eb_link_forget_token(try->link, try->login);
 }
 
 /* Passes on what the verdict has taught us about the link and the cluster. */
@@ -364,6 +376,7 @@ static bool prepare_and_start(struct eb_try *try)
 
 	EB_AUTO_FREE char *token = eb_link_token(try->link, &try->login);
 
+	try->tokenless = !token;
 	return start_rpc(try, token);
 }
 

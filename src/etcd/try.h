@@ -28,6 +28,7 @@ struct eb_try {
 	uint64_t login;
 	uint64_t term;
 	int64_t sent_ms;
+	bool tokenless;
 	bool flowing; /* a stream that has been answered once, and has no deadline any more */
 };
 

@@ -49,7 +49,7 @@ static const struct rule rules[] = {
 	  "try again once users and roles have stopped changing" },
 	{ "revision in header is old", EB_CAUSE_CREDENTIALS, -EACCES, false, NULL,
 	  "try again once users and roles have stopped changing" },
-	{ "user name is empty", EB_CAUSE_CREDENTIALS, -EACCES, false, "it requires a user",
+	{ "user name is empty", EB_CAUSE_REFUSED, -EACCES, false, "it requires a user",
 	  "give --user and a password, or a --cert that names one" },
 	{ "authentication failed", EB_CAUSE_REFUSED, -EACCES, false, "wrong user name or password",
 	  "check --user and --password" },

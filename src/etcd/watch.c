@@ -12,8 +12,6 @@
 #include "etcd/try.h"
 #include "etcd/wire.h"
 
-/* A refusal lasts until someone changes a role or a file, and each new try costs etcd a login. */
-#define REFUSAL_PAUSE_MS 2000
 #define STEADY_MS 1000
 #define MAX_BATCH_BYTES (256 * EB_MIB)
 
@@ -145,7 +143,7 @@ static int64_t account_for_loss(struct eb_watch *watch, const struct eb_try *try
 	}
 	watch->live = false;
 	if (persistent && verdict->code == -EACCES && verdict->cause != EB_CAUSE_MISMATCH)
-		return REFUSAL_PAUSE_MS;
+		return EB_REFUSAL_PAUSE_MS;
 	return eb_backoff_ms(watch->etcd, watch->failures);
 }
 

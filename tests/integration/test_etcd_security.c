@@ -227,6 +227,34 @@ START_TEST(rotated_files_are_used_after_a_restart)
 }
 END_TEST
 
+START_TEST(metrics_are_read_with_rotated_files_while_the_old_connection_lives)
+{
+	test_certificate_write(
+		(struct test_certificate){ "moving", "ca", .hosts = "IP:127.0.0.1" });
+	ck_assert_int_eq(link("ca.crt", "roots.crt"), 0);
+
+	EB_AUTO(etcd_server_stop) struct etcd_server *server = start_secured("moving", false);
+	struct eb_etcd_config config = mutual(etcd_server_endpoints(server));
+
+	config.cacert = "roots.crt";
+
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = probe_open(config);
+
+	probe_put(etcd, "key", "first");
+
+	/* etcd reads its own certificate again for each handshake. */
+	test_certificate_write(
+		(struct test_certificate){ "moving", "other-ca", .hosts = "IP:127.0.0.1" });
+	ck_assert_int_eq(unlink("roots.crt"), 0);
+	ck_assert_int_eq(link("other-ca.crt", "roots.crt"), 0);
+	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &(uint64_t){ 0 }, &err), &err);
+	probe_put(etcd, "key", "second");
+	ck_assert_uint_eq(eb_etcd_epoch(etcd), 0);
+}
+END_TEST
+
+#define CERTIFIED_AS(file) "--cacert=ca.crt", "--cert=" file ".crt", "--key=" file ".key"
+
 /* Root, and alice for the prefix team/. The arguments say how to reach etcd. */
 #define ENABLE_ROLES(server, ...)                                                                  \
 	do {                                                                                       \
@@ -245,7 +273,7 @@ START_TEST(a_certificate_names_the_user_and_a_new_one_is_noticed)
 	EB_AUTO(etcd_server_stop) struct etcd_server *server = start_secured("server", false);
 	struct eb_etcd_config config = mutual(etcd_server_endpoints(server));
 
-	ENABLE_ROLES(server, "--cacert=ca.crt", "--cert=client.crt", "--key=client.key", NULL);
+	ENABLE_ROLES(server, CERTIFIED_AS("client"), NULL);
 	test_certificate_write((struct test_certificate){ "changing", "ca", .user = "mallory" });
 	config.cert = "changing.crt";
 	config.key = "changing.key";
@@ -255,6 +283,59 @@ START_TEST(a_certificate_names_the_user_and_a_new_one_is_noticed)
 	ck_assert_int_eq(probe_try_put(etcd, "team/key", "value", &err), -EACCES);
 	test_certificate_write((struct test_certificate){ "changing", "ca", .user = "alice" });
 	probe_put(etcd, "team/key", "value");
+}
+END_TEST
+
+static atomic_bool roles_settled;
+
+static void *put_until_roles_settle(void *etcd)
+{
+	while (!roles_settled)
+		probe_put(etcd, "team/key", "value");
+	return NULL;
+}
+
+/* etcd refuses each write that was on its way when any user or role changed. */
+START_TEST(a_certificates_user_is_not_refused_for_a_change_to_other_roles)
+{
+	EB_AUTO(etcd_server_stop) struct etcd_server *server = start_secured("server", false);
+	pthread_t threads[4];
+
+	ENABLE_ROLES(server, CERTIFIED_AS("client"), NULL);
+	test_certificate_write((struct test_certificate){ "root", "ca", .user = "root" });
+
+	EB_AUTO(eb_etcd_close)
+	struct eb_etcd *etcd = probe_open(mutual(etcd_server_endpoints(server)));
+
+	for (size_t i = 0; i < EB_COUNT(threads); i++)
+		threads[i] = eb_thread_start("put", put_until_roles_settle, etcd);
+	for (int i = 0; i < 10; i++) {
+		EB_AUTO_FREE char *role = eb_format("other-%d", i);
+
+		etcd_server_ctl(server, "role", "add", role, CERTIFIED_AS("root"), NULL);
+	}
+	roles_settled = true;
+	for (size_t i = 0; i < EB_COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+}
+END_TEST
+
+/* Without a token, etcd goes by the certificate's name, and so asks for no login. */
+START_TEST(a_client_with_a_certificate_logs_in_once_roles_are_turned_on)
+{
+	EB_AUTO(etcd_server_stop) struct etcd_server *server = start_secured("server", false);
+
+	test_certificate_write((struct test_certificate){ "host", "ca", .user = "no-user" });
+
+	EB_AUTO(eb_etcd_close)
+	struct eb_etcd *etcd = probe_open((struct eb_etcd_config){ etcd_server_endpoints(server),
+								   "ca.crt", "host.crt", "host.key",
+								   "alice", "secret", AN_HOUR_MS });
+
+	probe_put(etcd, "team/key", "before");
+	ENABLE_ROLES(server, CERTIFIED_AS("client"), NULL);
+	probe_put(etcd, "team/key", "after");
+	ck_assert_int_eq(probe_try_put(etcd, "elsewhere", "value", &err), -EACCES);
 }
 END_TEST
 
@@ -299,6 +380,42 @@ START_TEST(each_login_mistake_has_its_own_message)
 	watch_record_start(&record, etcd, "elsewhere/");
 	AWAIT_COUNT(record.losses, 1);
 	ck_assert(record.why.code == -EACCES && record.lives == 0);
+}
+END_TEST
+
+static uint64_t count_logins(struct eb_etcd *etcd)
+{
+	uint64_t count = 0;
+
+	ASSERT_OK(eb_etcd_metric(etcd, 0,
+				 "grpc_server_started_total{grpc_method=\"Authenticate\","
+				 "grpc_service=\"etcdserverpb.Auth\",grpc_type=\"unary\"}",
+				 &count, &err),
+		  &err);
+	return count;
+}
+
+START_TEST(a_wrong_password_is_not_sent_for_every_call)
+{
+	EB_AUTO(etcd_server_stop) struct etcd_server *server = start_for_tokens(false);
+	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = probe_open(as(server, "bob", "secret"));
+	const uint64_t calls = 20;
+
+	ENABLE_ROLES(server, NULL);
+
+	uint64_t before = count_logins(etcd);
+
+	for (uint64_t i = 0; i < calls; i++) {
+		ck_assert_int_eq(probe_try_put(etcd, "team/key", "value", &err), -EACCES);
+		ASSERT_CONTAINS(err.message, "wrong user name or password");
+	}
+	ck_assert_uint_lt(count_logins(etcd) - before, calls / 2);
+
+	etcd_server_ctl(server, AS_ROOT, "user", "add", "bob:secret", NULL);
+	etcd_server_ctl(server, AS_ROOT, "user", "grant-role", "bob", "team", NULL);
+	while (probe_try_put(etcd, "team/key", "value", &err) == -EACCES)
+		eb_sleep_ms(50);
+	ck_assert_int_eq(probe_version(etcd, "team/key"), 1);
 }
 END_TEST
 
@@ -360,8 +477,12 @@ Suite *test_suite(void)
 	tcase_add_test(tests, an_expired_member_is_named_or_passed_over);
 	tcase_add_test(tests, pem_files_may_be_pasted_and_joined);
 	tcase_add_test(tests, rotated_files_are_used_after_a_restart);
+	tcase_add_test(tests, metrics_are_read_with_rotated_files_while_the_old_connection_lives);
 	tcase_add_test(tests, a_certificate_names_the_user_and_a_new_one_is_noticed);
+	tcase_add_test(tests, a_certificates_user_is_not_refused_for_a_change_to_other_roles);
+	tcase_add_test(tests, a_client_with_a_certificate_logs_in_once_roles_are_turned_on);
 	tcase_add_test(tests, each_login_mistake_has_its_own_message);
+	tcase_add_test(tests, a_wrong_password_is_not_sent_for_every_call);
 	tcase_add_loop_test(tests, tokens_are_renewed_for_calls_and_streams, 0, 2);
 	return suite;
 }
