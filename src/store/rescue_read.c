@@ -49,12 +49,13 @@ static int unlock(struct content *content, const struct eb_rescue_access *access
 	EB_AUTO(eb_master_key_free) struct eb_master_key *key = NULL;
 	const Etcdblob__RescueHeader *header = content->input.header;
 
-	if (!content->input.about.encrypted)
-		return 0;
+	/* Whatever the header says: it only repeats the settings, which anyone can have altered. */
 	if (came_from(content, access->store) && access->store->cipher) {
 		content->input.file.cipher = access->store->cipher;
 		return 0;
 	}
+	if (!content->input.about.encrypted)
+		return 0;
 	if (!access->key_file)
 		return eb_error_set(err, -ENOKEY,
 				    "the draft is encrypted; give --key-file with key %s",

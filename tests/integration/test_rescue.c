@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "store/keyfile.h"
+#include "store/mark.h"
+#include "store/record.h"
 #include "store/rescue_folder.h"
 #include "tests/integration/rig.h"
 
@@ -222,6 +224,37 @@ START_TEST(a_sealed_draft_opens_with_the_key_file_alone)
 }
 END_TEST
 
+/* The settings are not sealed, and a draft's header repeats what they last said. */
+START_TEST(a_sealed_draft_is_published_though_the_settings_had_lost_their_key)
+{
+	EB_AUTO_FREE char *key_file = eb_format("%s/key", test_folder());
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+
+	ck_assert_int_eq(eb_keyfile_create(key_file, NULL, NULL), 0);
+	use_empty_folder();
+
+	RIG rig = rig_open(etcd_fixture, NULL, &(struct eb_store_config){ .key_file = key_file });
+	struct eb_key key = eb_key(&rig.store->root, EB_AREA_SETTINGS);
+	BYTES content = rig_noise(1, 1000);
+	BYTES genuine = { 0 };
+	BYTES altered = { 0 };
+	DRAFT draft = new_draft(&rig, "f", &content);
+
+	rig_raw_get(&rig, key.text, &genuine);
+	eb_store_settings(rig.store, &settings);
+	eb_buf_clear(&settings.wrapped_key);
+	eb_settings_encode(&settings, &altered);
+	rig_raw_put(&rig, key.text, eb_buf_span(&altered));
+	eb_revision_now(rig.store, &(int64_t){ 0 }, NULL);
+
+	struct eb_rescue_id id = rescue(&rig, draft, "f");
+
+	rig_raw_put(&rig, key.text, eb_buf_span(&genuine));
+	ASSERT_OK(eb_rescue_publish(rig.store, id.text, NULL, false, NULL, &rig.err), &rig.err);
+	rig_assert_holds(&rig, "f", &content);
+}
+END_TEST
+
 START_TEST(no_changed_or_missing_byte_goes_unnoticed)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
@@ -309,6 +342,7 @@ END_TEST
 RIG_SUITE("rescue", a_new_file_is_rescued_with_etcd_down_and_published_later,
 	  an_edit_is_rescued_whole_while_its_base_can_be_read,
 	  with_etcd_down_an_edit_keeps_its_changes_and_names_its_base,
-	  a_sealed_draft_opens_with_the_key_file_alone, no_changed_or_missing_byte_goes_unnoticed,
-	  a_full_folder_refuses_and_drops_nothing,
+	  a_sealed_draft_opens_with_the_key_file_alone,
+	  a_sealed_draft_is_published_though_the_settings_had_lost_their_key,
+	  no_changed_or_missing_byte_goes_unnoticed, a_full_folder_refuses_and_drops_nothing,
 	  publishing_replaces_no_later_save_and_stays_in_its_namespace)
