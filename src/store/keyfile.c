@@ -61,6 +61,12 @@ int eb_keyfile_load(const char *path, struct eb_master_key **out, struct eb_erro
 	if (size < 0)
 		return eb_error_set(err, -ENOKEY, "key file %s: %s; check --key-file", path,
 				    strerror((int)-size));
+	if (size == 0 && S_ISFIFO(status.st_mode))
+		return eb_error_set(
+			err, -ENOKEY,
+			"key file %s is a pipe with nothing left in it; some commands "
+			"read the key more than once, so give a file, such as on a tmpfs",
+			path);
 	text.size = (size_t)size;
 	if (eb_master_key_parse(eb_buf_span(&text), out, err) < 0)
 		return eb_error_wrap(err, -ENOKEY, "key file %s", path);

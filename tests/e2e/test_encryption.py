@@ -103,6 +103,15 @@ def test_a_bad_key_is_refused_before_anything_is_written(vault, etcd, tmp_path):
     assert etcd.revision() == revision
 
 
+def test_a_key_in_a_pipe_serves_once_and_says_so(vault, tmp_path):
+    key = (tmp_path / "key").read_bytes()
+    piped = vault.with_env(ETCDBLOB_KEY_FILE="/dev/stdin")
+    vault.put("f", b"secret")
+    assert piped("get", "f", input=key).stdout == b"secret"
+    twice = piped.fails(1, "ns", "rekey", "--new-key-file", "/dev/stdin", input=key)
+    assert "a pipe with nothing left" in twice
+
+
 def test_a_client_with_a_key_refuses_a_plain_namespace(vault, etcd):
     vault.with_env(ETCDBLOB_KEY_FILE=None)("ns", "create", "plain")
     revision = etcd.revision()
