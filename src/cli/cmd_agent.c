@@ -22,6 +22,7 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_home(cli, &home, err);
 	if (r != 0)
 		return r;
+	home.trusts_plain = eb_cli_has(cli, "trust-plain");
 
 	struct eb_agent_config config = {
 		.home = home,
@@ -45,12 +46,12 @@ const struct eb_command eb_cmd_agent[] = {
 			"It stays in the foreground until SIGTERM or SIGINT. It is safe to kill, "
 			"and "
 			"to run several at once.",
-		.options = EB_OPTIONS({ "once", 0, NULL,
-					"Do what is due and exit, with 1 if any of it failed",
-					EB_PLAIN },
-				      { "all-namespaces", 'A', NULL,
-					"Serve every namespace, even if one is named", EB_PLAIN },
-				      EB_OTHER_KEY_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
+		.options = EB_OPTIONS(
+			{ "once", 0, NULL, "Do what is due and exit, with 1 if any of it failed",
+			  EB_PLAIN },
+			{ "all-namespaces", 'A', NULL,
+			  "Serve every namespace, even if one is named", EB_PLAIN },
+			EB_OTHER_KEY_OPTION, EB_TRUST_PLAIN_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
 		.examples = EB_EXAMPLES({ "agent", "Serve every namespace" },
 					{ "agent --once -n prod", "From cron" },
 					{ "agent -n prod --s3-config s3.conf --backup-interval 6h",

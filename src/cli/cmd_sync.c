@@ -141,6 +141,7 @@ static int run_set(struct eb_cli *cli, struct eb_error *err)
 		r = eb_sync_check_contexts(&session.home, &rule.contexts, eb_cli_stop_flag(), err);
 	if (r == 0)
 		r = eb_rule_write(session.store, &rule, err);
+	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");
 	return r < 0 ? r : apply_now(&session, err);
 }
 
@@ -312,6 +313,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 				 eb_table_new("PATH\tIN\tSTATE\t>GENERATION\tDETAIL"), true };
 	int r = begin(cli, eb_cli_argument(cli, 0), true, &session, err);
 
+	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");
 	if (r == 0)
 		r = eb_rules_read(session.store, &rules, err);
 	if (r == 0)
@@ -364,7 +366,7 @@ const struct eb_command eb_cmd_sync[] = {
 			  EB_REPEATS | EB_CONTEXT_NAME },
 			{ "allow-plaintext", 0, NULL,
 			  "Copy an encrypted source into plain namespaces too", EB_PLAIN },
-			EB_OTHER_KEY_OPTION),
+			EB_TRUST_PLAIN_OPTION, EB_OTHER_KEY_OPTION),
 		.examples = EB_EXAMPLES(
 			{ "sync set ca.pem --selector env=prod",
 			  "Copy to production's namespaces" },
@@ -391,7 +393,7 @@ const struct eb_command eb_cmd_sync[] = {
 		.arguments = EB_ARGUMENTS({ "PATH", "Show only this source", EB_OPTIONAL }),
 		.options = EB_OPTIONS(
 			{ "check", 0, NULL, "Exit with 4 unless every copy is current", EB_PLAIN },
-			EB_OTHER_KEY_OPTION),
+			EB_TRUST_PLAIN_OPTION, EB_OTHER_KEY_OPTION),
 		.examples = EB_EXAMPLES({ "sync status --check", "For monitoring" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON | EB_COMMAND_DEFAULT,
 		.run = run_status,

@@ -3,10 +3,12 @@
 #include "cli/cli.h"
 #include "sync/site.h"
 
-/* Goes among the items of EB_OPTIONS(). */
+/* These go among the items of EB_OPTIONS(). */
 // clang-format off
 #define EB_OTHER_KEY_OPTION \
 	{ "other-key-file", 0, "FILE", "A further key to try on encrypted namespaces", EB_LOCAL_FILE | EB_REPEATS }
+#define EB_TRUST_PLAIN_OPTION \
+	{ "trust-plain", 0, NULL, "Copy plain sources into encrypted namespaces too", EB_PLAIN }
 // clang-format on
 
 /* Checks that each key file can be read. Clear it either way. */

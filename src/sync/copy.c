@@ -77,6 +77,12 @@ static bool would_expose(const struct eb_route *route, const struct eb_rule *rul
 	       !rule->allow_plaintext;
 }
 
+static bool would_vouch(const struct eb_route *route, const struct eb_store *target)
+{
+	return !eb_store_encrypted(route->from) && eb_store_encrypted(target) &&
+	       !eb_site_trusts_plain(route->to);
+}
+
 static bool is_wanted(const struct eb_route *route, const struct eb_sync_source *source,
 		      struct eb_store *target)
 {
@@ -196,7 +202,7 @@ static enum verdict judge_strangers(struct update *update)
 	return SETTLED;
 }
 
-static enum verdict judge(struct update *update)
+static enum verdict compare(struct update *update)
 {
 	const struct eb_route *route = update->route;
 	const struct eb_sync_source *source = update->source;
@@ -228,6 +234,18 @@ static enum verdict judge(struct update *update)
 		return settle_as(update, EB_COPY_CONFLICT,
 				 "another context of the rule is the same cluster; keep one");
 	return OUTDATED;
+}
+
+/* Only a write is refused, so a host that does not trust plain files leaves another's copies be. */
+static enum verdict judge(struct update *update)
+{
+	enum verdict verdict = compare(update);
+
+	if (verdict != OUTDATED || !would_vouch(update->route, update->target))
+		return verdict;
+	return settle_as(update, EB_COPY_REFUSED,
+			 "this namespace is encrypted and the source is not, so it could be "
+			 "forged; give --trust-plain to copy it all the same");
 }
 
 static int pour(struct eb_span bytes, void *writer, struct eb_error *err)

@@ -93,6 +93,11 @@ void eb_site_close(struct eb_site *site)
 	free(site);
 }
 
+bool eb_site_trusts_plain(const struct eb_site *site)
+{
+	return site->home->trusts_plain;
+}
+
 const char *eb_site_context(const struct eb_site *site)
 {
 	return site->context;

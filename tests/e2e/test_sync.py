@@ -272,6 +272,27 @@ def test_an_encrypted_source_stays_encrypted_unless_asked(eb, east_west):
     assert "passed over" in eb("agent", "--once").stderr
 
 
+def test_a_plain_source_enters_an_encrypted_namespace_only_where_it_is_trusted(eb):
+    eb("keygen", "key")
+    keyed = eb.with_env(ETCDBLOB_KEY_FILE="key")
+    keyed("ns", "create", "vault", "--encrypt")
+    eb.put("f", b"by anyone")
+    eb("sync", "set", "f")
+
+    assert "--trust-plain" in keyed("agent", "--once").stderr
+    assert content(keyed, "vault") is None
+    assert states(keyed) == {(None, "vault"): "refused"}
+    keyed("agent", "--once", "--trust-plain")
+    assert content(keyed, "vault") == b"by anyone"
+    assert states(keyed) == {(None, "vault"): "current"}
+
+    eb.put("f", b"changed")
+    keyed("agent", "--once")
+    assert content(keyed, "vault") == b"by anyone"
+    keyed("sync", "set", "f", "--trust-plain")
+    assert content(keyed, "vault") == b"changed"
+
+
 def test_the_agent_collects_and_backs_up(eb, etcd, agent, tmp_path):
     eb.put("f", random_bytes(MIB))
     eb("rm", "f")
