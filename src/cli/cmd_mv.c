@@ -57,12 +57,10 @@ static int move(struct eb_cli *cli, struct eb_store *store, const char *from, un
 	EB_AUTO_FREE char *to = NULL;
 	struct eb_name source;
 	struct eb_name target;
-	int r = eb_resolve(store, from, 0, &source, err);
+	int r = eb_resolve(store, eb_cli_argument(cli, 0), 0, &source, err);
 
 	if (r == 0)
 		r = eb_lookup(store, &source, &entry, err);
-	if (r == 0 && eb_path_names_directory(eb_cli_argument(cli, 0)) && !S_ISDIR(entry.mode))
-		r = eb_error_set(err, -ENOTDIR, "'%s' is not a directory", from);
 	if (r < 0)
 		return eb_blame_path(from, r, err);
 	eb_entry_clear(&entry);

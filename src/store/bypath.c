@@ -44,13 +44,6 @@ const char *eb_path_last(const char *tidy)
 	return slash ? slash + 1 : tidy;
 }
 
-bool eb_path_names_directory(const char *path)
-{
-	const char *last = eb_path_last(path);
-
-	return !*last || strcmp(last, ".") == 0;
-}
-
 int eb_blame_path(const char *path, int code, struct eb_error *err)
 {
 	if (code >= 0)
@@ -86,24 +79,12 @@ int eb_path_history(struct eb_store *store, const char *path, struct eb_history 
 	return r;
 }
 
-/* As on a disk, "a/" never means the file a. */
-static int refuse_file(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
-{
-	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-
-	if (eb_lookup(store, name, &entry, NULL) == 0 && !S_ISDIR(entry.mode))
-		return eb_error_set(err, -ENOTDIR, "%s is not a directory", name->text);
-	return 0;
-}
-
 int eb_path_remove(struct eb_store *store, const char *path, bool recursive, bool purge,
 		   struct eb_error *err)
 {
 	struct eb_name name;
 	int r = eb_resolve(store, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
 
-	if (r == 0 && eb_path_names_directory(path))
-		r = refuse_file(store, &name, err);
 	if (r < 0)
 		return r;
 	if (recursive)

@@ -20,9 +20,6 @@ char *eb_path_tidy(const char *path);
 /* The last part of a tidy path. */
 const char *eb_path_last(const char *tidy);
 
-/* Whether the path can only name a directory, as "a/" and "." do. */
-bool eb_path_names_directory(const char *path);
-
 /* Puts the path before the store's message, unless that starts with it. Passes on 0. */
 int eb_blame_path(const char *path, int code, struct eb_error *err);
 

@@ -110,6 +110,11 @@ static int make_and_enter(struct walk *walk, const struct eb_name *name, struct 
 	return r < 0 ? eb_nothing_changed(r, err) : enter(walk, name, made.directory);
 }
 
+static int not_a_directory(const struct eb_name *name, struct eb_error *err)
+{
+	return eb_error_set(err, -ENOTDIR, "%s is not a directory", name->text);
+}
+
 /* Passes through a part that is not the last. Returns 1 to have it tried again. */
 static int step(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
@@ -132,7 +137,7 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 	if (slot.history.removed_directory && (walk->flags & EB_RESOLVE_REMOVED))
 		return enter(walk, name, slot.history.removed_directory);
 	if (slot.entry_revision || slot.claim_revision)
-		return eb_error_set(err, -ENOTDIR, "%s is not a directory", name->text);
+		return not_a_directory(name, err);
 	return eb_error_set(err, -ENOENT, "there is no directory %s", name->text);
 }
 
@@ -150,6 +155,25 @@ static int follow_last(struct walk *walk, const struct eb_name *name, struct eb_
 	}
 	r = follow_link(walk, slot.entry.target, err);
 	return r < 0 ? r : 1;
+}
+
+bool eb_path_names_directory(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	const char *last = slash ? slash + 1 : path;
+
+	return !*last || strcmp(last, ".") == 0;
+}
+
+static int refuse_file(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	int r = eb_lookup(store, name, &entry, err);
+
+	if (r == 0 && !S_ISDIR(entry.mode))
+		return not_a_directory(name, err);
+	/* A damaged entry must stay removable. */
+	return r == -ENOENT || r == -EBADMSG ? 0 : r;
 }
 
 int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,
@@ -171,7 +195,8 @@ int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct 
 		if (r == 0 && !has_part(walk.rest)) {
 			r = flags & EB_RESOLVE_FOLLOW ? follow_last(&walk, name, err) : 0;
 			if (r == 0)
-				return 0;
+				return eb_path_names_directory(path) ? refuse_file(store, name, err)
+								     : 0;
 		} else if (r == 0) {
 			while ((r = step(&walk, name, err)) > 0)
 				continue;

@@ -366,8 +366,10 @@ def test_rollback_brings_back_removed_parents(eb):
     assert (eb.get("a/b/f"), eb.generations("a/b/f")) == (b"x", [2, 1])
 
 
-def test_mv_takes_a_trailing_slash_to_mean_a_directory(eb):
+def test_a_trailing_slash_means_a_directory(eb):
     eb.put("dir/f", b"x")
+    for command in ("get", "stat", "ls", "history", "rm"):
+        assert "not a directory" in eb.fails(1, command, "dir/f/")
     assert "not a directory" in eb.fails(1, "mv", "dir/f/", "g")
     eb("mv", "dir/", "moved")
     assert eb.get("moved/f") == b"x"
