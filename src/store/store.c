@@ -173,6 +173,13 @@ int eb_store_learn_settings(struct eb_store *store, const struct eb_kv *kv, stru
 		return eb_error_set(err, -ESTALE,
 				    "namespace %s was removed while in use; open or mount it again",
 				    store->config.namespace_name);
+	if (!settings.wrapped_key.size != !store->settings.wrapped_key.size)
+		return eb_error_set(err, -EBADMSG,
+				    "the settings of namespace %s have %s a wrapped key, which no "
+				    "etcdblob does; put them back from an etcd snapshot, or "
+				    "restore a backup",
+				    store->config.namespace_name,
+				    settings.wrapped_key.size ? "gained" : "lost");
 	settings.revision = kv->mod_revision;
 	eb_settings_clear(&store->settings);
 	eb_settings_copy(&store->settings, &settings);

@@ -245,7 +245,7 @@ START_TEST(a_sealed_draft_is_published_though_the_settings_had_lost_their_key)
 	eb_buf_clear(&settings.wrapped_key);
 	eb_settings_encode(&settings, &altered);
 	rig_raw_put(&rig, key.text, eb_buf_span(&altered));
-	eb_revision_now(rig.store, &(int64_t){ 0 }, NULL);
+	ck_assert_int_eq(eb_revision_now(rig.store, &(int64_t){ 0 }, NULL), -EBADMSG);
 
 	struct eb_rescue_id id = rescue(&rig, draft, "f");
 
