@@ -33,6 +33,8 @@ struct eb_upload {
 
 	pthread_mutex_t key_mutex; /* held while a writer key is made; taken before `mutex` */
 	uint64_t key;		   /* key_mutex; 0: none */
+	struct eb_error
+		key_failure; /* key_mutex; kept, so that no waiter spends a second timeout */
 
 	pthread_mutex_t mutex; /* guards all below */
 	struct batch waiting;
@@ -98,11 +100,23 @@ static int plan_key(struct eb_plan *plan, void *context, struct eb_error *err)
 	return r;
 }
 
+static void make_key(struct eb_upload *upload)
+{
+	struct eb_error *failure = &upload->key_failure;
+
+	upload->key = eb_new_number();
+
+	int r = eb_mutate(upload->store, plan_key, upload, NULL, failure);
+
+	failure->code = eb_nothing_changed(r, failure);
+	if (r < 0)
+		drop_key(upload);
+}
+
 /* Gives the writer key, making one if there is none or if it is the one that was found `lost`. */
 static int current_key(struct eb_upload *upload, uint64_t lost, uint64_t *key, struct eb_error *err)
 {
 	EB_GUARD(&upload->key_mutex);
-	int r = 0;
 
 	if (lost && upload->key == lost) {
 		pthread_mutex_lock(&upload->mutex);
@@ -110,14 +124,12 @@ static int current_key(struct eb_upload *upload, uint64_t lost, uint64_t *key, s
 		pthread_mutex_unlock(&upload->mutex);
 		drop_key(upload);
 	}
-	if (!upload->key) {
-		upload->key = eb_new_number();
-		r = eb_mutate(upload->store, plan_key, upload, NULL, err);
-		if (r < 0)
-			drop_key(upload);
-	}
+	if (!upload->key && !upload->key_failure.code)
+		make_key(upload);
 	*key = upload->key;
-	return eb_nothing_changed(r, err);
+	if (upload->key_failure.code && err)
+		*err = upload->key_failure;
+	return upload->key_failure.code;
 }
 
 typedef void request_builder(const struct eb_store *store, struct eb_txn *txn, const void *context);
@@ -316,6 +328,7 @@ int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t c
 	upload->epoch = eb_etcd_epoch(upload->store->etcd);
 	upload->last_revision = 0;
 	upload->unsure = false;
+	upload->key_failure.code = 0;
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (!is_waiting(upload, &ids[i]))
 			stamping.ids[stamping.count++] = ids[i];

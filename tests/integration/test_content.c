@@ -3,6 +3,7 @@
 #include "bench/generate.h"
 #include "store/draft.h"
 #include "store/keyfile.h"
+#include "store/upload.h"
 #include "tests/integration/rig.h"
 
 static uint64_t bytes_sent(const struct rig *rig)
@@ -560,14 +561,69 @@ START_TEST(an_origin_that_could_not_be_read_back_is_refused)
 }
 END_TEST
 
-RIG_SUITE("content", an_append_whose_outcome_was_unknown_is_not_made_twice,
-	  a_read_does_not_hang_on_a_stalled_prefetch,
-	  an_outage_that_is_over_does_not_fail_the_commit,
-	  an_origin_that_could_not_be_read_back_is_refused, a_small_save_after_a_lookup_is_one_call,
-	  repeats_and_copies_are_stored_once, scattered_edits_are_patches_and_survive_collection,
-	  patches_find_their_base_after_a_large_insertion, a_grown_patch_gives_way_to_a_whole_chunk,
-	  a_temporary_finds_its_target, a_gzip_namespace_has_no_patches,
-	  an_edit_in_place_reads_only_its_neighbourhood, a_draft_behaves_like_a_buffer,
-	  so_does_a_sealed_draft, races_end_as_the_draft_was_told,
-	  an_expected_number_does_not_match_a_later_namesake, a_copied_generation_sends_no_chunk,
-	  a_file_may_have_4_gib_and_no_more_than_the_limit, a_tiny_cache_still_reads_right)
+static int upload_noise(struct rig *rig, struct eb_upload *upload, uint8_t seed)
+{
+	struct eb_buf stored = rig_noise(seed, EB_CHUNK_MAX);
+
+	return eb_upload_add(upload, &(struct eb_id){ { seed } }, &stored, &rig->err);
+}
+
+START_TEST(a_writer_key_that_could_not_be_made_is_not_waited_for_twice)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	struct eb_upload *upload = eb_upload_new(rig.store);
+
+	put_text(&rig, "f", "so that there is a lease");
+	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
+						       .writes_only = true,
+						       .fault = EB_FAULT_REFUSE,
+						       .then = EB_FAULT_REFUSE,
+						       .give_up = true });
+	ck_assert_int_eq(upload_noise(&rig, upload, 1), -ETIMEDOUT);
+	ck_assert(eb_fault_disarm(rig.etcd));
+	ck_assert_int_eq(upload_noise(&rig, upload, 2), -ETIMEDOUT);
+
+	/* A commit that is tried again starts afresh. */
+	ASSERT_OK(eb_upload_secure(upload, NULL, 0, &rig.err), &rig.err);
+	ASSERT_OK(upload_noise(&rig, upload, 3), &rig.err);
+	eb_upload_free(upload);
+}
+END_TEST
+
+static void add_large_tests(Suite *suite)
+{
+	TCase *large = test_case(suite, "large");
+
+	tcase_set_tags(large, "large");
+	tcase_add_unchecked_fixture(large, etcd_fixture_start, etcd_fixture_stop);
+	tcase_add_test(large, a_file_may_have_4_gib_and_no_more_than_the_limit);
+}
+
+Suite *test_suite(void)
+{
+	const TTest *const tests[] = {
+		an_append_whose_outcome_was_unknown_is_not_made_twice,
+		a_read_does_not_hang_on_a_stalled_prefetch,
+		an_outage_that_is_over_does_not_fail_the_commit,
+		an_origin_that_could_not_be_read_back_is_refused,
+		a_small_save_after_a_lookup_is_one_call,
+		repeats_and_copies_are_stored_once,
+		scattered_edits_are_patches_and_survive_collection,
+		patches_find_their_base_after_a_large_insertion,
+		a_grown_patch_gives_way_to_a_whole_chunk,
+		a_temporary_finds_its_target,
+		a_gzip_namespace_has_no_patches,
+		an_edit_in_place_reads_only_its_neighbourhood,
+		a_draft_behaves_like_a_buffer,
+		so_does_a_sealed_draft,
+		races_end_as_the_draft_was_told,
+		an_expected_number_does_not_match_a_later_namesake,
+		a_copied_generation_sends_no_chunk,
+		a_tiny_cache_still_reads_right,
+		a_writer_key_that_could_not_be_made_is_not_waited_for_twice,
+	};
+	Suite *suite = rig_suite("content", tests, EB_COUNT(tests));
+
+	add_large_tests(suite);
+	return suite;
+}
