@@ -157,7 +157,7 @@ static int load_identity(const struct eb_tls_files *files, struct eb_tls *tls, s
 	if (!key && strstr(eb_buf_text(&tls->key), "ENCRYPTED"))
 		return eb_error_set(err, -EACCES,
 				    "the key %s has a pass phrase; give --key a copy without one, "
-				    "made with `openssl pkey`",
+				    "made with 'openssl pkey'",
 				    files->key);
 	if (!key)
 		return eb_error_set(err, -EACCES, "%s holds no readable private key; check --key",

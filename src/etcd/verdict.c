@@ -11,7 +11,7 @@
 #define NO_CONNECTION "failed to connect to all addresses"
 #define REMEDY_SIZE "etcd's --max-request-bytes and --max-txn-ops must be at least their defaults"
 #define REMEDY_SPACE                                                                               \
-	"free some with `etcdblob rm --purge`, then run `etcdblob gc --compact --defrag` to "      \
+	"free some with 'etcdblob rm --purge', then run 'etcdblob gc --compact --defrag' to "      \
 	"compact, "                                                                                \
 	"defragment and disarm the whole cluster"
 

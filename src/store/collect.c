@@ -164,8 +164,8 @@ static int refuse_unreadable(const struct eb_marks *marks, struct eb_error *err)
 		return eb_error_set(err, why->code, "nothing was collected: %s", why->message);
 	return eb_error_set(
 		err, why->code,
-		"nothing was collected: %.*s; `etcdblob verify` names the file, which has to "
-		"be saved again or removed with `etcdblob rm --purge`",
+		"nothing was collected: %.*s; 'etcdblob verify' names the file, which has to "
+		"be saved again or removed with 'etcdblob rm --purge'",
 		(int)eb_cause_length(why->message), why->message);
 }
 

@@ -17,7 +17,7 @@ static int explain_denial(int r, const char *command, struct eb_error *err)
 	if (r != -EACCES)
 		return r;
 	return eb_error_wrap(
-		err, r, "etcd may keep this for its root user, who can run `etcdctl %s`", command);
+		err, r, "etcd may keep this for its root user, who can run 'etcdctl %s'", command);
 }
 
 int eb_reclaim_compact(struct eb_store *store, struct eb_error *err)

@@ -151,7 +151,7 @@ static void log_kept(const struct eb_rescue_request *request, const struct eb_re
 		request->reason_reported ? NULL : eb_format(" (%s)", request->reason);
 
 	eb_log(EB_LOG_WARNING,
-	       "%s was not saved%s; its bytes are kept: `etcdblob recover publish %s`",
+	       "%s was not saved%s; its bytes are kept: 'etcdblob recover publish %s'",
 	       request->path, why ? why : "", id->text);
 }
 

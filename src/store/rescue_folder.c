@@ -42,7 +42,7 @@ struct eb_rescue_id eb_rescue_new_id(void)
 static int no_such_draft(const char *id, struct eb_error *err)
 {
 	return eb_error_set(err, -ENOENT,
-			    "no rescued draft has the id %s; see `etcdblob recover ls`", id);
+			    "no rescued draft has the id %s; see 'etcdblob recover ls'", id);
 }
 
 int eb_rescue_path(const char *id, char **path, struct eb_error *err)
@@ -131,7 +131,7 @@ int eb_rescue_room(const char *replaces, uint64_t *bytes_left, struct eb_error *
 	if (load.bytes >= limit || load.files >= EB_RESCUE_FILES_MAX)
 		return eb_error_set(err, -ENOSPC,
 				    "the rescue folder is full, with %s in %" PRIu64
-				    " drafts; publish or drop some with `etcdblob recover`, or "
+				    " drafts; publish or drop some with 'etcdblob recover', or "
 				    "raise " LIMIT_VARIABLE,
 				    eb_text_size(load.bytes).text, load.files);
 	*bytes_left = limit - load.bytes;

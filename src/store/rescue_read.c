@@ -103,7 +103,7 @@ static int base_error(int r, struct eb_error *err)
 	return eb_error_set(
 		err, r == -EBADMSG ? r : -ESTALE,
 		"the generation that the draft was edited from is gone or damaged, so only "
-		"`etcdblob recover get --changes-only` can read it");
+		"'etcdblob recover get --changes-only' can read it");
 }
 
 static int open_source(struct content *content, struct eb_store *store, struct eb_error *err)
@@ -114,7 +114,7 @@ static int open_source(struct content *content, struct eb_store *store, struct e
 		return eb_error_set(
 			err, -ESTALE,
 			"the draft holds only changes to a file of namespace %s; connect to "
-			"that namespace, or use `etcdblob recover get --changes-only`",
+			"that namespace, or use 'etcdblob recover get --changes-only'",
 			content->input.about.namespace_name);
 
 	int64_t revision = 0;
@@ -215,7 +215,7 @@ static int expect_nothing_newer(struct eb_store *store, const Etcdblob__RescueHe
 	return eb_error_set(
 		err, -ESTALE,
 		"%s saved generation %" PRIu64 " at %s, which the draft does not build on; "
-		"compare with `etcdblob recover get`, then add --force or give another path",
+		"compare with 'etcdblob recover get', then add --force or give another path",
 		current->author, current->number, eb_text_time(current->time_ns).text);
 }
 

@@ -246,13 +246,13 @@ static int refuse(const struct eb_store *store, const struct view *view, struct 
 		return eb_error_set(
 			err, -ENOSPC,
 			"etcd is full and has raised its NOSPACE alarm; free space with "
-			"`etcdblob rm --purge`, then run `etcdblob gc --compact --defrag` "
+			"'etcdblob rm --purge', then run 'etcdblob gc --compact --defrag' "
 			"to compact, defragment and disarm the whole cluster");
 	if (fits_cluster(view, cost))
 		return eb_error_set(
 			err, -ENOSPC,
 			"namespace %s is full: it stores %s of its limit of %s; free space "
-			"with `etcdblob rm --purge`, or with `etcdblob ns set` lower "
+			"with 'etcdblob rm --purge', or with 'etcdblob ns set' lower "
 			"--keep or raise --limit",
 			eb_store_namespace(store), eb_text_size(view->stored).text,
 			eb_text_size(view->limit).text);
@@ -260,14 +260,14 @@ static int refuse(const struct eb_store *store, const struct view *view, struct 
 		return eb_error_set(
 			err, -ENOSPC,
 			"etcd's file is %s, too near its quota of %s, though only %s is in "
-			"use; shrink it with `etcdblob gc --compact --defrag`, which acts "
+			"use; shrink it with 'etcdblob gc --compact --defrag', which acts "
 			"on the whole cluster",
 			eb_text_size(room->file_size).text, eb_text_size(room->quota).text,
 			eb_text_size(room->in_use).text);
 	return eb_error_set(
 		err, -ENOSPC,
 		"etcd is nearly full: %s of its quota of %s%s is in use; free space with "
-		"`etcdblob rm --purge` or a lower --keep, then run `etcdblob gc --compact`, "
+		"'etcdblob rm --purge' or a lower --keep, then run 'etcdblob gc --compact', "
 		"which compacts the whole cluster",
 		eb_text_size(room->in_use).text, eb_text_size(room->quota).text,
 		room->quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");

@@ -14,7 +14,7 @@ def small_etcd(make_etcd, mebibytes):
 
 def follow_advice(eb, message):
     """Runs the gc command that the message recommends, word for word."""
-    (command,) = re.findall(r"`etcdblob (gc[^`]*)`", message)
+    (command,) = re.findall(r"'etcdblob (gc[^']*)'", message)
     return eb(*shlex.split(command))
 
 
