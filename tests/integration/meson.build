@@ -9,8 +9,9 @@ rig = declare_dependency(
 foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'verify']
   integration_tests += {name: {'deps': rig}}
 endforeach
+space_wraps = '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric,--wrap=eb_etcd_metrics_quota'
 integration_tests += {
-  'space': {'deps': [rig, declare_dependency(link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric')]},
+  'space': {'deps': [rig, declare_dependency(link_args: space_wraps)]},
 }
 integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
 integration_tests += {'tree': {'deps': rig}}

@@ -561,6 +561,32 @@ START_TEST(an_origin_that_could_not_be_read_back_is_refused)
 }
 END_TEST
 
+START_TEST(drafts_past_the_memory_that_they_share_spill_sooner)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	struct eb_name name = rig_name(&rig, "f");
+	struct eb_draft *drafts[24];
+	BYTES content = rig_noise(1, EB_MIB);
+	BYTES got = rig_noise(2, EB_MIB);
+
+	/* From the end, so that none of it is streamed. */
+	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
+		drafts[i] = eb_draft_new(rig.store, &name, NULL);
+		ASSERT_OK(eb_draft_write(drafts[i], content.data + i + 1, EB_MIB - i - 1, i + 1,
+					 &rig.err),
+			  &rig.err);
+		ASSERT_OK(eb_draft_write(drafts[i], content.data, i + 1, 0, &rig.err), &rig.err);
+	}
+	ck_assert_uint_le(rig.store->draft_memory, 16 * EB_MIB);
+	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
+		ck_assert_int_eq(eb_draft_read(drafts[i], got.data, got.size, 0, &rig.err), EB_MIB);
+		ck_assert(eb_span_equal(eb_buf_span(&got), eb_buf_span(&content)));
+		eb_draft_free(drafts[i]);
+	}
+	ck_assert_uint_eq(rig.store->draft_memory, 0);
+}
+END_TEST
+
 static int upload_noise(struct rig *rig, struct eb_upload *upload, uint8_t seed)
 {
 	struct eb_buf stored = rig_noise(seed, EB_CHUNK_MAX);
@@ -620,6 +646,7 @@ Suite *test_suite(void)
 		an_expected_number_does_not_match_a_later_namesake,
 		a_copied_generation_sends_no_chunk,
 		a_tiny_cache_still_reads_right,
+		drafts_past_the_memory_that_they_share_spill_sooner,
 		a_writer_key_that_could_not_be_made_is_not_waited_for_twice,
 	};
 	Suite *suite = rig_suite("content", tests, EB_COUNT(tests));

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "etcd/lease.h"
 #include "etcd/maintenance.h"
+#include "store/session.h"
 #include "tests/integration/rig.h"
 
 #define LARGE (1300 * EB_KIB)
@@ -15,6 +17,7 @@ struct race {
 	struct eb_buf content; /* what "f" must hold in the end */
 	void (*interfere)(struct race *race);
 
+	int64_t lease; /* the actor's first */
 	bool writes_only;
 	uint64_t at;
 	uint64_t calls;
@@ -163,6 +166,94 @@ START_TEST(a_save_whose_base_is_purged_and_collected_is_whole_or_refused)
 			save(&race, &race.actor);
 	} while (race_end(&race, true));
 	ck_assert_uint_gt(at, 2);
+}
+END_TEST
+
+static void end_lease(struct race *race)
+{
+	ASSERT_OK(eb_lease_revoke(race->rival.etcd, race->lease, &race->rival.err),
+		  &race->rival.err);
+}
+
+static void end_lease_and_collect(struct race *race)
+{
+	end_lease(race);
+	rig_collect(&race->rival);
+}
+
+static void begin_with_lease(struct race *race, uint64_t at)
+{
+	race_begin(race, etcd_fixture, at);
+	ASSERT_OK(eb_session_lease(race->actor.store->session, &race->lease, &race->actor.err),
+		  &race->actor.err);
+}
+
+START_TEST(a_save_that_outlives_its_lease_still_lands)
+{
+	struct race race;
+	uint64_t at = 0;
+
+	do {
+		begin_with_lease(&race, ++at);
+		race.content = rig_noise(1, 3 * LARGE);
+		race_arm(&race, end_lease);
+		rig_put(&race.actor, "f", &race.content);
+	} while (race_end(&race, true));
+	ck_assert_uint_gt(at, 6);
+}
+END_TEST
+
+START_TEST(a_save_whose_chunks_go_with_its_lease_is_whole_or_refused)
+{
+	struct race race;
+	uint64_t at = 0;
+	int refusals = 0;
+
+	do {
+		begin_with_lease(&race, ++at);
+		race.content = rig_noise(1, 3 * LARGE);
+		race_arm(&race, end_lease_and_collect);
+
+		int r = rig_try_put(&race.actor, "f", &race.content);
+
+		if (r < 0) {
+			ck_assert_int_eq(r, -ENODATA);
+			ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
+			rig_put(&race.actor, "f", &race.content);
+			refusals++;
+		}
+	} while (race_end(&race, true));
+	ck_assert_int_gt(refusals, 0);
+}
+END_TEST
+
+/* The first write lands unheard, and its receipt is gone before it is sent again. */
+static enum eb_fault lose_reply_then_lease(const struct eb_attempt *attempt, void *context)
+{
+	struct race *race = context;
+	EB_GUARD(&race->mutex);
+
+	if (attempt->writes && ++race->calls == 2)
+		end_lease(race);
+	return attempt->writes && race->calls == 1 ? EB_FAULT_LOSE_REPLY : EB_FAULT_NONE;
+}
+
+START_TEST(a_reply_lost_along_with_the_lease_is_an_unknown_outcome)
+{
+	struct race race;
+
+	begin_with_lease(&race, 0);
+	rig_retain(&race.rival, 3, EB_DEFAULT_KEEP_REMOVED_MS);
+	rig_put_noise(&race.actor, "f", 1, 100);
+	race.content = rig_noise(2, 100);
+	eb_fault_set_hook(race.actor.etcd, lose_reply_then_lease, &race);
+	ck_assert_int_eq(rig_try_put(&race.actor, "f", &race.content), -EINPROGRESS);
+	ASSERT_CONTAINS(race.actor.err.message, "outcome unknown");
+
+	BYTES third = { 0 };
+
+	ck_assert_int_eq(rig_try_get(&race.rival, "f", 3, &third), -ENOENT);
+	race_end(&race, true);
 }
 END_TEST
 
@@ -344,6 +435,9 @@ Suite *test_suite(void)
 	tcase_add_loop_test(races, a_save_whose_base_is_purged_and_collected_is_whole_or_refused, 0,
 			    2);
 	tcase_add_loop_test(races, a_rollback_or_rename_never_names_collected_chunks, 0, 2);
+	tcase_add_test(races, a_save_that_outlives_its_lease_still_lands);
+	tcase_add_test(races, a_save_whose_chunks_go_with_its_lease_is_whole_or_refused);
+	tcase_add_test(races, a_reply_lost_along_with_the_lease_is_an_unknown_outcome);
 	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 2);
 	tcase_add_test(restores, a_compaction_at_any_point_of_a_pass_leaves_the_members_alike);
 	tcase_add_test(restores, a_commit_after_a_restore_checks_its_chunks);

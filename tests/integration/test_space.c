@@ -9,9 +9,11 @@
 /* The etcd releases that we test with answer these for any user; later ones may not. */
 static bool status_is_denied;
 static bool sizes_are_hidden;
+static bool quota_is_hidden;
 
 __typeof__(eb_etcd_status) __real_eb_etcd_status, __wrap_eb_etcd_status;
 __typeof__(eb_etcd_metric) __real_eb_etcd_metric, __wrap_eb_etcd_metric;
+__typeof__(eb_etcd_metrics_quota) __real_eb_etcd_metrics_quota, __wrap_eb_etcd_metrics_quota;
 
 int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
 			  struct eb_error *err)
@@ -27,6 +29,14 @@ int __wrap_eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *nam
 	if (sizes_are_hidden)
 		return eb_error_set(err, -ENODATA, "no metrics");
 	return __real_eb_etcd_metric(etcd, endpoint, name, value, err);
+}
+
+int __wrap_eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
+				 struct eb_error *err)
+{
+	if (quota_is_hidden)
+		return eb_error_set(err, -ENODATA, "no metrics");
+	return __real_eb_etcd_metrics_quota(etcd, endpoint, bytes, err);
 }
 
 static enum eb_fault count_statuses(const struct eb_attempt *attempt, void *count)
@@ -193,6 +203,30 @@ START_TEST(a_denied_status_leaves_the_guard_working)
 }
 END_TEST
 
+static struct eb_room room_given(struct etcd_server *server, uint64_t quota)
+{
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .quota_bytes = quota });
+	struct eb_usage usage;
+
+	ASSERT_OK(eb_usage_measure(rig.store, &usage, &rig.err), &rig.err);
+	return usage.room;
+}
+
+START_TEST(a_quota_that_etcd_does_not_tell_is_the_users_or_the_default)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+
+	status_is_denied = quota_is_hidden = true;
+	ck_assert_int_eq(room_given(server, 0).quota_source, EB_QUOTA_ASSUMED);
+	ck_assert_uint_eq(room_given(server, 0).quota, 2 * (uint64_t)EB_GIB);
+	ck_assert_uint_eq(room_given(server, 100 * EB_MIB).quota, 100 * EB_MIB);
+	quota_is_hidden = false;
+	ck_assert_int_eq(room_given(server, 100 * EB_MIB).quota_source, EB_QUOTA_METRICS);
+}
+END_TEST
+
 START_TEST(the_member_with_the_largest_file_counts)
 {
 	EB_AUTO(etcd_server_stop)
@@ -292,4 +326,5 @@ RIG_SUITE("space", records_draw_on_the_reserve_but_never_raise_the_alarm,
 	  saves_keep_to_the_write_rate_and_can_be_interrupted,
 	  an_unreachable_etcd_is_not_a_full_one, a_private_cluster_makes_its_own_room,
 	  a_private_cluster_lifts_its_own_alarm, a_denied_status_leaves_the_guard_working,
+	  a_quota_that_etcd_does_not_tell_is_the_users_or_the_default,
 	  the_member_with_the_largest_file_counts)

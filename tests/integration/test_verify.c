@@ -385,6 +385,50 @@ START_TEST(orphans_and_directories_inside_themselves_are_found)
 }
 END_TEST
 
+START_TEST(a_directory_whose_place_is_missing_or_wrong_is_named)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	struct eb_key a =
+		eb_key_number(&rig.store->root, EB_AREA_PLACE, rig_name(&rig, "a/f").directory);
+	struct eb_key b =
+		eb_key_number(&rig.store->root, EB_AREA_PLACE, rig_name(&rig, "b/f").directory);
+	BYTES value = { 0 };
+
+	rig_raw_get(&rig, a.text, &value);
+	rig_raw_put(&rig, b.text, eb_buf_span(&value));
+	assert_one_damaged(&rig, "b", "names another");
+	rig_raw_put(&rig, b.text, eb_span_text("\xff"));
+	assert_one_damaged(&rig, "b", "place of a directory");
+	rig_raw_delete(&rig, a.text);
+
+	REPORT report = verify(&rig, "");
+
+	ck_assert_uint_eq(report.damage_count, 2);
+	ck_assert_str_eq(report.damage[0].path, "a");
+	ASSERT_CONTAINS(report.damage[0].reason, "missing");
+}
+END_TEST
+
+START_TEST(keys_that_hold_no_name_are_reported)
+{
+	const char *const areas[] = { EB_AREA_ENTRY, EB_AREA_HISTORY };
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+
+	for (size_t i = 0; i < EB_COUNT(areas); i++) {
+		EB_AUTO_FREE char *key =
+			eb_format("%sjunk", eb_key(&rig.store->root, areas[i]).text);
+
+		rig_raw_put(&rig, key, eb_span_text("x"));
+
+		REPORT report = verify(&rig, "");
+
+		ck_assert_uint_eq(report.damage_count, 1);
+		ASSERT_CONTAINS(report.damage[0].reason, "no valid name");
+		rig_raw_delete(&rig, key);
+	}
+}
+END_TEST
+
 START_TEST(strays_are_made_harmless)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
@@ -440,4 +484,5 @@ RIG_SUITE("verify", each_harm_is_refused_named_and_repaired_by_saving_again,
 	  an_item_of_a_newer_kind_stops_readers_and_the_collector,
 	  truncated_and_oversized_records_are_named_and_can_be_purged,
 	  orphans_and_directories_inside_themselves_are_found, strays_are_made_harmless,
+	  a_directory_whose_place_is_missing_or_wrong_is_named, keys_that_hold_no_name_are_reported,
 	  shared_chunks_are_read_once_and_a_path_narrows_the_check)
