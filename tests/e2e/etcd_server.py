@@ -185,3 +185,9 @@ class Etcd:
     def revision(self) -> int:
         """Rises with every write to the cluster, so it shows that nothing changed."""
         return json.loads(self.ctl("get", "-w", "json", "any-key"))["header"]["revision"]
+
+    def revision_at_rest(self) -> int:
+        """The same, once no lease of a client that an earlier test killed is left to expire."""
+        for lease in self.ctl("lease", "list").decode().splitlines()[1:]:
+            self.ctl("lease", "revoke", lease, check=False)
+        return self.revision()

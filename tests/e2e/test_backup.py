@@ -170,7 +170,7 @@ def test_a_bad_archive_is_refused_before_anything_is_written(eb, etcd):
     ]
     for key in (b"../other/x", b"/x", b"", b"meta/settings", b"data/x", b"leased/x", b"a" * 5000):
         cases.append((forged((b"R", key + b"\0value"), *body), "no place in a backup"))
-    before = etcd.revision()
+    before = etcd.revision_at_rest()
     for archive, reason in cases:
         (eb.cwd / "bad").write_bytes(archive)
         assert reason in eb.fails(6, "backup", "restore", "-n", "copy", "--file", "bad")

@@ -37,7 +37,7 @@ def test_a_sound_setup_passes_and_nothing_changes(offline, make_etcd):
     assert etcd.revision() == 1
     eb.put("f", b"content")
     eb.put("f", b"changed")
-    before = etcd.revision()
+    before = etcd.revision_at_rest()
     report = eb.json("doctor")
     assert etcd.revision() == before
     checks = "fuse endpoint version rights limits namespace headroom compaction"

@@ -91,7 +91,7 @@ def test_a_bad_key_is_refused_before_anything_is_written(vault, etcd, tmp_path):
     (tmp_path / "junk").touch(mode=0o600)
     (tmp_path / "open").write_bytes((tmp_path / "key").read_bytes())
     (tmp_path / "open").chmod(0o640)
-    revision = etcd.revision()
+    revision = etcd.revision_at_rest()
 
     def refusal(key):
         return vault.with_env(ETCDBLOB_KEY_FILE=key).fails(1, "put", "-", "dir/f", input=b"x")
@@ -114,7 +114,7 @@ def test_a_key_in_a_pipe_serves_once_and_says_so(vault, tmp_path):
 
 def test_a_client_with_a_key_refuses_a_plain_namespace(vault, etcd):
     vault.with_env(ETCDBLOB_KEY_FILE=None)("ns", "create", "plain")
-    revision = etcd.revision()
+    revision = etcd.revision_at_rest()
     assert "not encrypted" in vault.fails(1, "put", "-", "f", "-n", "plain", input=b"secret")
     assert etcd.revision() == revision
 

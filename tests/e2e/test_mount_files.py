@@ -191,7 +191,8 @@ def test_a_listing_survives_the_removal_of_what_it_has_listed(eb, a, etcd):
         if len(seen) % 128 == 0:
             os.unlink(entry)
     assert seen == names
-    assert len(os.listdir(a / "d")) == len(names) - len(names) // 128
+    left = len(names) - len(names) // 128
+    assert len(os.listdir(a / "d")) == len(eb.json("ls", "d")) == left
 
 
 def test_pages_are_kept_across_opens(eb, a, etcd):

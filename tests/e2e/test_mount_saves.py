@@ -188,7 +188,14 @@ def start_writer(script: str, target: Path, shell: str = "bash") -> subprocess.P
         [shell, "-c", script, target], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
     )
     writer.stdin.write(b"partial")
-    wait_until(lambda: target.exists() and target.read_bytes().endswith(b"partial"), script)
+
+    def has_written() -> bool:
+        try:
+            return target.read_bytes().endswith(b"partial")
+        except FileNotFoundError:
+            return False
+
+    wait_until(has_written, script)
     return writer
 
 

@@ -60,7 +60,7 @@ def test_copies_go_where_labels_match_and_record_their_origin(eb, etcd):
     assert int(origin["cluster"], 16) != 0
 
     eb("agent", "--once")
-    revision = etcd.revision()
+    revision = etcd.revision_at_rest()
     eb("agent", "--once")
     eb("sync", "set", "d/f", "--selector", "env in (prod)")
     eb("sync", "status", "--check")
@@ -172,7 +172,7 @@ def test_a_held_copy_stays_until_it_is_free(eb):
 
 def test_bad_rules_are_refused_before_any_change(eb, etcd, others, east_west):
     eb.put("d/f", b"1")
-    before = [each.revision() for each in (etcd, *others)]
+    before = [each.revision_at_rest() for each in (etcd, *others)]
     for status, words, message in (
         (2, ["d/f", "--selector", "a in (b"], "bad selector"),
         (2, ["d/f", "--contexts", "west,nowhere"], "nowhere"),

@@ -27,7 +27,7 @@ def test_df_and_gc_agree_on_what_is_garbage(eb, etcd):
     assert 0 < usage["available_bytes"] == usage["cluster"]["headroom_bytes"] < 2048 * MIB
     assert "reclaimable" in eb("df").text
 
-    revision = etcd.revision()
+    revision = etcd.revision_at_rest()
     assert eb.json("gc", "--dry-run")["deleted_bytes"] == usage["reclaimable_bytes"]
     assert etcd.revision() == revision
     assert "Deleted 1 chunk " in eb("gc").text
