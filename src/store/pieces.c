@@ -7,6 +7,11 @@
 /* Below this, sending a chunk again costs less than asking whether etcd has it. */
 #define ASK_FROM (32 * EB_KIB)
 
+/* Asking about every segment of a new file slows its save by a tenth. So the longer a run of new
+ * bytes, the more goes unasked; what is sent needlessly stays within this share of the run. */
+#define UNASKED_SHARE 4
+#define UNASKED_MAX (8 * EB_MIB)
+
 /* A patch must be this many times smaller than the whole chunk would be. Each later edit sends the
  * patch again, larger, so this is also where a chunk is stored whole once more. */
 #define PATCH_GAIN 4
@@ -101,6 +106,27 @@ static size_t sift(struct eb_pieces *pieces, const struct eb_segment *segment, b
 	return count;
 }
 
+static bool is_worth_asking(struct eb_pieces *pieces, size_t bytes)
+{
+	EB_GUARD(&pieces->mutex);
+
+	if (bytes < ASK_FROM)
+		return false;
+	pieces->unasked += bytes;
+	if (pieces->unasked <= EB_MIN(pieces->new_run / UNASKED_SHARE, UNASKED_MAX))
+		return false;
+	pieces->new_run += pieces->unasked;
+	pieces->unasked = 0;
+	return true;
+}
+
+static void end_new_run(struct eb_pieces *pieces)
+{
+	EB_GUARD(&pieces->mutex);
+
+	pieces->new_run = 0;
+}
+
 static int adopt(struct eb_pieces *pieces, struct novelty *novelties, size_t count,
 		 struct eb_error *err)
 {
@@ -112,11 +138,16 @@ static int adopt(struct eb_pieces *pieces, struct novelty *novelties, size_t cou
 		ids[i] = novelties[i].item.id;
 		bytes += novelties[i].plain.size;
 	}
+	if (!is_worth_asking(pieces, bytes))
+		return 0;
 
-	int r = bytes >= ASK_FROM ? eb_upload_adopt(pieces->upload, ids, count, adopted, err) : 0;
+	int r = eb_upload_adopt(pieces->upload, ids, count, adopted, err);
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		novelties[i].adopted = adopted[i];
+		if (adopted[i])
+			end_new_run(pieces);
+	}
 	return r;
 }
 

@@ -30,6 +30,8 @@ struct eb_pieces {
 	pthread_mutex_t mutex; /* guards all below until eb_pieces_finish() */
 	struct eb_layout layout;
 	struct eb_map first_index; /* id -> the index of the first piece with those bytes */
+	uint64_t new_run;	   /* bytes, since etcd last turned out to have a chunk */
+	uint64_t unasked;	   /* bytes, since it was last asked */
 };
 
 void eb_pieces_init(struct eb_pieces *pieces, struct eb_store *store);

@@ -561,6 +561,22 @@ START_TEST(an_origin_that_could_not_be_read_back_is_refused)
 }
 END_TEST
 
+START_TEST(known_bytes_after_a_run_of_new_ones_are_soon_recognised)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, NULL);
+	BYTES known = rig_noise(1, 16 * EB_MIB);
+	BYTES content = rig_noise(2, 12 * EB_MIB);
+	size_t new_bytes = content.size;
+
+	rig_put(&rig, "known", &known);
+	eb_buf_append(&content, known.data, known.size);
+
+	/* Beside the quarter, each worker may have passed on a segment before the answer came. */
+	ck_assert_uint_lt(cost_of_put(&rig, "f", &content), new_bytes + new_bytes / 4 + 8 * EB_MIB);
+	rig_assert_holds(&rig, "f", &content);
+}
+END_TEST
+
 START_TEST(drafts_past_the_memory_that_they_share_spill_sooner)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
@@ -646,6 +662,7 @@ Suite *test_suite(void)
 		an_expected_number_does_not_match_a_later_namesake,
 		a_copied_generation_sends_no_chunk,
 		a_tiny_cache_still_reads_right,
+		known_bytes_after_a_run_of_new_ones_are_soon_recognised,
 		drafts_past_the_memory_that_they_share_spill_sooner,
 		a_writer_key_that_could_not_be_made_is_not_waited_for_twice,
 	};
