@@ -167,6 +167,15 @@ void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_s
 	seal(&cipher->sealing, context, plain, sealed);
 }
 
+void eb_seal_after(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
+		   struct eb_buf *sealed)
+{
+	size_t size = plain.size + EB_SEAL_OVERHEAD;
+
+	eb_seal_into(&cipher->sealing, context, plain, eb_buf_reserve(sealed, size));
+	sealed->size += size;
+}
+
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,
 	      struct eb_buf *plain, struct eb_error *err)
 {

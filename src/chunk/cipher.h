@@ -44,3 +44,7 @@ void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_s
 	     struct eb_buf *sealed);
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,
 	      struct eb_buf *plain, struct eb_error *err);
+
+/* Seals as eb_seal() does, but adds to the output. */
+void eb_seal_after(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
+		   struct eb_buf *sealed);

@@ -328,6 +328,7 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 	if (r < 0)
 		return r;
 	draft->name = save->name;
+	eb_scratch_clear_soon(&draft->scratch);
 	set_base(draft, saved);
 	return 0;
 }

@@ -11,6 +11,7 @@
 #define MEMORY_PER_STORE (16 * EB_MIB)
 #define BLOCK (64 * EB_KIB)
 #define SEALED_BLOCK (BLOCK + EB_SEAL_OVERHEAD)
+#define SEALED_AT_ONCE (4 * BLOCK)
 
 void eb_scratch_init(struct eb_scratch *scratch, struct eb_store *store)
 {
@@ -26,6 +27,22 @@ void eb_scratch_clear(struct eb_scratch *scratch)
 	if (scratch->fd >= 0)
 		close(scratch->fd);
 	eb_scratch_init(scratch, scratch->store);
+}
+
+static void close_file(void *argument)
+{
+	EB_AUTO_FREE int *fd = argument;
+
+	close(*fd);
+}
+
+void eb_scratch_clear_soon(struct eb_scratch *scratch)
+{
+	if (scratch->fd >= 0)
+		eb_pool_submit(scratch->store->pool, close_file,
+			       eb_memdup(&scratch->fd, sizeof(scratch->fd)));
+	scratch->fd = -1;
+	eb_scratch_clear(scratch);
 }
 
 static int spill_error(int r, struct eb_error *err)
@@ -80,13 +97,15 @@ static int read_block(const struct eb_scratch *scratch, uint64_t number, struct 
 			 eb_span_of(bytes, (size_t)size), plain, NULL);
 }
 
-static int write_sealed(const struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset)
+/* Seals the blocks that the bytes touch, and writes them in one call. */
+static int write_blocks(const struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset)
 {
+	EB_CLEANUP(eb_buf_clear) struct eb_buf blocks = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf sealed = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	int r = 0;
 
-	for (size_t done = 0, size = 0; r == 0 && done < bytes.size; done += size) {
+	eb_buf_reserve(&blocks, (bytes.size / BLOCK + 2) * SEALED_BLOCK);
+	for (size_t done = 0, size = 0; done < bytes.size; done += size) {
 		uint64_t number = (offset + done) / BLOCK;
 		size_t within = (offset + done) % BLOCK;
 
@@ -95,15 +114,27 @@ static int write_sealed(const struct eb_scratch *scratch, struct eb_span bytes, 
 		struct eb_span block = eb_span_of(bytes.data + done, size);
 
 		if (size < BLOCK) {
-			r = read_block(scratch, number, &sealed, &plain);
+			int r = read_block(scratch, number, &sealed, &plain);
+
 			if (r < 0)
 				return r;
 			memcpy(plain.data + within, block.data, size);
 			block = eb_buf_span(&plain);
 		}
-		eb_seal(scratch->cipher, eb_span_of(&number, sizeof(number)), block, &sealed);
-		r = eb_pwrite_all(scratch->fd, sealed.data, sealed.size, number * SEALED_BLOCK);
+		eb_seal_after(scratch->cipher, eb_span_of(&number, sizeof(number)), block, &blocks);
 	}
+	return eb_pwrite_all(scratch->fd, blocks.data, blocks.size, offset / BLOCK * SEALED_BLOCK);
+}
+
+static int write_sealed(const struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset)
+{
+	int r = 0;
+
+	for (size_t done = 0; r == 0 && done < bytes.size; done += SEALED_AT_ONCE)
+		r = write_blocks(
+			scratch,
+			eb_span_of(bytes.data + done, EB_MIN(bytes.size - done, SEALED_AT_ONCE)),
+			offset + done);
 	return r;
 }
 

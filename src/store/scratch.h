@@ -20,6 +20,9 @@ void eb_scratch_init(struct eb_scratch *scratch, struct eb_store *store);
 /* Forgets every byte, and leaves it fit for use. */
 void eb_scratch_clear(struct eb_scratch *scratch);
 
+/* The same, without waiting for the kernel to free the file's pages. */
+void eb_scratch_clear_soon(struct eb_scratch *scratch);
+
 int eb_scratch_write(struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset,
 		     struct eb_error *err);
 
