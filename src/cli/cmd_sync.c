@@ -30,7 +30,7 @@ static void session_clear(struct session *session)
 static int begin(struct eb_cli *cli, const char *path, bool read_only, struct session *session,
 		 struct eb_error *err)
 {
-	int r = path ? eb_cli_check_path(path, err) : 0;
+	int r = path ? eb_path_check_file(path, err) : 0;
 
 	session->path = path ? eb_path_tidy(path) : NULL;
 	if (r == 0)
@@ -142,6 +142,7 @@ static int run_set(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_rule_write(session.store, &rule, err);
 	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");
+	session.home.trusted_path = session.path; /* the pass applies every other rule too */
 	return r < 0 ? r : apply_now(&session, err);
 }
 

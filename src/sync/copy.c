@@ -77,10 +77,10 @@ static bool would_expose(const struct eb_route *route, const struct eb_rule *rul
 	       !rule->allow_plaintext;
 }
 
-static bool would_vouch(const struct eb_route *route, const struct eb_store *target)
+static bool would_vouch(const struct update *update)
 {
-	return !eb_store_encrypted(route->from) && eb_store_encrypted(target) &&
-	       !eb_site_trusts_plain(route->to);
+	return !eb_store_encrypted(update->route->from) && eb_store_encrypted(update->target) &&
+	       !eb_site_trusts_plain(update->route->to, update->path);
 }
 
 static bool is_wanted(const struct eb_route *route, const struct eb_sync_source *source,
@@ -236,12 +236,12 @@ static enum verdict compare(struct update *update)
 	return OUTDATED;
 }
 
-/* Only a write is refused, so a host that does not trust plain files leaves another's copies be. */
+/* Only a write is refused, so that a host without the trust does not undo one that has it. */
 static enum verdict judge(struct update *update)
 {
 	enum verdict verdict = compare(update);
 
-	if (verdict != OUTDATED || !would_vouch(update->route, update->target))
+	if (verdict != OUTDATED || !would_vouch(update))
 		return verdict;
 	return settle_as(update, EB_COPY_REFUSED,
 			 "this namespace is encrypted and the source is not, so it could be "

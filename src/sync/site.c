@@ -93,9 +93,11 @@ void eb_site_close(struct eb_site *site)
 	free(site);
 }
 
-bool eb_site_trusts_plain(const struct eb_site *site)
+bool eb_site_trusts_plain(const struct eb_site *site, const char *path)
 {
-	return site->home->trusts_plain;
+	const struct eb_home *home = site->home;
+
+	return home->trusts_plain && (!home->trusted_path || strcmp(home->trusted_path, path) == 0);
 }
 
 const char *eb_site_context(const struct eb_site *site)

@@ -13,6 +13,7 @@ struct eb_home {
 	/* Sync may seal a plain file into an encrypted namespace. This is the host's choice and not
 	 * the rule's, since anyone who can write to etcd can make a plain file and its rule. */
 	bool trusts_plain;
+	const char *trusted_path; /* if not NULL, the only source that this holds for */
 };
 
 struct eb_site;
@@ -26,7 +27,7 @@ int eb_site_open(const struct eb_home *home, const char *context, struct eb_site
 void eb_site_close(struct eb_site *site);
 EB_DEFINE_AUTO(struct eb_site, eb_site_close)
 
-bool eb_site_trusts_plain(const struct eb_site *site);
+bool eb_site_trusts_plain(const struct eb_site *site, const char *path);
 const char *eb_site_context(const struct eb_site *site);
 struct eb_etcd *eb_site_etcd(const struct eb_site *site);
 const char *eb_site_prefix(const struct eb_site *site); /* with no final slash */

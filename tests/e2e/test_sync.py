@@ -289,8 +289,10 @@ def test_a_plain_source_enters_an_encrypted_namespace_only_where_it_is_trusted(e
     eb.put("f", b"changed")
     keyed("agent", "--once")
     assert content(keyed, "vault") == b"by anyone"
-    keyed("sync", "set", "f", "--trust-plain")
-    assert content(keyed, "vault") == b"changed"
+    eb.put("planted", b"x")
+    eb("sync", "set", "planted")
+    eb("sync", "set", "f", "--other-key-file", "key", "--trust-plain")
+    assert (content(keyed, "vault"), content(keyed, "vault", "planted")) == (b"changed", None)
 
 
 def test_the_agent_collects_and_backs_up(eb, etcd, agent, tmp_path):
