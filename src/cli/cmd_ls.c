@@ -134,10 +134,10 @@ static int list_path(struct listing *listing, const char *path, struct eb_error 
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
-	unsigned flags = (eb_path_names_directory(path) ? EB_RESOLVE_FOLLOW : 0) |
-			 (listing->removed ? EB_RESOLVE_REMOVED : 0);
+	unsigned flags = eb_follow_if_directory(path) | (listing->removed ? EB_RESOLVE_REMOVED : 0);
 	struct eb_name name;
-	int r = eb_resolve(listing->store, path, flags, &name, err);
+	/* A file may have taken the name of a removed directory. */
+	int r = eb_resolve(listing->store, listing->removed ? tidy : path, flags, &name, err);
 
 	if (r < 0)
 		return r;

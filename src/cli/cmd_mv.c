@@ -28,6 +28,8 @@ static int choose_destination(const struct eb_cli *cli, struct eb_store *store, 
 	EB_AUTO_FREE char *whole = eb_format("%s/%s", typed, inside ? eb_path_last(source) : "");
 
 	*to = eb_path_tidy(whole);
+	if (exact && eb_path_names_directory(typed))
+		r = eb_resolve(store, typed, 0, &(struct eb_name){ 0 }, err);
 
 	/* A link that leads nowhere is no directory, and may be replaced. */
 	return r == -ENOENT || r == -ELOOP || r == -EXDEV || r == -EINVAL ? 0 : r;

@@ -109,8 +109,7 @@ static int run_stat(struct eb_cli *cli, struct eb_error *err)
 
 	if (r < 0)
 		return r;
-	r = eb_resolve(store, path, eb_path_names_directory(path) ? EB_RESOLVE_FOLLOW : 0, &name,
-		       err);
+	r = eb_resolve(store, path, eb_follow_if_directory(path), &name, err);
 	if (r == 0)
 		r = examine(store, &name, &entry, &footprint, err);
 	for (int lookups = 1; r == -ESTALE && lookups < MOST_LOOKUPS; lookups++) {

@@ -95,7 +95,8 @@ static int check(struct eb_store *store, const char *path, struct eb_verify_repo
 	if (!path)
 		return eb_verify(store, &options, report, err);
 
-	int r = eb_resolve(store, path, EB_RESOLVE_REMOVED, &name, err);
+	int r = eb_resolve(store, path, EB_RESOLVE_REMOVED | eb_follow_if_directory(path), &name,
+			   err);
 
 	options.name = &name;
 	if (r == 0)

@@ -66,7 +66,7 @@ int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_i
 	if (info)
 		*info = NULL;
 	if (r == 0)
-		r = look_up(store->store, path, 0, &entry, &err);
+		r = look_up(store->store, path, eb_follow_if_directory(path), &entry, &err);
 	if (r < 0)
 		return eb_lib_leave_store(store, r, path, &err);
 

@@ -165,15 +165,21 @@ bool eb_path_names_directory(const char *path)
 	return !*last || strcmp(last, ".") == 0;
 }
 
-static int refuse_file(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
+unsigned eb_follow_if_directory(const char *path)
 {
-	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	int r = eb_lookup(store, name, &entry, err);
+	return eb_path_names_directory(path) ? EB_RESOLVE_FOLLOW : 0;
+}
 
-	if (r == 0 && !S_ISDIR(entry.mode))
-		return not_a_directory(name, err);
-	/* A damaged entry must stay removable. */
-	return r == -ENOENT || r == -EBADMSG ? 0 : r;
+/* A damaged entry has no type, and passes, so that it can be removed. */
+static int refuse_file(const struct walk *walk, const struct eb_name *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_slot_read(walk->store, name, &slot, err);
+	bool is_file = slot.entry.mode && !S_ISDIR(slot.entry.mode);
+	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !slot.entry_revision &&
+			slot.history.count > 0 && !slot.history.removed_directory;
+
+	return r == 0 && (is_file || was_file) ? not_a_directory(name, err) : r;
 }
 
 int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,
@@ -195,7 +201,7 @@ int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct 
 		if (r == 0 && !has_part(walk.rest)) {
 			r = flags & EB_RESOLVE_FOLLOW ? follow_last(&walk, name, err) : 0;
 			if (r == 0)
-				return eb_path_names_directory(path) ? refuse_file(store, name, err)
+				return eb_path_names_directory(path) ? refuse_file(&walk, name, err)
 								     : 0;
 		} else if (r == 0) {
 			while ((r = step(&walk, name, err)) > 0)

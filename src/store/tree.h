@@ -19,6 +19,9 @@ int eb_path_check(const char *path, struct eb_error *err);
 /* Whether the path can only name a directory, as "a/" and "." do. */
 bool eb_path_names_directory(const char *path);
 
+/* EB_RESOLVE_FOLLOW for such a path, so that "link/" means the directory that it leads to. */
+unsigned eb_follow_if_directory(const char *path);
+
 /* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
  * followed within the namespace. As on a disk, "a/" never means the file a. */
 int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,

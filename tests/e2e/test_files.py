@@ -371,5 +371,17 @@ def test_a_trailing_slash_means_a_directory(eb):
     for command in ("get", "stat", "ls", "history", "rm"):
         assert "not a directory" in eb.fails(1, command, "dir/f/")
     assert "not a directory" in eb.fails(1, "mv", "dir/f/", "g")
+    eb.put("g", b"y")
+    assert "not a directory" in eb.fails(1, "mv", "-T", "g", "dir/f/")
+    assert "names a directory" in eb.fails(2, "sync", "set", "dir/f/")
     eb("mv", "dir/", "moved")
     assert eb.get("moved/f") == b"x"
+
+    eb("rm", "g")
+    for words in (["rm", "--purge", "g/"], ["history", "g/"], ["rollback", "g/", 1]):
+        assert "not a directory" in eb.fails(1, *words)
+    assert eb.generations("g") == [1]
+
+    eb("rm", "-r", "moved")
+    eb.put("moved", b"a file in its place")
+    assert eb.json("ls", "--removed", "moved/") == eb.json("ls", "--removed", "moved") != []
