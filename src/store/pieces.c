@@ -8,7 +8,8 @@
 #define ASK_FROM (32 * EB_KIB)
 
 /* Asking about every segment of a new file slows its save by a tenth. So the longer a run of new
- * bytes, the more goes unasked; what is sent needlessly stays within this share of the run. */
+ * bytes, the more goes unasked. What is sent needlessly stays within this share of the run, and
+ * what the other workers send before an answer comes. */
 #define UNASKED_SHARE 4
 #define UNASKED_MAX (8 * EB_MIB)
 

@@ -328,7 +328,7 @@ int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t c
 	upload->epoch = eb_etcd_epoch(upload->store->etcd);
 	upload->last_revision = 0;
 	upload->unsure = false;
-	upload->key_failure.code = 0;
+	upload->key_failure.code = 0; /* no other thread is at work by now */
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (!is_waiting(upload, &ids[i]))
 			stamping.ids[stamping.count++] = ids[i];

@@ -564,15 +564,17 @@ END_TEST
 START_TEST(known_bytes_after_a_run_of_new_ones_are_soon_recognised)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	BYTES known = rig_noise(1, 16 * EB_MIB);
 	BYTES content = rig_noise(2, 12 * EB_MIB);
 	size_t new_bytes = content.size;
 
+	/* Each worker may pass on a segment before an answer comes, and a slow answer costs a
+	 * round. */
+	size_t needless = 2 * (new_bytes / 4 + rig.store->workers * 2 * EB_MIB);
+	BYTES known = rig_noise(1, needless + 8 * EB_MIB);
+
 	rig_put(&rig, "known", &known);
 	eb_buf_append(&content, known.data, known.size);
-
-	/* Beside the quarter, each worker may have passed on a segment before the answer came. */
-	ck_assert_uint_lt(cost_of_put(&rig, "f", &content), new_bytes + new_bytes / 4 + 8 * EB_MIB);
+	ck_assert_uint_lt(cost_of_put(&rig, "f", &content), new_bytes + needless);
 	rig_assert_holds(&rig, "f", &content);
 }
 END_TEST
