@@ -171,9 +171,14 @@ unsigned eb_follow_if_directory(const char *path)
 }
 
 /* A damaged entry has no type, and passes, so that it can be removed. */
-static int refuse_file(const struct walk *walk, const struct eb_name *name, struct eb_error *err)
+static int check_final_slash(const struct walk *walk, const char *path, const struct eb_name *name,
+			     struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+
+	if (!eb_path_names_directory(path))
+		return 0;
+
 	int r = eb_slot_read(walk->store, name, &slot, err);
 	bool is_file = slot.entry.mode && !S_ISDIR(slot.entry.mode);
 	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !slot.entry_revision &&
@@ -201,8 +206,7 @@ int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct 
 		if (r == 0 && !has_part(walk.rest)) {
 			r = flags & EB_RESOLVE_FOLLOW ? follow_last(&walk, name, err) : 0;
 			if (r == 0)
-				return eb_path_names_directory(path) ? refuse_file(&walk, name, err)
-								     : 0;
+				return check_final_slash(&walk, path, name, err);
 		} else if (r == 0) {
 			while ((r = step(&walk, name, err)) > 0)
 				continue;
