@@ -10,6 +10,8 @@
 
 /* etcd commits its writes to the file ten times a second. */
 #define COMMIT_WAIT_MS 150
+#define RECOUNTS_MAX 8
+#define LARGEST_REQUEST (2 * EB_MIB)
 #define WASTE_WORTH_A_PAUSE (256 * EB_MIB)
 
 static int explain_denial(int r, const char *command, struct eb_error *err)
@@ -18,6 +20,15 @@ static int explain_denial(int r, const char *command, struct eb_error *err)
 		return r;
 	return eb_error_wrap(
 		err, r, "etcd may keep this for its root user, who can run 'etcdctl %s'", command);
+}
+
+/* Freed pages are counted as free only once a later write has been committed. */
+static int recount(struct eb_store *store, struct eb_room *room, struct eb_error *err)
+{
+	eb_schedule_touch(store);
+	eb_sleep_ms(COMMIT_WAIT_MS);
+	eb_space_forget(store);
+	return eb_room_read(store, true, room, err);
 }
 
 int eb_reclaim_compact(struct eb_store *store, struct eb_error *err)
@@ -35,12 +46,7 @@ int eb_reclaim_compact(struct eb_store *store, struct eb_error *err)
 		r = eb_etcd_compact(store->etcd, reply->revision, err);
 	if (r < 0)
 		return explain_denial(r, "compact", err);
-
-	/* Freed pages are counted as free only once a later write has been committed. */
-	eb_schedule_touch(store);
-	eb_sleep_ms(COMMIT_WAIT_MS);
-	eb_space_forget(store);
-	return eb_room_read(store, true, &room, err);
+	return recount(store, &room, err);
 }
 
 /* Disarming a member that is still full would only let the next write raise the alarm again. */
@@ -85,6 +91,16 @@ int eb_reclaim_defragment(struct eb_store *store, size_t *disarmed, struct eb_er
 	return disarm(store, disarmed, err);
 }
 
+static uint64_t headroom_once_defragmented(const struct eb_room *room)
+{
+	return eb_room_headroom(room->quota, room->in_use, room->in_use);
+}
+
+static bool looks_full(const struct eb_room *room)
+{
+	return !room->alarm && headroom_once_defragmented(room) < LARGEST_REQUEST;
+}
+
 int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err)
 {
 	struct eb_room room = { 0 };
@@ -92,11 +108,14 @@ int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err
 
 	if (r == 0)
 		r = eb_room_read(store, false, &room, err);
+	/* A refusal would rest on this count, and a busy disk makes it late. */
+	for (int i = 0; r == 0 && needed && looks_full(&room) && i < RECOUNTS_MAX; i++)
+		r = recount(store, &room, err);
 	if (r < 0)
 		return r;
 
 	uint64_t waste = room.file_size - EB_MIN(room.in_use, room.file_size);
-	bool in_the_way = room.headroom < eb_room_headroom(room.quota, room.in_use, room.in_use);
+	bool in_the_way = room.headroom < headroom_once_defragmented(&room);
 
 	if (room.alarm || (needed && in_the_way) ||
 	    waste > EB_MAX(room.in_use, WASTE_WORTH_A_PAUSE))

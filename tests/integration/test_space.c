@@ -11,6 +11,9 @@ static bool status_is_denied;
 static bool sizes_are_hidden;
 static bool quota_is_hidden;
 
+/* So many more answers count no page as free, as when etcd is slow to commit. */
+static atomic_int stale_statuses;
+
 __typeof__(eb_etcd_status) __real_eb_etcd_status, __wrap_eb_etcd_status;
 __typeof__(eb_etcd_metric) __real_eb_etcd_metric, __wrap_eb_etcd_metric;
 __typeof__(eb_etcd_metrics_quota) __real_eb_etcd_metrics_quota, __wrap_eb_etcd_metrics_quota;
@@ -20,7 +23,14 @@ int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_
 {
 	if (status_is_denied)
 		return eb_error_set(err, -EACCES, "permission denied");
-	return __real_eb_etcd_status(etcd, endpoint, status, err);
+
+	int r = __real_eb_etcd_status(etcd, endpoint, status, err);
+
+	if (r == 0 && stale_statuses > 0) {
+		stale_statuses--;
+		status->db_size_in_use = status->db_size;
+	}
+	return r;
 }
 
 int __wrap_eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
@@ -297,6 +307,7 @@ static enum eb_fault slow_compaction(const struct eb_attempt *attempt, void *con
 	if (strcmp(attempt->method, "Compact") != 0)
 		return EB_FAULT_NONE;
 	eb_sleep_ms(400);
+	stale_statuses = 4;
 	return EB_FAULT_NONE;
 }
 
