@@ -108,6 +108,11 @@ int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err
 
 	if (r == 0)
 		r = eb_room_read(store, false, &room, err);
+	if (r < 0)
+		return r;
+	/* With no room for the write that updates the count, only a defragmentation does. */
+	if (needed && !eb_room_for_record(store))
+		return eb_reclaim_defragment(store, NULL, err);
 	/* A refusal would rest on this count, and a busy disk makes it late. */
 	for (int i = 0; r == 0 && needed && looks_full(&room) && i < RECOUNTS_MAX; i++)
 		r = recount(store, &room, err);

@@ -1,6 +1,7 @@
 /* The space guard's cost, its limits and its rate. tests/e2e/test_full_cluster.py fills an etcd. */
 #include "base/system.h"
 #include "etcd/maintenance.h"
+#include "store/mark.h"
 #include "store/reclaim.h"
 #include "store/space.h"
 #include "store/stamps.h"
@@ -13,6 +14,9 @@ static bool quota_is_hidden;
 
 /* So many more answers count no page as free, as when etcd is slow to commit. */
 static atomic_int stale_statuses;
+
+/* The file is a few pages short of the quota, until it is defragmented. */
+static atomic_bool brimming;
 
 __typeof__(eb_etcd_status) __real_eb_etcd_status, __wrap_eb_etcd_status;
 __typeof__(eb_etcd_metric) __real_eb_etcd_metric, __wrap_eb_etcd_metric;
@@ -30,6 +34,8 @@ int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_
 		stale_statuses--;
 		status->db_size_in_use = status->db_size;
 	}
+	if (r == 0 && brimming)
+		status->db_size_in_use = status->db_size = 16 * EB_MIB - 64 * EB_KIB;
 	return r;
 }
 
@@ -247,9 +253,18 @@ START_TEST(the_member_with_the_largest_file_counts)
 	struct eb_etcd_status third = { 0 };
 
 	for (int puts = 0; third.db_size < 14 * EB_MIB + 256 * EB_KIB; puts++) {
-		rig_raw_put(&rig, "/filler", eb_buf_span(&filler));
-		eb_sleep_ms(puts < 52 ? 0 : 200); /* so as not to run past the quota */
-		ASSERT_OK(eb_etcd_status(rig.etcd, 2, &third, &rig.err), &rig.err);
+		int64_t revision = 0;
+
+		/* Sizes lag, so the last steps are short and slow, or they would pass the quota. */
+		bool is_near = puts >= 40;
+
+		rig_raw_put(&rig, "/filler",
+			    eb_span_of(filler.data, filler.size / (is_near ? 2 : 1)));
+		ASSERT_OK(eb_revision_now(rig.store, &revision, &rig.err), &rig.err);
+		eb_sleep_ms(is_near ? 150 : 0);
+		do
+			ASSERT_OK(eb_etcd_status(rig.etcd, 2, &third, &rig.err), &rig.err);
+		while (third.revision < revision);
 	}
 	ASSERT_OK(eb_reclaim_compact(rig.store, &rig.err), &rig.err);
 	ASSERT_OK(eb_etcd_defragment(rig.etcd, 0, &rig.err), &rig.err);
@@ -330,7 +345,31 @@ START_TEST(a_first_write_gives_a_private_cluster_time_to_make_room)
 }
 END_TEST
 
-RIG_SUITE("space", records_draw_on_the_reserve_but_never_raise_the_alarm,
+static enum eb_fault notice_defragmentation(const struct eb_attempt *attempt, void *context)
+{
+	(void)context;
+	if (strcmp(attempt->method, "Defragment") == 0)
+		brimming = false;
+	return EB_FAULT_NONE;
+}
+
+START_TEST(a_private_cluster_with_no_room_for_any_write_is_defragmented)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
+
+	brimming = true;
+	eb_space_forget(rig.store);
+	eb_fault_set_hook(rig.etcd, notice_defragmentation, NULL);
+	rig_put_noise(&rig, "f", 1, EB_MIB);
+	ck_assert(!brimming);
+}
+END_TEST
+
+RIG_SUITE("space", a_private_cluster_with_no_room_for_any_write_is_defragmented,
+	  records_draw_on_the_reserve_but_never_raise_the_alarm,
 	  a_first_write_gives_a_private_cluster_time_to_make_room, a_roomy_cluster_is_seldom_asked,
 	  headroom_goes_by_use_unless_the_file_nears_the_quota,
 	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,
