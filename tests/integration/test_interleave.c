@@ -207,7 +207,6 @@ START_TEST(a_save_whose_chunks_go_with_its_lease_is_whole_or_refused)
 {
 	struct race race;
 	uint64_t at = 0;
-	int refusals = 0;
 
 	do {
 		begin_with_lease(&race, ++at);
@@ -220,10 +219,32 @@ START_TEST(a_save_whose_chunks_go_with_its_lease_is_whole_or_refused)
 			ck_assert_int_eq(r, -ENODATA);
 			ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
 			rig_put(&race.actor, "f", &race.content);
-			refusals++;
 		}
 	} while (race_end(&race, true));
-	ck_assert_int_gt(refusals, 0);
+	ck_assert_uint_gt(at, 6);
+}
+END_TEST
+
+/* The calls above overlap, so no one of them is sure to come after a chunk has landed. */
+START_TEST(a_commit_whose_chunks_went_with_its_lease_is_refused)
+{
+	struct race race;
+
+	begin_with_lease(&race, 0);
+	race.content = rig_noise(1, 3 * LARGE);
+
+	struct rig *actor = &race.actor;
+	struct eb_save terms = { .name = rig_name(actor, "f") };
+	struct eb_writer *writer = eb_writer_new(actor->store, &terms.name, NULL);
+
+	ASSERT_OK(eb_writer_write(writer, race.content.data, race.content.size, &actor->err),
+		  &actor->err);
+	ASSERT_OK(eb_writer_finish(writer, &actor->err), &actor->err);
+	end_lease_and_collect(&race);
+	ck_assert_int_eq(eb_writer_commit(writer, &terms, NULL, NULL, &actor->err), -ENODATA);
+	ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
+	eb_writer_free(writer);
+	race_end(&race, false);
 }
 END_TEST
 
@@ -437,6 +458,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(races, a_rollback_or_rename_never_names_collected_chunks, 0, 2);
 	tcase_add_test(races, a_save_that_outlives_its_lease_still_lands);
 	tcase_add_test(races, a_save_whose_chunks_go_with_its_lease_is_whole_or_refused);
+	tcase_add_test(races, a_commit_whose_chunks_went_with_its_lease_is_refused);
 	tcase_add_test(races, a_reply_lost_along_with_the_lease_is_an_unknown_outcome);
 	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 2);
 	tcase_add_test(restores, a_compaction_at_any_point_of_a_pass_leaves_the_members_alike);
