@@ -142,14 +142,12 @@ static bool is_gone(const struct eb_blob_store *store)
 	const struct eb_store_config config = { .prefix = store->prefix,
 						.namespace_name =
 							eb_store_namespace(store->store) };
-	EB_CLEANUP(eb_settings_clear) struct eb_settings opened = { 0 };
 	EB_CLEANUP(eb_settings_clear) struct eb_settings now = { 0 };
 	int r = eb_namespace_get(store->etcd, &config, &now, NULL);
 
 	if (r < 0)
 		return r == -ENOENT;
-	eb_store_settings(store->store, &opened);
-	return now.incomplete || memcmp(now.store_id, opened.store_id, EB_STORE_ID_SIZE) != 0;
+	return now.incomplete || !eb_store_is_namespace(store->store, &now);
 }
 
 /* Callers retry a conflict, so one that can never end needs a status of its own. */

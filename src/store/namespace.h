@@ -32,6 +32,9 @@ void eb_settings_clear(struct eb_settings *settings);
 /* An open store's settings, as it last read them. */
 void eb_store_settings(struct eb_store *store, struct eb_settings *settings);
 
+/* Whether these are settings of the namespace that was opened, and not of a namesake. */
+bool eb_store_is_namespace(struct eb_store *store, const struct eb_settings *settings);
+
 /* 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit. */
 int eb_namespace_check_name(const char *name, struct eb_error *err);
 

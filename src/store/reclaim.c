@@ -91,14 +91,9 @@ int eb_reclaim_defragment(struct eb_store *store, size_t *disarmed, struct eb_er
 	return disarm(store, disarmed, err);
 }
 
-static uint64_t headroom_once_defragmented(const struct eb_room *room)
-{
-	return eb_room_headroom(room->quota, room->in_use, room->in_use);
-}
-
 static bool looks_full(const struct eb_room *room)
 {
-	return !room->alarm && headroom_once_defragmented(room) < LARGEST_REQUEST;
+	return !room->alarm && eb_room_headroom_defragmented(room) < LARGEST_REQUEST;
 }
 
 int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err)
@@ -120,7 +115,7 @@ int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err
 		return r;
 
 	uint64_t waste = room.file_size - EB_MIN(room.in_use, room.file_size);
-	bool in_the_way = room.headroom < headroom_once_defragmented(&room);
+	bool in_the_way = room.headroom < eb_room_headroom_defragmented(&room);
 
 	if (room.alarm || (needed && in_the_way) ||
 	    waste > EB_MAX(room.in_use, WASTE_WORTH_A_PAUSE))

@@ -35,6 +35,11 @@ uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use)
 	return short_of(quota - reserve, in_use);
 }
 
+uint64_t eb_room_headroom_defragmented(const struct eb_room *room)
+{
+	return eb_room_headroom(room->quota, room->in_use, room->in_use);
+}
+
 static bool is_recent(const struct eb_members *members)
 {
 	int64_t now = eb_wall_ns();

@@ -21,6 +21,9 @@ struct eb_members {
 uint64_t eb_room_reserve(uint64_t quota);
 uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use);
 
+/* What the headroom would be if the file held no free page. */
+uint64_t eb_room_headroom_defragmented(const struct eb_room *room);
+
 /* Normally one Status call: what was learned of the members serves for a minute, also for this
  * user's other processes. `thorough` asks them all again. */
 int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, struct eb_error *err);

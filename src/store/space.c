@@ -256,7 +256,7 @@ static int refuse(const struct eb_store *store, const struct view *view, struct 
 			"--keep or raise --limit",
 			eb_store_namespace(store), eb_text_size(view->stored).text,
 			eb_text_size(view->limit).text);
-	if (eb_room_headroom(room->quota, room->in_use, room->in_use) >= cost.cluster)
+	if (eb_room_headroom_defragmented(room) >= cost.cluster)
 		return eb_error_set(
 			err, -ENOSPC,
 			"etcd's file is %s, too near its quota of %s, though only %s is in "

@@ -149,6 +149,13 @@ void eb_store_settings(struct eb_store *store, struct eb_settings *settings)
 	eb_settings_copy(settings, &store->settings);
 }
 
+bool eb_store_is_namespace(struct eb_store *store, const struct eb_settings *settings)
+{
+	EB_GUARD(&store->mutex);
+
+	return memcmp(settings->store_id, store->settings.store_id, EB_STORE_ID_SIZE) == 0;
+}
+
 int64_t eb_store_settings_revision(struct eb_store *store)
 {
 	EB_GUARD(&store->mutex);

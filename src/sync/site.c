@@ -174,14 +174,6 @@ void eb_site_forget(struct eb_site *site)
 		((struct opened *)cursor.value)->checked = false;
 }
 
-static bool is_same_namespace(struct eb_store *store, const struct eb_settings *now)
-{
-	EB_CLEANUP(eb_settings_clear) struct eb_settings then = { 0 };
-
-	eb_store_settings(store, &then);
-	return memcmp(then.store_id, now->store_id, EB_STORE_ID_SIZE) == 0;
-}
-
 static int try_key(struct eb_site *site, struct eb_store_config config, const char *key_file,
 		   struct opened *opened, struct eb_error *err)
 {
@@ -216,7 +208,7 @@ static int reopen(struct eb_site *site, const char *name, struct eb_error *err)
 
 	if (r < 0 && r != -ENOENT)
 		return r;
-	if (r == 0 && known && is_same_namespace(known->store, &settings)) {
+	if (r == 0 && known && eb_store_is_namespace(known->store, &settings)) {
 		known->checked = true;
 		return 0;
 	}
