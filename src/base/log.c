@@ -8,10 +8,10 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <syslog.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/system.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 static const struct {
@@ -99,11 +99,11 @@ static void emit(enum eb_log_level level, const char *message)
 		return;
 	}
 	if (target == EB_LOG_TO_FILE)
-		eb_buf_printf(&line, "%s ", eb_text_time(eb_wall_ns()).text);
+		eb_buf_printf(&line, "%s ", eb_text_time(time(NULL) * EB_NS_PER_SECOND).text);
 	else if (stderr_is_journal())
 		eb_buf_printf(&line, "<%d>", levels[level].priority);
 	eb_buf_printf(&line, "etcdblob: %s: %s\n", levels[level].name, message);
-	(void)eb_write_all(STDERR_FILENO, line.data, line.size);
+	(void)TEMP_FAILURE_RETRY(write(STDERR_FILENO, line.data, line.size));
 }
 
 void eb_log(enum eb_log_level level, const char *format, ...)

@@ -5,8 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define EB_NS_PER_SECOND INT64_C(1000000000)
-#define EB_NS_PER_MS INT64_C(1000000)
+#include "base/text.h"
 
 int64_t eb_monotonic_ms(void);
 int64_t eb_monotonic_ns(void);

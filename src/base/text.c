@@ -9,7 +9,6 @@
 #include <time.h>
 
 #include "base/memory.h"
-#include "base/system.h"
 
 struct unit {
 	const char *name;

@@ -2,6 +2,9 @@
 #pragma once
 #include "base/buf.h"
 
+#define EB_NS_PER_SECOND INT64_C(1000000000)
+#define EB_NS_PER_MS INT64_C(1000000)
+
 /* Returned by value, for use within one expression: printf("%s", eb_text_size(n).text). */
 struct eb_short_text {
 	char text[48];
