@@ -43,6 +43,9 @@ int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *
 /* Kubernetes' rule for an object's name, which also makes it safe as a file's. */
 bool eb_secret_name_valid(const char *name);
 
+/* The caller frees it. */
+char *eb_secret_part_name(const char *first, size_t number);
+
 /* Where exported Secrets belong. All zeros is empty. */
 struct eb_secret_home {
 	char *name;
@@ -56,9 +59,6 @@ struct eb_secret_home {
 int eb_secret_home_locate(struct eb_secret_home *home, const char *name, const char *workspace,
 			  struct eb_error *err);
 void eb_secret_home_clear(struct eb_secret_home *home);
-
-/* The caller frees it. */
-char *eb_secret_part_name(const char *first, size_t number);
 
 /* Appends the file's Secrets to a JSON array. */
 int eb_secrets_pack(const struct eb_secret_home *home, struct eb_reader *reader, json_t *items,

@@ -27,6 +27,11 @@ bool eb_secret_name_valid(const char *name)
 	       !strchr("-.", name[0]) && !strchr("-.", name[length - 1]);
 }
 
+char *eb_secret_part_name(const char *first, size_t number)
+{
+	return number ? eb_format("%s-part-%zu", first, number) : eb_strdup(first);
+}
+
 static const char *text_at(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));

@@ -15,11 +15,6 @@ enum {
 	ZLIB_MEMORY_LEVEL = 8,
 };
 
-char *eb_secret_part_name(const char *first, size_t number)
-{
-	return number ? eb_format("%s-part-%zu", first, number) : eb_strdup(first);
-}
-
 int eb_secret_home_locate(struct eb_secret_home *home, const char *name, const char *workspace,
 			  struct eb_error *err)
 {
