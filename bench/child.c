@@ -1,14 +1,12 @@
 #include "bench/child.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -28,83 +26,65 @@ struct eb_child_report {
 	max_align_t job[];
 };
 
-struct program {
-	const char *const *arguments;
-	char *const *environment;
-};
-
 double eb_seconds_since(int64_t monotonic_ns)
 {
 	return (double)(eb_monotonic_ns() - monotonic_ns) / (double)EB_NS_PER_SECOND;
 }
 
-static _Noreturn void be_child(struct eb_child *child, eb_child_main *run, pid_t supervisor)
-{
-	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	setpgid(0, 0);
-	for (size_t i = 0; i < EB_COUNT(signals); i++)
-		(void)signal(signals[i], SIG_DFL);
-	(void)prctl(PR_SET_PDEATHSIG, SIGTERM); /* not SIGKILL: a mount must get to unmount */
-	if (getppid() != supervisor || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
-	    dup2(null, STDOUT_FILENO) < 0 || dup2(child->output, STDERR_FILENO) < 0)
-		_exit(EXIT_FAILURE);
-
-	int r = run(child->job, &child->report->error);
-
-	child->report->error.code = EB_MIN(r, 0);
-	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-}
-
-int eb_child_start(struct eb_child *child, eb_child_main *run, const void *job, size_t job_size,
+/* Everything but the process. */
+static int prepare(struct eb_child *child, size_t job_size, struct eb_spawn_options *options,
 		   struct eb_error *err)
 {
 	void *shared = mmap(NULL, sizeof(struct eb_child_report) + job_size, PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	struct eb_child_report *report = eb_must(shared == MAP_FAILED ? NULL : shared);
-	pid_t supervisor = getpid();
 
 	*child = (struct eb_child){
 		.report = report,
-		.job = memcpy(report->job, job, job_size),
+		.job = report->job,
 		.job_size = job_size,
 		.output = memfd_create("stderr", MFD_CLOEXEC),
 		.started_ns = eb_monotonic_ns(),
 		.cost = eb_cost_unknown(),
 	};
+	*options = (struct eb_spawn_options){
+		.streams = { -1, -1, child->output },
+		.death_signal = SIGTERM, /* not SIGKILL: a mount must get to unmount */
+	};
+	return child->output < 0 ? eb_error_errno(err, "cannot start a process") : 0;
+}
 
-	pid_t pid = child->output < 0 ? -1 : fork();
+int eb_child_start(struct eb_child *child, eb_child_main *run, const void *job, size_t job_size,
+		   struct eb_error *err)
+{
+	struct eb_spawn_options options;
+	int r = prepare(child, job_size, &options, err);
+
+	if (r < 0)
+		return r;
+	memcpy(child->job, job, job_size);
+
+	pid_t pid = eb_fork(&options);
 
 	if (pid < 0)
 		return eb_error_errno(err, "cannot start a process");
-	if (pid == 0)
-		be_child(child, run, supervisor);
-	setpgid(pid, pid); /* here too, so that the group exists before we can signal it */
+	if (pid == 0) {
+		r = run(child->job, &child->report->error);
+		child->report->error.code = EB_MIN(r, 0);
+		_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+	}
 	child->pid = pid;
 	return 0;
-}
-
-static int run_program(void *job, struct eb_error *err)
-{
-	const struct program *program = job;
-
-	for (char *const *change = program->environment; *change; change++) {
-		if (strchr(*change, '='))
-			putenv(*change);
-		else
-			unsetenv(*change);
-	}
-	execvp(program->arguments[0], (char *const *)program->arguments);
-	return eb_error_set(err, -EIO, "cannot run %s: %s", program->arguments[0], strerror(errno));
 }
 
 int eb_child_exec(struct eb_child *child, const char *const *arguments, char *const *environment,
 		  struct eb_error *err)
 {
-	struct program program = { arguments, environment };
+	struct eb_spawn_options options;
+	int r = prepare(child, 0, &options, err);
 
-	return eb_child_start(child, run_program, &program, sizeof(program), err);
+	/* Not -ENOENT, which would mean a stored file. */
+	return r < 0 || eb_spawn(arguments, environment, &options, &child->pid, err) < 0 ? -EIO : 0;
 }
 
 bool eb_child_poll(struct eb_child *child, int ms)
@@ -190,6 +170,21 @@ int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_b
 	memcpy(job, child.job, job_size);
 	if (peak_memory)
 		*peak_memory = child.cost.peak_memory;
+	return 0;
+}
+
+int eb_child_run(const char *const *arguments, char *const *environment, const atomic_bool *stop,
+		 struct eb_cost *cost, struct eb_error *err)
+{
+	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
+	int r = eb_child_exec(&child, arguments, environment, err);
+
+	if (r == 0)
+		r = eb_child_wait(&child, stop, err);
+	if (r < 0)
+		return eb_error_wrap(err, r, "%s", arguments[0]);
+	if (cost)
+		*cost = child.cost;
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "base/spawn.h"
 #include "bench/results.h"
 
 /* Runs in the child. Of its changes, only those to the shared `job` are seen outside. */
@@ -31,8 +32,7 @@ struct eb_child {
 int eb_child_start(struct eb_child *child, eb_child_main *run, const void *job, size_t job_size,
 		   struct eb_error *err);
 
-/* Runs a program, with no input and its output dropped. `environment` lists changes to ours:
- * "NAME=value" sets, "NAME" removes. Both lists end with NULL. */
+/* Runs a program, with no input and its output dropped. Both lists end with NULL. */
 int eb_child_exec(struct eb_child *child, const char *const *arguments, char *const *environment,
 		  struct eb_error *err);
 
@@ -49,6 +49,10 @@ void eb_child_clear(struct eb_child *child);
 /* Start, wait and clear. The job is copied back. `peak_memory` may be NULL. */
 int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_bool *stop,
 		  double *peak_memory, struct eb_error *err);
+
+/* The same for a program. `cost` may be NULL. */
+int eb_child_run(const char *const *arguments, char *const *environment, const atomic_bool *stop,
+		 struct eb_cost *cost, struct eb_error *err);
 
 /* The most that a running child has had resident, or NAN. */
 double eb_child_peak_memory(const struct eb_child *child);

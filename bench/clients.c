@@ -1,10 +1,10 @@
-/* The subjects that are C code: etcdblob's library, and raw etcd. */
+#include "bench/clients.h"
+
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/system.h"
-#include "bench/subjects.h"
 #include "store/tree.h"
 #include "store/writer.h"
 
@@ -101,6 +101,11 @@ int eb_library_save(void *job, struct eb_error *err)
 int eb_library_load(void *job, struct eb_error *err)
 {
 	return timed(job, O_WRONLY | O_CREAT | O_TRUNC, load_with_library, err);
+}
+
+char *eb_peer_keys(const struct eb_trial *trial)
+{
+	return eb_format("%speer/%u/", trial->keys, trial->saves);
 }
 
 static char *request_prefix(const struct eb_trial *trial, size_t request)

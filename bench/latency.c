@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/sequence.h"
 #include "base/system.h"
+#include "bench/clients.h"
 #include "bench/steps.h"
 #include "bench/subjects.h"
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "bench/clients.h"
 
 #define PUT_PARTS "split -b 1536000 -d -a 6 --filter='etcdctl put -- \"$FILE\"' -- - \"$2\""
 
@@ -80,11 +81,6 @@ const char *eb_subject_obstacle(enum eb_subject subject)
 	return NULL;
 }
 
-char *eb_peer_keys(const struct eb_trial *trial)
-{
-	return eb_format("%speer/%u/", trial->keys, trial->saves);
-}
-
 static int go(const struct eb_trial *trial, struct way way, const char *path, struct eb_cost *cost,
 	      struct eb_error *err)
 {
@@ -134,10 +130,11 @@ int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *co
 	if (!trial->mount.file)
 		return go(trial, subjects[trial->subject].load, path, cost, err);
 
-	int r = eb_trial_mount(trial, "reader", &cold, err);
+	int r = eb_trial_mount(&cold, trial->folder, "reader", trial->round->program,
+			       trial->environment, trial->round->options->stop, err);
 
 	if (r == 0)
 		r = copy(trial, &cold, cold.file, path, cost, err);
-	eb_trial_unmount(trial, &cold);
+	eb_trial_unmount(&cold);
 	return r;
 }

@@ -167,15 +167,18 @@ static void set_endpoints(struct eb_trial *trial)
 	set_variable(trial, "ETCDCTL_ENDPOINTS", eb_buf_text(&out));
 }
 
+/* Whether the trial's programs get this "NAME=value" of our own environment. */
+static bool is_inherited(const struct eb_trial *trial, const char *variable)
+{
+	for (size_t i = 0; i < trial->environment_count; i++)
+		if (strncmp(trial->environment[i], variable, strcspn(variable, "=") + 1) == 0)
+			return false;
+	return strncmp(variable, "ETCDCTL_", 8) != 0 && strncmp(variable, "ETCDBLOB_", 9) != 0;
+}
+
 /* Secrets go by the environment, which other users cannot read; arguments they can. */
 static void make_environment(struct eb_trial *trial)
 {
-	for (char **variable = environ; *variable; variable++) {
-		if (strncmp(*variable, "ETCDCTL_", 8) == 0 ||
-		    strncmp(*variable, "ETCDBLOB_", 9) == 0)
-			EB_PUSH(trial->environment, trial->environment_count,
-				eb_format("%.*s", (int)strcspn(*variable, "="), *variable));
-	}
 	set_endpoints(trial);
 	set_variable(trial, "ETCDCTL_CACERT", trial->etcd.cacert);
 	set_variable(trial, "ETCDCTL_CERT", trial->etcd.cert);
@@ -192,6 +195,9 @@ static void make_environment(struct eb_trial *trial)
 	set_variable(trial, "SHELL", "/bin/sh"); /* which split runs for each part */
 	set_variable(trial, "no_proxy", "*");
 	set_variable(trial, "NO_PROXY", "*");
+	for (char **variable = environ; *variable; variable++)
+		if (is_inherited(trial, *variable))
+			EB_PUSH(trial->environment, trial->environment_count, eb_strdup(*variable));
 	EB_PUSH(trial->environment, trial->environment_count, NULL);
 }
 
@@ -259,7 +265,8 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 	if (r == 0)
 		r = make_namespace(trial, err);
 	if (r == 0 && trial->subject <= EB_SUBJECT_ENCRYPTED_MOUNT)
-		r = eb_trial_mount(trial, "writer", &trial->mount, err);
+		r = eb_trial_mount(&trial->mount, trial->folder, "writer", trial->round->program,
+				   trial->environment, trial->round->options->stop, err);
 	return r;
 }
 
@@ -269,7 +276,7 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 	struct eb_error failure = { 0 };
 	int r = 0;
 
-	eb_trial_unmount(trial, &trial->mount);
+	eb_trial_unmount(&trial->mount);
 	if (trial->wrote_keys)
 		r = eb_child_call(delete_keys, &errand, sizeof(errand), NULL, NULL, &failure);
 	if (r < 0)
@@ -294,16 +301,7 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
 		 struct eb_error *err)
 {
-	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
-	int r = eb_child_exec(&child, arguments, trial->environment, err);
-
-	if (r == 0)
-		r = eb_child_wait(&child, trial->round->options->stop, err);
-	if (r < 0)
-		return eb_error_wrap(err, r, "%s", arguments[0]);
-	if (cost)
-		*cost = child.cost;
-	return 0;
+	return eb_child_run(arguments, trial->environment, trial->round->options->stop, cost, err);
 }
 
 void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost)

@@ -1,10 +1,7 @@
 /* trial.h - one subject's turn: a new namespace, on a new etcd unless the user gave one. */
 #pragma once
 #include "bench/bench.h"
-#include "bench/child.h"
-
-/* The one file that a trial stores. */
-#define EB_TRIAL_FILE "sample"
+#include "bench/trial_mount.h"
 
 /* One run of one workload. */
 struct eb_round {
@@ -15,13 +12,6 @@ struct eb_round {
 	enum eb_workload workload;
 	uint64_t run; /* from 0 */
 	size_t members;
-};
-
-/* A running `etcdblob mount`. All zeros is none. */
-struct eb_trial_mount {
-	struct eb_child process;
-	char *folder;
-	char *file; /* EB_TRIAL_FILE in it */
 };
 
 struct eb_trial {
@@ -54,12 +44,6 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err);
  * namespace. `cost` may be NULL. */
 int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
 		 struct eb_error *err);
-#define EB_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* Returns once it serves. Stop it even if this fails. */
-int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
-		   struct eb_error *err);
-void eb_trial_unmount(const struct eb_trial *trial, struct eb_trial_mount *mount);
 
 /* How many bytes of requests etcd has received so far, by its own count; NAN if it won't say. */
 double eb_trial_etcd_bytes(const struct eb_trial *trial);

@@ -1,15 +1,16 @@
-/* A trial's mounts: the real program, in a process of its own. */
+#include "bench/trial_mount.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <mntent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "bench/trial.h"
 
 enum {
 	POLL_MS = 5,
@@ -33,11 +34,8 @@ static bool is_mounted(const char *folder)
 	return found;
 }
 
-static int await_mount(const struct eb_trial *trial, struct eb_trial_mount *mount,
-		       struct eb_error *err)
+static int await_mount(struct eb_trial_mount *mount, const atomic_bool *stop, struct eb_error *err)
 {
-	const atomic_bool *stop = trial->round->options->stop;
-
 	while (!is_mounted(mount->folder)) {
 		if (eb_child_poll(&mount->process, POLL_MS) || *stop) {
 			int r = eb_child_wait(&mount->process, stop, err);
@@ -48,48 +46,40 @@ static int await_mount(const struct eb_trial *trial, struct eb_trial_mount *moun
 			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
 	}
 	/* The kernel lists a mount before it answers. This looks at no file. */
-	return eb_trial_run(trial, EB_WORDS("stat", mount->folder), NULL, err);
+	return eb_child_run(EB_WORDS("stat", mount->folder), environ, stop, NULL, err);
 }
 
-int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
+int eb_trial_mount(struct eb_trial_mount *mount, const char *parent, const char *name,
+		   const char *program, char *const *environment, const atomic_bool *stop,
 		   struct eb_error *err)
 {
-	mount->folder = eb_format("%s/%s", trial->folder, name);
+	mount->folder = eb_format("%s/%s", parent, name);
 	mount->file = eb_format("%s/" EB_TRIAL_FILE, mount->folder);
 
 	int r = eb_make_private_folder(mount->folder, err);
 
 	if (r == 0)
-		r = eb_child_exec(&mount->process,
-				  EB_WORDS(trial->round->program, "mount", "-f", mount->folder),
-				  trial->environment, err);
+		r = eb_child_exec(&mount->process, EB_WORDS(program, "mount", "-f", mount->folder),
+				  environment, err);
 	if (r == 0)
-		r = await_mount(trial, mount, err);
+		r = await_mount(mount, stop, err);
 	return r < 0 ? eb_error_wrap(err, r, "cannot mount") : 0;
 }
 
-static void detach(const struct eb_trial *trial, const char *folder)
-{
-	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
-	struct eb_error err = { 0 };
-
-	if (eb_child_exec(&child, EB_WORDS("fusermount3", "-uz", folder), trial->environment,
-			  &err) < 0 ||
-	    eb_child_wait(&child, NULL, &err) < 0)
-		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", folder, err.message);
-}
-
-void eb_trial_unmount(const struct eb_trial *trial, struct eb_trial_mount *mount)
+void eb_trial_unmount(struct eb_trial_mount *mount)
 {
 	int64_t deadline = eb_monotonic_ms() + STOP_MS;
+	struct eb_error err = { 0 };
 
 	if (mount->process.pid > 0)
 		kill(mount->process.pid, SIGTERM);
 	while (!eb_child_poll(&mount->process, POLL_MS) && eb_monotonic_ms() < deadline)
 		continue;
 	eb_child_clear(&mount->process);
-	if (mount->folder && is_mounted(mount->folder))
-		detach(trial, mount->folder);
+	if (mount->folder && is_mounted(mount->folder) &&
+	    eb_child_run(EB_WORDS("fusermount3", "-uz", mount->folder), environ, NULL, NULL, &err) <
+		    0)
+		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->folder, err.message);
 	free(mount->folder);
 	free(mount->file);
 	*mount = (struct eb_trial_mount){ 0 };

@@ -5,18 +5,17 @@
 #include <limits.h>
 #include <mntent.h>
 #include <poll.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "fuse/farewell.h"
 #include "fuse/fs.h"
@@ -120,26 +119,18 @@ static int in_use(const struct eb_mountpoint *point, struct eb_error *err)
 
 static int detach_with_helper(const struct eb_mountpoint *point, bool lazily, struct eb_error *err)
 {
-	char *words[] = { HELPER, lazily ? "-uz" : "-u", "--", point->path, NULL };
 	EB_AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
-	posix_spawn_file_actions_t actions;
+	const struct eb_spawn_options options = { .streams = { -1, -1, output } };
 	char text[512];
 	pid_t child = 0;
-	int status = 0;
+	int r = eb_spawn(EB_WORDS(HELPER, lazily ? "-uz" : "-u", "--", point->path), environ,
+			 &options, &child, NULL);
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-
-	int error = posix_spawnp(&child, HELPER, &actions, NULL, words, environ);
-
-	posix_spawn_file_actions_destroy(&actions);
-	if (error)
+	if (r < 0)
 		return eb_error_set(err, -EPERM,
 				    "cannot run " HELPER ": %s; install the package fuse3",
-				    strerror(error));
-	while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-		continue;
-	if (status == 0)
+				    strerror(-r));
+	if (eb_spawn_wait(child) == 0)
 		return 0;
 
 	const char *complaint = complaint_in(output, text, sizeof(text));

@@ -289,7 +289,8 @@ char *eb_find_program(const char *name)
 		return runnable(name);
 
 	const char *variable = getenv("PATH");
-	EB_AUTO_FREE char *folders = eb_strdup(variable ? variable : "/usr/local/bin:/usr/bin");
+	EB_AUTO_FREE char *folders =
+		eb_strdup(variable ? variable : "/usr/local/bin:/usr/bin:/bin");
 	char *rest = NULL;
 
 	for (char *folder = strtok_r(folders, ":", &rest); folder;

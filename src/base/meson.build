@@ -7,6 +7,7 @@ core_sources += files(
   'map.c',
   'memory.c',
   'pool.c',
+  'spawn.c',
   'suggest.c',
   'system.c',
   'text.c',

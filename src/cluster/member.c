@@ -11,7 +11,8 @@
 #include "cluster/certificate.h"
 
 #define CONFIG_FILE "etcd.conf"
-#define PEER_SOCKET "peer:0"
+#define PEER_HOST "peer"
+#define PEER_SOCKET PEER_HOST ":0"
 #define CHECKSUM_FILE "inputs.sha256"
 #define CA_FILE "../../../ca/ca.crt" /* relative, so that the state folder may be moved */
 #define INPUT_LIMIT EB_MIB
@@ -33,11 +34,15 @@ static char *client_name(const struct eb_plan *plan)
 
 static void write_socket_flags(struct eb_buf *config)
 {
-	eb_buf_printf(config, "--listen-client-urls=unix://" EB_CLIENT_SOCKET "\n"
-			      "--advertise-client-urls=unix://" EB_CLIENT_SOCKET "\n"
-			      "--listen-peer-urls=unix://" PEER_SOCKET "\n"
-			      "--initial-advertise-peer-urls=unix://" PEER_SOCKET "\n"
-			      "--initial-cluster=m1=unix://" PEER_SOCKET "\n");
+	const struct eb_member_urls urls = {
+		.listen = "unix://" EB_CLIENT_SOCKET,
+		.advertise = "unix://" EB_CLIENT_SOCKET,
+		.peer_host = "unix://" PEER_HOST,
+		.peer_ports = &(uint16_t){ 0 },
+		.member_count = 1,
+	};
+
+	eb_process_url_flags(&urls, 0, config);
 }
 
 /* Peers stay on loopback, so their addresses, which etcd stores, never change. */
@@ -48,22 +53,21 @@ static void write_network_flags(const struct eb_blueprint *blueprint, size_t mem
 	const struct eb_reach *reach = &blueprint->reach;
 	uint16_t port = eb_plan_client_port(plan, member);
 	EB_AUTO_FREE char *advertised = eb_https_url(reach->advertised, port);
-	EB_AUTO_FREE char *peer = eb_https_url(EB_LOOPBACK, eb_plan_peer_port(plan, member));
+	EB_CLEANUP(eb_buf_clear) struct eb_buf listen = { 0 };
+	uint16_t peers[EB_CLUSTER_MAX_MEMBERS];
 
 	for (size_t i = 0; i < reach->address_count; i++) {
 		EB_AUTO_FREE char *url = eb_https_url(reach->addresses[i], port);
 
-		eb_buf_printf(config, "%s%s", i ? "," : "--listen-client-urls=", url);
+		eb_buf_printf(&listen, "%s%s", i ? "," : "", url);
 	}
-	eb_buf_printf(config, "\n--advertise-client-urls=%s\n", advertised);
-	eb_buf_printf(config, "--listen-peer-urls=%s\n--initial-advertise-peer-urls=%s\n", peer,
-		      peer);
-	for (size_t i = 0; i < plan->member_count; i++) {
-		EB_AUTO_FREE char *url = eb_https_url(EB_LOOPBACK, eb_plan_peer_port(plan, i));
+	for (size_t i = 0; i < plan->member_count; i++)
+		peers[i] = eb_plan_peer_port(plan, i);
 
-		eb_buf_printf(config, "%sm%zu=%s", i ? "," : "--initial-cluster=", i + 1, url);
-	}
-	eb_buf_printf(config, "\n");
+	const struct eb_member_urls urls = { eb_buf_text(&listen), advertised,
+					     "https://" EB_LOOPBACK, peers, plan->member_count };
+
+	eb_process_url_flags(&urls, member, config);
 }
 
 static void write_tls_flags(const struct eb_plan *plan, struct eb_buf *config)

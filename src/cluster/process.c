@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -20,12 +20,11 @@
 #define LOG_LIMIT EB_MIB
 
 enum {
-	EXEC_FAILED = 127,
 	KILL_WAIT_MS = 30000,
 };
 
 /* A list of what passes, because much else steers etcd: ETCD_*, proxies, NOTIFY_SOCKET. */
-static char **member_environment(void)
+char **eb_process_environment(void)
 {
 	static const char *const kept[] = {
 		"PATH=", "HOME=",	"TMPDIR=",     "TZ=",
@@ -42,63 +41,38 @@ static char **member_environment(void)
 	return list;
 }
 
-/* Runs between fork and exec, so it may only make system calls. */
-static _Noreturn void become(char **argv, char **environment, const char *folder, int output)
+static int spawn(const char *const *argv, const char *folder, int output, bool ends_with_us,
+		 pid_t *child, struct eb_error *err)
 {
-	static const char failure[] = "the program could not be run\n";
-	const struct sigaction usual = { .sa_handler = SIG_DFL };
-	sigset_t none;
+	EB_AUTO_FREE char **environment = eb_process_environment();
+	const struct eb_spawn_options options = {
+		.streams = { -1, output, output },
+		.folder = folder,
+		.death_signal = ends_with_us ? SIGKILL : 0,
+		.detached = true,
+	};
 
-	/* Our own standard descriptors may be closed, so `output` may be one of their numbers. */
-	output = fcntl(output, F_DUPFD, 3);
-
-	int nothing = open("/dev/null", O_RDONLY);
-
-	if (setsid() < 0 || dup2(nothing, 0) < 0 || dup2(output, 1) < 0 || dup2(output, 2) < 0)
-		_exit(EXEC_FAILED);
-	closefrom(3);
-	for (int number = 1; number < NSIG; number++)
-		sigaction(number, &usual, NULL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	umask(077);
-	if (chdir(folder) == 0)
-		execve(argv[0], argv, environment);
-	(void)eb_write_all(2, failure, sizeof(failure) - 1);
-	_exit(EXEC_FAILED);
-}
-
-static pid_t spawn(char **argv, const char *folder, int output, bool ends_with_us)
-{
-	EB_AUTO_FREE char **environment = member_environment();
-	pid_t parent = getpid();
-	pid_t child = fork();
-
-	if (child != 0)
-		return child;
-	if (ends_with_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
-		_exit(EXEC_FAILED);
-	become(argv, environment, folder, output);
+	return eb_spawn(argv, environment, &options, child, err);
 }
 
 /* Has etcd parse a flag and print its version. The version is the sign that it knew the flag. */
-static bool ask_version(char *path, const char *flag, char *version, size_t size)
+static bool ask_version(const char *path, const char *flag, char *version, size_t size)
 {
 	static const char label[] = "etcd Version: ";
-	char *argv[] = { path, "--version", (char *)flag, NULL };
 	char answer[512] = { 0 };
+	pid_t child = 0;
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return false;
 
-	pid_t child = spawn(argv, "/", ends[1], true);
+	int r = spawn(EB_WORDS(path, "--version", flag), "/", ends[1], true, &child, NULL);
 
 	close(ends[1]);
 	(void)eb_read_all(ends[0], answer, sizeof(answer) - 1);
 	close(ends[0]);
-	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	if (r == 0)
+		(void)eb_spawn_wait(child);
 
 	const char *found = strstr(answer, label);
 
@@ -197,11 +171,24 @@ void eb_process_trim_log(const char *folder)
 		set_log_aside(path);
 }
 
+void eb_process_url_flags(const struct eb_member_urls *urls, size_t member, struct eb_buf *flags)
+{
+	eb_buf_printf(flags, "--listen-client-urls=%s\n--advertise-client-urls=%s\n", urls->listen,
+		      urls->advertise);
+	eb_buf_printf(flags, "--listen-peer-urls=%s:%u\n--initial-advertise-peer-urls=%s:%u\n",
+		      urls->peer_host, urls->peer_ports[member], urls->peer_host,
+		      urls->peer_ports[member]);
+	for (size_t i = 0; i < urls->member_count; i++)
+		eb_buf_printf(flags, "%sm%zu=%s:%u", i ? "," : "--initial-cluster=", i + 1,
+			      urls->peer_host, urls->peer_ports[i]);
+	eb_buf_printf(flags, "\n");
+}
+
 int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_error *err)
 {
 	EB_AUTO_FREE char *log_path = eb_format("%s/" EB_ETCD_LOG, launch->folder);
 	EB_AUTO_FREE char *flags = eb_strdup(launch->flags);
-	EB_AUTO_FREE char **argv = NULL;
+	EB_AUTO_FREE const char **argv = NULL;
 	size_t count = 0;
 	char *rest = NULL;
 
@@ -219,8 +206,7 @@ int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_err
 
 	if (log < 0)
 		return eb_error_errno(err, "cannot open %s", log_path);
-	*child = spawn(argv, launch->folder, log, launch->ends_with_us);
-	return *child < 0 ? eb_error_errno(err, "cannot start %s", argv[0]) : 0;
+	return spawn(argv, launch->folder, log, launch->ends_with_us, child, err);
 }
 
 /* Go's panic line if there is one, else the last line, without zap's preamble and stack. */

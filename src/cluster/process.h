@@ -24,6 +24,21 @@ int eb_program_find(struct eb_program *program, struct eb_error *err);
 void eb_program_probe_flags(struct eb_program *program);
 void eb_program_clear(struct eb_program *program);
 
+/* The part of our environment that etcd gets. The caller frees the list, but not its strings. */
+char **eb_process_environment(void);
+
+struct eb_member_urls {
+	const char *listen;	    /* for clients, with commas */
+	const char *advertise;	    /* the one that clients are told */
+	const char *peer_host;	    /* "SCHEME://HOST", the same for every member */
+	const uint16_t *peer_ports; /* one for each member */
+	size_t member_count;
+};
+
+/* Appends the flags that give a member its addresses and its peers. Members are numbered from 0,
+ * and must be named from m1. */
+void eb_process_url_flags(const struct eb_member_urls *urls, size_t member, struct eb_buf *flags);
+
 struct eb_launch {
 	const struct eb_program *program;
 	const char *folder; /* its working directory, which holds its data and its log */

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "base/system.h"
 #include "cluster/cluster.h"
 #include "cluster/network.h"
@@ -27,18 +28,13 @@ struct eb_scratch {
 static void write_flags(const struct eb_scratch *scratch, const struct eb_scratch_options *options,
 			size_t member, struct eb_buf *flags)
 {
-	const uint16_t *peers = scratch->ports + scratch->count;
+	EB_AUTO_FREE char *url = eb_format("http://" EB_LOOPBACK ":%u", scratch->ports[member]);
+	const struct eb_member_urls urls = { url, url, "http://" EB_LOOPBACK,
+					     scratch->ports + scratch->count, scratch->count };
 
-	eb_buf_printf(flags, "--name=m%zu\n--logger=zap\n--log-level=warn\n", member);
-	eb_buf_printf(flags, "--listen-client-urls=http://127.0.0.1:%u\n", scratch->ports[member]);
-	eb_buf_printf(flags, "--advertise-client-urls=http://127.0.0.1:%u\n",
-		      scratch->ports[member]);
-	eb_buf_printf(flags, "--listen-peer-urls=http://127.0.0.1:%u\n", peers[member]);
-	eb_buf_printf(flags, "--initial-advertise-peer-urls=http://127.0.0.1:%u\n", peers[member]);
-	for (size_t i = 0; i < scratch->count; i++)
-		eb_buf_printf(flags, "%sm%zu=http://127.0.0.1:%u",
-			      i ? "," : "--initial-cluster=", i, peers[i]);
-	eb_buf_printf(flags, "\n--quota-backend-bytes=%" PRIu64 "\n", options->quota);
+	eb_buf_printf(flags, "--name=m%zu\n--logger=zap\n--log-level=warn\n", member + 1);
+	eb_process_url_flags(&urls, member, flags);
+	eb_buf_printf(flags, "--quota-backend-bytes=%" PRIu64 "\n", options->quota);
 	for (const char *const *flag = options->flags; flag && *flag; flag++)
 		eb_buf_printf(flags, "%s\n", *flag);
 }
@@ -122,8 +118,7 @@ void eb_scratch_stop(struct eb_scratch *scratch)
 		pid_t child = scratch->children[i];
 
 		if (child > 0 && waitpid(child, NULL, WNOHANG) == 0 && kill(child, SIGKILL) == 0)
-			while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-				continue;
+			(void)eb_spawn_wait(child);
 		/* If the child was a wrapper script, its etcd is still there. */
 		if (scratch->folders[i])
 			(void)eb_process_stop(scratch->folders[i], 0, NULL);

@@ -1,7 +1,7 @@
 integration_tests += {'etcd_client': {}}
 integration_tests += {'etcd_failover': {}}
 integration_tests += {'etcd_security': {}}
-integration_tests += {'scratch': {'deps': [cluster]}}
+integration_tests += {'scratch': {}}
 
 rig = declare_dependency(
   link_with: static_library('rig', 'rig.c', dependencies: test_support),

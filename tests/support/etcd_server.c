@@ -1,12 +1,14 @@
 #include "tests/support/etcd_server.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "base/system.h"
 #include "etcd/maintenance.h"
 #include "tests/support/supervisor.h"
@@ -15,10 +17,12 @@
 #define PATIENCE_MS 60000
 #define POLL_MS 10
 #define LOG_TAIL 1500
+#define PEER_HOST "http://127.0.0.1"
 
 struct member {
+	char *folder;
 	char *client_url;
-	char *peer_url;
+	struct eb_buf flags;
 	int reservations[2];
 };
 
@@ -27,7 +31,9 @@ struct etcd_server {
 	struct eb_buf endpoints;
 	size_t count;
 	struct member members[SUPERVISOR_MAX_SERVERS];
-	struct supervised commands[SUPERVISOR_MAX_SERVERS];
+	uint16_t peer_ports[SUPERVISOR_MAX_SERVERS];
+	struct eb_program program;
+	struct eb_launch launches[SUPERVISOR_MAX_SERVERS];
 	struct supervisor supervisor;
 };
 
@@ -35,7 +41,7 @@ struct etcd_server *etcd_fixture;
 
 /* A socket that is bound but does not listen lets etcd have the port, and keeps everyone else
  * from being given it, even while the member is down. */
-static char *reserve_url(const char *scheme, int *reservation)
+static uint16_t reserve_port(int *reservation)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
@@ -46,51 +52,37 @@ static char *reserve_url(const char *scheme, int *reservation)
 	setsockopt(*reservation, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	ck_assert_int_eq(bind(*reservation, (struct sockaddr *)&address, size), 0);
 	ck_assert_int_eq(getsockname(*reservation, (struct sockaddr *)&address, &size), 0);
-	return eb_format("%s://127.0.0.1:%d", scheme, ntohs(address.sin_port));
+	return ntohs(address.sin_port);
 }
 
-static char **command_for(const struct etcd_server *server, size_t index,
-			  const struct etcd_server_options *options)
+static void prepare_member(struct etcd_server *server, size_t index,
+			   const struct etcd_server_options *options)
 {
-	const struct member *member = &server->members[index];
-	const char *program = getenv("ETCDBLOB_ETCD");
-	EB_CLEANUP(eb_buf_clear) struct eb_buf cluster = { 0 };
-	char **argv = NULL;
-	size_t count = 0;
-
-	for (size_t i = 0; i < server->count; i++)
-		eb_buf_printf(&cluster, "%sm%zu=%s", i > 0 ? "," : "", i,
-			      server->members[i].peer_url);
-
+	struct member *member = &server->members[index];
+	const char *secure = options->tls ? "s" : "";
+	uint16_t port = reserve_port(&member->reservations[1]);
 	/* etcd takes only HOST:PORT for a socket's name, and makes it in its current folder. */
-	EB_AUTO_FREE char *client_url =
-		options->unix_socket
-			? eb_format("unix%s://localhost:%zu", options->tls ? "s" : "", index)
-			: eb_strdup(member->client_url);
-	char *fixed[] = {
-		eb_strdup("env"),
-		eb_format("--chdir=%s", server->folder),
-		program && strchr(program, '/') ? realpath(program, NULL)
-						: eb_strdup(program && *program ? program : "etcd"),
-		eb_format("--name=m%zu", index),
-		eb_format("--data-dir=m%zu", index),
-		eb_format("--listen-client-urls=%s", client_url),
-		eb_format("--advertise-client-urls=%s", client_url),
-		eb_format("--listen-peer-urls=%s", member->peer_url),
-		eb_format("--initial-advertise-peer-urls=%s", member->peer_url),
-		eb_format("--initial-cluster=%s", eb_buf_text(&cluster)),
-		/* A lone member need not wait a second to elect itself. */
-		eb_format("--heartbeat-interval=%d", server->count == 1 ? 10 : 100),
-		eb_format("--election-timeout=%d", server->count == 1 ? 100 : 1000),
-	};
+	EB_AUTO_FREE char *url = options->unix_socket
+					 ? eb_format("unix%s://localhost:0", secure)
+					 : eb_format("http%s://127.0.0.1:%u", secure, port);
+	const struct eb_member_urls urls = { url, url, PEER_HOST, server->peer_ports,
+					     server->count };
+	struct eb_error err = { 0 };
 
-	for (size_t i = 0; i < EB_COUNT(fixed); i++)
-		EB_PUSH(argv, count, fixed[i]);
-	ck_assert_msg(fixed[2], "ETCDBLOB_ETCD names %s, which does not exist", program);
+	member->folder = eb_format("%s/m%zu", server->folder, index + 1);
+	member->client_url = options->unix_socket
+				     ? eb_format("unix%s://%s/localhost:0", secure, member->folder)
+				     : eb_strdup(url);
+	ASSERT_OK(eb_make_private_folder(member->folder, &err), &err);
+	eb_buf_printf(&member->flags, "--name=m%zu\n", index + 1);
+	eb_process_url_flags(&urls, index, &member->flags);
+	if (server->count == 1) /* it need not wait a second to elect itself */
+		eb_buf_printf(&member->flags, "--heartbeat-interval=10\n--election-timeout=100\n");
 	for (const char *const *flag = options->flags; flag && *flag; flag++)
-		EB_PUSH(argv, count, eb_strdup(*flag));
-	EB_PUSH(argv, count, NULL);
-	return argv;
+		eb_buf_printf(&member->flags, "%s\n", *flag);
+	server->launches[index] = (struct eb_launch){ &server->program, member->folder,
+						      eb_buf_text(&member->flags), true };
+	eb_buf_printf(&server->endpoints, "%s%s", index > 0 ? "," : "", member->client_url);
 }
 
 static const char *read_log(const char *path, struct eb_buf *log)
@@ -115,13 +107,14 @@ static enum server_state order(struct etcd_server *server, enum supervisor_order
 /* The log says so whatever certificate or password a health check would need. */
 static void wait_until_serving(struct etcd_server *server, size_t member)
 {
+	EB_AUTO_FREE char *path = eb_format("%s/" EB_ETCD_LOG, server->members[member].folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf log = { 0 };
 	int64_t deadline_ms = eb_monotonic_ms() + PATIENCE_MS;
 
 	for (;; eb_sleep_ms(POLL_MS)) {
 		bool dead = order(server, SUPERVISOR_ASK, member) == SERVER_DEAD;
 
-		if (strstr(read_log(server->commands[member].log, &log), "ready to serve client"))
+		if (strstr(read_log(path, &log), "ready to serve client"))
 			return;
 		ck_assert_msg(!dead && eb_monotonic_ms() < deadline_ms, "etcd did not start: %s",
 			      tail_of(&log));
@@ -131,29 +124,18 @@ static void wait_until_serving(struct etcd_server *server, size_t member)
 struct etcd_server *etcd_server_start(struct etcd_server_options options)
 {
 	struct etcd_server *server = EB_NEW(struct etcd_server);
+	struct eb_error err = { 0 };
 
+	ASSERT_OK(eb_program_find(&server->program, &err), &err);
 	server->count = EB_MAX(options.members, 1);
 	ck_assert_uint_le(server->count, SUPERVISOR_MAX_SERVERS);
 	server->folder = eb_strdup(test_folder());
-	for (size_t i = 0; i < server->count; i++) {
-		struct member *member = &server->members[i];
-
-		member->peer_url = reserve_url("http", &member->reservations[0]);
-		member->client_url =
-			reserve_url(options.tls ? "https" : "http", &member->reservations[1]);
-		if (options.unix_socket) {
-			free(member->client_url);
-			member->client_url = eb_format("unix%s://%s/localhost:%zu",
-						       options.tls ? "s" : "", server->folder, i);
-		}
-		eb_buf_printf(&server->endpoints, "%s%s", i > 0 ? "," : "", member->client_url);
-	}
-	eb_buf_text(&server->endpoints);
 	for (size_t i = 0; i < server->count; i++)
-		server->commands[i] =
-			(struct supervised){ command_for(server, i, &options),
-					     eb_format("%s/m%zu.log", server->folder, i) };
-	supervisor_start(&server->supervisor, server->commands, server->folder);
+		server->peer_ports[i] = reserve_port(&server->members[i].reservations[0]);
+	for (size_t i = 0; i < server->count; i++)
+		prepare_member(server, i, &options);
+	eb_buf_text(&server->endpoints);
+	supervisor_start(&server->supervisor, server->launches, server->folder);
 	for (size_t i = 0; i < server->count; i++)
 		order(server, SUPERVISOR_START, i);
 	for (size_t i = 0; i < server->count; i++)
@@ -167,16 +149,14 @@ void etcd_server_stop(struct etcd_server *server)
 		return;
 	supervisor_stop(&server->supervisor);
 	for (size_t i = 0; i < server->count; i++) {
-		for (char **argument = server->commands[i].argv; *argument; argument++)
-			free(*argument);
-		free(server->commands[i].argv);
-		free(server->commands[i].log);
+		eb_buf_clear(&server->members[i].flags);
 		free(server->members[i].client_url);
-		free(server->members[i].peer_url);
+		free(server->members[i].folder);
 		close(server->members[i].reservations[0]);
 		close(server->members[i].reservations[1]);
 	}
 	eb_buf_clear(&server->endpoints);
+	eb_program_clear(&server->program);
 	free(server->folder);
 	free(server);
 }
@@ -250,20 +230,25 @@ void etcd_server_ctl(struct etcd_server *server, ...)
 	EB_AUTO_FREE char *endpoints = eb_format("--endpoints=%s", etcd_server_endpoints(server));
 	EB_AUTO_FREE char *path = eb_format("%s/etcdctl.log", server->folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf log = { 0 };
-	char *argv[32] = { "etcdctl", endpoints, "--dial-timeout=30s", "--command-timeout=30s" };
+	EB_AUTO_FREE char **environment = eb_process_environment();
+	EB_AUTO_CLOSE int output = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	const struct eb_spawn_options options = { .streams = { -1, output, output },
+						  .death_signal = SIGKILL };
+	const char *argv[32] = { "etcdctl", endpoints, "--dial-timeout=30s",
+				 "--command-timeout=30s" };
 	size_t count = 4;
-	int status = -1;
+	struct eb_error err = { 0 };
+	pid_t pid = 0;
 	va_list arguments;
 
 	va_start(arguments, server);
 	while (count < EB_COUNT(argv) - 1 && (argv[count] = va_arg(arguments, char *)))
 		count++;
 	va_end(arguments);
+	ASSERT_OK(eb_spawn(argv, environment, &options, &pid, &err), &err);
 
-	pid_t pid = spawn_logged(argv, path);
+	int status = eb_spawn_wait(pid);
 
-	ck_assert_int_gt(pid, 0);
-	waitpid(pid, &status, 0);
 	read_log(path, &log);
 	ck_assert_msg(status == 0, "etcdctl failed: %s", tail_of(&log));
 }
@@ -278,15 +263,15 @@ void etcd_server_snapshot(struct etcd_server *server)
 void etcd_server_restore(struct etcd_server *server)
 {
 	EB_AUTO_FREE char *path = eb_format("%s/snapshot", server->folder);
-	EB_AUTO_FREE char *data = eb_format("%s/m0", server->folder);
-	EB_AUTO_FREE char *cluster = eb_format("m0=%s", server->members[0].peer_url);
+	EB_AUTO_FREE char *data = eb_format("%s/data", server->members[0].folder);
+	EB_AUTO_FREE char *peer = eb_format(PEER_HOST ":%u", server->peer_ports[0]);
+	EB_AUTO_FREE char *cluster = eb_format("m1=%s", peer);
 	struct eb_error err = { 0 };
 
 	etcd_server_kill(server, 0);
 	ASSERT_OK(eb_remove_tree(data, &err), &err);
-	etcd_server_ctl(server, "snapshot", "restore", path, "--name=m0", "--data-dir", data,
-			"--initial-cluster", cluster, "--initial-advertise-peer-urls",
-			server->members[0].peer_url, NULL);
+	etcd_server_ctl(server, "snapshot", "restore", path, "--name=m1", "--data-dir", data,
+			"--initial-cluster", cluster, "--initial-advertise-peer-urls", peer, NULL);
 	etcd_server_restart(server, 0);
 }
 

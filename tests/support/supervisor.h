@@ -1,4 +1,4 @@
-/* supervisor.h - a process that runs servers for a test runner and the tests that it forks.
+/* supervisor.h - a process that runs etcd servers for a test runner and the tests that it forks.
  *
  * It ends, killing its servers and removing their folder, when it is told to or when every process
  * that could tell it has gone.
@@ -8,12 +8,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#define SUPERVISOR_MAX_SERVERS 5
+#include "cluster/process.h"
 
-struct supervised {
-	char **argv;
-	char *log; /* for its output; emptied at each start */
-};
+#define SUPERVISOR_MAX_SERVERS 5
 
 struct supervisor {
 	pid_t pid;
@@ -37,13 +34,10 @@ enum server_state {
 };
 
 /* Starts no server yet. */
-void supervisor_start(struct supervisor *supervisor, const struct supervised *servers,
+void supervisor_start(struct supervisor *supervisor, const struct eb_launch *servers,
 		      const char *folder);
 void supervisor_stop(struct supervisor *supervisor);
 
 /* Returns the server's state once the order has taken effect. */
 enum server_state supervisor_order(struct supervisor *supervisor, enum supervisor_order order,
 				   size_t server);
-
-/* Runs a program that dies with the calling thread, without etcd's variables. */
-pid_t spawn_logged(char *const *argv, const char *log);

@@ -1,5 +1,6 @@
 unit_tests += {'base': {}}
 unit_tests += {'file': {}}
+unit_tests += {'spawn': {}}
 unit_tests += {'text': {}}
 unit_tests += {'cut': {}}
 unit_tests += {'cipher': {}}

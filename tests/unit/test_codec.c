@@ -1,9 +1,8 @@
 /* Stored chunks and patches, checked against the zstd and gzip programs. */
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "chunk/cipher.h"
 #include "chunk/codec.h"
 #include "chunk/patch.h"
@@ -24,13 +23,11 @@ static void save(const char *path, const struct eb_buf *content)
 
 static void shell(const char *command)
 {
-	char *const arguments[] = { "sh", "-c", (char *)command, NULL };
-	int status = -1;
+	const struct eb_spawn_options options = { .streams = { -1, STDOUT_FILENO, STDERR_FILENO } };
 	pid_t child = 0;
 
-	ck_assert_int_eq(posix_spawnp(&child, "sh", NULL, NULL, arguments, environ), 0);
-	waitpid(child, &status, 0);
-	ck_assert_msg(status == 0, "failed: %s", command);
+	ASSERT_OK(eb_spawn(EB_WORDS("sh", "-c", command), environ, &options, &child, &err), &err);
+	ck_assert_msg(eb_spawn_wait(child) == 0, "failed: %s", command);
 }
 
 static struct eb_id encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
