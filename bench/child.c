@@ -119,7 +119,7 @@ static int outcome(const struct eb_child *child, struct eb_error *err)
 	char words[512] = "";
 
 	if (reported->code < 0)
-		return eb_error_set(err, reported->code, "%s", reported->message);
+		return eb_error_copy(err, reported->code, reported);
 	if (child->status == 0)
 		return 0;
 	if (WIFSIGNALED(child->status))

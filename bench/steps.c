@@ -55,7 +55,7 @@ static int compare_files(const char *expected, const char *actual, struct eb_err
 			return eb_error_set(err, -EIO, "cannot read %s",
 					    size < 0 ? expected : actual);
 		if (size != got || memcmp(wanted, found, (size_t)size) != 0)
-			return eb_error_set(err, -EBADMSG,
+			return eb_error_set(err, EB_E_CORRUPT,
 					    "what was read back differs from what was saved, "
 					    "at or after byte %" PRIu64,
 					    offset);

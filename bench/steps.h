@@ -30,7 +30,7 @@ size_t eb_inputs_used(enum eb_subject subject, size_t count);
 int eb_input_write(const struct eb_round *round, const struct eb_sample *sample, const char *path,
 		   struct eb_error *err);
 
-/* Reads the trial's file back cold. -EBADMSG unless it equals the file at `expected`.
+/* Reads the trial's file back cold. EB_E_CORRUPT unless it equals the file at `expected`.
  * `cost` may be NULL. */
 int eb_step_check(struct eb_trial *trial, const char *expected, struct eb_cost *cost,
 		  struct eb_error *err);

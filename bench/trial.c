@@ -294,8 +294,8 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 	free(trial->folder);
 
 	if (r < 0 && result < 0)
-		eb_log(EB_LOG_WARNING, "%s", failure.message);
-	return r < 0 && result == 0 ? eb_error_set(err, r, "%s", failure.message) : result;
+		eb_log(EB_LOG_WARNING, "%s", eb_error_message(&failure).text);
+	return r < 0 && result == 0 ? eb_error_copy(err, r, &failure) : result;
 }
 
 int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,

@@ -78,7 +78,7 @@ static int change_in_store(struct eb_task *task, struct eb_node *node,
 	int r = eb_set_attributes(fs->store, &name, inode, change, &entry, &task->err);
 
 	/* The kernel will walk the caller's path again, and must then find what is there now. */
-	if (r == -ESTALE || r == -ENOENT) {
+	if (eb_lost_race(r) || r == -ENOENT) {
 		read_again(task, node);
 		return -ESTALE;
 	}

@@ -21,6 +21,10 @@
  * source still exists, must not fill it before a finished save needs it. */
 #define UNFINISHED_RESCUE_MAX (64 * EB_MIB)
 
+enum {
+	TRY_AGAIN = 1
+};
+
 /* One try at a commit, with all that its save points into. */
 struct attempt {
 	struct eb_save save;
@@ -98,7 +102,7 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	file->node->committing = true;
 }
 
-/* Returns -EAGAIN if the failure came of a rename or an unlock that was under way. */
+/* Returns TRY_AGAIN if the failure came of a rename or an unlock that was under way. */
 static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race race)
 {
 	EB_CLEANUP(clear_attempt) struct attempt attempt = { 0 };
@@ -126,9 +130,9 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 	bool renamed = !eb_name_equal(&file->node->name, &attempt.save.name);
 
 	file->node->committing = false;
-	if ((r == -ESTALE && renamed) ||
+	if ((eb_lost_race(r) && renamed) ||
 	    (r == -ENOLCK && (renamed || eb_reliance_outdated(&attempt.reliance, fs))))
-		return -EAGAIN;
+		return TRY_AGAIN;
 	return r;
 }
 
@@ -168,18 +172,19 @@ static enum eb_race race_of(struct eb_fs *fs, const struct eb_file *file)
 static int publish(struct eb_task *task, struct eb_file *file)
 {
 	enum eb_race race = race_of(task->fs, file);
-	int r = -EAGAIN;
+	int r = TRY_AGAIN;
 
-	for (int attempt = 0; r == -EAGAIN && attempt < COMMIT_ATTEMPTS; attempt++) {
+	for (int attempt = 0; r == TRY_AGAIN && attempt < COMMIT_ATTEMPTS; attempt++) {
 		r = try_commit(task, file, race);
-		if ((r == -ESTALE || r == -EEXIST) && merely_created(task->fs, file))
+		if ((eb_lost_race(r) || r == EB_E_CLAIMED || r == EB_E_NOT_REGULAR) &&
+		    merely_created(task->fs, file))
 			return eb_file_refresh(task, file);
-		if (r == -ESTALE && race != EB_RACE_REPLACE && still_blank(task, file)) {
+		if (eb_lost_race(r) && race != EB_RACE_REPLACE && still_blank(task, file)) {
 			race = EB_RACE_REPLACE;
-			r = -EAGAIN;
+			r = TRY_AGAIN;
 		}
 	}
-	return r == -EAGAIN ? task->err.code : r;
+	return r == TRY_AGAIN ? task->err.code : r;
 }
 
 void eb_commit_unclaim(struct eb_task *task, struct eb_file *file)
@@ -204,7 +209,7 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 		return;
 	if (eb_undo_remove(task->fs->store, &name, &file->edit.unlinked, NULL, &err) < 0)
 		eb_log(EB_LOG_WARNING, "%s was unlinked to be replaced, and is only in history: %s",
-		       name.text, err.message);
+		       name.text, eb_error_message(&err).text);
 
 	EB_GUARD(&task->fs->mutex);
 	eb_entry_clear(&file->edit.unlinked);
@@ -251,7 +256,7 @@ static int give_up(struct eb_task *task, struct eb_file *file, int code, const c
 	rescue(fs, file, reason, finished);
 
 	/* The caller has waited out the timeout once. The store ends the claim when it can. */
-	if (code == -ETIMEDOUT || code == -EINPROGRESS)
+	if (code == -ETIMEDOUT || code == EB_E_OUTCOME_UNKNOWN)
 		eb_store_interrupt_on(&at_once);
 	eb_commit_unclaim(task, file);
 	eb_commit_restore(task, file);
@@ -347,7 +352,7 @@ int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasio
 
 	if (r == 0 || r == -EINTR) /* C4 */
 		return r;
-	return give_up(task, file, r, task->err.message, true);
+	return give_up(task, file, r, eb_error_message(&task->err).text, true);
 }
 
 /* Notes whether the closer was killed, and the last writer too: that may hold the file no longer,

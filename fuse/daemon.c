@@ -68,7 +68,7 @@ static int hear_from(pid_t child, int fd, struct eb_error *err)
 		return eb_error_set(
 			err, -EIO,
 			"the mount's process died as it started; run it with -f to see why");
-	return eb_error_set(err, outcome.code, "%s", outcome.message);
+	return eb_error_copy(err, outcome.code, &outcome);
 }
 
 /* A caller may be waiting for the end of a pipe, or of a lock, that we have inherited. */
@@ -138,7 +138,7 @@ void eb_daemon_fail(struct eb_daemon *daemon, int code, const struct eb_error *e
 {
 	struct eb_error outcome = { 0 };
 
-	eb_error_set(&outcome, code, "%s", err->message);
+	eb_error_copy(&outcome, code, err);
 	(void)tell_parent(daemon, &outcome);
 }
 

@@ -170,9 +170,9 @@ static int refresh_once(struct eb_task *task, struct eb_file *file)
 
 int eb_file_refresh(struct eb_task *task, struct eb_file *file)
 {
-	int r = -ESTALE;
+	int r = EB_E_COLLECTED;
 
-	for (int attempt = 0; r == -ESTALE && attempt < REFRESH_ATTEMPTS; attempt++)
+	for (int attempt = 0; eb_lost_race(r) && attempt < REFRESH_ATTEMPTS; attempt++)
 		r = refresh_once(task, file);
 	return r;
 }
@@ -192,11 +192,11 @@ static int open_reader(struct eb_task *task, struct eb_file *file, bool second_w
 	eb_entry_copy(&entry, &file->node->entry);
 	pthread_mutex_unlock(&fs->mutex);
 
-	int r = gone ? -ESTALE
+	int r = gone ? EB_E_COLLECTED
 		     : eb_reader_open_generation(fs->store, &name, &entry.generation,
 						 entry.revision, &reader, &task->err);
 
-	if (r == -ESTALE && file->node->kind == EB_NODE_STORED) {
+	if (eb_lost_race(r) && file->node->kind == EB_NODE_STORED) {
 		if (!second_walk)
 			return eb_fs_walk_again(task, file->node);
 		r = eb_file_refresh(task, file);

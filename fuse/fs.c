@@ -22,7 +22,8 @@ void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request)
 	task->interruptible = request != NULL;
 	atomic_init(&task->interrupted, false);
 	task->err.code = 0;
-	task->err.message[0] = '\0';
+	task->err.remedy = EB_REMEDY_NONE;
+	task->err.cause[0] = '\0';
 	eb_store_interrupt_on(&task->interrupted);
 
 	EB_GUARD(&fs->mutex);
@@ -30,31 +31,43 @@ void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request)
 	fs->tasks = task;
 }
 
+/* The log explains those that an errno value cannot. */
+static const struct {
+	int code;
+	int number;
+	bool logged;
+} errors[] = {
+	{ EB_E_CONFLICT, ESTALE, false },
+	{ EB_E_CONTENDED, ESTALE, false },
+	{ EB_E_COLLECTED, ESTALE, false },
+	{ EB_E_NAMESPACE_GONE, ESTALE, true },
+	{ EB_E_CLAIMED, EEXIST, false },
+	{ EB_E_NOT_REGULAR, EEXIST, false },
+	{ EB_E_LOCKED, EAGAIN, false },
+	{ EB_E_HELD, EBUSY, true },
+	{ EB_E_CHUNKS_LOST, ENODATA, false },
+	{ -ENOKEY, EIO, true },
+	{ -EKEYREJECTED, EIO, true },
+	{ -ENOSYS, EIO, true }, /* the kernel would never ask again */
+	{ -EACCES, EACCES, true },
+	{ -ENOLCK, ENOLCK, true },
+	{ -ENOSPC, ENOSPC, true },
+	{ -ETIMEDOUT, ETIMEDOUT, true },
+};
+
 static int errno_of(int result, const struct eb_error *err)
 {
-	int number = -result;
+	int number = result > EB_E_PRIVATE ? -result : EIO;
+	bool logged = number == EIO;
 
-	switch (number) {
-	case EBADMSG:
-	case EINPROGRESS:
-	case EPROTONOSUPPORT:
-	case ENOKEY:
-	case EKEYREJECTED:
-	case ENOSYS: /* the kernel would never ask again */
-		number = EIO;
-		break;
-	case EIO:
-	case EACCES:
-	case EBUSY:
-	case ENOLCK:
-	case ENOSPC:
-	case ETIMEDOUT:
-		break;
-	default:
-		return number;
+	for (size_t i = 0; i < EB_COUNT(errors); i++) {
+		if (errors[i].code == result) {
+			number = errors[i].number;
+			logged = errors[i].logged;
+		}
 	}
-	if (err->code == result)
-		eb_log(EB_LOG_WARNING, "%s", err->message);
+	if (logged && err->code == result)
+		eb_log(EB_LOG_WARNING, "%s", eb_error_message(err).text);
 	return number;
 }
 

@@ -59,7 +59,7 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 		if (strcmp(all.items[i].id, wanted->id) != 0 &&
 		    eb_lock_conflict(&all.items[i], wanted)) {
 			eb_lock_copy(blocker, &all.items[i]);
-			return -EAGAIN;
+			return EB_E_LOCKED;
 		}
 	}
 	if (!fs->options.read_only)
@@ -70,7 +70,7 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 
 	if (local)
 		eb_lock_copy(blocker, &local->lock);
-	return local ? -EAGAIN : 0;
+	return local ? EB_E_LOCKED : 0;
 }
 
 static int store_lock(struct eb_task *task, struct eb_lock *lock, bool held,
@@ -146,7 +146,7 @@ static int change_in_turn(struct eb_task *task, struct eb_handle *handle,
 		record(fs, holder, handle, request->owner, &lock);
 
 	/* As on Linux, so that two holders of a shared flock who both convert do not deadlock. */
-	if (r == -EAGAIN && holder && request->kind == EB_LOCK_FLOCK)
+	if (r == EB_E_LOCKED && holder && request->kind == EB_LOCK_FLOCK)
 		(void)release_holder(task, holder);
 	return r;
 }
@@ -213,7 +213,7 @@ static int set(struct eb_task *task, struct eb_handle *handle,
 	bool as_terraform = request->kind == EB_LOCK_RANGES && request->range.exclusive &&
 			    request->range.first == 0 && request->range.last == EB_LOCK_END;
 
-	if (r == -EAGAIN && as_terraform && blocker)
+	if (r == EB_E_LOCKED && as_terraform && blocker)
 		eb_stand_in_offer(task, blocker);
 	if (r == 0 && as_terraform)
 		eb_stand_in_withdraw(task, &before.name);
@@ -267,7 +267,7 @@ int eb_locking_test(struct eb_task *task, struct eb_handle *handle,
 
 	int r = find_blocker(task, &wanted, &blocker);
 
-	if (r != -EAGAIN)
+	if (r != EB_E_LOCKED)
 		return r;
 
 	const struct eb_lock_range *range = eb_lock_conflict(&blocker, &wanted);

@@ -10,7 +10,7 @@
 #pragma once
 #include "fuse/file.h"
 
-/* Returns -EAGAIN with the holder in `blocker`, which the caller clears. */
+/* Returns EB_E_LOCKED with the holder in `blocker`, which the caller clears. */
 int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
 		   const struct eb_lock_request *request, struct eb_lock *blocker);
 

@@ -93,7 +93,7 @@ static void on_lost(const struct eb_error *why, void *context)
 {
 	struct eb_fs *fs = context;
 
-	eb_log(EB_LOG_WARNING, "not following changes for now: %s", why->message);
+	eb_log(EB_LOG_WARNING, "not following changes for now: %s", eb_error_message(why).text);
 
 	EB_GUARD(&fs->mutex);
 	eb_nodes_watch_lost(&fs->nodes);
@@ -215,7 +215,7 @@ static void settle_open_files(struct eb_fs *fs, enum eb_occasion occasion)
 	while (eb_map_next(&fs->files, &cursor)) {
 		int r = eb_commit_settle(&task, cursor.value, occasion);
 
-		if (r == -ETIMEDOUT || r == -EINPROGRESS)
+		if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
 			shorten_timeout(fs->store, HOPELESS_TIMEOUT_MS);
 	}
 

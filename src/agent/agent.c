@@ -279,7 +279,7 @@ int eb_agent_run(const struct eb_agent_config *config, struct eb_error *err)
 	if (r < 0 && r != -ENOENT && r != -ETIMEDOUT)
 		return r;
 	if (r < 0)
-		eb_log(EB_LOG_WARNING, "%s; waiting", err->message);
+		eb_log(EB_LOG_WARNING, "%s; waiting", eb_error_message(err).text);
 	start(&agent);
 	eb_log(EB_LOG_INFO, "the agent serves %s%s",
 	       checked.all_namespaces ? "every namespace" : "namespace ",

@@ -73,7 +73,7 @@ static bool dial(struct eb_courier *courier)
 		return true;
 	if (eb_site_open(&courier->config->home, courier->context, &courier->away, &why) < 0) {
 		eb_troubles_add(&courier->home.troubles, "sync to %s: %s", courier->context,
-				why.message);
+				eb_error_message(&why).text);
 		return false;
 	}
 	courier->survey = eb_survey_new(eb_site_etcd(courier->away), eb_site_prefix(courier->away),

@@ -45,7 +45,7 @@ static void serve(struct eb_round *round, const char *name, eb_duty *duty, void 
 	/* Whoever has its key can run an agent for it. Of a missing one, a watch will tell. */
 	if (r >= 0 || is_strangers || (r == -ENOENT && !store))
 		return;
-	eb_troubles_add(&round->troubles, "namespace %s: %s", name, why.message);
+	eb_troubles_add(&round->troubles, "namespace %s: %s", name, eb_error_message(&why).text);
 	fail(round);
 }
 
@@ -62,7 +62,7 @@ void eb_round_run(struct eb_round *round, bool unsettled, eb_duty *duty, void *c
 	if (!config->all_namespaces) {
 		serve(round, config->home.store.namespace_name, duty, context);
 	} else if (eb_site_list(round->site, &list, &why) < 0) {
-		eb_troubles_add(&round->troubles, "%s", why.message);
+		eb_troubles_add(&round->troubles, "%s", eb_error_message(&why).text);
 		fail(round);
 	} else {
 		for (size_t i = 0; i < list->count && !eb_etcd_interrupted(); i++)

@@ -126,7 +126,7 @@ struct frame {
 
 static int refuse(const struct frame *frame, const char *fault, struct eb_error *err)
 {
-	return eb_error_set(err, -EBADMSG, "the frame at byte %" PRIu64 " %s", frame->offset,
+	return eb_error_set(err, EB_E_CORRUPT, "the frame at byte %" PRIu64 " %s", frame->offset,
 			    fault);
 }
 
@@ -138,7 +138,7 @@ static int read_exactly(struct eb_archive *archive, void *out, size_t size, stru
 		return (int)got;
 	archive->size += (size_t)got;
 	if ((size_t)got < size)
-		return eb_error_set(err, -EBADMSG, "it is cut off after %" PRIu64 " bytes",
+		return eb_error_set(err, EB_E_CORRUPT, "it is cut off after %" PRIu64 " bytes",
 				    archive->size);
 	return 0;
 }
@@ -186,7 +186,7 @@ static int decode_header(const struct frame *frame, struct eb_archive_header *he
 	if (frame->type != FRAME_HEADER || !version || version->format == 0)
 		return refuse(frame, "is not a header", err);
 	if (version->format > EB_ARCHIVE_VERSION)
-		return eb_error_set(err, -EPROTONOSUPPORT,
+		return eb_error_set(err, EB_E_TOO_NEW,
 				    "it is an archive of version %u, newer than this etcdblob's "
 				    "version %d; upgrade etcdblob",
 				    version->format, EB_ARCHIVE_VERSION);
@@ -217,7 +217,8 @@ int eb_archive_read_header(struct eb_archive *archive, struct eb_archive_header 
 	if (r < 0)
 		return r;
 	if (memcmp(magic, MAGIC, MAGIC_SIZE) != 0)
-		return eb_error_set(err, -EBADMSG, "it does not begin as an etcdblob backup does");
+		return eb_error_set(err, EB_E_CORRUPT,
+				    "it does not begin as an etcdblob backup does");
 	start_chain(archive);
 	r = read_frame(archive, &frame, err);
 	return r < 0 ? r : decode_header(&frame, header, err);

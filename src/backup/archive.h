@@ -41,7 +41,7 @@ int eb_archive_write_header(struct eb_archive *archive, const struct eb_archive_
 struct eb_dump_sink eb_archive_sink(struct eb_archive *archive);
 int eb_archive_write_end(struct eb_archive *archive, struct eb_error *err);
 
-/* In this order. -EBADMSG for a damaged archive, -EPROTONOSUPPORT for a newer one. Clear the
+/* In this order. EB_E_CORRUPT for a damaged archive, EB_E_TOO_NEW for a newer one. Clear the
  * header either way. The body is whole only if its reading returns 0. */
 int eb_archive_read_header(struct eb_archive *archive, struct eb_archive_header *header,
 			   struct eb_error *err);

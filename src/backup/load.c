@@ -31,9 +31,9 @@ static int blame(const struct eb_backup_load *load, int code, struct eb_error *e
 {
 	EB_AUTO_FREE char *location = eb_shelf_location(load->shelf, load->name);
 
-	if (code == -EBADMSG)
+	if (code == EB_E_CORRUPT)
 		return eb_error_wrap(err, code, "backup %s is damaged; use another copy", location);
-	if (code == -EPROTONOSUPPORT || code == -ENOKEY || code == -EKEYREJECTED)
+	if (code == EB_E_TOO_NEW || code == -ENOKEY || code == -EKEYREJECTED)
 		return eb_error_wrap(err, code, "backup %s", location);
 	return code;
 }
@@ -64,10 +64,10 @@ static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 	if (r == 0)
 		r = eb_restore_finish(restore, &load->totals, err);
 	r = blame(load, r, err);
-	if (r < 0 && etcd && r != -ESTALE)
+	if (r < 0 && etcd && r != EB_E_CONFLICT)
 		return eb_error_wrap(err, r, "namespace %s %s incomplete until a restore succeeds",
 				     config->namespace_name,
-				     r == -EINPROGRESS ? "may be" : "stays");
+				     r == EB_E_OUTCOME_UNKNOWN ? "may be" : "stays");
 	return r;
 }
 

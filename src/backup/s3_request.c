@@ -389,9 +389,9 @@ int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_
 					     : judge_transport(s3, result, &why);
 		if (!verdict.passing || tries == TRIES || !back_off(tries, deadline_ms))
 			break;
-		eb_log(EB_LOG_DEBUG, "trying again: %s", why.message);
+		eb_log(EB_LOG_DEBUG, "trying again: %s", eb_error_message(&why).text);
 	}
 	SET(s3, HTTPHEADER, NULL);
 	s3->curl->slist_free_all(headers);
-	return verdict.code < 0 ? eb_error_set(err, verdict.code, "%s", why.message) : 0;
+	return verdict.code < 0 ? eb_error_copy(err, verdict.code, &why) : 0;
 }

@@ -91,14 +91,14 @@ static int save(struct saving *saving, struct eb_error *err)
 
 	memcpy(result->id.namespace_name, name, strlen(name) + 1);
 	result->id.store = eb_backup_store_of(saving->store);
-	for (int tries = 1; (r = try_once(saving, err)) == -ERANGE; tries++) {
+	for (int tries = 1; (r = try_once(saving, err)) == EB_E_COMPACTED; tries++) {
 		if (tries == TRIES || (saving->shelf->one_pass && result->size > 0))
-			return eb_error_wrap(err, -ESTALE,
+			return eb_error_wrap(err, EB_E_CONFLICT,
 					     "run the backup again; it could not read the whole "
 					     "namespace at one revision");
-		eb_log(EB_LOG_INFO, "starting the backup again: %s", err->message);
+		eb_log(EB_LOG_INFO, "starting the backup again: %s", eb_error_message(err).text);
 	}
-	if (r == -EBADMSG)
+	if (r == EB_E_CORRUPT)
 		return eb_error_wrap(err, r,
 				     "no backup was made, because namespace %s is damaged; "
 				     "'etcdblob verify' names the files",
@@ -121,6 +121,7 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 
 	EB_AUTO_FREE char *place = request->place ? eb_backup_place_label(request->place)
 						  : eb_strdup(request->shelf->where);
+	struct eb_error_message error = eb_error_message(why);
 	struct eb_backup_event event = {
 		.place = place,
 		.s3_config = saving->s3_config,
@@ -129,7 +130,7 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 		.name = code < 0 ? NULL : name.text,
 		.location = result->location,
 		.size = result->size,
-		.error = code < 0 ? why->message : NULL,
+		.error = code < 0 ? error.text : NULL,
 	};
 
 	result->recorded = eb_backup_status_record(saving->store, &event);
@@ -169,7 +170,7 @@ int eb_backup_save(struct eb_store *store, const struct eb_backup_request *reque
 	record(&saving, r, &why);
 	if (r == 0 && request->retention > 0)
 		r = prune_after(&saving, &why);
-	return r < 0 ? eb_error_set(err, r, "%s", why.message) : 0;
+	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }
 
 int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,

@@ -39,7 +39,7 @@ static int ask_status(struct eb_store *store, const struct eb_backup_schedule *s
 	struct eb_backup_status status;
 	int r = eb_backup_status_read(store, &status, err);
 
-	if (r < 0 && r != -EBADMSG)
+	if (r < 0 && r != EB_E_CORRUPT)
 		return r;
 
 	bool same_place = strncmp(status.scheduled_place, place, EB_BACKUP_TEXT_MAX - 1) == 0;
@@ -97,7 +97,7 @@ static int run_if_due(struct eb_store *store, const struct eb_backup_schedule *s
 	if (r < 0 || *wait_ms > 0)
 		return r;
 	r = eb_dump_turn_take(store, &turn, err);
-	if (r == -EAGAIN) {
+	if (r == EB_E_LOCKED) {
 		*wait_ms = EB_MIN(schedule->interval_ms, TURN_POLL_MS);
 		return 0;
 	}

@@ -274,7 +274,7 @@ static void discard(struct eb_shelf *shelf)
 	eb_etcd_interrupt_on(flag);
 	bucket->upload.size = 0;
 	if (r < 0 && !eb_s3_reply_has_code(&bucket->reply, "NoSuchUpload"))
-		eb_log(EB_LOG_WARNING, "parts stay in the bucket: %s", why.message);
+		eb_log(EB_LOG_WARNING, "parts stay in the bucket: %s", eb_error_message(&why).text);
 }
 
 /* `token` is NULL for the first page. */

@@ -95,11 +95,11 @@ int eb_backup_status_read(struct eb_store *store, struct eb_backup_status *statu
 	int r = eb_dump_note_read(store, &note, err);
 
 	*status = (struct eb_backup_status){ 0 };
-	if (r == -EBADMSG ||
+	if (r == EB_E_CORRUPT ||
 	    (r == 0 &&
 	     !eb_backup_status_decode(eb_buf_span(&note), eb_backup_store_of(store), status)))
 		return eb_error_set(
-			err, -EBADMSG,
+			err, EB_E_CORRUPT,
 			"the record of backups is damaged; the next backup replaces it");
 	return r;
 }
@@ -174,7 +174,7 @@ bool eb_backup_status_record(struct eb_store *store, const struct eb_backup_even
 
 	if (r < 0)
 		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
-		       why.message);
+		       eb_error_message(&why).text);
 	return r == 0;
 }
 

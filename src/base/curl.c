@@ -39,6 +39,6 @@ const struct eb_curl *eb_curl_load(struct eb_error *err)
 	pthread_once(&once, load);
 	if (failure.code == 0)
 		return &functions;
-	eb_error_set(err, failure.code, "%s", failure.message);
+	eb_error_copy(err, failure.code, &failure);
 	return NULL;
 }

@@ -137,12 +137,12 @@ static void seal(const struct eb_sealing_key *key, struct eb_span context, struc
 static int check_version(struct eb_span sealed, struct eb_error *err)
 {
 	if (sealed.size > 0 && sealed.data[0] > SEAL_VERSION)
-		return eb_error_set(err, -EPROTONOSUPPORT,
+		return eb_error_set(err, EB_E_TOO_NEW,
 				    "sealed in format %u, which this release cannot read; "
 				    "upgrade etcdblob",
 				    sealed.data[0]);
 	if (sealed.size < EB_SEAL_OVERHEAD || sealed.data[0] != SEAL_VERSION)
-		return eb_error_set(err, -EBADMSG, "not a sealed value");
+		return eb_error_set(err, EB_E_CORRUPT, "not a sealed value");
 	return 0;
 }
 
@@ -182,7 +182,7 @@ int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_
 	plain->size = 0;
 	/* Before the version, so that bytes which were never sealed do not pass for a later one. */
 	if (sealed.size < NONCE_AT || !names_key(sealed, &cipher->sealing))
-		return eb_error_set(err, -EBADMSG, "not sealed with this data key");
+		return eb_error_set(err, EB_E_CORRUPT, "not sealed with this data key");
 
 	int r = check_version(sealed, err);
 
@@ -192,7 +192,7 @@ int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_
 	size_t size = sealed.size - EB_SEAL_OVERHEAD;
 
 	if (!open_into(&cipher->sealing, context, sealed, eb_buf_reset(plain, size)))
-		return eb_error_set(err, -EBADMSG,
+		return eb_error_set(err, EB_E_CORRUPT,
 				    "failed authentication: the value was altered or moved");
 	plain->size = size;
 	return 0;
@@ -212,7 +212,7 @@ int eb_cipher_unwrap(const struct eb_master_key *key, struct eb_span context,
 	if (r < 0)
 		return eb_error_wrap(err, r, "the wrapped data key");
 	if (wrapped.size != EB_KEY_SIZE + EB_SEAL_OVERHEAD)
-		return eb_error_set(err, -EBADMSG, "the wrapped data key has the wrong length");
+		return eb_error_set(err, EB_E_CORRUPT, "the wrapped data key has the wrong length");
 	if (!names_key(wrapped, &key->wrapping)) {
 		char wanted[2 * EB_KEY_ID_SIZE + 1];
 

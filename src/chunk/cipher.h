@@ -38,8 +38,8 @@ void eb_cipher_free(struct eb_cipher *cipher);
 EB_DEFINE_AUTO(struct eb_cipher, eb_cipher_free)
 
 /* Both replace the contents of their output. `context` is authenticated and not stored: it ties
- * a value to its place. Opening gives -EBADMSG for an altered or misplaced value, and
- * -EPROTONOSUPPORT for one of a newer version. Input and output must not overlap. */
+ * a value to its place. Opening gives EB_E_CORRUPT for an altered or misplaced value, and
+ * EB_E_TOO_NEW for one of a newer version. Input and output must not overlap. */
 void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
 	     struct eb_buf *sealed);
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,

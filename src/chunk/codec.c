@@ -129,11 +129,12 @@ static int decode_gzip(struct eb_span member, struct eb_buf *plain, struct eb_er
 	uint32_t size = 0;
 
 	if (member.size < GZIP_SHORTEST || member.data[0] != 0x1f || member.data[1] != 0x8b)
-		return eb_error_set(err, -EBADMSG, "neither a zstd frame nor a gzip member");
+		return eb_error_set(err, EB_E_CORRUPT, "neither a zstd frame nor a gzip member");
 	memcpy(&size, member.data + member.size - sizeof(size), sizeof(size));
 	size = le32toh(size);
 	if (size > EB_CHUNK_MAX)
-		return eb_error_set(err, -EBADMSG, "the gzip member does not state a chunk's size");
+		return eb_error_set(err, EB_E_CORRUPT,
+				    "the gzip member does not state a chunk's size");
 
 	z_stream *stream = inflater();
 
@@ -142,7 +143,7 @@ static int decode_gzip(struct eb_span member, struct eb_buf *plain, struct eb_er
 	stream->next_out = eb_buf_reset(plain, size);
 	stream->avail_out = size;
 	if (inflate(stream, Z_FINISH) != Z_STREAM_END || stream->avail_in > 0)
-		return eb_error_set(err, -EBADMSG, "damaged gzip member: %s",
+		return eb_error_set(err, EB_E_CORRUPT, "damaged gzip member: %s",
 				    stream->msg ? stream->msg : "wrong length");
 	plain->size = size;
 	return 0;
@@ -152,7 +153,7 @@ static int decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const
 		  struct eb_span value, struct eb_buf *plain, struct eb_error *err)
 {
 	if (value.size > EB_CHUNK_STORED_MAX)
-		return eb_error_set(err, -EBADMSG, "longer than any chunk");
+		return eb_error_set(err, EB_E_CORRUPT, "longer than any chunk");
 	if (coding->cipher) {
 		struct eb_buf *unsealed = &eb_workspace()->unsealed;
 		int r = eb_unseal(coding->cipher, eb_id_span(id), value, unsealed, err);
@@ -165,7 +166,7 @@ static int decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const
 		return eb_is_zstd(value) ? eb_zstd_decode(eb_zstd_decompressor(), value, plain, err)
 					 : decode_gzip(value, plain, err);
 	if (value.size > EB_CHUNK_MAX)
-		return eb_error_set(err, -EBADMSG, "longer than any patch");
+		return eb_error_set(err, EB_E_CORRUPT, "longer than any patch");
 	eb_buf_reset(plain, value.size);
 	eb_buf_append(plain, value.data, value.size);
 	return 0;
@@ -181,7 +182,7 @@ int eb_chunk_decode(const struct eb_coding *coding, enum eb_chunk_kind kind, con
 
 		if (eb_id_equal(&found, id))
 			return 0;
-		r = eb_error_set(err, -EBADMSG, "its bytes do not match its id");
+		r = eb_error_set(err, EB_E_CORRUPT, "its bytes do not match its id");
 	}
 	plain->size = 0;
 	return eb_error_wrap(err, r, "chunk %s", eb_id_text(id).text);

@@ -29,7 +29,7 @@ int eb_codec_parse(const char *text, enum eb_codec *codec, struct eb_error *err)
 void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
 		     const struct eb_id *id, struct eb_span plain, struct eb_buf *stored);
 
-/* Replaces the contents of `plain`, allocating at most EB_CHUNK_MAX bytes. -EBADMSG unless the
+/* Replaces the contents of `plain`, allocating at most EB_CHUNK_MAX bytes. EB_E_CORRUPT unless the
  * result hashes to `id`. */
 int eb_chunk_decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const struct eb_id *id,
 		    struct eb_span stored, struct eb_buf *plain, struct eb_error *err);

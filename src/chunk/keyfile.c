@@ -72,7 +72,7 @@ int eb_master_key_parse(struct eb_span text, struct eb_master_key **out, struct 
 	const char *digits = eb_text_normalize(&copy, NULL) < 0 ? "" : squeeze(&copy);
 
 	if (has_newer_label(digits))
-		return eb_error_set(err, -EPROTONOSUPPORT,
+		return eb_error_set(err, EB_E_TOO_NEW,
 				    "this key file is from a newer release; upgrade etcdblob");
 	if (strncmp(digits, LABEL, strlen(LABEL)) == 0)
 		digits += strlen(LABEL);

@@ -87,18 +87,20 @@ int eb_zstd_decode(ZSTD_DCtx *context, struct eb_span frame, struct eb_buf *plai
 	/* The magic number also keeps out the decoders of zstd's drafts, which libzstd carries. */
 	if (!eb_is_zstd(frame) ||
 	    ZSTD_findFrameCompressedSize(frame.data, frame.size) != frame.size)
-		return eb_error_set(err, -EBADMSG, "not one whole zstd frame");
+		return eb_error_set(err, EB_E_CORRUPT, "not one whole zstd frame");
 
 	unsigned long long size = ZSTD_getFrameContentSize(frame.data, frame.size);
 
 	if (size > EB_CHUNK_MAX)
-		return eb_error_set(err, -EBADMSG, "the zstd frame does not state a chunk's size");
+		return eb_error_set(err, EB_E_CORRUPT,
+				    "the zstd frame does not state a chunk's size");
 
 	size_t r = ZSTD_decompressDCtx(context, eb_buf_reset(plain, size), size, frame.data,
 				       frame.size);
 
 	if (ZSTD_isError(r))
-		return eb_error_set(err, -EBADMSG, "damaged zstd frame: %s", ZSTD_getErrorName(r));
+		return eb_error_set(err, EB_E_CORRUPT, "damaged zstd frame: %s",
+				    ZSTD_getErrorName(r));
 	plain->size = r;
 	return 0;
 }

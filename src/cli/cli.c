@@ -9,24 +9,31 @@
 
 enum eb_exit_status eb_exit_status_of(int code)
 {
-	switch (-code) {
+	switch (code) {
 	case 0:
 		return EB_EXIT_DONE;
-	case EINVAL:
-	case ENAMETOOLONG:
+	case -EINVAL:
+	case -ENAMETOOLONG:
 		return EB_EXIT_USAGE;
-	case ENOENT:
+	case -ENOENT:
 		return EB_EXIT_NOT_FOUND;
-	case ESTALE:
-	case EEXIST:
-	case EAGAIN:
-	case ENOLCK:
-	case EBUSY:
+	case EB_E_CONFLICT:
+	case EB_E_CONTENDED:
+	case EB_E_COLLECTED:
+	case EB_E_NAMESPACE_GONE:
+	case EB_E_CLAIMED:
+	case EB_E_NOT_REGULAR:
+	case EB_E_LOCKED:
+	case EB_E_HELD:
+	case EB_E_HOLD_CYCLE:
+	case -EEXIST:
+	case -ENOLCK:
+	case -EBUSY:
 		return EB_EXIT_CONFLICT;
-	case ENOSPC:
-	case EDQUOT:
+	case -ENOSPC:
+	case -EDQUOT:
 		return EB_EXIT_NO_SPACE;
-	case EBADMSG:
+	case EB_E_CORRUPT:
 		return EB_EXIT_DAMAGED;
 	default:
 		return EB_EXIT_FAILED;

@@ -253,7 +253,7 @@ static void list_one(const char *name, json_t *array, struct eb_table *table)
 	struct eb_error err = { 0 };
 
 	if (eb_cluster_status(name, &status, &err) < 0) {
-		eb_log(EB_LOG_WARNING, "%s", err.message);
+		eb_log(EB_LOG_WARNING, "%s", eb_error_message(&err).text);
 		return;
 	}
 	describe(eb_json_append(array), name, &status);

@@ -24,7 +24,8 @@ static void examine_fuse(struct eb_findings *findings)
 	struct eb_error err = { 0 };
 
 	if (eb_mountpoint_check_device(&err) < 0)
-		eb_findings_add(findings, "fuse", EB_GRADE_FAULT, "%s", err.message);
+		eb_findings_add(findings, "fuse", EB_GRADE_FAULT, "%s",
+				eb_error_message(&err).text);
 	else if (prctl(PR_CAPBSET_READ, CAP_SYS_ADMIN) == 0) /* fusermount3 cannot gain it either */
 		eb_findings_add(findings, "fuse", EB_GRADE_FAULT,
 				"no process here may mount, as CAP_SYS_ADMIN is withheld; give the "

@@ -127,7 +127,7 @@ static int check_arrival(const struct arrival *arrival, struct eb_error *err)
 
 	int r = eb_secrets_unpack(arrival->state, NULL, NULL, err);
 
-	return r == -EBADMSG ? eb_error_wrap(err, r, "nothing was imported") : r;
+	return r == EB_E_CORRUPT ? eb_error_wrap(err, r, "nothing was imported") : r;
 }
 
 static int prepare_save(struct eb_store *store, const struct eb_save *save, struct arrival *arrival,

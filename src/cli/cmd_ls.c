@@ -69,7 +69,7 @@ static int visit_entry(const struct eb_listed *item, void *context, struct eb_er
 
 	if (item->status < 0)
 		eb_error_set(&listing->unreadable, item->status, "%s: %s", path,
-			     item->status == -EBADMSG
+			     item->status == EB_E_CORRUPT
 				     ? "its entry is damaged; run 'etcdblob verify'"
 				     : "a newer release stored it; upgrade etcdblob");
 	if (!listing->removed)

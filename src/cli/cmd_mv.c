@@ -48,7 +48,8 @@ static int make_way(struct eb_store *store, const char *from, const struct eb_na
 	int r = eb_locks_list(store, source, &locks, err);
 
 	if (r == 0 && locks.count)
-		return eb_error_set(err, -EAGAIN, "it is locked; 'etcdblob locks' shows by whom");
+		return eb_error_set(err, EB_E_LOCKED,
+				    "it is locked; 'etcdblob locks' shows by whom");
 	return r < 0 ? r : eb_resolve(store, to, EB_RESOLVE_MAKE_PARENTS, target, err);
 }
 

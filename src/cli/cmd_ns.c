@@ -127,7 +127,7 @@ static int run_label(struct eb_cli *cli, struct eb_error *err)
 
 static const char *problem_of(const struct eb_namespace *item)
 {
-	if (item->status == -EPROTONOSUPPORT)
+	if (item->status == EB_E_TOO_NEW)
 		return "stored by a newer release";
 	if (item->status < 0)
 		return "its settings are damaged";

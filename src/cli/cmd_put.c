@@ -129,7 +129,7 @@ static int put_file(struct put *put, struct eb_error *err)
 	off_t start = lseek(put->fd, 0, SEEK_CUR);
 	int r = upload_file(put, err);
 
-	for (int uploads = 1; r == -ENODATA && uploads < MOST_UPLOADS; uploads++) {
+	for (int uploads = 1; r == EB_E_CHUNKS_LOST && uploads < MOST_UPLOADS; uploads++) {
 		if (lseek(put->fd, start, SEEK_SET) < 0)
 			break;
 		r = upload_file(put, err);
@@ -200,9 +200,10 @@ static int put_stream(struct put *put, struct eb_error *err)
 		return r;
 
 	EB_AUTO_FREE char *path = eb_path_tidy(put->to.path);
+	struct eb_error_message reason = eb_error_message(err);
 	struct eb_rescue_request request = {
 		.path = path,
-		.reason = err->message,
+		.reason = reason.text,
 		.mode = put->to.save.attributes.mode,
 		.only_new = conditional,
 		.reason_reported = true,

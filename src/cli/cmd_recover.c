@@ -16,7 +16,7 @@
 static const char *state_of(const struct eb_rescued *draft)
 {
 	if (draft->status < 0)
-		return draft->status == -EPROTONOSUPPORT ? "newer" : "unreadable";
+		return draft->status == EB_E_TOO_NEW ? "newer" : "unreadable";
 	return draft->whole ? "whole" : "changes";
 }
 

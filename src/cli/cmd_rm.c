@@ -42,9 +42,9 @@ static int remove_paths(const struct eb_cli *cli, struct eb_store *store, struct
 		const char *path = eb_cli_argument(cli, i);
 		int r = remove_path(cli, store, path, eb_cli_has(cli, "force"), err);
 
-		if (r == -EBUSY && i + 1 < eb_cli_argument_count(cli))
+		if (r == EB_E_HELD && i + 1 < eb_cli_argument_count(cli))
 			EB_PUSH(held, count, path);
-		else if (r < 0 && r != -EBUSY)
+		else if (r < 0 && r != EB_E_HELD)
 			return r;
 		else
 			result = r;
@@ -54,9 +54,9 @@ static int remove_paths(const struct eb_cli *cli, struct eb_store *store, struct
 		int r = remove_path(cli, store, held[i], true, &why);
 
 		if (r < 0 && result < 0)
-			eb_remark("etcdblob: %s", err->message);
+			eb_remark("etcdblob: %s", eb_error_message(err).text);
 		if (r < 0)
-			result = eb_error_set(err, r, "%s", why.message);
+			result = eb_error_copy(err, r, &why);
 	}
 	return result;
 }

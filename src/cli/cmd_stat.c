@@ -112,7 +112,7 @@ static int run_stat(struct eb_cli *cli, struct eb_error *err)
 	r = eb_resolve(store, path, eb_follow_if_directory(path), &name, err);
 	if (r == 0)
 		r = examine(store, &name, &entry, &footprint, err);
-	for (int lookups = 1; r == -ESTALE && lookups < MOST_LOOKUPS; lookups++) {
+	for (int lookups = 1; eb_lost_race(r) && lookups < MOST_LOOKUPS; lookups++) {
 		eb_entry_clear(&entry);
 		r = examine(store, &name, &entry, &footprint, err);
 	}

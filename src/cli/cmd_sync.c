@@ -334,7 +334,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	else
 		eb_remark("Nothing in this namespace is synced.");
 	if (!status.in_step && eb_cli_has(cli, "check"))
-		return eb_error_set(err, -ESTALE, "not every copy is current");
+		return eb_error_set(err, EB_E_CONFLICT, "not every copy is current");
 	return 0;
 }
 

@@ -81,7 +81,7 @@ static int damage_error(const struct eb_verify_report *report, struct eb_error *
 		remedy = "etcd took no mark of it, so run verify with the right and the room to "
 			 "write "
 			 "before saving the bytes again";
-	return eb_error_set(err, -EBADMSG, "found damage under %zu name%s; %s",
+	return eb_error_set(err, EB_E_CORRUPT, "found damage under %zu name%s; %s",
 			    report->damage_count, report->damage_count == 1 ? "" : "s", remedy);
 }
 

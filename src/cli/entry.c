@@ -32,7 +32,7 @@ int eb_cli_store_to_save(struct eb_cli *cli, const char *path, uint64_t generati
 		return r;
 	r = eb_cli_store(cli, generation ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
 	if (r == -ENOENT && generation)
-		return eb_error_wrap(err, -ESTALE, "'%s' is not at generation %" PRIu64, path,
+		return eb_error_wrap(err, EB_E_CONFLICT, "'%s' is not at generation %" PRIu64, path,
 				     generation);
 	return r;
 }

@@ -15,7 +15,7 @@ static int describe(struct eb_store *store, const struct eb_hold *hold, struct e
 	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
 	int r = eb_presence_read(store, &hold->other, &presence, err);
 
-	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
+	if (r == EB_E_CORRUPT || r == EB_E_TOO_NEW)
 		shown->state = "damaged";
 	else if (r < 0)
 		return r;

@@ -9,6 +9,7 @@
 #include "cli/help.h"
 #include "cli/internal.h"
 #include "cli/output.h"
+#include "cli/remedies.h"
 
 /* Otherwise a socket or a draft would take a closed descriptor's number, and get our output. Each
  * stand-in is open the wrong way round, so using it still fails. */
@@ -74,15 +75,13 @@ static int flush_output(struct eb_error *err)
 	return 0;
 }
 
-static void report(int code, const struct eb_error *err)
+static void report(int code, struct eb_error *err)
 {
-	const char *message = err->message[0] ? err->message : strerror(-code);
+	bool unsaid = code == EB_E_OUTCOME_UNKNOWN && !strstr(err->cause, "outcome unknown");
 
-	if (code == -EINPROGRESS && !strstr(message, "outcome unknown"))
-		eb_remark("etcdblob: %s; outcome unknown: check whether the change was made",
-			  message);
-	else
-		eb_remark("etcdblob: %s", message);
+	err->code = code;
+	eb_remark("etcdblob: %s%s", eb_error_message(err).text,
+		  unsaid ? "; outcome unknown: check whether the change was made" : "");
 }
 
 int main(int argc, char **argv)
@@ -91,6 +90,7 @@ int main(int argc, char **argv)
 	struct eb_error err = { 0 };
 
 	keep_freed_chunks();
+	eb_remedies_use(eb_cli_remedies);
 	eb_signals_survive_writes();
 
 	int r = run(&cli, argc > 0 ? argv + 1 : argv, &err);

@@ -46,6 +46,7 @@ framework_sources = files(
   'output.c',
   'parse.c',
   'prompt.c',
+  'remedies.c',
   'signals.c',
 )
 

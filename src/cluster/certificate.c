@@ -173,7 +173,7 @@ static int load_ca(struct eb_ca *ca, const char *folder, struct eb_error *err)
 		return 0;
 	/* A new CA would lock out every client that holds a copy of the old one. */
 	ERR_clear_error();
-	return eb_error_set(err, -EBADMSG,
+	return eb_error_set(err, EB_E_CORRUPT,
 			    "ca.crt and ca.key in %s are not a readable pair; restore them, or "
 			    "remove that folder and run 'cluster up' for each cluster to get a new "
 			    "CA",

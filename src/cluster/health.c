@@ -55,7 +55,7 @@ int eb_member_examine(const struct eb_plan *plan, size_t member, int64_t timeout
 	if (r == 0)
 		r = eb_etcd_status(etcd, 0, &own, &err);
 	if (r < 0) {
-		note_problem(status, err.message);
+		note_problem(status, eb_error_message(&err).text);
 		return r;
 	}
 	(void)snprintf(status->version, sizeof(status->version), "%s", own.version);
@@ -69,7 +69,7 @@ int eb_member_examine(const struct eb_plan *plan, size_t member, int64_t timeout
 	/* The member catches up with the leader before it reads, or even checks a role. */
 	r = eb_etcd_get(etcd, (struct eb_get){ .key = "health", .count_only = true }, &reply, &err);
 	status->healthy = r == 0 || r == -EACCES;
-	note_problem(status, status->healthy ? own.errors : err.message);
+	note_problem(status, status->healthy ? own.errors : eb_error_message(&err).text);
 	return 0;
 }
 

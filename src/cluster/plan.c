@@ -145,16 +145,16 @@ int eb_plan_parse(struct eb_plan *plan, struct eb_span json, struct eb_error *er
 	uint8_t id_bytes[sizeof(plan->id) / 2];
 
 	if (json_integer_value(json_object_get(root, "format")) > PLAN_FORMAT)
-		return eb_error_set(err, -EPROTONOSUPPORT, "a newer release of etcdblob wrote it");
+		return eb_error_set(err, EB_E_TOO_NEW, "a newer release of etcdblob wrote it");
 	if (!root ||
 	    json_unpack_ex(root, &problem, 0, "{s:s, s:I, s:s, s:I, s:o}", "id", &id, "members",
 			   &members, "listen", &listen, "quota", &quota, "ports", &ports) < 0)
-		return eb_error_set(err, -EBADMSG, "%s", problem.text);
+		return eb_error_set(err, EB_E_CORRUPT, "%s", problem.text);
 	if (members < 1 || members > (plan->secured ? EB_CLUSTER_MAX_MEMBERS : 1) ||
 	    quota < (json_int_t)LEAST_QUOTA || strlen(listen) >= sizeof(plan->listen) ||
 	    !eb_hex_decode(id, id_bytes, sizeof(id_bytes)) ||
 	    !parse_ports(plan, ports, (size_t)members))
-		return eb_error_set(err, -EBADMSG, "a setting is out of range");
+		return eb_error_set(err, EB_E_CORRUPT, "a setting is out of range");
 	plan->member_count = (size_t)members;
 	plan->quota = (uint64_t)quota;
 	memcpy(plan->id, id, sizeof(plan->id));
@@ -179,7 +179,7 @@ int eb_plan_load(struct eb_plan *plan, struct eb_error *err)
 	if (r == 0)
 		r = eb_plan_parse(plan, eb_buf_span(&json), err);
 	if (r < 0)
-		return eb_error_wrap(err, r == -ENOENT || r == -EINVAL ? -EBADMSG : r,
+		return eb_error_wrap(err, r == -ENOENT || r == -EINVAL ? EB_E_CORRUPT : r,
 				     "the cluster's data is untouched, but %s needs repair", path);
 	return 0;
 }

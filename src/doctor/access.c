@@ -24,13 +24,14 @@ static int try_writing(const struct eb_exam *exam, struct eb_error *err)
 static void report_refusal(struct eb_exam *exam, const char *verb, const char *permission,
 			   const struct eb_error *err)
 {
-	if (err->code == -EACCES && strstr(err->message, "permission denied"))
+	if (err->code == -EACCES && strstr(err->cause, "permission denied"))
 		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT,
 				"this user may not %s %s; check --prefix and --namespace, or run "
 				"'etcdctl role grant-permission ROLE --prefix %s %s'",
 				verb, exam->root.text, permission, exam->root.text);
 	else
-		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT, "%s", err->message);
+		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT, "%s",
+				eb_error_message(err).text);
 }
 
 bool eb_exam_rights(struct eb_exam *exam, bool read_only)
@@ -62,7 +63,8 @@ void eb_exam_limits(struct eb_exam *exam)
 	for (size_t i = 0; i < EB_TXN_MAX_OPS; i++)
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
 	if (eb_etcd_txn(exam->etcd, &txn, NULL, &err) < 0)
-		eb_findings_add(exam->findings, "limits", EB_GRADE_FAULT, "%s", err.message);
+		eb_findings_add(exam->findings, "limits", EB_GRADE_FAULT, "%s",
+				eb_error_message(&err).text);
 	else
 		eb_findings_add(exam->findings, "limits", EB_GRADE_OK,
 				"etcd takes transactions of %d operations", EB_TXN_MAX_OPS);
@@ -71,9 +73,10 @@ void eb_exam_limits(struct eb_exam *exam)
 static void report_unopened(struct eb_exam *exam, const struct eb_store_config *config,
 			    const struct eb_error *err)
 {
-	eb_findings_add(exam->findings, "namespace", EB_GRADE_FAULT, "%s%s", err->message,
-			config->key_file && !strstr(err->message, "; ") ? "; check --key-file"
-									: "");
+	eb_findings_add(
+		exam->findings, "namespace", EB_GRADE_FAULT, "%s%s", eb_error_message(err).text,
+		config->key_file && !err->remedy && !strstr(err->cause, "; ") ? "; check --key-file"
+									      : "");
 }
 
 static void report_namespace(struct eb_exam *exam, const struct eb_store_config *config)

@@ -47,9 +47,10 @@ bool eb_exam_own_certificates(struct eb_exam *exam)
 	if (!files.cert != !files.key)
 		return true; /* opening the client refuses that as wrong usage */
 	if (eb_tls_load(&files, &exam->tls, &err) < 0) {
-		eb_findings_add(
-			exam->findings, "certificates", EB_GRADE_FAULT, "%s%s", err.message,
-			strstr(err.message, "; ") ? "" : "; name a file that this user can read");
+		eb_findings_add(exam->findings, "certificates", EB_GRADE_FAULT, "%s%s",
+				eb_error_message(&err).text,
+				strstr(err.cause, "; ") ? ""
+							: "; name a file that this user can read");
 		return false;
 	}
 	if (files.cacert)
@@ -126,14 +127,15 @@ static bool examine_endpoint(struct eb_exam *exam, size_t endpoint)
 	int r = eb_etcd_status(exam->etcd, endpoint, &status, &err);
 
 	/* Some releases keep their status for root. */
-	if (r == -EACCES && strstr(err.message, "permission denied")) {
+	if (r == -EACCES && strstr(err.cause, "permission denied")) {
 		eb_findings_add(exam->findings, "endpoint", EB_GRADE_OK,
 				"%s answers, but tells only root its status",
 				eb_etcd_endpoint_name(exam->etcd, endpoint));
 		return true;
 	}
 	if (r < 0) {
-		eb_findings_add(exam->findings, "endpoint", EB_GRADE_FAULT, "%s", err.message);
+		eb_findings_add(exam->findings, "endpoint", EB_GRADE_FAULT, "%s",
+				eb_error_message(&err).text);
 		return false;
 	}
 	EB_PUSH(exam->members, exam->member_count, status);

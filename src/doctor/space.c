@@ -82,7 +82,7 @@ void eb_exam_headroom(struct eb_exam *exam)
 	judge_room(exam->findings, &room);
 }
 
-/* Gives the newest revision, or -ERANGE if the one asked for is compacted. */
+/* Gives the newest revision, or EB_E_COMPACTED if the one asked for is compacted. */
 static int read_at(const struct eb_exam *exam, int64_t revision, int64_t *newest,
 		   struct eb_error *err)
 {
@@ -105,13 +105,13 @@ static int find_revisions(const struct eb_exam *exam, int64_t *oldest, int64_t *
 	int64_t gone = 0;
 
 	*oldest = *newest;
-	while ((r == 0 || r == -ERANGE) && gone + 1 < *oldest) {
+	while ((r == 0 || r == EB_E_COMPACTED) && gone + 1 < *oldest) {
 		int64_t middle = gone + (*oldest - gone) / 2;
 
 		r = read_at(exam, middle, newest, err);
 		*(r == 0 ? oldest : &gone) = middle;
 	}
-	return r == -ERANGE ? 0 : r;
+	return r == EB_E_COMPACTED ? 0 : r;
 }
 
 void eb_exam_compaction(struct eb_exam *exam)
@@ -124,7 +124,8 @@ void eb_exam_compaction(struct eb_exam *exam)
 		eb_findings_add(exam->findings, "compaction", EB_GRADE_OK,
 				"the cluster is private, so it is compacted as needed");
 	else if (find_revisions(exam, &oldest, &newest, &err) < 0)
-		eb_findings_add(exam->findings, "compaction", EB_GRADE_SKIPPED, "%s", err.message);
+		eb_findings_add(exam->findings, "compaction", EB_GRADE_SKIPPED, "%s",
+				eb_error_message(&err).text);
 	else if (oldest <= 1)
 		eb_findings_add(
 			exam->findings, "compaction", EB_GRADE_WARNING,

@@ -94,7 +94,7 @@ static int report_timeout(const struct eb_call *call, struct eb_error *err)
 {
 	const struct eb_etcd *etcd = call->try.etcd;
 	EB_CLEANUP(eb_buf_clear) struct eb_buf tried = { 0 };
-	struct eb_verdict best = { .remedy = EB_REMEDY_WAIT };
+	struct eb_verdict best = { .remedy = REMEDY_WAIT };
 
 	for (size_t i = 0; i < etcd->endpoints.count; i++) {
 		const struct eb_verdict *verdict = &call->verdicts[i];
@@ -106,9 +106,11 @@ static int report_timeout(const struct eb_call *call, struct eb_error *err)
 		if (verdict->cause > best.cause && verdict->remedy)
 			best = *verdict;
 	}
-	return eb_error_set(err, -ETIMEDOUT, "cannot reach etcd%.700s within %s; %s",
-			    eb_buf_text(&tried), eb_text_duration(eb_etcd_deadline(etcd, 0)).text,
-			    best.remedy);
+	bool absent = best.cause == EB_CAUSE_UNREACHABLE || best.cause == EB_CAUSE_BROKEN;
+
+	return eb_error_advise(err, -ETIMEDOUT, absent ? EB_REMEDY_OTHER_ETCD : EB_REMEDY_NONE,
+			       "cannot reach etcd%.700s within %s; %s", eb_buf_text(&tried),
+			       eb_text_duration(eb_etcd_deadline(etcd, 0)).text, best.remedy);
 }
 
 static int report(struct eb_call *call, const struct eb_verdict *verdict, struct eb_error *err)
@@ -122,7 +124,7 @@ static int report(struct eb_call *call, const struct eb_verdict *verdict, struct
 		r = eb_error_set(err, -EINTR, "interrupted while waiting for etcd");
 	else
 		r = report_timeout(call, err);
-	return call->in_doubt ? eb_error_wrap(err, -EINPROGRESS, "outcome unknown") : r;
+	return call->in_doubt ? eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown") : r;
 }
 
 static bool wait_to_retry(const struct eb_call *call)

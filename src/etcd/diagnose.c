@@ -187,7 +187,7 @@ static struct eb_verdict explain_distrust(const struct handshake *seen, const ch
 	switch (seen->trust) {
 	case X509_V_ERR_HOSTNAME_MISMATCH:
 	case X509_V_ERR_IP_ADDRESS_MISMATCH:
-		return MISMATCH(EB_REMEDY_NAME, "its certificate is not for %s but for %s", host,
+		return MISMATCH(REMEDY_NAME, "its certificate is not for %s but for %s", host,
 				*seen->names ? seen->names : "another name");
 	case X509_V_ERR_CERT_HAS_EXPIRED:
 		return MISMATCH("renew it, or check this host's clock",
@@ -195,7 +195,7 @@ static struct eb_verdict explain_distrust(const struct handshake *seen, const ch
 	case X509_V_ERR_CERT_NOT_YET_VALID:
 		return MISMATCH("check this host's clock", "its certificate is not valid yet");
 	default:
-		return MISMATCH(EB_REMEDY_CA, "its certificate is not trusted (%s)",
+		return MISMATCH(REMEDY_CA, "its certificate is not trusted (%s)",
 				X509_verify_cert_error_string(seen->trust));
 	}
 }
@@ -212,7 +212,8 @@ static struct eb_verdict explain_alert(int alert, const struct eb_tls *tls)
 	if (tls->chain.size == 0)
 		return MISMATCH("give --cert and --key", "it requires a client certificate");
 	if (eb_tls_check_dates(tls, &dates) < 0)
-		return MISMATCH("renew --cert, or check the clocks", "%s", dates.message);
+		return MISMATCH("renew --cert, or check the clocks", "%s",
+				eb_error_message(&dates).text);
 	return MISMATCH(
 		"give a --cert for client use, signed by the CA in etcd's --trusted-ca-file",
 		"it refused the client certificate");

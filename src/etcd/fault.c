@@ -110,7 +110,7 @@ int eb_fault_deliver(struct eb_etcd *etcd, struct eb_error *err)
 		};
 		int r = eb_call_run(etcd, request, NULL, NULL, err);
 
-		if (r == -ETIMEDOUT || r == -EINPROGRESS || r == -EINTR)
+		if (eb_unanswered(r))
 			return r;
 	}
 	return (int)taken.held_count;

@@ -39,7 +39,7 @@ int eb_lease_renew(struct eb_etcd *etcd, int64_t lease, struct eb_error *err)
 	int r = eb_call_run(etcd, request, &body.base, &response, err);
 
 	if (r == 0 && response->ttl <= 0)
-		return eb_error_set(err, -ENOLINK, "the lease has expired");
+		return eb_error_set(err, EB_E_LEASE_LOST, "the lease has expired");
 	return r;
 }
 
@@ -52,5 +52,5 @@ int eb_lease_revoke(struct eb_etcd *etcd, int64_t lease, struct eb_error *err)
 
 	int r = eb_call_run(etcd, request, &body.base, NULL, err);
 
-	return r == -ENOLINK ? 0 : r;
+	return r == EB_E_LEASE_LOST ? 0 : r;
 }

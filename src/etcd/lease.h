@@ -1,10 +1,10 @@
-/* lease.h - etcd leases. Errors are those of client.h, except that none is -EINPROGRESS. */
+/* lease.h - etcd leases. Errors are those of client.h, except that none is EB_E_OUTCOME_UNKNOWN. */
 #pragma once
 #include "etcd/client.h"
 
 int eb_lease_grant(struct eb_etcd *etcd, int64_t ttl_seconds, int64_t *lease, struct eb_error *err);
 
-/* Renews once; -ENOLINK if it has expired. */
+/* Renews once; EB_E_LEASE_LOST if it has expired. */
 int eb_lease_renew(struct eb_etcd *etcd, int64_t lease, struct eb_error *err);
 
 /* Deletes the lease's keys. A lease that is already gone is no error. */

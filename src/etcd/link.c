@@ -34,7 +34,8 @@ static void reload_tls(struct eb_etcd *etcd)
 
 	if (eb_tls_load(&etcd->tls_files, &fresh, &err) < 0) {
 		if (!etcd->tls_warned)
-			eb_log(EB_LOG_WARNING, "keeping the earlier certificates: %s", err.message);
+			eb_log(EB_LOG_WARNING, "keeping the earlier certificates: %s",
+			       eb_error_message(&err).text);
 		etcd->tls_warned = true;
 		return;
 	}

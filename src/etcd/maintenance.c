@@ -40,7 +40,7 @@ static struct eb_request member_request(const struct eb_etcd *etcd, const char *
 /* The usual advice on a denial is about prefixes, which have no part in these calls. */
 static int needs_root(int r, const char *action, struct eb_error *err)
 {
-	if (r == -EACCES && err && strstr(err->message, "permission denied"))
+	if (r == -EACCES && err && strstr(err->cause, "permission denied"))
 		return eb_error_set(err, r,
 				    "permission denied: etcd lets only root %s; use --user root",
 				    action);
@@ -99,9 +99,9 @@ int eb_etcd_compact(struct eb_etcd *etcd, int64_t revision, struct eb_error *err
 
 	int r = eb_call_run(etcd, request, &body.base, NULL, &why);
 
-	if (r == 0 || (r == -ERANGE && strstr(why.message, "has been compacted")))
+	if (r == 0 || (r == EB_E_COMPACTED && strstr(why.cause, "has been compacted")))
 		return 0;
-	return needs_root(eb_error_set(err, r, "%s", why.message), "compact", err);
+	return needs_root(eb_error_copy(err, r, &why), "compact", err);
 }
 
 int eb_etcd_defragment(struct eb_etcd *etcd, size_t endpoint, struct eb_error *err)

@@ -1,7 +1,7 @@
 /* maintenance.h - the state of an etcd cluster, and the operations that give its space back.
  *
- * Errors are those of client.h, except that none is -EINPROGRESS. With roles on, etcd may keep
- * any of these for root (-EACCES), depending on its version.
+ * Errors are those of client.h, except that none is EB_E_OUTCOME_UNKNOWN. With roles on, etcd may
+ * keep any of these for root (-EACCES), depending on its version.
  *
  * A call to a named endpoint is made once: a member that is down is an answer (-ETIMEDOUT).
  */

@@ -71,7 +71,7 @@ static int view_result(const Etcdserverpb__ResponseOp *op, struct eb_kv *kvs,
 		/* Cut short at its NUL, the key would pass for another. */
 		if (!eb_kv_view(op->range->kvs[i], &kvs[i]))
 			return eb_error_set(
-				err, -EBADMSG,
+				err, EB_E_CORRUPT,
 				"another program put a key with a NUL byte after \"%s\"; "
 				"delete that key from etcd",
 				kvs[i].key);
@@ -115,6 +115,6 @@ int eb_reply_adopt(Etcdserverpb__TxnResponse *response, struct eb_txn_shape shap
 	int r = adopt(response, shape, reply, err);
 
 	if (r < 0 && (shape.puts || shape.deletes))
-		return eb_error_wrap(err, -EINPROGRESS, "outcome unknown");
+		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown");
 	return r;
 }

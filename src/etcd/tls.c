@@ -173,7 +173,8 @@ static int load_identity(const struct eb_tls_files *files, struct eb_tls *tls, s
 	 */
 	if (X509_cmp_current_time(X509_get0_notAfter(certificate)) < 0 &&
 	    eb_tls_check_dates(tls, &dates) < 0)
-		return eb_error_set(err, -EACCES, "%s: %s; renew it", files->cert, dates.message);
+		return eb_error_set(err, -EACCES, "%s: %s; renew it", files->cert,
+				    eb_error_message(&dates).text);
 	return 0;
 }
 

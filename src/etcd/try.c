@@ -70,7 +70,7 @@ static bool fail(struct eb_try *try, enum eb_cause cause, const char *remedy, co
 static bool has_time(struct eb_try *try)
 {
 	if (eb_etcd_interrupted() || eb_monotonic_ms() >= deadline_of(try))
-		return fail(try, EB_CAUSE_GAVE_UP, EB_REMEDY_WAIT, "no answer");
+		return fail(try, EB_CAUSE_GAVE_UP, REMEDY_WAIT, "no answer");
 	return true;
 }
 
@@ -93,16 +93,16 @@ static bool worth_waiting(struct eb_try *try)
 	enum eb_health health = eb_pulse_check(&try->pulse, try->link);
 
 	if (health == EB_HEALTH_SILENT)
-		return fail(try, EB_CAUSE_SILENT, EB_REMEDY_WAIT, "no answer");
+		return fail(try, EB_CAUSE_SILENT, REMEDY_WAIT, "no answer");
 	if (try->request->leaderless || try->request->stream)
 		return true;
 	if (health == EB_HEALTH_LEADERLESS)
-		return fail(try, EB_CAUSE_NO_LEADER, EB_REMEDY_QUORUM, "no leader");
+		return fail(try, EB_CAUSE_NO_LEADER, REMEDY_QUORUM, "no leader");
 
 	/* etcd would keep us waiting seven seconds for a proposal that the old leader lost. */
 	if (try->rpc && try->term && try->term != try->etcd->term &&
 	    eb_monotonic_ms() - try->sent_ms >= PROBE_AFTER_MS)
-		return fail(try, EB_CAUSE_STALLED, EB_REMEDY_WAIT, "leader changed");
+		return fail(try, EB_CAUSE_STALLED, REMEDY_WAIT, "leader changed");
 	return true;
 }
 
@@ -158,7 +158,7 @@ static void decode(struct eb_try *try)
 		try->etcd->bytes_received += size;
 	if (try->response)
 		return;
-	try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, EB_REMEDY_NOT_ETCD,
+	try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
 				       "its reply cannot be decoded");
 	try->verdict.may_have_applied = true;
 }
@@ -269,7 +269,7 @@ static bool fetch_token(struct eb_try *try, char **token)
 	if (!response)
 		return try->verdict.code == -ENOTSUP;
 	if (!fits_a_header(response->token)) {
-		try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, EB_REMEDY_NOT_ETCD,
+		try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
 					       "its token is not text");
 		return false;
 	}

@@ -10,10 +10,6 @@
 
 #define NO_CONNECTION "failed to connect to all addresses"
 #define REMEDY_SIZE "etcd's --max-request-bytes and --max-txn-ops must be at least their defaults"
-#define REMEDY_SPACE                                                                               \
-	"free some with 'etcdblob rm --purge', then run 'etcdblob gc --compact --defrag' to "      \
-	"compact, "                                                                                \
-	"defragment and disarm the whole cluster"
 
 struct rule {
 	const char *phrase; /* a part of the status text */
@@ -27,19 +23,18 @@ struct rule {
 /* The first that matches counts. Texts are steadier than codes across versions of etcd. */
 static const struct rule rules[] = {
 	{ "certificate verify failed", EB_CAUSE_MISMATCH, -EACCES, false,
-	  "its certificate is not trusted", EB_REMEDY_CA },
+	  "its certificate is not trusted", REMEDY_CA },
 	{ "is not in peer certificate", EB_CAUSE_MISMATCH, -EACCES, false,
-	  "its certificate is for another name", EB_REMEDY_NAME },
+	  "its certificate is for another name", REMEDY_NAME },
 	{ "DNS resolution failed", EB_CAUSE_UNRESOLVED, -ETIMEDOUT, false, "host not found",
 	  "check the name in --endpoints" },
-	{ NO_CONNECTION, EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, NULL, EB_REMEDY_REACH },
+	{ NO_CONNECTION, EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, NULL, REMEDY_REACH },
 	{ "empty address list", EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, "cannot connect",
-	  EB_REMEDY_REACH },
+	  REMEDY_REACH },
 
-	{ "etcdserver: no leader", EB_CAUSE_NO_LEADER, -ETIMEDOUT, false, NULL, EB_REMEDY_QUORUM },
-	{ "etcdserver: too many requests", EB_CAUSE_STALLED, -ETIMEDOUT, false, NULL,
-	  EB_REMEDY_WAIT },
-	{ "etcdserver: not capable", EB_CAUSE_STALLED, -ETIMEDOUT, false, NULL, EB_REMEDY_WAIT },
+	{ "etcdserver: no leader", EB_CAUSE_NO_LEADER, -ETIMEDOUT, false, NULL, REMEDY_QUORUM },
+	{ "etcdserver: too many requests", EB_CAUSE_STALLED, -ETIMEDOUT, false, NULL, REMEDY_WAIT },
+	{ "etcdserver: not capable", EB_CAUSE_STALLED, -ETIMEDOUT, false, NULL, REMEDY_WAIT },
 	{ "not supported for learner", EB_CAUSE_STALLED, -ETIMEDOUT, false,
 	  "the member is a learner", "name voting members in --endpoints" },
 
@@ -57,14 +52,13 @@ static const struct rule rules[] = {
 	{ "permission denied", EB_CAUSE_REFUSED, -EACCES, false, "permission denied",
 	  "check --prefix and --namespace, or have the user's role granted this access" },
 
-	{ "database space exceeded", EB_CAUSE_REFUSED, -ENOSPC, true, "it is out of space",
-	  REMEDY_SPACE },
-	{ "requested lease not found", EB_CAUSE_REFUSED, -ENOLINK, false, "the lease has expired",
-	  NULL },
-	{ "revision has been compacted", EB_CAUSE_REFUSED, -ERANGE, false,
+	{ "database space exceeded", EB_CAUSE_REFUSED, -ENOSPC, true, "it is out of space", NULL },
+	{ "requested lease not found", EB_CAUSE_REFUSED, EB_E_LEASE_LOST, false,
+	  "the lease has expired", NULL },
+	{ "revision has been compacted", EB_CAUSE_REFUSED, EB_E_COMPACTED, false,
 	  "the revision has been compacted", NULL },
-	{ "is a future revision", EB_CAUSE_REFUSED, -ERANGE, false, "the revision is in the future",
-	  NULL },
+	{ "is a future revision", EB_CAUSE_REFUSED, EB_E_COMPACTED, false,
+	  "the revision is in the future", NULL },
 	{ "request is too large", EB_CAUSE_REFUSED, -E2BIG, false, NULL, REMEDY_SIZE },
 	{ "too many operations", EB_CAUSE_REFUSED, -E2BIG, false, NULL, REMEDY_SIZE },
 	{ "grpc: received message larger", EB_CAUSE_REFUSED, -E2BIG, false, "request is too large",
@@ -89,21 +83,21 @@ static struct rule rule_for_status(enum eb_rpc_code status, const char *text)
 		return (struct rule){ .cause = EB_CAUSE_MISMATCH,
 				      .code = -EPROTO,
 				      .reason = "it does not serve etcd's v3 API",
-				      .remedy = EB_REMEDY_NOT_ETCD };
+				      .remedy = REMEDY_NOT_ETCD };
 	case EB_RPC_DEADLINE_EXCEEDED:
 		return (struct rule){ NULL, EB_CAUSE_STALLED, -ETIMEDOUT,
-				      true, "no answer",      EB_REMEDY_WAIT };
+				      true, "no answer",      REMEDY_WAIT };
 	case EB_RPC_UNAVAILABLE:
 	case EB_RPC_INTERNAL:
 	case EB_RPC_CANCELLED:
 		if (!from_etcd)
 			return (struct rule){ NULL, EB_CAUSE_BROKEN,   -ETIMEDOUT,
-					      true, "connection lost", EB_REMEDY_REACH };
+					      true, "connection lost", REMEDY_REACH };
 		break;
 	default:
 		break;
 	}
-	return (struct rule){ NULL, EB_CAUSE_STALLED, -ETIMEDOUT, true, NULL, EB_REMEDY_WAIT };
+	return (struct rule){ NULL, EB_CAUSE_STALLED, -ETIMEDOUT, true, NULL, REMEDY_WAIT };
 }
 
 static struct rule rule_for(enum eb_rpc_code status, const char *text)
@@ -114,7 +108,7 @@ static struct rule rule_for(enum eb_rpc_code status, const char *text)
 		return (struct rule){ .cause = EB_CAUSE_MISMATCH,
 				      .code = -EPROTO,
 				      .reason = "something other than etcd answers there",
-				      .remedy = EB_REMEDY_NOT_ETCD };
+				      .remedy = REMEDY_NOT_ETCD };
 	for (size_t i = 0; i < EB_COUNT(rules); i++)
 		if (strstr(text, rules[i].phrase))
 			return rules[i];
@@ -158,6 +152,8 @@ struct eb_verdict eb_verdict_make(enum eb_cause cause, int code, const char *rem
 
 int eb_verdict_report(const struct eb_verdict *verdict, const char *endpoint, struct eb_error *err)
 {
-	return eb_error_set(err, verdict->code, "etcd at %s: %s%s%s", endpoint, verdict->reason,
-			    verdict->remedy ? "; " : "", verdict->remedy ? verdict->remedy : "");
+	return eb_error_advise(err, verdict->code,
+			       verdict->code == -ENOSPC ? EB_REMEDY_DISARM : EB_REMEDY_NONE,
+			       "etcd at %s: %s%s%s", endpoint, verdict->reason,
+			       verdict->remedy ? "; " : "", verdict->remedy ? verdict->remedy : "");
 }

@@ -39,9 +39,9 @@ struct eb_verdict eb_verdict_make(enum eb_cause cause, int code, const char *rem
 /* "etcd at ENDPOINT: reason; remedy". Returns the verdict's code. */
 int eb_verdict_report(const struct eb_verdict *verdict, const char *endpoint, struct eb_error *err);
 
-#define EB_REMEDY_REACH "check that etcd is running and that --endpoints names it, or use --local"
-#define EB_REMEDY_WAIT "check the health of etcd and of the network, or raise --timeout"
-#define EB_REMEDY_QUORUM "bring back a majority of etcd's members"
-#define EB_REMEDY_NOT_ETCD "check that --endpoints names the client port of etcd 3.4 or later"
-#define EB_REMEDY_CA "give --cacert the CA that signed etcd's certificate"
-#define EB_REMEDY_NAME "use a name from the certificate in --endpoints, or issue it again"
+#define REMEDY_REACH "check that etcd is running and that --endpoints names it"
+#define REMEDY_WAIT "check the health of etcd and of the network, or raise --timeout"
+#define REMEDY_QUORUM "bring back a majority of etcd's members"
+#define REMEDY_NOT_ETCD "check that --endpoints names the client port of etcd 3.4 or later"
+#define REMEDY_CA "give --cacert the CA that signed etcd's certificate"
+#define REMEDY_NAME "use a name from the certificate in --endpoints, or issue it again"

@@ -69,7 +69,7 @@ static void batch_adopt(struct batch *batch, Etcdserverpb__WatchResponse *fragme
 static struct eb_verdict explain_cancel(struct eb_try *try, const Etcdserverpb__WatchResponse *last)
 {
 	if (last->compact_revision > 0)
-		return eb_verdict_make(EB_CAUSE_STALLED, -ERANGE, NULL,
+		return eb_verdict_make(EB_CAUSE_STALLED, EB_E_COMPACTED, NULL,
 				       "the watch fell behind a compaction");
 
 	struct eb_verdict verdict = eb_verdict_of(EB_RPC_UNKNOWN, last->cancel_reason);

@@ -9,7 +9,6 @@ struct eb_blob_store {
 	atomic_size_t users; /* the caller, and each reader and writer */
 	struct eb_etcd *etcd;
 	struct eb_store *store;
-	char *prefix;
 };
 
 /* Undone by eb_blob_store_close(). */
@@ -54,7 +53,3 @@ int eb_lib_check_flags(unsigned flags, unsigned known, struct eb_error *err);
 /* The last step of every call that can fail: turns a code of base/error.h into a status, and keeps
  * the message for eb_blob_message(). `path` may be NULL. */
 int eb_lib_leave(int code, const char *path, struct eb_error *err);
-
-/* The same for a call that used a store, which may be NULL. */
-int eb_lib_leave_store(const struct eb_blob_store *store, int code, const char *path,
-		       struct eb_error *err);

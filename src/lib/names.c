@@ -68,7 +68,7 @@ int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_i
 	if (r == 0)
 		r = look_up(store->store, path, eb_follow_if_directory(path), &entry, &err);
 	if (r < 0)
-		return eb_lib_leave_store(store, r, path, &err);
+		return eb_lib_leave(r, path, &err);
 
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
 
@@ -135,7 +135,7 @@ static int make_list(struct eb_blob_store *store, const char *path, list_filler 
 		eb_blob_list_free(EB_TAKE(list));
 	if (out)
 		*out = list;
-	return eb_lib_leave_store(store, r, path, &err);
+	return eb_lib_leave(r, path, &err);
 }
 
 int eb_blob_list_directory(struct eb_blob_store *store, const char *path,
@@ -161,7 +161,7 @@ int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags
 				   (flags & EB_BLOB_PURGE) != 0, &err);
 	if (r == 0)
 		(void)eb_collect_if_due(store->store, NULL);
-	return eb_lib_leave_store(store, r, path, &err);
+	return eb_lib_leave(r, path, &err);
 }
 
 size_t eb_blob_list_count(const struct eb_blob_list *list)

@@ -20,7 +20,7 @@ int eb_blob_reader_open(struct eb_blob_store *store, const char *path, uint64_t 
 	if (r == 0)
 		r = eb_path_open(store->store, path, generation, &opened, &err);
 	if (r < 0)
-		return eb_lib_leave_store(store, r, path, &err);
+		return eb_lib_leave(r, path, &err);
 	*reader = EB_NEW(struct eb_blob_reader);
 	**reader = (struct eb_blob_reader){ eb_lib_share(store), opened, eb_strdup(path), 0 };
 	return EB_BLOB_OK;
@@ -50,7 +50,7 @@ int eb_blob_reader_read_at(struct eb_blob_reader *reader, uint64_t offset, void 
 	ssize_t count = eb_reader_read(reader->reader, buffer, size, offset, &err);
 
 	if (count < 0)
-		return eb_lib_leave_store(reader->store, (int)count, reader->path, &err);
+		return eb_lib_leave((int)count, reader->path, &err);
 	*got = (size_t)count;
 	return EB_BLOB_OK;
 }

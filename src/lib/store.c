@@ -101,7 +101,7 @@ static int connect_store(const struct eb_target *target, struct eb_blob_store **
 	struct eb_blob_store *store = EB_NEW(struct eb_blob_store);
 
 	store->users = 1;
-	store->prefix = eb_strdup(target->store.prefix);
+
 	opener = getpid();
 	open_stores++;
 
@@ -137,30 +137,6 @@ int eb_blob_store_open(const struct eb_blob_options *options, unsigned flags,
 	return eb_lib_leave(r, NULL, &err);
 }
 
-static bool is_gone(const struct eb_blob_store *store)
-{
-	const struct eb_store_config config = { .prefix = store->prefix,
-						.namespace_name =
-							eb_store_namespace(store->store) };
-	EB_CLEANUP(eb_settings_clear) struct eb_settings now = { 0 };
-	int r = eb_namespace_get(store->etcd, &config, &now, NULL);
-
-	if (r < 0)
-		return r == -ENOENT;
-	return now.incomplete || !eb_store_is_namespace(store->store, &now);
-}
-
-/* Callers retry a conflict, so one that can never end needs a status of its own. */
-int eb_lib_leave_store(const struct eb_blob_store *store, int code, const char *path,
-		       struct eb_error *err)
-{
-	if (code == -ESTALE && store && is_gone(store))
-		code = eb_error_set(err, -EIDRM,
-				    "namespace %s was removed while in use; open the store again",
-				    eb_store_namespace(store->store));
-	return eb_lib_leave(code, path, err);
-}
-
 struct eb_blob_store *eb_lib_share(struct eb_blob_store *store)
 {
 	store->users++;
@@ -173,7 +149,7 @@ void eb_blob_store_close(struct eb_blob_store *store)
 		return;
 	eb_store_close(store->store);
 	eb_etcd_close(store->etcd);
-	free(store->prefix);
+
 	free(store);
 	open_stores--;
 }

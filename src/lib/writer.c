@@ -30,7 +30,7 @@ static int enter(const struct eb_blob_writer *writer, bool given, enum stage lat
 	if (r < 0)
 		return r;
 	if (writer->failure.code < 0)
-		return eb_error_set(err, writer->failure.code, "%s", writer->failure.message);
+		return eb_error_copy(err, writer->failure.code, &writer->failure);
 	if (writer->stage > latest)
 		return eb_error_set(err, -EINVAL, "the writer has ended; open a new one");
 	return 0;
@@ -38,19 +38,7 @@ static int enter(const struct eb_blob_writer *writer, bool given, enum stage lat
 
 static int leave(const struct eb_blob_writer *writer, int code, struct eb_error *err)
 {
-	return writer ? eb_lib_leave_store(writer->store, code, writer->to.path, err)
-		      : eb_lib_leave(code, NULL, err);
-}
-
-/* The store gives -EEXIST both for another's claim, which passes, and for a pipe or the like, which
- * is not worth retrying. */
-static int explain_refusal(struct eb_store *store, const struct eb_name *name, int code)
-{
-	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-
-	if (code == -EEXIST && eb_lookup(store, name, &entry, NULL) == 0 && !S_ISREG(entry.mode))
-		return -ENXIO;
-	return code;
+	return writer ? eb_lib_leave(code, writer->to.path, err) : eb_lib_leave(code, NULL, err);
 }
 
 int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t if_generation,
@@ -70,8 +58,7 @@ int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t 
 		return eb_lib_leave(r, path, &err);
 	r = eb_path_save_begin(store->store, &to, &err);
 	if (r < 0)
-		return eb_lib_leave_store(store, explain_refusal(store->store, &to.save.name, r),
-					  path, &err);
+		return eb_lib_leave(r, path, &err);
 	to.path = eb_strdup(path);
 	*writer = EB_NEW(struct eb_blob_writer);
 	(*writer)->store = eb_lib_share(store);
@@ -118,7 +105,7 @@ int eb_blob_writer_write(struct eb_blob_writer *writer, const void *data, size_t
 
 	/* Whatever the cause, a commit would now publish a file with a part missing. */
 	if (r < 0 && writer && writer->stage != FINISHED)
-		eb_error_set(&writer->failure, r, "%s", err.message);
+		eb_error_copy(&writer->failure, r, &err);
 	return leave(writer, r, &err);
 }
 
@@ -138,9 +125,9 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 		r = eb_path_save_settle(store, &writer->to, &err);
 	if (r == 0)
 		r = eb_writer_commit(writer->writer, &writer->to.save, &entry, NULL, &err);
-	writer->stage = r == -EAGAIN ? COMMITTING : FINISHED;
+	writer->stage = r == EB_E_LOCKED ? COMMITTING : FINISHED;
 	if (r < 0)
-		return leave(writer, explain_refusal(store, &writer->to.save.name, r), &err);
+		return leave(writer, r, &err);
 	if (generation)
 		*generation = entry.generation.number;
 	eb_writer_free(EB_TAKE(writer->writer));

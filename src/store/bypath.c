@@ -51,9 +51,9 @@ int eb_blame_path(const char *path, int code, struct eb_error *err)
 
 	EB_AUTO_FREE char *quoted = eb_format("'%s'", path);
 	size_t size = strlen(path);
-	bool starts = strncmp(err->message, path, size) == 0 && err->message[size] == ':';
+	bool starts = strncmp(err->cause, path, size) == 0 && err->cause[size] == ':';
 
-	return starts || strstr(err->message, quoted) ? code : eb_error_wrap(err, code, "%s", path);
+	return starts || strstr(err->cause, quoted) ? code : eb_error_wrap(err, code, "%s", path);
 }
 
 int eb_path_open(struct eb_store *store, const char *path, uint64_t generation,
@@ -96,7 +96,7 @@ int eb_path_remove(struct eb_store *store, const char *path, bool recursive, boo
 
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)
 {
-	return eb_error_set(err, -ESTALE,
+	return eb_error_set(err, EB_E_CONFLICT,
 			    "'%s' is not at generation %" PRIu64 "; nothing was saved", path,
 			    generation);
 }

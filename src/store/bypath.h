@@ -50,5 +50,5 @@ int eb_path_save_begin(struct eb_store *store, struct eb_path_save *save, struct
 /* After the upload, just before the commit. */
 int eb_path_save_settle(struct eb_store *store, struct eb_path_save *save, struct eb_error *err);
 
-/* -ESTALE, for a path that was expected at this generation. */
+/* EB_E_CONFLICT, for a path that was expected at this generation. */
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err);

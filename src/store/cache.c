@@ -168,9 +168,9 @@ int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patie
 	while (r == 0 && !chunk->ready && !chunk->failure)
 		r = eb_monotonic_ms() < deadline_ms
 			    ? eb_store_wait(&cache->loaded, &cache->mutex, err)
-			    : -EAGAIN;
+			    : EB_STILL_LOADING;
 	if (r == 0 && chunk->failure)
-		return eb_error_set(err, chunk->failure->code, "%s", chunk->failure->message);
+		return eb_error_copy(err, chunk->failure->code, chunk->failure);
 	return r;
 }
 

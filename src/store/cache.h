@@ -9,6 +9,10 @@
 struct eb_cache;
 struct eb_cached;
 
+enum {
+	EB_STILL_LOADING = 1
+};
+
 struct eb_cache *eb_cache_new(size_t capacity);
 void eb_cache_free(struct eb_cache *cache);
 
@@ -26,7 +30,8 @@ struct eb_cached *eb_cache_claim(struct eb_cache *cache, const struct eb_id *id,
 void eb_cache_fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_buf *plain);
 void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct eb_error *why);
 
-/* Gives the loader's error, -EINTR, or -EAGAIN if the loader is still at it after `patience_ms`. */
+/* Gives the loader's error, -EINTR, or EB_STILL_LOADING if the loader is still at it after
+ * `patience_ms`. */
 int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patience_ms,
 		  struct eb_error *err);
 

@@ -83,7 +83,7 @@ static int fetch(struct eb_checker *checker, struct eb_wanted *chunks, size_t co
 			continue;
 		checker->bytes += chunks[i].stored_size;
 		/* A chunk of a newer format is not ours to overwrite. */
-		if (chunks[i].status == 0 || chunks[i].status == -EPROTONOSUPPORT)
+		if (chunks[i].status == 0 || chunks[i].status == EB_E_TOO_NEW)
 			eb_map_put(&checker->whole, id, NULL);
 		else
 			note_damaged(checker, &chunks[i].id);
@@ -108,7 +108,7 @@ static int judge_patch(struct eb_checker *checker, const struct eb_item *item,
 	if (r == 0 && eb_id_equal(&id, &item->id))
 		return 0;
 	note_damaged(checker, &item->patch);
-	return eb_error_set(why, -EBADMSG, "patch %s does not give the bytes that it should",
+	return eb_error_set(why, EB_E_CORRUPT, "patch %s does not give the bytes that it should",
 			    eb_id_text(&item->patch).text);
 }
 
@@ -120,7 +120,7 @@ static int judge_leaf(struct eb_checker *checker, const struct eb_item *item,
 	if (item->kind == EB_ITEM_PATCH)
 		return judge_patch(checker, item, chunks, why);
 	if (chunks[0].plain.size != item->size)
-		return eb_error_set(why, -EBADMSG, "chunk %s has %zu bytes, not %" PRIu64,
+		return eb_error_set(why, EB_E_CORRUPT, "chunk %s has %zu bytes, not %" PRIu64,
 				    eb_id_text(&item->id).text, chunks[0].plain.size, item->size);
 	return 0;
 }
@@ -152,10 +152,10 @@ static int check_batch(struct eb_checker *checker, struct batch *batch, struct e
 
 	for (size_t i = 0; r == 0 && i < batch->item_count; i++) {
 		struct eb_error why = { 0 };
-		int verdict = judge_leaf(checker, batch->items[i],
-					 &batch->chunks[batch->first_chunk[i]], &why);
 
-		set_verdict(checker, batch->items[i], 1, 0, verdict < 0 ? why.message : "");
+		(void)judge_leaf(checker, batch->items[i], &batch->chunks[batch->first_chunk[i]],
+				 &why);
+		set_verdict(checker, batch->items[i], 1, 0, why.cause);
 	}
 	for (size_t i = 0; i < batch->chunk_count; i++)
 		eb_buf_clear(&batch->chunks[i].plain);
@@ -178,7 +178,7 @@ static int list_manifest(const struct eb_item *item, const struct eb_wanted *chu
 	for (size_t i = 0; i < *count; i++)
 		size += (*items)[i].size;
 	if (r == 0 && size != item->size)
-		return eb_error_set(why, -EBADMSG,
+		return eb_error_set(why, EB_E_CORRUPT,
 				    "manifest %s lists %" PRIu64 " bytes, not %" PRIu64,
 				    eb_id_text(&item->id).text, size, item->size);
 	return r;
@@ -211,7 +211,6 @@ static int check_manifest(struct eb_checker *checker, const struct eb_item *item
 	struct eb_wanted chunk = { .id = item->id, .kind = EB_CHUNK_MANIFEST };
 	EB_AUTO_FREE struct eb_item *items = NULL;
 	struct eb_error why = { 0 };
-	const char *reason = "";
 	size_t count = 0;
 
 	if (depth >= EB_LAYOUT_DEPTH_MAX) {
@@ -221,13 +220,13 @@ static int check_manifest(struct eb_checker *checker, const struct eb_item *item
 
 	int r = fetch(checker, &chunk, 1, err);
 
-	if (r == 0 && list_manifest(item, &chunk, &items, &count, &why) < 0)
-		reason = why.message;
+	if (r == 0)
+		(void)list_manifest(item, &chunk, &items, &count, &why);
 	eb_buf_clear(&chunk.plain);
 	if (r == 0)
 		r = check_items(checker, items, count, depth + 1, err);
 	if (r == 0)
-		judge_manifest(checker, item, items, count, reason);
+		judge_manifest(checker, item, items, count, why.cause);
 	return r;
 }
 

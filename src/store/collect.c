@@ -43,7 +43,7 @@ static int check_epoch(struct eb_store *store, const struct eb_marks *marks, str
 {
 	if (eb_etcd_epoch(store->etcd) == marks->epoch)
 		return 0;
-	return eb_error_set(err, -ERANGE, "the connection to etcd was lost meanwhile");
+	return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd was lost meanwhile");
 }
 
 static void count_deleted(struct eb_collect_report *report, const struct eb_stamp *stamp)
@@ -130,7 +130,9 @@ static int try_deletes(struct sweep *sweep, struct eb_error *err)
 	if (r < 0)
 		return r;
 	take_reply(sweep, reply);
-	return sweep->count < count ? 0 : eb_error_set(err, -ERANGE, "etcd has gone back in time");
+	return sweep->count < count
+		       ? 0
+		       : eb_error_set(err, EB_E_COMPACTED, "etcd has gone back in time");
 }
 
 static int delete_batch(struct sweep *sweep, struct eb_error *err)
@@ -160,13 +162,11 @@ static int refuse_unreadable(const struct eb_marks *marks, struct eb_error *err)
 {
 	const struct eb_error *why = &marks->first_unreadable;
 
-	if (why->code == -EPROTONOSUPPORT)
-		return eb_error_set(err, why->code, "nothing was collected: %s", why->message);
-	return eb_error_set(
-		err, why->code,
-		"nothing was collected: %.*s; 'etcdblob verify' names the file, which has to "
-		"be saved again or removed with 'etcdblob rm --purge'",
-		(int)eb_cause_length(why->message), why->message);
+	if (why->code == EB_E_TOO_NEW)
+		return eb_error_set(err, why->code, "nothing was collected: %s",
+				    eb_error_message(why).text);
+	return eb_error_advise(err, why->code, EB_REMEDY_REPLACE_DAMAGED_FILE,
+			       "nothing was collected: %s", why->cause);
 }
 
 static void count_lapses(const struct eb_marks *marks, struct eb_collect_report *report)
@@ -238,7 +238,7 @@ int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
 {
 	bool dry_run = options && options->dry_run;
 	struct eb_collect_report unwanted;
-	int r = -ERANGE;
+	int r = EB_E_COMPACTED;
 
 	if (!report)
 		report = &unwanted;
@@ -246,7 +246,7 @@ int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
 	if (store->config.read_only && !dry_run)
 		return eb_error_set(err, -EROFS, "cannot collect: the namespace is open read-only");
 
-	for (int try = 0; r == -ERANGE && try < TRIES; try++) {
+	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		if (dry_run)
 			*report = (struct eb_collect_report){ 0 };
 		report->kept_chunks = report->kept_bytes = report->busy_bytes = 0;
@@ -254,7 +254,7 @@ int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
 	}
 	if (report->deleted_chunks > 0 && !dry_run)
 		eb_space_forget(store);
-	if (r == -ERANGE)
+	if (r == EB_E_COMPACTED)
 		return eb_error_wrap(err, -ETIMEDOUT, "gave up collecting after %d tries", TRIES);
 	return r;
 }

@@ -19,7 +19,7 @@ struct eb_collect_report {
 };
 
 /* One pass. `options` and `report` may be NULL; on failure the report tells what was done.
- * -EBADMSG or -EPROTONOSUPPORT: a record is unreadable, so no chunk was deleted. */
+ * EB_E_CORRUPT or EB_E_TOO_NEW: a record is unreadable, so no chunk was deleted. */
 int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
 	       struct eb_collect_report *report, struct eb_error *err);
 

@@ -89,7 +89,7 @@ int eb_commit(struct eb_pieces *pieces, const struct eb_source *base,
 	};
 	int r = run_commit(&commit, &saved, err);
 
-	if (r == -EINPROGRESS)
+	if (r == EB_E_OUTCOME_UNKNOWN)
 		eb_pin_drop(store, commit.pin);
 	if (r < 0)
 		return r;

@@ -43,7 +43,7 @@ static int explain_missing(const struct eb_source *source, struct eb_error *err)
 
 	if (r < 0 || eb_slot_retains(&slot, &source->root))
 		return r;
-	return eb_error_set(err, -ESTALE,
+	return eb_error_set(err, EB_E_COLLECTED,
 			    "this generation was replaced and collected while it was being read; "
 			    "open the file again");
 }
@@ -56,7 +56,7 @@ static int fetch_needs(const struct eb_source *source, struct needs *needs, stru
 	if (r == 0 && failed && failed->status == -ENOENT) {
 		r = eb_fetch_again(source->store, needs->chunks, needs->count, source->revision,
 				   err);
-		if (r == -ERANGE)
+		if (r == EB_E_COMPACTED)
 			r = explain_missing(source, err);
 		failed = first_failure(needs);
 	}
@@ -73,7 +73,8 @@ static int apply_patch(const struct eb_store *store, const struct eb_item *item,
 		if (eb_id_equal(&id, &item->id))
 			return 0;
 	}
-	return eb_wanted_error(&(struct eb_wanted){ .id = item->patch, .status = -EBADMSG }, err);
+	return eb_wanted_error(&(struct eb_wanted){ .id = item->patch, .status = EB_E_CORRUPT },
+			       err);
 }
 
 static int assemble(struct needs *needs, const struct eb_item *items, size_t count,

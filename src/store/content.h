@@ -15,7 +15,7 @@ struct eb_source {
 
 /* Reads up to EB_CONTENT_BATCH items from etcd into empty buffers: all of them, or none. A chunk
  * that has been collected since is read at the source's revision. If that is compacted, it is
- * -ESTALE; but what a generation that is still retained lacks is -EBADMSG. */
+ * EB_E_COLLECTED; but what a generation that is still retained lacks is EB_E_CORRUPT. */
 int eb_content_load(const struct eb_source *source, const struct eb_item *items, size_t count,
 		    struct eb_buf *plain, struct eb_error *err);
 

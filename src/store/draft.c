@@ -297,7 +297,7 @@ static int replay_appends(struct eb_draft *draft, struct eb_save *save, struct e
 	do {
 		tried = save->expected;
 		r = append_to_newest(draft, save, entry, saved, err);
-	} while ((r == -ESTALE || r == -ENODATA) && save->expected != tried &&
+	} while ((eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && save->expected != tried &&
 		 eb_monotonic_ms() < deadline_ms);
 	return r;
 }
@@ -320,11 +320,11 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 	int r = commit_content(draft, &terms, true, entry, &saved, err);
 
 	/* We still have every byte that was written, so lost chunks can be sent again. */
-	if (r == -ENODATA && (streamed || draft->kept == 0))
+	if (r == EB_E_CHUNKS_LOST && (streamed || draft->kept == 0))
 		r = commit_content(draft, &terms, draft->kept > 0, entry, &saved, err);
-	if (r == -ESTALE && race == EB_RACE_APPEND && only_appends(draft) && !draft->in_doubt)
+	if (eb_lost_race(r) && race == EB_RACE_APPEND && only_appends(draft) && !draft->in_doubt)
 		r = replay_appends(draft, &terms, entry, &saved, err);
-	draft->in_doubt |= r == -EINPROGRESS; /* D3 */
+	draft->in_doubt |= r == EB_E_OUTCOME_UNKNOWN; /* D3 */
 	if (r < 0)
 		return r;
 	draft->name = save->name;

@@ -45,7 +45,7 @@ void eb_draft_copy(struct eb_draft *draft, struct eb_reader *source);
 
 /* What to do if the name no longer has the draft's base, or, with no base, is no longer free. */
 enum eb_race {
-	EB_RACE_REFUSE, /* -ESTALE */
+	EB_RACE_REFUSE, /* EB_E_CONFLICT */
 	EB_RACE_REPLACE,
 	EB_RACE_APPEND, /* add the appended bytes to the newest generation; refuse other changes */
 };

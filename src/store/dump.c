@@ -84,9 +84,11 @@ static int take_chunk(struct dumper *dumper, const struct eb_id *id, const struc
 		      struct eb_error *err)
 {
 	if (!kv && dumper->revision == 0)
-		return eb_error_set(err, -ERANGE, "chunks were collected and etcd was compacted");
+		return eb_error_set(err, EB_E_COMPACTED,
+				    "chunks were collected and etcd was compacted");
 	if (!kv)
-		return eb_error_set(err, -EBADMSG, "chunk %.16s is missing", eb_id_text(id).text);
+		return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s is missing",
+				    eb_id_text(id).text);
 
 	int r = eb_dump_check_chunk(&dumper->check, id, kv->value, err);
 
@@ -101,7 +103,7 @@ static int take_batch(struct dumper *dumper, struct eb_error *err)
 	size_t count = dumper->count;
 	int r = eb_call_finish(EB_TAKE(dumper->call), &reply, err);
 
-	if (r == -ERANGE && dumper->revision != 0) {
+	if (r == EB_E_COMPACTED && dumper->revision != 0) {
 		dumper->revision = 0;
 		ask_for_chunks(dumper, first);
 		return 0;
@@ -131,7 +133,7 @@ int eb_dump_run(struct eb_store *store, const struct eb_dump *dump, const struct
 
 	/* After a restore of etcd's own snapshot, the same revision may name another state. */
 	if (r == 0 && eb_etcd_epoch(store->etcd) != dump->epoch)
-		return eb_error_set(err, -ERANGE, "the connection to etcd broke");
+		return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd broke");
 	if (r == 0)
 		ask_for_chunks(&dumper, 0);
 	while (r == 0 && dumper.call)

@@ -34,8 +34,8 @@ void eb_dump_clear(struct eb_dump *dump);
 /* Streams the records and chunks, checking each first. Only reads, so it needs no right to write
  * and no room in etcd.
  *
- *   -EBADMSG  the namespace is damaged
- *   -ERANGE   the moment can no longer be read: start again
+ *   EB_E_CORRUPT  the namespace is damaged
+ *   EB_E_COMPACTED   the moment can no longer be read: start again
  */
 int eb_dump_run(struct eb_store *store, const struct eb_dump *dump, const struct eb_dump_sink *sink,
 		struct eb_dump_totals *totals, struct eb_error *err);

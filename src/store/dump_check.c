@@ -20,7 +20,7 @@ void eb_dump_check_clear(struct eb_dump_check *check)
 
 static int refuse_chunk(const struct eb_id *id, const char *fault, struct eb_error *err)
 {
-	return eb_error_set(err, -EBADMSG, "chunk %.16s %s", eb_id_text(id).text, fault);
+	return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s %s", eb_id_text(id).text, fault);
 }
 
 static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum eb_chunk_kind kind,
@@ -101,12 +101,12 @@ int eb_dump_check_record(struct eb_dump_check *check, const char *key, struct eb
 			 struct eb_error *err)
 {
 	if (!eb_dump_carries(key))
-		return eb_error_set(err, -EBADMSG, "the key '%.300s' has no place in a backup",
+		return eb_error_set(err, EB_E_CORRUPT, "the key '%.300s' has no place in a backup",
 				    key);
 	if (check->totals.chunks > 0 || strcmp(key, check->last_key.text) <= 0)
-		return eb_error_set(err, -EBADMSG, "the record %s is out of order", key);
+		return eb_error_set(err, EB_E_CORRUPT, "the record %s is out of order", key);
 	if (value.size > RECORD_BYTES_MAX)
-		return eb_error_set(err, -EBADMSG, "the record %s is too large", key);
+		return eb_error_set(err, EB_E_CORRUPT, "the record %s is too large", key);
 
 	int r = check_value(check, &(struct eb_kv){ .key = key, .value = value }, err);
 
@@ -154,7 +154,7 @@ int eb_dump_check_chunk(struct eb_dump_check *check, const struct eb_id *id, str
 int eb_dump_check_end(const struct eb_dump_check *check, struct eb_error *err)
 {
 	if (!check->has_root_entry || !check->has_root_place)
-		return eb_error_set(err, -EBADMSG, "the top directory is missing");
+		return eb_error_set(err, EB_E_CORRUPT, "the top directory is missing");
 	for (size_t i = 0; i < check->need_count; i++)
 		if (!check->needs[i]->met)
 			return refuse_chunk(&check->needs[i]->id, "is missing", err);

@@ -30,7 +30,7 @@ struct eb_dump_check {
 
 void eb_dump_check_clear(struct eb_dump_check *check);
 
-/* Each gives -EBADMSG or -EPROTONOSUPPORT. */
+/* Each gives EB_E_CORRUPT or EB_E_TOO_NEW. */
 int eb_dump_check_record(struct eb_dump_check *check, const char *key, struct eb_span value,
 			 struct eb_error *err);
 int eb_dump_check_chunk(struct eb_dump_check *check, const struct eb_id *id, struct eb_span stored,

@@ -83,7 +83,7 @@ static int plan_turn(struct eb_plan *plan, void *context, struct eb_error *err)
 	const struct eb_kv *kv = eb_reply_kv(reply, 0);
 
 	if (kv && kv->lease != lease)
-		return eb_error_set(err, -EAGAIN, "another agent is making a backup");
+		return eb_error_set(err, EB_E_LOCKED, "another agent is making a backup");
 	eb_txn_if_revision(&plan->txn, key.text, kv ? kv->mod_revision : 0);
 	eb_txn_put(&plan->txn, key.text, eb_span_text(""), lease);
 	return 0;

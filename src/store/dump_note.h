@@ -15,6 +15,6 @@ typedef void eb_dump_note_editor(struct eb_buf *note, const void *context);
 int eb_dump_note_edit(struct eb_store *store, eb_dump_note_editor *edit, const void *context,
 		      struct eb_error *err);
 
-/* -EAGAIN while another has the turn. It ends when given back, or with the store's lease. */
+/* EB_E_LOCKED while another has the turn. It ends when given back, or with the store's lease. */
 int eb_dump_turn_take(struct eb_store *store, int64_t *turn, struct eb_error *err);
 void eb_dump_turn_give_back(struct eb_store *store, int64_t turn);

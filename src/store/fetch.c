@@ -74,12 +74,11 @@ int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err)
 {
 	if (chunk->status == 0)
 		return 0;
-	if (chunk->status == -EPROTONOSUPPORT)
+	if (chunk->status == EB_E_TOO_NEW)
 		return eb_error_set(err, chunk->status,
 				    "chunk %.16s was stored by a newer etcdblob; upgrade",
 				    eb_id_text(&chunk->id).text);
-	return eb_error_set(err, -EBADMSG,
-			    "chunk %.16s is %s; 'etcdblob verify' names the last good generation",
-			    eb_id_text(&chunk->id).text,
-			    chunk->status == -ENOENT ? "missing" : "damaged");
+	return eb_error_advise(err, EB_E_CORRUPT, EB_REMEDY_FIND_SOUND_GENERATION,
+			       "chunk %.16s is %s", eb_id_text(&chunk->id).text,
+			       chunk->status == -ENOENT ? "missing" : "damaged");
 }

@@ -6,13 +6,13 @@ struct eb_wanted {
 	struct eb_id id;
 	enum eb_chunk_kind kind;
 
-	int status;	     /* 0, -ENOENT if it is missing, -EBADMSG or -EPROTONOSUPPORT */
+	int status;	     /* 0, -ENOENT if it is missing, EB_E_CORRUPT or EB_E_TOO_NEW */
 	struct eb_buf plain; /* the caller clears it */
 	size_t stored_size;
 };
 
 /* Reads any number of chunks, in batches, as of `revision`; 0 is now. Fails only if etcd does
- * (-ERANGE: the revision is compacted); each chunk has its own status. */
+ * (EB_E_COMPACTED: the revision is compacted); each chunk has its own status. */
 int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
 	     struct eb_error *err);
 
@@ -20,5 +20,5 @@ int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int
 int eb_fetch_again(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
 		   struct eb_error *err);
 
-/* Turns a chunk's status into an error that names it: a missing chunk is -EBADMSG too. */
+/* Turns a chunk's status into an error that names it: a missing chunk is EB_E_CORRUPT too. */
 int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err);

@@ -80,10 +80,8 @@ int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
 
 	if (r < 0)
 		return r;
-	eb_error_set(err, -ENOENT,
-		     "generation %" PRIu64
-		     " is not retained; 'etcdblob history' lists those that are",
-		     number);
+	eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
+			"generation %" PRIu64 " is not retained", number);
 	return -ENOENT;
 }
 
@@ -110,7 +108,7 @@ static int plan_rollback(struct eb_plan *plan, void *context, struct eb_error *e
 	struct eb_generation content = { .root = old->root, .sketch = old->sketch };
 
 	/* This is also how a damaged entry is replaced from a sound history. */
-	if (slot.entry_status == -EBADMSG)
+	if (slot.entry_status == EB_E_CORRUPT)
 		slot.entry_status = 0;
 	if (slot.history.mode) {
 		model.mode = slot.history.mode;

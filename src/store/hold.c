@@ -24,8 +24,8 @@ static int push_directory_of(struct eb_store *store, const struct eb_name *name,
 	return r == -ENOENT ? 0 : r;
 }
 
-/* -EBUSY if `start` needs `goal`, by any chain of holds. With `upward` a name needs its directory
- * too, which cannot go before it. */
+/* EB_E_HOLD_CYCLE if `start` needs `goal`, by any chain of holds. With `upward` a name needs its
+ * directory too, which cannot go before it. */
 static int require_independent(struct eb_store *store, const struct eb_name *start,
 			       const struct eb_name *goal, bool upward, struct eb_error *err)
 {
@@ -41,17 +41,16 @@ static int require_independent(struct eb_store *store, const struct eb_name *sta
 		struct eb_key key = eb_key_name(&store->root, EB_AREA_TIE, &name);
 
 		if (eb_name_equal(&name, goal) && upward)
-			return eb_error_set(err, -EBUSY,
+			return eb_error_set(err, EB_E_HOLD_CYCLE,
 					    "that would be a cycle: a directory goes only after "
 					    "what is in it, so neither %s nor %s could ever go; "
 					    "name a holder that is a file, or move the secret out",
 					    start->text, goal->text);
 		if (eb_name_equal(&name, goal))
-			return eb_error_set(
-				err, -EBUSY,
-				"that would be a cycle: %s needs %s already, so neither "
-				"could ever go; 'etcdblob hold ls' shows the chain",
-				start->text, goal->text);
+			return eb_error_advise(err, EB_E_HOLD_CYCLE, EB_REMEDY_FIND_HOLD,
+					       "that would be a cycle: %s needs %s already, so "
+					       "neither could ever go",
+					       start->text, goal->text);
 		if (eb_map_has(&seen, eb_span_text(key.text)))
 			continue;
 		eb_map_put(&seen, eb_span_text(key.text), NULL);
@@ -123,10 +122,9 @@ static int plan_addition(struct eb_plan *plan, void *context, struct eb_error *e
 	if (r < 0 || eb_ties_find(&ties, EB_TIE_BY, &hold->other))
 		return r;
 	if (eb_ties_find(&ties, EB_TIE_PENDING, NULL))
-		return eb_error_set(err, -ESTALE,
-				    "the deletion of %s is pending, so it takes no new hold; "
-				    "'etcdblob hold keep' takes the deletion back",
-				    hold->name.text);
+		return eb_error_advise(err, EB_E_CONFLICT, EB_REMEDY_KEEP_FILE,
+				       "the deletion of %s is pending, so it takes no new hold",
+				       hold->name.text);
 	r = eb_plan_hold(plan, hold, err);
 	/* Only a new hold is refused for this: one that a rename brings there still protects. */
 	return r < 0 ? r : require_independent(plan->store, &hold->name, &hold->other, true, err);
@@ -163,8 +161,9 @@ static int plan_cut(struct eb_plan *plan, void *context, struct eb_error *err)
 		eb_ties_find(is_hold ? &holders : &ties, wanted->kind, &wanted->other);
 
 	if (!tie)
-		return eb_error_set(err, -ENOENT, "%s; 'etcdblob hold ls' lists what there is",
-				    is_hold ? "there is no such hold" : "no deletion is pending");
+		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_HOLD, "%s",
+				       is_hold ? "there is no such hold"
+					       : "no deletion is pending");
 	eb_tie_cut(plan, tie);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* hold.h - keep a file for as long as others need it.
  *
  * A hold joins two names, the secret's and the holder's, so every kind of save keeps it. While a
- * file is held eb_remove() refuses with -EBUSY, and can mark it to go when it is free.
+ * file is held eb_remove() refuses with EB_E_HELD, and can mark it to go when it is free.
  */
 #pragma once
 #include "store/store.h"
@@ -29,8 +29,8 @@ struct eb_holds {
 };
 
 /* The secret is a regular file; the holder is one too, or a directory. A hold that is there
- * already is no error. -EBUSY if the secret needs the holder, by any chain of holds; -ESTALE if its
- * deletion is pending. */
+ * already is no error. EB_E_HOLD_CYCLE if the secret needs the holder, by any chain of holds;
+ * EB_E_CONFLICT if its deletion is pending. */
 int eb_hold_add(struct eb_store *store, const struct eb_name *secret, const struct eb_name *holder,
 		struct eb_error *err);
 

@@ -74,7 +74,7 @@ static int follow(struct settling *settling, struct eb_plan *plan, const struct 
 		eb_tie_write(plan, &moved);
 	else
 		r = eb_plan_hold(plan, &moved, err);
-	if (r == -EBUSY)
+	if (r == EB_E_HOLD_CYCLE)
 		eb_log(EB_LOG_WARNING,
 		       "%s was renamed to %s; its hold with %s would be a cycle there, and ends",
 		       tie->name.text, to->text, tie->other.text);
@@ -154,9 +154,9 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 	EB_AUTO_FREE char *path = NULL;
 	int r = eb_remove_pending(settling->store, name, err);
 
-	if (r == -EAGAIN)
+	if (r == EB_E_LOCKED)
 		settling->wait_ms = eb_sooner_wait(settling->wait_ms, LOCK_POLL_MS);
-	if (r == -EAGAIN || r == -EBUSY || r == -ENOENT)
+	if (r == EB_E_LOCKED || r == EB_E_HELD || r == -ENOENT)
 		return 0;
 	if (r < 0)
 		return eb_error_wrap(err, r, "the pending deletion of %s", name->text);
@@ -182,8 +182,8 @@ static int settle(struct settling *settling, struct eb_error *err)
 		if (r == -ENOENT)
 			r = settling->pending ? complete_deletion(settling, &why) : 0;
 		if (r < 0)
-			failure = eb_error_set(err, r, "%s", why.message);
-		if (r < 0 && r != -EBADMSG && r != -EPROTONOSUPPORT && r != -ENOSPC)
+			failure = eb_error_copy(err, r, &why);
+		if (r < 0 && r != EB_E_CORRUPT && r != EB_E_TOO_NEW && r != -ENOSPC)
 			break;
 	}
 	return failure;
@@ -195,9 +195,10 @@ void eb_holds_settle_around(struct eb_store *store, const struct eb_name *name)
 	struct eb_error err = { 0 };
 
 	push(&settling, name, true);
-	if (settle(&settling, &err) < 0)
-		eb_log(EB_LOG_WARNING, "%s; 'etcdblob agent --once' settles the remaining holds",
-		       err.message);
+	if (settle(&settling, &err) == 0)
+		return;
+	err.remedy = EB_REMEDY_RECONCILE_HOLDS;
+	eb_log(EB_LOG_WARNING, "%s", eb_error_message(&err).text);
 }
 
 /* Names that have only holds need a step only if they are empty, which is checked in batches. */

@@ -265,5 +265,8 @@ int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const c
 	}
 	if (named < holders->count)
 		eb_buf_printf(&names, " and %zu more", holders->count - named);
-	return eb_error_set(err, -EBUSY, "held for %s; %s", eb_buf_text(&names), remedy);
+	if (!remedy)
+		return eb_error_advise(err, EB_E_HELD, EB_REMEDY_END_HOLDS, "held for %s",
+				       eb_buf_text(&names));
+	return eb_error_set(err, EB_E_HELD, "held for %s; %s", eb_buf_text(&names), remedy);
 }

@@ -82,11 +82,11 @@ void eb_tie_keep(struct eb_plan *plan, const struct eb_tie *tie);
 int eb_plan_holders(struct eb_plan *plan, const struct eb_ties *ties, struct eb_ties *holders,
 		    struct eb_error *err);
 
-/* -EBUSY, with the holders' paths and then `remedy`. */
+/* EB_E_HELD, with the holders' paths and then `remedy`; NULL advises ending the holds. */
 int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const char *remedy,
 		  struct eb_error *err);
 
-/* H3: writes a hold, or refuses with -EBUSY if it would close a cycle. */
+/* H3: writes a hold, or refuses with EB_E_HOLD_CYCLE if it would close a cycle. */
 int eb_plan_hold(struct eb_plan *plan, const struct eb_tie *hold, struct eb_error *err);
 
 /* Settles one name and those tied to it. What fails is logged, and left for the next time. */

@@ -42,8 +42,8 @@ struct eb_store *eb_store_new(struct eb_etcd *etcd, const struct eb_store_config
 
 int64_t eb_store_settings_revision(struct eb_store *store);
 
-/* Takes in the settings key as just read; NULL if it is missing. -ESTALE if the namespace was
- * removed, or replaced by a namesake. */
+/* Takes in the settings key as just read; NULL if it is missing. EB_E_NAMESPACE_GONE if the
+ * namespace was removed, or replaced by a namesake. */
 int eb_store_learn_settings(struct eb_store *store, const struct eb_kv *kv, struct eb_error *err);
 
 /* Takes in the keys under EB_AREA_DAMAGED as just read. */

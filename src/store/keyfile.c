@@ -45,10 +45,8 @@ int eb_keyfile_load(const char *path, struct eb_master_key **out, struct eb_erro
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return eb_error_set(err, -ENOKEY,
-				    "key file %s: %s; check --key-file, or make a key with "
-				    "'etcdblob keygen'",
-				    path, strerror(errno));
+		return eb_error_advise(err, -ENOKEY, EB_REMEDY_MAKE_KEY, "key file %s: %s", path,
+				       strerror(errno));
 	if (S_ISREG(status.st_mode) && (status.st_mode & (S_IRWXG | S_IRWXO)))
 		return eb_error_set(
 			err, -ENOKEY,

@@ -39,7 +39,7 @@ static int add_children(const struct eb_item *parent, struct eb_span manifest,
 		size += children[i].size;
 	if (size != parent->size || layout->count + count > EB_LAYOUT_ITEMS_MAX ||
 	    layout->manifest_count >= EB_LAYOUT_ITEMS_MAX)
-		return eb_record_refuse(err, -EBADMSG, "manifest");
+		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 	for (size_t i = 0; i < count; i++)
 		EB_PUSH(layout->items, layout->count, children[i]);
 	EB_PUSH(layout->manifests, layout->manifest_count, parent->id);
@@ -91,7 +91,7 @@ int eb_layout_load(const struct eb_source *source, struct eb_layout *layout, str
 
 		layout->count = 0;
 		if (depth == EB_LAYOUT_DEPTH_MAX)
-			r = eb_record_refuse(err, -EBADMSG, "manifest");
+			r = eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 		for (size_t i = 0; r == 0 && i < count; i += EB_CONTENT_BATCH)
 			r = expand(source, level + i, EB_MIN(count - i, EB_CONTENT_BATCH), layout,
 				   err);

@@ -198,9 +198,8 @@ static int plan_breaking(struct eb_plan *plan, void *context, struct eb_error *e
 	if (r < 0)
 		return r;
 	if (!held)
-		return eb_error_set(err, -ENOENT,
-				    "it has no lock with id %s; 'etcdblob locks' lists the ids",
-				    handle->id);
+		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_LOCK,
+				       "it has no lock with id %s", handle->id);
 
 	struct eb_key key = eb_lock_key(plan->store, &handle->name, held->holder);
 
@@ -248,7 +247,7 @@ int eb_lock_take(struct eb_store *store, const struct eb_lock *lock, struct eb_l
 
 	if (r == 0)
 		r = eb_mutate_bookkeeping(store, plan_taking, &taking, NULL, err);
-	if (r == -EINPROGRESS && lock->kind != EB_LOCK_TOTAL) {
+	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
 		struct lock_handle handle = handle_of(&lock->name, lock->id);
 
 		eb_session_chore(store->session, release, &handle, sizeof(handle));

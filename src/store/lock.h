@@ -51,8 +51,8 @@ void eb_locks_clear(struct eb_locks *locks);
 const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
 					     const struct eb_lock *wanted);
 
-/* Takes a lock, with at least one range. -EAGAIN with the holder in `blocker`, which may be NULL.
- * Taking an id that is held on the name already replaces its ranges. A lookup after this sees
+/* Takes a lock, with at least one range. EB_E_LOCKED with the holder in `blocker`, which may be
+ * NULL. Taking an id that is held on the name already replaces its ranges. A lookup after this sees
  * every save of the last holder. */
 int eb_lock_take(struct eb_store *store, const struct eb_lock *lock, struct eb_lock *blocker,
 		 struct eb_error *err);

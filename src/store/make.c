@@ -72,7 +72,7 @@ static int plan_attributes(struct eb_plan *plan, void *context, struct eb_error 
 	if (r == 0)
 		r = eb_slot_require_entry(&slot, err);
 	if (r == 0 && changing->inode && changing->inode != slot.entry.inode)
-		r = eb_error_set(err, -ESTALE, "another file has taken its name");
+		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
 	if (r == 0)
 		r = eb_entry_read_times(store, &slot.entry, err);
 	if (r == 0)
@@ -148,7 +148,7 @@ int eb_claim(struct eb_store *store, const struct eb_name *name, uint64_t *claim
 	struct claim wanted = { *name, eb_new_number() };
 	int r = eb_mutate(store, plan_claim, &wanted, NULL, err);
 
-	if (r == -EINPROGRESS)
+	if (r == EB_E_OUTCOME_UNKNOWN)
 		eb_session_chore(store->session, release_claim, &wanted, sizeof(wanted));
 	*claim = r == 0 ? wanted.number : 0;
 	return r;

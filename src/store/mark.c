@@ -42,13 +42,6 @@ static void marker_clear(struct marker *marker)
 	free(marker->lapsed);
 }
 
-size_t eb_cause_length(const char *message)
-{
-	const char *remedy = strrchr(message, ';');
-
-	return remedy && strstr(remedy, "verify") ? (size_t)(remedy - message) : strlen(message);
-}
-
 static void note_unreadable(struct marker *marker, const struct eb_error *why)
 {
 	struct eb_marks *marks = marker->marks;

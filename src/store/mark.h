@@ -44,14 +44,11 @@ struct eb_marks {
 	uint64_t logical_bytes;
 };
 
-/* -ERANGE if the revision is compacted meanwhile. Clear the marks either way. */
+/* EB_E_COMPACTED if the revision is compacted meanwhile. Clear the marks either way. */
 int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err);
 void eb_marks_clear(struct eb_marks *marks);
 
 enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);
-
-/* How much of a message about damage is its cause. The remedy that follows is to run `verify`. */
-size_t eb_cause_length(const char *message);
 
 /* Reads the settings afresh, and gives the revision at which they were true. */
 int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err);

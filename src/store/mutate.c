@@ -55,7 +55,7 @@ static bool shows_landing(const struct eb_kv *receipt, const struct attempt *att
 
 static int unknown_outcome(struct eb_error *err, const char *why)
 {
-	return eb_error_set(err, -EINPROGRESS,
+	return eb_error_set(err, EB_E_OUTCOME_UNKNOWN,
 			    "outcome unknown: etcd's reply was lost, and %s; check whether the "
 			    "change was made",
 			    why);
@@ -80,7 +80,7 @@ static int settle(struct eb_store *store, const struct attempt *attempt, int64_t
 	const struct eb_kv *receipt = eb_reply_kv(reply, 0);
 
 	if (!receipt)
-		return -ENOLINK;
+		return EB_E_LEASE_LOST;
 	return shows_landing(receipt, attempt, revision) ? LANDED : LOST_RACE;
 }
 
@@ -107,7 +107,7 @@ static int check_refused_for_space(struct eb_store *store, const struct attempt 
 	struct eb_key key = receipt_key(store, attempt);
 
 	if (eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
-		return eb_error_wrap(err, -EINPROGRESS, "outcome unknown");
+		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown");
 	return shows_landing(eb_reply_kv(reply, 0), attempt, revision) ? LANDED : -ENOSPC;
 }
 
@@ -121,10 +121,10 @@ static int after_silence(struct eb_store *store, const struct attempt *attempt, 
 		return eb_error_set(err, -EINTR, "interrupted; nothing was changed");
 	if (r >= 0)
 		return r;
-	if (r == -ENOLINK)
+	if (r == EB_E_LEASE_LOST)
 		return unknown_outcome(err, "so was the lease that would tell");
 	eb_session_chore(store->session, settle_chore, attempt, sizeof(*attempt));
-	return -EINPROGRESS;
+	return EB_E_OUTCOME_UNKNOWN;
 }
 
 static int after_failed_compare(struct eb_store *store, const struct attempt *attempt,
@@ -146,7 +146,8 @@ static int after_failed_compare(struct eb_store *store, const struct attempt *at
 	if (r >= 0)
 		return r;
 	unknown_outcome(err, "it did not say whether the change landed");
-	return after_silence(store, attempt, r == -ENOLINK || eb_etcd_interrupted(), revision, err);
+	return after_silence(store, attempt, r == EB_E_LEASE_LOST || eb_etcd_interrupted(),
+			     revision, err);
 }
 
 static int run_with_receipt(struct eb_plan *plan, struct eb_reply **reply, int64_t *revision,
@@ -167,13 +168,13 @@ static int run_with_receipt(struct eb_plan *plan, struct eb_reply **reply, int64
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
 
 	r = eb_etcd_txn(store->etcd, &plan->txn, reply, err);
-	if (r == -ENOLINK) {
+	if (r == EB_E_LEASE_LOST) {
 		eb_session_lost(store->session, attempt.receipt.lease);
 		return LOST_RACE;
 	}
 	if (r == -ENOSPC)
 		return check_refused_for_space(store, &attempt, revision, err);
-	if (r == -EINPROGRESS)
+	if (r == EB_E_OUTCOME_UNKNOWN)
 		return after_silence(store, &attempt, eb_monotonic_ms() + SETTLE_MS < deadline_ms,
 				     revision, err);
 	if (r == 0 && !(*reply)->succeeded)
@@ -225,7 +226,7 @@ static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *e
 	if (tries < QUICK_TRIES)
 		return 0;
 	if (eb_monotonic_ms() >= deadline_ms)
-		return eb_error_set(err, -ESTALE,
+		return eb_error_set(err, EB_E_CONTENDED,
 				    "others kept changing it until the timeout; try again");
 	eb_sleep_ms((int64_t)(eb_random_u64() % EB_MIN(tries, BACKOFF_MAX_MS)));
 	return 0;
@@ -309,7 +310,7 @@ int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err)
 
 int eb_nothing_changed(int r, struct eb_error *err)
 {
-	if (r != -EINPROGRESS)
+	if (r != EB_E_OUTCOME_UNKNOWN)
 		return r;
 	if (eb_etcd_interrupted())
 		return eb_error_set(err, -EINTR, "interrupted; no file was changed");

@@ -41,7 +41,8 @@ int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
 		    struct eb_entry *planned, struct eb_entry *out, struct eb_error *err);
 
 /* For a step on the way to the caller's change: whatever became of the step, that change was not
- * made. Turns -EINPROGRESS into -EINTR or -ETIMEDOUT, and returns other values as they are. */
+ * made. Turns EB_E_OUTCOME_UNKNOWN into -EINTR or -ETIMEDOUT, and returns other values as they are.
+ */
 int eb_nothing_changed(int r, struct eb_error *err);
 
 /* Asks the space guard's leave for what the plan has so far. For changes that can be repeated

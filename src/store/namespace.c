@@ -32,10 +32,8 @@ static int fetch_settings(struct eb_etcd *etcd, const struct eb_store_config *co
 	r = eb_etcd_get(etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text }, reply,
 			err);
 	if (r == 0 && !eb_reply_kv(*reply, 0))
-		return eb_error_set(err, -ENOENT,
-				    "there is no namespace %s; 'etcdblob ns ls' lists them, and a "
-				    "first put or mount makes one",
-				    name_of(config));
+		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE,
+				       "there is no namespace %s", name_of(config));
 	return r;
 }
 
@@ -120,9 +118,8 @@ int eb_namespace_create(struct eb_etcd *etcd, const struct eb_store_config *conf
 	eb_put_entry(&sealer, &txn, &top_name, &top);
 	eb_put_place(&sealer, &txn, EB_ROOT_DIRECTORY, &top_name);
 	r = write_settings(etcd, &sealer.root, &txn, &made, err);
-	return r > 0 ? eb_error_set(err, -EEXIST,
-				    "namespace %s exists; change it with 'etcdblob ns set'",
-				    name_of(config))
+	return r > 0 ? eb_error_advise(err, -EEXIST, EB_REMEDY_CHANGE_NAMESPACE,
+				       "namespace %s exists", name_of(config))
 		     : r;
 }
 
@@ -168,10 +165,8 @@ static int rewrap(struct eb_settings *settings, void *context, struct eb_error *
 	const char *name = name_of(rekeying->config);
 
 	if (settings->wrapped_key.size == 0)
-		return eb_error_set(err, -EKEYREJECTED,
-				    "namespace %s is not encrypted; make one with 'etcdblob ns "
-				    "create --encrypt' and copy the files",
-				    name);
+		return eb_error_advise(err, -EKEYREJECTED, EB_REMEDY_ENCRYPT_NAMESPACE,
+				       "namespace %s is not encrypted", name);
 
 	int r = eb_settings_unwrap_key(settings, name, rekeying->config->key_file, &cipher, err);
 
@@ -262,7 +257,7 @@ int eb_namespace_list(struct eb_etcd *etcd, const char *prefix, struct eb_namesp
 		struct eb_namespace found = { 0 };
 
 		r = eb_namespace_get(etcd, &config, &found.settings, err);
-		if (r == 0 || r == -EBADMSG || r == -EPROTONOSUPPORT) {
+		if (r == 0 || r == EB_E_CORRUPT || r == EB_E_TOO_NEW) {
 			memcpy(found.name, name, strlen(name) + 1);
 			found.status = r;
 			EB_PUSH(list->items, list->count, found);

@@ -65,7 +65,7 @@ int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *conf
 
 struct eb_namespace {
 	char name[EB_NAMESPACE_MAX + 1];
-	int status; /* 0, or why the settings are unreadable: -EBADMSG, -EPROTONOSUPPORT */
+	int status; /* 0, or why the settings are unreadable: EB_E_CORRUPT, EB_E_TOO_NEW */
 	struct eb_settings settings;
 };
 

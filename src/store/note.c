@@ -36,7 +36,7 @@ static void open_note(const struct eb_store *store, const struct eb_kv *kv, stru
 	note->key = key_from(kv->key + store->root.size);
 	note->revision = kv->mod_revision;
 	if (eb_value_open(store, kv, &note->value, NULL) < 0) {
-		note->status = -EBADMSG;
+		note->status = EB_E_CORRUPT;
 		eb_buf_clear(&note->value);
 	}
 	eb_key_parse_name(eb_key_within(&store->root, EB_AREA_NAME_NOTE, kv->key), &note->name,
@@ -120,7 +120,7 @@ int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, stru
 		if (r < 0)
 			return r;
 		if (note.revision != change->revision)
-			return eb_error_set(err, -ESTALE,
+			return eb_error_set(err, EB_E_CONFLICT,
 					    "conflict: someone else changed it first; try again");
 	}
 	eb_txn_if_revision(&plan->txn, key.text, change->revision);

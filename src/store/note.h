@@ -23,7 +23,7 @@ struct eb_note {
 	struct eb_note_key key;
 	struct eb_name name; /* if it is a name's */
 	int64_t revision;    /* 0: there is no such note */
-	int status;	     /* 0, or -EBADMSG with an empty value */
+	int status;	     /* 0, or EB_E_CORRUPT with an empty value */
 	struct eb_buf value;
 };
 
@@ -48,7 +48,7 @@ enum eb_note_action {
 	EB_NOTE_DELETE,
 };
 
-/* Whatever it is part of fails with -ESTALE unless the note still has this revision. */
+/* Whatever it is part of fails with EB_E_CONFLICT unless the note still has this revision. */
 struct eb_note_change {
 	struct eb_note_key key;
 	int64_t revision;

@@ -105,7 +105,7 @@ static int make_and_enter(struct walk *walk, const struct eb_name *name, struct 
 	struct eb_entry model = eb_entry_new(S_IFDIR);
 	int r = eb_make(walk->store, name, &model, &made, err);
 
-	if (r == -EEXIST)
+	if (r == -EEXIST || r == EB_E_CLAIMED)
 		return 1;
 	return r < 0 ? eb_nothing_changed(r, err) : enter(walk, name, made.directory);
 }
@@ -237,9 +237,8 @@ int eb_place_read(struct eb_store *store, uint64_t directory, struct eb_name *pl
 
 int eb_too_deep(struct eb_error *err)
 {
-	return eb_error_set(err, -EBADMSG,
-			    "directories lie over %d deep, or in a cycle; run 'etcdblob verify'",
-			    EB_DEPTH_MAX);
+	return eb_error_advise(err, EB_E_CORRUPT, EB_REMEDY_VERIFY,
+			       "directories lie over %d deep, or in a cycle", EB_DEPTH_MAX);
 }
 
 int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,

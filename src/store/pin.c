@@ -69,7 +69,7 @@ int eb_pin_take(struct eb_store *store, const struct eb_item *root, uint64_t *pi
 	*pin = r == 0 ? pinning.pin : 0;
 	if (r == 0)
 		eb_pin_keep(store, root, pinning.pin);
-	if (r == -EINPROGRESS) {
+	if (r == EB_E_OUTCOME_UNKNOWN) {
 		eb_pin_drop(store, pinning.pin);
 		return eb_nothing_changed(r, err);
 	}

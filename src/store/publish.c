@@ -20,12 +20,12 @@ static int check_expectation(const struct eb_slot *slot, const struct eb_save *s
 	if (save->expect == EB_EXPECT_ANYTHING || actual == save->expected)
 		return 0;
 	if (!slot->entry_revision)
-		return eb_error_set(err, -ESTALE,
+		return eb_error_set(err, EB_E_CONFLICT,
 				    "conflict: the file that was to be replaced is not there");
 	if (save->expected == 0)
-		return eb_error_set(err, -ESTALE, "conflict: it exists, at generation %" PRIu64,
-				    current->number);
-	return eb_error_set(err, -ESTALE,
+		return eb_error_set(err, EB_E_CONFLICT,
+				    "conflict: it exists, at generation %" PRIu64, current->number);
+	return eb_error_set(err, EB_E_CONFLICT,
 			    "conflict: it is now at generation %" PRIu64
 			    ", saved by %s; read that and try again",
 			    current->number, current->author);
@@ -46,7 +46,8 @@ static int check_save(struct eb_plan *plan, const struct eb_slot *slot, const st
 	if (S_ISDIR(slot->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
 	if (slot->entry.mode && !S_ISREG(slot->entry.mode))
-		return eb_error_set(err, -EEXIST, "it is not a regular file; remove it first");
+		return eb_error_set(err, EB_E_NOT_REGULAR,
+				    "it is not a regular file; remove it first");
 	r = eb_slot_require_parent(plan, slot, err);
 	if (r == 0)
 		r = eb_slot_require_guard(plan, slot, NULL, &save->guard, err);

@@ -103,7 +103,7 @@ int eb_reader_hold(struct eb_reader *reader, struct eb_error *err)
 	reader->pin = pin;
 	reader->held = held;
 	/* A damaged file can be opened, to be overwritten; reading it fails. */
-	return r == -EBADMSG ? 0 : r;
+	return r == EB_E_CORRUPT ? 0 : r;
 }
 
 void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_t pin)
@@ -148,9 +148,9 @@ static int choose_generation(const struct eb_slot *slot, uint64_t number,
 int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t number,
 		   struct eb_reader **out, struct eb_error *err)
 {
-	int r = -ESTALE;
+	int r = EB_E_COLLECTED;
 
-	for (int i = 0; r == -ESTALE && i < OPEN_TRIES; i++) {
+	for (int i = 0; r == EB_E_COLLECTED && i < OPEN_TRIES; i++) {
 		EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 		const struct eb_generation *generation = NULL;
 
@@ -311,7 +311,7 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 
 		int r = eb_cache_wait(cache, *chunk, LOADER_PATIENCE_MS, err);
 
-		if (r == -EAGAIN) {
+		if (r == EB_STILL_LOADING) {
 			must_load = true;
 			eb_cache_release(cache, *chunk);
 			r = eb_content_get(&reader->source, item, 1, chunk, err);
@@ -320,7 +320,7 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 			return 0;
 		eb_cache_release(cache, *chunk);
 		if (r == 0)
-			return eb_record_refuse(err, -EBADMSG, "manifest");
+			return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 		/* Another's failure may have been about another chunk, or another generation. */
 		if (must_load || r == -ETIMEDOUT || eb_etcd_interrupted())
 			return r;

@@ -2,7 +2,7 @@
  *
  * A reader keeps its generation whatever is saved, removed or collected meanwhile: it holds a
  * small file in memory and pins a larger one. If it may not pin (read-only rights, a full etcd),
- * it reads at the revision it opened, and fails with -ESTALE once that is compacted too.
+ * it reads at the revision it opened, and fails with EB_E_COLLECTED once that is compacted too.
  */
 #pragma once
 #include <sys/types.h>
@@ -17,7 +17,7 @@ int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t 
 		   struct eb_reader **out, struct eb_error *err);
 
 /* Opens a generation that the name retained at `revision`, without looking it up again.
- * -ESTALE if it is found to have been collected since: look again. */
+ * EB_E_COLLECTED if it is found to have been collected since: look again. */
 int eb_reader_open_generation(struct eb_store *store, const struct eb_name *name,
 			      const struct eb_generation *generation, int64_t revision,
 			      struct eb_reader **out, struct eb_error *err);

@@ -1,6 +1,6 @@
 /* record.h - stored records to and from bytes; proto/store.proto has their fields.
  *
- * Decoding distrusts its input: it bounds every length and gives -EBADMSG, or -EPROTONOSUPPORT for
+ * Decoding distrusts its input: it bounds every length and gives EB_E_CORRUPT, or EB_E_TOO_NEW for
  * a kind from a later format, leaving its output empty. Encoding replaces the contents of `out`.
  */
 #pragma once

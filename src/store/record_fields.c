@@ -108,10 +108,10 @@ bool eb_pairs_from_fields(Etcdblob__Pair *const *fields, size_t count, struct eb
 
 int eb_record_refuse(struct eb_error *err, int status, const char *record)
 {
-	if (status == -EPROTONOSUPPORT)
+	if (status == EB_E_TOO_NEW)
 		return eb_error_set(err, status,
 				    "the stored %s is of a kind that only a newer etcdblob knows; "
 				    "upgrade",
 				    record);
-	return eb_error_set(err, status, "the stored %s is damaged; run 'etcdblob verify'", record);
+	return eb_error_advise(err, status, EB_REMEDY_VERIFY, "the stored %s is damaged", record);
 }

@@ -15,5 +15,5 @@ bool eb_field_to_string(ProtobufCBinaryData field, size_t limit, char **string);
 Etcdblob__Pair **eb_pairs_to_fields(const struct eb_pairs *pairs);
 bool eb_pairs_from_fields(Etcdblob__Pair *const *fields, size_t count, struct eb_pairs *pairs);
 
-/* The error for a status of -EBADMSG or -EPROTONOSUPPORT. */
+/* The error for a status of EB_E_CORRUPT or EB_E_TOO_NEW. */
 int eb_record_refuse(struct eb_error *err, int status, const char *record);

@@ -45,7 +45,7 @@ static Etcdblob__Item *item_to_fields(const struct eb_item *item, struct item_fi
 static int item_from_fields(const Etcdblob__Item *message, struct eb_item *item)
 {
 	if (message->kind > EB_ITEM_MANIFEST)
-		return -EPROTONOSUPPORT;
+		return EB_E_TOO_NEW;
 	*item = (struct eb_item){
 		.kind = (enum eb_item_kind)message->kind,
 		.size = message->size,
@@ -54,10 +54,10 @@ static int item_from_fields(const Etcdblob__Item *message, struct eb_item *item)
 	if (item->kind == EB_ITEM_NONE || item->size == 0 ||
 	    item->size > (item->kind == EB_ITEM_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
 	    !eb_id_parse(message->id, &item->id))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	if (item->kind == EB_ITEM_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
 					     eb_id_parse(message->patch, &item->patch)))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	return 0;
 }
 
@@ -111,7 +111,7 @@ static int generation_from_fields(const Etcdblob__Generation *message,
 	if (message->number == 0 || message->number >= INT64_MAX || message->id == 0 ||
 	    !eb_field_to_text(message->author, generation->author, sizeof(generation->author)) ||
 	    (message->origin && !origin_from_fields(message->origin, &generation->origin)))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	return message->root ? item_from_fields(message->root, &generation->root) : 0;
 }
 
@@ -167,7 +167,7 @@ static int entry_from_fields(const Etcdblob__Entry *message, struct eb_entry *en
 	    S_ISLNK(mode) != (message->target.len > 0) ||
 	    !eb_field_to_string(message->target, EB_PATH_MAX, &entry->target) ||
 	    !eb_pairs_from_fields(message->xattrs, message->n_xattrs, &entry->xattrs))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	return message->generation ? generation_from_fields(message->generation, &entry->generation)
 				   : 0;
 }
@@ -179,7 +179,7 @@ int eb_entry_decode(struct eb_span bytes, struct eb_entry *entry, struct eb_erro
 
 	*entry = (struct eb_entry){ 0 };
 
-	int r = message ? entry_from_fields(message, entry) : -EBADMSG;
+	int r = message ? entry_from_fields(message, entry) : EB_E_CORRUPT;
 
 	if (r == 0)
 		return 0;
@@ -213,7 +213,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 	/* A record with neither is never stored, so it is what truncation left of one. */
 	if (message->n_generations > EB_KEEP_MAX ||
 	    (message->n_generations == 0 && message->removed_directory == 0))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	*history = (struct eb_history){
 		.generations = eb_alloc(message->n_generations + 1, sizeof(struct eb_generation)),
 		.count = message->n_generations,
@@ -230,7 +230,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 		if (r < 0)
 			return r;
 		if (i > 0 && history->generations[i].number >= history->generations[i - 1].number)
-			return -EBADMSG;
+			return EB_E_CORRUPT;
 	}
 	return 0;
 }
@@ -242,7 +242,7 @@ int eb_history_decode(struct eb_span bytes, struct eb_history *history, struct e
 
 	*history = (struct eb_history){ 0 };
 
-	int r = message ? history_from_fields(message, history) : -EBADMSG;
+	int r = message ? history_from_fields(message, history) : EB_E_CORRUPT;
 
 	if (r == 0)
 		return 0;
@@ -272,7 +272,7 @@ int eb_manifest_decode(struct eb_span bytes, struct eb_item **items, size_t *cou
 	*items = NULL;
 	*count = 0;
 	if (!message || message->n_items == 0 || message->n_items > EB_MANIFEST_ITEMS_MAX)
-		return eb_record_refuse(err, -EBADMSG, "manifest");
+		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 
 	EB_AUTO_FREE struct eb_item *decoded = eb_alloc(message->n_items, sizeof(*decoded));
 

@@ -31,7 +31,7 @@ void eb_settings_encode(const struct eb_settings *settings, struct eb_buf *out)
 static int settings_from_fields(const Etcdblob__Settings *message, struct eb_settings *settings)
 {
 	if (message->codec > EB_CODEC_GZIP)
-		return -EPROTONOSUPPORT;
+		return EB_E_TOO_NEW;
 	if (message->format != EB_FORMAT || message->store_id.len != EB_STORE_ID_SIZE ||
 	    message->keep == 0 || message->keep > EB_KEEP_MAX || message->keep_removed_ms < 0 ||
 	    message->keep_removed_ms > EB_KEEP_REMOVED_MAX_MS ||
@@ -39,7 +39,7 @@ static int settings_from_fields(const Etcdblob__Settings *message, struct eb_set
 	    !eb_field_to_text(eb_field_of_text(message->key_fingerprint), settings->key_fingerprint,
 			      sizeof(settings->key_fingerprint)) ||
 	    !eb_pairs_from_fields(message->labels, message->n_labels, &settings->labels))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	memcpy(settings->store_id, message->store_id.data, EB_STORE_ID_SIZE);
 	settings->codec = (enum eb_codec)message->codec;
 	settings->keep = message->keep;
@@ -59,19 +59,19 @@ int eb_settings_decode(struct eb_span bytes, struct eb_settings *settings, struc
 
 	*settings = (struct eb_settings){ 0 };
 	if (version && version->format > EB_FORMAT)
-		return eb_error_set(err, -EPROTONOSUPPORT,
+		return eb_error_set(err, EB_E_TOO_NEW,
 				    "it is stored in format %u, newer than this etcdblob's format "
 				    "%d; upgrade etcdblob",
 				    version->format, EB_FORMAT);
 
 	EB_AUTO_MESSAGE Etcdblob__Settings *message =
 		eb_message_unpack(&etcdblob__settings__descriptor, bytes, SETTINGS_BYTES_MAX);
-	int r = message ? settings_from_fields(message, settings) : -EBADMSG;
+	int r = message ? settings_from_fields(message, settings) : EB_E_CORRUPT;
 
 	if (r == 0)
 		return 0;
 	eb_settings_clear(settings);
-	if (r == -EBADMSG)
+	if (r == EB_E_CORRUPT)
 		return eb_error_set(err, r,
 				    "its settings are damaged, or the prefix is another program's; "
 				    "check --prefix, or restore a backup");
@@ -99,7 +99,7 @@ int eb_place_decode(struct eb_span bytes, struct eb_name *name, struct eb_error 
 	if (!message || message->directory == 0 ||
 	    !eb_field_to_text(message->name, text, sizeof(text)) ||
 	    eb_name_make(message->directory, text, name, NULL) < 0)
-		return eb_record_refuse(err, -EBADMSG, "place of a directory");
+		return eb_record_refuse(err, EB_E_CORRUPT, "place of a directory");
 	return 0;
 }
 
@@ -117,7 +117,7 @@ int eb_touched_decode(struct eb_span bytes, int64_t *time_ns, struct eb_error *e
 		eb_message_unpack(&etcdblob__touched__descriptor, bytes, SMALL_BYTES_MAX);
 
 	*time_ns = message ? message->time : 0;
-	return message ? 0 : eb_record_refuse(err, -EBADMSG, "time of a directory");
+	return message ? 0 : eb_record_refuse(err, EB_E_CORRUPT, "time of a directory");
 }
 
 void eb_stamp_encode(size_t stored_size, struct eb_buf *out)
@@ -135,7 +135,7 @@ int eb_stamp_decode(struct eb_span bytes, size_t *stored_size, struct eb_error *
 
 	*stored_size = 0;
 	if (!message || message->stored_size > EB_CHUNK_STORED_MAX)
-		return eb_record_refuse(err, -EBADMSG, "stamp of a chunk");
+		return eb_record_refuse(err, EB_E_CORRUPT, "stamp of a chunk");
 	*stored_size = message->stored_size;
 	return 0;
 }
@@ -169,14 +169,14 @@ void eb_lock_encode(const struct eb_lock *lock, struct eb_buf *out)
 static int lock_from_fields(const Etcdblob__Lock *message, struct eb_lock *lock)
 {
 	if (message->kind > EB_LOCK_TOTAL)
-		return -EPROTONOSUPPORT;
+		return EB_E_TOO_NEW;
 	if (message->kind == 0 || message->id.len == 0 || message->n_ranges == 0 ||
 	    message->n_ranges > EB_LOCK_RANGES_MAX ||
 	    !eb_field_to_text(message->id, lock->id, sizeof(lock->id)) ||
 	    !eb_field_to_text(message->host, lock->host, sizeof(lock->host)) ||
 	    !eb_field_to_text(message->process, lock->process, sizeof(lock->process)) ||
 	    !eb_field_to_string(message->info, EB_LOCK_INFO_MAX, &lock->info))
-		return -EBADMSG;
+		return EB_E_CORRUPT;
 	lock->kind = (enum eb_lock_kind)message->kind;
 	lock->pid = message->pid;
 	lock->since_ns = EB_MAX(message->since, 0);
@@ -184,7 +184,7 @@ static int lock_from_fields(const Etcdblob__Lock *message, struct eb_lock *lock)
 		const Etcdblob__LockRange *range = message->ranges[i];
 
 		if (range->first > range->last)
-			return -EBADMSG;
+			return EB_E_CORRUPT;
 		EB_PUSH(lock->ranges, lock->range_count,
 			(struct eb_lock_range){ range->first, range->last, range->exclusive });
 	}
@@ -198,7 +198,7 @@ int eb_lock_decode(struct eb_span bytes, struct eb_lock *lock, struct eb_error *
 
 	*lock = (struct eb_lock){ 0 };
 
-	int r = message ? lock_from_fields(message, lock) : -EBADMSG;
+	int r = message ? lock_from_fields(message, lock) : EB_E_CORRUPT;
 
 	if (r == 0)
 		return 0;

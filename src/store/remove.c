@@ -60,12 +60,10 @@ static int check_removal(const struct eb_slot *slot, unsigned flags, struct eb_e
 	int r = 0;
 
 	if (slot->name.directory == 0)
-		return eb_error_set(
-			err, -EINVAL,
-			"the top directory stays; 'etcdblob ns rm' removes a namespace");
+		return eb_error_advise(err, -EINVAL, EB_REMEDY_REMOVE_NAMESPACE,
+				       "the top directory stays");
 	/* A purge is also the way to be rid of damaged records, but not of a newer release's. */
-	if (!purge || slot->entry_status == -EPROTONOSUPPORT ||
-	    slot->history_status == -EPROTONOSUPPORT)
+	if (!purge || slot->entry_status == EB_E_TOO_NEW || slot->history_status == EB_E_TOO_NEW)
 		r = eb_slot_require_readable(slot, err);
 	if (r == 0 && !slot->entry_revision && !(purge && slot->history_revision))
 		r = eb_slot_require_entry(slot, err);
@@ -97,8 +95,7 @@ static int plan_refusal(struct eb_plan *plan, struct removal *removal,
 	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->name, NULL);
 
 	if (!(removal->flags & EB_REMOVE_WHEN_FREE))
-		return eb_held_error(plan->store, holders,
-				     "remove the holders first, or see 'etcdblob hold rm'", err);
+		return eb_held_error(plan->store, holders, NULL, err);
 	eb_held_error(plan->store, holders,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
@@ -148,7 +145,7 @@ static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *er
 	if (r == 0)
 		r = check_removal(&slot, removal->flags, err);
 	if (r == 0 && removal->generation_id && removal->generation_id != slot.entry.generation.id)
-		r = eb_error_set(err, -ESTALE, "conflict: it has been saved since");
+		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
 	if (r == 0)
 		r = respect_holds(plan, removal, &slot, err);
 	if (r < 0 || removal->held.code)
@@ -197,7 +194,7 @@ static int remove_one(struct purging *purging, struct removal *removal, struct e
 	if (r < 0)
 		return r;
 	if (removal->held.code)
-		return eb_error_set(err, -EBUSY, "%s", removal->held.message);
+		return eb_error_copy(err, EB_E_HELD, &removal->held);
 	if (removal->purge && removed.directory)
 		EB_PUSH(purging->pending, purging->count, removed.directory);
 	if (removal->purge && removal->removed_directory)
@@ -242,7 +239,7 @@ static int run_removal(struct eb_store *store, struct removal *removal, struct e
 		return r;
 	r = purge_pending(&purging, err);
 	if (r < 0)
-		return eb_error_wrap(err, -EINPROGRESS,
+		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN,
 				     "removed, but history under it stays until it expires");
 	if (out)
 		eb_entry_copy(out, &removed);
@@ -259,7 +256,7 @@ static int remove_and_settle(struct eb_store *store, struct removal removal, str
 	int r = run_removal(store, &removal, out, err);
 
 	/* Its holders may be gone, with nobody having looked since. */
-	if (r == -EBUSY) {
+	if (r == EB_E_HELD) {
 		eb_holds_settle_around(store, removal.name);
 		removal.flags |= when_free;
 		r = run_removal(store, &removal, out, err);
@@ -333,9 +330,10 @@ static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb
 
 	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
 		return 0;
-	eb_error_set(r == -EBUSY ? &sweep->why_held : err, r, "%s: %s", name->text, why.message);
-	sweep->held += r == -EBUSY;
-	return r == -EBUSY ? 0 : r;
+	eb_error_wrap(&why, r, "%s", name->text);
+	eb_error_copy(r == EB_E_HELD ? &sweep->why_held : err, r, &why);
+	sweep->held += r == EB_E_HELD;
+	return r == EB_E_HELD ? 0 : r;
 }
 
 /* Removes a child, or stacks it if it is a directory. */
@@ -388,10 +386,10 @@ static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t 
 	free(sweep->levels);
 	if (r < 0 || sweep->held == 0)
 		return r;
-	eb_error_set(err, -EBUSY, "%s", sweep->why_held.message);
+	eb_error_copy(err, EB_E_HELD, &sweep->why_held);
 	return sweep->held == 1
-		       ? -EBUSY
-		       : eb_error_wrap(err, -EBUSY, "%zu files stay, among them", sweep->held);
+		       ? EB_E_HELD
+		       : eb_error_wrap(err, EB_E_HELD, "%zu files stay, among them", sweep->held);
 }
 
 int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
@@ -403,7 +401,7 @@ int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge
 	struct sweep sweep = { .store = store, .flags = flags, .guard = guard };
 	int r = eb_lookup(store, name, &entry, err);
 
-	if (r < 0 && r != -ENOENT && r != -EBADMSG)
+	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
 		return r;
 	if (!S_ISDIR(entry.mode))
 		return eb_remove(store, name, flags, guard, NULL, err);
@@ -431,10 +429,10 @@ static int plan_undo(struct eb_plan *plan, void *context, struct eb_error *err)
 
 	if (r == 0)
 		r = eb_slot_require_free(plan, &slot, err);
-	if (r == -EEXIST ||
+	if (r == -EEXIST || r == EB_E_CLAIMED ||
 	    (r == 0 && (slot.history.count == 0 ||
 			slot.history.generations[0].id != undoing->removed->generation.id)))
-		return eb_error_set(err, -ESTALE, "the name has been used since");
+		return eb_error_set(err, EB_E_CONFLICT, "the name has been used since");
 	if (r < 0)
 		return r;
 	eb_entry_clear(&undoing->entry);

@@ -133,7 +133,7 @@ static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
 	if (r == 0)
 		r = eb_slot_require_guard(plan, from, to, renaming->guard, err);
 	if (r == 0 && from->lock_count + (exchange ? to->lock_count : 0) > EB_LOCK_HOLDERS_MAX)
-		r = eb_error_set(err, -EAGAIN,
+		r = eb_error_set(err, EB_E_LOCKED,
 				 "a rename can take along %d locks; wait until there are fewer",
 				 EB_LOCK_HOLDERS_MAX);
 	return r;
@@ -262,7 +262,7 @@ static int plan_renaming(struct eb_plan *plan, void *context, struct eb_error *e
 		return r;
 	plan_moves(plan, renaming, &from, &to);
 	if (eb_txn_bytes(&plan->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
-		return eb_error_set(err, -EAGAIN,
+		return eb_error_set(err, EB_E_LOCKED,
 				    "its locks are too large for a rename to take along; wait "
 				    "until there are fewer");
 	return 0;

@@ -166,8 +166,8 @@ int eb_rescue_draft(struct eb_store *store, struct eb_draft *draft,
 
 	if (r < 0) {
 		eb_log(EB_LOG_ERROR, "%s was not saved, and could not be rescued either: %s",
-		       request->path, why.message);
-		return eb_error_set(err, r, "%s", why.message);
+		       request->path, eb_error_message(&why).text);
+		return eb_error_copy(err, r, &why);
 	}
 	log_kept(request, &chosen);
 	if (id)

@@ -76,7 +76,7 @@ int eb_rescue_get(const char *id, const struct eb_rescue_access *access, eb_sink
 		  void *context, struct eb_error *err);
 
 /* Saves the draft as the next generation of `path`, or with NULL of its own path, and then drops
- * it. Without `force`, -ESTALE if that would replace a save that the draft's writer never saw, or
- * if the store is not the namespace it came from. `entry` may be NULL. */
+ * it. Without `force`, EB_E_CONFLICT if that would replace a save that the draft's writer never
+ * saw, or if the store is not the namespace it came from. `entry` may be NULL. */
 int eb_rescue_publish(struct eb_store *store, const char *id, const char *path, bool force,
 		      struct eb_entry *entry, struct eb_error *err);

@@ -81,7 +81,7 @@ int eb_rescue_write_block(struct eb_rescue_file *file, uint64_t offset, struct e
 
 static int damaged(struct eb_error *err, const char *what)
 {
-	return eb_error_set(err, -EBADMSG, "the rescue file is damaged: %s", what);
+	return eb_error_set(err, EB_E_CORRUPT, "the rescue file is damaged: %s", what);
 }
 
 static int read_bytes(const struct eb_rescue_file *file, void *out, size_t size,
@@ -109,7 +109,7 @@ static int check_preamble(const struct preamble *preamble, struct eb_error *err)
 	if (memcmp(preamble->magic, MAGIC, sizeof(preamble->magic)) != 0)
 		return damaged(err, "it does not start as one");
 	if (le32toh(preamble->version) > VERSION)
-		return eb_error_set(err, -EPROTONOSUPPORT,
+		return eb_error_set(err, EB_E_TOO_NEW,
 				    "the rescue file has format %u; read it with a newer etcdblob",
 				    le32toh(preamble->version));
 	return le32toh(preamble->length) > HEADER_MAX ? damaged(err, "its header is too long") : 0;

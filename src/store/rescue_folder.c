@@ -116,7 +116,7 @@ static uint64_t limit_bytes(void)
 		return EB_RESCUE_BYTES_DEFAULT;
 	if (eb_parse_size(text, &limit, &why) == 0)
 		return limit;
-	eb_log(EB_LOG_WARNING, "ignoring " LIMIT_VARIABLE ": %s", why.message);
+	eb_log(EB_LOG_WARNING, "ignoring " LIMIT_VARIABLE ": %s", eb_error_message(&why).text);
 	return EB_RESCUE_BYTES_DEFAULT;
 }
 

@@ -91,17 +91,17 @@ static int decode_source(const struct content *content, struct eb_item *root, st
 	if (r < 0)
 		return r;
 	if (count != 1 || items[0].size < content->input.header->kept)
-		return eb_error_set(err, -EBADMSG, "the rescue file does not name its base");
+		return eb_error_set(err, EB_E_CORRUPT, "the rescue file does not name its base");
 	*root = items[0];
 	return 0;
 }
 
 static int base_error(int r, struct eb_error *err)
 {
-	if (r != -ESTALE && r != -EBADMSG && r != -ENOENT)
+	if (!eb_lost_race(r) && r != EB_E_CORRUPT && r != -ENOENT)
 		return r;
 	return eb_error_set(
-		err, r == -EBADMSG ? r : -ESTALE,
+		err, r == EB_E_CORRUPT ? r : EB_E_CONFLICT,
 		"the generation that the draft was edited from is gone or damaged, so only "
 		"'etcdblob recover get --changes-only' can read it");
 }
@@ -112,7 +112,7 @@ static int open_source(struct content *content, struct eb_store *store, struct e
 
 	if (!came_from(content, store))
 		return eb_error_set(
-			err, -ESTALE,
+			err, EB_E_CONFLICT,
 			"the draft holds only changes to a file of namespace %s; connect to "
 			"that namespace, or use 'etcdblob recover get --changes-only'",
 			content->input.about.namespace_name);
@@ -209,11 +209,11 @@ static int expect_nothing_newer(struct eb_store *store, const Etcdblob__RescueHe
 	if (!S_ISREG(entry.mode) || current->id == header->base_id)
 		return 0;
 	if (!own_path)
-		return eb_error_set(err, -ESTALE, "it exists; add --force to replace it");
+		return eb_error_set(err, EB_E_CONFLICT, "it exists; add --force to replace it");
 	if (header->base_id == 0 && !header->only_new && current->time_ns <= header->time)
 		return 0;
 	return eb_error_set(
-		err, -ESTALE,
+		err, EB_E_CONFLICT,
 		"%s saved generation %" PRIu64 " at %s, which the draft does not build on; "
 		"compare with 'etcdblob recover get', then add --force or give another path",
 		current->author, current->number, eb_text_time(current->time_ns).text);
@@ -260,7 +260,7 @@ int eb_rescue_publish(struct eb_store *store, const char *id, const char *path, 
 		return r;
 	if (!force && !came_from(&content, store))
 		return eb_error_set(
-			err, -ESTALE,
+			err, EB_E_CONFLICT,
 			"the draft came from namespace %s, and this is another, or a namesake; "
 			"connect to that one, or add --force",
 			content.input.about.namespace_name);

@@ -130,9 +130,9 @@ int eb_restore_begin(struct eb_etcd *etcd, const struct eb_store_config *config,
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	int r = eb_settings_decode(stored_settings, &settings, err);
 
-	if (r == -EBADMSG ||
+	if (r == EB_E_CORRUPT ||
 	    (r == 0 && (settings.incomplete || eb_settings_check(&settings, NULL) < 0)))
-		return eb_error_set(err, -EBADMSG, "its settings are not a namespace's");
+		return eb_error_set(err, EB_E_CORRUPT, "its settings are not a namespace's");
 	if (r == 0)
 		r = take_key(restore, &settings, config, source_name, err);
 	if (r == 0 && etcd) {
@@ -244,7 +244,8 @@ static void delete_what_was_written(struct eb_restore *restore)
 
 	wait_for_batch(restore, NULL);
 	if (eb_restore_empty(restore->store, &why) < 0)
-		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s", why.message);
+		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s",
+		       eb_error_message(&why).text);
 	eb_etcd_interrupt_on(flag);
 }
 

@@ -2,7 +2,7 @@
  *
  * The namespace gets a new store id. Its settings say `incomplete` from the first write to the
  * last, and nothing opens it meanwhile. A later restore takes over an incomplete namespace, and
- * the earlier one, if it still runs, fails with -ESTALE.
+ * the earlier one, if it still runs, fails with EB_E_CONFLICT.
  */
 #pragma once
 #include "store/dump.h"

@@ -8,7 +8,7 @@
 
 static int overtaken(const struct eb_store *store, struct eb_error *err)
 {
-	return eb_error_set(err, -ESTALE,
+	return eb_error_set(err, EB_E_CONFLICT,
 			    "another restore or change took over namespace %s, so this one stopped",
 			    store->config.namespace_name);
 }

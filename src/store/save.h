@@ -11,10 +11,10 @@ enum eb_expectation {
 /* Borrows what it points to. With only a name, it replaces whatever unlocked file is there. */
 struct eb_save {
 	struct eb_name name;
-	enum eb_expectation expect; /* else -ESTALE */
+	enum eb_expectation expect; /* else EB_E_CONFLICT */
 	uint64_t expected;
 	struct eb_guard guard;
-	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is -EEXIST. */
+	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
 	uint64_t series; /* of the saves that share a series other than 0, the last three stay */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
 	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */

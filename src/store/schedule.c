@@ -186,13 +186,13 @@ int eb_collect_if_due(struct eb_store *store, struct eb_error *err)
 	if (r >= 0)
 		return r;
 
-	bool passing = r == -ETIMEDOUT || r == -EINPROGRESS || r == -EINTR;
+	bool passing = eb_unanswered(r);
 
 	if (!passing)
 		atomic_store(&store->collect_after_ms, eb_monotonic_ms() + FAILURE_RETRY_MS);
-	eb_log(passing || r == -EACCES || r == -ESTALE ? EB_LOG_DEBUG : EB_LOG_WARNING,
-	       "automatic collection: %s", why.message);
-	return eb_error_set(err, r, "%s", why.message);
+	eb_log(passing || r == -EACCES || r == EB_E_NAMESPACE_GONE ? EB_LOG_DEBUG : EB_LOG_WARNING,
+	       "automatic collection: %s", eb_error_message(&why).text);
+	return eb_error_copy(err, r, &why);
 }
 
 struct served {

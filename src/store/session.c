@@ -238,7 +238,7 @@ static int renew(struct eb_session *session)
 
 	int r = eb_lease_renew(session->store->etcd, lease, NULL);
 
-	if (r == -ENOLINK)
+	if (r == EB_E_LEASE_LOST)
 		eb_session_lost(session, lease);
 	pthread_mutex_lock(&session->mutex);
 	if (r == 0)
@@ -298,7 +298,7 @@ static int run_chore(struct eb_session *session)
 	int r = chore->run(session->store, chore->argument, NULL);
 
 	pthread_mutex_lock(&session->mutex);
-	if (r == -ETIMEDOUT || r == -EINPROGRESS || r == -EINTR)
+	if (eb_unanswered(r))
 		return r;
 	drop_first_chore(session);
 	return 0;

@@ -146,7 +146,7 @@ int eb_settings_unwrap_key(const struct eb_settings *settings, const char *names
 	if (r != -EKEYREJECTED)
 		return r;
 	if (strcmp(settings->key_fingerprint, eb_master_key_fingerprint(key)) == 0)
-		return eb_error_set(err, -EBADMSG,
+		return eb_error_set(err, EB_E_CORRUPT,
 				    "the settings of namespace %s were altered, or copied from "
 				    "another namespace; restore a backup",
 				    namespace_name);

@@ -226,7 +226,7 @@ int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, 
 	struct eb_key key = eb_key_name(&plan->store->root, EB_AREA_CLAIM, &slot->name);
 
 	if (slot->claim_revision && (claim == 0 || claim != slot->claim))
-		return eb_error_set(err, -EEXIST,
+		return eb_error_set(err, EB_E_CLAIMED,
 				    "another writer is creating it; try again when it is done");
 	eb_txn_if_revision(&plan->txn, key.text, slot->claim_revision);
 	if (slot->claim_revision)
@@ -263,12 +263,11 @@ void eb_slot_keep_locks(struct eb_plan *plan, const struct eb_slot *slot)
 
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
 {
-	return eb_error_set(err, -EAGAIN,
-			    "locked by %s on %s since %s; wait, or break lock %s with 'etcdblob "
-			    "unlock'",
-			    holder->process[0] ? holder->process : "a process",
-			    holder->host[0] ? holder->host : "some host",
-			    eb_text_time(holder->since_ns).text, holder->id);
+	return eb_error_advise(err, EB_E_LOCKED, EB_REMEDY_BREAK_LOCK,
+			       "locked by %s on %s since %s, with lock %s",
+			       holder->process[0] ? holder->process : "a process",
+			       holder->host[0] ? holder->host : "some host",
+			       eb_text_time(holder->since_ns).text, holder->id);
 }
 
 static int require_no_other_lock(struct eb_plan *plan, const struct eb_slot *slot,

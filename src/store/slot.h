@@ -89,5 +89,5 @@ bool eb_slot_retains(const struct eb_slot *slot, const struct eb_item *root);
 int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
 			    const struct eb_generation **generation, struct eb_error *err);
 
-/* -EAGAIN, naming the holder. */
+/* EB_E_LOCKED, naming the holder. */
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);

@@ -34,6 +34,10 @@
 /* What a request costs beyond its chunks: their keys and stamps. */
 #define KEYS_COST (8 * EB_KIB)
 
+enum {
+	NOT_YET_KNOWN = 1
+};
+
 struct amount {
 	uint64_t cluster; /* bytes of etcd's database */
 	uint64_t chunks;  /* bytes that the namespace's limit counts */
@@ -243,34 +247,24 @@ static int refuse(const struct eb_store *store, const struct view *view, struct 
 	const struct eb_room *room = &view->room;
 
 	if (room->alarm)
-		return eb_error_set(
-			err, -ENOSPC,
-			"etcd is full and has raised its NOSPACE alarm; free space with "
-			"'etcdblob rm --purge', then run 'etcdblob gc --compact --defrag' "
-			"to compact, defragment and disarm the whole cluster");
+		return eb_error_advise(err, -ENOSPC, EB_REMEDY_DISARM,
+				       "etcd is full and has raised its NOSPACE alarm");
 	if (fits_cluster(view, cost))
-		return eb_error_set(
-			err, -ENOSPC,
-			"namespace %s is full: it stores %s of its limit of %s; free space "
-			"with 'etcdblob rm --purge', or with 'etcdblob ns set' lower "
-			"--keep or raise --limit",
-			eb_store_namespace(store), eb_text_size(view->stored).text,
-			eb_text_size(view->limit).text);
+		return eb_error_advise(err, -ENOSPC, EB_REMEDY_FREE_NAMESPACE,
+				       "namespace %s is full: it stores %s of its limit of %s",
+				       eb_store_namespace(store), eb_text_size(view->stored).text,
+				       eb_text_size(view->limit).text);
 	if (eb_room_headroom_defragmented(room) >= cost.cluster)
-		return eb_error_set(
-			err, -ENOSPC,
-			"etcd's file is %s, too near its quota of %s, though only %s is in "
-			"use; shrink it with 'etcdblob gc --compact --defrag', which acts "
-			"on the whole cluster",
+		return eb_error_advise(
+			err, -ENOSPC, EB_REMEDY_DEFRAGMENT,
+			"etcd's file is %s, too near its quota of %s, though only %s is in use",
 			eb_text_size(room->file_size).text, eb_text_size(room->quota).text,
 			eb_text_size(room->in_use).text);
-	return eb_error_set(
-		err, -ENOSPC,
-		"etcd is nearly full: %s of its quota of %s%s is in use; free space with "
-		"'etcdblob rm --purge' or a lower --keep, then run 'etcdblob gc --compact', "
-		"which compacts the whole cluster",
-		eb_text_size(room->in_use).text, eb_text_size(room->quota).text,
-		room->quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
+	return eb_error_advise(err, -ENOSPC, EB_REMEDY_FREE_CLUSTER,
+			       "etcd is nearly full: %s of its quota of %s%s is in use",
+			       eb_text_size(room->in_use).text, eb_text_size(room->quota).text,
+			       room->quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)"
+								      : "");
 }
 
 /* Does what may make room. On a shared cluster a pass frees no page by itself, but it prepares for
@@ -282,10 +276,11 @@ static int make_room(struct eb_store *store, const struct view *view, struct amo
 	int r = is_being_restored(store) ? 0 : eb_collect(store, NULL, NULL, &why);
 
 	/* Each further step would wait out the timeout again. */
-	if (r == -ETIMEDOUT || r == -EINPROGRESS)
-		return eb_nothing_changed(eb_error_set(err, r, "%s", why.message), err);
+	if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
+		return eb_nothing_changed(eb_error_copy(err, r, &why), err);
 	if (r < 0 && r != -EINTR)
-		eb_log(EB_LOG_WARNING, "cannot collect to make room: %s", why.message);
+		eb_log(EB_LOG_WARNING, "cannot collect to make room: %s",
+		       eb_error_message(&why).text);
 	if (fits_cluster(view, cost))
 		return check_interrupt(err);
 	if (!store->config.private_cluster)
@@ -293,12 +288,14 @@ static int make_room(struct eb_store *store, const struct view *view, struct amo
 
 	r = eb_reclaim_private(store, true, &why);
 	if (r < 0 && r != -EINTR)
-		eb_log(EB_LOG_WARNING, "cannot compact to make room: %s", why.message);
+		eb_log(EB_LOG_WARNING, "cannot compact to make room: %s",
+		       eb_error_message(&why).text);
 	return check_interrupt(err);
 }
 
 /* Ends with an allowance that covers `cost`, or an error. Only a `patient` caller waits for etcd's
- * size to catch up; another gets -EAGAIN. Making room is never hurried: a refusal rests on it. */
+ * size to catch up; another gets NOT_YET_KNOWN. Making room is never hurried: a refusal rests on
+ * it. */
 static int renew(struct eb_store *store, struct amount cost, bool patient, struct eb_error *err)
 {
 	bool made_room = false;
@@ -314,14 +311,14 @@ static int renew(struct eb_store *store, struct amount cost, bool patient, struc
 			return 0;
 		}
 		if (view.pending.cluster > 0) {
-			r = patient ? sleep_until(eb_monotonic_ms() + TICK_MS, err) : -EAGAIN;
+			r = patient ? sleep_until(eb_monotonic_ms() + TICK_MS, err) : NOT_YET_KNOWN;
 		} else if (!made_room) {
 			r = make_room(store, &view, cost, err);
 			made_room = true;
 		} else {
 			r = refuse(store, &view, cost, err);
 		}
-		if (r < 0)
+		if (r != 0)
 			return r;
 	}
 }
@@ -351,7 +348,7 @@ static int renew_alone(struct eb_store *store, struct amount cost, bool patient,
 		space->failures++;
 	}
 	pthread_cond_broadcast(&space->looked);
-	return r < 0 ? eb_error_set(err, r, "%s", why.message) : 0;
+	return r < 0 ? eb_error_copy(err, r, &why) : r;
 }
 
 static int glance(struct eb_store *store, struct eb_error *err)
@@ -369,7 +366,7 @@ static int glance(struct eb_store *store, struct eb_error *err)
 
 	if (r == -ENOSPC)
 		return r;
-	if (r < 0)
+	if (r != 0)
 		space->next_glance_ms = eb_monotonic_ms() + ALLOWANCE_MS;
 	return 0;
 }
@@ -385,7 +382,7 @@ static int spend(struct eb_store *store, struct amount cost, struct eb_error *er
 	while (space->looking) {
 		eb_cond_wait_until(&space->looked, &space->mutex, eb_monotonic_ms() + TICK_MS);
 		if (space->failures != failures)
-			return eb_error_set(err, space->failure.code, "%s", space->failure.message);
+			return eb_error_copy(err, space->failure.code, &space->failure);
 		if (eb_etcd_interrupted())
 			return check_interrupt(err);
 	}

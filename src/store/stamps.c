@@ -44,9 +44,9 @@ static int add_size(const struct eb_stamp *stamp, void *context, struct eb_error
 
 int eb_stamps_total(struct eb_store *store, uint64_t *bytes, struct eb_error *err)
 {
-	int r = -ERANGE;
+	int r = EB_E_COMPACTED;
 
-	for (int try = 0; r == -ERANGE && try < TRIES; try++) {
+	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		*bytes = 0;
 		r = eb_stamps_each(store, 0, add_size, bytes, err);
 	}

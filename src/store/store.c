@@ -47,10 +47,9 @@ static int read_settings(struct eb_store *store, struct eb_error *err)
 					      &store->cluster_id, err);
 	}
 	if (r == 0 && store->settings.incomplete)
-		return eb_error_set(err, -EBADMSG,
-				    "namespace %s is an unfinished restore; run 'etcdblob backup "
-				    "restore' again, or remove it with 'etcdblob ns rm'",
-				    config->namespace_name);
+		return eb_error_advise(err, EB_E_CORRUPT, EB_REMEDY_FINISH_RESTORE,
+				       "namespace %s is an unfinished restore",
+				       config->namespace_name);
 	return r;
 }
 
@@ -177,11 +176,11 @@ int eb_store_learn_settings(struct eb_store *store, const struct eb_kv *kv, stru
 		return eb_error_wrap(err, r, "namespace %s", store->config.namespace_name);
 	if (!kv || settings.incomplete ||
 	    memcmp(settings.store_id, store->settings.store_id, EB_STORE_ID_SIZE) != 0)
-		return eb_error_set(err, -ESTALE,
+		return eb_error_set(err, EB_E_NAMESPACE_GONE,
 				    "namespace %s was removed while in use; open or mount it again",
 				    store->config.namespace_name);
 	if (!settings.wrapped_key.size != !store->settings.wrapped_key.size)
-		return eb_error_set(err, -EBADMSG,
+		return eb_error_set(err, EB_E_CORRUPT,
 				    "the settings of namespace %s have %s a wrapped key, which no "
 				    "etcdblob does; put them back from an etcd snapshot, or "
 				    "restore a backup",

@@ -1,7 +1,7 @@
 /* store.h - one open namespace. Safe from any thread. Error codes are those of base/error.h.
  *
  * Every change is one etcd transaction that lands at most once. Unless it returns 0 or
- * -EINPROGRESS, it did not land and never will.
+ * EB_E_OUTCOME_UNKNOWN, it did not land and never will.
  */
 #pragma once
 #include <stdatomic.h>
@@ -44,7 +44,7 @@ bool eb_store_encrypted(const struct eb_store *store);
 uint64_t eb_store_cluster_id(const struct eb_store *store);
 
 /* While *flag is true, whatever this thread waits for in any store ends with -EINTR, or with
- * -EINPROGRESS if a change is on its way. NULL ends that. Returns the previous flag. */
+ * EB_E_OUTCOME_UNKNOWN if a change is on its way. NULL ends that. Returns the previous flag. */
 const atomic_bool *eb_store_interrupt_on(const atomic_bool *flag);
 
 /* Changes how long calls to etcd are retried, for those under way too. */

@@ -52,7 +52,7 @@ int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t s
 
 struct eb_listed {
 	char *name;
-	int status; /* 0, or why the entry is unreadable: -EBADMSG, -EPROTONOSUPPORT */
+	int status; /* 0, or why the entry is unreadable: EB_E_CORRUPT, EB_E_TOO_NEW */
 	struct eb_entry entry;
 };
 
@@ -74,12 +74,13 @@ typedef int eb_list_visitor(const struct eb_listed *item, void *context, struct 
 int eb_list_each(struct eb_store *store, uint64_t directory, eb_list_visitor *visit, void *context,
 		 struct eb_error *err);
 
-/* Makes anything but a file from `model` (see eb_entry_new). -EEXIST if the name is taken or
- * claimed. A directory takes over the history that lay under a removed one of its name. */
+/* Makes anything but a file from `model` (see eb_entry_new). -EEXIST if the name is taken,
+ * EB_E_CLAIMED if it is claimed. A directory takes over the history that lay under a removed one of
+ * its name. */
 int eb_make(struct eb_store *store, const struct eb_name *name, const struct eb_entry *model,
 	    struct eb_entry *out, struct eb_error *err);
 
-/* -ESTALE if `inode` is not 0 and the name now has another. */
+/* EB_E_CONFLICT if `inode` is not 0 and the name now has another. */
 int eb_set_attributes(struct eb_store *store, const struct eb_name *name, uint64_t inode,
 		      const struct eb_attributes *change, struct eb_entry *out,
 		      struct eb_error *err);
@@ -94,24 +95,25 @@ enum eb_remove_flags {
 	EB_REMOVE_WHEN_FREE = 1 << 4,  /* a held file is marked to go with its last hold */
 };
 
-/* `out` gets what was removed, with the revision of its removal. -EBUSY names a held file's
+/* `out` gets what was removed, with the revision of its removal. EB_E_HELD names a held file's
  * holders. Removing a holder ends its holds, and completes the deletions that waited for that. */
 int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
 	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err);
 
-/* Removes a file for good, in one transaction with a change to a note. -ESTALE unless its current
- * generation has this id. */
+/* Removes a file for good, in one transaction with a change to a note. EB_E_CONFLICT unless its
+ * current generation has this id. */
 int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
 			 const struct eb_note_change *note, struct eb_error *err);
 
 /* Removes a name and all under it, one transaction each, stopping at the first failure. The root
  * itself stays. Files that are held from outside are marked as by EB_REMOVE_WHEN_FREE; they stay,
- * with their directories, and give -EBUSY once all else has gone. */
+ * with their directories, and give EB_E_HELD once all else has gone. */
 int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
 		  const struct eb_guard *guard, struct eb_error *err);
 
 /* Puts back a file that eb_remove() returned, with the same generation, unless the name has been
- * used since (-ESTALE). For a tool that unlinks its target and then fails to write the new one. */
+ * used since (EB_E_CONFLICT). For a tool that unlinks its target and then fails to write the new
+ * one. */
 int eb_undo_remove(struct eb_store *store, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err);
 
@@ -129,7 +131,8 @@ int eb_rename(struct eb_store *store, const struct eb_name *from, const struct e
 	      struct eb_entry *returned, struct eb_error *err);
 
 /* A claim reserves a missing name for the file that will be saved there. It ends with that save,
- * on release, or with the store's lease. -EEXIST if the name is taken or claimed. */
+ * on release, or with the store's lease. -EEXIST if the name is taken, EB_E_CLAIMED if it is
+ * claimed. */
 int eb_claim(struct eb_store *store, const struct eb_name *name, uint64_t *claim,
 	     struct eb_error *err);
 int eb_claim_release(struct eb_store *store, const struct eb_name *name, uint64_t claim,

@@ -163,7 +163,7 @@ void eb_history_copy(struct eb_history *to, const struct eb_history *from);
 void eb_history_clear(struct eb_history *history);
 
 /* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
- * a NULL guard, refuses with -EAGAIN if there is any. */
+ * a NULL guard, refuses with EB_E_LOCKED if there is any. */
 struct eb_guard {
 	bool advisory;		     /* others' locks do not matter, as on a local disk */
 	const char *const *lock_ids; /* the caller's own: -ENOLCK unless each is still held */

@@ -344,7 +344,7 @@ int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t c
 	}
 	upload->unsure |= r != 0;
 	if (r > 0)
-		return eb_error_set(err, -ENODATA,
+		return eb_error_set(err, EB_E_CHUNKS_LOST,
 				    "chunks that this save relied on were collected meanwhile; no "
 				    "file was changed; save it again");
 	return r;

@@ -12,7 +12,7 @@
 #include "store/mutate.h"
 
 /* From a planner: call eb_upload_secure(), then plan again. */
-#define EB_UPLOAD_UNSURE (-ERESTART)
+#define EB_UPLOAD_UNSURE EB_E_PRIVATE
 
 struct eb_upload;
 
@@ -30,7 +30,7 @@ int eb_upload_add(struct eb_upload *upload, const struct eb_id *id, struct eb_bu
 /* No more chunks will come. What is left will ride in the commit, if there is room for it. */
 int eb_upload_end(struct eb_upload *upload, struct eb_error *err);
 
-/* Stamps all of a file's chunks, borrowed ones too; -ENODATA if one is gone. */
+/* Stamps all of a file's chunks, borrowed ones too; EB_E_CHUNKS_LOST if one is gone. */
 int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t count,
 		     struct eb_error *err);
 

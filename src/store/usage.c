@@ -53,9 +53,9 @@ static int count_chunks(struct eb_store *store, struct eb_usage *usage, struct e
 int eb_usage_measure(struct eb_store *store, struct eb_usage *usage, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
-	int r = -ERANGE;
+	int r = EB_E_COMPACTED;
 
-	for (int try = 0; r == -ERANGE && try < TRIES; try++)
+	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++)
 		r = count_chunks(store, usage, err);
 	if (r == 0)
 		r = eb_room_read(store, true, &usage->room, err);

@@ -137,7 +137,7 @@ int eb_open_pin(const struct eb_store *store, const struct eb_kv *kv, struct eb_
 	if (r < 0)
 		return r;
 	if (count != 1)
-		return eb_error_set(err, -EBADMSG, "a stored pin is damaged");
+		return eb_error_set(err, EB_E_CORRUPT, "a stored pin is damaged");
 	*root = items[0];
 	return 0;
 }

@@ -96,7 +96,7 @@ static void blame(struct finding *finding, bool current, const char *reason)
 {
 	finding->damage.current |= current;
 	if (!finding->damage.reason)
-		finding->damage.reason = eb_format("%.*s", (int)eb_cause_length(reason), reason);
+		finding->damage.reason = eb_strdup(reason);
 }
 
 static void blame_generation(struct finding *finding, uint64_t number, bool current,
@@ -149,7 +149,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 	else if (!eb_reply_kv(reply, 0))
 		blame(finding, true, "the record of the directory's place is missing");
 	else if (eb_open_place(walk->store, eb_reply_kv(reply, 0), &place, &why) < 0)
-		blame(finding, true, why.message);
+		blame(finding, true, why.cause);
 	else if (!eb_name_equal(&place, name))
 		blame(finding, true, "the record of the directory's place names another");
 	return 0;
@@ -180,7 +180,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	if (walk->directory->removed)
 		blame(finding, true, "it lies in a directory that no path leads to");
 	if (eb_open_entry(walk->store, kv, &entry, &why) < 0) {
-		blame(finding, true, why.message);
+		blame(finding, true, why.cause);
 		return 0;
 	}
 	if (S_ISDIR(entry.mode) && name.directory != 0)
@@ -212,7 +212,7 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	struct finding *finding = finding_for(walk, &name);
 
 	if (eb_open_history(walk->store, kv, &history, &why) < 0) {
-		blame(finding, false, why.message);
+		blame(finding, false, why.cause);
 		return 0;
 	}
 	if (history.removed_directory)
@@ -303,7 +303,7 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 
 	(void)err;
 	if (eb_open_pin(walk->store, kv, &root, &why) < 0)
-		report_key(walk, kv->key, why.message);
+		report_key(walk, kv->key, eb_error_message(&why).text);
 	return 0;
 }
 
@@ -381,12 +381,12 @@ int eb_verify(struct eb_store *store, const struct eb_verify_options *options,
 	struct eb_verify_options chosen = options ? *options : (struct eb_verify_options){ 0 };
 	EB_CLEANUP(eb_checker_clear)
 	struct eb_checker checker = { .store = store, .options = &chosen };
-	int r = -ERANGE;
+	int r = EB_E_COMPACTED;
 
 	if (chosen.name && chosen.name->directory == 0)
 		chosen.name = NULL;
 	*report = (struct eb_verify_report){ 0 };
-	for (int try = 0; r == -ERANGE && try < TRIES; try++) {
+	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		EB_CLEANUP(walk_clear)
 		struct walk walk = { .store = store, .checker = &checker, .report = report };
 

@@ -172,7 +172,7 @@ static int prepare(struct eb_writer *writer, bool is_long, struct eb_error *err)
 		r = eb_reader_layout(writer->base, &layout, err);
 	if (r == 0 && writer->base)
 		writer->pieces.basis = eb_basis_new(eb_reader_source(writer->base), layout);
-	return r == -EBADMSG || r == -ESTALE || r == -EPROTONOSUPPORT ? 0 : r;
+	return r == EB_E_CORRUPT || eb_lost_race(r) || r == EB_E_TOO_NEW ? 0 : r;
 }
 
 static struct job *start_job(struct eb_writer *writer)
@@ -397,6 +397,6 @@ int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struc
 	if (r == 0)
 		r = eb_commit(&writer->pieces, writer->base ? eb_reader_source(writer->base) : NULL,
 			      &writer->content, save, entry, reader, err);
-	writer->committed = r == 0 || r == -EINPROGRESS;
+	writer->committed = r == 0 || r == EB_E_OUTCOME_UNKNOWN;
 	return r;
 }

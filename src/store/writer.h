@@ -43,9 +43,9 @@ int eb_writer_finish(struct eb_writer *writer, struct eb_error *err);
  * `entry` gets the new entry and `reader` the new generation; either may be NULL.
  *
  *   0             published and durable
- *   -EINPROGRESS  outcome unknown: keep the bytes
- *   -ENODATA      not published: chunks that it relied on were collected; write it all again
- *   other < 0     not published
+ *   EB_E_OUTCOME_UNKNOWN  outcome unknown: keep the bytes
+ *   EB_E_CHUNKS_LOST      not published: chunks that it relied on were collected; write it all
+ * again other < 0     not published
  */
 int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
 		     struct eb_reader **reader, struct eb_error *err);

@@ -119,7 +119,7 @@ static void come_back(struct eb_route *route, int64_t wait_ms)
 
 static bool is_silence(int code)
 {
-	return code == -ETIMEDOUT || code == -EINPROGRESS || code == -EINTR;
+	return eb_unanswered(code);
 }
 
 void eb_route_fail(struct eb_route *route, const char *path, const char *name,
@@ -129,14 +129,16 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
 
 	if (is_silence(why->code))
 		row.state = EB_COPY_UNREACHABLE;
-	if (why->code == -EBUSY || why->code == -ENOTDIR || why->code == -ELOOP)
+	if (why->code == EB_E_HELD || why->code == -ENOTDIR || why->code == -ELOOP)
 		row.state = EB_COPY_CONFLICT;
 	/* It is locked, or being created, or keeps changing. */
-	if (why->code == -EAGAIN || why->code == -EEXIST || why->code == -ESTALE)
+	if (why->code == EB_E_LOCKED || why->code == EB_E_CLAIMED ||
+	    why->code == EB_E_NOT_REGULAR || why->code == EB_E_NAMESPACE_GONE ||
+	    why->code == -EEXIST || why->code == -EAGAIN || eb_lost_race(why->code))
 		row.state = EB_COPY_PENDING;
-	if (row.state == EB_COPY_PENDING || why->code == -EBUSY)
+	if (row.state == EB_COPY_PENDING || why->code == EB_E_HELD)
 		come_back(route, RETRY_MS);
-	add_row(route, row, path, name, why->message);
+	add_row(route, row, path, name, eb_error_message(why).text);
 }
 
 static int look(struct update *update, unsigned flags)
@@ -354,9 +356,9 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 		   struct eb_sync_source *source, struct eb_name *name)
 {
 	struct update update = { .route = route, .target = target, .path = path, .source = source };
-	int r = -ESTALE;
+	int r = EB_E_CONFLICT;
 
-	for (int i = 0; (r == -ESTALE || r == -ENODATA) && i < TRIES; i++)
+	for (int i = 0; (eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && i < TRIES; i++)
 		r = try_update(&update);
 	*name = update.spot.name;
 
@@ -366,7 +368,8 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 
 	spot_clear(&update.spot);
 	if (r == SETTLED)
-		add_row(route, update.row, path, eb_store_namespace(target), update.why.message);
+		add_row(route, update.row, path, eb_store_namespace(target),
+			eb_error_message(&update.why).text);
 	if (r < 0)
 		eb_route_fail(route, path, eb_store_namespace(target), &update.why);
 	return is_silence(r) ? r : stands;
@@ -441,7 +444,7 @@ int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct
 	if (r >= 0)
 		return r;
 	/* Someone else got there first: most likely another agent, with the same in mind. */
-	if (r == -ESTALE || r == -ENOENT)
+	if (eb_lost_race(r) || r == -ENOENT)
 		come_back(route, RETRY_MS);
 	else
 		eb_route_fail(route, mark->path, eb_store_namespace(target), &why);

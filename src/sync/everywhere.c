@@ -46,11 +46,12 @@ static void *run_pass(void *argument)
 		eb_sync_pass(home, errand->home->store.namespace_name, away ? away : home,
 			     errand->dry_run, &errand->report);
 	else
-		eb_sync_report_add(&errand->report,
-				   (struct eb_copy_row){ .path = "",
-							 .context = (char *)errand->context,
-							 .state = EB_COPY_FAILED,
-							 .detail = errand->why.message });
+		eb_sync_report_add(
+			&errand->report,
+			(struct eb_copy_row){ .path = "",
+					      .context = (char *)errand->context,
+					      .state = EB_COPY_FAILED,
+					      .detail = eb_error_message(&errand->why).text });
 	return NULL;
 }
 
@@ -130,7 +131,7 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (errands[i].why.code)
-			return eb_error_set(err, -EINVAL, "%s", errands[i].why.message);
+			return eb_error_copy(err, -EINVAL, &errands[i].why);
 		for (size_t j = 0; errands[i].cluster_id && j < i; j++)
 			if (errands[j].cluster_id == errands[i].cluster_id)
 				return refuse_twins(&errands[j], &errands[i], err);

@@ -232,7 +232,8 @@ void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bo
 		return;
 	}
 	if (pass.rules.damaged && !*context) {
-		eb_error_set(&why, -EBADMSG, "%zu sync rules are damaged; set or unset each again",
+		eb_error_set(&why, EB_E_CORRUPT,
+			     "%zu sync rules are damaged; set or unset each again",
 			     pass.rules.damaged);
 		fail_all(&pass, &why);
 	}

@@ -94,7 +94,8 @@ static int decode_rule(const struct eb_note *note, struct eb_rule *rule, struct 
 	    strcmp(rule_key(rule->path).text, note->key.text) == 0)
 		return 0;
 	eb_rule_clear(rule);
-	return eb_error_set(err, -EBADMSG, "its sync rule is damaged; set it again, or unset it");
+	return eb_error_set(err, EB_E_CORRUPT,
+			    "its sync rule is damaged; set it again, or unset it");
 }
 
 static int no_rule(struct eb_error *err)
@@ -142,7 +143,7 @@ static int settle_note(struct eb_store *store, struct eb_note_key key, const str
 {
 	int r = set_note(store, key, value, err);
 
-	return r == -ESTALE ? set_note(store, key, value, err) : r;
+	return eb_lost_race(r) ? set_note(store, key, value, err) : r;
 }
 
 int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_error *err)

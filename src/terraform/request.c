@@ -72,24 +72,29 @@ static unsigned status_of(int code)
 	case -EINVAL:
 	case -ENAMETOOLONG:
 		return MHD_HTTP_BAD_REQUEST;
-	case -EAGAIN:
+	case EB_E_LOCKED:
 		return MHD_HTTP_LOCKED;
 	case -ENOLCK:
 	case -EISDIR:
 	case -ENOTDIR:
 	case -ELOOP:
 	case -EEXIST:
-	case -EBUSY:
+	case EB_E_CLAIMED:
+	case EB_E_NOT_REGULAR:
+	case EB_E_HELD:
 		return MHD_HTTP_CONFLICT;
 	case -EFBIG:
 		return MHD_HTTP_CONTENT_TOO_LARGE;
 	case -ENOSPC:
 		return MHD_HTTP_INSUFFICIENT_STORAGE;
 	case -ETIMEDOUT: /* R2 */
-	case -EINPROGRESS:
+	case EB_E_OUTCOME_UNKNOWN:
 	case -EINTR:
-	case -ESTALE:
-	case -ENODATA:
+	case EB_E_CONFLICT:
+	case EB_E_CONTENDED:
+	case EB_E_COLLECTED:
+	case EB_E_NAMESPACE_GONE:
+	case EB_E_CHUNKS_LOST:
 	case -ENOENT: /* R1: a directory or namespace that went as we wrote */
 		return MHD_HTTP_SERVICE_UNAVAILABLE;
 	default:
@@ -124,7 +129,8 @@ static void record(struct request *request, unsigned status)
 	eb_metrics_count(&request->service->metrics, request->method, status, elapsed_ms);
 	eb_log(ours ? EB_LOG_ERROR : EB_LOG_INFO, "%s %s: %u in %s%s%s", request->author,
 	       request->label, status, eb_text_duration(elapsed_ms).text,
-	       request->refusal ? ": " : "", request->refusal ? request->err.message : "");
+	       request->refusal ? ": " : "",
+	       request->refusal ? eb_error_message(&request->err).text : "");
 }
 
 static enum MHD_Result respond(struct request *request, unsigned status, const char *type,
@@ -174,7 +180,7 @@ static enum MHD_Result respond_with_refusal(struct request *request)
 		return respond_with(request, MHD_HTTP_LOCKED, "application/json", holder);
 	if (request->refusal == MHD_HTTP_LOCKED) /* R2: the holder has just let go */
 		request->refusal = MHD_HTTP_SERVICE_UNAVAILABLE;
-	return respond_plainly(request, request->refusal, request->err.message);
+	return respond_plainly(request, request->refusal, eb_error_message(&request->err).text);
 }
 
 static enum MHD_Result respond_with_health(struct request *request)
@@ -185,7 +191,7 @@ static enum MHD_Result respond_with_health(struct request *request)
 
 	if (r == 0)
 		return respond_plainly(request, MHD_HTTP_OK, "ok");
-	eb_log(EB_LOG_WARNING, "not healthy: %s", request->err.message);
+	eb_log(EB_LOG_WARNING, "not healthy: %s", eb_error_message(&request->err).text);
 	return respond_plainly(request, MHD_HTTP_SERVICE_UNAVAILABLE, "etcd cannot be read");
 }
 
@@ -207,7 +213,7 @@ static ssize_t send_block(void *context, uint64_t offset, char *out, size_t size
 
 	if (got <= 0) {
 		eb_log(EB_LOG_ERROR, "%s %s: cut short: %s", request->author, request->label,
-		       request->err.message);
+		       eb_error_message(&request->err).text);
 		return MHD_CONTENT_READER_END_WITH_ERROR;
 	}
 	request->service->metrics.sent_bytes += (uint64_t)got;

@@ -36,7 +36,7 @@ int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_
 void eb_secrets_clear(struct eb_secrets *secrets);
 
 /* Gives the state's bytes to `sink`, or only checks them if that is NULL. Returns 0 only once the
- * CRC has matched and nothing follows it. -EBADMSG names the Secret at fault. */
+ * CRC has matched and nothing follows it. EB_E_CORRUPT names the Secret at fault. */
 int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *context,
 		      struct eb_error *err);
 

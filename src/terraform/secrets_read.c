@@ -160,14 +160,15 @@ static int check_parts(const struct eb_secret_state *state, struct eb_error *err
 		EB_AUTO_FREE char *due = eb_secret_part_name(state->name, i);
 
 		if (part->number < i)
-			return eb_error_set(err, -EBADMSG, "the Secret %s is listed twice",
+			return eb_error_set(err, EB_E_CORRUPT, "the Secret %s is listed twice",
 					    part->name);
 		if (part->number > i)
-			return eb_error_set(err, -EBADMSG,
+			return eb_error_set(err, EB_E_CORRUPT,
 					    "the Secret %s is missing, though %s is there", due,
 					    part->name);
 		if (!part->base64 || !part->base64[0])
-			return eb_error_set(err, -EBADMSG, "the Secret %s is empty", part->name);
+			return eb_error_set(err, EB_E_CORRUPT, "the Secret %s is empty",
+					    part->name);
 	}
 	return 0;
 }
@@ -186,7 +187,7 @@ static int decode(const struct eb_secret_part *part, struct eb_buf *out, struct 
 	    EVP_DecodeUpdate(base64, eb_buf_reserve(out, length + 1), &size,
 			     (const uint8_t *)part->base64, (int)length) < 0 ||
 	    EVP_DecodeFinal(base64, out->data + size, &rest) < 0 || size + rest == 0)
-		return eb_error_set(err, -EBADMSG, "the data of the Secret %s is not base64",
+		return eb_error_set(err, EB_E_CORRUPT, "the data of the Secret %s is not base64",
 				    part->name);
 	out->size = (size_t)size + (size_t)rest;
 	return 0;
@@ -223,7 +224,7 @@ static int inflate_part(struct unpacking *unpacking, const char *name, struct eb
 
 		if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
 			return eb_error_set(
-				err, -EBADMSG,
+				err, EB_E_CORRUPT,
 				"the gzip stream is damaged in the Secret %s or an "
 				"earlier part (%s%s)",
 				name, zlib->msg ? zlib->msg : zError(status),
@@ -242,7 +243,7 @@ static int inflate_part(struct unpacking *unpacking, const char *name, struct eb
 	}
 	if (zlib->avail_in > 0)
 		return eb_error_set(
-			err, -EBADMSG,
+			err, EB_E_CORRUPT,
 			"the Secret %s has %u trailing bytes after the gzip stream's end", name,
 			zlib->avail_in);
 	return 0;
@@ -273,12 +274,12 @@ int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *
 
 	if (!unpacking.ended)
 		return eb_error_set(
-			err, -EBADMSG,
+			err, EB_E_CORRUPT,
 			"the gzip stream has not ended by the Secret %s: %s is missing, "
 			"or the parts are from different saves",
 			state->parts[state->part_count - 1].name, next);
 	if (unpacking.size == 0)
-		return eb_error_set(err, -EBADMSG, "the Secret %s holds an empty state",
+		return eb_error_set(err, EB_E_CORRUPT, "the Secret %s holds an empty state",
 				    state->name);
 	return 0;
 }

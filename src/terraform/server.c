@@ -253,7 +253,7 @@ int eb_server_run(struct eb_server *server, struct eb_etcd *etcd,
 	server->started = true;
 	server->socket = -1;
 	if (!daemon)
-		return eb_error_set(err, -EINVAL, "cannot serve: %s%s", server->complaint.message,
+		return eb_error_set(err, -EINVAL, "cannot serve: %s%s", server->complaint.cause,
 				    service->config.tls_cert
 					    ? "; --tls-cert and --tls-key must be a pair, in PEM"
 					    : "");

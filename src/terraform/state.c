@@ -75,7 +75,8 @@ int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb
 		r = free_lock(state->store, lock, err);
 	}
 	if (r == 0 && id && locks.count > 0)
-		return eb_error_set(err, -EAGAIN, "the state is locked, but not with ID %s", id);
+		return eb_error_set(err, EB_E_LOCKED, "the state is locked, but not with ID %s",
+				    id);
 	return r;
 }
 

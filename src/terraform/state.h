@@ -1,7 +1,7 @@
 /* state.h - lock, unlock and delete a state as Terraform's http backend means them.
  *
  * Clients repeat a request whose answer they missed, so each of these may be done twice. Where
- * one gives -EAGAIN, eb_state_holder() says who is in the way.
+ * one gives EB_E_LOCKED, eb_state_holder() says who is in the way.
  */
 #pragma once
 #include "store/lock.h"

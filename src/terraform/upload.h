@@ -15,7 +15,7 @@ int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **
 		  struct eb_error *err);
 int eb_post_write(struct eb_post *upload, struct eb_span bytes, struct eb_error *err);
 
-/* -ESTALE or -ENODATA: not saved, but sending it again may succeed. */
+/* EB_E_CONFLICT or EB_E_CHUNKS_LOST: not saved, but sending it again may succeed. */
 int eb_post_finish(struct eb_post *upload, struct eb_error *err);
 
 /* Accepts NULL. */

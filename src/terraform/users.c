@@ -220,7 +220,7 @@ static void follow_file(struct eb_users *users)
 		return;
 	users->seen = now;
 	if (read_grants(users->path, &fresh, &err) < 0) {
-		eb_log(EB_LOG_ERROR, "keeping the previous users: %s", err.message);
+		eb_log(EB_LOG_ERROR, "keeping the previous users: %s", eb_error_message(&err).text);
 		grants_clear(&fresh);
 		return;
 	}

@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bool informs = eb_invocation_find(&invocation, "help", 0) ||
 		       eb_invocation_find(&invocation, "version", 0);
 
-	if (r < 0 ? !err.message[0] : !runs && !informs)
+	if (r < 0 ? !err.cause[0] : !runs && !informs)
 		abort();
 	return 0;
 }

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct eb_error err = { 0 };
 
 	if (eb_contexts_parse("/config", eb_span_of(data, size), &contexts, &err) < 0) {
-		if (strncmp(err.message, "/config", strlen("/config")) != 0)
+		if (strncmp(eb_error_message(&err).text, "/config", strlen("/config")) != 0)
 			abort();
 		return 0;
 	}

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	eb_buf_append(&text, data, size);
 	if (eb_endpoints_parse(eb_buf_text(&text), size % 2, &list, &err) < 0) {
-		assert(list.count == 0 && *err.message);
+		assert(list.count == 0 && *eb_error_message(&err).text);
 		return 0;
 	}
 	assert(list.count >= 1 && list.count <= EB_MAX_ENDPOINTS);

@@ -26,6 +26,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	int r = eb_mount_options_parse(eb_buf_text(&list), &options, accept_values, NULL, &err);
 
-	assert(r == 0 || (r == -EINVAL && err.message[0]));
+	assert(r == 0 || (r == -EINVAL && err.cause[0]));
 	return 0;
 }

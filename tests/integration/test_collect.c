@@ -123,12 +123,12 @@ START_TEST(any_unreadable_root_stops_every_delete)
 
 	for (size_t i = 0; i < EB_COUNT(keys); i++) {
 		rig_raw_put(&rig, keys[i].text, eb_span_text("\xff\xff\xff"));
-		ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), -EBADMSG);
-		ASSERT_CONTAINS(rig.err.message, "etcdblob verify");
+		ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+		ck_assert_int_eq(rig.err.remedy, EB_REMEDY_REPLACE_DAMAGED_FILE);
 		rig_raw_delete(&rig, keys[i].text);
 	}
 	/* The manifest is now missing. */
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), -EBADMSG);
+	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_STAMP), chunks);
 
 	rig_purge(&rig, "f");

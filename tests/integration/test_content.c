@@ -360,12 +360,12 @@ START_TEST(races_end_as_the_draft_was_told)
 	write_text(&rig, appender, "late\n", 4);
 	write_text(&rig, editor, "ONE", 0);
 	put_text(&rig, "f", "one\ntwo\n");
-	ck_assert_int_eq(commit_draft(&rig, appender, "f", EB_RACE_REFUSE), -ESTALE);
+	ck_assert_int_eq(commit_draft(&rig, appender, "f", EB_RACE_REFUSE), EB_E_CONFLICT);
 	ASSERT_OK(commit_draft(&rig, appender, "f", EB_RACE_APPEND), &rig.err);
 	assert_text(&rig, "f", "one\ntwo\nlate\n");
 	ck_assert_uint_eq(eb_draft_size(appender), 13);
 
-	ck_assert_int_eq(commit_draft(&rig, editor, "f", EB_RACE_APPEND), -ESTALE);
+	ck_assert_int_eq(commit_draft(&rig, editor, "f", EB_RACE_APPEND), EB_E_CONFLICT);
 	assert_text(&rig, "f", "one\ntwo\nlate\n");
 	ASSERT_OK(commit_draft(&rig, editor, "f", EB_RACE_REPLACE), &rig.err);
 	assert_text(&rig, "f", "ONE\n");
@@ -385,7 +385,7 @@ START_TEST(an_expected_number_does_not_match_a_later_namesake)
 	ASSERT_OK(eb_save_check(rig.store, &save, &rig.err), &rig.err);
 	rig_purge(&rig, "f");
 	put_text(&rig, "f", "also generation 1");
-	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), -ESTALE);
+	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), EB_E_CONFLICT);
 	assert_text(&rig, "f", "also generation 1");
 }
 END_TEST
@@ -460,9 +460,9 @@ START_TEST(an_append_whose_outcome_was_unknown_is_not_made_twice)
 						       .fault = EB_FAULT_LOSE_REPLY,
 						       .then = EB_FAULT_DROP,
 						       .give_up = true });
-	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), -EINPROGRESS);
+	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), EB_E_OUTCOME_UNKNOWN);
 	eb_fault_disarm(rig.etcd);
-	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), -ESTALE);
+	ck_assert_int_eq(commit_draft(&rig, draft, "f", EB_RACE_APPEND), EB_E_CONFLICT);
 	assert_text(&rig, "f", "one\ntwo\n");
 }
 END_TEST

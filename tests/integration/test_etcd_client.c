@@ -152,9 +152,9 @@ START_TEST(a_scan_sees_one_revision_in_pages)
 
 	ASSERT_OK(eb_etcd_compact(etcd, last + 1, &err), &err);
 	ASSERT_OK(eb_etcd_compact(etcd, last, &err), &err);
-	ck_assert_int_eq(eb_etcd_compact(etcd, last + 1000, &err), -ERANGE);
+	ck_assert_int_eq(eb_etcd_compact(etcd, last + 1000, &err), EB_E_COMPACTED);
 	ck_assert_int_eq(eb_etcd_scan(etcd, "scan/", 2, &last, write_while_scanning, &seen, &err),
-			 -ERANGE);
+			 EB_E_COMPACTED);
 }
 END_TEST
 
@@ -175,9 +175,9 @@ START_TEST(a_lease_holds_its_keys_until_it_ends)
 	ASSERT_OK(eb_lease_revoke(etcd, lease, &err), &err);
 	ASSERT_OK(eb_lease_revoke(etcd, lease, &err), &err);
 	ck_assert_int_eq(probe_version(etcd, "leased"), 0);
-	ck_assert_int_eq(eb_lease_renew(etcd, lease, &err), -ENOLINK);
+	ck_assert_int_eq(eb_lease_renew(etcd, lease, &err), EB_E_LEASE_LOST);
 	eb_txn_put(&txn, "leased", eb_span_text("lost"), lease);
-	ck_assert_int_eq(run(), -ENOLINK);
+	ck_assert_int_eq(run(), EB_E_LEASE_LOST);
 }
 END_TEST
 
@@ -298,8 +298,8 @@ static const struct {
 	{ EB_FAULT_LOSE_REPLY, EB_FAULT_NONE, 0, true, 2, 0 },
 	{ EB_FAULT_HOLD, EB_FAULT_NONE, 0, true, 1, 1 },
 	{ EB_FAULT_REFUSE, EB_FAULT_REFUSE, -ETIMEDOUT, false, 0, 0 },
-	{ EB_FAULT_LOSE_REPLY, EB_FAULT_REFUSE, -EINPROGRESS, false, 1, 0 },
-	{ EB_FAULT_HOLD, EB_FAULT_HOLD, -EINPROGRESS, false, 0, 2 },
+	{ EB_FAULT_LOSE_REPLY, EB_FAULT_REFUSE, EB_E_OUTCOME_UNKNOWN, false, 1, 0 },
+	{ EB_FAULT_HOLD, EB_FAULT_HOLD, EB_E_OUTCOME_UNKNOWN, false, 0, 2 },
 };
 
 START_TEST(a_faulted_write_tells_the_truth)
@@ -326,8 +326,8 @@ START_TEST(doubt_wins_over_a_later_refusal_but_only_for_writes)
 {
 	eb_fault_arm(etcd, (struct eb_fault_plan){ .at = 1, .fault = EB_FAULT_DROP });
 	eb_txn_put(&txn, "doubt", eb_span_text("value"), 12345);
-	ck_assert_int_eq(run(), -EINPROGRESS);
-	ASSERT_CONTAINS(err.message, "outcome unknown");
+	ck_assert_int_eq(run(), EB_E_OUTCOME_UNKNOWN);
+	ASSERT_CONTAINS(err.cause, "outcome unknown");
 
 	eb_fault_arm(etcd, (struct eb_fault_plan){ .then = EB_FAULT_LOSE_REPLY, .give_up = true });
 	eb_txn_get(&txn, (struct eb_get){ .key = "doubt" });

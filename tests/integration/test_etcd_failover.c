@@ -66,10 +66,11 @@ START_TEST(a_write_to_a_dead_member_is_known_not_to_have_landed)
 
 	EB_AUTO_FREE char *expected = eb_format(
 		"cannot reach etcd at %s (connection refused) within 1s; check that etcd is "
-		"running and that --endpoints names it, or use --local",
+		"running and that --endpoints names it",
 		etcd_server_endpoint(server, 0));
 
-	ck_assert_str_eq(err.message, expected);
+	ck_assert_str_eq(err.cause, expected);
+	ck_assert_int_eq(err.remedy, EB_REMEDY_OTHER_ETCD);
 	ck_assert_uint_lt(eb_etcd_traffic(etcd).calls, 3);
 
 	/* One named member is asked once, whatever the timeout. */
@@ -85,8 +86,8 @@ START_TEST(a_missing_socket_is_named)
 
 	etcd = probe_open((struct eb_etcd_config){ .endpoints = endpoint, .timeout_ms = 1000 });
 	ck_assert_int_eq(get(false), -ETIMEDOUT);
-	ASSERT_CONTAINS(err.message, endpoint);
-	ASSERT_CONTAINS(err.message, "no such file");
+	ASSERT_CONTAINS(err.cause, endpoint);
+	ASSERT_CONTAINS(err.cause, "no such file");
 }
 END_TEST
 
@@ -154,9 +155,9 @@ START_TEST(a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent)
 	EB_AUTO(eb_etcd_close) struct eb_etcd *newcomer = etcd_server_connect(server);
 
 	ck_assert_int_eq(eb_etcd_limit_thread(BRIEF_MS), 0);
-	ck_assert_int_eq(probe_try_put(etcd, "key", "value", &err), -EINPROGRESS);
+	ck_assert_int_eq(probe_try_put(etcd, "key", "value", &err), EB_E_OUTCOME_UNKNOWN);
 	ck_assert_int_eq(get(false), -ETIMEDOUT);
-	ASSERT_CONTAINS(err.message, "(no answer) within 300ms");
+	ASSERT_CONTAINS(err.cause, "(no answer) within 300ms");
 	ck_assert_int_eq(probe_try_put(newcomer, "unsent", "value", &err), -ETIMEDOUT);
 	ck_assert_int_eq(eb_etcd_limit_thread(0), BRIEF_MS);
 	etcd_server_thaw(server, 0);
@@ -202,7 +203,7 @@ START_TEST(a_wait_can_be_cut_short)
 	etcd_server_freeze(server, 0);
 	eb_etcd_interrupt_on(&interrupted);
 	ck_assert_int_eq(ended_by(interrupt_after_a_call, false), -EINTR);
-	ck_assert_int_eq(ended_by(interrupt_after_a_call, true), -EINPROGRESS);
+	ck_assert_int_eq(ended_by(interrupt_after_a_call, true), EB_E_OUTCOME_UNKNOWN);
 	eb_etcd_interrupt_on(NULL);
 	ck_assert_int_eq(ended_by(shorten_after_a_call, false), -ETIMEDOUT);
 }
@@ -226,11 +227,11 @@ START_TEST(bulk_waits_for_room_and_a_small_call_does_not)
 	/* Only what was sent is in doubt. */
 	eb_etcd_limit_thread(BRIEF_MS);
 	ck_assert_int_eq(eb_etcd_txn(etcd, &bulk, NULL, &err), -ETIMEDOUT);
-	ck_assert_int_eq(probe_try_put(etcd, "small", "value", &err), -EINPROGRESS);
+	ck_assert_int_eq(probe_try_put(etcd, "small", "value", &err), EB_E_OUTCOME_UNKNOWN);
 	ck_assert_uint_eq(eb_etcd_traffic(etcd).bytes_sent / EB_MIB, 1 + EB_COUNT(calls));
 
 	for (size_t i = 0; i < EB_COUNT(calls); i++)
-		ck_assert_int_eq(eb_call_finish(calls[i], NULL, &err), -EINPROGRESS);
+		ck_assert_int_eq(eb_call_finish(calls[i], NULL, &err), EB_E_OUTCOME_UNKNOWN);
 }
 END_TEST
 
@@ -276,8 +277,8 @@ START_TEST(an_idle_watch_notices_a_frozen_member)
 	etcd_server_freeze(server, victim);
 	AWAIT_COUNT(record.lives, 2);
 	ck_assert_int_eq(record.losses, 1);
-	ASSERT_CONTAINS(record.why.message, etcd_server_endpoint(server, victim));
-	ASSERT_CONTAINS(record.why.message, "no answer");
+	ASSERT_CONTAINS(record.why.cause, etcd_server_endpoint(server, victim));
+	ASSERT_CONTAINS(record.why.cause, "no answer");
 }
 END_TEST
 
@@ -312,15 +313,15 @@ START_TEST(without_a_quorum_calls_fail_cleanly_and_then_recover)
 	etcd_server_kill(server, (survivor + 1) % 3);
 	etcd_server_kill(server, (survivor + 2) % 3);
 	AWAIT_COUNT(record.losses, 1);
-	ASSERT_CONTAINS(record.why.message, "no leader");
+	ASSERT_CONTAINS(record.why.cause, "no leader");
 	ASSERT_OK(get(true), &err);
 
 	/* On a slow machine the time may run out with a copy on its way, or before any. */
 	eb_etcd_limit_thread(BRIEF_MS);
 	while (probe_try_put(etcd, "key", "refused", &err) != -ETIMEDOUT ||
-	       !strstr(err.message, "(no leader)"))
-		ck_assert(err.code == -EINPROGRESS || err.code == -ETIMEDOUT);
-	ASSERT_CONTAINS(err.message, "majority");
+	       !strstr(err.cause, "(no leader)"))
+		ck_assert(err.code == EB_E_OUTCOME_UNKNOWN || err.code == -ETIMEDOUT);
+	ASSERT_CONTAINS(err.cause, "majority");
 	eb_etcd_limit_thread(0);
 
 	etcd_server_restart(server, (survivor + 1) % 3);

@@ -83,10 +83,11 @@ static int try_quietly(struct eb_etcd_config config)
 
 static void assert_refused(struct eb_etcd_config config, const char *cause, const char *remedy)
 {
-	ck_assert_msg(try_quietly(config) == -EACCES, "%d: %s", err.code, err.message);
-	ASSERT_CONTAINS(err.message, cause);
-	ASSERT_CONTAINS(err.message, remedy);
-	ck_assert_ptr_null(strchr(err.message, '\n'));
+	ck_assert_msg(try_quietly(config) == -EACCES, "%d: %s", err.code,
+		      eb_error_message(&err).text);
+	ASSERT_CONTAINS(err.cause, cause);
+	ASSERT_CONTAINS(err.cause, remedy);
+	ck_assert_ptr_null(strchr(eb_error_message(&err).text, '\n'));
 }
 
 static char *respell(const struct etcd_server *server, const char *scheme_and_host)
@@ -189,7 +190,7 @@ START_TEST(pem_files_may_be_pasted_and_joined)
 
 	config.key = NULL;
 	ck_assert_int_eq(try_quietly(config), -EINVAL);
-	ASSERT_CONTAINS(err.message, "give --key");
+	ASSERT_CONTAINS(err.cause, "give --key");
 }
 END_TEST
 
@@ -371,11 +372,11 @@ START_TEST(each_login_mistake_has_its_own_message)
 	assert_refused(as(server, NULL, NULL), "requires a user", "--user");
 	assert_refused(as(server, "nobody", "secret"), "wrong user name or password", "--password");
 	assert_refused(as(server, "alice", "guess"), "wrong user name or password", "--password");
-	ck_assert_ptr_null(strstr(err.message, "guess"));
+	ck_assert_ptr_null(strstr(err.cause, "guess"));
 	ck_assert_int_eq(probe_try_put(etcd, "elsewhere", "value", &err), -EACCES);
-	ASSERT_CONTAINS(err.message, "permission denied; check --prefix");
+	ASSERT_CONTAINS(err.cause, "permission denied; check --prefix");
 	ck_assert_int_eq(eb_etcd_defragment(etcd, 0, &err), -EACCES);
-	ASSERT_CONTAINS(err.message, "only root");
+	ASSERT_CONTAINS(err.cause, "only root");
 
 	watch_record_start(&record, etcd, "elsewhere/");
 	AWAIT_COUNT(record.losses, 1);
@@ -407,7 +408,7 @@ START_TEST(a_wrong_password_is_not_sent_for_every_call)
 
 	for (uint64_t i = 0; i < calls; i++) {
 		ck_assert_int_eq(probe_try_put(etcd, "team/key", "value", &err), -EACCES);
-		ASSERT_CONTAINS(err.message, "wrong user name or password");
+		ASSERT_CONTAINS(err.cause, "wrong user name or password");
 	}
 	ck_assert_uint_lt(count_logins(etcd) - before, calls / 2);
 

@@ -185,7 +185,9 @@ static void assert_truth(const struct trial *trial, struct rig *observer, int to
 	EB_AUTO_FREE char *state = describe(observer, !trial->operation->collects);
 	bool is_old = strcmp(state, trial->old_state) == 0;
 	bool is_new = strcmp(state, trial->new_state) == 0;
-	bool truthful = told == -EINPROGRESS ? is_old || is_new : told == 0 ? is_new : is_old;
+	bool truthful = told == EB_E_OUTCOME_UNKNOWN ? is_old || is_new
+			: told == 0		     ? is_new
+						     : is_old;
 
 	ck_assert_msg(truthful, "%s, call %" PRIu64 " %s: told %d, but %s the store has %s",
 		      trial->operation->name, trial->at, trial->mode->name, told, when, state);
@@ -216,9 +218,10 @@ static bool run_trial(const struct trial *trial)
 	int told = trial->operation->run(&victim);
 	bool struck = eb_fault_disarm(victim.etcd);
 
-	ck_assert_msg(told == 0 || (plan.give_up && (told == -ETIMEDOUT || told == -EINPROGRESS)),
-		      "%s, call %" PRIu64 " %s: %s", trial->operation->name, trial->at,
-		      trial->mode->name, victim.err.message);
+	ck_assert_msg(
+		told == 0 || (plan.give_up && (told == -ETIMEDOUT || told == EB_E_OUTCOME_UNKNOWN)),
+		"%s, call %" PRIu64 " %s: %s", trial->operation->name, trial->at, trial->mode->name,
+		eb_error_message(&victim.err).text);
 	assert_truth(trial, &observer, told, "at once");
 
 	if (trial->mode->purge_first) {

@@ -76,7 +76,8 @@ static void *run_races(void *argument)
 
 		pthread_join(thread, NULL);
 		ck_assert(race.result == 0 || race.result == -ENOENT);
-		ck_assert_int_eq(removed, race.result == 0 && victim == &race.secret ? -EBUSY : 0);
+		ck_assert_int_eq(removed,
+				 race.result == 0 && victim == &race.secret ? EB_E_HELD : 0);
 		ck_assert(exists(remover, victim) == (removed != 0));
 		ck_assert_int_eq(rig_count(remover, EB_AREA_TIE), removed ? 2 : 0);
 		if (removed == 0)
@@ -140,7 +141,7 @@ START_TEST(a_hold_at_any_point_of_a_removal_or_rename_is_respected)
 			return;
 		}
 		ck_assert_int_eq(ambush.race.result, 0);
-		ck_assert_int_eq(r, _i ? 0 : -EBUSY);
+		ck_assert_int_eq(r, _i ? 0 : EB_E_HELD);
 		ck_assert_uint_eq(holder_count(&rig, _i ? &moved : &ambush.race.secret), 1);
 		ck_assert_int_eq(rig_count(&rig, EB_AREA_TIE), 2);
 	}
@@ -169,8 +170,8 @@ START_TEST(two_holds_cannot_close_a_cycle_together)
 			return;
 		}
 		ck_assert_int_eq(ambush.race.result, 0);
-		ck_assert_int_eq(r, -EBUSY);
-		ASSERT_CONTAINS(rig.err.message, "cycle");
+		ck_assert_int_eq(r, EB_E_HOLD_CYCLE);
+		ASSERT_CONTAINS(rig.err.cause, "cycle");
 	}
 }
 END_TEST
@@ -186,7 +187,7 @@ START_TEST(settling_finishes_what_a_dead_client_left)
 		for (size_t i = 0; i < 2; i++)
 			hold(&rig, &chain[i], &chain[i + 1]);
 		for (size_t i = 0; i < 2; i++)
-			ck_assert_int_eq(rm(&rig, &chain[i], RM), -EBUSY);
+			ck_assert_int_eq(rm(&rig, &chain[i], RM), EB_E_HELD);
 		eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = at,
 							       .writes_only = true,
 							       .then = EB_FAULT_REFUSE,
@@ -221,7 +222,7 @@ START_TEST(a_holder_may_have_more_holds_than_fit_a_transaction)
 		struct eb_name secret = file(&rig, path);
 
 		hold(&rig, &secret, &holder);
-		ck_assert_int_eq(rm(&rig, &secret, RM), -EBUSY);
+		ck_assert_int_eq(rm(&rig, &secret, RM), EB_E_HELD);
 	}
 	ASSERT_OK(eb_rename(rig.store, &holder, &moved, 0, NULL, NULL, NULL, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 71);
@@ -244,11 +245,11 @@ START_TEST(a_secret_that_is_renamed_aside_stays_held_until_it_is_replaced)
 		ck_assert_int_eq(eb_rename(rig.store, &names[i], &names[i + 1],
 					   EB_RENAME_MAY_RETURN, NULL, NULL, NULL, NULL),
 				 0);
-		ck_assert_int_eq(rm(&rig, &names[i + 1], unlink), -EBUSY);
+		ck_assert_int_eq(rm(&rig, &names[i + 1], unlink), EB_E_HELD);
 	}
 	file(&rig, "key");
 	ASSERT_OK(rm(&rig, &names[2], unlink), &rig.err);
-	ck_assert_int_eq(rm(&rig, &names[0], unlink), -EBUSY);
+	ck_assert_int_eq(rm(&rig, &names[0], unlink), EB_E_HELD);
 }
 END_TEST
 

@@ -72,7 +72,7 @@ static void save(struct race *race, struct rig *rig)
 {
 	int r = rig_try_put(rig, "f", &race->content);
 
-	if (r == -ENODATA)
+	if (r == EB_E_CHUNKS_LOST)
 		r = rig_try_put(rig, "f", &race->content);
 	ASSERT_OK(r, &rig->err);
 }
@@ -216,7 +216,7 @@ START_TEST(a_save_whose_chunks_go_with_its_lease_is_whole_or_refused)
 		int r = rig_try_put(&race.actor, "f", &race.content);
 
 		if (r < 0) {
-			ck_assert_int_eq(r, -ENODATA);
+			ck_assert_int_eq(r, EB_E_CHUNKS_LOST);
 			ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
 			rig_put(&race.actor, "f", &race.content);
 		}
@@ -241,7 +241,8 @@ START_TEST(a_commit_whose_chunks_went_with_its_lease_is_refused)
 		  &actor->err);
 	ASSERT_OK(eb_writer_finish(writer, &actor->err), &actor->err);
 	end_lease_and_collect(&race);
-	ck_assert_int_eq(eb_writer_commit(writer, &terms, NULL, NULL, &actor->err), -ENODATA);
+	ck_assert_int_eq(eb_writer_commit(writer, &terms, NULL, NULL, &actor->err),
+			 EB_E_CHUNKS_LOST);
 	ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
 	eb_writer_free(writer);
 	race_end(&race, false);
@@ -268,8 +269,8 @@ START_TEST(a_reply_lost_along_with_the_lease_is_an_unknown_outcome)
 	rig_put_noise(&race.actor, "f", 1, 100);
 	race.content = rig_noise(2, 100);
 	eb_fault_set_hook(race.actor.etcd, lose_reply_then_lease, &race);
-	ck_assert_int_eq(rig_try_put(&race.actor, "f", &race.content), -EINPROGRESS);
-	ASSERT_CONTAINS(race.actor.err.message, "outcome unknown");
+	ck_assert_int_eq(rig_try_put(&race.actor, "f", &race.content), EB_E_OUTCOME_UNKNOWN);
+	ASSERT_CONTAINS(race.actor.err.cause, "outcome unknown");
 
 	BYTES third = { 0 };
 
@@ -402,7 +403,7 @@ START_TEST(a_commit_after_a_restore_checks_its_chunks)
 	ASSERT_OK(eb_writer_write(writer, content.data + half, half, &rig.err), &rig.err);
 	etcd_server_restore(server);
 
-	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), -ENODATA);
+	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), EB_E_CHUNKS_LOST);
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 0);
 	rig_put(&rig, "f", &content);
 	rig_assert_sound(&rig);

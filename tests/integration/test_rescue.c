@@ -137,8 +137,8 @@ START_TEST(an_edit_is_rescued_whole_while_its_base_can_be_read)
 
 	assert_gives(id, (struct eb_rescue_access){ 0 }, &content);
 	ck_assert_int_eq(eb_rescue_publish(rig.store, id.text, NULL, false, NULL, &rig.err),
-			 -ESTALE);
-	ASSERT_CONTAINS(rig.err.message, "generation 2");
+			 EB_E_CONFLICT);
+	ASSERT_CONTAINS(rig.err.cause, "generation 2");
 	ASSERT_OK(eb_rescue_publish(rig.store, id.text, NULL, true, NULL, &rig.err), &rig.err);
 	rig_assert_holds(&rig, "f", &content);
 }
@@ -167,7 +167,7 @@ START_TEST(with_etcd_down_an_edit_keeps_its_changes_and_names_its_base)
 		eb_fault_disarm(editor.etcd);
 		eb_draft_free(draft);
 		rig_close(&editor);
-		ck_assert_int_eq(try_get(id, access), -ESTALE);
+		ck_assert_int_eq(try_get(id, access), EB_E_CONFLICT);
 
 		/* The base is found by its content, wherever it is now. */
 		struct eb_name from = rig_name(&rig, "f");
@@ -184,7 +184,7 @@ START_TEST(with_etcd_down_an_edit_keeps_its_changes_and_names_its_base)
 		rig_collect(&late);
 		ck_assert_int_lt(
 			eb_rescue_publish(late.store, id.text, NULL, false, NULL, &late.err), 0);
-		ASSERT_CONTAINS(late.err.message, "--changes-only");
+		ASSERT_CONTAINS(late.err.cause, "--changes-only");
 		access.changes_only = true;
 		ck_assert_int_eq(eb_rescue_get(id.text, &access, rig_append, &changes, NULL), 0);
 		ck_assert_uint_eq(changes.size, content.size);
@@ -245,7 +245,7 @@ START_TEST(a_sealed_draft_is_published_though_the_settings_had_lost_their_key)
 	eb_buf_clear(&settings.wrapped_key);
 	eb_settings_encode(&settings, &altered);
 	rig_raw_put(&rig, key.text, eb_buf_span(&altered));
-	ck_assert_int_eq(eb_revision_now(rig.store, &(int64_t){ 0 }, NULL), -EBADMSG);
+	ck_assert_int_eq(eb_revision_now(rig.store, &(int64_t){ 0 }, NULL), EB_E_CORRUPT);
 
 	struct eb_rescue_id id = rescue(&rig, draft, "f");
 
@@ -278,10 +278,10 @@ START_TEST(no_changed_or_missing_byte_goes_unnoticed)
 				      NULL);
 
 		/* A zstd frame has bits that do not bear on what it holds. */
-		ck_assert(r == -EBADMSG || r == -EPROTONOSUPPORT ||
+		ck_assert(r == EB_E_CORRUPT || r == EB_E_TOO_NEW ||
 			  (r == 0 && eb_span_equal(eb_buf_span(&got), eb_buf_span(&content))));
 		ck_assert_int_eq(ftruncate(fd, (off_t)at), 0);
-		ck_assert_int_eq(try_get(id, (struct eb_rescue_access){ 0 }), -EBADMSG);
+		ck_assert_int_eq(try_get(id, (struct eb_rescue_access){ 0 }), EB_E_CORRUPT);
 		ck_assert_uint_eq(count_drafts(), 1);
 	}
 }
@@ -300,7 +300,7 @@ START_TEST(a_full_folder_refuses_and_drops_nothing)
 	struct eb_rescue_request request = { .path = "f", .reason = "a test" };
 
 	ck_assert_int_eq(eb_rescue_draft(rig.store, draft, &request, NULL, &rig.err), -ENOSPC);
-	ASSERT_CONTAINS(rig.err.message, "etcdblob recover");
+	ASSERT_CONTAINS(rig.err.cause, "etcdblob recover");
 
 	request.replaces = &second;
 	ASSERT_OK(eb_rescue_draft(rig.store, draft, &request, &second, &rig.err), &rig.err);
@@ -325,11 +325,11 @@ START_TEST(publishing_replaces_no_later_save_and_stays_in_its_namespace)
 
 	rig_put_noise(&rig, "later", 3, 100);
 	ck_assert_int_eq(eb_rescue_publish(other.store, earlier.text, NULL, false, NULL, NULL),
-			 -ESTALE);
+			 EB_E_CONFLICT);
 	ck_assert_int_eq(eb_rescue_publish(rig.store, later.text, NULL, false, NULL, NULL),
-			 -ESTALE);
+			 EB_E_CONFLICT);
 	ck_assert_int_eq(eb_rescue_publish(rig.store, later.text, "earlier", false, NULL, NULL),
-			 -ESTALE);
+			 EB_E_CONFLICT);
 	ASSERT_OK(eb_rescue_publish(rig.store, earlier.text, NULL, false, NULL, &rig.err),
 		  &rig.err);
 	ASSERT_OK(eb_rescue_publish(rig.store, later.text, "beside", false, NULL, &rig.err),

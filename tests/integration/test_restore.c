@@ -31,7 +31,7 @@ static bool is_complete(const struct eb_store_config *config, const struct eb_bu
 	RIG copy = { .etcd = etcd_server_connect(etcd_fixture) };
 	int r = eb_store_open(copy.etcd, config, &copy.store, &copy.err);
 
-	if (r == -ENOENT || r == -EBADMSG)
+	if (r == -ENOENT || r == EB_E_CORRUPT)
 		return false;
 	ASSERT_OK(r, &copy.err);
 	rig_assert_holds(&copy, "a/f", content);

@@ -51,7 +51,7 @@ START_TEST(a_member_that_cannot_start_is_explained)
 	struct eb_scratch *scratch = NULL;
 
 	ck_assert_int_eq(eb_scratch_start(&options, &scratch, &err), -EIO);
-	ASSERT_CONTAINS(err.message, "election-timeout");
+	ASSERT_CONTAINS(err.cause, "election-timeout");
 	ck_assert_int_eq(rmdir(options.folder), 0);
 }
 END_TEST

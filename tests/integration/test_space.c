@@ -43,7 +43,7 @@ int __wrap_eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *nam
 			  struct eb_error *err)
 {
 	if (sizes_are_hidden)
-		return eb_error_set(err, -ENODATA, "no metrics");
+		return eb_error_set(err, EB_E_CHUNKS_LOST, "no metrics");
 	return __real_eb_etcd_metric(etcd, endpoint, name, value, err);
 }
 
@@ -51,7 +51,7 @@ int __wrap_eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t
 				 struct eb_error *err)
 {
 	if (quota_is_hidden)
-		return eb_error_set(err, -ENODATA, "no metrics");
+		return eb_error_set(err, EB_E_CHUNKS_LOST, "no metrics");
 	return __real_eb_etcd_metrics_quota(etcd, endpoint, bytes, err);
 }
 
@@ -109,7 +109,7 @@ START_TEST(a_namespace_stays_within_its_limit_and_collects_before_it_refuses)
 	for (uint64_t seed = 1; seed <= 4; seed++)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
 	ck_assert_int_eq(rig_try_put(&rig, "g", &more), -ENOSPC);
-	ASSERT_CONTAINS(rig.err.message, "limit of 5");
+	ASSERT_CONTAINS(rig.err.cause, "limit of 5");
 	ASSERT_OK(eb_stamps_total(rig.store, &stored, &rig.err), &rig.err);
 	ck_assert_uint_le(stored, settings.limit_bytes);
 
@@ -270,7 +270,7 @@ START_TEST(the_member_with_the_largest_file_counts)
 	ASSERT_OK(eb_etcd_defragment(rig.etcd, 0, &rig.err), &rig.err);
 	ASSERT_OK(eb_etcd_defragment(rig.etcd, 1, &rig.err), &rig.err);
 	ck_assert_int_eq(eb_space_admit(rig.store, 100, &rig.err), -ENOSPC);
-	ASSERT_CONTAINS(rig.err.message, "--defrag");
+	ck_assert_int_eq(rig.err.remedy, EB_REMEDY_DEFRAGMENT);
 
 	ASSERT_OK(eb_reclaim_defragment(rig.store, NULL, &rig.err), &rig.err);
 	rig_put(&rig, "f", &filler);
@@ -306,7 +306,7 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 
 		full = rig_try_put(&rig, "g", &content) < 0;
 	}
-	ASSERT_CONTAINS(rig.err.message, "nearly full");
+	ASSERT_CONTAINS(rig.err.cause, "nearly full");
 	ASSERT_OK(eb_rollback(rig.store, &name, 1, NULL, NULL, &rig.err), &rig.err);
 
 	ck_assert_int_eq(churn_records(&rig), -ENOSPC);

@@ -160,7 +160,7 @@ START_TEST(a_removed_file_comes_back_as_it_was)
 	assert_history(&rig, "f", "2:one 1:one ");
 	ck_assert_int_eq(eb_rollback(rig.store, &name, 9, NULL, NULL, &rig.err), -ENOENT);
 	rig_remove(&rig, "f");
-	ck_assert_int_eq(eb_undo_remove(rig.store, &name, &removed, NULL, &rig.err), -ESTALE);
+	ck_assert_int_eq(eb_undo_remove(rig.store, &name, &removed, NULL, &rig.err), EB_E_CONFLICT);
 }
 END_TEST
 
@@ -292,9 +292,9 @@ START_TEST(a_claim_keeps_others_out_until_its_save)
 
 	put(&rig, "g", "");
 	ASSERT_OK(eb_claim(rig.store, &save.name, &claim, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_claim(other.store, &save.name, &second, &other.err), -EEXIST);
-	ck_assert_int_eq(try_save(&other, &save, "theirs"), -EEXIST);
-	ck_assert_int_eq(try_move(&other, "g", "d/f", 0), -EEXIST);
+	ck_assert_int_eq(eb_claim(other.store, &save.name, &second, &other.err), EB_E_CLAIMED);
+	ck_assert_int_eq(try_save(&other, &save, "theirs"), EB_E_CLAIMED);
+	ck_assert_int_eq(try_move(&other, "g", "d/f", 0), EB_E_CLAIMED);
 	ck_assert_int_eq(
 		eb_remove(other.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL, &other.err),
 		-ENOTEMPTY);
@@ -329,14 +329,15 @@ START_TEST(locks_exclude_by_kind_and_range)
 	LOCK blocker = { 0 };
 
 	ASSERT_OK(eb_lock_take(rig.store, &writer, NULL, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_lock_take(rig.store, &reader, &blocker, &rig.err), -EAGAIN);
+	ck_assert_int_eq(eb_lock_take(rig.store, &reader, &blocker, &rig.err), EB_E_LOCKED);
 	ck_assert_str_eq(blocker.id, writer.id);
 	writer.ranges[0].last = 8;
 	ASSERT_OK(eb_lock_change(rig.store, &writer, NULL, &rig.err), &rig.err);
 	ASSERT_OK(eb_lock_take(rig.store, &reader, NULL, &rig.err), &rig.err);
 	ASSERT_OK(eb_lock_take(rig.store, &whole, NULL, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_lock_take(rig.store, &total, NULL, &rig.err), -EAGAIN);
-	ck_assert_int_eq(try_save(&rig, &(struct eb_save){ .name = writer.name }, "x"), -EAGAIN);
+	ck_assert_int_eq(eb_lock_take(rig.store, &total, NULL, &rig.err), EB_E_LOCKED);
+	ck_assert_int_eq(try_save(&rig, &(struct eb_save){ .name = writer.name }, "x"),
+			 EB_E_LOCKED);
 	ck_assert_int_eq(eb_lock_break(rig.store, &writer.name, "wrong", &rig.err), -ENOENT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_LOCK), 3);
 }
@@ -381,8 +382,8 @@ START_TEST(locks_too_large_for_one_request_hold_up_a_rename)
 		ASSERT_OK(eb_lock_take(rig.store, &lock, NULL, &rig.err), &rig.err);
 	}
 	ck_assert_int_eq(eb_rename(rig.store, &from, &to, 0, &guard, NULL, NULL, &rig.err),
-			 -EAGAIN);
-	ASSERT_CONTAINS(rig.err.message, "too large");
+			 EB_E_LOCKED);
+	ASSERT_CONTAINS(rig.err.cause, "too large");
 }
 END_TEST
 
@@ -430,10 +431,10 @@ START_TEST(a_removed_namespace_takes_no_more_saves)
 	ck_assert_uint_eq(listed, 1);
 	ck_assert_int_eq(eb_namespace_remove(rig.etcd, config, false, &rig.err), -ENOTEMPTY);
 	ASSERT_OK(eb_namespace_remove(rig.etcd, config, true, &rig.err), &rig.err);
-	ck_assert_int_eq(try_save(&rig, &save, "gone"), -ESTALE);
+	ck_assert_int_eq(try_save(&rig, &save, "gone"), EB_E_NAMESPACE_GONE);
 	ck_assert_int_eq(rig_count(&rig, ""), 0);
 	ASSERT_OK(eb_namespace_create(rig.etcd, config, &settings, &rig.err), &rig.err);
-	ck_assert_int_eq(try_save(&rig, &save, "a namesake"), -ESTALE);
+	ck_assert_int_eq(try_save(&rig, &save, "a namesake"), EB_E_NAMESPACE_GONE);
 }
 END_TEST
 

@@ -103,7 +103,7 @@ static void harm_and_repair(enum victim victim, enum harm harm, const char *key_
 		victim == ONE_OF_MANY ? rig_item(&rig, "d/f", 1) : rig_root(&rig, "d/f");
 
 	harm_chunk(&rig, &item.id, harm);
-	assert_refused(&rig, "d/f", -EBADMSG);
+	assert_refused(&rig, "d/f", EB_E_CORRUPT);
 
 	REPORT report = verify(&rig, "");
 
@@ -154,7 +154,7 @@ START_TEST(a_damaged_patch_or_base_is_found_and_saving_again_gives_a_whole_file)
 
 		ck_assert_int_eq(item.kind, EB_ITEM_PATCH);
 		harm_chunk(&rig, base ? &item.base : &item.patch, FLIP);
-		assert_refused(&rig, "f", -EBADMSG);
+		assert_refused(&rig, "f", EB_E_CORRUPT);
 		assert_one_damaged(&rig, "f", short_id(base ? &item.base : &item.patch).text);
 		rig_put(&rig, "f", &text);
 		rig_assert_sound(&rig);
@@ -224,7 +224,7 @@ START_TEST(a_patch_that_gives_other_bytes_is_damage)
 	item.patch = store_chunk(&rig, EB_CHUNK_PATCH, eb_buf_span(&patch));
 	item.id = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_text("new bytes"));
 	forge_file(&rig, "f", item);
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "does not give");
 }
 END_TEST
@@ -237,17 +237,17 @@ START_TEST(sizes_that_lie_are_damage)
 
 	root.size = EB_FILE_MAX;
 	forge_file(&rig, "f", root);
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "lists 6 bytes");
 
 	items[1].size = EB_CHUNK_MAX;
 	forge_file(&rig, "f", store_manifest(&rig, items, 2));
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "has 3 bytes");
 
 	items[1].size = UINT64_MAX;
 	forge_file(&rig, "f", items[1]);
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "");
 }
 END_TEST
@@ -262,7 +262,7 @@ START_TEST(manifests_that_loop_or_nest_without_end_are_refused)
 	for (int depth = 0; depth < 40; depth++)
 		root = store_manifest(&rig, &root, 1);
 	forge_file(&rig, "f", root);
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "nested too deeply");
 	ck_assert_uint_eq(rig_collect(&rig).deleted_chunks, 0);
 
@@ -271,9 +271,9 @@ START_TEST(manifests_that_loop_or_nest_without_end_are_refused)
 			&stored);
 	rig_raw_put(&rig, eb_key_chunk(&rig.store->root, EB_AREA_DATA, &root.id).text,
 		    eb_buf_span(&stored));
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", short_id(&root.id).text);
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), -EBADMSG);
+	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
 }
 END_TEST
 
@@ -292,7 +292,7 @@ START_TEST(a_manifest_that_multiplies_is_handled_in_bounded_memory)
 	forge_file(&rig, "f", root);
 	ck_assert_uint_eq(rig_collect(&rig).kept_chunks, 4);
 
-	assert_refused(&rig, "f", -EBADMSG);
+	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", "too many pieces");
 }
 END_TEST
@@ -318,9 +318,9 @@ START_TEST(an_item_of_a_newer_kind_stops_readers_and_the_collector)
 			   .size = data.size,
 			   .id = store_chunk(&rig, EB_CHUNK_MANIFEST, eb_buf_span(&bytes)) });
 
-	assert_refused(&rig, "f", -EPROTONOSUPPORT);
+	assert_refused(&rig, "f", EB_E_TOO_NEW);
 	assert_one_damaged(&rig, "f", "newer");
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), -EPROTONOSUPPORT);
+	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_TOO_NEW);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 2);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DAMAGED), 0);
 }
@@ -343,7 +343,7 @@ START_TEST(truncated_and_oversized_records_are_named_and_can_be_purged)
 		}
 		rig_raw_put(&rig, key.text, eb_buf_span(&value));
 		if (i < 2)
-			assert_refused(&rig, "f", -EBADMSG);
+			assert_refused(&rig, "f", EB_E_CORRUPT);
 
 		REPORT report = verify(&rig, "f");
 

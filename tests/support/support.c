@@ -75,6 +75,6 @@ void test_assert_ok(int64_t result, const struct eb_error *err, const char *call
 		    int line)
 {
 	if (result < 0)
-		ck_abort_msg("%s:%d: %s: %s (%s)", file, line, call, err ? err->message : "failed",
-			     strerror((int)-result));
+		ck_abort_msg("%s:%d: %s: %s (%d)", file, line, call,
+			     err ? eb_error_message(err).text : "failed", (int)result);
 }

@@ -125,8 +125,8 @@ START_TEST(bad_settings_are_refused_and_no_secret_is_quoted)
 
 		ck_assert_msg(settings_of(cases[i][0], &settings, &err) == -EINVAL, "%s",
 			      cases[i][0]);
-		ASSERT_CONTAINS(err.message, cases[i][1]);
-		ck_assert_ptr_null(strstr(err.message, "hush"));
+		ASSERT_CONTAINS(err.cause, cases[i][1]);
+		ck_assert_ptr_null(strstr(err.cause, "hush"));
 	}
 }
 END_TEST

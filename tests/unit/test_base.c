@@ -18,12 +18,12 @@ START_TEST(errors_gain_context)
 	errno = ENOENT;
 	ck_assert_int_eq(eb_error_errno(&err, "open %s", "a"), -ENOENT);
 	ck_assert_int_eq(eb_error_wrap(&err, -EIO, "save %d", 2), -EIO);
-	ck_assert_str_eq(err.message, "save 2: open a: No such file or directory");
+	ck_assert_str_eq(err.cause, "save 2: open a: No such file or directory");
 	ck_assert_int_eq(err.code, -EIO);
 
-	eb_error_set(&err, -EIO, "%.4s!", err.message);
-	ck_assert_str_eq(err.message, "save!");
-	ck_assert_int_eq(eb_error_wrap(NULL, -EBUSY, "nobody listens"), -EBUSY);
+	eb_error_set(&err, -EIO, "%.4s!", eb_error_message(&err).text);
+	ck_assert_str_eq(err.cause, "save!");
+	ck_assert_int_eq(eb_error_wrap(NULL, EB_E_HELD, "nobody listens"), EB_E_HELD);
 }
 END_TEST
 
@@ -33,11 +33,11 @@ START_TEST(a_long_context_does_not_push_out_the_cause)
 
 	eb_error_set(&err, -EIO, "the cause");
 	eb_error_wrap(&err, -EIO, "%4000s", "path");
-	ASSERT_CONTAINS(err.message, "...: the cause");
+	ASSERT_CONTAINS(err.cause, "...: the cause");
 
 	eb_error_set(&err, -EIO, "cause%4000s", "");
 	eb_error_wrap(&err, -EIO, "context");
-	ASSERT_CONTAINS(err.message, "context: cause");
+	ASSERT_CONTAINS(err.cause, "context: cause");
 }
 END_TEST
 

@@ -104,22 +104,22 @@ START_TEST(any_change_to_a_sealed_value_is_caught)
 
 	for (size_t i = 0; i < sealed.size; i++) {
 		ck_assert_int_eq(eb_unseal(cipher, place, eb_span_of(value.data, i), &out, NULL),
-				 -EBADMSG);
+				 EB_E_CORRUPT);
 		sealed.data[i] ^= 1;
-		ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), -EBADMSG);
+		ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), EB_E_CORRUPT);
 		sealed.data[i] ^= 1;
 	}
-	ck_assert_int_eq(eb_unseal(other, place, value, &out, NULL), -EBADMSG);
-	ck_assert_int_eq(eb_unseal(cipher, eb_span_text("moved"), value, &out, NULL), -EBADMSG);
+	ck_assert_int_eq(eb_unseal(other, place, value, &out, NULL), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_unseal(cipher, eb_span_text("moved"), value, &out, NULL), EB_E_CORRUPT);
 	ck_assert_ptr_null(memmem(out.data, out.capacity, "secret", 6));
 	ASSERT_OK(eb_unseal(cipher, place, value, &out, &err), &err);
 
 	ck_assert_int_eq(eb_unseal(cipher, place,
 				   eb_span_text("a plain record, long enough to be a sealed one"),
 				   &out, NULL),
-			 -EBADMSG);
+			 EB_E_CORRUPT);
 	sealed.data[0] = 2;
-	ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), -EPROTONOSUPPORT);
+	ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), EB_E_TOO_NEW);
 	ck_assert_uint_eq(out.size, 0);
 }
 END_TEST
@@ -172,14 +172,14 @@ START_TEST(rewrapping_keeps_the_data_key)
 
 	ck_assert_int_eq(eb_cipher_unwrap(key, store, unhex(wrapped_sample), &again, &err),
 			 -EKEYREJECTED);
-	ASSERT_CONTAINS(err.message, "49630cd3");
+	ASSERT_CONTAINS(err.cause, "49630cd3");
 
 	eb_cipher_wrap(cipher, key, store, &wrapped);
 	ck_assert_int_eq(
 		eb_cipher_unwrap(key, eb_span_text("other"), eb_buf_span(&wrapped), &again, &err),
 		-EKEYREJECTED);
 	ck_assert_int_eq(eb_cipher_unwrap(key, store, unhex(sealed_sample), &again, &err),
-			 -EBADMSG);
+			 EB_E_CORRUPT);
 	ASSERT_OK(eb_cipher_unwrap(key, store, eb_buf_span(&wrapped), &again, &err), &err);
 	ASSERT_OK(eb_unseal(again, eb_span_text("place"), unhex(sealed_sample), &wrapped, &err),
 		  &err);
@@ -216,10 +216,10 @@ START_TEST(a_bad_key_file_is_refused_and_not_quoted)
 
 	for (size_t i = 0; i < EB_COUNT(bad); i++) {
 		ck_assert_int_eq(eb_master_key_parse(eb_span_text(bad[i]), &key, &err), -EINVAL);
-		ck_assert_ptr_null(strstr(err.message, "000102"));
+		ck_assert_ptr_null(strstr(err.cause, "000102"));
 	}
 	ck_assert_int_eq(eb_master_key_parse(eb_span_text("etcdblob-key-2:x"), &key, &err),
-			 -EPROTONOSUPPORT);
+			 EB_E_TOO_NEW);
 }
 END_TEST
 

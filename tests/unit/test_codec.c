@@ -55,7 +55,7 @@ static void check_round_trip(const struct eb_coding *coding, const struct eb_buf
 		ck_assert_uint_le(back.capacity, EB_CHUNK_MAX);
 		ck_assert_int_eq(
 			eb_chunk_decode(coding, EB_CHUNK_MANIFEST, &id, value, &back, NULL),
-			-EBADMSG);
+			EB_E_CORRUPT);
 	}
 }
 
@@ -95,7 +95,7 @@ START_TEST(damage_never_gives_wrong_bytes)
 			ck_assert_int_eq(eb_chunk_decode(&coding, EB_CHUNK_DATA, &id,
 							 eb_span_of(stored.data, size), &back,
 							 NULL),
-					 size == stored.size ? 0 : -EBADMSG);
+					 size == stored.size ? 0 : EB_E_CORRUPT);
 		for (size_t i = 0; i < stored.size; i++) {
 			stored.data[i] ^= 0x10;
 
@@ -103,7 +103,7 @@ START_TEST(damage_never_gives_wrong_bytes)
 						&back, NULL);
 
 			ck_assert(r == 0 ? eb_span_equal(eb_buf_span(&back), eb_buf_span(&plain))
-					 : r == -EBADMSG && back.size == 0);
+					 : r == EB_E_CORRUPT && back.size == 0);
 			stored.data[i] ^= 0x10;
 		}
 	}
@@ -127,7 +127,7 @@ START_TEST(a_bomb_is_refused_before_it_is_unpacked)
 		ASSERT_OK(eb_file_read("bomb", EB_MIB, &bomb, &err), &err);
 		ck_assert_int_eq(eb_chunk_decode(&coding, EB_CHUNK_DATA, &id, eb_buf_span(&bomb),
 						 &plain, &err),
-				 -EBADMSG);
+				 EB_E_CORRUPT);
 		ck_assert_uint_eq(plain.capacity, 0);
 	}
 }
@@ -227,12 +227,12 @@ START_TEST(a_patch_keeps_to_its_limit_and_its_size)
 	ck_assert(!eb_patch_make(before, after, size - 1, &patch));
 	ck_assert(eb_patch_make(before, after, size, &patch));
 	ck_assert_int_eq(eb_patch_apply(before, eb_buf_span(&patch), after.size + 1, &back, NULL),
-			 -EBADMSG);
-	ck_assert_int_eq(eb_patch_apply(before, nothing, after.size, &back, NULL), -EBADMSG);
+			 EB_E_CORRUPT);
+	ck_assert_int_eq(eb_patch_apply(before, nothing, after.size, &back, NULL), EB_E_CORRUPT);
 
 	/* No base may linger in the thread's contexts. */
 	ck_assert_int_eq(eb_patch_apply(nothing, eb_buf_span(&patch), after.size, &back, NULL),
-			 -EBADMSG);
+			 EB_E_CORRUPT);
 	check_round_trip(&(struct eb_coding){ 0 }, &target);
 }
 END_TEST
@@ -243,7 +243,7 @@ START_TEST(codecs_have_names)
 
 	ck_assert(eb_codec_parse(" GZip ", &codec, NULL) == 0 && codec == EB_CODEC_GZIP);
 	ck_assert_int_eq(eb_codec_parse("lz4", &codec, &err), -EINVAL);
-	ASSERT_CONTAINS(err.message, "zstd or gzip");
+	ASSERT_CONTAINS(err.cause, "zstd or gzip");
 }
 END_TEST
 

@@ -85,7 +85,7 @@ static void check_example(const struct eb_command *command, const struct eb_exam
 	check_help(command, example->help);
 	split(strstr(line, "etcdblob ") + strlen("etcdblob "), words);
 	ck_assert_msg(eb_parse_invocation(words, &invocation, &err) == 0, "%s: %s", example->line,
-		      err.message);
+		      eb_error_message(&err).text);
 }
 
 START_TEST(each_example_parses)
@@ -115,14 +115,33 @@ END_TEST
 START_TEST(exit_statuses_are_as_promised)
 {
 	static const int statuses[][2] = {
-		{ 0, 0 },      { ETIMEDOUT, 1 }, { EINPROGRESS, 1 },  { EACCES, 1 },
-		{ ENOKEY, 1 }, { EINVAL, 2 },	 { ENAMETOOLONG, 2 }, { ENOENT, 3 },
-		{ ESTALE, 4 }, { EEXIST, 4 },	 { EAGAIN, 4 },	      { ENOLCK, 4 },
-		{ EBUSY, 4 },  { ENOSPC, 5 },	 { EBADMSG, 6 },
+		{ 0, 0 },
+		{ -ETIMEDOUT, 1 },
+		{ EB_E_OUTCOME_UNKNOWN, 1 },
+		{ EB_E_CHUNKS_LOST, 1 },
+		{ EB_E_TOO_NEW, 1 },
+		{ -EACCES, 1 },
+		{ -ENOKEY, 1 },
+		{ -EINVAL, 2 },
+		{ -ENAMETOOLONG, 2 },
+		{ -ENOENT, 3 },
+		{ EB_E_CONFLICT, 4 },
+		{ EB_E_CONTENDED, 4 },
+		{ EB_E_COLLECTED, 4 },
+		{ EB_E_NAMESPACE_GONE, 4 },
+		{ EB_E_CLAIMED, 4 },
+		{ EB_E_NOT_REGULAR, 4 },
+		{ -EEXIST, 4 },
+		{ EB_E_LOCKED, 4 },
+		{ -ENOLCK, 4 },
+		{ EB_E_HELD, 4 },
+		{ EB_E_HOLD_CYCLE, 4 },
+		{ -ENOSPC, 5 },
+		{ EB_E_CORRUPT, 6 },
 	};
 
 	for (size_t i = 0; i < EB_COUNT(statuses); i++)
-		ck_assert_int_eq(eb_exit_status_of(-statuses[i][0]), statuses[i][1]);
+		ck_assert_int_eq(eb_exit_status_of(statuses[i][0]), statuses[i][1]);
 }
 END_TEST
 

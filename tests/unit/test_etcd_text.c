@@ -74,8 +74,8 @@ START_TEST(a_bad_endpoint_is_explained)
 	struct eb_error err = { 0 };
 
 	ck_assert_int_eq(eb_endpoints_parse(bad_lists[_i][0], false, &list, &err), -EINVAL);
-	ASSERT_CONTAINS(err.message, bad_lists[_i][1]);
-	ck_assert_ptr_null(strstr(err.message, "hunter2"));
+	ASSERT_CONTAINS(err.cause, bad_lists[_i][1]);
+	ck_assert_ptr_null(strstr(err.cause, "hunter2"));
 	ck_assert_uint_eq(list.count, 0);
 }
 END_TEST
@@ -189,12 +189,12 @@ static int adopt(const char *key, struct eb_txn_shape shape)
 START_TEST(a_reply_must_fit_its_transaction)
 {
 	ck_assert_int_eq(adopt("a/b", (struct eb_txn_shape){ .then_ops = 1 }), 0);
-	ck_assert_int_eq(adopt("a\0b", (struct eb_txn_shape){ .then_ops = 1 }), -EBADMSG);
+	ck_assert_int_eq(adopt("a\0b", (struct eb_txn_shape){ .then_ops = 1 }), EB_E_CORRUPT);
 	ck_assert_int_eq(adopt("a/b", (struct eb_txn_shape){ .then_ops = 2 }), -EPROTO);
 	ck_assert_int_eq(adopt("a/b", (struct eb_txn_shape){ .then_ops = 2, .puts = true }),
-			 -EINPROGRESS);
+			 EB_E_OUTCOME_UNKNOWN);
 	ck_assert_int_eq(adopt("a\0b", (struct eb_txn_shape){ .then_ops = 1, .puts = true }),
-			 -EINPROGRESS);
+			 EB_E_OUTCOME_UNKNOWN);
 }
 END_TEST
 

@@ -65,7 +65,7 @@ START_TEST(a_failed_replacement_leaves_nothing_behind)
 	ck_assert_int_eq(mkdir("folder", 0700), 0);
 	ck_assert_int_eq(eb_file_replace("folder", eb_span_text("x"), 0600, &err), -EISDIR);
 	ck_assert_int_eq(eb_file_replace("absent/f", eb_span_text("x"), 0600, &err), -ENOENT);
-	ASSERT_CONTAINS(err.message, "absent/f");
+	ASSERT_CONTAINS(err.cause, "absent/f");
 	ck_assert_uint_eq(count_names(), 1);
 }
 END_TEST

@@ -44,7 +44,7 @@ START_TEST(a_bad_option_is_named)
 
 		ck_assert_int_eq(eb_mount_options_parse(cases[i][0], &options, NULL, NULL, &err),
 				 -EINVAL);
-		ASSERT_CONTAINS(err.message, cases[i][1]);
+		ASSERT_CONTAINS(err.cause, cases[i][1]);
 	}
 }
 

@@ -79,7 +79,7 @@ START_TEST(a_bad_selector_is_refused_with_its_place)
 		struct eb_error err = { 0 };
 
 		ck_assert_int_eq(eb_selector_parse(cases[i][0], &selector, &err), -EINVAL);
-		ASSERT_CONTAINS(err.message, cases[i][1]);
+		ASSERT_CONTAINS(err.cause, cases[i][1]);
 		ck_assert_uint_eq(selector.count, 0);
 	}
 }

@@ -67,8 +67,8 @@ START_TEST(a_doubtful_line_is_refused_without_being_shown)
 		struct eb_error err = { 0 };
 
 		ck_assert_int_eq(eb_users_parse(eb_span_text(text), &users, &err), -EINVAL);
-		ASSERT_CONTAINS(err.message, "line 3");
-		ck_assert_ptr_null(strstr(err.message, "hunter2"));
+		ASSERT_CONTAINS(err.cause, "line 3");
+		ck_assert_ptr_null(strstr(err.cause, "hunter2"));
 	}
 }
 END_TEST
