@@ -57,22 +57,36 @@ subdir('src/lib')
 subdir('src/cluster')
 subdir('src/doctor')
 subdir('src/terraform')
+subdir('src/verify')
+subdir('src/rescue')
 subdir('src/sync')
-subdir('src/agent')
 subdir('src/backup')
+subdir('src/agent')
 subdir('fuse')
 subdir('bench')
 subdir('src/cli')
+subdir('src/manual')
+subdir('src/commands')
+
+program = declare_dependency(
+  link_with: static_library(
+    'program',
+    program_sources,
+    c_args: strict_args,
+    dependencies: [core, program_deps],
+  ),
+  dependencies: [core, program_deps],
+)
 
 etcdblob = executable(
   'etcdblob',
-  'src/cli/main.c',
+  'src/commands/main.c',
   c_args: strict_args,
   dependencies: program,
   install: true,
 )
 
-subdir('src/cli/manual')
+subdir('packaging/manual')
 subdir('examples')
 subdir('packaging')
 

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "store/tree.h"
-#include "store/writer.h"
+#include "store/tree/tree.h"
+#include "store/write/writer.h"
 
 /* Raw etcd is the ceiling, so its requests are large and overlap. Values of 64 KiB or of
  * 1 MiB were no faster. */

@@ -5,15 +5,15 @@
 #include <sys/file.h>
 #include <sys/xattr.h>
 
-#include "fuse/attributes.h"
-#include "fuse/commit.h"
-#include "fuse/content.h"
-#include "fuse/listing.h"
-#include "fuse/locking.h"
-#include "fuse/lookup.h"
-#include "fuse/names.h"
-#include "fuse/waiters.h"
-#include "store/usage.h"
+#include "fuse/file/attributes.h"
+#include "fuse/file/commit.h"
+#include "fuse/file/io.h"
+#include "fuse/lock/blocking.h"
+#include "fuse/lock/lock.h"
+#include "fuse/lookup/readdir.h"
+#include "fuse/lookup/revalidate.h"
+#include "fuse/namei.h"
+#include "store/space/usage.h"
 
 #define BACKGROUND_REQUESTS 64
 #define BLOCK_SIZE 4096

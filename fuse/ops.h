@@ -1,5 +1,5 @@
 /* ops.h - the requests of the FUSE protocol. The session's user data is the eb_fs. */
 #pragma once
-#include "fuse/fs.h"
+#include "fuse/core/fs.h"
 
 extern const struct fuse_lowlevel_ops eb_fuse_ops;

@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/courier.h"
-#include "agent/round.h"
+#include "agent/pass.h"
+#include "agent/sync_worker.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "sync/pass.h"

@@ -1,1 +1,7 @@
-program_sources += files('agent.c', 'courier.c', 'job.c', 'round.c')
+program_sources += files(
+  'agent.c',
+  'job.c',
+  'pass.c',
+  'prefix_watch.c',
+  'sync_worker.c',
+)

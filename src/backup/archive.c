@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "proto/backup.pb-c.h"
-#include "store/record_fields.h"
+#include "store/format/protobuf.h"
 
 #define MAGIC "etcdblob backup\n"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)

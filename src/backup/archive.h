@@ -4,9 +4,9 @@
  * from another archive unnoticed. A reader passes on nothing that it has not checked.
  */
 #pragma once
+#include "backup/dump.h"
 #include "backup/name.h"
-#include "store/dump.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 
 #define EB_ARCHIVE_VERSION 1
 

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backup/restore.h"
 #include "base/log.h"
 #include "etcd/client.h"
-#include "store/restore.h"
 
 void eb_backup_load_clear(struct eb_backup_load *load)
 {

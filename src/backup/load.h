@@ -1,7 +1,7 @@
 /* load.h - check a backup, or restore it. */
 #pragma once
-#include "backup/shelf.h"
-#include "store/writer.h"
+#include "backup/backend.h"
+#include "store/write/writer.h"
 
 /* Start with the first four fields set. */
 struct eb_backup_load {

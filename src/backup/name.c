@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "base/system.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 #define SECONDS_FORMAT "%Y%m%dT%H%M%S"
 #define TAIL_SIZE (sizeof("-20260131T235959.999Z-0123456789abcdef.ebk") - 1)

@@ -1,8 +1,8 @@
 /* save.h - make a backup, and remove old ones. */
 #pragma once
-#include "backup/place.h"
-#include "backup/shelf.h"
-#include "store/writer.h"
+#include "backup/backend.h"
+#include "backup/destination.h"
+#include "store/write/writer.h"
 
 struct eb_backup_request {
 	const struct eb_backup_place *place;

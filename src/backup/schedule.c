@@ -1,4 +1,4 @@
-/* schedule.c - agents agree through the namespace: its status says when a backup is due, and a
+/* auto_gc.c - agents agree through the namespace: its status says when a backup is due, and a
  * leased turn lets one of them make it. One that may not write there, or cannot, asks the shelf
  * instead; at worst two such agents both make a backup. */
 #include "backup/schedule.h"
@@ -6,12 +6,12 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backup/dump_note.h"
 #include "backup/save.h"
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/dump_note.h"
 
 #define RETRY_MS 60000
 #define TURN_POLL_MS 2000

@@ -1,6 +1,7 @@
-/* schedule.h - backups on an interval. cli/backup_options.h makes a schedule from the options. */
+/* auto_gc.h - backups on an interval. commands/backup_options.h makes a schedule from the options.
+ */
 #pragma once
-#include "backup/place.h"
+#include "backup/destination.h"
 
 #define EB_DEFAULT_RETENTION 5
 

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/dump_note.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "proto/backup.pb-c.h"
-#include "store/dump_note.h"
+#include "store/format/protobuf.h"
 #include "store/hurry.h"
-#include "store/record_fields.h"
 
 #define NOTE_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000

@@ -5,8 +5,8 @@ core_sources += files(
   'cut.c',
   'id.c',
   'keyfile.c',
-  'likeness.c',
   'patch.c',
+  'similarity.c',
   'workspace.c',
 )
 core_deps += [dependency('libcrypto', version: '>= 3.0'), dependency('libzstd'), dependency('zlib')]

@@ -6,7 +6,7 @@
 const struct eb_catalog_line eb_catalog[] = {
 #define EB_HEADING(text) { .heading = (text) },
 #define EB_COMMAND(name) { .commands = eb_cmd_##name },
-#include "cli/commands.def"
+#include "commands/commands.def"
 	{ 0 },
 };
 

@@ -85,6 +85,6 @@ struct eb_command {
 
 #define EB_HEADING(text)
 #define EB_COMMAND(name) extern const struct eb_command eb_cmd_##name[];
-#include "cli/commands.def"
+#include "commands/commands.def"
 #undef EB_COMMAND
 #undef EB_HEADING

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "doctor/exam.h"
-#include "store/keyfile.h"
-#include "store/namespace.h"
+#include "doctor/check.h"
+#include "store/namespace/admin.h"
+#include "store/namespace/keyfile.h"
 
 /* No release stores anything under this name. */
 #define UNUSED_AREA "never"

@@ -4,7 +4,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "doctor/exam.h"
+#include "doctor/check.h"
 #include "etcd/diagnose.h"
 
 #define NOTICE_SECONDS (INT64_C(30) * 24 * 3600)

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "doctor/exam.h"
+#include "doctor/check.h"
 
 static void exam_clear(struct eb_exam *exam)
 {

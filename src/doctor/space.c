@@ -1,10 +1,10 @@
-/* space.c - headroom and compaction. */
+/* admission.c - headroom and compaction. */
 #include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "doctor/exam.h"
-#include "store/room.h"
+#include "doctor/check.h"
+#include "store/space/quota.h"
 
 #define FREE_SPACE                                                                                 \
 	"remove files with 'etcdblob rm --purge' and run 'etcdblob gc --compact --defrag', which " \

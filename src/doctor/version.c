@@ -1,7 +1,7 @@
 /* version.c - releases of etcd with flaws that matter to us. */
 #include <string.h>
 
-#include "doctor/exam.h"
+#include "doctor/check.h"
 
 struct release {
 	unsigned long major;

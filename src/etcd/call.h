@@ -1,6 +1,6 @@
 /* call.h - attempts at one request, until it is answered, refused, interrupted or out of time. */
 #pragma once
-#include "etcd/try.h"
+#include "etcd/attempt.h"
 #include "etcd/wire.h"
 
 struct eb_call {

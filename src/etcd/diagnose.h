@@ -4,7 +4,7 @@
  * our certificate. So we make a connection of our own, which sends no request, and look.
  */
 #pragma once
-#include "etcd/verdict.h"
+#include "etcd/status.h"
 
 /* Replaces the verdict with an EB_CAUSE_MISMATCH if there is proof of one. Can be interrupted. */
 void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, int64_t deadline_ms,

@@ -7,7 +7,7 @@
 
 #include "base/curl.h"
 #include "base/system.h"
-#include "etcd/link.h"
+#include "etcd/connection.h"
 #include "etcd/maintenance.h"
 
 #define MAX_PAGE_BYTES (64 * EB_MIB)

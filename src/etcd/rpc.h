@@ -10,8 +10,8 @@
 #pragma once
 #include "etcd/endpoint.h"
 #include "etcd/message.h"
+#include "etcd/poller.h"
 #include "etcd/tls.h"
-#include "etcd/turns.h"
 
 /* gRPC's status codes. */
 enum eb_rpc_code {

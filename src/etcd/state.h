@@ -9,7 +9,7 @@
 #pragma once
 #include "etcd/client.h"
 #include "etcd/fault.h"
-#include "etcd/verdict.h"
+#include "etcd/status.h"
 
 /* How often a wait looks at the interrupt flag and the timeout. */
 #define EB_TICK_MS 50

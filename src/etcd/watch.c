@@ -9,7 +9,7 @@
 
 #include "base/pool.h"
 #include "base/system.h"
-#include "etcd/try.h"
+#include "etcd/attempt.h"
 #include "etcd/wire.h"
 
 #define STEADY_MS 1000

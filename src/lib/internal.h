@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "include/etcdblob.h"
-#include "store/bypath.h"
+#include "store/file.h"
 
 struct eb_blob_store {
 	atomic_size_t users; /* the caller, and each reader and writer */

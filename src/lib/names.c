@@ -1,6 +1,6 @@
 /* names.c - describe, list and remove what a namespace holds. */
 #include "lib/internal.h"
-#include "store/collect.h"
+#include "store/space/gc.h"
 
 struct eb_blob_info {
 	char *name;

@@ -4,7 +4,7 @@
 
 #include "config/target.h"
 #include "lib/internal.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 #define OPEN_FLAGS (EB_BLOB_CREATE | EB_BLOB_READ_ONLY | EB_BLOB_USER_SETTINGS)
 

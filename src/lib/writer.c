@@ -1,10 +1,10 @@
 /* writer.c - the next generation of a path, from its first byte to its commit. */
-#include "store/writer.h"
+#include "store/write/writer.h"
 
 #include <string.h>
 
 #include "lib/internal.h"
-#include "store/collect.h"
+#include "store/space/gc.h"
 
 #define AUTHOR_MAX (sizeof(((struct eb_generation *)NULL)->author) - 1)
 

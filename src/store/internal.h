@@ -4,9 +4,9 @@
 #include "base/pool.h"
 #include "chunk/cipher.h"
 #include "etcd/client.h"
-#include "store/keys.h"
-#include "store/namespace.h"
-#include "store/room.h"
+#include "store/format/keys.h"
+#include "store/namespace/admin.h"
+#include "store/space/quota.h"
 
 struct eb_store {
 	/* Fixed once open. */

@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "store/cache.h"
+#include "store/format/record.h"
+#include "store/format/settings.h"
 #include "store/internal.h"
-#include "store/recent.h"
-#include "store/record.h"
-#include "store/session.h"
-#include "store/settings.h"
-#include "store/space.h"
+#include "store/namespace/session.h"
+#include "store/read/cache.h"
+#include "store/space/admission.h"
+#include "store/txn/name_cache.h"
 
 /* Workers also wait for etcd, so there are a few more of them than cores. */
 #define WAITING_WORKERS 3

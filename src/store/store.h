@@ -6,7 +6,7 @@
 #pragma once
 #include <stdatomic.h>
 
-#include "store/types.h"
+#include "store/format/types.h"
 
 #define EB_DEFAULT_PREFIX "/etcdblob"
 #define EB_DEFAULT_NAMESPACE "default"

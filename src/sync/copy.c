@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "store/tree.h"
-#include "store/writer.h"
+#include "store/tree/tree.h"
+#include "store/write/writer.h"
 
 #define TRIES 4
 #define RETRY_MS 1000

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "store/presence.h"
+#include "store/tree/presence.h"
 
 const char *eb_copy_state_name(enum eb_copy_state state)
 {

@@ -1,6 +1,6 @@
 /* report.h - what a pass found, copy by copy. */
 #pragma once
-#include "store/types.h"
+#include "store/format/types.h"
 
 enum eb_copy_state {
 	EB_COPY_CURRENT,

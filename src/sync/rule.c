@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "proto/sync.pb-c.h"
-#include "store/record_fields.h"
-#include "store/tree.h"
+#include "store/format/protobuf.h"
+#include "store/tree/tree.h"
 
 #define RULES "sync-rule"
 #define TRAILS "sync-trail"

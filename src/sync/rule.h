@@ -1,4 +1,4 @@
-/* rule.h - what sync stores, all of it as notes (store/note.h; proto/sync.proto has the fields).
+/* rule.h - what sync stores, all of it as notes (sync/note.h; proto/sync.proto has the fields).
  *
  *   a rule    in the source's namespace, under the hash of its path
  *   a trail   there too, for each context that may have copies: they are found again by it once no
@@ -8,7 +8,7 @@
  * The source's own cluster is the context EB_HOME_CONTEXT.
  */
 #pragma once
-#include "store/note.h"
+#include "sync/note.h"
 #include "sync/selector.h"
 
 #define EB_HOME_CONTEXT ""

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 #define SPACES " \t\r\n"
 #define WORD_ENDS SPACES "=!,()<>"

@@ -5,7 +5,7 @@
  * As there, != and notin also match where the label is missing, and no requirement matches all.
  */
 #pragma once
-#include "store/types.h"
+#include "store/format/types.h"
 
 #define EB_SELECTOR_MAX 4096
 

@@ -2,7 +2,7 @@
  * from one thread at a time. */
 #pragma once
 #include "etcd/client.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 /* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */
 struct eb_home {

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "store/tree.h"
+#include "store/tree/tree.h"
 
 const char *eb_source_state_name(enum eb_source_state state)
 {

@@ -1,6 +1,6 @@
 /* source.h - a synced file and its rule, as last read. */
 #pragma once
-#include "store/presence.h"
+#include "store/tree/presence.h"
 #include "sync/rule.h"
 
 enum eb_source_state {

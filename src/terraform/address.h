@@ -1,6 +1,6 @@
 /* address.h - the /NAMESPACE/PATH of a state, as it comes in a URL. */
 #pragma once
-#include "store/types.h"
+#include "store/format/types.h"
 
 struct eb_address {
 	char namespace_name[EB_NAMESPACE_MAX + 1];

@@ -16,7 +16,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "store/hurry.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 #include "terraform/address.h"
 #include "terraform/lock_info.h"
 #include "terraform/upload.h"

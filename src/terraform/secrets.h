@@ -3,7 +3,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "store/reader.h"
+#include "store/read/reader.h"
 
 #define EB_SECRET_PART_BYTES EB_MIB
 #define EB_SECRET_DATA_KEY "tfstate"

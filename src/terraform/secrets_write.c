@@ -6,7 +6,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 #define NAME_START "tfstate-"
 

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/collect.h"
+#include "store/space/gc.h"
 #include "terraform/request.h"
 #include "terraform/state.h"
 

@@ -4,7 +4,7 @@
  * one gives EB_E_LOCKED, eb_state_holder() says who is in the way.
  */
 #pragma once
-#include "store/lock.h"
+#include "store/tree/lock.h"
 
 struct eb_state {
 	struct eb_store *store;

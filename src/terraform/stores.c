@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "store/collect.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
+#include "store/space/gc.h"
 
 /* Each store has its own threads and cache, so few are kept once nobody uses them. */
 #define CACHE_BYTES (4 * EB_MIB)

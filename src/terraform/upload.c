@@ -4,8 +4,8 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "store/tree.h"
-#include "store/writer.h"
+#include "store/tree/tree.h"
+#include "store/write/writer.h"
 
 struct eb_post {
 	const struct eb_state *state;

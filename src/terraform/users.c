@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "store/namespace.h"
+#include "store/namespace/admin.h"
 
 #define FILE_LIMIT (4 * EB_MIB)
 #define BLANKS " \t"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backup/archive.h"
-#include "store/restore.h"
+#include "backup/restore.h"
 
 #define MAGIC_SIZE 16
 #define HEAD_SIZE 5

@@ -4,7 +4,7 @@
 
 #include "base/buf.h"
 #include "base/memory.h"
-#include "fuse/options.h"
+#include "fuse/model/options.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

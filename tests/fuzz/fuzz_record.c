@@ -2,7 +2,7 @@
  * encode to bytes that decode, and encode, to the same again. */
 #include <assert.h>
 
-#include "store/record.h"
+#include "store/format/record.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

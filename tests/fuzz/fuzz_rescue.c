@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/record.h"
-#include "store/rescue_file.h"
+#include "rescue/file.h"
+#include "store/format/record.h"
 
 #define CONTENT_SIZE 1000
 

@@ -5,6 +5,7 @@ integration_tests += {'scratch': {}}
 
 rig = declare_dependency(
   link_with: static_library('rig', 'rig.c', dependencies: test_support),
+  dependencies: program,
 )
 foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'verify']
   integration_tests += {name: {'deps': rig}}

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "store/fetch.h"
-#include "store/record.h"
+#include "store/format/record.h"
+#include "store/namespace/fetch.h"
 
 struct eb_settings rig_keeping(uint32_t generations)
 {

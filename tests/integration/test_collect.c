@@ -1,10 +1,10 @@
 /* What the collector deletes, what it must not, and when it runs by itself. */
 #include "base/system.h"
-#include "store/record.h"
-#include "store/schedule.h"
-#include "store/stamps.h"
-#include "store/usage.h"
-#include "store/value.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/space/auto_gc.h"
+#include "store/space/stamps.h"
+#include "store/space/usage.h"
 #include "tests/integration/rig.h"
 
 #define DAY_MS EB_DEFAULT_KEEP_REMOVED_MS

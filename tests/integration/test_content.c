@@ -1,9 +1,9 @@
 /* Writers, readers and drafts: the right bytes, and only what changed on the wire. */
 #include "base/system.h"
 #include "bench/generate.h"
-#include "store/draft.h"
-#include "store/keyfile.h"
-#include "store/upload.h"
+#include "store/namespace/keyfile.h"
+#include "store/write/draft.h"
+#include "store/write/upload.h"
 #include "tests/integration/rig.h"
 
 static uint64_t bytes_sent(const struct rig *rig)

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/pool.h"
-#include "store/hold.h"
+#include "store/hold/hold.h"
 #include "tests/integration/rig.h"
 
 #define RACES 1000

@@ -5,7 +5,7 @@
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
-#include "store/session.h"
+#include "store/namespace/session.h"
 #include "tests/integration/rig.h"
 
 #define LARGE (1300 * EB_KIB)

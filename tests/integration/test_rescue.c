@@ -4,10 +4,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "store/keyfile.h"
-#include "store/mark.h"
-#include "store/record.h"
-#include "store/rescue_folder.h"
+#include "rescue/folder.h"
+#include "store/format/record.h"
+#include "store/namespace/keyfile.h"
+#include "store/space/mark.h"
 #include "tests/integration/rig.h"
 
 #define DRAFT EB_AUTO(eb_draft_free) struct eb_draft *

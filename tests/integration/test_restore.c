@@ -1,6 +1,6 @@
 /* A restore whose writes are lost, late or unanswered, each in turn. */
+#include "backup/restore.h"
 #include "base/system.h"
-#include "store/restore.h"
 #include "tests/integration/rig.h"
 
 /* Straight from one namespace into another. */

@@ -1,9 +1,9 @@
 /* Names, directories, history and locks. */
 #include "base/system.h"
 #include "etcd/lease.h"
-#include "store/lock.h"
-#include "store/pin.h"
-#include "store/session.h"
+#include "store/namespace/session.h"
+#include "store/read/pin.h"
+#include "store/tree/lock.h"
 #include "tests/integration/rig.h"
 
 static struct rig open_keeping_ten(void)

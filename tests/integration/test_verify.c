@@ -1,9 +1,9 @@
 /* Damage is never read as bytes, verification names it, and saving again repairs it. */
 #include "chunk/patch.h"
 #include "proto/store.pb-c.h"
-#include "store/keyfile.h"
-#include "store/record.h"
-#include "store/value.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/namespace/keyfile.h"
 #include "tests/integration/rig.h"
 
 #define REPORT EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report

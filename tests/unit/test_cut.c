@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "chunk/cut.h"
-#include "chunk/likeness.h"
+#include "chunk/similarity.h"
 #include "tests/support/support.h"
 
 static struct eb_span from(const struct eb_buf *file, size_t offset)

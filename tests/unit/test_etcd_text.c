@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "etcd/metrics.h"
-#include "etcd/verdict.h"
+#include "etcd/status.h"
 #include "etcd/wire.h"
 #include "tests/support/support.h"
 

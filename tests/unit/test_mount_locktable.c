@@ -1,4 +1,4 @@
-#include "fuse/locktable.h"
+#include "fuse/model/lock_table.h"
 #include "tests/support/support.h"
 
 #define BYTES 24

@@ -1,4 +1,4 @@
-#include "fuse/node.h"
+#include "fuse/model/node.h"
 #include "tests/support/support.h"
 
 static struct eb_nodes nodes;

@@ -1,4 +1,4 @@
-#include "fuse/options.h"
+#include "fuse/model/options.h"
 #include "tests/support/support.h"
 
 static int collect(const char *name, const char *value, void *others, struct eb_error *err)

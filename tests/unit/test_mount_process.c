@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
-#include "fuse/process.h"
+#include "fuse/host/procfs.h"
 #include "tests/support/support.h"
 
 /* Opens a new file, and makes the inquiry that its close would. */

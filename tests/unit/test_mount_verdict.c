@@ -1,4 +1,4 @@
-#include "fuse/verdict.h"
+#include "fuse/model/save_policy.h"
 #include "tests/support/support.h"
 
 static struct eb_case finished_rewrite(enum eb_occasion occasion)

@@ -71,7 +71,7 @@ START_TEST(a_missing_program_is_named)
 
 	ck_assert_int_eq(eb_spawn(EB_WORDS("no-such-tool"), environ, &options, &child, &err),
 			 -ENOENT);
-	ck_assert_ptr_nonnull(strstr(err.message, "no-such-tool"));
+	ck_assert_ptr_nonnull(strstr(err.cause, "no-such-tool"));
 }
 END_TEST
 

@@ -1,0 +1,275 @@
+#include "fuse/file/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/system.h"
+#include "fuse/file/commit.h"
+#include "fuse/file/io.h"
+#include "fuse/lookup/revalidate.h"
+#include "store/tree/tree.h"
+
+#define REFRESH_ATTEMPTS 16
+
+static struct eb_span file_key(const struct eb_node *node)
+{
+	return eb_span_of(&node->serial, sizeof(node->serial));
+}
+
+int eb_file_enter(struct eb_task *task, struct eb_node *node)
+{
+	return eb_turn_take(task, &node->busy);
+}
+
+void eb_file_leave(struct eb_task *task, struct eb_node *node)
+{
+	struct eb_file *file = node->file;
+
+	if (!file || !file->jumped) {
+		eb_turn_end(task->fs, &node->busy);
+		return;
+	}
+
+	/* Until the kernel sees the new end, it appends at the old one and faults beyond it. */
+	uint64_t size = eb_reader_size(file->reader);
+	uint8_t last = 0;
+	bool grew = file->jump_grows && eb_reader_read(file->reader, &last, 1, size - 1, NULL) == 1;
+
+	file->jumped = false;
+	file->jump_grows = false;
+	eb_turn_end(task->fs, &node->busy);
+	eb_fs_drop_pages(task->fs, node, 0);
+	if (grew)
+		eb_fs_show_end(task->fs, node, size, last);
+}
+
+static bool may_bypass_pages(const struct eb_fs *fs, const struct eb_handle *handle)
+{
+	/* A direct handle cannot be mapped, and its writes bring no fsync for O_SYNC. */
+	if ((handle->flags & O_ACCMODE) != O_WRONLY || (handle->flags & O_DSYNC))
+		return false;
+	return fs->direct_writes_drop_pages || !handle->file->handles;
+}
+
+static struct eb_handle *attach(struct eb_task *task, struct eb_node *node, int flags)
+{
+	struct eb_handle *handle = EB_NEW(struct eb_handle);
+
+	handle->flags = flags;
+	handle->writable = (flags & O_ACCMODE) != O_RDONLY;
+	handle->uid = task->uid;
+	if (handle->writable) {
+		handle->series = eb_random_u64() | 1;
+		handle->opening = eb_opening_now(task->thread, (flags & O_ACCMODE) == O_RDWR);
+	}
+
+	EB_GUARD(&task->fs->mutex);
+	if (!node->file) {
+		node->file = EB_NEW(struct eb_file);
+		node->file->node = eb_node_hold(node);
+		eb_map_put(&task->fs->files, file_key(node), node->file);
+	}
+	handle->file = node->file;
+	handle->direct = may_bypass_pages(task->fs, handle);
+	handle->keeps_pages = task->fs->direct_writes_drop_pages || !node->bypassed;
+	node->bypassed = handle->direct;
+
+	struct eb_handle **link = &node->file->handles;
+
+	while (*link)
+		link = &(*link)->next;
+	*link = handle;
+	return handle;
+}
+
+static void clear_edit(struct eb_edit *edit)
+{
+	eb_pairs_clear(&edit->xattrs);
+	eb_entry_clear(&edit->unlinked);
+	*edit = (struct eb_edit){ 0 };
+}
+
+void eb_file_detach(struct eb_fs *fs, struct eb_handle *handle)
+{
+	struct eb_file *file = handle->file;
+	struct eb_handle **link = &file->handles;
+
+	pthread_mutex_lock(&fs->mutex);
+	while (*link != handle)
+		link = &(*link)->next;
+	*link = handle->next;
+
+	bool last = !file->handles;
+
+	if (last) {
+		if (file->node->edited && file->node->standing != EB_UNLINKED)
+			eb_node_withdraw(&fs->nodes, file->node);
+		file->node->file = NULL;
+		eb_map_remove(&fs->files, file_key(file->node));
+		eb_node_drop(&fs->nodes, file->node, 1);
+	}
+	pthread_mutex_unlock(&fs->mutex);
+	free(handle);
+	if (!last)
+		return;
+	eb_draft_free(file->draft);
+	eb_reader_close(file->reader);
+	clear_edit(&file->edit);
+	free(file);
+}
+
+void eb_file_advance(struct eb_fs *fs, struct eb_file *file, const struct eb_fact *fact,
+		     struct eb_reader *reader)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *old_reader = file->reader;
+	EB_AUTO(eb_draft_free) struct eb_draft *old_draft = file->draft;
+
+	EB_GUARD(&fs->mutex);
+	if (file->jumped && eb_entry_size(fact->entry) > eb_entry_size(&file->node->entry))
+		file->jump_grows = true;
+	if (file->node->unpublished && fact->change)
+		eb_fs_touch_directory(fs, fact->name->directory, fact->revision);
+	file->node->committing = false;
+	eb_node_advance(&fs->nodes, file->node, fact);
+	file->reader = reader;
+	file->draft = NULL;
+	file->error = 0;
+	clear_edit(&file->edit);
+	for (struct eb_handle *handle = file->handles; handle; handle = handle->next)
+		handle->edited = false;
+}
+
+static bool shows(struct eb_fs *fs, const struct eb_file *file, const struct eb_entry *entry)
+{
+	EB_GUARD(&fs->mutex);
+	return file->reader && !file->draft && file->node->entry.inode == entry->inode &&
+	       file->node->entry.generation.id == entry->generation.id;
+}
+
+static int refresh_once(struct eb_task *task, struct eb_file *file)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	struct eb_name name = eb_fs_name_of(task->fs, file->node);
+	struct eb_fact fact = { .name = &name, .entry = &entry };
+	struct eb_reader *reader = NULL;
+	int r = eb_fs_read_name(task, &name, &entry, &fact.began);
+
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	if (!S_ISREG(entry.mode) || shows(task->fs, file, &entry))
+		return 0;
+	r = eb_reader_open_generation(task->fs->store, &name, &entry.generation, entry.revision,
+				      &reader, &task->err);
+	if (r < 0)
+		return r;
+	fact.revision = entry.revision;
+	file->jumped = true;
+	eb_file_advance(task->fs, file, &fact, reader);
+	return 0;
+}
+
+int eb_file_refresh(struct eb_task *task, struct eb_file *file)
+{
+	int r = EB_E_COLLECTED;
+
+	for (int attempt = 0; eb_lost_race(r) && attempt < REFRESH_ATTEMPTS; attempt++)
+		r = refresh_once(task, file);
+	return r;
+}
+
+static int open_reader(struct eb_task *task, struct eb_file *file, bool second_walk)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	struct eb_reader *reader = NULL;
+	struct eb_fs *fs = task->fs;
+
+	if (file->reader || file->draft || file->node->kind == EB_NODE_STAND_IN)
+		return 0;
+	pthread_mutex_lock(&fs->mutex);
+	struct eb_name name = file->node->name;
+	bool gone = file->node->edited; /* its content went with its last handle */
+
+	eb_entry_copy(&entry, &file->node->entry);
+	pthread_mutex_unlock(&fs->mutex);
+
+	int r = gone ? EB_E_COLLECTED
+		     : eb_reader_open_generation(fs->store, &name, &entry.generation,
+						 entry.revision, &reader, &task->err);
+
+	if (eb_lost_race(r) && file->node->kind == EB_NODE_STORED) {
+		if (!second_walk)
+			return eb_fs_walk_again(task, file->node);
+		r = eb_file_refresh(task, file);
+		return r == 0 && !file->reader ? -ENOENT : r;
+	}
+
+	EB_GUARD(&fs->mutex);
+	file->reader = reader;
+	return r;
+}
+
+/* A handle that is not writable will bring no commit, so what its open did is published now. */
+static int begin_rewrite(struct eb_task *task, struct eb_handle *handle)
+{
+	int r = eb_content_begin_rewrite(task, handle);
+
+	if (r < 0 || handle->writable)
+		return r;
+	return eb_commit_settle(task, handle->file, EB_AT_SYNC);
+}
+
+int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct eb_handle **out)
+{
+	if (node->kind != EB_NODE_STORED && (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY)
+		return -EROFS;
+
+	int r = eb_file_enter(task, node);
+
+	if (r < 0)
+		return r;
+	r = eb_fs_confirm(task, node, true);
+	if (r >= 0) {
+		*out = attach(task, node, flags);
+		r = flags & O_TRUNC ? begin_rewrite(task, *out)
+				    : open_reader(task, node->file, r > 0);
+		if (r < 0)
+			eb_file_detach(task->fs, *out);
+	}
+	eb_file_leave(task, node);
+	return r;
+}
+
+int eb_file_create(struct eb_task *task, const struct eb_name *name, const struct eb_entry *model,
+		   int flags, struct fuse_entry_param *made, struct eb_handle **out)
+{
+	struct eb_fs *fs = task->fs;
+	uint64_t claim = 0;
+	int r = flags & O_EXCL ? eb_claim(fs->store, name, &claim, &task->err) : 0;
+
+	if (r < 0)
+		return r;
+	pthread_mutex_lock(&fs->mutex);
+	struct eb_node *node = eb_nodes_add_unpublished(&fs->nodes, name, model);
+
+	node->busy = true;
+	node->reserved = claim != 0;
+	eb_fs_touch_directory(fs, name->directory, 0);
+	pthread_mutex_unlock(&fs->mutex);
+
+	*out = attach(task, node, flags);
+	pthread_mutex_lock(&fs->mutex);
+	node->file->edit.claim = claim;
+	eb_caller_take_unlinked(task, name, &node->file->edit.unlinked);
+	pthread_mutex_unlock(&fs->mutex);
+
+	r = begin_rewrite(task, *out);
+	if (r < 0)
+		eb_file_detach(fs, *out);
+	eb_file_leave(task, node);
+
+	EB_GUARD(&fs->mutex);
+	*made = eb_fs_describe(fs, node);
+	if (r < 0)
+		eb_node_drop(&fs->nodes, node, 1);
+	return r;
+}

@@ -1,0 +1,408 @@
+#include "fuse/host/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#define STAT_EXIT_CODE_FIELD 52
+#define PROBE_LIMIT 1024   /* with more new ids than this, listing /proc is quicker */
+#define ID_WRAP_MS 30000   /* after this long, ids may have gone all the way round */
+#define CATCH_UP_ROUNDS 16 /* of looking at processes that started while we looked */
+
+EB_DEFINE_AUTO(DIR, closedir)
+EB_DEFINE_AUTO(FILE, fclose)
+
+struct proc_path {
+	char text[64];
+};
+
+static struct proc_path proc_path(pid_t id, const char *leaf)
+{
+	struct proc_path path;
+
+	(void)snprintf(path.text, sizeof(path.text), "/proc/%d/%s", id, leaf);
+	return path;
+}
+
+static int read_text(const char *path, char *text, size_t size)
+{
+	EB_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
+
+	text[got < 0 ? 0 : got] = '\0';
+	return got < 0 ? -errno : 0;
+}
+
+struct status {
+	pid_t process;
+	bool exiting; /* this thread has let go of its descriptors */
+	uint64_t threads;
+	uint64_t pending_signals;
+};
+
+static uint64_t status_field(const char *text, const char *label, int base)
+{
+	const char *line = strstr(text, label);
+
+	return line ? strtoull(line + strlen(label), NULL, base) : 0;
+}
+
+static int read_status(pid_t thread, struct status *status)
+{
+	char text[8192];
+	int r = read_text(proc_path(thread, "status").text, text, sizeof(text));
+
+	*status = (struct status){
+		.process = (pid_t)status_field(text, "\nTgid:", 10),
+		.exiting = status_field(text, "\nFDSize:", 10) == 0,
+		.threads = status_field(text, "\nThreads:", 10),
+		.pending_signals =
+			status_field(text, "\nSigPnd:", 16) | status_field(text, "\nShdPnd:", 16),
+	};
+	return r;
+}
+
+pid_t eb_process_of_thread(pid_t thread)
+{
+	struct status status;
+
+	return read_status(thread, &status) < 0 ? 0 : status.process;
+}
+
+/* The flag PF_SIGNALED would not do: the threads of a process that exits normally have it too. */
+pid_t eb_process_if_killed(pid_t thread)
+{
+	struct status status;
+	char text[2048];
+
+	if (read_status(thread, &status) < 0 || !status.exiting)
+		return 0;
+
+	EB_AUTO_FREE char *path = eb_format("/proc/%d/task/%d/stat", thread, thread);
+
+	if (read_text(path, text, sizeof(text)) < 0)
+		return 0;
+
+	/* The second field is the command, which may itself hold spaces and brackets. */
+	const char *field = strrchr(text, ')');
+
+	for (int number = 2; field && number < STAT_EXIT_CODE_FIELD; number++)
+		field = strchr(field + 1, ' ');
+	return field && (strtoul(field, NULL, 10) & 0x7f) ? status.process : 0;
+}
+
+bool eb_process_told_to_stop(pid_t thread)
+{
+	static const int serious[] = {
+		SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGKILL, SIGALRM, SIGTERM,
+	};
+	struct status status;
+
+	if (read_status(thread, &status) < 0 || status.exiting)
+		return true;
+	for (size_t i = 0; i < EB_COUNT(serious); i++) {
+		if (status.pending_signals & (UINT64_C(1) << (serious[i] - 1)))
+			return true;
+	}
+	return false;
+}
+
+void eb_process_name(pid_t process, char *name, size_t size)
+{
+	(void)read_text(proc_path(process, "comm").text, name, size);
+	eb_trim(name);
+}
+
+static pid_t newest_id(void)
+{
+	char text[128];
+	const char *last =
+		read_text("/proc/loadavg", text, sizeof(text)) < 0 ? NULL : strrchr(text, ' ');
+
+	return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+struct eb_opening eb_opening_now(pid_t thread, bool mappable)
+{
+	return (struct eb_opening){ eb_process_of_thread(thread), newest_id(), eb_monotonic_ms(),
+				    mappable };
+}
+
+static enum eb_holding unless_gone(int error)
+{
+	return error == ENOENT || error == ESRCH ? EB_HELD_BY_NOBODY : EB_HELD_PERHAPS;
+}
+
+static enum eb_holding descriptor_holds(const struct eb_inquiry *inquiry, int folder,
+					const char *number)
+{
+	struct statx file;
+	struct stat link;
+
+	/* A failure other than a refusal comes from another file system, or from a close. */
+	if (statx(folder, number, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &file) < 0) {
+		char target[1];
+		bool refused = errno == EACCES && readlinkat(folder, number, target, 1) < 0 &&
+			       errno == EACCES;
+
+		return refused ? EB_HELD_PERHAPS : EB_HELD_BY_NOBODY;
+	}
+	if (file.stx_ino != inquiry->inode ||
+	    makedev(file.stx_dev_major, file.stx_dev_minor) != inquiry->device)
+		return EB_HELD_BY_NOBODY;
+	if (fstatat(folder, number, &link, AT_SYMLINK_NOFOLLOW) < 0)
+		return unless_gone(errno);
+	return link.st_mode & S_IWUSR ? EB_HELD : EB_HELD_BY_NOBODY;
+}
+
+static enum eb_holding descriptors_hold(const struct eb_inquiry *inquiry, pid_t thread)
+{
+	EB_AUTO(closedir) DIR *folder = opendir(proc_path(thread, "fd").text);
+	enum eb_holding holding = EB_HELD_BY_NOBODY;
+
+	if (!folder)
+		return unless_gone(errno);
+	for (const struct dirent *item; !holding && (item = readdir(folder));) {
+		if (item->d_name[0] != '.')
+			holding = descriptor_holds(inquiry, dirfd(folder), item->d_name);
+	}
+	return holding;
+}
+
+/* A line is "start-end rw-s offset major:minor inode path". */
+static bool mapping_holds(const struct eb_inquiry *inquiry, const char *line)
+{
+	const char *access = strchr(line, ' ');
+	char *rest = NULL;
+
+	if (!access || strlen(access) < 6 || access[2] != 'w' || access[4] != 's')
+		return false;
+	(void)strtoull(access + 5, &rest, 16);
+
+	unsigned high = (unsigned)strtoul(rest, &rest, 16);
+	unsigned low = *rest == ':' ? (unsigned)strtoul(rest + 1, &rest, 16) : 0;
+
+	return makedev(high, low) == inquiry->device && strtoull(rest, NULL, 10) == inquiry->inode;
+}
+
+static enum eb_holding maps_hold(const struct eb_inquiry *inquiry, pid_t thread)
+{
+	EB_AUTO(fclose) FILE *maps = fopen(proc_path(thread, "maps").text, "re");
+	EB_AUTO_FREE char *line = NULL;
+	size_t capacity = 0;
+
+	if (!maps)
+		return unless_gone(errno);
+	while (getline(&line, &capacity, maps) > 0) {
+		if (mapping_holds(inquiry, line))
+			return EB_HELD;
+	}
+	return EB_HELD_BY_NOBODY;
+}
+
+static enum eb_holding mappings_hold(const struct eb_inquiry *inquiry, pid_t thread)
+{
+	bool mappable = false;
+
+	for (size_t i = 0; i < inquiry->opening_count; i++)
+		mappable |= inquiry->openings[i].mappable;
+	return mappable ? maps_hold(inquiry, thread) : EB_HELD_BY_NOBODY;
+}
+
+bool eb_process_may_map(pid_t thread, dev_t device, uint64_t inode)
+{
+	struct eb_inquiry inquiry = { .device = device, .inode = inode };
+
+	return !thread || maps_hold(&inquiry, thread) != EB_HELD_BY_NOBODY;
+}
+
+/* A thread through which the process's descriptors can be seen, or 0 if it has none left. */
+static pid_t live_thread(const struct status *status, pid_t thread)
+{
+	if (!status->exiting)
+		return thread;
+	if (status->threads <= 1)
+		return 0;
+
+	EB_AUTO(closedir) DIR *folder = opendir(proc_path(status->process, "task").text);
+
+	for (const struct dirent *item; folder && (item = readdir(folder));) {
+		pid_t other = (pid_t)strtol(item->d_name, NULL, 10);
+		struct status its;
+
+		if (other > 0 && read_status(other, &its) == 0 && !its.exiting)
+			return other;
+	}
+	return 0;
+}
+
+static enum eb_holding status_holds(const struct eb_inquiry *inquiry, const struct status *status,
+				    pid_t id)
+{
+	pid_t thread = live_thread(status, id);
+
+	if (!thread)
+		return EB_HELD_BY_NOBODY;
+
+	enum eb_holding holding = descriptors_hold(inquiry, thread);
+
+	/* Unless it is waiting for us, it may have moved the file to a number we had passed. */
+	if (!holding && thread != inquiry->closer)
+		holding = descriptors_hold(inquiry, thread);
+	return holding ? holding : mappings_hold(inquiry, thread);
+}
+
+/* The closer, the last writer and the openers: any doubt about one of them counts. */
+static enum eb_holding parties_hold(const struct eb_inquiry *inquiry)
+{
+	pid_t parties[EB_INQUIRY_OPENINGS + 2] = { inquiry->closer, inquiry->writer };
+	size_t count = 2;
+
+	for (size_t i = 0; i < inquiry->opening_count; i++) {
+		if (!inquiry->openings[i].opener || !inquiry->openings[i].newest)
+			return EB_HELD_PERHAPS;
+		parties[count++] = inquiry->openings[i].opener;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct status status;
+
+		if (!parties[i])
+			continue;
+
+		int r = read_status(parties[i], &status);
+		enum eb_holding holding =
+			r < 0 ? unless_gone(-r) : status_holds(inquiry, &status, parties[i]);
+
+		if (holding)
+			return holding;
+		for (size_t later = i + 1; later < count; later++) {
+			if (parties[later] == status.process)
+				parties[later] = 0;
+		}
+	}
+	return EB_HELD_BY_NOBODY;
+}
+
+/* Most strangers that we may not inspect are other users', so doubt about them does not count. */
+static bool stranger_holds(const struct eb_inquiry *inquiry, pid_t id)
+{
+	struct status status;
+
+	return id != getpid() && read_status(id, &status) == 0 && status.process == id &&
+	       status_holds(inquiry, &status, id) == EB_HELD;
+}
+
+static bool anyone_holds(const struct eb_inquiry *inquiry)
+{
+	EB_AUTO(closedir) DIR *folder = opendir("/proc");
+
+	for (const struct dirent *item; folder && (item = readdir(folder));) {
+		pid_t id = (pid_t)strtol(item->d_name, NULL, 10);
+
+		if (id > 0 && stranger_holds(inquiry, id))
+			return true;
+	}
+	return false;
+}
+
+static bool newcomers_hold(const struct eb_inquiry *inquiry, pid_t after, pid_t newest)
+{
+	if (newest < after || newest - after > PROBE_LIMIT)
+		return anyone_holds(inquiry);
+	for (pid_t id = after + 1; id <= newest; id++) {
+		if (stranger_holds(inquiry, id))
+			return true;
+	}
+	return false;
+}
+
+enum eb_holding eb_process_holding(const struct eb_inquiry *inquiry)
+{
+	enum eb_holding holding = parties_hold(inquiry);
+
+	if (holding || inquiry->opening_count == 0)
+		return holding;
+
+	pid_t seen = inquiry->openings[0].newest;
+
+	if (eb_monotonic_ms() - inquiry->openings[0].time_ms > ID_WRAP_MS) {
+		seen = newest_id();
+		if (anyone_holds(inquiry))
+			return EB_HELD;
+	}
+	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
+		pid_t newest = newest_id();
+
+		if (newest == seen)
+			return EB_HELD_BY_NOBODY;
+		if (newcomers_hold(inquiry, seen, newest))
+			return EB_HELD;
+		seen = newest;
+	}
+	return EB_HELD_PERHAPS;
+}
+
+/* Shared by the asker and the pool's thread; the last to leave frees it. */
+struct errand {
+	struct eb_inquiry inquiry;
+	pthread_mutex_t mutex;
+	pthread_cond_t done;
+	int users;
+	enum eb_holding holding;
+};
+
+static void leave_errand_and_unlock(struct errand *errand)
+{
+	bool last = --errand->users == 0;
+
+	pthread_cond_signal(&errand->done);
+	pthread_mutex_unlock(&errand->mutex);
+	if (last) {
+		pthread_cond_destroy(&errand->done);
+		pthread_mutex_destroy(&errand->mutex);
+		free(errand);
+	}
+}
+
+static void run_errand(void *argument)
+{
+	struct errand *errand = argument;
+	enum eb_holding holding = eb_process_holding(&errand->inquiry);
+
+	pthread_mutex_lock(&errand->mutex);
+	errand->holding = holding;
+	leave_errand_and_unlock(errand);
+}
+
+enum eb_holding eb_process_holding_within(const struct eb_inquiry *inquiry, struct eb_pool *pool,
+					  int64_t timeout_ms)
+{
+	struct errand *errand = EB_NEW(struct errand);
+	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
+
+	errand->inquiry = *inquiry;
+	errand->users = 2;
+	errand->holding = EB_HELD_PERHAPS;
+	pthread_mutex_init(&errand->mutex, NULL);
+	pthread_cond_init(&errand->done, NULL);
+	eb_pool_submit(pool, run_errand, errand);
+
+	pthread_mutex_lock(&errand->mutex);
+	while (errand->users == 2 && eb_cond_wait_until(&errand->done, &errand->mutex, deadline_ms))
+		continue;
+
+	enum eb_holding holding = errand->holding;
+
+	leave_errand_and_unlock(errand);
+	return holding;
+}

@@ -1,0 +1,19 @@
+/* blocking.h - lock requests that cannot be granted yet, and the thread that keeps trying them. */
+#pragma once
+#include "fuse/file/file.h"
+
+/* Serves a request to lock or unlock, and answers it now or from the lock thread. */
+void eb_waiters_serve(struct eb_fs *fs, fuse_req_t request, struct eb_handle *handle,
+		      const struct eb_lock_request *wanted, bool wait);
+
+/* The locks on a name have changed; with NULL, any may have. Hold the mutex. */
+void eb_waiters_wake(struct eb_fs *fs, const struct eb_name *name);
+
+/* For the minder: answers those whose callers were sent a signal. */
+void eb_waiters_mind(struct eb_fs *fs);
+
+/* The lock thread, whose argument is the eb_fs. It ends once that is stopping. */
+void *eb_waiters_run(void *argument);
+
+/* Refuses all that are left, after the lock thread and the workers have ended. */
+void eb_waiters_dismiss(struct eb_fs *fs);

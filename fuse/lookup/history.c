@@ -1,0 +1,180 @@
+#include "fuse/lookup/history.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/sequence.h"
+#include "base/text.h"
+#include "fuse/lookup/revalidate.h"
+#include "store/tree/history.h"
+
+#define READ_AND_SEARCH (S_IRUSR | S_IXUSR | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH)
+
+/* The same on every host and every time, since nothing stores it. */
+static uint64_t inode_of(const struct eb_name *name, const struct eb_generation *generation)
+{
+	uint64_t state =
+		eb_name_hash(name) ^ (generation ? generation->id + generation->number : 0);
+
+	return eb_sequence_next(&state) >> 1;
+}
+
+/* A directory that lets in whoever its parent does. */
+static struct eb_entry folder_in(struct eb_fs *fs, const struct eb_node *parent)
+{
+	EB_GUARD(&fs->mutex);
+	return (struct eb_entry){
+		.mode = S_IFDIR | (parent->entry.mode & READ_AND_SEARCH),
+		.uid = parent->entry.uid,
+		.gid = parent->entry.gid,
+		.atime_ns = parent->entry.atime_ns,
+		.mtime_ns = parent->entry.mtime_ns,
+		.ctime_ns = parent->entry.ctime_ns,
+		.directory = parent->entry.directory,
+	};
+}
+
+static int answer(struct eb_fs *fs, enum eb_node_kind kind, const struct eb_name *name,
+		  struct eb_entry *entry, struct fuse_entry_param *found)
+{
+	entry->inode = inode_of(name, S_ISREG(entry->mode) ? &entry->generation : NULL);
+
+	EB_GUARD(&fs->mutex);
+	*found = eb_fs_describe(fs, eb_nodes_obtain_virtual(&fs->nodes, kind, name, entry));
+	return 0;
+}
+
+struct removed_search {
+	const struct eb_name *name;
+	uint64_t directory;
+};
+
+static int match_removed(const struct eb_name *name, const struct eb_history *history,
+			 void *context, struct eb_error *err)
+{
+	struct removed_search *search = context;
+	int order = strcmp(name->text, search->name->text);
+
+	(void)err;
+	if (order == 0)
+		search->directory = history->removed_directory;
+	return order >= 0;
+}
+
+static int find_name(struct eb_task *task, struct eb_entry *folder, const char *text,
+		     struct fuse_entry_param *found)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	struct eb_name name;
+	int r = eb_name_make(folder->directory, text, &name, &task->err);
+
+	if (r == 0)
+		r = eb_history_read(task->fs->store, &name, &history, NULL, &task->err);
+	if (r == 0) {
+		folder->mtime_ns = history.generations[0].time_ns;
+		return answer(task->fs, EB_NODE_HISTORY_OF_NAME, &name, folder, found);
+	}
+	if (r != -ENOENT)
+		return r;
+
+	struct removed_search search = { &name, 0 };
+
+	r = eb_history_each(task->fs->store, name.directory, match_removed, &search, &task->err);
+	if (r < 0 || !search.directory)
+		return r < 0 ? r : -ENOENT;
+
+	/* Whom the removed directory let in is no longer known. */
+	folder->directory = search.directory;
+	folder->mode = S_IFDIR | S_IRUSR | S_IXUSR;
+	folder->uid = geteuid();
+	name = (struct eb_name){ .directory = folder->directory, .text = "/" };
+	return answer(task->fs, EB_NODE_HISTORY, &name, folder, found);
+}
+
+static int find_generation(struct eb_task *task, const struct eb_name *name, const char *text,
+			   struct fuse_entry_param *found)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	EB_CLEANUP(eb_entry_clear) struct eb_entry current = { 0 };
+	struct eb_entry entry = { 0 };
+	uint64_t number = 0;
+
+	if (text[0] == '0' || text[strspn(text, "0123456789")] ||
+	    eb_parse_u64(text, &number, NULL) < 0)
+		return -ENOENT;
+
+	int r = eb_history_read(task->fs->store, name, &history, &entry.revision, &task->err);
+
+	if (r == 0 && !history.removed_ns)
+		r = eb_fs_read_name(task, name, &current, NULL);
+	if (r < 0)
+		return r;
+
+	const struct eb_generation *generation = eb_history_find(&history, number);
+
+	if (!generation)
+		return -ENOENT;
+	entry.generation = *generation; /* borrowed */
+	entry.mode =
+		S_IFREG | ((history.removed_ns ? history.mode : current.mode) & READ_AND_SEARCH);
+	entry.uid = history.removed_ns ? history.uid : current.uid;
+	entry.gid = history.removed_ns ? history.gid : current.gid;
+	entry.atime_ns = generation->time_ns;
+	entry.mtime_ns = generation->time_ns;
+	entry.ctime_ns = generation->time_ns;
+	return answer(task->fs, EB_NODE_OLD_GENERATION, name, &entry, found);
+}
+
+int eb_fs_history_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
+			 struct fuse_entry_param *found)
+{
+	struct eb_entry folder = folder_in(task->fs, parent);
+	struct eb_name name = { .directory = folder.directory };
+
+	if (parent->kind == EB_NODE_STORED)
+		return answer(task->fs, EB_NODE_HISTORY, &name, &folder, found);
+	if (parent->kind == EB_NODE_HISTORY)
+		return find_name(task, &folder, text, found);
+	name = eb_fs_name_of(task->fs, parent);
+	return find_generation(task, &name, text, found);
+}
+
+static int list_name(const struct eb_name *name, const struct eb_history *history, void *context,
+		     struct eb_error *err)
+{
+	struct eb_page *page = context;
+
+	(void)err;
+	if (history->count > 0 || history->removed_directory)
+		EB_PUSH(page->items, page->count,
+			(struct eb_listed){
+				.name = eb_strdup(name->text),
+				.entry = { .inode = inode_of(name, NULL), .mode = S_IFDIR },
+			});
+	return 0;
+}
+
+int eb_fs_history_list(struct eb_task *task, struct eb_node *directory, struct eb_page *page)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	struct eb_name name = eb_fs_name_of(task->fs, directory);
+
+	if (directory->kind == EB_NODE_HISTORY)
+		return eb_history_each(task->fs->store, name.directory, list_name, page,
+				       &task->err);
+
+	int r = eb_history_read(task->fs->store, &name, &history, NULL, &task->err);
+
+	for (size_t i = history.count; i > 0; i--) {
+		const struct eb_generation *generation = &history.generations[i - 1];
+
+		EB_PUSH(page->items, page->count,
+			(struct eb_listed){
+				.name = eb_format("%" PRIu64, generation->number),
+				.entry = { .inode = inode_of(&name, generation), .mode = S_IFREG },
+			});
+	}
+	return r == -ENOENT ? 0 : r;
+}

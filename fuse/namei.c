@@ -1,0 +1,428 @@
+#include "fuse/namei.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/system.h"
+#include "fuse/file/commit.h"
+#include "fuse/file/fence.h"
+#include "fuse/lookup/revalidate.h"
+#include "store/tree/tree.h"
+
+#define RENAME_ATTEMPTS 8
+
+/* As on a local disk, a lock keeps out only those who ask for it. */
+static const struct eb_guard advisory = { .advisory = true };
+
+static struct eb_entry new_entry(struct eb_task *task, const struct eb_node *parent, mode_t mode)
+{
+	struct eb_entry entry = eb_entry_new(mode & S_IFMT);
+
+	entry.mode = mode;
+	entry.uid = task->uid;
+	entry.gid = task->gid;
+
+	EB_GUARD(&task->fs->mutex);
+	if (parent->entry.mode & S_ISGID) {
+		entry.gid = parent->entry.gid;
+		entry.mode |= S_ISDIR(mode) ? S_ISGID : 0;
+	}
+	return entry;
+}
+
+int eb_names_create(struct eb_task *task, struct eb_node *parent, const char *text, mode_t mode,
+		    int flags, struct fuse_entry_param *made, struct eb_handle **out)
+{
+	EB_CLEANUP(eb_entry_clear)
+	struct eb_entry model = new_entry(task, parent, S_IFREG | (mode & ALLPERMS));
+	struct eb_name name;
+	int r = eb_fs_child(task, parent, text, &name);
+
+	return r < 0 ? r : eb_file_create(task, &name, &model, flags, made, out);
+}
+
+static int make_empty_file(struct eb_task *task, struct eb_node *parent, const char *text,
+			   mode_t mode, struct fuse_entry_param *made)
+{
+	struct eb_handle *handle = NULL;
+	int r = eb_names_create(task, parent, text, mode, O_RDONLY | O_EXCL, made, &handle);
+
+	if (r == 0)
+		(void)eb_commit_release(task, handle);
+	return r;
+}
+
+int eb_names_make(struct eb_task *task, struct eb_node *parent, const char *text, mode_t mode,
+		  dev_t device, const char *target, struct fuse_entry_param *made)
+{
+	if (S_ISREG(mode))
+		return make_empty_file(task, parent, text, mode, made);
+
+	EB_CLEANUP(eb_entry_clear) struct eb_entry model = new_entry(task, parent, mode);
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	struct eb_fs *fs = task->fs;
+	uint64_t began = eb_fs_tick(fs);
+	struct eb_name name;
+	int r = eb_fs_child(task, parent, text, &name);
+
+	model.device = device;
+	model.target = eb_strdup(target);
+	if (r == 0)
+		r = eb_make(fs->store, &name, &model, &entry, &task->err);
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&fs->mutex);
+	struct eb_fact fact = { &name, &entry, entry.revision, began, true };
+	struct eb_node *node = eb_nodes_obtain(&fs->nodes, &fact);
+
+	eb_fs_touch_directory(fs, name.directory, entry.revision);
+	if ((node->entry.mode & S_IFMT) != (mode & S_IFMT)) {
+		eb_node_drop(&fs->nodes, node, 1); /* it has been replaced already */
+		return -EEXIST;
+	}
+	*made = eb_fs_describe(fs, node);
+	return 0;
+}
+
+/* A name, and the node that had it when the request came, whose turn we take. */
+struct party {
+	struct eb_task *task;
+	struct eb_name name;
+	struct eb_node *node; /* may be NULL */
+	bool entered;
+};
+
+static int find_party(struct eb_task *task, struct eb_node *parent, const char *text,
+		      struct party *party)
+{
+	int r = eb_fs_child(task, parent, text, &party->name);
+
+	party->task = task;
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&task->fs->mutex);
+	party->node = eb_node_hold(eb_nodes_current(&task->fs->nodes, &party->name));
+	return 0;
+}
+
+static int enter_party(struct party *party)
+{
+	int r = party->node ? eb_file_enter(party->task, party->node) : 0;
+
+	party->entered = party->node && r == 0;
+	return r;
+}
+
+/* Nothing is committed in a party's turn, so there are no pages to drop at its end (F4). */
+static void leave_party(struct party *party)
+{
+	if (party->entered)
+		eb_turn_end(party->task->fs, &party->node->busy);
+	if (party->node)
+		eb_fs_drop(party->task->fs, party->node);
+}
+
+/* The party's open file, if the store does not know its name yet. */
+static struct eb_file *unpublished_file(const struct party *party)
+{
+	EB_GUARD(&party->task->fs->mutex);
+	return party->node && party->node->unpublished ? party->node->file : NULL;
+}
+
+static bool has_unpublished_names(const struct party *party)
+{
+	struct eb_fs *fs = party->task->fs;
+	struct eb_map_cursor cursor = { 0 };
+
+	EB_GUARD(&fs->mutex);
+	if (!party->node || !S_ISDIR(party->node->entry.mode))
+		return false;
+	while (eb_map_next(&fs->files, &cursor)) {
+		const struct eb_node *node = ((const struct eb_file *)cursor.value)->node;
+
+		if (node->unpublished && node->name.directory == party->node->entry.directory)
+			return true;
+	}
+	return false;
+}
+
+/* Needs the mutex. */
+static void unlink_party(const struct party *party)
+{
+	if (!party->node)
+		return;
+	party->node->entry.ctime_ns = eb_wall_ns();
+	eb_node_unlink(&party->task->fs->nodes, party->node);
+}
+
+static int remove_stored(const struct party *party, unsigned flags, struct eb_entry *removed)
+{
+	struct eb_task *task = party->task;
+	struct eb_fs *fs = task->fs;
+	uint64_t began = eb_fs_tick(fs);
+	int r = eb_remove(fs->store, &party->name, flags | EB_REMOVE_MAY_RETURN, &advisory, removed,
+			  &task->err);
+
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&fs->mutex);
+	eb_nodes_learn(&fs->nodes,
+		       &(struct eb_fact){ &party->name, NULL, removed->revision, began, true });
+	eb_fs_touch_directory(fs, party->name.directory, removed->revision);
+	return 0;
+}
+
+/* Leaves the unpublished file's name empty in the store too. */
+static int vacate(const struct party *party, struct eb_file *file)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
+	int r = file->edit.shadows ? remove_stored(party, EB_REMOVE_FILE, &removed) : 0;
+
+	if (r < 0 && r != -ENOENT)
+		return r;
+	eb_commit_unclaim(party->task, file);
+	return 0;
+}
+
+static int remove_unpublished(const struct party *party, struct eb_file *file)
+{
+	struct eb_fs *fs = party->task->fs;
+	int r = vacate(party, file);
+
+	if (r < 0)
+		return r;
+
+	/* A tool that cleans up after its failed write has still not replaced its target. */
+	if (file->edit.write_error)
+		eb_commit_restore(party->task, file);
+
+	EB_GUARD(&fs->mutex);
+	unlink_party(party);
+	eb_fs_touch_directory(fs, party->name.directory, 0);
+	return 0;
+}
+
+int eb_names_remove(struct eb_task *task, struct eb_node *parent, const char *text, bool directory)
+{
+	EB_CLEANUP(leave_party) struct party party = { 0 };
+	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
+	int r = find_party(task, parent, text, &party);
+
+	if (r == 0)
+		r = eb_fs_confirm_paths(task, &party.name, &party.name);
+	if (r == 0)
+		r = enter_party(&party);
+	if (r < 0)
+		return r;
+	if (has_unpublished_names(&party))
+		return -ENOTEMPTY;
+
+	struct eb_file *unpublished = unpublished_file(&party);
+
+	if (unpublished)
+		return remove_unpublished(&party, unpublished);
+	r = remove_stored(&party, directory ? EB_REMOVE_DIRECTORY : EB_REMOVE_FILE, &removed);
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&task->fs->mutex);
+	if (party.node && (party.node->entry.inode == removed.inode || party.node->reserved))
+		unlink_party(&party);
+	eb_caller_unlinked(task, &party.name, &removed);
+	return 0;
+}
+
+static int rename_unpublished(const struct party *from, const struct party *to,
+			      struct eb_file *file, bool no_replace)
+{
+	struct eb_task *task = from->task;
+	struct eb_fs *fs = task->fs;
+	struct eb_file *displaced = unpublished_file(to);
+	uint64_t claim = 0;
+	int r = no_replace ? eb_claim(fs->store, &to->name, &claim, &task->err) : 0;
+
+	if (r < 0)
+		return r;
+	r = vacate(from, file);
+	if (r < 0) {
+		if (claim)
+			(void)eb_claim_release(fs->store, &to->name, claim, NULL);
+		return r;
+	}
+	if (displaced)
+		eb_commit_unclaim(task, displaced);
+
+	EB_GUARD(&fs->mutex);
+	file->edit.claim = claim;
+	file->edit.replaces = !claim;
+	file->edit.shadows = displaced ? displaced->edit.shadows : to->node != NULL;
+	file->edit.attributes |= EB_SET_MODE | EB_SET_UID | EB_SET_GID;
+	eb_entry_clear(&file->edit.unlinked);
+	unlink_party(to);
+	eb_node_seat(&fs->nodes, from->node, &to->name);
+	from->node->reserved = true;
+	from->node->entry.ctime_ns = eb_wall_ns();
+	eb_fs_touch_directory(fs, from->name.directory, 0);
+	eb_fs_touch_directory(fs, to->name.directory, 0);
+	return 0;
+}
+
+/* Returns 1 if the failure came of an unlock that was under way. */
+static int try_rename(const struct party *from, const struct party *to, unsigned flags,
+		      struct eb_entry *moved, struct eb_entry *returned)
+{
+	EB_CLEANUP(eb_reliance_clear) struct eb_reliance reliance = { 0 };
+	struct eb_fs *fs = from->task->fs;
+
+	pthread_mutex_lock(&fs->mutex);
+	eb_reliance_add(&reliance, fs, &to->name, NULL);
+	eb_reliance_add(&reliance, fs, &from->name, NULL);
+	pthread_mutex_unlock(&fs->mutex);
+
+	int r = eb_rename(fs->store, &from->name, &to->name, flags | EB_RENAME_MAY_RETURN,
+			  &reliance.guard, moved, returned, &from->task->err);
+
+	EB_GUARD(&fs->mutex);
+	return r == -ENOLCK && eb_reliance_outdated(&reliance, fs) ? 1 : r;
+}
+
+static int rename_stored(const struct party *from, const struct party *to, unsigned flags)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry moved = { 0 };
+	EB_CLEANUP(eb_entry_clear) struct eb_entry returned = { 0 };
+	struct eb_task *task = from->task;
+	struct eb_fs *fs = task->fs;
+	struct eb_file *displaced = unpublished_file(to);
+	bool exchange = flags & EB_RENAME_EXCHANGE;
+
+	if (!exchange && has_unpublished_names(to))
+		return -ENOTEMPTY;
+	if (displaced)
+		eb_commit_unclaim(task, displaced);
+
+	uint64_t began = eb_fs_tick(fs);
+	int r = 1;
+
+	for (int attempt = 0; r > 0 && attempt < RENAME_ATTEMPTS; attempt++)
+		r = try_rename(from, to, flags, &moved, &returned);
+	if (r != 0)
+		return r < 0 ? r : -ENOLCK;
+
+	struct eb_fact here = { &to->name, &moved, moved.revision, began, true };
+	struct eb_fact there = { &from->name, exchange ? &returned : NULL, moved.revision, began,
+				 true };
+
+	EB_GUARD(&fs->mutex);
+	eb_reliance_name_left(fs, &from->name);
+	if (exchange)
+		eb_reliance_name_left(fs, &to->name);
+	else if (to->node && to->node->entry.inode != moved.inode)
+		unlink_party(to);
+	eb_nodes_learn(&fs->nodes, &here);
+	eb_nodes_learn(&fs->nodes, &there);
+	eb_nodes_learn(&fs->nodes, &here); /* a pinned node may have been in its seat */
+
+	/* The kernel knows of this move, so no path leads the old way. */
+	if (from->node)
+		from->node->moved_ms = 0;
+	if (to->node)
+		to->node->moved_ms = 0;
+	eb_fs_touch_directory(fs, from->name.directory, moved.revision);
+	eb_fs_touch_directory(fs, to->name.directory, moved.revision);
+	return 0;
+}
+
+/* Only the store can exchange names or move a lock. And a file that replaces another must not do
+ * so with its last generation, when its writer has moved on from that. */
+static bool must_publish(const struct party *party, bool exchange, bool replaces)
+{
+	struct eb_fs *fs = party->task->fs;
+
+	EB_GUARD(&fs->mutex);
+	bool needed = exchange || (replaces && !party->node->unpublished);
+
+	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next)
+		needed |= party->node->unpublished && eb_name_equal(holder->name, &party->name);
+	return needed && party->node->file;
+}
+
+/* In a turn of its own, as a commit may have pages to drop (F4). The kernel lets no write(2) in
+ * between this turn and the rename's. */
+static int publish_if_needed(const struct party *party, bool exchange, bool replaces)
+{
+	int r = party->node ? eb_file_enter(party->task, party->node) : 0;
+
+	if (r < 0 || !party->node)
+		return r;
+	if (must_publish(party, exchange, replaces))
+		r = eb_commit_settle(party->task, party->node->file, EB_AT_SYNC);
+	eb_file_leave(party->task, party->node);
+	return r;
+}
+
+static int require_saved(const struct party *party)
+{
+	struct eb_fs *fs = party->task->fs;
+
+	EB_GUARD(&fs->mutex);
+	if (!party->node || party->node->edited ||
+	    !eb_unsaved_take(&fs->unsaved, &party->node->entry, eb_monotonic_ms()))
+		return 0;
+	return eb_error_set(&party->task->err, -EIO,
+			    "%s was not renamed, as its last save failed; rename it again to move "
+			    "what it held before",
+			    party->name.text);
+}
+
+static int enter_both(struct party *a, struct party *b)
+{
+	bool swap = a->node && b->node && a->node->serial > b->node->serial; /* F3 */
+
+	if (a->node && a->node == b->node)
+		return -ESTALE; /* another host renamed it between our two looks */
+
+	int r = enter_party(swap ? b : a);
+
+	return r < 0 ? r : enter_party(swap ? a : b);
+}
+
+int eb_names_rename(struct eb_task *task, struct eb_node *from_parent, const char *from_text,
+		    struct eb_node *to_parent, const char *to_text, unsigned flags)
+{
+	EB_CLEANUP(leave_party) struct party from = { 0 };
+	EB_CLEANUP(leave_party) struct party to = { 0 };
+	bool exchange = flags & RENAME_EXCHANGE;
+	bool no_replace = flags & RENAME_NOREPLACE;
+
+	if (flags & ~(unsigned)(RENAME_EXCHANGE | RENAME_NOREPLACE))
+		return -EINVAL;
+
+	int r = find_party(task, from_parent, from_text, &from);
+
+	if (r == 0)
+		r = find_party(task, to_parent, to_text, &to);
+	if (r == 0)
+		r = eb_fs_confirm_paths(task, &from.name, &to.name);
+	if (r == 0)
+		r = publish_if_needed(&from, exchange, to.node != NULL);
+	if (r == 0 && exchange)
+		r = publish_if_needed(&to, true, true);
+	if (r == 0)
+		r = require_saved(&from);
+	if (r == 0)
+		r = enter_both(&from, &to);
+	if (r < 0)
+		return r;
+
+	struct eb_file *unpublished = unpublished_file(&from);
+
+	if (unpublished && !exchange)
+		return rename_unpublished(&from, &to, unpublished, no_replace);
+	return rename_stored(&from, &to,
+			     (exchange ? EB_RENAME_EXCHANGE : 0U) |
+				     (no_replace ? EB_RENAME_NO_REPLACE : 0U));
+}

@@ -1,0 +1,31 @@
+/* prefix_watch.h - hear of changes in every namespace under a prefix, and of new namespaces.
+ *
+ * One watch on the prefix would carry every chunk. So each known namespace has a watch on its small
+ * records, and each gap between them has one that stays silent until a namespace appears there. It
+ * goes by keys alone, and needs no encryption key.
+ */
+#pragma once
+#include "store/store.h"
+
+enum eb_news {
+	EB_NEWS_NAMESPACES, /* one came, went or changed; or changes of any kind were missed */
+	EB_NEWS_NOTES,	    /* a topic's note changed */
+	EB_NEWS_HOLDS,	    /* a hold changed, or a name went that may have had one */
+	EB_NEWS_NAME,	    /* a name's entry, locks, claim or note changed */
+};
+
+/* Called on the watches' threads, several at once. `name` is NULL but for EB_NEWS_NAME. */
+typedef void eb_news_handler(enum eb_news news, const struct eb_name *name, void *context);
+
+struct eb_survey;
+
+/* Watches nothing yet. Use it from one thread at a time. */
+struct eb_survey *eb_survey_new(struct eb_etcd *etcd, const char *prefix, eb_news_handler *handler,
+				void *context);
+
+/* Watches these namespaces from now on, and, if they are `all` there are, the gaps between them.
+ * Each new watch says EB_NEWS_NAMESPACES once it is live. */
+void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t count, bool all);
+
+/* No handler runs after this returns. Accepts NULL. */
+void eb_survey_free(struct eb_survey *survey);

@@ -1,0 +1,29 @@
+/* destination.h - where the user asked for backups to be kept. */
+#pragma once
+#include "backup/s3_settings.h"
+#include "store/store.h"
+
+struct eb_shelf;
+
+/* The first of `folder` and `config_path` that is set counts; with neither, `s3` does. Borrows
+ * all but `s3`. */
+struct eb_backup_place {
+	const char *folder;
+
+	/* A file of S3 settings, and the namespace that has it. */
+	const char *config_path;
+	struct eb_etcd *etcd;
+	struct eb_store_config config_store;
+
+	struct eb_s3_options s3;
+};
+
+void eb_backup_place_clear(struct eb_backup_place *place);
+
+/* Reads the stored settings afresh, if there are any. Sends nothing to S3. */
+int eb_backup_place_open(const struct eb_backup_place *place, struct eb_shelf **shelf,
+			 struct eb_error *err);
+
+/* Says which place it is, for people and for telling two apart. Reads nothing from etcd, and holds
+ * no secret. The caller frees it. */
+char *eb_backup_place_label(const struct eb_backup_place *place);

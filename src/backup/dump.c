@@ -1,0 +1,143 @@
+/* dump.c - read a namespace at one revision, holding nothing back from its writers or collector.
+ *
+ * Records are small and are read first, so little time passes in which a compaction matters. A
+ * chunk never changes, so once the revision is compacted, today's copy will do. Only a chunk that
+ * has been collected as well forces a new start.
+ */
+#include "backup/dump.h"
+
+#include <errno.h>
+
+#include "backup/dump_check.h"
+#include "backup/dump_keys.h"
+
+#define CHUNKS_PER_CALL 8
+
+struct dumper {
+	struct eb_store *store;
+	const struct eb_dump_sink *sink;
+	struct eb_dump_check check;
+	int64_t revision; /* for chunks; 0 once the dump's own is compacted */
+
+	/* The call that is under way, for check.needs[first] and those after it. */
+	struct eb_call *call;
+	size_t first;
+	size_t count;
+};
+
+static void dumper_clear(struct dumper *dumper)
+{
+	eb_call_abandon(dumper->call);
+	eb_dump_check_clear(&dumper->check);
+}
+
+int eb_dump_start(struct eb_store *store, struct eb_dump *dump, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
+	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+
+	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(store->etcd) };
+	if (r == 0)
+		r = eb_store_learn_settings(store, eb_reply_kv(reply, 0), err);
+	if (r < 0)
+		return r;
+
+	struct eb_span settings = eb_reply_kv(reply, 0)->value;
+
+	eb_buf_append(&dump->settings, settings.data, settings.size);
+	dump->revision = reply->revision;
+	return 0;
+}
+
+void eb_dump_clear(struct eb_dump *dump)
+{
+	eb_buf_clear(&dump->settings);
+}
+
+static int take_record(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct dumper *dumper = context;
+	const char *key = kv->key + dumper->store->root.size;
+	int r = eb_dump_check_record(&dumper->check, key, kv->value, err);
+
+	return r < 0 ? r : dumper->sink->record(key, kv->value, dumper->sink->context, err);
+}
+
+/* Leaves no call if nothing from `first` on is known to be needed yet. */
+static void ask_for_chunks(struct dumper *dumper, size_t first)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	dumper->first = first;
+	dumper->count = EB_MIN(dumper->check.need_count - first, CHUNKS_PER_CALL);
+	for (size_t i = 0; i < dumper->count; i++) {
+		struct eb_key key = eb_key_chunk(&dumper->store->root, EB_AREA_DATA,
+						 &dumper->check.needs[first + i]->id);
+
+		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .revision = dumper->revision });
+	}
+	dumper->call = dumper->count ? eb_etcd_txn_start(dumper->store->etcd, &txn) : NULL;
+}
+
+static int take_chunk(struct dumper *dumper, const struct eb_id *id, const struct eb_kv *kv,
+		      struct eb_error *err)
+{
+	if (!kv && dumper->revision == 0)
+		return eb_error_set(err, EB_E_COMPACTED,
+				    "chunks were collected and etcd was compacted");
+	if (!kv)
+		return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s is missing",
+				    eb_id_text(id).text);
+
+	int r = eb_dump_check_chunk(&dumper->check, id, kv->value, err);
+
+	return r < 0 ? r : dumper->sink->chunk(id, kv->value, dumper->sink->context, err);
+}
+
+/* The next batch is on its way while this one is checked and passed on. */
+static int take_batch(struct dumper *dumper, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	size_t first = dumper->first;
+	size_t count = dumper->count;
+	int r = eb_call_finish(EB_TAKE(dumper->call), &reply, err);
+
+	if (r == EB_E_COMPACTED && dumper->revision != 0) {
+		dumper->revision = 0;
+		ask_for_chunks(dumper, first);
+		return 0;
+	}
+	if (r < 0)
+		return r;
+	ask_for_chunks(dumper, first + count);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = take_chunk(dumper, &dumper->check.needs[first + i]->id, eb_reply_kv(reply, i),
+			       err);
+	if (r == 0 && !dumper->call)
+		ask_for_chunks(dumper, first + count);
+	return r;
+}
+
+int eb_dump_run(struct eb_store *store, const struct eb_dump *dump, const struct eb_dump_sink *sink,
+		struct eb_dump_totals *totals, struct eb_error *err)
+{
+	EB_CLEANUP(dumper_clear)
+	struct dumper dumper = {
+		.store = store,
+		.sink = sink,
+		.check = { .cipher = store->cipher, .totals.opened = true },
+		.revision = dump->revision,
+	};
+	int r = eb_dump_each_record(store, dump->revision, take_record, &dumper, err);
+
+	/* After a restore of etcd's own snapshot, the same revision may name another state. */
+	if (r == 0 && eb_etcd_epoch(store->etcd) != dump->epoch)
+		return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd broke");
+	if (r == 0)
+		ask_for_chunks(&dumper, 0);
+	while (r == 0 && dumper.call)
+		r = take_batch(&dumper, err);
+	*totals = dumper.check.totals;
+	return r != 0 ? r : eb_dump_check_end(&dumper.check, err);
+}

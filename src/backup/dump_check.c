@@ -1,0 +1,162 @@
+#include "backup/dump_check.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backup/dump_keys.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+
+/* What fits in one transaction with the longest key and a compare. */
+#define RECORD_BYTES_MAX (EB_TXN_MAX_BYTES - 8 * EB_KIB)
+
+void eb_dump_check_clear(struct eb_dump_check *check)
+{
+	eb_map_clear_with(&check->need_of, free);
+	free(check->needs);
+	eb_buf_clear(&check->plain);
+	*check = (struct eb_dump_check){ 0 };
+}
+
+static int refuse_chunk(const struct eb_id *id, const char *fault, struct eb_error *err)
+{
+	return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s %s", eb_id_text(id).text, fault);
+}
+
+static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum eb_chunk_kind kind,
+		      struct eb_error *err)
+{
+	struct eb_dump_need *need = eb_map_get(&check->need_of, eb_id_span(id));
+
+	if (need)
+		return need->kind == kind ? 0 : refuse_chunk(id, "is named as two kinds", err);
+	need = EB_NEW(struct eb_dump_need);
+	*need = (struct eb_dump_need){ .id = *id, .kind = kind };
+	eb_map_put(&check->need_of, eb_id_span(id), need);
+	EB_PUSH(check->needs, check->need_count, need);
+	return 0;
+}
+
+static int need_item(struct eb_dump_check *check, const struct eb_item *item, struct eb_error *err)
+{
+	int r = 0;
+
+	switch (item->kind) {
+	case EB_ITEM_NONE:
+		break;
+	case EB_ITEM_DATA:
+		return need_chunk(check, &item->id, EB_CHUNK_DATA, err);
+	case EB_ITEM_MANIFEST:
+		return need_chunk(check, &item->id, EB_CHUNK_MANIFEST, err);
+	case EB_ITEM_PATCH:
+		r = need_chunk(check, &item->base, EB_CHUNK_DATA, err);
+		return r < 0 ? r : need_chunk(check, &item->patch, EB_CHUNK_PATCH, err);
+	}
+	return r;
+}
+
+static int check_entry(struct eb_dump_check *check, const struct eb_store *opener,
+		       const struct eb_kv *kv, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	int r = eb_open_entry(opener, kv, &entry, err);
+
+	check->totals.files += S_ISREG(entry.mode);
+	return r < 0 ? r : need_item(check, &entry.generation.root, err);
+}
+
+static int check_history(struct eb_dump_check *check, const struct eb_store *opener,
+			 const struct eb_kv *kv, struct eb_error *err)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	int r = eb_open_history(opener, kv, &history, err);
+
+	for (size_t i = 0; r == 0 && i < history.count; i++)
+		r = need_item(check, &history.generations[i].root, err);
+	return r;
+}
+
+static int check_value(struct eb_dump_check *check, const struct eb_kv *kv, struct eb_error *err)
+{
+	/* With no root, since the keys are relative. */
+	const struct eb_store opener = { .cipher = check->cipher };
+	const struct eb_root *root = &opener.root;
+	struct eb_name name = { 0 };
+
+	check->has_root_entry |= strcmp(kv->key, eb_key_name(root, EB_AREA_ENTRY, &name).text) == 0;
+	check->has_root_place |=
+		strcmp(kv->key, eb_key_number(root, EB_AREA_PLACE, EB_ROOT_DIRECTORY).text) == 0;
+	if (!check->totals.opened)
+		return 0;
+	if (eb_key_within(root, EB_AREA_ENTRY, kv->key))
+		return check_entry(check, &opener, kv, err);
+	if (eb_key_within(root, EB_AREA_HISTORY, kv->key))
+		return check_history(check, &opener, kv, err);
+	if (eb_key_within(root, EB_AREA_PLACE, kv->key))
+		return eb_open_place(&opener, kv, &name, err);
+	return 0;
+}
+
+int eb_dump_check_record(struct eb_dump_check *check, const char *key, struct eb_span value,
+			 struct eb_error *err)
+{
+	if (!eb_dump_carries(key))
+		return eb_error_set(err, EB_E_CORRUPT, "the key '%.300s' has no place in a backup",
+				    key);
+	if (check->totals.chunks > 0 || strcmp(key, check->last_key.text) <= 0)
+		return eb_error_set(err, EB_E_CORRUPT, "the record %s is out of order", key);
+	if (value.size > RECORD_BYTES_MAX)
+		return eb_error_set(err, EB_E_CORRUPT, "the record %s is too large", key);
+
+	int r = check_value(check, &(struct eb_kv){ .key = key, .value = value }, err);
+
+	if (r < 0)
+		return eb_error_wrap(err, r, "%s", key);
+	memcpy(check->last_key.text, key, strlen(key) + 1);
+	check->totals.records++;
+	return 0;
+}
+
+static int check_content(struct eb_dump_check *check, const struct eb_dump_need *need,
+			 struct eb_span stored, struct eb_error *err)
+{
+	const struct eb_coding coding = { .cipher = check->cipher };
+	EB_AUTO_FREE struct eb_item *items = NULL;
+	size_t count = 0;
+	int r = eb_chunk_decode(&coding, need->kind, &need->id, stored, &check->plain, err);
+
+	if (r == 0 && need->kind == EB_CHUNK_MANIFEST)
+		r = eb_manifest_decode(eb_buf_span(&check->plain), &items, &count, err);
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = need_item(check, &items[i], err);
+	return r;
+}
+
+int eb_dump_check_chunk(struct eb_dump_check *check, const struct eb_id *id, struct eb_span stored,
+			struct eb_error *err)
+{
+	if (!check->totals.opened)
+		need_chunk(check, id, EB_CHUNK_DATA, NULL);
+
+	struct eb_dump_need *need = eb_map_get(&check->need_of, eb_id_span(id));
+
+	if (!need)
+		return refuse_chunk(id, "belongs to no file", err);
+	if (need->met)
+		return refuse_chunk(id, "comes twice", err);
+	if (stored.size == 0 || stored.size > EB_CHUNK_STORED_MAX)
+		return refuse_chunk(id, "has an impossible size", err);
+	need->met = true;
+	check->totals.chunks++;
+	return check->totals.opened ? check_content(check, need, stored, err) : 0;
+}
+
+int eb_dump_check_end(const struct eb_dump_check *check, struct eb_error *err)
+{
+	if (!check->has_root_entry || !check->has_root_place)
+		return eb_error_set(err, EB_E_CORRUPT, "the top directory is missing");
+	for (size_t i = 0; i < check->need_count; i++)
+		if (!check->needs[i]->met)
+			return refuse_chunk(&check->needs[i]->id, "is missing", err);
+	return 0;
+}

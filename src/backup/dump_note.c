@@ -1,0 +1,112 @@
+#include "backup/dump_note.h"
+
+#include <errno.h>
+
+#include "store/format/sealed.h"
+#include "store/namespace/session.h"
+#include "store/txn/mutate.h"
+
+struct editing {
+	eb_dump_note_editor *edit;
+	const void *context;
+};
+
+static int get_key(const struct eb_store *store, const char *area, struct eb_reply **reply,
+		   struct eb_error *err)
+{
+	return eb_etcd_get(store->etcd, (struct eb_get){ .key = eb_key(&store->root, area).text },
+			   reply, err);
+}
+
+static int require_room(struct eb_store *store, struct eb_error *err)
+{
+	if (eb_room_for_record(store))
+		return 0;
+	return eb_error_set(err, -ENOSPC, "etcd is full, or does not answer");
+}
+
+int eb_dump_note_read(struct eb_store *store, struct eb_buf *note, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int r = get_key(store, EB_AREA_BACKUP_NOTE, &reply, err);
+
+	note->size = 0;
+	if (r < 0 || !eb_reply_kv(reply, 0))
+		return r;
+	return eb_value_open(store, eb_reply_kv(reply, 0), note, err);
+}
+
+static int plan_edit(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
+	const struct editing *editing = context;
+	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_NOTE);
+	int r = get_key(plan->store, EB_AREA_BACKUP_NOTE, &reply, err);
+
+	if (r < 0)
+		return r;
+
+	const struct eb_kv *kv = eb_reply_kv(reply, 0);
+
+	if (kv && eb_value_open(plan->store, kv, &note, NULL) < 0)
+		note.size = 0;
+	editing->edit(&note, editing->context);
+	eb_txn_if_revision(&plan->txn, key.text, kv ? kv->mod_revision : 0);
+	eb_value_put(plan->store, &plan->txn, key.text, eb_buf_span(&note), 0);
+	return 0;
+}
+
+int eb_dump_note_edit(struct eb_store *store, eb_dump_note_editor *edit, const void *context,
+		      struct eb_error *err)
+{
+	struct editing editing = { edit, context };
+	int r = require_room(store, err);
+
+	return r < 0 ? r : eb_mutate_bookkeeping(store, plan_edit, &editing, NULL, err);
+}
+
+static int plan_turn(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_TURN);
+	int64_t lease = 0;
+	int r = eb_plan_lease(plan, &lease, err);
+
+	(void)context;
+	if (r == 0)
+		r = get_key(plan->store, EB_AREA_BACKUP_TURN, &reply, err);
+	if (r < 0)
+		return r;
+
+	/* One on our own lease was left by a try whose outcome we never learned. */
+	const struct eb_kv *kv = eb_reply_kv(reply, 0);
+
+	if (kv && kv->lease != lease)
+		return eb_error_set(err, EB_E_LOCKED, "another agent is making a backup");
+	eb_txn_if_revision(&plan->txn, key.text, kv ? kv->mod_revision : 0);
+	eb_txn_put(&plan->txn, key.text, eb_span_text(""), lease);
+	return 0;
+}
+
+int eb_dump_turn_take(struct eb_store *store, int64_t *turn, struct eb_error *err)
+{
+	int r = require_room(store, err);
+
+	return r < 0 ? r : eb_mutate_bookkeeping(store, plan_turn, NULL, turn, err);
+}
+
+static int delete_turn(struct eb_store *store, const void *turn, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	struct eb_key key = eb_key(&store->root, EB_AREA_BACKUP_TURN);
+
+	eb_txn_if_revision(&txn, key.text, *(const int64_t *)turn);
+	eb_txn_delete(&txn, key.text);
+	return eb_etcd_txn(store->etcd, &txn, NULL, err);
+}
+
+void eb_dump_turn_give_back(struct eb_store *store, int64_t turn)
+{
+	eb_session_chore(store->session, delete_turn, &turn, sizeof(turn));
+}

@@ -1,0 +1,263 @@
+#include "backup/restore.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backup/dump_check.h"
+#include "backup/restore_target.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "store/format/record.h"
+#include "store/format/settings.h"
+#include "store/hurry.h"
+#include "store/space/admission.h"
+
+#define REQUEST_BYTES (768 * EB_KIB)
+#define CLEAN_UP_MS 3000
+
+struct eb_restore {
+	struct eb_cipher *cipher;
+	struct eb_dump_check check;
+
+	struct eb_store *store; /* NULL: only checking */
+	uint64_t limit_bytes;	/* the namespace's, which counts only once it is complete */
+	bool filling;
+	struct eb_txn batch;
+	struct eb_call *call; /* the batch before */
+};
+
+static int new_store(struct eb_etcd *etcd, const struct eb_store_config *config,
+		     struct eb_store **store, struct eb_error *err)
+{
+	*store = eb_store_new(etcd, config);
+	(*store)->space = eb_space_new(*store);
+	config = &(*store)->config;
+
+	int r = eb_namespace_check_name(config->namespace_name, err);
+
+	return r < 0 ? r
+		     : eb_root_make(config->prefix, config->namespace_name, &(*store)->root, err);
+}
+
+int eb_restore_check_target(struct eb_etcd *etcd, const struct eb_store_config *config,
+			    struct eb_error *err)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	int r = new_store(etcd, config, &store, err);
+
+	return r < 0 ? r : eb_restore_claim(store, false, err);
+}
+
+int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *config,
+			  uint64_t bytes, struct eb_error *err)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	struct eb_room room;
+
+	/* There the guard makes room as it goes. */
+	if (config->private_cluster)
+		return 0;
+
+	int r = new_store(etcd, config, &store, err);
+
+	if (r == 0)
+		r = eb_restore_claim(store, false, err);
+	if (r == 0)
+		r = eb_room_read(store, true, &room, err);
+	if (r != 0 || bytes <= room.headroom)
+		return r;
+	return eb_error_set(
+		err, -ENOSPC,
+		"the backup needs %s, and etcd has room for %s under its quota of %s%s; "
+		"raise the quota, or free space and run 'etcdblob gc --compact --defrag'",
+		eb_text_size(bytes).text, eb_text_size(room.headroom).text,
+		eb_text_size(room.quota).text,
+		room.quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
+}
+
+/* Opens the data key if that can be done, and ties it to the new name. */
+static int take_key(struct eb_restore *restore, struct eb_settings *settings,
+		    const struct eb_store_config *config, const char *source_name,
+		    struct eb_error *err)
+{
+	const char *name = config->namespace_name ? config->namespace_name : source_name;
+	bool renamed = strcmp(name, source_name) != 0;
+
+	if (settings->wrapped_key.size > 0 && !config->key_file && !renamed)
+		return 0;
+	if (settings->wrapped_key.size > 0 && !config->key_file)
+		return eb_error_set(err, -ENOKEY,
+				    "it is encrypted, and was made of namespace %s; to restore it "
+				    "as %s, give its key (%s) with --key-file",
+				    source_name, name, settings->key_fingerprint);
+
+	int r = eb_settings_unwrap_key(settings, source_name, config->key_file, &restore->cipher,
+				       err);
+
+	restore->check = (struct eb_dump_check){ .cipher = restore->cipher, .totals.opened = true };
+	if (r < 0 || !restore->cipher || !renamed)
+		return r;
+	return eb_settings_wrap_key(settings, name, restore->cipher, config->key_file, err);
+}
+
+static int claim(struct eb_restore *restore, const struct eb_settings *settings,
+		 struct eb_error *err)
+{
+	struct eb_store *store = restore->store;
+
+	eb_settings_copy(&store->settings, settings);
+	eb_random_bytes(store->settings.store_id, EB_STORE_ID_SIZE);
+	store->settings.incomplete = true;
+	store->settings.limit_bytes = 0;
+	restore->limit_bytes = settings->limit_bytes;
+
+	int r = eb_restore_claim(store, false, err);
+
+	if (r == 0 && !eb_room_for_record(store))
+		r = eb_space_admit(store, 1, err);
+	if (r == 0)
+		r = eb_restore_claim(store, true, err);
+	restore->filling = r == 0;
+	return r;
+}
+
+int eb_restore_begin(struct eb_etcd *etcd, const struct eb_store_config *config,
+		     const char *source_name, struct eb_span stored_settings,
+		     struct eb_restore **out, struct eb_error *err)
+{
+	EB_AUTO(eb_restore_free) struct eb_restore *restore = EB_NEW(struct eb_restore);
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	int r = eb_settings_decode(stored_settings, &settings, err);
+
+	if (r == EB_E_CORRUPT ||
+	    (r == 0 && (settings.incomplete || eb_settings_check(&settings, NULL) < 0)))
+		return eb_error_set(err, EB_E_CORRUPT, "its settings are not a namespace's");
+	if (r == 0)
+		r = take_key(restore, &settings, config, source_name, err);
+	if (r == 0 && etcd) {
+		struct eb_store_config named = *config;
+
+		named.namespace_name = named.namespace_name ? named.namespace_name : source_name;
+		r = new_store(etcd, &named, &restore->store, err);
+	}
+	if (r == 0 && etcd)
+		r = claim(restore, &settings, err);
+	if (r == 0)
+		*out = EB_TAKE(restore);
+	return r;
+}
+
+static int wait_for_batch(struct eb_restore *restore, struct eb_error *err)
+{
+	return restore->call ? eb_restore_wait(restore->store, EB_TAKE(restore->call), err) : 0;
+}
+
+static int send_batch(struct eb_restore *restore, struct eb_error *err)
+{
+	int r = wait_for_batch(restore, err);
+
+	if (r < 0 || !eb_txn_has_writes(&restore->batch))
+		return r;
+	r = eb_space_admit(restore->store, eb_txn_bytes(&restore->batch), err);
+	if (r == 0)
+		restore->call = eb_restore_send(restore->store, &restore->batch);
+	return r;
+}
+
+/* For up to two more puts, of this many bytes. */
+static int make_room_in_batch(struct eb_restore *restore, size_t bytes, struct eb_error *err)
+{
+	bool fits = eb_txn_ops(&restore->batch) + 2 <= EB_TXN_MAX_OPS &&
+		    eb_txn_bytes(&restore->batch) + bytes <= REQUEST_BYTES;
+
+	return fits ? 0 : send_batch(restore, err);
+}
+
+static int take_record(const char *key, struct eb_span value, void *context, struct eb_error *err)
+{
+	struct eb_restore *restore = context;
+	int r = eb_dump_check_record(&restore->check, key, value, err);
+
+	if (r < 0 || !restore->store)
+		return r;
+	r = make_room_in_batch(restore, value.size, err);
+	if (r == 0)
+		eb_txn_put(&restore->batch, eb_key(&restore->store->root, key).text, value, 0);
+	return r;
+}
+
+static int take_chunk(const struct eb_id *id, struct eb_span stored, void *context,
+		      struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf stamp = { 0 };
+	struct eb_restore *restore = context;
+	int r = eb_dump_check_chunk(&restore->check, id, stored, err);
+
+	if (r < 0 || !restore->store)
+		return r;
+	r = make_room_in_batch(restore, stored.size, err);
+	if (r < 0)
+		return r;
+
+	const struct eb_root *root = &restore->store->root;
+
+	eb_stamp_encode(stored.size, &stamp);
+	eb_txn_put(&restore->batch, eb_key_chunk(root, EB_AREA_DATA, id).text, stored, 0);
+	eb_txn_put(&restore->batch, eb_key_chunk(root, EB_AREA_STAMP, id).text, eb_buf_span(&stamp),
+		   0);
+	return 0;
+}
+
+struct eb_dump_sink eb_restore_sink(struct eb_restore *restore)
+{
+	return (struct eb_dump_sink){ take_record, take_chunk, restore };
+}
+
+int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
+		      struct eb_error *err)
+{
+	struct eb_store *store = restore->store;
+	int r = eb_dump_check_end(&restore->check, err);
+
+	*totals = restore->check.totals;
+	if (r < 0 || !store)
+		return r;
+	r = send_batch(restore, err);
+	if (r == 0)
+		r = wait_for_batch(restore, err);
+	if (r < 0)
+		return r;
+
+	/* Even if no answer comes, this put may land: from here on nothing is deleted. */
+	restore->filling = false;
+	store->settings.incomplete = false;
+	store->settings.limit_bytes = restore->limit_bytes;
+	return eb_restore_put_settings(store, err);
+}
+
+static void delete_what_was_written(struct eb_restore *restore)
+{
+	EB_HURRY(CLEAN_UP_MS);
+	const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
+	struct eb_error why = { 0 };
+
+	wait_for_batch(restore, NULL);
+	if (eb_restore_empty(restore->store, &why) < 0)
+		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s",
+		       eb_error_message(&why).text);
+	eb_etcd_interrupt_on(flag);
+}
+
+void eb_restore_free(struct eb_restore *restore)
+{
+	if (!restore)
+		return;
+	if (restore->filling)
+		delete_what_was_written(restore);
+	eb_txn_clear(&restore->batch);
+	eb_store_close(restore->store);
+	eb_dump_check_clear(&restore->check);
+	eb_cipher_free(restore->cipher);
+	free(restore);
+}

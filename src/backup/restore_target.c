@@ -1,0 +1,201 @@
+#include "backup/restore_target.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backup/dump_keys.h"
+#include "store/format/record.h"
+
+static int overtaken(const struct eb_store *store, struct eb_error *err)
+{
+	return eb_error_set(err, EB_E_CONFLICT,
+			    "another restore or change took over namespace %s, so this one stopped",
+			    store->config.namespace_name);
+}
+
+static int occupied(const struct eb_store *store, const char *what, struct eb_error *err)
+{
+	return eb_error_set(err, -EEXIST,
+			    "namespace %s %s; restore into another with --namespace, or remove it "
+			    "first with 'etcdblob ns rm'",
+			    store->config.namespace_name, what);
+}
+
+static void require_ours(const struct eb_store *store, struct eb_txn *txn)
+{
+	eb_txn_if_revision(txn, eb_key(&store->root, EB_AREA_SETTINGS).text,
+			   store->settings.revision);
+}
+
+struct eb_call *eb_restore_send(struct eb_store *store, struct eb_txn *txn)
+{
+	require_ours(store, txn);
+
+	struct eb_call *call = eb_etcd_txn_start(store->etcd, txn);
+
+	eb_txn_clear(txn);
+	return call;
+}
+
+int eb_restore_wait(struct eb_store *store, struct eb_call *call, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int r = eb_call_finish(call, &reply, err);
+
+	return r < 0 || reply->succeeded ? r : overtaken(store, err);
+}
+
+/* R3. A finished namespace may have been relabelled since, so the bytes need not be the same. */
+static bool shows_our_put(const struct eb_store *store, const struct eb_kv *kv)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings found = { 0 };
+
+	return kv && eb_settings_decode(kv->value, &found, NULL) == 0 &&
+	       found.incomplete == store->settings.incomplete &&
+	       memcmp(found.store_id, store->settings.store_id, EB_STORE_ID_SIZE) == 0;
+}
+
+static int put_settings_if(struct eb_store *store, struct eb_txn *txn, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
+
+	eb_settings_encode(&store->settings, &record);
+	eb_txn_put(txn, key.text, eb_buf_span(&record), 0);
+	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
+
+	int r = eb_etcd_txn(store->etcd, txn, &reply, err);
+
+	if (r < 0)
+		return r;
+	if (!reply->succeeded && !shows_our_put(store, eb_reply_kv(reply, 0)))
+		return overtaken(store, err);
+	store->settings.revision =
+		reply->succeeded ? reply->revision : eb_reply_kv(reply, 0)->mod_revision;
+	return 0;
+}
+
+int eb_restore_put_settings(struct eb_store *store, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	require_ours(store, &txn);
+	return put_settings_if(store, &txn, err);
+}
+
+struct deleting {
+	struct eb_store *store;
+	struct eb_txn txn;
+};
+
+static int send_deletions(struct deleting *deleting, struct eb_error *err)
+{
+	if (!eb_txn_has_writes(&deleting->txn))
+		return 0;
+	return eb_restore_wait(deleting->store, eb_restore_send(deleting->store, &deleting->txn),
+			       err);
+}
+
+static int delete_record(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct deleting *deleting = context;
+
+	eb_txn_delete(&deleting->txn, kv->key);
+	return eb_txn_ops(&deleting->txn) < EB_TXN_MAX_OPS ? 0 : send_deletions(deleting, err);
+}
+
+int eb_restore_empty(struct eb_store *store, struct eb_error *err)
+{
+	static const char *const areas[] = {
+		EB_AREA_ENTRY, EB_AREA_HISTORY, EB_AREA_PLACE,	 EB_AREA_TOUCHED,
+		EB_AREA_DATA,  EB_AREA_STAMP,	EB_AREA_DAMAGED, EB_AREA_UPKEEP,
+	};
+	struct deleting deleting = { .store = store };
+
+	for (size_t i = 0; i < EB_COUNT(areas); i++)
+		eb_txn_delete_prefix(&deleting.txn, eb_key(&store->root, areas[i]).text);
+
+	int r = send_deletions(&deleting, err);
+
+	if (r == 0)
+		r = eb_dump_each_record(store, 0, delete_record, &deleting, err);
+	if (r == 0)
+		r = send_deletions(&deleting, err);
+	eb_txn_clear(&deleting.txn);
+	return r;
+}
+
+static int refuse_stranger(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	const struct eb_store *store = context;
+
+	return eb_error_set(err, -EEXIST,
+			    "there is no namespace %s, yet etcd has the key %s; check --prefix, or "
+			    "restore into another with --namespace",
+			    store->config.namespace_name, kv->key);
+}
+
+/* Checks that nobody would lose anything, and adds compares that keep that true. */
+static int require_unused(struct eb_store *store, struct eb_txn *txn, struct eb_error *err)
+{
+	const struct eb_root *root = &store->root;
+	const struct {
+		struct eb_key prefix;
+		const char *meaning;
+	} uses[] = {
+		{ eb_key_in_directory(root, EB_AREA_ENTRY, EB_ROOT_DIRECTORY), "is not empty" },
+		{ eb_key(root, EB_AREA_HISTORY), "is not empty: it has removed files' history" },
+		{ eb_key(root, EB_AREA_LOCK), "is in use: it has a lock" },
+		{ eb_key(root, EB_AREA_CLAIM), "is in use: a file is being made in it" },
+	};
+	EB_CLEANUP(eb_txn_clear) struct eb_txn counts = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+
+	for (size_t i = 0; i < EB_COUNT(uses); i++) {
+		const char *prefix = uses[i].prefix.text;
+
+		eb_txn_get(&counts,
+			   (struct eb_get){ .key = prefix, .prefix = true, .count_only = true });
+		eb_txn_if_prefix(txn, prefix, EB_CREATE_REVISION, EB_EQUAL, 0);
+	}
+
+	int r = eb_etcd_txn(store->etcd, &counts, &reply, err);
+
+	for (size_t i = 0; r == 0 && i < EB_COUNT(uses); i++)
+		if (reply->results[i].count > 0)
+			return occupied(store, uses[i].meaning, err);
+	return r;
+}
+
+int eb_restore_claim(struct eb_store *store, bool write, struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings old = { 0 };
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
+	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+
+	if (r < 0)
+		return r;
+
+	const struct eb_kv *kv = eb_reply_kv(reply, 0);
+
+	store->cluster_id = reply->cluster_id;
+	if (!kv)
+		r = eb_dump_each_record(store, reply->revision, refuse_stranger, store, err);
+	else if (eb_settings_decode(kv->value, &old, NULL) < 0)
+		r = occupied(store, "has settings that this etcdblob cannot read", err);
+	else if (!old.incomplete)
+		r = require_unused(store, &txn, err);
+	if (r < 0 || !write)
+		return r;
+	if (old.wrapped_key.size > 0 && !old.incomplete && store->settings.wrapped_key.size == 0)
+		return occupied(store, "is encrypted, and this backup is not", err);
+
+	eb_txn_if_revision(&txn, key.text, kv ? kv->mod_revision : 0);
+	r = put_settings_if(store, &txn, err);
+	if (r == 0)
+		r = eb_restore_empty(store, err);
+	return r < 0 ? r : eb_restore_put_settings(store, err); /* R2 */
+}

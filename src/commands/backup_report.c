@@ -1,0 +1,190 @@
+#include "commands/backup_report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/json.h"
+#include "cli/output.h"
+
+static void describe(json_t *object, const struct eb_backup_id *id, const char *location,
+		     uint64_t size)
+{
+	eb_json_text(object, "name", eb_backup_name(id).text);
+	eb_json_text(object, "location", location);
+	eb_json_text(object, "namespace", id->namespace_name);
+	eb_json_id(object, "store", id->store);
+	eb_json_time(object, "time", id->time_ns);
+	eb_json_number(object, "size", size);
+}
+
+static void describe_contents(json_t *object, int64_t revision, const struct eb_dump_totals *totals)
+{
+	eb_json_number(object, "revision", (uint64_t)revision);
+	if (totals->opened)
+		eb_json_number(object, "files", totals->files);
+	else
+		eb_json_text(object, "files", NULL);
+	eb_json_number(object, "chunks", totals->chunks);
+}
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
+{
+	if (!json) {
+		/* Standard output may be the backup itself. */
+		eb_remark("Saved %" PRIu64 " file%s with history to %s (%s).", result->totals.files,
+			  plural(result->totals.files),
+			  strcmp(result->location, "-") ? result->location : "standard output",
+			  eb_text_size(result->size).text);
+		for (size_t i = 0; i < result->pruned.count; i++)
+			eb_remark("Removed %s.", eb_backup_name(&result->pruned.items[i].id).text);
+		return;
+	}
+
+	EB_AUTO(json_decref) json_t *object = json_object();
+	json_t *pruned = json_array();
+
+	describe(object, &result->id, result->location, result->size);
+	describe_contents(object, result->revision, &result->totals);
+	eb_json_bool(object, "recorded", result->recorded);
+	for (size_t i = 0; i < result->pruned.count; i++)
+		json_array_append_new(
+			pruned, json_string(eb_backup_name(&result->pruned.items[i].id).text));
+	json_object_set_new(object, "pruned", pruned);
+	eb_json_print(object);
+}
+
+void eb_show_backups(const struct eb_shelf *shelf, const struct eb_shelved_list *list, bool json)
+{
+	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("NAME\tTIME\t>SIZE");
+	EB_AUTO(json_decref) json_t *array = json_array();
+
+	for (size_t i = 0; i < list->count; i++) {
+		const struct eb_shelved *item = &list->items[i];
+		struct eb_backup_name name = eb_backup_name(&item->id);
+		EB_AUTO_FREE char *location = eb_shelf_location(shelf, name.text);
+
+		describe(eb_json_append(array), &item->id, location, item->size);
+		eb_table_cell(&table, "%s", name.text);
+		eb_table_cell(&table, "%s", eb_text_time(item->id.time_ns).text);
+		eb_table_cell(&table, "%s", eb_text_size(item->size).text);
+	}
+	if (json)
+		eb_json_print(array);
+	else if (list->count > 0)
+		eb_table_print(&table);
+}
+
+void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restored_to, bool json)
+{
+	EB_AUTO_FREE char *location = eb_shelf_location(load->shelf, load->name);
+	EB_AUTO(json_decref) json_t *object = json_object();
+	const struct eb_archive_header *header = &load->header;
+
+	if (!load->totals.opened)
+		eb_remark("It is encrypted and no key was given, so only checksums were checked.");
+	if (!json && restored_to)
+		eb_remark("Restored namespace %s from the backup of %s made at %s.", restored_to,
+			  header->id.namespace_name, eb_text_time(header->id.time_ns).text);
+	if (!json && !restored_to)
+		eb_print("%s is whole: namespace %s at %s, %s.", location,
+			 header->id.namespace_name, eb_text_time(header->id.time_ns).text,
+			 eb_text_size(load->size).text);
+	if (!json)
+		return;
+	describe(object, &header->id, location, load->size);
+	describe_contents(object, header->revision, &load->totals);
+	eb_json_text(object, "s3_config", header->s3_config);
+	if (restored_to)
+		eb_json_text(object, "restored_to", restored_to);
+	eb_json_print(object);
+}
+
+static const char *const health_names[] = {
+	[EB_BACKUP_OK] = "ok",
+	[EB_BACKUP_NONE] = "none",
+	[EB_BACKUP_FAILING] = "failing",
+	[EB_BACKUP_OVERDUE] = "overdue",
+};
+
+/* The error that still stands matters more than a later one that does not. */
+static const struct eb_backup_series *series_to_blame(const struct eb_backup_status *status)
+{
+	return status->scheduled.failing && !status->all.failing ? &status->scheduled
+								 : &status->all;
+}
+
+/* Lends a new member of `parent`; if it is not `present`, the member is null. */
+static json_t *add_member(json_t *parent, const char *key, bool present)
+{
+	json_t *member = present ? json_object() : json_null();
+
+	json_object_set_new(parent, key, member);
+	return present ? member : NULL;
+}
+
+static void print_status_json(const struct eb_backup_status *status, enum eb_backup_health health)
+{
+	EB_AUTO(json_decref) json_t *object = json_object();
+	const struct eb_backup_series *blamed = series_to_blame(status);
+
+	eb_json_text(object, "state", health_names[health]);
+
+	json_t *success = add_member(object, "last_success", status->all.success_ns);
+	json_t *error = add_member(object, "last_error", blamed->error_ns);
+	json_t *schedule = add_member(object, "schedule", status->interval_ms);
+
+	if (success) {
+		eb_json_time(success, "time", status->all.success_ns);
+		eb_json_text(success, "name", status->name.text);
+		eb_json_text(success, "location", status->location);
+		eb_json_number(success, "size", status->size);
+	}
+	if (error) {
+		eb_json_time(error, "time", blamed->error_ns);
+		eb_json_text(error, "message", blamed->error);
+	}
+	if (schedule) {
+		eb_json_number(schedule, "interval_ms", (uint64_t)status->interval_ms);
+		eb_json_text(schedule, "place", status->scheduled_place);
+		eb_json_time(schedule, "last_success", status->scheduled.success_ns);
+	}
+	eb_json_text(object, "s3_config", status->s3_config[0] ? status->s3_config : NULL);
+	eb_json_print(object);
+}
+
+void eb_show_backup_status(const struct eb_backup_status *status, enum eb_backup_health health,
+			   bool json)
+{
+	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("\t");
+	const struct eb_backup_series *blamed = series_to_blame(status);
+	int64_t scheduled_ns = status->scheduled.success_ns;
+
+	if (json) {
+		print_status_json(status, health);
+		return;
+	}
+	eb_table_field(&table, "State", "%s", health_names[health]);
+	if (status->all.success_ns)
+		eb_table_field(&table, "Last success", "%s  %s (%s)",
+			       eb_text_time(status->all.success_ns).text, status->location,
+			       eb_text_size(status->size).text);
+	else
+		eb_table_field(&table, "Last success", "none%s",
+			       status->restored ? " since the namespace was restored" : "");
+	if (blamed->error_ns)
+		eb_table_field(&table, "Last error", "%s  %s", eb_text_time(blamed->error_ns).text,
+			       blamed->error);
+	else
+		eb_table_field(&table, "Last error", "none");
+	if (status->interval_ms)
+		eb_table_field(&table, "Schedule", "every %s to %s; last success %s",
+			       eb_text_duration(status->interval_ms).text, status->scheduled_place,
+			       scheduled_ns ? eb_text_time(scheduled_ns).text : "none");
+	eb_table_print(&table);
+}

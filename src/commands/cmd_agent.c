@@ -1,0 +1,63 @@
+#include <errno.h>
+
+#include "agent/agent.h"
+#include "commands/backup_options.h"
+#include "commands/home.h"
+
+static int run_agent(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_backup_schedule_clear) struct eb_backup_schedule backups = { 0 };
+	EB_CLEANUP(eb_cli_home_clear) struct eb_home home = { 0 };
+	struct eb_target *target = NULL;
+	bool all = eb_cli_has(cli, "all-namespaces");
+
+	if (all && eb_cli_has(cli, "namespace"))
+		return eb_error_set(err, -EINVAL, "--all-namespaces does not go with --namespace");
+
+	int r = eb_cli_backup_schedule(cli, &backups, err);
+
+	if (r == 0)
+		r = eb_cli_target(cli, &target, err);
+	if (r == 0)
+		r = eb_cli_home(cli, &home, err);
+	if (r != 0)
+		return r;
+	home.trusts_plain = eb_cli_has(cli, "trust-plain");
+
+	struct eb_agent_config config = {
+		.home = home,
+		.all_namespaces = all || !target->values.of[EB_SETTING_NAMESPACE],
+		.backups = &backups,
+		.stop = eb_cli_stop_flag(),
+	};
+
+	return eb_cli_has(cli, "once") ? eb_agent_once(&config, err) : eb_agent_run(&config, err);
+}
+
+const struct eb_command eb_cmd_agent[] = {
+	{
+		.name = "agent",
+		.summary = "Run sync, pending deletions, collection and backups",
+		.description =
+			"Watches etcd, keeps synced copies in step, completes the deletions that "
+			"holds delayed, and collects garbage. Given a place for backups, it saves "
+			"them on an interval. It serves the namespace that an option, the "
+			"environment or the context names, or else every one that it can open.\n"
+			"It stays in the foreground until SIGTERM or SIGINT. It is safe to kill, "
+			"and "
+			"to run several at once.",
+		.options = EB_OPTIONS(
+			{ "once", 0, NULL, "Do what is due and exit, with 1 if any of it failed",
+			  EB_PLAIN },
+			{ "all-namespaces", 'A', NULL,
+			  "Serve every namespace, even if one is named", EB_PLAIN },
+			EB_OTHER_KEY_OPTION, EB_TRUST_PLAIN_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
+		.examples = EB_EXAMPLES({ "agent", "Serve every namespace" },
+					{ "agent --once -n prod", "From cron" },
+					{ "agent -n prod --s3-config s3.conf --backup-interval 6h",
+					  "Back up too" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_SERVICE,
+		.run = run_agent,
+	},
+	{ 0 },
+};

@@ -1,0 +1,382 @@
+#include <errno.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "cli/output.h"
+#include "commands/backup_file.h"
+#include "commands/backup_options.h"
+#include "commands/backup_report.h"
+
+#define LATEST "latest"
+
+/* Gives a shelf for --file, and otherwise a place. */
+static int choose_place(struct eb_cli *cli, struct eb_backup_place *place, struct eb_shelf **file,
+			struct eb_error *err)
+{
+	const char *path = eb_cli_value(cli, "file");
+	bool elsewhere = eb_cli_has(cli, "dir") || eb_cli_has_s3(cli);
+
+	if (!path && elsewhere)
+		return eb_cli_backup_place(cli, "dir", place, err);
+	if (!path)
+		return eb_error_set(err, -EINVAL,
+				    "say where backups are kept: give --file, --dir, --s3-config, "
+				    "or --s3-bucket and the other --s3-* flags");
+	if (elsewhere)
+		return eb_error_set(err, -EINVAL,
+				    "--file goes with neither --dir nor --s3-*; name one place");
+	if (!*path)
+		return eb_error_set(err, -EINVAL, "the file's name is empty");
+	*file = eb_shelf_of_file(path);
+	return 0;
+}
+
+static int open_shelf(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
+{
+	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
+	int r = choose_place(cli, &place, shelf, err);
+
+	return r != 0 || *shelf ? r : eb_backup_place_open(&place, shelf, err);
+}
+
+static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
+{
+	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
+	int r = eb_cli_backup_place(cli, "dir", &place, err);
+
+	return r != 0 ? r : eb_backup_place_open(&place, shelf, err);
+}
+
+static int run_save(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
+	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
+	EB_AUTO(eb_shelf_free) struct eb_shelf *file = NULL;
+	struct eb_meter meter = eb_meter_start("backup", 0);
+	struct eb_backup_request request = { .context = &meter };
+	struct eb_store *store = NULL;
+	int r = eb_cli_number(cli, "retention", 1, EB_RETENTION_MAX, &request.retention, err);
+
+	if (r == 0)
+		r = choose_place(cli, &place, &file, err);
+	if (file && request.retention > 0)
+		return eb_error_set(err, -EINVAL, "--retention needs a folder: use --dir or S3");
+	if (file && eb_cli_has(cli, "json") && strcmp(file->where, "-") == 0)
+		return eb_error_set(err, -EINVAL,
+				    "--json and --file - both need standard output; keep one");
+	if (r == 0)
+		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
+	if (r != 0)
+		return r;
+	request.shelf = file;
+	request.place = file ? NULL : &place;
+	request.progress = file ? NULL : eb_meter_update; /* a file shows its own */
+	r = eb_backup_save(store, &request, &result, err);
+	eb_meter_end(&meter);
+	if (r == 0)
+		eb_show_saved_backup(&result, eb_cli_has(cli, "json"));
+	return r;
+}
+
+static int run_ls(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	int r = open_shelf(cli, &shelf, err);
+
+	if (r == 0)
+		r = eb_shelf_list(shelf, &list, err);
+	if (r != 0)
+		return r;
+	eb_show_backups(shelf, &list, eb_cli_has(cli, "json"));
+	if (list.count == 0 && !eb_cli_has(cli, "json"))
+		eb_remark("There are no backups in %s.", shelf->where);
+	return 0;
+}
+
+static int run_prune(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list removed = { 0 };
+	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	struct eb_pruning pruning = { .retention = EB_DEFAULT_RETENTION,
+				      .dry_run = eb_cli_has(cli, "dry-run") };
+	struct eb_store *store = NULL;
+	int r = eb_cli_number(cli, "retention", 1, EB_RETENTION_MAX, &pruning.retention, err);
+
+	if (r == 0)
+		r = open_folder(cli, &shelf, err);
+	if (r == 0)
+		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
+	if (r != 0)
+		return r;
+	pruning.store = eb_backup_store_of(store);
+	r = eb_backup_prune(shelf, &pruning, &removed, err);
+	if (r == 0 || removed.count > 0)
+		eb_show_backups(shelf, &removed, eb_cli_has(cli, "json"));
+	if (r == 0 && !eb_cli_has(cli, "json"))
+		eb_remark("%s %zu of namespace %s's backups in %s.",
+			  pruning.dry_run ? "Would remove" : "Removed", removed.count,
+			  eb_store_namespace(store), shelf->where);
+	return r;
+}
+
+static int require_listed(const struct eb_shelf *shelf, const struct eb_shelved_list *list,
+			  const char *name, struct eb_error *err)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (strcmp(eb_backup_name(&list->items[i].id).text, name) == 0)
+			return 0;
+	return eb_error_set(err, -ENOENT, "%s has no backup '%s'; 'etcdblob backup ls' lists them",
+			    shelf->where, name);
+}
+
+static int run_rm(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	int r = open_folder(cli, &shelf, err);
+
+	if (r == 0)
+		r = eb_shelf_list(shelf, &list, err);
+	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
+		r = require_listed(shelf, &list, eb_cli_argument(cli, i), err);
+	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
+		r = shelf->kind->remove(shelf, eb_cli_argument(cli, i), err);
+	return r;
+}
+
+/* Beside --file, a NAME can only confirm which backup that is. */
+static int confirm_name(struct eb_shelf *file, const char *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+
+	if (!name || strcmp(name, LATEST) == 0 || strcmp(name, file->where) == 0 ||
+	    strcmp(name, basename(file->where)) == 0)
+		return 0;
+
+	int r = file->kind->open(file, name, err);
+
+	if (r == 0 && file->one_pass)
+		return eb_error_set(err, -EINVAL, "leave out NAME when --file is a pipe");
+	if (r == 0)
+		r = eb_shelf_list(file, &list, err);
+	if (r == 0 && require_listed(file, &list, name, NULL) < 0)
+		return eb_error_set(err, -ENOENT,
+				    "%s is not the backup '%s'; leave NAME out, and choose the "
+				    "namespace with --namespace",
+				    file->where, name);
+	return r;
+}
+
+/* `latest` gives the name room to live in. */
+static int choose_backup(const struct eb_cli *cli, const struct eb_target *target,
+			 struct eb_backup_load *load, struct eb_backup_name *latest,
+			 struct eb_error *err)
+{
+	const char *name = eb_cli_argument(cli, 0);
+
+	load->name = name;
+	if (load->shelf->one_file)
+		return confirm_name(load->shelf, name, err);
+	if (!name || !*name || strchr(name, '/') || strspn(name, ".") == strlen(name))
+		return eb_error_set(err, -EINVAL,
+				    "give NAME as 'etcdblob backup ls' lists it, with no folder, "
+				    "or '" LATEST "'");
+	if (strcmp(name, LATEST) != 0)
+		return 0;
+	load->name = latest->text;
+	return eb_backup_find_latest(load->shelf, target->store.namespace_name, latest, err);
+}
+
+static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
+{
+	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	struct eb_meter meter = eb_meter_start(restore ? "restore" : "verify", 0);
+	EB_CLEANUP(eb_backup_load_clear)
+	struct eb_backup_load load = { .progress = eb_meter_update, .context = &meter };
+	struct eb_target *target = NULL;
+	struct eb_etcd *etcd = NULL;
+	struct eb_backup_name latest;
+	int r = open_shelf(cli, &shelf, err);
+
+	load.shelf = shelf;
+	if (r == 0)
+		r = eb_cli_target(cli, &target, err);
+	if (r == 0)
+		r = choose_backup(cli, target, &load, &latest, err);
+	if (r == 0 && restore)
+		r = eb_cli_etcd(cli, &etcd, err);
+	if (r == 0)
+		r = restore ? eb_backup_restore(&load, etcd, &target->store, err)
+			    : eb_backup_verify(&load, target->store.key_file, err);
+	eb_meter_end(&meter);
+	if (r != 0)
+		return r;
+	eb_show_loaded_backup(&load, restore ? target->store.namespace_name : NULL,
+			      eb_cli_has(cli, "json"));
+	if (restore && load.header.s3_config)
+		eb_log(EB_LOG_WARNING,
+		       "backups use the S3 settings in '%s', which are now as they were then; if "
+		       "credentials have been rotated since, put the current ones there, and check "
+		       "'etcdblob backup status'",
+		       load.header.s3_config);
+	return 0;
+}
+
+static int run_restore(struct eb_cli *cli, struct eb_error *err)
+{
+	return load_backup(cli, true, err);
+}
+
+static int run_verify(struct eb_cli *cli, struct eb_error *err)
+{
+	return load_backup(cli, false, err);
+}
+
+static int run_status(struct eb_cli *cli, struct eb_error *err)
+{
+	struct eb_backup_status status;
+	struct eb_store *store = NULL;
+	int64_t max_age_ms = 0;
+	int r = eb_cli_duration(cli, "max-age", &max_age_ms, err);
+
+	if (r == 0 && eb_cli_has(cli, "max-age") && max_age_ms <= 0)
+		return eb_error_set(err, -EINVAL, "--max-age must be above zero");
+	if (r == 0)
+		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
+	if (r == 0 && eb_cli_has(cli, "reset"))
+		r = eb_backup_status_reset(store, err);
+	if (r == 0)
+		r = eb_backup_status_read(store, &status, err);
+	if (r != 0)
+		return r;
+
+	enum eb_backup_health health = eb_backup_health(&status, eb_wall_ns(), max_age_ms);
+
+	eb_show_backup_status(&status, health, eb_cli_has(cli, "json"));
+	return health == EB_BACKUP_OK ? EB_EXIT_DONE : EB_EXIT_FAILED;
+}
+
+// clang-format off
+#define FOLDER_OPTIONS { "dir", 0, "DIR", "A local folder of backups", EB_LOCAL_FOLDER }, EB_S3_OPTIONS
+#define PLACE_OPTIONS { "file", 0, "FILE", "One backup in a local file; - is standard input or output", EB_LOCAL_FILE }, FOLDER_OPTIONS
+#define NAME_ARGUMENT { "NAME", "A name that ls lists, or 'latest'; not needed with --file", EB_OPTIONAL }
+// clang-format on
+
+const struct eb_command eb_cmd_backup[] = {
+	{
+		.name = "backup",
+		.summary = "Back up and restore namespaces",
+		.description =
+			"A backup is one namespace at one moment, with history, in a file, a local "
+			"folder or S3. It stays encrypted if the namespace is. 'etcdblob agent' "
+			"makes backups on an interval.\n"
+			"S3 settings come from --s3-* flags, or from a file in etcdblob that "
+			"--s3-config names and that is read afresh each time. If any other --s3-* "
+			"flag is given, that file is ignored whole. It has 'key = value' lines, "
+			"and its keys are etcd-s3- followed by endpoint, endpoint-ca, "
+			"skip-ssl-verify, access-key, secret-key, session-token, bucket, "
+			"bucket-lookup-type, folder, region, insecure, timeout or proxy.",
+	},
+	{
+		.name = "backup save",
+		.summary = "Make a backup",
+		.description =
+			"Reads the namespace at one revision while it stays in use, and checks "
+			"every chunk. The backup appears only once it is whole. The right to read "
+			"is enough, but then 'backup status' does not learn of it.",
+		.options = EB_OPTIONS(
+			{ "retention", 0, "N", "Then prune, keeping this many backups", EB_PLAIN },
+			PLACE_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup save --file prod.ebk", "Back up to a file" },
+					{ "backup save --s3-config backup/s3.conf",
+					  "Back up to the bucket that a stored file names" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_save,
+	},
+	{
+		.name = "backup ls",
+		.summary = "List backups",
+		.description = "Lists every namespace's backups in the folder, newest first. It "
+			       "needs etcd only for --s3-config.",
+		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup ls --s3-bucket backups --s3-folder prod",
+					  "List a folder, with credentials from AWS's variables" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_ls,
+	},
+	{
+		.name = "backup restore",
+		.summary = "Make a namespace from a backup",
+		.description =
+			"Checks the whole backup, then restores it into the namespace that "
+			"--namespace names, which must be missing or empty. Until that is done the "
+			"namespace cannot be opened; after an interruption, run it again.\n"
+			"An encrypted backup needs its key to be restored under another name.",
+		.arguments = EB_ARGUMENTS(NAME_ARGUMENT),
+		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.examples = EB_EXAMPLES(
+			{ "backup restore -n prod --file prod.ebk", "Restore from a file" },
+			{ "backup restore -n prod latest --s3-bucket backups",
+			  "Restore the newest backup of prod" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_restore,
+	},
+	{
+		.name = "backup verify",
+		.summary = "Check a backup without restoring it",
+		.description = "Makes every check that a restore does. Without its key, only the "
+			       "checksums of an encrypted backup can be checked.",
+		.arguments = EB_ARGUMENTS(NAME_ARGUMENT),
+		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup verify --file prod.ebk", "Check a file" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_verify,
+	},
+	{
+		.name = "backup prune",
+		.summary = "Remove all but the newest backups",
+		.description =
+			"Counts only this namespace's own backups, in exactly this folder. Those "
+			"of a namesake stay, and so do those from before a restore.",
+		.options = EB_OPTIONS(
+			{ "retention", 0, "N", "Keep this many backups (default: 5)", EB_PLAIN },
+			{ "dry-run", 0, NULL, "Only list what would be removed", EB_PLAIN },
+			FOLDER_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup prune --dry-run --s3-config backup/s3.conf",
+					  "See what would go" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_prune,
+	},
+	{
+		.name = "backup rm",
+		.summary = "Remove backups by name",
+		.description = "Removes the named backups, whichever namespace they are of. If one "
+			       "is missing, none is removed.",
+		.arguments = EB_ARGUMENTS({ "NAME", "A name that ls lists", EB_REPEATS }),
+		.options = EB_OPTIONS(FOLDER_OPTIONS),
+		.examples = EB_EXAMPLES(
+			{ "backup rm --dir backups old-20260131T120000.000Z-5f0c9e4a7b21d386.ebk",
+			  "Remove a backup of a namespace that is gone" }),
+		.flags = EB_COMMAND_CONNECTS,
+		.run = run_rm,
+	},
+	{
+		.name = "backup status",
+		.summary = "Tell whether backups are being made",
+		.description =
+			"Shows the last success and the last error, from whichever host. Exits "
+			"with 1 if backups are failing or overdue, or if none has been made. It "
+			"reads only etcd, so the options that name a place change nothing.",
+		.options = EB_OPTIONS(
+			{ "max-age", 0, "TIME",
+			  "Overdue past this age (default: by the agent's interval)", EB_PLAIN },
+			{ "reset", 0, NULL, "First forget the errors and the agent's schedule",
+			  EB_PLAIN },
+			PLACE_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup status --max-age 25h", "Check a daily backup" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_status,
+	},
+	{ 0 },
+};

@@ -1,0 +1,132 @@
+/* cmd_df.c - etcdblob df */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "store/space/usage.h"
+
+static const char *const quota_sources[] = {
+	[EB_QUOTA_ASSUMED] = "assumed",
+	[EB_QUOTA_CONFIGURED] = "configured",
+	[EB_QUOTA_METRICS] = "metrics",
+	[EB_QUOTA_STATUS] = "status",
+};
+
+static json_t *cluster_json(const struct eb_room *room)
+{
+	json_t *object = eb_must(json_object());
+
+	eb_json_bool(object, "measured", room->measured);
+	eb_json_bool(object, "alarm", room->alarm);
+	eb_json_number(object, "quota_bytes", room->quota);
+	eb_json_text(object, "quota_source", quota_sources[room->quota_source]);
+	eb_json_number(object, "file_bytes", room->file_size);
+	eb_json_number(object, "in_use_bytes", room->in_use);
+	eb_json_number(object, "headroom_bytes", room->headroom);
+	return object;
+}
+
+static void print_json(const char *name, const struct eb_usage *usage)
+{
+	EB_AUTO(json_decref) json_t *object = json_object();
+
+	eb_json_text(object, "namespace", name);
+	eb_json_number(object, "files", usage->files);
+	eb_json_number(object, "directories", usage->directories);
+	eb_json_number(object, "generations", usage->generations);
+	eb_json_number(object, "chunks", usage->chunks);
+	eb_json_number(object, "logical_bytes", usage->logical_bytes);
+	eb_json_number(object, "stored_bytes", usage->stored_bytes);
+	eb_json_number(object, "current_bytes", usage->current_bytes);
+	eb_json_number(object, "history_bytes", usage->history_bytes);
+	eb_json_number(object, "busy_bytes", usage->busy_bytes);
+	eb_json_number(object, "reclaimable_bytes", usage->reclaimable_bytes);
+	eb_json_number(object, "limit_bytes", usage->limit_bytes);
+	eb_json_number(object, "available_bytes", usage->capacity.available);
+	eb_json_number(object, "unreadable_records", usage->unreadable);
+	json_object_set_new(object, "cluster", cluster_json(&usage->room));
+	eb_json_print(object);
+}
+
+static void add_size(struct eb_table *table, const char *label, uint64_t bytes)
+{
+	eb_table_field(table, label, "%s", eb_text_size(bytes).text);
+}
+
+static void print_text(const char *name, const struct eb_usage *usage)
+{
+	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("\t");
+	const struct eb_room *room = &usage->room;
+
+	eb_table_field(&table, "Namespace", "%s", name);
+	eb_table_field(&table, "Files", "%" PRIu64 ", in %" PRIu64 " generations", usage->files,
+		       usage->generations);
+	add_size(&table, "Logical", usage->logical_bytes);
+	add_size(&table, "Stored", usage->stored_bytes);
+	add_size(&table, "  current", usage->current_bytes);
+	add_size(&table, "  history", usage->history_bytes);
+	add_size(&table, "  open or being saved", usage->busy_bytes);
+	add_size(&table, "  reclaimable", usage->reclaimable_bytes);
+	if (usage->limit_bytes > 0)
+		add_size(&table, "Limit", usage->limit_bytes);
+	add_size(&table, "Available", usage->capacity.available);
+	eb_table_field(&table, "Cluster quota", "%s (%s)", eb_text_size(room->quota).text,
+		       quota_sources[room->quota_source]);
+	if (room->measured) {
+		add_size(&table, "  database file", room->file_size);
+		add_size(&table, "  in use", room->in_use);
+	}
+	add_size(&table, "  headroom", room->headroom);
+	eb_table_print(&table);
+}
+
+static void remark_on(const struct eb_usage *usage)
+{
+	if (usage->room.alarm)
+		eb_remark("etcd's space alarm is up: purge what you can, then run "
+			  "'etcdblob gc --compact --defrag'");
+	if (!usage->room.measured)
+		eb_remark("etcd denies this user its status, so the headroom counts only this "
+			  "namespace");
+	if (usage->unreadable > 0)
+		eb_remark("some records are unreadable, so nothing can be reclaimed: run 'etcdblob "
+			  "verify'");
+}
+
+static int run_df(struct eb_cli *cli, struct eb_error *err)
+{
+	struct eb_store *store = NULL;
+	struct eb_usage usage = { 0 };
+	int r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
+
+	if (r == 0)
+		r = eb_usage_measure(store, &usage, err);
+	if (r < 0)
+		return r;
+	if (eb_cli_has(cli, "json"))
+		print_json(eb_store_namespace(store), &usage);
+	else
+		print_text(eb_store_namespace(store), &usage);
+	remark_on(&usage);
+	return 0;
+}
+
+const struct eb_command eb_cmd_df[] = {
+	{
+		.name = "df",
+		.summary = "Show the space that a namespace uses, and what is left",
+		.description =
+			"Logical bytes are the sizes of the current files. Stored bytes are what "
+			"their chunks "
+			"and those of their history take, after compression and sharing.\n"
+			"The headroom is what saves may add to the cluster before they are "
+			"refused. It "
+			"stops short of etcd's quota, so that other clients can still write.",
+		.examples = EB_EXAMPLES({ "df -n prod", "Show one namespace" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_df,
+	},
+	{ 0 },
+};

@@ -1,0 +1,139 @@
+/* cmd_gc.c - etcdblob gc */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "store/space/compact.h"
+#include "store/space/gc.h"
+
+struct outcome {
+	struct eb_collect_report report;
+	bool dry_run;
+	bool compacted;
+	bool defragmented;
+	size_t disarmed;
+};
+
+static void print_json(const struct outcome *outcome)
+{
+	EB_AUTO(json_decref) json_t *object = json_object();
+	const struct eb_collect_report *report = &outcome->report;
+
+	eb_json_bool(object, "dry_run", outcome->dry_run);
+	eb_json_number(object, "deleted_chunks", report->deleted_chunks);
+	eb_json_number(object, "deleted_bytes", report->deleted_bytes);
+	eb_json_number(object, "kept_chunks", report->kept_chunks);
+	eb_json_number(object, "kept_bytes", report->kept_bytes);
+	eb_json_number(object, "busy_bytes", report->busy_bytes);
+	eb_json_number(object, "expired_names", report->expired_names);
+	eb_json_number(object, "trimmed_generations", report->trimmed_generations);
+	eb_json_bool(object, "compacted", outcome->compacted);
+	eb_json_bool(object, "defragmented", outcome->defragmented);
+	eb_json_number(object, "disarmed_alarms", outcome->disarmed);
+	eb_json_print(object);
+}
+
+static void print_text(const struct outcome *outcome)
+{
+	const struct eb_collect_report *report = &outcome->report;
+
+	eb_print("%s %" PRIu64 " chunk%s (%s); %" PRIu64 " kept (%s)",
+		 outcome->dry_run ? "Would delete" : "Deleted", report->deleted_chunks,
+		 report->deleted_chunks == 1 ? "" : "s", eb_text_size(report->deleted_bytes).text,
+		 report->kept_chunks, eb_text_size(report->kept_bytes).text);
+	if (report->expired_names > 0 || report->trimmed_generations > 0)
+		eb_print("%s the history of %" PRIu64 " removed names, and %" PRIu64
+			 " old generations",
+			 outcome->dry_run ? "Would drop" : "Dropped", report->expired_names,
+			 report->trimmed_generations);
+	if (report->busy_bytes > 0)
+		eb_print("%s is kept only for open files and saves under way",
+			 eb_text_size(report->busy_bytes).text);
+	if (outcome->compacted)
+		eb_print("Compacted the cluster%s%s",
+			 outcome->defragmented ? ", defragmented it" : "",
+			 outcome->disarmed > 0 ? ", and lifted its space alarm" : "");
+	else if (report->deleted_bytes > 0 && !outcome->dry_run)
+		eb_print("etcd reuses the space after its next compaction; see --compact");
+}
+
+static int reclaim(struct eb_cli *cli, struct eb_store *store, struct outcome *outcome,
+		   struct eb_error *err)
+{
+	int r = 0;
+
+	if (eb_cli_has(cli, "compact")) {
+		eb_remark("compacting is cluster-wide: it drops the old revisions of every key in "
+			  "etcd");
+		r = eb_reclaim_compact(store, err);
+		outcome->compacted = r == 0;
+	}
+	if (r == 0 && eb_cli_has(cli, "defrag")) {
+		eb_remark("defragmenting each member in turn; it serves nothing meanwhile");
+		r = eb_reclaim_defragment(store, &outcome->disarmed, err);
+		outcome->defragmented = r == 0;
+	}
+	return r;
+}
+
+static int run_gc(struct eb_cli *cli, struct eb_error *err)
+{
+	struct outcome outcome = { .dry_run = eb_cli_has(cli, "dry-run") };
+	struct eb_collect_options options = { .dry_run = outcome.dry_run };
+	struct eb_store *store = NULL;
+
+	if (outcome.dry_run && (eb_cli_has(cli, "compact") || eb_cli_has(cli, "defrag")))
+		return eb_error_set(err, -EINVAL,
+				    "--dry-run does not go with --compact or --defrag");
+	if (eb_cli_has(cli, "defrag") && !eb_cli_has(cli, "compact"))
+		return eb_error_set(err, -EINVAL,
+				    "--defrag frees only what is compacted; add --compact");
+
+	int r = eb_cli_store(cli, outcome.dry_run ? EB_ACCESS_READ : EB_ACCESS_WRITE, &store, err);
+
+	if (r == 0)
+		r = eb_collect(store, &options, &outcome.report, err);
+	if (r < 0)
+		return r;
+
+	r = reclaim(cli, store, &outcome, err);
+	if (eb_cli_has(cli, "json"))
+		print_json(&outcome);
+	else
+		print_text(&outcome);
+	return r;
+}
+
+const struct eb_command eb_cmd_gc[] = {
+	{
+		.name = "gc",
+		.summary = "Delete the chunks that nothing retains",
+		.description =
+			"Drops history that has had its time, then deletes the chunks that no "
+			"generation, "
+			"open file or save under way needs. Mounts and writing commands do this by "
+			"themselves; run it to free space at once. It is safe beside any writer, "
+			"and works "
+			"while etcd's space alarm is up.\n"
+			"etcd reuses the space only after a compaction. That affects every client "
+			"of the "
+			"cluster, so it happens only with --compact.",
+		.options = EB_OPTIONS(
+			{ "dry-run", 0, NULL, "Say what would be deleted, and change nothing",
+			  EB_PLAIN },
+			{ "compact", 0, NULL,
+			  "Then drop the old revisions of every key in the cluster", EB_PLAIN },
+			{ "defrag", 0, NULL,
+			  "Then shrink each endpoint's file, pausing it, and lift the space alarm",
+			  EB_PLAIN }),
+		.examples = EB_EXAMPLES(
+			{ "gc --dry-run", "See how much is garbage" },
+			{ "gc --compact --defrag", "Bring a full cluster back into service" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_gc,
+	},
+	{ 0 },
+};

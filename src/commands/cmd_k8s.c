@@ -1,0 +1,346 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "commands/entry.h"
+#include "store/namespace/admin.h"
+#include "store/space/gc.h"
+#include "store/tree/tree.h"
+#include "store/write/writer.h"
+#include "terraform/secrets.h"
+
+#define INPUT_LIMIT EB_GIB
+
+enum {
+	STATES_NAMED = 8 /* in a message */
+};
+
+/* A state that is to be imported. */
+struct arrival {
+	const struct eb_secret_state *state;
+	char *path;
+	struct eb_path_save to;
+};
+
+struct arrivals {
+	struct arrival *items;
+	size_t count;
+};
+
+static void arrivals_clear(struct arrivals *arrivals)
+{
+	for (size_t i = 0; i < arrivals->count; i++)
+		free(arrivals->items[i].path);
+	free(arrivals->items);
+}
+
+/* Reads the descriptor itself, since /dev/stdin cannot be opened when it is a socket. */
+static int read_standard_input(struct eb_buf *text, struct eb_error *err)
+{
+	for (ssize_t got = 1; got > 0; text->size += (size_t)got) {
+		if (text->size > INPUT_LIMIT)
+			return eb_error_set(err, -EFBIG, "the input is over the limit of %s",
+					    eb_text_size(INPUT_LIMIT).text);
+		got = read(STDIN_FILENO, eb_buf_reserve(text, EB_MIB), EB_MIB);
+		if (got < 0)
+			return eb_error_errno(err, "cannot read standard input");
+	}
+	return 0;
+}
+
+static int read_secrets(const char *file, struct eb_secrets *secrets, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
+	bool piped = strcmp(file, "-") == 0;
+	int r = piped ? read_standard_input(&text, err)
+		      : eb_file_read(file, INPUT_LIMIT, &text, err);
+
+	if (r < 0)
+		return r;
+	r = eb_secrets_parse(&text, secrets, err);
+	if (r == 0 && secrets->count == 0)
+		r = eb_error_set(err, -ENOENT,
+				 "no Secret in it holds a Terraform state; check the namespace "
+				 "that kubectl was given");
+	return r < 0 ? eb_error_wrap(err, r, "%s", piped ? "standard input" : file) : 0;
+}
+
+static bool spans_namespaces(const struct eb_secrets *secrets)
+{
+	for (size_t i = 1; i < secrets->count; i++)
+		if (strcmp(secrets->states[i].k8s_namespace, secrets->states[0].k8s_namespace) != 0)
+			return true;
+	return false;
+}
+
+static char *state_label(const struct eb_secret_state *state, bool qualified)
+{
+	return qualified ? eb_format("%s/%s", state->k8s_namespace, state->name)
+			 : eb_strdup(state->name);
+}
+
+static int choose(const struct eb_cli *cli, const struct eb_secrets *secrets,
+		  struct arrivals *arrivals, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
+	const char *wanted = eb_cli_value(cli, "name");
+	const char *path = eb_cli_argument(cli, 1);
+	bool qualified = spans_namespaces(secrets);
+	bool all = eb_cli_has(cli, "all");
+
+	for (size_t i = 0; i < secrets->count; i++) {
+		const struct eb_secret_state *state = &secrets->states[i];
+		EB_AUTO_FREE char *label = state_label(state, qualified);
+		EB_AUTO_FREE char *full = state_label(state, true);
+
+		if (i <= STATES_NAMED)
+			eb_buf_printf(&names, "%s%s", i ? ", " : "",
+				      i < STATES_NAMED ? label : "...");
+		if (wanted && strcmp(wanted, state->name) != 0 && strcmp(wanted, full) != 0)
+			continue;
+		EB_PUSH(arrivals->items, arrivals->count,
+			(struct arrival){ .state = state,
+					  .path = all ? eb_format("%s/%s.tfstate", path, label)
+						      : eb_strdup(path) });
+	}
+	if (arrivals->count == 0)
+		return eb_error_set(err, -ENOENT, "no state is named %s; the input has %s", wanted,
+				    eb_buf_text(&names));
+	if (arrivals->count > 1 && !all)
+		return eb_error_set(err, -EINVAL,
+				    "the input has several states: choose one with --name, or take "
+				    "--all into a directory. It has %s",
+				    eb_buf_text(&names));
+	return 0;
+}
+
+static int check_arrival(const struct arrival *arrival, struct eb_error *err)
+{
+	if (eb_path_names_directory(arrival->path))
+		return eb_error_set(err, -EINVAL, "%s is a directory; name a file, or give --all",
+				    arrival->path);
+
+	int r = eb_secrets_unpack(arrival->state, NULL, NULL, err);
+
+	return r == EB_E_CORRUPT ? eb_error_wrap(err, r, "nothing was imported") : r;
+}
+
+static int prepare_save(struct eb_store *store, const struct eb_save *save, struct arrival *arrival,
+			struct eb_error *err)
+{
+	arrival->to = (struct eb_path_save){ .path = arrival->path, .save = *save };
+	return eb_blame_path(arrival->path, eb_path_save_begin(store, &arrival->to, err), err);
+}
+
+static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
+{
+	return eb_writer_write(writer, bytes.data, bytes.size, err);
+}
+
+static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t *report,
+			struct eb_error *err)
+{
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(store, &arrival->to.save.name, NULL);
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	int r = eb_secrets_unpack(arrival->state, write_piece, writer, err);
+
+	if (r == 0)
+		r = eb_writer_finish(writer, err);
+	if (r == 0)
+		r = eb_path_save_settle(store, &arrival->to, err);
+	if (r == 0)
+		r = eb_writer_commit(writer, &arrival->to.save, &entry, NULL, err);
+	if (r < 0)
+		return eb_blame_path(arrival->path, r, err);
+	if (!report) {
+		eb_remark("imported %s as %s, generation %" PRIu64 " (%s)", arrival->state->name,
+			  arrival->path, entry.generation.number,
+			  eb_text_size(eb_entry_size(&entry)).text);
+		return 0;
+	}
+
+	json_t *object = eb_json_append(report);
+
+	eb_json_text(object, "secret", arrival->state->name);
+	eb_json_number(object, "parts", arrival->state->part_count);
+	eb_json_text(object, "path", arrival->path);
+	eb_json_number(object, "generation", entry.generation.number);
+	eb_json_number(object, "size", eb_entry_size(&entry));
+	return 0;
+}
+
+/* Every state and every destination is checked before the first is saved. */
+static int run_import(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_secrets_clear) struct eb_secrets secrets = { 0 };
+	EB_CLEANUP(arrivals_clear) struct arrivals arrivals = { 0 };
+	EB_AUTO(json_decref) json_t *report = eb_cli_has(cli, "json") ? json_array() : NULL;
+	struct eb_save save = {
+		.expect = eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING,
+	};
+	struct eb_store *store = NULL;
+	int r = eb_cli_number(cli, "if-generation", 0, INT64_MAX, &save.expected, err);
+
+	if (r == 0)
+		r = eb_cli_check_path(eb_cli_argument(cli, 1), err);
+	if (r == 0)
+		r = read_secrets(eb_cli_argument(cli, 0), &secrets, err);
+	if (r == 0)
+		r = choose(cli, &secrets, &arrivals, err);
+	for (size_t i = 0; i < arrivals.count && r == 0; i++)
+		r = check_arrival(&arrivals.items[i], err);
+	if (r == 0)
+		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), save.expected, &store, err);
+	for (size_t i = 0; i < arrivals.count && r == 0; i++)
+		r = prepare_save(store, &save, &arrivals.items[i], err);
+	for (size_t i = 0; i < arrivals.count && r == 0; i++)
+		r = save_arrival(store, &arrivals.items[i], report, err);
+	if (r < 0)
+		return r;
+	if (report)
+		eb_json_print(report);
+	(void)eb_collect_if_due(store, NULL);
+	return 0;
+}
+
+static int add_label(struct eb_pairs *labels, const char *given, struct eb_error *err)
+{
+	EB_AUTO_FREE char *copy = eb_strdup(given);
+	char *value = copy;
+	const char *key = strsep(&value, "=");
+
+	if (!value)
+		return eb_error_set(err, -EINVAL, "--label takes KEY=VALUE, not \"%s\"", given);
+
+	int r = eb_label_check(key, value, err);
+
+	if (r == 0)
+		eb_pairs_set(labels, key, eb_span_text(value));
+	return r;
+}
+
+static int read_home(const struct eb_cli *cli, struct eb_secret_home *home, struct eb_error *err)
+{
+	const char *name = eb_cli_value(cli, "name");
+
+	home->k8s_namespace = eb_cli_value(cli, "k8s-namespace");
+	if (!name)
+		return eb_error_set(err, -EINVAL,
+				    "export-k8s needs --name, such as --name tfstate-default-app");
+	if (home->k8s_namespace && !eb_secret_name_valid(home->k8s_namespace))
+		return eb_error_set(err, -EINVAL,
+				    "--k8s-namespace takes lower-case letters, digits and dashes");
+
+	int r = eb_secret_home_locate(home, name, eb_cli_value(cli, "workspace"), err);
+
+	for (size_t i = 0; eb_cli_value_at(cli, "label", i) && r == 0; i++)
+		r = add_label(&home->labels, eb_cli_value_at(cli, "label", i), err);
+	return r;
+}
+
+static void advise(const struct eb_secret_home *home, size_t count)
+{
+	EB_AUTO_FREE char *surplus = eb_secret_part_name(home->name, count);
+	EB_AUTO_FREE char *command = eb_secrets_surplus_command(home, count);
+
+	eb_remark("%zu Secret%s for workspace \"%s\" with secret_suffix \"%s\"%s", count,
+		  count == 1 ? "" : "s", home->workspace, home->suffix,
+		  count == 1 ? "" : "; OpenTofu cannot read more than one");
+	eb_remark("%s and any later part are surplus, and would make the state unreadable. "
+		  "Delete them with:",
+		  surplus);
+	eb_remark("%s", command);
+}
+
+static int run_export(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_secret_home_clear) struct eb_secret_home home = { 0 };
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
+	EB_AUTO(json_decref)
+	json_t *list =
+		eb_must(json_pack("{s:s, s:s, s:[]}", "apiVersion", "v1", "kind", "List", "items"));
+	json_t *items = json_object_get(list, "items");
+	const char *path = eb_cli_argument(cli, 0);
+	struct eb_store *store = NULL;
+	struct eb_name name;
+	uint64_t generation = 0;
+	int r = read_home(cli, &home, err);
+
+	if (r == 0)
+		r = eb_cli_number(cli, "generation", 1, INT64_MAX, &generation, err);
+	if (r == 0)
+		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
+	if (r < 0)
+		return r;
+	r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0U),
+		       &name, err);
+	if (r == 0)
+		r = eb_reader_open(store, &name, generation, &reader, err);
+	if (r == 0)
+		r = eb_secrets_pack(&home, reader, items, err);
+	if (r < 0)
+		return eb_blame_path(path, r, err);
+	eb_json_print(list);
+	advise(&home, json_array_size(items));
+	return 0;
+}
+
+static const struct eb_option import_options[] = {
+	{ "name", 0, "SECRET", "Take this state, by its first Secret: [NAMESPACE/]NAME", EB_PLAIN },
+	{ "all", 0, NULL, "Take every state, as PATH/SECRET.tfstate", EB_PLAIN },
+	{ "if-generation", 0, "N", "Only if this generation is current; 0: only if new", EB_PLAIN },
+	{ 0 },
+};
+
+static const struct eb_option export_options[] = {
+	{ "name", 0, "SECRET", "The first Secret, tfstate-WORKSPACE-SUFFIX; required", EB_PLAIN },
+	{ "workspace", 0, "NAME", "The workspace, if its name has a dash", EB_PLAIN },
+	{ "k8s-namespace", 0, "NAME", "Put this Kubernetes namespace in the Secrets", EB_PLAIN },
+	{ "label", 0, "KEY=VALUE", "One of the labels in the backend's settings", EB_REPEATS },
+	{ "generation", 0, "N", "Export an older generation", EB_PLAIN },
+	{ 0 },
+};
+
+const struct eb_command eb_cmd_k8s[] = {
+	{
+		.name = "import-k8s",
+		.summary = "Import states from the Secrets of Terraform's kubernetes backend",
+		.description =
+			"Puts the parts in order and checks the gzip stream to its CRC. If a "
+			"part is missing, empty or damaged, or bytes follow the stream, it "
+			"names the Secret, changes nothing and exits with 6.",
+		.arguments = EB_ARGUMENTS(
+			{ "FILE",
+			  "What 'kubectl get secrets -o json' printed; - for standard input",
+			  EB_LOCAL_FILE },
+			{ "PATH", "The file to save, or with --all a directory", EB_PLAIN }),
+		.options = import_options,
+		.examples = EB_EXAMPLES({ "kubectl get secrets -l tfstate=true -o json | "
+					  "etcdblob import-k8s --all - imported",
+					  "Import every state" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_import,
+	},
+	{
+		.name = "export-k8s",
+		.summary = "Print a state as Secrets for Terraform's kubernetes backend",
+		.description =
+			"Prints a list for kubectl, with the backend's labels, and tells how "
+			"to delete the surplus parts that a larger state may have left.",
+		.arguments = EB_ARGUMENTS({ "PATH", "The state", EB_PLAIN }),
+		.options = export_options,
+		.examples =
+			EB_EXAMPLES({ "etcdblob export-k8s app.tfstate --name tfstate-default-app "
+				      "| kubectl apply --server-side --force-conflicts -f -",
+				      "Move a state back" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_export,
+	},
+	{ 0 },
+};

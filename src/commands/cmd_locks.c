@@ -1,0 +1,184 @@
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "commands/entry.h"
+#include "store/tree/lock.h"
+
+static const char *kind_name(enum eb_lock_kind kind)
+{
+	switch (kind) {
+	case EB_LOCK_RANGES:
+		return "fcntl";
+	case EB_LOCK_FLOCK:
+		return "flock";
+	case EB_LOCK_TOTAL:
+		return "http";
+	default:
+		return "unknown";
+	}
+}
+
+static bool is_exclusive(const struct eb_lock *lock)
+{
+	for (size_t i = 0; i < lock->range_count; i++) {
+		if (lock->ranges[i].exclusive)
+			return true;
+	}
+	return lock->kind == EB_LOCK_TOTAL;
+}
+
+/* The holder's clock may be ahead of ours. */
+static int64_t age_seconds(const struct eb_lock *lock)
+{
+	return EB_MAX(eb_wall_ns() / EB_NS_PER_SECOND - lock->since_ns / EB_NS_PER_SECOND, 0);
+}
+
+static json_t *ranges_json(const struct eb_lock *lock)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < lock->range_count; i++) {
+		const struct eb_lock_range *range = &lock->ranges[i];
+		json_t *object = eb_json_append(list);
+
+		eb_json_number(object, "first", range->first);
+		if (range->last >= INT64_MAX)
+			json_object_set_new(object, "last", json_null());
+		else
+			eb_json_number(object, "last", range->last);
+		eb_json_bool(object, "exclusive", range->exclusive);
+	}
+	return list;
+}
+
+static void add_json(json_t *object, const char *path, const struct eb_lock *lock)
+{
+	eb_json_text(object, "path", path);
+	eb_json_text(object, "id", lock->id);
+	eb_json_text(object, "kind", kind_name(lock->kind));
+	eb_json_bool(object, "exclusive", is_exclusive(lock));
+	eb_json_text(object, "host", lock->host);
+	eb_json_text(object, "process", lock->process);
+	eb_json_number(object, "pid", lock->pid);
+	eb_json_time(object, "since", lock->since_ns);
+	eb_json_number(object, "age_seconds", (uint64_t)age_seconds(lock));
+	json_object_set_new(object, "ranges", ranges_json(lock));
+	eb_json_text(object, "info", lock->info);
+}
+
+static void add_row(struct eb_table *table, const char *path, const struct eb_lock *lock)
+{
+	eb_table_cell(table, "%s", path);
+	eb_table_cell(table, "%s", lock->id);
+	eb_table_cell(table, "%s", kind_name(lock->kind));
+	eb_table_cell(table, "%s", is_exclusive(lock) ? "exclusive" : "shared");
+	eb_table_cell(table, "%s", lock->host);
+	if (lock->pid)
+		eb_table_cell(table, "%s[%" PRIu32 "]", lock->process, lock->pid);
+	else
+		eb_table_cell(table, "%s", lock->process);
+	eb_table_cell(table, "%s", eb_text_duration(age_seconds(lock) * 1000).text);
+}
+
+static int print_locks(struct eb_store *store, const struct eb_locks *locks, bool json,
+		       struct eb_error *err)
+{
+	EB_AUTO(json_decref) json_t *list = json_array();
+	EB_CLEANUP(eb_table_clear)
+	struct eb_table table = eb_table_new("PATH\tID\tKIND\tMODE\tHOST\tPROCESS\t>AGE");
+
+	for (size_t i = 0; i < locks->count; i++) {
+		EB_AUTO_FREE char *path = NULL;
+		int r = eb_path_of(store, &locks->items[i].name, &path, err);
+
+		if (r < 0)
+			return r;
+		if (json)
+			add_json(eb_json_append(list), path, &locks->items[i]);
+		else
+			add_row(&table, path, &locks->items[i]);
+	}
+	if (json)
+		eb_json_print(list);
+	else if (locks->count)
+		eb_table_print(&table);
+	else
+		eb_remark("No locks are held.");
+	return 0;
+}
+
+static int find_name(struct eb_store *store, const char *path, struct eb_name *name,
+		     struct eb_error *err)
+{
+	int r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, name, err);
+
+	return eb_blame_path(path, r, err);
+}
+
+static int run_locks(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	const char *path = eb_cli_argument(cli, 0);
+	struct eb_store *store = NULL;
+	struct eb_name name = { 0 };
+	int r = eb_cli_store_for(cli, path ? path : "/", EB_ACCESS_READ, &store, err);
+
+	if (r == 0 && path)
+		r = find_name(store, path, &name, err);
+	if (r == 0)
+		r = eb_locks_list(store, name.text[0] ? &name : NULL, &locks, err);
+	return r < 0 ? r : print_locks(store, &locks, eb_cli_has(cli, "json"), err);
+}
+
+static int run_unlock(struct eb_cli *cli, struct eb_error *err)
+{
+	const char *path = eb_cli_argument(cli, 0);
+	const char *id = eb_cli_argument(cli, 1);
+	struct eb_store *store = NULL;
+	struct eb_name name;
+	int r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
+
+	if (r == 0)
+		r = find_name(store, path, &name, err);
+	if (r < 0)
+		return r;
+	r = eb_lock_break(store, &name, id, err);
+	if (r == -ENOENT)
+		return eb_error_set(err, r, "'%s' has no lock '%s'; 'etcdblob locks' lists the ids",
+				    path, id);
+	return eb_blame_path(path, r, err);
+}
+
+const struct eb_command eb_cmd_locks[] = {
+	{
+		.name = "locks",
+		.summary = "List who holds locks",
+		.description =
+			"Lists each lock in the namespace, with its holder's host and process "
+			"and its age. A mount's locks (fcntl, flock) free themselves when the "
+			"mount dies. One taken through 'etcdblob serve' (http) stays until it is "
+			"released.",
+		.arguments = EB_ARGUMENTS({ "PATH", "Only this file's locks", EB_OPTIONAL }),
+		.examples = EB_EXAMPLES({ "locks prod/app.tfstate", "See who is in the way" }),
+		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
+		.run = run_locks,
+	},
+	{
+		.name = "unlock",
+		.summary = "Break one lock",
+		.description =
+			"Breaks the lock with this ID on PATH. Its holder can no longer save "
+			"under it. A wrong ID changes nothing, and exits 3.",
+		.arguments =
+			EB_ARGUMENTS({ "PATH", "The locked file", EB_PLAIN },
+				     { "ID", "The lock, as 'etcdblob locks' lists it", EB_PLAIN }),
+		.examples = EB_EXAMPLES({ "unlock prod/app.tfstate 5f3a9c01d2e4b687",
+					  "Break a lock whose holder is stuck" }),
+		.flags = EB_COMMAND_CONNECTS,
+		.run = run_unlock,
+	},
+	{ 0 },
+};

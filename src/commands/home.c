@@ -1,0 +1,36 @@
+#include "commands/home.h"
+
+#include "chunk/cipher.h"
+#include "store/namespace/keyfile.h"
+
+static int check_key(const char *path, struct eb_error *err)
+{
+	EB_AUTO(eb_master_key_free) struct eb_master_key *key = NULL;
+
+	return path ? eb_keyfile_load(path, &key, err) : 0;
+}
+
+int eb_cli_home(struct eb_cli *cli, struct eb_home *home, struct eb_error *err)
+{
+	struct eb_target *target = NULL;
+	const char **keys = NULL;
+	size_t count = 0;
+	int r = eb_cli_target(cli, &target, err);
+
+	do {
+		const char *path = eb_cli_value_at(cli, "other-key-file", count);
+
+		EB_PUSH(keys, count, path);
+		r = r < 0 ? r : check_key(path, err);
+	} while (keys[count - 1]);
+	*home = (struct eb_home){ .store = target->store, .more_key_files = keys };
+	if (r == 0)
+		r = check_key(target->store.key_file, err);
+	return r < 0 ? r : eb_cli_etcd(cli, &home->etcd, err);
+}
+
+void eb_cli_home_clear(struct eb_home *home)
+{
+	free((void *)home->more_key_files);
+	*home = (struct eb_home){ 0 };
+}

@@ -1,0 +1,44 @@
+/* attempt.h - one attempt at a request, on one link.
+ *
+ * T1  A write is sent only on a connection that etcd has answered on. So one that fails for want
+ *     of a connection, a certificate or a password is known not to have applied.
+ * T2  An attempt is given up because its member is silent or its leader has changed, never for
+ *     being slow: a big request on a slow network is sent once.
+ */
+#pragma once
+#include "etcd/connection.h"
+
+struct eb_try {
+	/* Set these, and zero the rest. */
+	struct eb_etcd *etcd;
+	const struct eb_request *request;
+	int64_t started_ms; /* of the whole call */
+	unsigned silences;  /* earlier attempts that met silence; we grow more patient */
+	bool background;
+
+	struct eb_verdict verdict;
+	void *response; /* decoded, if the cause is EB_CAUSE_NONE; take it, or leave it be freed */
+	size_t endpoint;
+	bool last; /* the fault plan wants no further attempt */
+
+	struct eb_link *link;
+	struct eb_rpc *rpc; /* NULL if it was not sent */
+	struct eb_pulse pulse;
+	enum eb_fault fault;
+	uint64_t login;
+	uint64_t term;
+	int64_t sent_ms;
+	bool tokenless;
+	bool flowing; /* a stream that has been answered once, and has no deadline any more */
+};
+
+/* Sends the request, first connecting, logging in and waiting for room as needed. */
+void eb_try_send(struct eb_try *try);
+
+/* Waits for the verdict; on a stream, for each message's in turn. */
+void eb_try_await(struct eb_try *try);
+
+void eb_try_clear(struct eb_try *try);
+
+/* How long to wait after so many failures in a row: not at all until each endpoint has had one. */
+int64_t eb_backoff_ms(const struct eb_etcd *etcd, unsigned failures);

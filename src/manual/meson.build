@@ -1,0 +1,1 @@
+program_sources += files('bash.c', 'man.c', 'zsh.c')

@@ -1,0 +1,6 @@
+program_sources += files(
+  'file.c',
+  'folder.c',
+  'read.c',
+  'rescue.c',
+)

@@ -1,0 +1,124 @@
+#include "store/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "store/tree/history.h"
+
+int eb_path_check_given(const char *path, struct eb_error *err)
+{
+	if (!*path)
+		return eb_error_set(err, -EINVAL, "the path is empty; the namespace's root is /");
+	return eb_path_check(path, err);
+}
+
+int eb_path_check_file(const char *path, struct eb_error *err)
+{
+	int r = eb_path_check_given(path, err);
+
+	if (r == 0 && eb_path_names_directory(path))
+		return eb_error_set(err, -EINVAL, "'%s' names a directory; add the file's name",
+				    path);
+	return r;
+}
+
+char *eb_path_tidy(const char *path)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf tidy = { 0 };
+	EB_AUTO_FREE char *copy = eb_strdup(path);
+
+	for (char *rest = copy; rest;) {
+		const char *part = strsep(&rest, "/");
+
+		if (*part && strcmp(part, ".") != 0)
+			eb_buf_printf(&tidy, "%s%s", tidy.size ? "/" : "", part);
+	}
+	return eb_strdup(eb_buf_text(&tidy));
+}
+
+const char *eb_path_last(const char *tidy)
+{
+	const char *slash = strrchr(tidy, '/');
+
+	return slash ? slash + 1 : tidy;
+}
+
+int eb_blame_path(const char *path, int code, struct eb_error *err)
+{
+	if (code >= 0)
+		return code;
+
+	EB_AUTO_FREE char *quoted = eb_format("'%s'", path);
+	size_t size = strlen(path);
+	bool starts = strncmp(err->cause, path, size) == 0 && err->cause[size] == ':';
+
+	return starts || strstr(err->cause, quoted) ? code : eb_error_wrap(err, code, "%s", path);
+}
+
+int eb_path_open(struct eb_store *store, const char *path, uint64_t generation,
+		 struct eb_reader **reader, struct eb_error *err)
+{
+	struct eb_name name;
+	int r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0),
+			   &name, err);
+
+	return r < 0 ? r : eb_reader_open(store, &name, generation, reader, err);
+}
+
+int eb_path_history(struct eb_store *store, const char *path, struct eb_history *history,
+		    struct eb_error *err)
+{
+	struct eb_name name;
+	int r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &name, err);
+
+	if (r == 0 && name.text[0])
+		r = eb_history_read(store, &name, history, NULL, err);
+	if (r == 0 && history->count == 0)
+		return eb_error_set(err, -ENOENT, "no file of this name has history");
+	return r;
+}
+
+int eb_path_remove(struct eb_store *store, const char *path, bool recursive, bool purge,
+		   struct eb_error *err)
+{
+	struct eb_name name;
+	int r = eb_resolve(store, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
+
+	if (r < 0)
+		return r;
+	if (recursive)
+		return eb_remove_all(store, &name, purge, NULL, err);
+	return eb_remove(store, &name,
+			 EB_REMOVE_FILE | EB_REMOVE_WHEN_FREE | (purge ? EB_REMOVE_PURGE : 0), NULL,
+			 NULL, err);
+}
+
+int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)
+{
+	return eb_error_set(err, EB_E_CONFLICT,
+			    "'%s' is not at generation %" PRIu64 "; nothing was saved", path,
+			    generation);
+}
+
+int eb_path_save_begin(struct eb_store *store, struct eb_path_save *save, struct eb_error *err)
+{
+	int r = eb_resolve(store, save->path, EB_RESOLVE_FOLLOW, &save->save.name, err);
+
+	if (r == 0)
+		return eb_save_check(store, &save->save, err);
+	if (r != -ENOENT)
+		return r;
+	if (save->save.expect != EB_EXPECT_ANYTHING && save->save.expected > 0)
+		return eb_path_not_at(save->path, save->save.expected, err);
+	save->parents_missing = true;
+	return eb_name_make(EB_ROOT_DIRECTORY, eb_path_last(save->path), &save->save.name, err);
+}
+
+int eb_path_save_settle(struct eb_store *store, struct eb_path_save *save, struct eb_error *err)
+{
+	if (!save->parents_missing)
+		return 0;
+	return eb_resolve(store, save->path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
+			  &save->save.name, err);
+}

@@ -1,0 +1,54 @@
+/* file.h - files by their paths: the steps that the commands and the library have in common.
+ *
+ * Paths follow the rules of tree.h. Messages do not name the path; eb_blame_path() adds it.
+ */
+#pragma once
+#include "store/read/reader.h"
+#include "store/tree/save.h"
+#include "store/tree/tree.h"
+
+/* eb_path_check(), which also refuses an empty path: that is most often an unset variable. */
+int eb_path_check_given(const char *path, struct eb_error *err);
+
+/* The same, and refuses a path that can only name a directory. */
+int eb_path_check_file(const char *path, struct eb_error *err);
+
+/* Without leading, trailing or doubled slashes and "." parts; the root is "". The caller frees it.
+ */
+char *eb_path_tidy(const char *path);
+
+/* The last part of a tidy path. */
+const char *eb_path_last(const char *tidy);
+
+/* Puts the path before the store's message, unless that starts with it. Passes on 0. */
+int eb_blame_path(const char *path, int code, struct eb_error *err);
+
+/* Follows links. Generation 0 is the current one; any other may be a removed file's. */
+int eb_path_open(struct eb_store *store, const char *path, uint64_t generation,
+		 struct eb_reader **reader, struct eb_error *err);
+
+/* Follows links, and finds a removed file. -ENOENT unless there is a generation. */
+int eb_path_history(struct eb_store *store, const char *path, struct eb_history *history,
+		    struct eb_error *err);
+
+/* Removes a link itself. -EISDIR for a directory, unless `recursive`. */
+int eb_path_remove(struct eb_store *store, const char *path, bool recursive, bool purge,
+		   struct eb_error *err);
+
+/* A save that makes its parent directories only once the content is complete, so that one which
+ * fails or is given up leaves nothing behind. The caller sets the path, which is borrowed, and the
+ * save's expectation, by number if at all. */
+struct eb_path_save {
+	const char *path;
+	struct eb_save save;
+	bool parents_missing; /* then save.name is only a hint */
+};
+
+/* Before the upload: refuses what the commit would refuse now. */
+int eb_path_save_begin(struct eb_store *store, struct eb_path_save *save, struct eb_error *err);
+
+/* After the upload, just before the commit. */
+int eb_path_save_settle(struct eb_store *store, struct eb_path_save *save, struct eb_error *err);
+
+/* EB_E_CONFLICT, for a path that was expected at this generation. */
+int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err);

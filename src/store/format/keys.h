@@ -1,0 +1,61 @@
+/* keys.h - where everything of a namespace lies in etcd. docs/format.md has the table.
+ *
+ * Keys are returned by value, for use within one expression: eb_key_entry(root, name).text.
+ */
+#pragma once
+#include "store/format/types.h"
+
+#define EB_PREFIX_MAX 200
+
+/* What clients watch lies under EB_AREA_META, apart from chunks, stamps and leased bookkeeping. */
+#define EB_AREA_META "meta/"
+#define EB_AREA_SETTINGS "meta/settings"
+#define EB_AREA_ENTRY "meta/entry/"	    /* directory/name */
+#define EB_AREA_TOUCHED "meta/touched/"	    /* directory */
+#define EB_AREA_LOCK "meta/lock/"	    /* directory/name/holder */
+#define EB_AREA_CLAIM "meta/claim/"	    /* directory/name */
+#define EB_AREA_TIE "meta/tie/"		    /* directory/name/..., as in hold_edges.h */
+#define EB_AREA_NOTE "meta/note/"	    /* topic/id */
+#define EB_AREA_NAME_NOTE "meta/name-note/" /* directory/name */
+#define EB_AREA_HISTORY "history/"	    /* directory/name */
+#define EB_AREA_PLACE "place/"		    /* directory; exists exactly while the directory does */
+#define EB_AREA_MOVES "moves"		    /* rewritten by each move of a directory to another */
+#define EB_AREA_HOLDING "holding"	    /* rewritten by each new hold */
+#define EB_AREA_DATA "data/"		    /* chunk */
+#define EB_AREA_STAMP "stamp/"		    /* chunk */
+#define EB_AREA_DAMAGED "damaged/"	    /* chunk */
+#define EB_AREA_LEASED "leased/"
+#define EB_AREA_WRITER "leased/writer/"	  /* random */
+#define EB_AREA_RECEIPT "leased/receipt/" /* random */
+#define EB_AREA_PIN "leased/pin/"	  /* random */
+
+/* "<prefix>/<namespace>/" */
+struct eb_root {
+	char text[EB_PREFIX_MAX + EB_NAMESPACE_MAX + 3];
+	size_t size;
+};
+
+struct eb_key {
+	char text[1024];
+};
+
+/* Checks both parts; NULL is the default. With a name of "", the root is "<prefix>/". */
+int eb_root_make(const char *prefix, const char *name, struct eb_root *root, struct eb_error *err);
+
+struct eb_key eb_key(const struct eb_root *root, const char *area);
+struct eb_key eb_key_number(const struct eb_root *root, const char *area, uint64_t number);
+struct eb_key eb_key_chunk(const struct eb_root *root, const char *area, const struct eb_id *id);
+struct eb_key eb_key_name(const struct eb_root *root, const char *area, const struct eb_name *name);
+
+/* Prefixes: all of one directory's names in an area; all that lies under one name. */
+struct eb_key eb_key_in_directory(const struct eb_root *root, const char *area, uint64_t directory);
+struct eb_key eb_key_under_name(const struct eb_root *root, const char *area,
+				const struct eb_name *name);
+
+/* What follows the area in a key, or NULL if the key lies elsewhere. */
+const char *eb_key_within(const struct eb_root *root, const char *area, const char *key);
+
+/* These parse what eb_key_within() returned, NULL included. A name may be followed by "/more":
+ * *rest then points at "more", else it is NULL. With no `rest`, nothing may follow. */
+bool eb_key_parse_number(const char *text, uint64_t *number);
+bool eb_key_parse_name(const char *text, struct eb_name *name, const char **rest);

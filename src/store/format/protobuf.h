@@ -1,0 +1,19 @@
+/* protobuf.h - what the record coders share: fields that several records have. */
+#pragma once
+#include "proto/store.pb-c.h"
+#include "store/format/record.h"
+
+/* These borrow. */
+ProtobufCBinaryData eb_field_of(const void *data, size_t size);
+ProtobufCBinaryData eb_field_of_text(const char *text);
+
+/* False if the field holds a NUL or does not fit. An empty field gives a NULL string. */
+bool eb_field_to_text(ProtobufCBinaryData field, char *text, size_t capacity);
+bool eb_field_to_string(ProtobufCBinaryData field, size_t limit, char **string);
+
+/* One allocation, which borrows from `pairs`; free() it. */
+Etcdblob__Pair **eb_pairs_to_fields(const struct eb_pairs *pairs);
+bool eb_pairs_from_fields(Etcdblob__Pair *const *fields, size_t count, struct eb_pairs *pairs);
+
+/* The error for a status of EB_E_CORRUPT or EB_E_TOO_NEW. */
+int eb_record_refuse(struct eb_error *err, int status, const char *record);

@@ -1,0 +1,288 @@
+/* record_file.c - the records that lead to a file's bytes: entry, history and manifest. */
+#include <errno.h>
+#include <string.h>
+
+#include "store/format/protobuf.h"
+
+#define ENTRY_BYTES_MAX (EB_XATTR_BYTES_MAX + 32 * EB_KIB)
+#define HISTORY_BYTES_MAX EB_MIB
+#define MANIFEST_BYTES_MAX (256 * (size_t)EB_MANIFEST_ITEMS_MAX)
+
+/* A message together with what it points to. */
+struct item_fields {
+	Etcdblob__Item message;
+	struct eb_id_text id;
+	struct eb_id_text base;
+	struct eb_id_text patch;
+};
+
+struct generation_fields {
+	Etcdblob__Generation message;
+	Etcdblob__Origin origin;
+	struct item_fields root;
+};
+
+static Etcdblob__Item *item_to_fields(const struct eb_item *item, struct item_fields *fields)
+{
+	Etcdblob__Item *message = &fields->message;
+
+	etcdblob__item__init(message);
+	message->kind = item->kind;
+	message->size = item->size;
+	fields->id = eb_id_text(&item->id);
+	message->id = fields->id.text;
+	if (item->kind == EB_ITEM_PATCH) {
+		fields->base = eb_id_text(&item->base);
+		fields->patch = eb_id_text(&item->patch);
+		message->base_id = fields->base.text;
+		message->patch = fields->patch.text;
+	}
+	message->head = item->edges.head;
+	message->tail = item->edges.tail;
+	return message;
+}
+
+static int item_from_fields(const Etcdblob__Item *message, struct eb_item *item)
+{
+	if (message->kind > EB_ITEM_MANIFEST)
+		return EB_E_TOO_NEW;
+	*item = (struct eb_item){
+		.kind = (enum eb_item_kind)message->kind,
+		.size = message->size,
+		.edges = { message->head, message->tail },
+	};
+	if (item->kind == EB_ITEM_NONE || item->size == 0 ||
+	    item->size > (item->kind == EB_ITEM_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
+	    !eb_id_parse(message->id, &item->id))
+		return EB_E_CORRUPT;
+	if (item->kind == EB_ITEM_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
+					     eb_id_parse(message->patch, &item->patch)))
+		return EB_E_CORRUPT;
+	return 0;
+}
+
+static Etcdblob__Generation *generation_to_fields(const struct eb_generation *generation,
+						  struct generation_fields *fields)
+{
+	static const struct eb_sketch no_sketch;
+	Etcdblob__Generation *message = &fields->message;
+
+	etcdblob__generation__init(message);
+	message->number = generation->number;
+	if (generation->root.kind != EB_ITEM_NONE)
+		message->root = item_to_fields(&generation->root, &fields->root);
+	message->time = generation->time_ns;
+	message->author = eb_field_of_text(generation->author);
+	message->id = generation->id;
+	message->series = generation->series;
+	message->added_bytes = generation->added_bytes;
+	if (memcmp(&generation->sketch, &no_sketch, sizeof(no_sketch)) != 0)
+		message->sketch = eb_field_of(generation->sketch.bytes, EB_SKETCH_SIZE);
+	if (generation->origin.path) {
+		message->origin = &fields->origin;
+		etcdblob__origin__init(message->origin);
+		fields->origin.cluster_id = generation->origin.cluster_id;
+		fields->origin.namespace_name = eb_field_of_text(generation->origin.namespace_name);
+		fields->origin.path = eb_field_of_text(generation->origin.path);
+		fields->origin.generation = generation->origin.generation;
+	}
+	return message;
+}
+
+static bool origin_from_fields(const Etcdblob__Origin *message, struct eb_origin *origin)
+{
+	origin->cluster_id = message->cluster_id;
+	origin->generation = message->generation;
+	return eb_field_to_text(message->namespace_name, origin->namespace_name,
+				sizeof(origin->namespace_name)) &&
+	       eb_field_to_string(message->path, EB_PATH_MAX, &origin->path);
+}
+
+static int generation_from_fields(const Etcdblob__Generation *message,
+				  struct eb_generation *generation)
+{
+	generation->number = message->number;
+	generation->id = message->id;
+	generation->series = message->series;
+	generation->time_ns = message->time;
+	generation->added_bytes = EB_MIN(message->added_bytes, 2 * EB_FILE_MAX);
+	if (message->sketch.len == EB_SKETCH_SIZE)
+		memcpy(generation->sketch.bytes, message->sketch.data, EB_SKETCH_SIZE);
+	if (message->number == 0 || message->number >= INT64_MAX || message->id == 0 ||
+	    !eb_field_to_text(message->author, generation->author, sizeof(generation->author)) ||
+	    (message->origin && !origin_from_fields(message->origin, &generation->origin)))
+		return EB_E_CORRUPT;
+	return message->root ? item_from_fields(message->root, &generation->root) : 0;
+}
+
+void eb_entry_encode(const struct eb_entry *entry, struct eb_buf *out)
+{
+	EB_AUTO_FREE Etcdblob__Pair **xattrs = eb_pairs_to_fields(&entry->xattrs);
+	Etcdblob__Entry message = ETCDBLOB__ENTRY__INIT;
+	struct generation_fields generation;
+
+	message.inode = entry->inode;
+	message.mode = entry->mode;
+	message.uid = entry->uid;
+	message.gid = entry->gid;
+	message.atime = entry->atime_ns;
+	message.mtime = entry->mtime_ns;
+	message.ctime = entry->ctime_ns;
+	message.born = entry->born_ns;
+	if (S_ISREG(entry->mode))
+		message.generation = generation_to_fields(&entry->generation, &generation);
+	message.directory = entry->directory;
+	message.target = eb_field_of_text(entry->target);
+	message.device = entry->device;
+	message.xattrs = xattrs;
+	message.n_xattrs = entry->xattrs.count;
+	eb_message_pack(&message.base, out);
+}
+
+static bool has_known_type(uint32_t mode)
+{
+	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) ||
+	       S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode);
+}
+
+static int entry_from_fields(const Etcdblob__Entry *message, struct eb_entry *entry)
+{
+	uint32_t mode = message->mode;
+
+	*entry = (struct eb_entry){
+		.inode = message->inode,
+		.mode = mode,
+		.uid = message->uid,
+		.gid = message->gid,
+		.atime_ns = message->atime,
+		.mtime_ns = message->mtime,
+		.ctime_ns = message->ctime,
+		.born_ns = message->born,
+		.directory = message->directory,
+		.device = message->device,
+	};
+	if (entry->inode == 0 || !has_known_type(mode) || (mode & ~(uint32_t)(S_IFMT | ALLPERMS)) ||
+	    S_ISREG(mode) != (message->generation != NULL) ||
+	    S_ISDIR(mode) != (entry->directory != 0) ||
+	    S_ISLNK(mode) != (message->target.len > 0) ||
+	    !eb_field_to_string(message->target, EB_PATH_MAX, &entry->target) ||
+	    !eb_pairs_from_fields(message->xattrs, message->n_xattrs, &entry->xattrs))
+		return EB_E_CORRUPT;
+	return message->generation ? generation_from_fields(message->generation, &entry->generation)
+				   : 0;
+}
+
+int eb_entry_decode(struct eb_span bytes, struct eb_entry *entry, struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__Entry *message =
+		eb_message_unpack(&etcdblob__entry__descriptor, bytes, ENTRY_BYTES_MAX);
+
+	*entry = (struct eb_entry){ 0 };
+
+	int r = message ? entry_from_fields(message, entry) : EB_E_CORRUPT;
+
+	if (r == 0)
+		return 0;
+	eb_entry_clear(entry);
+	return eb_record_refuse(err, r, "entry");
+}
+
+void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
+{
+	EB_AUTO_FREE struct generation_fields *fields =
+		eb_alloc(history->count + 1, sizeof(*fields));
+	EB_AUTO_FREE Etcdblob__Generation **list =
+		eb_alloc(history->count + 1, sizeof(Etcdblob__Generation *));
+	Etcdblob__History message = ETCDBLOB__HISTORY__INIT;
+
+	for (size_t i = 0; i < history->count; i++)
+		list[i] = generation_to_fields(&history->generations[i], &fields[i]);
+	message.generations = list;
+	message.n_generations = history->count;
+	message.removed = history->removed_ns;
+	message.removed_directory = history->removed_directory;
+	message.may_return = history->may_return;
+	message.mode = history->mode;
+	message.uid = history->uid;
+	message.gid = history->gid;
+	eb_message_pack(&message.base, out);
+}
+
+static int history_from_fields(const Etcdblob__History *message, struct eb_history *history)
+{
+	/* A record with neither is never stored, so it is what truncation left of one. */
+	if (message->n_generations > EB_KEEP_MAX ||
+	    (message->n_generations == 0 && message->removed_directory == 0))
+		return EB_E_CORRUPT;
+	*history = (struct eb_history){
+		.generations = eb_alloc(message->n_generations + 1, sizeof(struct eb_generation)),
+		.count = message->n_generations,
+		.removed_ns = message->removed,
+		.removed_directory = message->removed_directory,
+		.may_return = message->may_return,
+		.mode = message->mode,
+		.uid = message->uid,
+		.gid = message->gid,
+	};
+	for (size_t i = 0; i < history->count; i++) {
+		int r = generation_from_fields(message->generations[i], &history->generations[i]);
+
+		if (r < 0)
+			return r;
+		if (i > 0 && history->generations[i].number >= history->generations[i - 1].number)
+			return EB_E_CORRUPT;
+	}
+	return 0;
+}
+
+int eb_history_decode(struct eb_span bytes, struct eb_history *history, struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__History *message =
+		eb_message_unpack(&etcdblob__history__descriptor, bytes, HISTORY_BYTES_MAX);
+
+	*history = (struct eb_history){ 0 };
+
+	int r = message ? history_from_fields(message, history) : EB_E_CORRUPT;
+
+	if (r == 0)
+		return 0;
+	eb_history_clear(history);
+	return eb_record_refuse(err, r, "history");
+}
+
+void eb_manifest_encode(const struct eb_item *items, size_t count, struct eb_buf *out)
+{
+	EB_AUTO_FREE struct item_fields *fields = eb_alloc(count + 1, sizeof(*fields));
+	EB_AUTO_FREE Etcdblob__Item **list = eb_alloc(count + 1, sizeof(Etcdblob__Item *));
+	Etcdblob__Manifest message = ETCDBLOB__MANIFEST__INIT;
+
+	for (size_t i = 0; i < count; i++)
+		list[i] = item_to_fields(&items[i], &fields[i]);
+	message.items = list;
+	message.n_items = count;
+	eb_message_pack(&message.base, out);
+}
+
+int eb_manifest_decode(struct eb_span bytes, struct eb_item **items, size_t *count,
+		       struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__Manifest *message =
+		eb_message_unpack(&etcdblob__manifest__descriptor, bytes, MANIFEST_BYTES_MAX);
+
+	*items = NULL;
+	*count = 0;
+	if (!message || message->n_items == 0 || message->n_items > EB_MANIFEST_ITEMS_MAX)
+		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
+
+	EB_AUTO_FREE struct eb_item *decoded = eb_alloc(message->n_items, sizeof(*decoded));
+
+	for (size_t i = 0; i < message->n_items; i++) {
+		int r = item_from_fields(message->items[i], &decoded[i]);
+
+		if (r < 0)
+			return eb_record_refuse(err, r, "manifest");
+	}
+	*items = EB_TAKE(decoded);
+	*count = message->n_items;
+	return 0;
+}

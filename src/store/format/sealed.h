@@ -1,0 +1,45 @@
+/* sealed.h - records as etcd values.
+ *
+ * In an encrypted namespace, entries, histories, places, pins and locks are sealed under their own
+ * key less the namespace's root, so that none can be read, altered or moved to another name.
+ */
+#pragma once
+#include "store/internal.h"
+#include "store/tree/lock.h"
+
+/* Any record's bytes. Opening replaces the contents of `plain`. */
+void eb_value_seal(const struct eb_store *store, const char *key, struct eb_span plain,
+		   struct eb_buf *value);
+void eb_value_put(const struct eb_store *store, struct eb_txn *txn, const char *key,
+		  struct eb_span plain, int64_t lease);
+int eb_value_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_buf *plain,
+		  struct eb_error *err);
+
+void eb_put_entry(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+		  const struct eb_entry *entry);
+
+/* Deletes a history with nothing left in it. */
+void eb_put_history(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+		    const struct eb_history *history);
+void eb_put_place(const struct eb_store *store, struct eb_txn *txn, uint64_t directory,
+		  const struct eb_name *name);
+
+/* Sets a directory's mtime to now, where no commit compares it. Once per directory per txn. */
+void eb_put_touched(const struct eb_store *store, struct eb_txn *txn, uint64_t directory);
+
+/* Takes a directory's mtime from its key in EB_AREA_TOUCHED, which may be NULL. */
+void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry);
+
+/* The same, reading the key. Does nothing for an entry that is no directory. */
+int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct eb_error *err);
+
+int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct eb_entry *entry,
+		  struct eb_error *err);
+int eb_open_history(const struct eb_store *store, const struct eb_kv *kv,
+		    struct eb_history *history, struct eb_error *err);
+int eb_open_place(const struct eb_store *store, const struct eb_kv *kv, struct eb_name *name,
+		  struct eb_error *err);
+int eb_open_pin(const struct eb_store *store, const struct eb_kv *kv, struct eb_item *root,
+		struct eb_error *err);
+int eb_open_lock(const struct eb_store *store, const struct eb_kv *kv, struct eb_lock *lock,
+		 struct eb_error *err);

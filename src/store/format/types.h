@@ -1,0 +1,171 @@
+/* types.h - names, entries and generations, as the store's callers see them.
+ *
+ * All zeros is an empty value. Clear one that the store filled in; copy one to keep it.
+ */
+#pragma once
+#include <sys/stat.h>
+
+#include "chunk/id.h"
+#include "chunk/similarity.h"
+
+#define EB_NAME_MAX 255
+#define EB_PATH_MAX 4096
+#define EB_NAMESPACE_MAX 63
+#define EB_FILE_MAX (16 * (uint64_t)EB_GIB)
+#define EB_XATTR_BYTES_MAX (96 * EB_KIB) /* all of one entry's names and values */
+#define EB_PAIRS_MAX 1024		 /* extended attributes of an entry, or labels */
+#define EB_ROOT_DIRECTORY 1		 /* its id and its inode number */
+
+/* -EFBIG, naming EB_FILE_MAX. */
+int eb_file_too_large(struct eb_error *err);
+
+/* A random id or inode number. It fits an int64_t, and is never below 2^32. */
+uint64_t eb_new_number(void);
+
+/* A place in a directory, whether or not anything is there. All zeros names the root itself. */
+struct eb_name {
+	uint64_t directory;
+	char text[EB_NAME_MAX + 1];
+};
+
+/* Refuses "", ".", "..", a slash, and more than EB_NAME_MAX bytes. */
+int eb_name_make(uint64_t directory, const char *text, struct eb_name *name, struct eb_error *err);
+bool eb_name_equal(const struct eb_name *a, const struct eb_name *b);
+
+/* The numbers are part of the stored format. */
+enum eb_item_kind {
+	EB_ITEM_NONE = 0, /* the root of an empty file */
+	EB_ITEM_DATA = 1,
+	EB_ITEM_PATCH = 2,
+	EB_ITEM_MANIFEST = 3,
+};
+
+/* A stretch of a file: one chunk, a chunk and a patch to it, or a list of further items. */
+struct eb_item {
+	enum eb_item_kind kind;
+	uint64_t size;
+	struct eb_id id; /* of a patch item: the id its bytes would have as a data chunk */
+	struct eb_id base;
+	struct eb_id patch;
+	struct eb_edges edges;
+};
+
+/* What a synced copy was copied from. */
+struct eb_origin {
+	uint64_t cluster_id;
+	char namespace_name[EB_NAMESPACE_MAX + 1];
+	char *path; /* NULL: not a copy */
+	uint64_t generation;
+};
+
+struct eb_generation {
+	uint64_t number;
+	uint64_t id;	     /* random and never 0; unlike the number, it survives a rename */
+	uint64_t series;     /* shared by the saves of one open handle, or 0 */
+	struct eb_item root; /* root.size is the file's */
+	int64_t time_ns;
+	char author[128];
+	uint64_t added_bytes; /* of chunks that this save had to store */
+	struct eb_sketch sketch;
+	struct eb_origin origin;
+};
+
+void eb_generation_copy(struct eb_generation *to, const struct eb_generation *from);
+void eb_generation_clear(struct eb_generation *generation);
+
+struct eb_pair {
+	char *name;
+	uint8_t *value; /* followed by a NUL that `size` does not count */
+	size_t size;
+};
+
+/* Extended attributes, or labels. */
+struct eb_pairs {
+	struct eb_pair *items;
+	size_t count;
+};
+
+const struct eb_pair *eb_pairs_find(const struct eb_pairs *pairs, const char *name);
+void eb_pairs_set(struct eb_pairs *pairs, const char *name, struct eb_span value);
+bool eb_pairs_remove(struct eb_pairs *pairs, const char *name);
+void eb_pairs_copy(struct eb_pairs *to, const struct eb_pairs *from);
+void eb_pairs_clear(struct eb_pairs *pairs);
+
+struct eb_entry {
+	uint64_t inode; /* random; survives saves and renames */
+	uint32_t mode;	/* with the type */
+	uint32_t uid;
+	uint32_t gid;
+	int64_t atime_ns;
+	int64_t mtime_ns;
+	int64_t ctime_ns;
+	int64_t born_ns; /* when it was made under this name; 0 if a rename brought it */
+	struct eb_generation generation; /* a file's */
+	uint64_t directory;		 /* a directory's id, which is not its inode number */
+	char *target;			 /* a symbolic link's */
+	uint64_t device;
+	struct eb_pairs xattrs;
+	int64_t revision; /* of etcd, at which this was true; the greater of two is the fresher */
+};
+
+/* A file of the calling user's, mode 0600 (a directory 0700), with a new inode number and the
+ * current time. */
+struct eb_entry eb_entry_new(uint32_t type);
+uint64_t eb_entry_size(const struct eb_entry *entry);
+void eb_entry_copy(struct eb_entry *to, const struct eb_entry *from);
+void eb_entry_clear(struct eb_entry *entry);
+
+enum eb_attribute {
+	EB_SET_MODE = 1 << 0,
+	EB_SET_UID = 1 << 1,
+	EB_SET_GID = 1 << 2,
+	EB_SET_ATIME = 1 << 3,
+	EB_SET_MTIME = 1 << 4,
+};
+
+struct eb_xattr_change {
+	const char *name;
+	struct eb_span value;
+	bool remove;	  /* -ENODATA if it is missing and must_exist is set */
+	bool must_exist;  /* XATTR_REPLACE */
+	bool must_be_new; /* XATTR_CREATE */
+};
+
+/* A change to an entry that makes no generation. Borrows its xattr changes. */
+struct eb_attributes {
+	unsigned set; /* of eb_attribute */
+	uint32_t mode;
+	uint32_t uid;
+	uint32_t gid;
+	int64_t atime_ns;
+	int64_t mtime_ns;
+	const struct eb_xattr_change *xattrs;
+	size_t xattr_count;
+};
+
+/* Changes an entry in memory, and its ctime. -E2BIG past EB_XATTR_BYTES_MAX. */
+int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change,
+		   struct eb_error *err);
+
+struct eb_history {
+	struct eb_generation *generations; /* newest first; the first is current unless removed */
+	size_t count;
+	int64_t removed_ns;	    /* 0 while a file has the name */
+	uint64_t removed_directory; /* the id of a removed directory of this name, or 0 */
+	bool may_return;	    /* the removal may be a step of an editor's save */
+	uint32_t mode;		    /* of the removed file */
+	uint32_t uid;
+	uint32_t gid;
+};
+
+const struct eb_generation *eb_history_find(const struct eb_history *history, uint64_t number);
+void eb_history_copy(struct eb_history *to, const struct eb_history *from);
+void eb_history_clear(struct eb_history *history);
+
+/* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
+ * a NULL guard, refuses with EB_E_LOCKED if there is any. */
+struct eb_guard {
+	bool advisory;		     /* others' locks do not matter, as on a local disk */
+	const char *const *lock_ids; /* the caller's own: -ENOLCK unless each is still held */
+	size_t lock_count;
+};

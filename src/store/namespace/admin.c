@@ -1,0 +1,280 @@
+#include "store/namespace/admin.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/format/settings.h"
+
+static const char *name_of(const struct eb_store_config *config)
+{
+	return config->namespace_name ? config->namespace_name : EB_DEFAULT_NAMESPACE;
+}
+
+static int root_of(const struct eb_store_config *config, struct eb_root *root, struct eb_error *err)
+{
+	int r = eb_namespace_check_name(name_of(config), err);
+
+	return r < 0 ? r : eb_root_make(config->prefix, name_of(config), root, err);
+}
+
+/* On success the reply's first result is the settings key. */
+static int fetch_settings(struct eb_etcd *etcd, const struct eb_store_config *config,
+			  struct eb_root *root, struct eb_reply **reply, struct eb_error *err)
+{
+	int r = root_of(config, root, err);
+
+	if (r < 0)
+		return r;
+	r = eb_etcd_get(etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text }, reply,
+			err);
+	if (r == 0 && !eb_reply_kv(*reply, 0))
+		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE,
+				       "there is no namespace %s", name_of(config));
+	return r;
+}
+
+int eb_namespace_read(struct eb_etcd *etcd, const struct eb_store_config *config,
+		      struct eb_settings *settings, uint64_t *cluster_id, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_root root;
+	int r = fetch_settings(etcd, config, &root, &reply, err);
+
+	*settings = (struct eb_settings){ 0 };
+	if (r < 0)
+		return r;
+
+	const struct eb_kv *kv = eb_reply_kv(reply, 0);
+
+	r = eb_settings_decode(kv->value, settings, err);
+	if (r < 0)
+		return eb_error_wrap(err, r, "namespace %s", name_of(config));
+	settings->revision = kv->mod_revision;
+	*cluster_id = reply->cluster_id;
+	return 0;
+}
+
+int eb_namespace_get(struct eb_etcd *etcd, const struct eb_store_config *config,
+		     struct eb_settings *settings, struct eb_error *err)
+{
+	uint64_t cluster_id = 0;
+
+	return eb_namespace_read(etcd, config, settings, &cluster_id, err);
+}
+
+/* Adds the settings to `txn`, to replace those that were read. Returns 1 if someone else got in
+ * first. A resent copy knows its own work by the value. */
+static int write_settings(struct eb_etcd *etcd, const struct eb_root *root, struct eb_txn *txn,
+			  const struct eb_settings *settings, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(root, EB_AREA_SETTINGS);
+	int r = eb_settings_check(settings, err);
+
+	if (r < 0)
+		return r;
+	eb_settings_encode(settings, &record);
+	eb_txn_if_revision(txn, key.text, settings->revision);
+	eb_txn_put(txn, key.text, eb_buf_span(&record), 0);
+	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
+	r = eb_etcd_txn(etcd, txn, &reply, err);
+	if (r < 0 || reply->succeeded)
+		return r;
+
+	const struct eb_kv *current = eb_reply_kv(reply, 0);
+
+	return current && eb_span_equal(current->value, eb_buf_span(&record)) ? 0 : 1;
+}
+
+int eb_namespace_create(struct eb_etcd *etcd, const struct eb_store_config *config,
+			const struct eb_settings *settings, struct eb_error *err)
+{
+	EB_AUTO(eb_cipher_free)
+	struct eb_cipher *cipher = config->key_file ? eb_cipher_generate() : NULL;
+	EB_CLEANUP(eb_settings_clear) struct eb_settings made = { 0 };
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	struct eb_store sealer = { .cipher = cipher };
+	struct eb_entry top = eb_entry_new(S_IFDIR);
+	const struct eb_name top_name = { 0 };
+	int r = root_of(config, &sealer.root, err);
+
+	eb_settings_copy(&made, settings);
+	eb_buf_clear(&made.wrapped_key);
+	eb_random_bytes(made.store_id, sizeof(made.store_id));
+	made.key_fingerprint[0] = '\0';
+	made.created_ns = eb_wall_ns();
+	made.revision = 0;
+	if (r == 0 && cipher)
+		r = eb_settings_wrap_key(&made, name_of(config), cipher, config->key_file, err);
+	if (r < 0)
+		return r;
+	top.inode = top.directory = EB_ROOT_DIRECTORY;
+	top.mode = S_IFDIR | 0755;
+	eb_put_entry(&sealer, &txn, &top_name, &top);
+	eb_put_place(&sealer, &txn, EB_ROOT_DIRECTORY, &top_name);
+	r = write_settings(etcd, &sealer.root, &txn, &made, err);
+	return r > 0 ? eb_error_advise(err, -EEXIST, EB_REMEDY_CHANGE_NAMESPACE,
+				       "namespace %s exists", name_of(config))
+		     : r;
+}
+
+int eb_namespace_edit(struct eb_etcd *etcd, const struct eb_store_config *config,
+		      eb_settings_editor *edit, void *context, struct eb_error *err)
+{
+	struct eb_root root;
+	int r = root_of(config, &root, err);
+
+	if (r < 0)
+		return r;
+	do {
+		EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+		r = eb_namespace_get(etcd, config, &settings, err);
+		if (r < 0)
+			return r;
+
+		enum eb_codec codec = settings.codec;
+
+		r = edit(&settings, context, err);
+		if (r < 0)
+			return r;
+		if (settings.codec != codec)
+			return eb_error_set(err, -EINVAL,
+					    "a namespace's codec cannot change; make another "
+					    "namespace and copy the files");
+		r = write_settings(etcd, &root, &txn, &settings, err);
+	} while (r > 0);
+	return r;
+}
+
+struct rekeying {
+	const struct eb_store_config *config;
+	const char *new_key_file;
+};
+
+static int rewrap(struct eb_settings *settings, void *context, struct eb_error *err)
+{
+	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = NULL;
+	const struct rekeying *rekeying = context;
+	const char *name = name_of(rekeying->config);
+
+	if (settings->wrapped_key.size == 0)
+		return eb_error_advise(err, -EKEYREJECTED, EB_REMEDY_ENCRYPT_NAMESPACE,
+				       "namespace %s is not encrypted", name);
+
+	int r = eb_settings_unwrap_key(settings, name, rekeying->config->key_file, &cipher, err);
+
+	return r < 0 ? r
+		     : eb_settings_wrap_key(settings, name, cipher, rekeying->new_key_file, err);
+}
+
+int eb_namespace_rekey(struct eb_etcd *etcd, const struct eb_store_config *config,
+		       const char *new_key_file, struct eb_error *err)
+{
+	struct rekeying rekeying = { config, new_key_file };
+
+	return eb_namespace_edit(etcd, config, rewrap, &rekeying, err);
+}
+
+int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *config, bool force,
+			struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *found = NULL;
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_root root;
+	int r = fetch_settings(etcd, config, &root, &found, err);
+
+	if (r < 0)
+		return r;
+
+	const struct eb_kv *settings = eb_reply_kv(found, 0);
+
+	eb_txn_if(&txn, settings->key, EB_CREATE_REVISION, EB_EQUAL, settings->create_revision);
+	if (!force)
+		eb_txn_if_prefix(&txn,
+				 eb_key_in_directory(&root, EB_AREA_ENTRY, EB_ROOT_DIRECTORY).text,
+				 EB_CREATE_REVISION, EB_EQUAL, 0);
+	eb_txn_delete_prefix(&txn, root.text);
+	eb_txn_else_get(&txn, (struct eb_get){ .key = settings->key });
+	r = eb_etcd_txn(etcd, &txn, &reply, err);
+	if (r < 0 || reply->succeeded)
+		return r;
+
+	const struct eb_kv *current = eb_reply_kv(reply, 0);
+
+	if (!current || current->create_revision != settings->create_revision)
+		return 0;
+	return eb_error_set(err, -ENOTEMPTY, "namespace %s is not empty", name_of(config));
+}
+
+/* Finds the first key after `after`, and moves `after` beyond all that share its folder. Returns 1
+ * with the folder's name, which may be no namespace's, or 0 at the end. */
+static int next_name(struct eb_etcd *etcd, const struct eb_root *top, struct eb_buf *after,
+		     char name[EB_NAMESPACE_MAX + 2], struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_get get = { .key = top->text, .prefix = true, .limit = 1, .keys_only = true };
+
+	get.after = after->size ? eb_buf_text(after) : NULL;
+
+	int r = eb_etcd_get(etcd, get, &reply, err);
+	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
+
+	if (!kv)
+		return r;
+
+	const char *start = kv->key + top->size;
+	size_t size = strcspn(start, "/");
+	bool in_folder = start[size] == '/' && (uint8_t)start[size + 1] != 0xff;
+
+	snprintf(name, EB_NAMESPACE_MAX + 2, "%.*s", in_folder ? (int)size : 0, start);
+	after->size = 0;
+	if (in_folder)
+		eb_buf_printf(after, "%s%.*s/\xff", top->text, (int)size, start);
+	else /* a stranger's key, which may go on past a NUL */
+		eb_buf_printf(after, "%s\x01", kv->key);
+	return 1;
+}
+
+int eb_namespace_list(struct eb_etcd *etcd, const char *prefix, struct eb_namespaces *list,
+		      struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf after = { 0 };
+	char name[EB_NAMESPACE_MAX + 2];
+	struct eb_root top;
+	int r = eb_root_make(prefix, "", &top, err);
+
+	*list = (struct eb_namespaces){ 0 };
+	while (r == 0 && (r = next_name(etcd, &top, &after, name, err)) > 0) {
+		struct eb_store_config config = { .prefix = prefix, .namespace_name = name };
+		struct eb_namespace found = { 0 };
+
+		r = eb_namespace_get(etcd, &config, &found.settings, err);
+		if (r == 0 || r == EB_E_CORRUPT || r == EB_E_TOO_NEW) {
+			memcpy(found.name, name, strlen(name) + 1);
+			found.status = r;
+			EB_PUSH(list->items, list->count, found);
+			r = 0;
+		} else if (r == -ENOENT || r == -EINVAL) {
+			r = 0;
+		}
+	}
+	if (r < 0)
+		eb_namespaces_clear(list);
+	return r;
+}
+
+void eb_namespaces_clear(struct eb_namespaces *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		eb_settings_clear(&list->items[i].settings);
+	free(list->items);
+	*list = (struct eb_namespaces){ 0 };
+}

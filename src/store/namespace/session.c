@@ -1,0 +1,339 @@
+#include "store/namespace/session.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "etcd/lease.h"
+#include "store/hurry.h"
+
+#define RENEWALS_PER_LEASE 4
+#define RETRY_MS 200
+#define REVOKE_MS 1000
+
+struct chore {
+	struct chore *next;
+	eb_chore *run;
+	void *argument;
+};
+
+struct eb_session {
+	struct eb_store *store;
+	pthread_mutex_t mutex; /* guards all below, and is never held across a call to etcd */
+	pthread_cond_t wake;
+	pthread_t keeper;
+	bool has_keeper;
+	int64_t lease; /* 0: none */
+	int64_t renew_at_ms;
+	struct eb_receipt *receipts; /* idle, all on the current lease */
+	size_t receipt_count;
+	struct eb_map kept; /* key with its NUL -> struct eb_buf */
+	bool kept_are_gone;
+	struct chore *chores;
+	struct chore **last_chore;
+};
+
+static void *keep_session(void *argument);
+
+struct eb_session *eb_session_new(struct eb_store *store)
+{
+	struct eb_session *session = EB_NEW(struct eb_session);
+
+	session->store = store;
+	session->last_chore = &session->chores;
+	pthread_mutex_init(&session->mutex, NULL);
+	pthread_cond_init(&session->wake, NULL);
+	return session;
+}
+
+static void free_value(void *value)
+{
+	if (value)
+		eb_buf_clear(value);
+	free(value);
+}
+
+static void drop_first_chore(struct eb_session *session)
+{
+	struct chore *chore = session->chores;
+
+	session->chores = chore->next;
+	if (!session->chores)
+		session->last_chore = &session->chores;
+	free(chore->argument);
+	free(chore);
+}
+
+static void revoke_promptly(struct eb_etcd *etcd, int64_t lease)
+{
+	EB_LAST_WORD(REVOKE_MS);
+
+	eb_lease_revoke(etcd, lease, NULL);
+}
+
+void eb_session_free(struct eb_session *session)
+{
+	if (!session)
+		return;
+	pthread_mutex_lock(&session->mutex);
+	pthread_cond_signal(&session->wake);
+	pthread_mutex_unlock(&session->mutex);
+	if (session->has_keeper)
+		pthread_join(session->keeper, NULL);
+	if (session->lease)
+		revoke_promptly(session->store->etcd, session->lease);
+	while (session->chores)
+		drop_first_chore(session);
+	eb_map_clear_with(&session->kept, free_value);
+	free(session->receipts);
+	pthread_cond_destroy(&session->wake);
+	pthread_mutex_destroy(&session->mutex);
+	free(session);
+}
+
+static void wake_keeper(struct eb_session *session)
+{
+	if (!session->has_keeper) {
+		session->keeper = eb_thread_start("eb-lease", keep_session, session);
+		session->has_keeper = true;
+	}
+	pthread_cond_signal(&session->wake);
+}
+
+static int64_t renewal_interval_ms(const struct eb_session *session)
+{
+	return session->store->config.lease_seconds * 1000 / RENEWALS_PER_LEASE;
+}
+
+int eb_session_lease(struct eb_session *session, int64_t *lease, struct eb_error *err)
+{
+	pthread_mutex_lock(&session->mutex);
+	*lease = session->lease;
+	pthread_mutex_unlock(&session->mutex);
+	if (*lease)
+		return 0;
+
+	int r = eb_lease_grant(session->store->etcd, session->store->config.lease_seconds, lease,
+			       err);
+
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&session->mutex);
+
+	/* If another thread was quicker, our empty lease just runs out. */
+	if (!session->lease) {
+		session->lease = *lease;
+		session->renew_at_ms = eb_monotonic_ms() + renewal_interval_ms(session);
+		wake_keeper(session);
+	}
+	*lease = session->lease;
+	return 0;
+}
+
+void eb_session_lost(struct eb_session *session, int64_t lease)
+{
+	EB_GUARD(&session->mutex);
+
+	if (session->lease != lease)
+		return;
+	eb_log(EB_LOG_WARNING, "our etcd lease has expired; locks taken under it are gone");
+	session->lease = 0;
+	session->receipt_count = 0;
+	session->kept_are_gone = true;
+	wake_keeper(session);
+}
+
+int eb_receipt_take(struct eb_session *session, struct eb_receipt *receipt, struct eb_error *err)
+{
+	int64_t lease = 0;
+	int r = eb_session_lease(session, &lease, err);
+
+	if (r < 0)
+		return r;
+
+	EB_GUARD(&session->mutex);
+
+	if (session->receipt_count > 0)
+		*receipt = session->receipts[--session->receipt_count];
+	else
+		*receipt = (struct eb_receipt){ .number = eb_new_number(), .lease = lease };
+	return 0;
+}
+
+void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt)
+{
+	EB_GUARD(&session->mutex);
+
+	if (receipt->lease == session->lease)
+		EB_PUSH(session->receipts, session->receipt_count, *receipt);
+}
+
+void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size)
+{
+	struct chore *chore = EB_NEW(struct chore);
+	EB_GUARD(&session->mutex);
+
+	chore->run = run;
+	chore->argument = eb_memdup(argument, size);
+	*session->last_chore = chore;
+	session->last_chore = &chore->next;
+	wake_keeper(session);
+}
+
+static bool has_chores(struct eb_session *session)
+{
+	EB_GUARD(&session->mutex);
+
+	return session->chores != NULL;
+}
+
+void eb_session_catch_up(struct eb_session *session, int64_t timeout_ms)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
+
+	while (has_chores(session) && eb_monotonic_ms() < deadline_ms && !eb_etcd_interrupted())
+		eb_sleep_ms(1);
+}
+
+static struct eb_span map_key(const char *key)
+{
+	return eb_span_of(key, strlen(key) + 1);
+}
+
+void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value)
+{
+	struct eb_buf *copy = EB_NEW(struct eb_buf);
+	EB_GUARD(&session->mutex);
+
+	eb_buf_append(copy, value.data, value.size);
+	free_value(eb_map_put(&session->kept, map_key(key), copy));
+}
+
+static int delete_key(struct eb_store *store, const void *key, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+
+	eb_txn_delete(&txn, key);
+	return eb_etcd_txn(store->etcd, &txn, NULL, err);
+}
+
+void eb_session_discard(struct eb_session *session, const char *key)
+{
+	pthread_mutex_lock(&session->mutex);
+	free_value(eb_map_remove(&session->kept, map_key(key)));
+	pthread_mutex_unlock(&session->mutex);
+	eb_session_chore(session, delete_key, key, strlen(key) + 1);
+}
+
+/* The keeper's steps are entered and left with the mutex held. */
+
+static int renew(struct eb_session *session)
+{
+	int64_t lease = session->lease;
+	int64_t started_ms = eb_monotonic_ms();
+
+	pthread_mutex_unlock(&session->mutex);
+
+	int r = eb_lease_renew(session->store->etcd, lease, NULL);
+
+	if (r == EB_E_LEASE_LOST)
+		eb_session_lost(session, lease);
+	pthread_mutex_lock(&session->mutex);
+	if (r == 0)
+		session->renew_at_ms = started_ms + renewal_interval_ms(session);
+	return r;
+}
+
+/* A later namesake could not read our pins, and would collect nothing while they last. */
+static void require_same_namespace(struct eb_store *store, struct eb_txn *txn)
+{
+	struct eb_key settings = eb_key(&store->root, EB_AREA_SETTINGS);
+
+	eb_txn_if_exists(txn, settings.text);
+	eb_txn_if(txn, settings.text, EB_CREATE_REVISION, EB_LESS,
+		  eb_store_settings_revision(store) + 1);
+}
+
+static int restore_kept(struct eb_session *session)
+{
+	struct eb_map_cursor cursor = { 0 };
+	int64_t lease = 0;
+	size_t count = 0;
+
+	pthread_mutex_unlock(&session->mutex);
+
+	int r = eb_session_lease(session, &lease, NULL);
+
+	pthread_mutex_lock(&session->mutex);
+	if (r < 0)
+		return r;
+	session->kept_are_gone = false;
+
+	EB_AUTO_FREE struct eb_txn *txns =
+		eb_alloc(session->kept.count / EB_TXN_MAX_OPS + 1, sizeof(*txns));
+
+	while (eb_map_next(&session->kept, &cursor))
+		eb_txn_put(&txns[count++ / EB_TXN_MAX_OPS], (const char *)cursor.key.data,
+			   eb_buf_span(cursor.value), lease);
+	pthread_mutex_unlock(&session->mutex);
+	for (size_t i = 0; i * EB_TXN_MAX_OPS < count; i++) {
+		require_same_namespace(session->store, &txns[i]);
+		if (r == 0)
+			r = eb_etcd_txn(session->store->etcd, &txns[i], NULL, NULL);
+		eb_txn_clear(&txns[i]);
+	}
+	pthread_mutex_lock(&session->mutex);
+	session->kept_are_gone |= r < 0;
+	return r;
+}
+
+static int run_chore(struct eb_session *session)
+{
+	const struct chore *chore = session->chores;
+
+	pthread_mutex_unlock(&session->mutex);
+
+	int r = chore->run(session->store, chore->argument, NULL);
+
+	pthread_mutex_lock(&session->mutex);
+	if (eb_unanswered(r))
+		return r;
+	drop_first_chore(session);
+	return 0;
+}
+
+static void *keep_session(void *argument)
+{
+	struct eb_session *session = argument;
+	const atomic_bool *closing = &session->store->closing;
+	int64_t interval_ms = renewal_interval_ms(session);
+	EB_GUARD(&session->mutex);
+
+	eb_etcd_interrupt_on(closing);
+	eb_etcd_limit_thread(interval_ms);
+	while (!atomic_load(closing)) {
+		int64_t now_ms = eb_monotonic_ms();
+		int r = 0;
+
+		/* A renewal may use up the lease finding a live member; nothing else may. */
+		if (session->lease && now_ms >= session->renew_at_ms) {
+			eb_etcd_limit_thread(0);
+			r = renew(session);
+			eb_etcd_limit_thread(interval_ms);
+		} else if (session->chores) {
+			r = run_chore(session);
+		} else if (session->kept_are_gone && session->kept.count > 0) {
+			r = restore_kept(session);
+		} else {
+			eb_cond_wait_until(&session->wake, &session->mutex,
+					   session->lease ? session->renew_at_ms
+							  : now_ms + interval_ms);
+		}
+		if (r < 0 && !atomic_load(closing))
+			eb_cond_wait_until(&session->wake, &session->mutex,
+					   eb_monotonic_ms() + RETRY_MS);
+	}
+	return NULL;
+}

@@ -1,0 +1,169 @@
+#include "store/read/content.h"
+
+#include <assert.h>
+#include <errno.h>
+
+#include "chunk/patch.h"
+#include "store/namespace/fetch.h"
+#include "store/txn/name_state.h"
+
+/* The chunks that a batch of items needs. */
+struct needs {
+	struct eb_store *store;
+	struct eb_wanted chunks[2 * EB_CONTENT_BATCH];
+	size_t count;
+	struct eb_cached *bases[EB_CONTENT_BATCH]; /* of patches, where the cache had them */
+};
+
+static void needs_clear(struct needs *needs)
+{
+	for (size_t i = 0; i < needs->count; i++)
+		eb_buf_clear(&needs->chunks[i].plain);
+	eb_content_release(needs->store, needs->bases, EB_CONTENT_BATCH);
+}
+
+static void need(struct needs *needs, const struct eb_id *id, enum eb_chunk_kind kind)
+{
+	needs->chunks[needs->count++] = (struct eb_wanted){ .id = *id, .kind = kind };
+}
+
+static const struct eb_wanted *first_failure(const struct needs *needs)
+{
+	for (size_t i = 0; i < needs->count; i++)
+		if (needs->chunks[i].status < 0)
+			return &needs->chunks[i];
+	return NULL;
+}
+
+/* Tells damage from collection, for a chunk that is missing now and cannot be read in the past. */
+static int explain_missing(const struct eb_source *source, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_slot_read(source->store, &source->name, &slot, err);
+
+	if (r < 0 || eb_slot_retains(&slot, &source->root))
+		return r;
+	return eb_error_set(err, EB_E_COLLECTED,
+			    "this generation was replaced and collected while it was being read; "
+			    "open the file again");
+}
+
+static int fetch_needs(const struct eb_source *source, struct needs *needs, struct eb_error *err)
+{
+	int r = eb_fetch(source->store, needs->chunks, needs->count, 0, err);
+	const struct eb_wanted *failed = first_failure(needs);
+
+	if (r == 0 && failed && failed->status == -ENOENT) {
+		r = eb_fetch_again(source->store, needs->chunks, needs->count, source->revision,
+				   err);
+		if (r == EB_E_COMPACTED)
+			r = explain_missing(source, err);
+		failed = first_failure(needs);
+	}
+	return r == 0 && failed ? eb_wanted_error(failed, err) : r;
+}
+
+static int apply_patch(const struct eb_store *store, const struct eb_item *item,
+		       struct eb_span base, struct eb_span patch, struct eb_buf *plain,
+		       struct eb_error *err)
+{
+	if (eb_patch_apply(base, patch, item->size, plain, NULL) == 0) {
+		struct eb_id id = eb_id_of(store->cipher, EB_CHUNK_DATA, eb_buf_span(plain));
+
+		if (eb_id_equal(&id, &item->id))
+			return 0;
+	}
+	return eb_wanted_error(&(struct eb_wanted){ .id = item->patch, .status = EB_E_CORRUPT },
+			       err);
+}
+
+static int assemble(struct needs *needs, const struct eb_item *items, size_t count,
+		    struct eb_buf *plain, struct eb_error *err)
+{
+	struct eb_wanted *next = needs->chunks;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		struct eb_wanted *own = next++;
+
+		if (items[i].kind != EB_ITEM_PATCH) {
+			plain[i] = own->plain;
+			own->plain = (struct eb_buf){ 0 };
+			continue;
+		}
+
+		struct eb_wanted *base = needs->bases[i] ? NULL : next++;
+
+		r = apply_patch(needs->store, &items[i],
+				base ? eb_buf_span(&base->plain) : eb_cached_bytes(needs->bases[i]),
+				eb_buf_span(&own->plain), &plain[i], err);
+		/* A chunk that is read alone may be about to be edited, and patched again. */
+		if (base && count == 1)
+			needs->bases[i] =
+				eb_cache_add(needs->store->cache, &base->id, &base->plain);
+	}
+	return r;
+}
+
+int eb_content_load(const struct eb_source *source, const struct eb_item *items, size_t count,
+		    struct eb_buf *plain, struct eb_error *err)
+{
+	EB_CLEANUP(needs_clear) struct needs needs = { .store = source->store };
+
+	assert(count <= EB_CONTENT_BATCH);
+	for (size_t i = 0; i < count; i++) {
+		const struct eb_item *item = &items[i];
+
+		if (item->kind != EB_ITEM_PATCH) {
+			need(&needs, &item->id,
+			     item->kind == EB_ITEM_DATA ? EB_CHUNK_DATA : EB_CHUNK_MANIFEST);
+			continue;
+		}
+		need(&needs, &item->patch, EB_CHUNK_PATCH);
+		needs.bases[i] = eb_cache_find(source->store->cache, &item->base);
+		if (!needs.bases[i])
+			need(&needs, &item->base, EB_CHUNK_DATA);
+	}
+
+	int r = fetch_needs(source, &needs, err);
+
+	if (r == 0)
+		r = assemble(&needs, items, count, plain, err);
+	for (size_t i = 0; r < 0 && i < count; i++)
+		eb_buf_clear(&plain[i]);
+	return r;
+}
+
+int eb_content_get(const struct eb_source *source, const struct eb_item *items, size_t count,
+		   struct eb_cached **chunks, struct eb_error *err)
+{
+	struct eb_cache *cache = source->store->cache;
+	struct eb_buf plain[EB_CONTENT_BATCH] = { 0 };
+	struct eb_item missing[EB_CONTENT_BATCH];
+	size_t missing_count = 0;
+
+	assert(count <= EB_CONTENT_BATCH);
+	for (size_t i = 0; i < count; i++) {
+		chunks[i] = eb_cache_find(cache, &items[i].id);
+		if (!chunks[i])
+			missing[missing_count++] = items[i];
+	}
+
+	int r = missing_count ? eb_content_load(source, missing, missing_count, plain, err) : 0;
+
+	if (r < 0) {
+		eb_content_release(source->store, chunks, count);
+		return r;
+	}
+	for (size_t i = 0, next = 0; i < count; i++)
+		if (!chunks[i])
+			chunks[i] = eb_cache_add(cache, &items[i].id, &plain[next++]);
+	return 0;
+}
+
+void eb_content_release(struct eb_store *store, struct eb_cached **chunks, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (chunks[i])
+			eb_cache_release(store->cache, EB_TAKE(chunks[i]));
+}

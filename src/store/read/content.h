@@ -1,0 +1,25 @@
+/* content.h - the plain bytes of a generation's items, patches applied and every id checked. */
+#pragma once
+#include "store/internal.h"
+#include "store/read/cache.h"
+
+#define EB_CONTENT_BATCH 16
+
+/* A generation, and where and when it was retained. */
+struct eb_source {
+	struct eb_store *store;
+	struct eb_name name;
+	struct eb_item root;
+	int64_t revision;
+};
+
+/* Reads up to EB_CONTENT_BATCH items from etcd into empty buffers: all of them, or none. A chunk
+ * that has been collected since is read at the source's revision. If that is compacted, it is
+ * EB_E_COLLECTED; but what a generation that is still retained lacks is EB_E_CORRUPT. */
+int eb_content_load(const struct eb_source *source, const struct eb_item *items, size_t count,
+		    struct eb_buf *plain, struct eb_error *err);
+
+/* The same through the cache, waiting for no other thread. Release the chunks afterwards. */
+int eb_content_get(const struct eb_source *source, const struct eb_item *items, size_t count,
+		   struct eb_cached **chunks, struct eb_error *err);
+void eb_content_release(struct eb_store *store, struct eb_cached **chunks, size_t count);

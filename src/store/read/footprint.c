@@ -1,0 +1,50 @@
+/* footprint.c - what one generation takes in etcd, learned from its chunks' stamps. */
+#include "store/format/record.h"
+#include "store/read/reader_parts.h"
+
+static int add_stored_sizes(struct eb_store *store, const struct eb_id *ids, size_t count,
+			    uint64_t *total, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+
+	for (size_t i = 0; i < count; i++)
+		eb_txn_get(
+			&txn,
+			(struct eb_get){
+				.key = eb_key_chunk(&store->root, EB_AREA_STAMP, &ids[i]).text });
+
+	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		const struct eb_kv *stamp = eb_reply_kv(reply, i);
+		size_t size = 0;
+
+		if (stamp && eb_stamp_decode(stamp->value, &size, NULL) == 0)
+			*total += size;
+	}
+	return r;
+}
+
+int eb_reader_footprint(struct eb_reader *reader, struct eb_footprint *footprint,
+			struct eb_error *err)
+{
+	const struct eb_layout *layout = NULL;
+	size_t count = 0;
+	int r = eb_reader_layout(reader, &layout, err);
+
+	*footprint = (struct eb_footprint){ 0 };
+	if (r < 0)
+		return r;
+	footprint->chunks = layout->count;
+	for (size_t i = 0; i < layout->count; i++)
+		footprint->patched += layout->items[i].kind == EB_ITEM_PATCH;
+
+	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(layout, &count);
+
+	for (size_t i = 0; r == 0 && i < count; i += EB_TXN_MAX_OPS)
+		r = add_stored_sizes(eb_reader_source(reader)->store, ids + i,
+				     EB_MIN(count - i, EB_TXN_MAX_OPS), &footprint->stored_size,
+				     err);
+	return r;
+}

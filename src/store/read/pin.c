@@ -1,0 +1,77 @@
+#include "store/read/pin.h"
+
+#include <errno.h>
+
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/namespace/session.h"
+
+static struct eb_key pin_key(const struct eb_store *store, uint64_t pin)
+{
+	return eb_key_number(&store->root, EB_AREA_PIN, pin);
+}
+
+static void pin_value(const struct eb_store *store, const struct eb_item *root, uint64_t pin,
+		      struct eb_buf *value)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+
+	eb_manifest_encode(root, 1, &record);
+	eb_value_seal(store, pin_key(store, pin).text, eb_buf_span(&record), value);
+}
+
+int eb_plan_pin(struct eb_plan *plan, const struct eb_item *root, uint64_t pin,
+		struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
+	int64_t lease = 0;
+	int r = eb_plan_lease(plan, &lease, err);
+
+	if (r < 0)
+		return r;
+	pin_value(plan->store, root, pin, &value);
+	eb_txn_put(&plan->txn, pin_key(plan->store, pin).text, eb_buf_span(&value), lease);
+	return 0;
+}
+
+void eb_pin_keep(struct eb_store *store, const struct eb_item *root, uint64_t pin)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
+
+	pin_value(store, root, pin, &value);
+	eb_session_keep(store->session, pin_key(store, pin).text, eb_buf_span(&value));
+}
+
+void eb_pin_drop(struct eb_store *store, uint64_t pin)
+{
+	if (pin)
+		eb_session_discard(store->session, pin_key(store, pin).text);
+}
+
+struct pinning {
+	const struct eb_item *root;
+	uint64_t pin;
+};
+
+static int plan_pinning(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	const struct pinning *pinning = context;
+
+	return eb_plan_pin(plan, pinning->root, pinning->pin, err);
+}
+
+int eb_pin_take(struct eb_store *store, const struct eb_item *root, uint64_t *pin,
+		struct eb_error *err)
+{
+	struct pinning pinning = { root, eb_new_number() };
+	int r = eb_mutate_bookkeeping(store, plan_pinning, &pinning, NULL, err);
+
+	*pin = r == 0 ? pinning.pin : 0;
+	if (r == 0)
+		eb_pin_keep(store, root, pinning.pin);
+	if (r == EB_E_OUTCOME_UNKNOWN) {
+		eb_pin_drop(store, pinning.pin);
+		return eb_nothing_changed(r, err);
+	}
+	return r == -EACCES || r == -ENOSPC ? 0 : r;
+}

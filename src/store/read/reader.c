@@ -1,0 +1,450 @@
+#include "store/read/reader.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "store/format/protobuf.h"
+#include "store/read/pin.h"
+#include "store/read/reader_parts.h"
+#include "store/txn/name_cache.h"
+#include "store/txn/name_state.h"
+
+#define PREFETCH_BATCH_BYTES EB_MIB
+#define PREFETCH_BATCH_ITEMS 8
+#define WINDOW_MIN (2 * EB_MIB)
+#define PASSING_FROM (4 * EB_MIB)
+#define GATHERED_MAX 16
+#define OPEN_TRIES 8
+
+/* A prefetch runs to the pool's timeout, not its reader's, and may be queued behind slow uploads.
+ * So after this long the reader fetches the chunk itself. */
+#define LOADER_PATIENCE_MS 1000
+
+/* The kernel's own read-ahead arrives a little out of order. */
+#define NEARBY_ITEMS 4
+
+struct eb_reader {
+	atomic_size_t users;
+	struct eb_source source;
+	struct eb_generation generation;
+
+	pthread_mutex_t mutex;	 /* guards all below, and is never held across a call to etcd */
+	struct eb_layout layout; /* fixed once it has offsets */
+	bool holding;
+	uint64_t pin;
+	struct eb_cached *held;
+	bool prefetching;
+	size_t run_start; /* the items read in order so far */
+	size_t position;
+	size_t ahead; /* the first item not yet asked for */
+};
+
+struct eb_reader *eb_reader_new(struct eb_store *store, const struct eb_name *name,
+				const struct eb_generation *generation, int64_t revision)
+{
+	struct eb_reader *reader = EB_NEW(struct eb_reader);
+
+	atomic_init(&reader->users, 1);
+	reader->source = (struct eb_source){ store, *name, generation->root, revision };
+	eb_generation_copy(&reader->generation, generation);
+	pthread_mutex_init(&reader->mutex, NULL);
+	return reader;
+}
+
+struct eb_reader *eb_reader_share(struct eb_reader *reader)
+{
+	if (reader)
+		atomic_fetch_add(&reader->users, 1);
+	return reader;
+}
+
+void eb_reader_close(struct eb_reader *reader)
+{
+	if (!reader || atomic_fetch_sub(&reader->users, 1) > 1)
+		return;
+
+	struct eb_store *store = reader->source.store;
+
+	if (reader->prefetching)
+		atomic_fetch_sub(&store->prefetchers, 1);
+	eb_pin_drop(store, reader->pin);
+	eb_cache_release(store->cache, reader->held);
+	eb_layout_clear(&reader->layout);
+	eb_generation_clear(&reader->generation);
+	pthread_mutex_destroy(&reader->mutex);
+	free(reader);
+}
+
+static bool begin_holding(struct eb_reader *reader)
+{
+	EB_GUARD(&reader->mutex);
+	bool first = !reader->holding;
+
+	reader->holding = true;
+	return first;
+}
+
+int eb_reader_hold(struct eb_reader *reader, struct eb_error *err)
+{
+	const struct eb_source *source = &reader->source;
+	struct eb_cached *held = NULL;
+	uint64_t pin = 0;
+	int r = 0;
+
+	if (source->root.kind == EB_ITEM_NONE || !begin_holding(reader))
+		return 0;
+	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_ITEM_MANIFEST)
+		r = eb_pin_take(source->store, &source->root, &pin, err);
+	else
+		r = eb_content_get(source, &source->root, 1, &held, err);
+
+	EB_GUARD(&reader->mutex);
+
+	reader->pin = pin;
+	reader->held = held;
+	/* A damaged file can be opened, to be overwritten; reading it fails. */
+	return r == EB_E_CORRUPT ? 0 : r;
+}
+
+void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_t pin)
+{
+	reader->layout = *layout;
+	*layout = (struct eb_layout){ 0 };
+	reader->holding = true;
+	reader->pin = pin;
+	if (!pin)
+		reader->held = eb_cache_find(reader->source.store->cache, &reader->source.root.id);
+}
+
+int eb_reader_open_generation(struct eb_store *store, const struct eb_name *name,
+			      const struct eb_generation *generation, int64_t revision,
+			      struct eb_reader **out, struct eb_error *err)
+{
+	EB_AUTO(eb_reader_close)
+	struct eb_reader *reader = eb_reader_new(store, name, generation, revision);
+	int r = eb_reader_hold(reader, err);
+
+	if (r == 0)
+		*out = EB_TAKE(reader);
+	return r;
+}
+
+static int choose_generation(const struct eb_slot *slot, uint64_t number,
+			     const struct eb_generation **generation, struct eb_error *err)
+{
+	*generation = &slot->entry.generation;
+	if (number > 0)
+		return eb_slot_find_generation(slot, number, generation, err);
+
+	int r = eb_slot_require_entry(slot, err);
+
+	if (r == 0 && S_ISDIR(slot->entry.mode))
+		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
+	if (r == 0 && !S_ISREG(slot->entry.mode))
+		return eb_error_set(err, -ENXIO, "it is not a regular file, so it has no content");
+	return r;
+}
+
+int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t number,
+		   struct eb_reader **out, struct eb_error *err)
+{
+	int r = EB_E_COLLECTED;
+
+	for (int i = 0; r == EB_E_COLLECTED && i < OPEN_TRIES; i++) {
+		EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+		const struct eb_generation *generation = NULL;
+
+		r = eb_slot_read(store, name, &slot, err);
+		if (r < 0)
+			return r;
+		r = choose_generation(&slot, number, &generation, err);
+		if (r == 0)
+			r = eb_reader_open_generation(store, name, generation, slot.revision, out,
+						      err);
+		eb_recent_remember(store, &slot);
+	}
+	return r;
+}
+
+const struct eb_generation *eb_reader_generation(const struct eb_reader *reader)
+{
+	return &reader->generation;
+}
+
+uint64_t eb_reader_size(const struct eb_reader *reader)
+{
+	return reader->source.root.size;
+}
+
+const struct eb_source *eb_reader_source(const struct eb_reader *reader)
+{
+	return &reader->source;
+}
+
+static bool has_layout(struct eb_reader *reader)
+{
+	EB_GUARD(&reader->mutex);
+
+	return reader->layout.offsets != NULL;
+}
+
+int eb_reader_layout(struct eb_reader *reader, const struct eb_layout **layout,
+		     struct eb_error *err)
+{
+	EB_CLEANUP(eb_layout_clear) struct eb_layout loaded = { 0 };
+
+	*layout = &reader->layout;
+	if (has_layout(reader))
+		return 0;
+
+	int r = eb_layout_load(&reader->source, &loaded, err);
+	EB_GUARD(&reader->mutex);
+
+	if (r == 0 && !reader->layout.offsets) {
+		reader->layout = loaded;
+		loaded = (struct eb_layout){ 0 };
+	}
+	return r;
+}
+
+/* Items whose places in the cache we have claimed, and must fill. */
+struct load {
+	struct eb_source source;
+	struct eb_item items[PREFETCH_BATCH_ITEMS];
+	struct eb_cached *chunks[PREFETCH_BATCH_ITEMS];
+	size_t count;
+};
+
+static void run_load(struct load *load)
+{
+	struct eb_cache *cache = load->source.store->cache;
+	struct eb_buf plain[PREFETCH_BATCH_ITEMS] = { 0 };
+	struct eb_error err = { 0 };
+	int r = eb_content_load(&load->source, load->items, load->count, plain, &err);
+
+	err.code = r;
+	for (size_t i = 0; i < load->count; i++) {
+		if (r < 0)
+			eb_cache_fail(cache, load->chunks[i], &err);
+		else
+			eb_cache_fill(cache, load->chunks[i], &plain[i]);
+	}
+}
+
+static void run_prefetch(void *argument)
+{
+	EB_AUTO_FREE struct load *load = argument;
+	const atomic_bool *flag = eb_etcd_interrupt_on(&load->source.store->closing);
+
+	run_load(load);
+	eb_content_release(load->source.store, load->chunks, load->count);
+	eb_etcd_interrupt_on(flag);
+}
+
+static void prefetch_batch(struct eb_reader *reader, size_t end)
+{
+	EB_AUTO_FREE struct load *load = EB_NEW(struct load);
+	struct eb_store *store = reader->source.store;
+	uint64_t bytes = 0;
+
+	load->source = reader->source;
+	while (reader->ahead < end && bytes < PREFETCH_BATCH_BYTES &&
+	       load->count < PREFETCH_BATCH_ITEMS) {
+		const struct eb_item *item = &reader->layout.items[reader->ahead++];
+		bool must_load = false;
+		struct eb_cached *chunk = eb_cache_claim(store->cache, &item->id, &must_load);
+
+		bytes += item->size;
+		if (!must_load) {
+			eb_cache_release(store->cache, chunk);
+			continue;
+		}
+		load->items[load->count] = *item;
+		load->chunks[load->count++] = chunk;
+	}
+	if (load->count > 0)
+		eb_pool_submit(store->pool, run_prefetch, EB_TAKE(load));
+}
+
+/* Notes that an item is being read, and if that is in order, asks for those that follow, up to
+ * `end`. The window grows with the run, within this reader's share of the cache. Returns the bytes
+ * read in order so far. */
+static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
+{
+	struct eb_store *store = reader->source.store;
+	const uint64_t *offsets = reader->layout.offsets;
+	EB_GUARD(&reader->mutex);
+
+	if (index + NEARBY_ITEMS < reader->position || index > reader->position + NEARBY_ITEMS)
+		reader->run_start = reader->position = reader->ahead = index;
+	reader->position = EB_MAX(reader->position, index);
+	reader->ahead = EB_MAX(reader->ahead, index + 1);
+
+	uint64_t run = offsets[index] - offsets[EB_MIN(reader->run_start, index)];
+
+	if (reader->ahead >= end || (index > 0 && run == 0))
+		return run;
+	if (!reader->prefetching)
+		atomic_fetch_add(&store->prefetchers, 1);
+	reader->prefetching = true;
+
+	uint64_t share = store->config.cache_bytes / 4 / atomic_load(&store->prefetchers);
+	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share, 4 * run));
+
+	while (reader->ahead < end &&
+	       offsets[reader->ahead] + PREFETCH_BATCH_BYTES <= offsets[index] + window)
+		prefetch_batch(reader, end);
+	return run;
+}
+
+static int acquire(struct eb_reader *reader, const struct eb_item *item, struct eb_cached **chunk,
+		   struct eb_error *err)
+{
+	struct eb_cache *cache = reader->source.store->cache;
+
+	for (;;) {
+		bool must_load = false;
+
+		*chunk = eb_cache_claim(cache, &item->id, &must_load);
+		if (must_load)
+			run_load(&(struct load){ reader->source, { *item }, { *chunk }, 1 });
+
+		int r = eb_cache_wait(cache, *chunk, LOADER_PATIENCE_MS, err);
+
+		if (r == EB_STILL_LOADING) {
+			must_load = true;
+			eb_cache_release(cache, *chunk);
+			r = eb_content_get(&reader->source, item, 1, chunk, err);
+		}
+		if (r == 0 && eb_cached_bytes(*chunk).size == item->size)
+			return 0;
+		eb_cache_release(cache, *chunk);
+		if (r == 0)
+			return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
+		/* Another's failure may have been about another chunk, or another generation. */
+		if (must_load || r == -ETIMEDOUT || eb_etcd_interrupted())
+			return r;
+	}
+}
+
+/* Part of one chunk, in use. */
+struct loan {
+	struct eb_cached *chunk;
+	struct eb_span bytes;
+	bool passing; /* part of a run too long for the cache to be of use to it */
+};
+
+/* Borrows from `offset` up to `end` or the end of that chunk. With `read_on`, the caller may well
+ * ask for what follows `end`. */
+static int borrow(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
+		  struct loan *loan, struct eb_error *err)
+{
+	const struct eb_layout *layout = NULL;
+	int r = eb_reader_layout(reader, &layout, err);
+
+	if (r < 0)
+		return r;
+
+	size_t index = eb_layout_find(layout, offset);
+	const struct eb_item *item = &layout->items[index];
+	uint64_t run = prefetch(reader, index,
+				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
+
+	r = acquire(reader, item, &loan->chunk, err);
+	if (r < 0)
+		return r;
+	loan->bytes =
+		eb_span_of(eb_cached_bytes(loan->chunk).data + (offset - layout->offsets[index]),
+			   EB_MIN(end, layout->offsets[index + 1]) - offset);
+	/* A chunk that repeats, as in a run of zeros, is wanted again at once. */
+	loan->passing = run > PASSING_FROM &&
+			!(index + 1 < layout->count && eb_id_equal(&item->id, &item[1].id));
+	return 0;
+}
+
+static void give_back(const struct eb_reader *reader, const struct loan *loan)
+{
+	eb_cache_release_spent(reader->source.store->cache, loan->chunk,
+			       loan->passing ? loan->bytes.size : 0);
+}
+
+static int lend(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
+		eb_sink *sink, void *context, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && offset < end) {
+		struct loan loan = { 0 };
+
+		r = borrow(reader, offset, end, read_on, &loan, err);
+		if (r < 0)
+			return r;
+		r = sink(loan.bytes, context, err);
+		offset += loan.bytes.size;
+		give_back(reader, &loan);
+	}
+	return r;
+}
+
+int eb_reader_lend(struct eb_reader *reader, uint64_t offset, uint64_t size, eb_sink *sink,
+		   void *context, struct eb_error *err)
+{
+	return lend(reader, offset, offset + size, false, sink, context, err);
+}
+
+int eb_reader_stream(struct eb_reader *reader, eb_sink *sink, void *context, struct eb_error *err)
+{
+	return lend(reader, 0, eb_reader_size(reader), false, sink, context, err);
+}
+
+static size_t size_within(const struct eb_reader *reader, size_t size, uint64_t offset)
+{
+	return offset < eb_reader_size(reader) ? EB_MIN(size, eb_reader_size(reader) - offset) : 0;
+}
+
+int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_gatherer *deliver,
+		     void *context, struct eb_error *err)
+{
+	struct loan loans[GATHERED_MAX] = { 0 };
+	struct iovec parts[GATHERED_MAX];
+	uint64_t end = offset + size_within(reader, size, offset);
+	int count = 0;
+	int r = 0;
+
+	while (offset < end && count < GATHERED_MAX) {
+		struct loan *loan = &loans[count];
+
+		r = borrow(reader, offset, end, true, loan, err);
+		if (r < 0)
+			break;
+		parts[count++] = (struct iovec){ (void *)loan->bytes.data, loan->bytes.size };
+		offset += loan->bytes.size;
+	}
+	if (offset == end)
+		deliver(parts, count, context);
+	for (int i = 0; i < count; i++)
+		give_back(reader, &loans[i]);
+	return r < 0 ? r : offset == end;
+}
+
+static int copy_out(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	uint8_t **out = context;
+
+	(void)err;
+	memcpy(*out, bytes.data, bytes.size);
+	*out += bytes.size;
+	return 0;
+}
+
+ssize_t eb_reader_read(struct eb_reader *reader, void *out, size_t size, uint64_t offset,
+		       struct eb_error *err)
+{
+	uint8_t *cursor = out;
+
+	size = size_within(reader, size, offset);
+
+	int r = lend(reader, offset, offset + size, true, copy_out, &cursor, err);
+
+	return r < 0 ? r : (ssize_t)size;
+}

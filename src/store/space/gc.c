@@ -1,0 +1,260 @@
+/* gc.c - one pass of the collector.
+ *
+ * It marks from every entry, history and pin at one revision R. L is the lesser of R and the
+ * creation revision of the oldest writer key at R.
+ *
+ * C1  A chunk is deleted only if it has no mark and its stamp is older than L. A writer that had
+ *     committed by R is marked. One that was alive at R, or began later, stamps after L. A chunk
+ *     that a writer takes from its base without a stamp is kept by that base, which its commit
+ *     compares.
+ * C2  The delete compares the stamp, so a writer that wants the chunk meanwhile wins. That also
+ *     makes a second or late copy of the delete harmless.
+ * C3  Data, stamp and damage mark go in one transaction.
+ * C4  If any root cannot be read, nothing is deleted.
+ * C5  Marks hold only for the cluster that they were read from, not for one restored from a
+ *     snapshot. So a pass starts again after a reconnect. A delete may itself be what finds the
+ *     new connection, so it also compares a fence key that the pass wrote after R. Under the space
+ *     alarm there is no fence, and that one delete is unguarded.
+ */
+#include "store/space/gc.h"
+
+#include <errno.h>
+
+#include "base/system.h"
+#include "store/space/admission.h"
+#include "store/space/auto_gc.h"
+#include "store/space/expire.h"
+
+#define BATCH (EB_TXN_MAX_OPS / 3)
+#define TRIES 5
+
+struct sweep {
+	struct eb_store *store;
+	const struct eb_marks *marks;
+	bool dry_run;
+	struct eb_collect_report *report;
+	struct eb_stamp batch[BATCH];
+	size_t count;
+	bool fence_tried;
+	int64_t fence; /* its revision; 0: there is none */
+};
+
+static int check_epoch(struct eb_store *store, const struct eb_marks *marks, struct eb_error *err)
+{
+	if (eb_etcd_epoch(store->etcd) == marks->epoch)
+		return 0;
+	return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd was lost meanwhile");
+}
+
+static void count_deleted(struct eb_collect_report *report, const struct eb_stamp *stamp)
+{
+	report->deleted_chunks++;
+	report->deleted_bytes += stamp->stored_size;
+}
+
+static void count_kept(struct eb_collect_report *report, const struct eb_stamp *stamp, bool busy)
+{
+	report->kept_chunks++;
+	report->kept_bytes += stamp->stored_size;
+	report->busy_bytes += busy ? stamp->stored_size : 0;
+}
+
+static void plan_deletes(const struct sweep *sweep, struct eb_txn *txn)
+{
+	const struct eb_root *root = &sweep->store->root;
+
+	if (sweep->fence > 0) /* C5 */
+		eb_txn_if(txn, eb_key(root, EB_AREA_FENCE).text, EB_MOD_REVISION, EB_GREATER,
+			  sweep->fence - 1);
+	for (size_t i = 0; i < sweep->count; i++) {
+		const struct eb_id *id = &sweep->batch[i].id;
+		struct eb_key stamp = eb_key_chunk(root, EB_AREA_STAMP, id);
+
+		eb_txn_if_revision(txn, stamp.text, sweep->batch[i].revision); /* C2 */
+		eb_txn_delete(txn, stamp.text);
+		eb_txn_delete(txn, eb_key_chunk(root, EB_AREA_DATA, id).text);
+		eb_txn_delete(txn, eb_key_chunk(root, EB_AREA_DAMAGED, id).text);
+		eb_txn_else_get(txn, (struct eb_get){ .key = stamp.text });
+	}
+}
+
+/* Leaves in the batch the chunks that were refused only for another's sake. */
+static void take_reply(struct sweep *sweep, const struct eb_reply *reply)
+{
+	size_t left = 0;
+
+	for (size_t i = 0; i < sweep->count; i++) {
+		const struct eb_kv *now = reply->succeeded ? NULL : eb_reply_kv(reply, i);
+
+		if (now && now->mod_revision == sweep->batch[i].revision)
+			sweep->batch[left++] = sweep->batch[i];
+		else if (now)
+			count_kept(sweep->report, &sweep->batch[i], true);
+		else if (reply->succeeded || reply->resent)
+			count_deleted(sweep->report, &sweep->batch[i]);
+	}
+	sweep->count = left;
+}
+
+/* Reading at R within the delete would need no put, but must never be done: see etcd/txn.h. */
+static int raise_fence(struct sweep *sweep, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_store *store = sweep->store;
+
+	sweep->fence_tried = true;
+	if (!eb_room_for_record(store))
+		return 0;
+	eb_txn_if_exists(&txn, eb_key(&store->root, EB_AREA_SETTINGS).text);
+	eb_txn_put(&txn, eb_key(&store->root, EB_AREA_FENCE).text, eb_span_text(""), 0);
+
+	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+	if (r == 0)
+		sweep->fence = reply->revision;
+	return r == -ENOSPC ? 0 : r;
+}
+
+static int try_deletes(struct sweep *sweep, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	size_t count = sweep->count;
+	int r = check_epoch(sweep->store, sweep->marks, err); /* C5 */
+
+	if (r < 0)
+		return r;
+	plan_deletes(sweep, &txn);
+	r = eb_etcd_txn(sweep->store->etcd, &txn, &reply, err);
+	if (r < 0)
+		return r;
+	take_reply(sweep, reply);
+	return sweep->count < count
+		       ? 0
+		       : eb_error_set(err, EB_E_COMPACTED, "etcd has gone back in time");
+}
+
+static int delete_batch(struct sweep *sweep, struct eb_error *err)
+{
+	int r = sweep->count > 0 && !sweep->fence_tried ? raise_fence(sweep, err) : 0;
+
+	while (r == 0 && sweep->count > 0)
+		r = try_deletes(sweep, err);
+	return r;
+}
+
+static int visit_stamp(const struct eb_stamp *stamp, void *context, struct eb_error *err)
+{
+	struct sweep *sweep = context;
+	enum eb_need need = eb_marks_need(sweep->marks, stamp); /* C1 */
+
+	if (sweep->dry_run && need >= EB_NEED_LAPSED)
+		count_deleted(sweep->report, stamp);
+	else if (need != EB_NEED_NONE)
+		count_kept(sweep->report, stamp, need == EB_NEED_BUSY);
+	else
+		sweep->batch[sweep->count++] = *stamp;
+	return sweep->count < BATCH ? 0 : delete_batch(sweep, err);
+}
+
+static int refuse_unreadable(const struct eb_marks *marks, struct eb_error *err)
+{
+	const struct eb_error *why = &marks->first_unreadable;
+
+	if (why->code == EB_E_TOO_NEW)
+		return eb_error_set(err, why->code, "nothing was collected: %s",
+				    eb_error_message(why).text);
+	return eb_error_advise(err, why->code, EB_REMEDY_REPLACE_DAMAGED_FILE,
+			       "nothing was collected: %s", why->cause);
+}
+
+static void count_lapses(const struct eb_marks *marks, struct eb_collect_report *report)
+{
+	for (size_t i = 0; i < marks->lapse_count; i++) {
+		if (marks->lapses[i].expired)
+			report->expired_names++;
+		else
+			report->trimmed_generations += marks->lapses[i].surplus;
+	}
+}
+
+/* Leaves marks that are fit to sweep by. */
+static int mark_and_expire(struct eb_store *store, bool dry_run, struct eb_marks *marks,
+			   struct eb_collect_report *report, struct eb_error *err)
+{
+	int r = eb_mark(store, marks, err);
+
+	if (r < 0)
+		return r;
+	if (marks->unreadable > marks->unreadable_lapsed)
+		return refuse_unreadable(marks, err); /* C4 */
+	if (dry_run)
+		count_lapses(marks, report);
+	if (dry_run || marks->lapse_count == 0)
+		return 0;
+
+	r = check_epoch(store, marks, err);
+	if (r == 0)
+		r = eb_expire(store, marks, report, err);
+	if (r < 0)
+		return r;
+	eb_marks_clear(marks);
+	r = eb_mark(store, marks, err);
+	return r == 0 && marks->unreadable > 0 ? refuse_unreadable(marks, err) : r;
+}
+
+static int run_pass(struct eb_store *store, bool dry_run, struct eb_collect_report *report,
+		    struct eb_error *err)
+{
+	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
+	struct sweep sweep = {
+		.store = store, .marks = &marks, .dry_run = dry_run, .report = report
+	};
+	uint64_t retired = atomic_load(&store->retired);
+	int64_t started_ns = eb_monotonic_ns();
+	int r = mark_and_expire(store, dry_run, &marks, report, err);
+
+	if (r == 0)
+		r = eb_stamps_each(store, marks.revision, visit_stamp, &sweep, err);
+	if (r == 0)
+		r = delete_batch(&sweep, err);
+	if (r < 0 || dry_run)
+		return r;
+
+	/* If more was retired meanwhile, the count stays, and costs one pass too many at worst. */
+	atomic_compare_exchange_strong(&store->retired, &retired, 0);
+	eb_schedule_record(store, &(struct eb_pass_summary){
+					  .revision = marks.revision,
+					  .duration_ns = eb_monotonic_ns() - started_ns,
+					  .next_expiry_ns = marks.next_expiry_ns,
+					  .report = report,
+				  });
+	return 0;
+}
+
+int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
+	       struct eb_collect_report *report, struct eb_error *err)
+{
+	bool dry_run = options && options->dry_run;
+	struct eb_collect_report unwanted;
+	int r = EB_E_COMPACTED;
+
+	if (!report)
+		report = &unwanted;
+	*report = (struct eb_collect_report){ 0 };
+	if (store->config.read_only && !dry_run)
+		return eb_error_set(err, -EROFS, "cannot collect: the namespace is open read-only");
+
+	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
+		if (dry_run)
+			*report = (struct eb_collect_report){ 0 };
+		report->kept_chunks = report->kept_bytes = report->busy_bytes = 0;
+		r = run_pass(store, dry_run, report, err);
+	}
+	if (report->deleted_chunks > 0 && !dry_run)
+		eb_space_forget(store);
+	if (r == EB_E_COMPACTED)
+		return eb_error_wrap(err, -ETIMEDOUT, "gave up collecting after %d tries", TRIES);
+	return r;
+}

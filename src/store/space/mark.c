@@ -1,0 +1,307 @@
+#include "store/space/mark.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/namespace/fetch.h"
+#include "store/namespace/session.h"
+#include "store/tree/presence.h"
+
+/* An entry can be 100 KiB of attributes, and a history 1,000 generations. */
+#define RECORD_PAGE 128
+#define KEY_PAGE 1024
+#define MANIFEST_BATCH 32
+#define OWN_CHORES_MS 2000
+
+/* What the map's values point to. */
+static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_BUSY,
+				      EB_NEED_LAPSED };
+
+/* Roots are marked in the order of eb_need, so a chunk's first mark is its strongest. */
+struct marker {
+	struct eb_store *store;
+	struct eb_marks *marks;
+	enum eb_need need;
+	int64_t now_ns;
+	int64_t keep_removed_ns;
+
+	struct eb_map seen; /* manifests that were read, or are queued */
+	struct eb_id *queue;
+	size_t queued;
+	struct eb_item *lapsed; /* roots whose turn comes last */
+	size_t lapsed_count;
+};
+
+static void marker_clear(struct marker *marker)
+{
+	eb_map_clear(&marker->seen);
+	free(marker->queue);
+	free(marker->lapsed);
+}
+
+static void note_unreadable(struct marker *marker, const struct eb_error *why)
+{
+	struct eb_marks *marks = marker->marks;
+
+	if (marks->unreadable++ == 0)
+		marks->first_unreadable = *why;
+	if (marker->need == EB_NEED_LAPSED)
+		marks->unreadable_lapsed++;
+}
+
+static int note_unreadable_key(struct marker *marker, const struct eb_kv *kv, struct eb_error *why)
+{
+	eb_error_wrap(why, why->code, "%s", kv->key);
+	note_unreadable(marker, why);
+	return 0;
+}
+
+static void mark_chunk(struct marker *marker, const struct eb_id *id)
+{
+	if (!eb_map_has(&marker->marks->needs, eb_id_span(id)))
+		eb_map_put(&marker->marks->needs, eb_id_span(id), (void *)&needs[marker->need]);
+}
+
+/* Decoding has refused any other kind. */
+static void mark_item(struct marker *marker, const struct eb_item *item)
+{
+	switch (item->kind) {
+	case EB_ITEM_NONE:
+		break;
+	case EB_ITEM_DATA:
+		mark_chunk(marker, &item->id);
+		break;
+	case EB_ITEM_PATCH:
+		mark_chunk(marker, &item->base);
+		mark_chunk(marker, &item->patch);
+		break;
+	case EB_ITEM_MANIFEST:
+		mark_chunk(marker, &item->id);
+		if (eb_map_has(&marker->seen, eb_id_span(&item->id)))
+			break;
+		eb_map_put(&marker->seen, eb_id_span(&item->id), NULL);
+		EB_PUSH(marker->queue, marker->queued, item->id);
+		break;
+	}
+}
+
+static void mark_manifest(struct marker *marker, const struct eb_wanted *chunk)
+{
+	EB_AUTO_FREE struct eb_item *items = NULL;
+	struct eb_error why = { 0 };
+	size_t count = 0;
+
+	/* The pin came too late, and its reader will find that out for itself. */
+	if (chunk->status == -ENOENT && marker->need == EB_NEED_BUSY)
+		return;
+
+	int r = chunk->status < 0
+			? eb_wanted_error(chunk, &why)
+			: eb_manifest_decode(eb_buf_span(&chunk->plain), &items, &count, &why);
+
+	if (r < 0)
+		note_unreadable(marker, &why);
+	for (size_t i = 0; i < count; i++)
+		mark_item(marker, &items[i]);
+}
+
+static int read_manifests(struct marker *marker, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && marker->queued > 0) {
+		struct eb_wanted batch[MANIFEST_BATCH];
+		size_t count = EB_MIN(marker->queued, EB_COUNT(batch));
+
+		for (size_t i = 0; i < count; i++)
+			batch[i] = (struct eb_wanted){ .id = marker->queue[--marker->queued],
+						       .kind = EB_CHUNK_MANIFEST };
+		r = eb_fetch(marker->store, batch, count, marker->marks->revision, err);
+		for (size_t i = 0; i < count; i++) {
+			if (r == 0)
+				mark_manifest(marker, &batch[i]);
+			eb_buf_clear(&batch[i].plain);
+		}
+	}
+	return r;
+}
+
+static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	struct marker *marker = context;
+	struct eb_error why = { 0 };
+
+	(void)err;
+	if (eb_open_entry(marker->store, kv, &entry, &why) < 0)
+		return note_unreadable_key(marker, kv, &why);
+	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
+	marker->marks->files += S_ISREG(entry.mode);
+	marker->marks->logical_bytes += entry.generation.root.size;
+	mark_item(marker, &entry.generation.root);
+	return 0;
+}
+
+static bool has_expired(struct marker *marker, const struct eb_history *history)
+{
+	/* Only its history tells holds and sync that a name is expected back. */
+	int64_t grace_ns = history->may_return ? EB_RETURN_GRACE_MS * EB_NS_PER_MS : 0;
+	int64_t keep_ns = EB_MAX(marker->keep_removed_ns, grace_ns);
+
+	if (history->removed_ns == 0)
+		return false;
+	if (history->removed_ns <= marker->now_ns - keep_ns)
+		return true;
+
+	int64_t expiry = EB_MIN(history->removed_ns, INT64_MAX - keep_ns) + keep_ns;
+
+	marker->marks->next_expiry_ns = EB_MIN(marker->marks->next_expiry_ns, expiry);
+	return false;
+}
+
+/* Returns how many of the generations stay. */
+static size_t note_lapse(struct marker *marker, const struct eb_kv *kv,
+			 const struct eb_history *history)
+{
+	struct eb_marks *marks = marker->marks;
+	const char *name = eb_key_within(&marker->store->root, EB_AREA_HISTORY, kv->key);
+	size_t kept = EB_MIN(history->count, marks->keep);
+	struct eb_lapse lapse = { .revision = kv->mod_revision,
+				  .expired = has_expired(marker, history),
+				  .removed_directory = history->removed_directory,
+				  .surplus = history->count - kept };
+
+	if ((!lapse.expired && lapse.surplus == 0) || !eb_key_parse_name(name, &lapse.name, NULL))
+		return history->count;
+	EB_PUSH(marks->lapses, marks->lapse_count, lapse);
+	return lapse.expired ? 0 : kept;
+}
+
+static int visit_history(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	struct marker *marker = context;
+	struct eb_error why = { 0 };
+
+	(void)err;
+	if (eb_open_history(marker->store, kv, &history, &why) < 0)
+		return note_unreadable_key(marker, kv, &why);
+
+	size_t kept = note_lapse(marker, kv, &history);
+
+	marker->marks->generations += kept;
+	for (size_t i = 0; i < kept; i++)
+		mark_item(marker, &history.generations[i].root);
+	for (size_t i = kept; i < history.count; i++)
+		EB_PUSH(marker->lapsed, marker->lapsed_count, history.generations[i].root);
+	return 0;
+}
+
+static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct marker *marker = context;
+	struct eb_error why = { 0 };
+	struct eb_item root;
+
+	(void)err;
+	if (eb_open_pin(marker->store, kv, &root, &why) < 0)
+		return note_unreadable_key(marker, kv, &why);
+	mark_item(marker, &root);
+	return 0;
+}
+
+static int visit_writer(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct eb_marks *marks = ((struct marker *)context)->marks;
+
+	(void)err;
+	marks->horizon = EB_MIN(marks->horizon, kv->create_revision);
+	return 0;
+}
+
+static int mark_roots(struct marker *marker, struct eb_error *err)
+{
+	static const struct {
+		const char *area;
+		int64_t page;
+		eb_kv_visitor *visit;
+		enum eb_need need;
+	} areas[] = {
+		{ EB_AREA_ENTRY, RECORD_PAGE, visit_entry, EB_NEED_CURRENT },
+		{ EB_AREA_HISTORY, RECORD_PAGE, visit_history, EB_NEED_HISTORY },
+		{ EB_AREA_PIN, KEY_PAGE, visit_pin, EB_NEED_BUSY },
+		{ EB_AREA_WRITER, KEY_PAGE, visit_writer, EB_NEED_BUSY },
+	};
+	struct eb_store *store = marker->store;
+
+	for (size_t i = 0; i < EB_COUNT(areas); i++) {
+		marker->need = areas[i].need;
+		int r = eb_etcd_scan(store->etcd, eb_key(&store->root, areas[i].area).text,
+				     areas[i].page, &marker->marks->revision, areas[i].visit,
+				     marker, err);
+
+		if (r == 0)
+			r = read_manifests(marker, err);
+		if (r < 0)
+			return r;
+	}
+
+	marker->need = EB_NEED_LAPSED;
+	for (size_t i = 0; i < marker->lapsed_count; i++)
+		mark_item(marker, &marker->lapsed[i]);
+	return read_manifests(marker, err);
+}
+
+int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
+	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+
+	if (r < 0)
+		return r;
+	*revision = reply->revision;
+	return eb_store_learn_settings(store, eb_reply_kv(reply, 0), err);
+}
+
+int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	EB_CLEANUP(marker_clear) struct marker marker = { .store = store, .marks = marks };
+
+	/* Pins and writer keys that we have let go of would keep what we have just retired. */
+	eb_session_catch_up(store->session, OWN_CHORES_MS);
+	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(store->etcd),
+				    .next_expiry_ns = INT64_MAX };
+	int r = eb_revision_now(store, &marks->revision, err);
+
+	if (r < 0)
+		return r;
+	eb_store_settings(store, &settings);
+	marks->settings_revision = settings.revision;
+	marks->keep = EB_MAX(settings.keep, 1);
+
+	marks->horizon = marks->revision;
+	marker.now_ns = eb_wall_ns();
+	marker.keep_removed_ns =
+		EB_MIN(settings.keep_removed_ms, INT64_MAX / EB_NS_PER_MS) * EB_NS_PER_MS;
+	return mark_roots(&marker, err);
+}
+
+void eb_marks_clear(struct eb_marks *marks)
+{
+	eb_map_clear(&marks->needs);
+	free(marks->lapses);
+	*marks = (struct eb_marks){ 0 };
+}
+
+enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp)
+{
+	const enum eb_need *marked = eb_map_get(&marks->needs, eb_id_span(&stamp->id));
+	enum eb_need need = marked ? *marked : EB_NEED_NONE;
+
+	return need > EB_NEED_BUSY && stamp->revision >= marks->horizon ? EB_NEED_BUSY : need;
+}

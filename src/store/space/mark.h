@@ -1,0 +1,54 @@
+/* mark.h - find out, at one revision, why each chunk is needed. Reads records and manifests in
+ * bounded pages, and no file's data. */
+#pragma once
+#include "store/space/stamps.h"
+
+/* A chunk has the first that applies. */
+enum eb_need {
+	EB_NEED_CURRENT,
+	EB_NEED_HISTORY,
+	EB_NEED_BUSY,	/* it is pinned, or a live writer may have stamped it */
+	EB_NEED_LAPSED, /* only generations that are due to be dropped have it */
+	EB_NEED_NONE,
+};
+
+/* A history record that retains more than the settings ask. */
+struct eb_lapse {
+	struct eb_name name;
+	int64_t revision;
+	bool expired;		    /* all of it; otherwise it is too long */
+	uint64_t removed_directory; /* as in the record */
+	size_t surplus;		    /* generations beyond `keep` */
+};
+
+struct eb_marks {
+	uint64_t epoch;	  /* of the client, when the revision was chosen */
+	int64_t revision; /* R */
+	int64_t horizon;  /* L: a stamp from here on may be a live writer's */
+	int64_t settings_revision;
+	uint32_t keep;
+	struct eb_map needs;
+
+	struct eb_lapse *lapses;
+	size_t lapse_count;
+	int64_t next_expiry_ns; /* INT64_MAX: none */
+
+	/* While there are any, a chunk with no mark may yet be needed. */
+	uint64_t unreadable;
+	uint64_t unreadable_lapsed; /* those that dropping the lapses would do away with */
+	struct eb_error first_unreadable;
+
+	uint64_t files;
+	uint64_t directories;
+	uint64_t generations;
+	uint64_t logical_bytes;
+};
+
+/* EB_E_COMPACTED if the revision is compacted meanwhile. Clear the marks either way. */
+int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err);
+void eb_marks_clear(struct eb_marks *marks);
+
+enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);
+
+/* Reads the settings afresh, and gives the revision at which they were true. */
+int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err);

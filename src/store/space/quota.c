@@ -1,0 +1,246 @@
+#include "store/space/quota.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/system.h"
+#include "etcd/maintenance.h"
+#include "store/hurry.h"
+#include "store/internal.h"
+#include "store/space/stamps.h"
+
+#define MEMBERS_VALID_NS (60 * EB_NS_PER_SECOND)
+#define OTHER_MEMBER_TIMEOUT_MS 500
+#define RECORD_MARGIN (256 * EB_KIB)
+
+uint64_t eb_room_reserve(uint64_t quota)
+{
+	return EB_MIN(quota / 4, quota / 10 + 32 * EB_MIB);
+}
+
+static uint64_t short_of(uint64_t bound, uint64_t size)
+{
+	return size < bound ? bound - size : 0;
+}
+
+uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use)
+{
+	uint64_t reserve = eb_room_reserve(quota);
+
+	if (file_size >= quota - reserve / 2)
+		return 0;
+	return short_of(quota - reserve, in_use);
+}
+
+uint64_t eb_room_headroom_defragmented(const struct eb_room *room)
+{
+	return eb_room_headroom(room->quota, room->in_use, room->in_use);
+}
+
+static bool is_recent(const struct eb_members *members)
+{
+	int64_t now = eb_wall_ns();
+
+	return members->time_ns <= now && members->time_ns > now - MEMBERS_VALID_NS;
+}
+
+/* The note that lets a short command skip the slow calls. It is a cache of this host's alone. */
+struct note {
+	struct eb_id endpoints;
+	struct eb_members members;
+	struct eb_id check; /* it is written without a lock, so a reader may meet a torn one */
+};
+
+static char *note_path(const struct eb_store *store)
+{
+	EB_AUTO_FREE char *folder = NULL;
+
+	if (eb_state_folder("room", &folder, NULL) < 0)
+		return NULL;
+	return eb_format("%s/%016" PRIx64, folder, store->cluster_id);
+}
+
+static struct note note_of(const struct eb_store *store, const struct eb_members *members)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
+	struct note note = { .members = *members };
+
+	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++)
+		eb_buf_printf(&names, "%s,", eb_etcd_endpoint_name(store->etcd, i));
+	note.endpoints = eb_id_of(NULL, EB_CHUNK_DATA, eb_buf_span(&names));
+	note.check = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_of(&note, offsetof(struct note, check)));
+	return note;
+}
+
+static bool load_note(const struct eb_store *store, struct eb_members *members)
+{
+	EB_AUTO_FREE char *path = note_path(store);
+	EB_AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	struct note note;
+
+	if (fd < 0 || eb_read_all(fd, &note, sizeof(note)) != (ssize_t)sizeof(note))
+		return false;
+
+	struct note expected = note_of(store, &note.members);
+
+	*members = note.members;
+	return eb_id_equal(&note.check, &expected.check) && is_recent(members);
+}
+
+static void save_note(const struct eb_store *store, const struct eb_members *members)
+{
+	EB_AUTO_FREE char *path = note_path(store);
+	EB_AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+	struct note note = note_of(store, members);
+
+	if (fd < 0 || eb_write_all(fd, &note, sizeof(note)) < 0)
+		eb_log(EB_LOG_DEBUG, "cannot note the cluster's quota for later commands");
+}
+
+static void lower_quota(struct eb_members *members, uint64_t quota)
+{
+	if (quota > 0 && (members->quota == 0 || quota < members->quota))
+		members->quota = quota;
+}
+
+/* Returns false if the member gave no answer at all, so that asking again might tell more. */
+static bool learn_quota(struct eb_store *store, const struct eb_etcd_status *status,
+			struct eb_members *members)
+{
+	uint64_t quota = status->db_size_quota;
+	int r = quota ? 0 : eb_etcd_metrics_quota(store->etcd, status->endpoint, &quota, NULL);
+
+	if (r == 0)
+		lower_quota(members, quota);
+	return r != -ETIMEDOUT && r != -EINTR;
+}
+
+/* A member that is down takes no writes either, so it is passed over. */
+static void ask_other_members(struct eb_store *store, size_t asked, struct eb_members *members)
+{
+	EB_HURRY(OTHER_MEMBER_TIMEOUT_MS);
+
+	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++) {
+		struct eb_etcd_status status;
+
+		if (i == asked || eb_etcd_status(store->etcd, i, &status, NULL) < 0)
+			continue;
+		members->largest_file = EB_MAX(members->largest_file, status.db_size);
+		learn_quota(store, &status, members);
+	}
+}
+
+static struct eb_members known_members(struct eb_store *store)
+{
+	EB_GUARD(&store->mutex);
+	return store->members;
+}
+
+static struct eb_members learn_members(struct eb_store *store, const struct eb_etcd_status *status,
+				       bool thorough)
+{
+	struct eb_members known = known_members(store);
+	struct eb_members members;
+
+	if (!thorough && is_recent(&known))
+		return known;
+	if (thorough || !load_note(store, &members)) {
+		members = (struct eb_members){ .largest_file = status->db_size,
+					       .in_use = status->db_size_in_use };
+		bool answered = learn_quota(store, status, &members);
+
+		if (status->endpoint != EB_ANY_ENDPOINT)
+			ask_other_members(store, status->endpoint, &members);
+		if (answered || members.quota > 0) {
+			members.time_ns = eb_wall_ns();
+			save_note(store, &members);
+		} else {
+			members.quota = known.quota;
+		}
+	}
+
+	EB_GUARD(&store->mutex);
+	store->members = members;
+	return members;
+}
+
+static void choose_quota(const struct eb_store *store, const struct eb_etcd_status *status,
+			 const struct eb_members *members, struct eb_room *room)
+{
+	if (status->db_size_quota > 0) {
+		room->quota = members->quota ? EB_MIN(members->quota, status->db_size_quota)
+					     : status->db_size_quota;
+		room->quota_source = EB_QUOTA_STATUS;
+	} else if (members->quota > 0) {
+		room->quota = members->quota;
+		room->quota_source = EB_QUOTA_METRICS;
+	} else if (store->config.quota_bytes > 0) {
+		room->quota = store->config.quota_bytes;
+		room->quota_source = EB_QUOTA_CONFIGURED;
+	} else {
+		room->quota = EB_DEFAULT_QUOTA;
+		room->quota_source = EB_QUOTA_ASSUMED;
+	}
+}
+
+/* Some versions keep Status for root. The metrics page may tell the sizes all the same; failing
+ * that, our own chunks are all that can be counted. */
+static int read_status(struct eb_store *store, struct eb_etcd_status *status, bool *measured,
+		       struct eb_error *err)
+{
+	int r = eb_etcd_status(store->etcd, EB_ANY_ENDPOINT, status, err);
+
+	*measured = r == 0;
+	if (r != -EACCES)
+		return r;
+
+	*status = (struct eb_etcd_status){ .endpoint = EB_ANY_ENDPOINT };
+	*measured = eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT, "etcd_mvcc_db_total_size_in_bytes",
+				   &status->db_size, NULL) == 0 &&
+		    eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT,
+				   "etcd_mvcc_db_total_size_in_use_in_bytes",
+				   &status->db_size_in_use, NULL) == 0;
+	if (*measured)
+		return 0;
+	r = eb_stamps_total(store, &status->db_size, err);
+	status->db_size_in_use = status->db_size;
+	return r;
+}
+
+int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, struct eb_error *err)
+{
+	struct eb_etcd_status status;
+
+	*room = (struct eb_room){ 0 };
+	int r = read_status(store, &status, &room->measured, err);
+
+	if (r < 0)
+		return r;
+
+	struct eb_members members = learn_members(store, &status, thorough);
+
+	choose_quota(store, &status, &members, room);
+	room->alarm = status.no_space;
+	room->in_use = status.db_size_in_use;
+	room->file_size = status.db_size;
+	if (room->measured && eb_etcd_endpoint_count(store->etcd) > 1) {
+		/* At worst, all that was written since has made the largest file larger. */
+		uint64_t grown = short_of(room->in_use, members.in_use);
+
+		room->file_size = EB_MAX(room->file_size, members.largest_file + grown);
+	}
+	if (!room->alarm)
+		room->headroom = eb_room_headroom(room->quota, room->file_size, room->in_use);
+	return 0;
+}
+
+bool eb_room_for_record(struct eb_store *store)
+{
+	struct eb_room room;
+
+	return eb_room_read(store, false, &room, NULL) == 0 && !room.alarm &&
+	       room.file_size + RECORD_MARGIN < room.quota;
+}

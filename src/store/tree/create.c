@@ -1,0 +1,167 @@
+/* create.c - changes that touch one name and make no generation: new entries, claims, attributes.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "store/format/sealed.h"
+#include "store/namespace/session.h"
+#include "store/tree/tree.h"
+#include "store/txn/name_state.h"
+
+struct making {
+	const struct eb_name *name;
+	const struct eb_entry *model;
+	struct eb_entry entry;
+};
+
+static int plan_make(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct making *making = context;
+	struct eb_entry *entry = &making->entry;
+	int r = eb_plan_slot(plan, making->name, &slot, err);
+
+	if (r == 0)
+		r = eb_slot_require_free(plan, &slot, err);
+	if (r < 0)
+		return r;
+	eb_entry_clear(entry);
+	eb_entry_copy(entry, making->model);
+	if (S_ISDIR(entry->mode)) {
+		uint64_t revived = slot.history.removed_directory;
+
+		entry->directory = revived ? revived : eb_new_number();
+		eb_put_place(plan->store, &plan->txn, entry->directory, making->name);
+		slot.history.removed_directory = 0;
+		if (revived)
+			eb_put_history(plan->store, &plan->txn, making->name, &slot.history);
+	}
+	eb_put_entry(plan->store, &plan->txn, making->name, entry);
+	eb_put_touched(plan->store, &plan->txn, making->name->directory);
+	return eb_plan_admit(plan, err);
+}
+
+int eb_make(struct eb_store *store, const struct eb_name *name, const struct eb_entry *model,
+	    struct eb_entry *out, struct eb_error *err)
+{
+	struct making making = { .name = name, .model = model };
+	size_t target_size = model->target ? strlen(model->target) : 0;
+
+	if (S_ISREG(model->mode) || !(model->mode & S_IFMT) ||
+	    S_ISLNK(model->mode) != (target_size > 0))
+		return eb_error_set(err, -EINVAL, "a file needs content, and a link a target");
+	if (target_size >= EB_PATH_MAX)
+		return eb_error_set(err, -ENAMETOOLONG, "a link's target must be under %d bytes",
+				    EB_PATH_MAX);
+	return eb_mutate_entry(store, plan_make, &making, &making.entry, out, err);
+}
+
+struct changing {
+	const struct eb_name *name;
+	uint64_t inode;
+	const struct eb_attributes *change;
+	struct eb_entry entry;
+};
+
+static int plan_attributes(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct changing *changing = context;
+	struct eb_store *store = plan->store;
+	int r = eb_plan_slot(plan, changing->name, &slot, err);
+
+	if (r == 0)
+		r = eb_slot_require_entry(&slot, err);
+	if (r == 0 && changing->inode && changing->inode != slot.entry.inode)
+		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
+	if (r == 0)
+		r = eb_entry_read_times(store, &slot.entry, err);
+	if (r == 0)
+		r = eb_entry_apply(&slot.entry, changing->change, err);
+	if (r < 0)
+		return r;
+	if (S_ISDIR(slot.entry.mode) && (changing->change->set & EB_SET_MTIME))
+		eb_txn_delete(
+			&plan->txn,
+			eb_key_number(&store->root, EB_AREA_TOUCHED, slot.entry.directory).text);
+	eb_put_entry(store, &plan->txn, changing->name, &slot.entry);
+	eb_entry_clear(&changing->entry);
+	eb_entry_copy(&changing->entry, &slot.entry);
+	return eb_plan_admit(plan, err);
+}
+
+int eb_set_attributes(struct eb_store *store, const struct eb_name *name, uint64_t inode,
+		      const struct eb_attributes *change, struct eb_entry *out,
+		      struct eb_error *err)
+{
+	struct changing changing = { .name = name, .inode = inode, .change = change };
+
+	return eb_mutate_entry(store, plan_attributes, &changing, &changing.entry, out, err);
+}
+
+struct claim {
+	struct eb_name name;
+	uint64_t number;
+};
+
+static int plan_claim(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	const struct claim *claim = context;
+	int64_t lease = 0;
+	int r = eb_plan_slot(plan, &claim->name, &slot, err);
+
+	if (r == 0)
+		r = eb_slot_require_free(plan, &slot, err);
+	if (r == 0)
+		r = eb_plan_lease(plan, &lease, err);
+	if (r < 0)
+		return r;
+	eb_txn_put(&plan->txn, eb_key_name(&plan->store->root, EB_AREA_CLAIM, &claim->name).text,
+		   eb_span_of(&claim->number, sizeof(claim->number)), lease);
+	return 0;
+}
+
+static int plan_release(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	const struct claim *claim = context;
+	int r = eb_plan_slot(plan, &claim->name, &slot, err);
+
+	if (r < 0)
+		return r;
+	if (!slot.claim_revision || slot.claim != claim->number)
+		return eb_error_set(err, -ENOENT, "the claim is gone");
+	return eb_slot_require_unclaimed(plan, &slot, claim->number, err);
+}
+
+static int release_claim(struct eb_store *store, const void *argument, struct eb_error *err)
+{
+	struct claim claim = *(const struct claim *)argument;
+	int r = eb_mutate(store, plan_release, &claim, NULL, err);
+
+	return r == -ENOENT ? 0 : r;
+}
+
+int eb_claim(struct eb_store *store, const struct eb_name *name, uint64_t *claim,
+	     struct eb_error *err)
+{
+	struct claim wanted = { *name, eb_new_number() };
+	int r = eb_mutate(store, plan_claim, &wanted, NULL, err);
+
+	if (r == EB_E_OUTCOME_UNKNOWN)
+		eb_session_chore(store->session, release_claim, &wanted, sizeof(wanted));
+	*claim = r == 0 ? wanted.number : 0;
+	return r;
+}
+
+int eb_claim_release(struct eb_store *store, const struct eb_name *name, uint64_t claim,
+		     struct eb_error *err)
+{
+	struct claim held = { *name, claim };
+	int r = release_claim(store, &held, err);
+
+	if (r < 0)
+		eb_session_chore(store->session, release_claim, &held, sizeof(held));
+	return r;
+}

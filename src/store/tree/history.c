@@ -1,0 +1,130 @@
+#include "store/tree/history.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "store/format/protobuf.h"
+#include "store/format/sealed.h"
+#include "store/tree/publish.h"
+
+#define HISTORIES_PER_PAGE 64
+
+static int require_history(const struct eb_slot *slot, struct eb_error *err)
+{
+	if (slot->history_status < 0)
+		return eb_record_refuse(err, slot->history_status, "history");
+	if (slot->history.count == 0)
+		return eb_error_set(err, -ENOENT,
+				    slot->entry_revision ? "only regular files have a history"
+							 : "no such file, and no history of one");
+	return 0;
+}
+
+int eb_history_read(struct eb_store *store, const struct eb_name *name, struct eb_history *history,
+		    int64_t *revision, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_slot_read(store, name, &slot, err);
+
+	*history = (struct eb_history){ 0 };
+	if (r == 0)
+		r = require_history(&slot, err);
+	if (r < 0)
+		return r;
+	eb_history_copy(history, &slot.history);
+	if (revision)
+		*revision = slot.revision;
+	return 0;
+}
+
+struct visit {
+	struct eb_store *store;
+	eb_history_visitor *visitor;
+	void *context;
+};
+
+static int visit_history(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	const struct visit *visit = context;
+	struct eb_name name;
+
+	if (!eb_key_parse_name(eb_key_within(&visit->store->root, EB_AREA_HISTORY, kv->key), &name,
+			       NULL))
+		return 0;
+	eb_open_history(visit->store, kv, &history, NULL);
+	return visit->visitor(&name, &history, visit->context, err);
+}
+
+int eb_history_each(struct eb_store *store, uint64_t directory, eb_history_visitor *visit,
+		    void *context, struct eb_error *err)
+{
+	struct visit relay = { store, visit, context };
+	int64_t revision = 0;
+
+	return eb_etcd_scan(store->etcd,
+			    eb_key_in_directory(&store->root, EB_AREA_HISTORY, directory).text,
+			    HISTORIES_PER_PAGE, &revision, visit_history, &relay, err);
+}
+
+int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
+			    const struct eb_generation **generation, struct eb_error *err)
+{
+	*generation = slot->entry.generation.number == number && number != 0
+			      ? &slot->entry.generation
+			      : eb_history_find(&slot->history, number);
+	if (*generation)
+		return 0;
+
+	int r = require_history(slot, err);
+
+	if (r < 0)
+		return r;
+	eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
+			"generation %" PRIu64 " is not retained", number);
+	return -ENOENT;
+}
+
+struct rollback {
+	struct eb_save save;
+	uint64_t number;
+	struct eb_entry entry;
+};
+
+static int plan_rollback(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct rollback *rollback = context;
+	struct eb_entry model = eb_entry_new(S_IFREG);
+	struct eb_save save = rollback->save;
+	const struct eb_generation *old = NULL;
+	int r = eb_plan_slot(plan, &save.name, &slot, err);
+
+	if (r == 0)
+		r = eb_slot_find_generation(&slot, rollback->number, &old, err);
+	if (r != 0)
+		return r;
+
+	struct eb_generation content = { .root = old->root, .sketch = old->sketch };
+
+	/* This is also how a damaged entry is replaced from a sound history. */
+	if (slot.entry_status == EB_E_CORRUPT)
+		slot.entry_status = 0;
+	if (slot.history.mode) {
+		model.mode = slot.history.mode;
+		model.uid = slot.history.uid;
+		model.gid = slot.history.gid;
+	}
+	save.model = &model;
+	return eb_plan_publish(plan, &slot, &save, &content, &rollback->entry, err);
+}
+
+int eb_rollback(struct eb_store *store, const struct eb_name *name, uint64_t number,
+		const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+{
+	struct rollback rollback = { .save.name = *name, .number = number };
+
+	if (guard)
+		rollback.save.guard = *guard;
+	return eb_mutate_entry(store, plan_rollback, &rollback, &rollback.entry, out, err);
+}

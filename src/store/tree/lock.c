@@ -1,0 +1,305 @@
+/* lock.c - one key per holder under the name. A holder is admitted by a transaction that compares
+ * that no lock on the name has come or changed since it found none in its way. */
+#include "store/tree/lock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "store/format/record.h"
+#include "store/format/sealed.h"
+#include "store/namespace/session.h"
+#include "store/txn/name_state.h"
+
+#define LOCKS_PER_PAGE 256
+
+/* Renames that can overtake one search for a lock. */
+#define CHASES_MAX 16
+
+struct eb_lock eb_lock_new(const struct eb_name *name, enum eb_lock_kind kind)
+{
+	struct eb_lock lock = { .name = *name, .kind = kind, .since_ns = eb_wall_ns() };
+
+	snprintf(lock.id, sizeof(lock.id), "%016" PRIx64, eb_new_number());
+	snprintf(lock.host, sizeof(lock.host), "%s", eb_host_name());
+	return lock;
+}
+
+void eb_lock_copy(struct eb_lock *to, const struct eb_lock *from)
+{
+	*to = *from;
+	to->info = eb_strdup(from->info);
+	to->ranges = NULL;
+	to->range_count = 0;
+	for (size_t i = 0; i < from->range_count; i++)
+		EB_PUSH(to->ranges, to->range_count, from->ranges[i]);
+}
+
+void eb_lock_clear(struct eb_lock *lock)
+{
+	free(lock->ranges);
+	free(lock->info);
+	*lock = (struct eb_lock){ 0 };
+}
+
+void eb_locks_clear(struct eb_locks *locks)
+{
+	for (size_t i = 0; i < locks->count; i++)
+		eb_lock_clear(&locks->items[i]);
+	free(locks->items);
+	*locks = (struct eb_locks){ 0 };
+}
+
+static bool ranges_clash(const struct eb_lock_range *a, const struct eb_lock_range *b)
+{
+	return (a->exclusive || b->exclusive) && a->first <= b->last && b->first <= a->last;
+}
+
+const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
+					     const struct eb_lock *wanted)
+{
+	bool total = held->kind == EB_LOCK_TOTAL || wanted->kind == EB_LOCK_TOTAL;
+
+	if (!total && held->kind != wanted->kind)
+		return NULL;
+	for (size_t i = 0; i < held->range_count; i++)
+		for (size_t j = 0; j < wanted->range_count; j++)
+			if (total || ranges_clash(&held->ranges[i], &wanted->ranges[j]))
+				return &held->ranges[i];
+	return NULL;
+}
+
+/* Finds a lock by its id alone. Holds no pointer, so a chore can keep it. */
+struct lock_handle {
+	struct eb_name name;
+	char id[EB_LOCK_ID_MAX + 1];
+};
+
+static struct lock_handle handle_of(const struct eb_name *name, const char *id)
+{
+	struct lock_handle handle = { .name = *name };
+
+	snprintf(handle.id, sizeof(handle.id), "%s", id);
+	return handle;
+}
+
+/* Looks for a lock that is not on its name: a rename may have taken it along. */
+static int chase(struct eb_store *store, const char *id, struct eb_name *name, struct eb_error *err)
+{
+	EB_CLEANUP(eb_locks_clear) struct eb_locks all = { 0 };
+	int r = eb_locks_list(store, NULL, &all, err);
+
+	for (size_t i = 0; i < all.count; i++) {
+		if (strcmp(all.items[i].id, id) == 0) {
+			*name = all.items[i].name;
+			return 0;
+		}
+	}
+	return r < 0 ? r : eb_error_set(err, -ENOLCK, "lock %s expired or was broken", id);
+}
+
+struct taking {
+	const struct eb_lock *lock;
+	bool must_be_held;
+	struct eb_lock *blocker;
+};
+
+static bool is_covered(const struct eb_lock *wanted, const struct eb_lock *held)
+{
+	for (size_t i = 0; i < wanted->range_count; i++) {
+		const struct eb_lock_range *range = &wanted->ranges[i];
+		bool covered = false;
+
+		for (size_t j = 0; j < held->range_count && !covered; j++)
+			covered = held->ranges[j].first <= range->first &&
+				  held->ranges[j].last >= range->last &&
+				  held->ranges[j].exclusive >= range->exclusive;
+		if (!covered)
+			return false;
+	}
+	return true;
+}
+
+static int require_no_conflict(struct eb_plan *plan, const struct eb_slot *slot,
+			       const struct taking *taking, const struct eb_slot_lock *own,
+			       struct eb_error *err)
+{
+	/* Giving up part of a lock must work even beside one that a rename brought. */
+	if (own && is_covered(taking->lock, &own->lock))
+		return 0;
+	for (size_t i = 0; i < slot->lock_count; i++) {
+		const struct eb_lock *held = &slot->locks[i].lock;
+
+		if (&slot->locks[i] == own || !eb_lock_conflict(held, taking->lock))
+			continue;
+		if (taking->blocker)
+			eb_lock_copy(taking->blocker, held);
+		return eb_locked_error(held, err);
+	}
+	eb_slot_keep_locks(plan, slot);
+	return 0;
+}
+
+static int plan_taking(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	const struct taking *taking = context;
+	const struct eb_lock *lock = taking->lock;
+	int64_t lease = 0;
+
+	/* A refusal hands out the blocker, so it must be final the first time. */
+	plan->fresh = true;
+
+	int r = eb_plan_slot(plan, &lock->name, &slot, err);
+	const struct eb_slot_lock *own = eb_slot_find_lock(&slot, lock->id);
+
+	if (own && own->lock.kind != lock->kind)
+		own = NULL;
+	if (r == 0 && !own && taking->must_be_held)
+		r = eb_error_set(err, -ENOLCK, "lock %s expired or was broken", lock->id);
+	if (r == 0)
+		r = require_no_conflict(plan, &slot, taking, own, err);
+	if (r == 0 && !own && lock->kind != EB_LOCK_TOTAL)
+		r = eb_plan_lease(plan, &lease, err);
+	if (r < 0)
+		return r;
+
+	struct eb_key key =
+		eb_lock_key(plan->store, &lock->name, own ? own->holder : eb_new_number());
+
+	eb_lock_encode(lock, &record);
+	eb_txn_if_revision(&plan->txn, key.text, own ? own->mod_revision : 0);
+	eb_value_put(plan->store, &plan->txn, key.text, eb_buf_span(&record),
+		     own ? own->lease : lease);
+	return 0;
+}
+
+static int check_lock(const struct eb_lock *lock, struct eb_error *err)
+{
+	if (lock->id[0] == '\0' || lock->range_count == 0)
+		return eb_error_set(err, -EINVAL, "a lock needs an id and a range");
+	if (lock->range_count > EB_LOCK_RANGES_MAX ||
+	    (lock->info && strlen(lock->info) > EB_LOCK_INFO_MAX))
+		return eb_error_set(err, -E2BIG, "a lock may have %d ranges and %zu KiB of text",
+				    EB_LOCK_RANGES_MAX, EB_LOCK_INFO_MAX / EB_KIB);
+	return 0;
+}
+
+static int plan_breaking(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	const struct lock_handle *handle = context;
+	int r = eb_slot_read(plan->store, &handle->name, &slot, err);
+	const struct eb_slot_lock *held = eb_slot_find_lock(&slot, handle->id);
+
+	if (r < 0)
+		return r;
+	if (!held)
+		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_LOCK,
+				       "it has no lock with id %s", handle->id);
+
+	struct eb_key key = eb_lock_key(plan->store, &handle->name, held->holder);
+
+	eb_txn_if(&plan->txn, key.text, EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
+	eb_txn_delete(&plan->txn, key.text);
+	return 0;
+}
+
+int eb_lock_break(struct eb_store *store, const struct eb_name *name, const char *id,
+		  struct eb_error *err)
+{
+	struct lock_handle handle = handle_of(name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
+
+	return eb_mutate(store, plan_breaking, &handle, NULL, err);
+}
+
+static int release(struct eb_store *store, const void *argument, struct eb_error *err)
+{
+	struct lock_handle handle = *(const struct lock_handle *)argument;
+	int r = -ENOENT;
+
+	for (int i = 0; r == -ENOENT && i < CHASES_MAX; i++) {
+		r = i > 0 ? chase(store, handle.id, &handle.name, err) : 0;
+		if (r == 0)
+			r = eb_mutate_bookkeeping(store, plan_breaking, &handle, NULL, err);
+	}
+	return r;
+}
+
+int eb_lock_release(struct eb_store *store, const struct eb_lock *lock, struct eb_error *err)
+{
+	struct lock_handle handle = handle_of(&lock->name, lock->id);
+	int r = release(store, &handle, err);
+
+	if (r < 0 && r != -ENOLCK)
+		eb_session_chore(store->session, release, &handle, sizeof(handle));
+	return r;
+}
+
+int eb_lock_take(struct eb_store *store, const struct eb_lock *lock, struct eb_lock *blocker,
+		 struct eb_error *err)
+{
+	struct taking taking = { lock, false, blocker };
+	int r = check_lock(lock, err);
+
+	if (r == 0)
+		r = eb_mutate_bookkeeping(store, plan_taking, &taking, NULL, err);
+	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
+		struct lock_handle handle = handle_of(&lock->name, lock->id);
+
+		eb_session_chore(store->session, release, &handle, sizeof(handle));
+	}
+	return r;
+}
+
+int eb_lock_change(struct eb_store *store, struct eb_lock *lock, struct eb_lock *blocker,
+		   struct eb_error *err)
+{
+	struct taking taking = { lock, true, blocker };
+	int r = check_lock(lock, err);
+
+	for (int i = 0; r == 0; i++) {
+		r = eb_mutate_bookkeeping(store, plan_taking, &taking, NULL, err);
+		if (r != -ENOLCK || i == CHASES_MAX)
+			break;
+		r = chase(store, lock->id, &lock->name, err);
+	}
+	return r;
+}
+
+struct listing {
+	struct eb_store *store;
+	struct eb_locks *locks;
+};
+
+static int list_lock(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	const struct listing *listing = context;
+	struct eb_slot_lock held;
+
+	(void)err;
+	if (eb_slot_lock_read(listing->store, kv, &held))
+		EB_PUSH(listing->locks->items, listing->locks->count, held.lock);
+	return 0;
+}
+
+int eb_locks_list(struct eb_store *store, const struct eb_name *name, struct eb_locks *locks,
+		  struct eb_error *err)
+{
+	struct eb_key prefix = name ? eb_key_under_name(&store->root, EB_AREA_LOCK, name)
+				    : eb_key(&store->root, EB_AREA_LOCK);
+	struct listing listing = { store, locks };
+	int64_t revision = 0;
+
+	*locks = (struct eb_locks){ 0 };
+
+	int r = eb_etcd_scan(store->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
+			     &listing, err);
+
+	if (r < 0)
+		eb_locks_clear(locks);
+	return r;
+}

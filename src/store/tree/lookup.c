@@ -1,0 +1,147 @@
+/* lookup.c - read entries, one at a time or by the page. */
+#include <errno.h>
+
+#include "store/format/sealed.h"
+#include "store/tree/tree.h"
+#include "store/txn/name_cache.h"
+
+/* etcd walks the rest of the range for each page, so pages are large; but a page of entries with
+ * the most extended attributes must still fit a reply, so a refused one is tried smaller. */
+#define PAGE_ENTRIES 4096
+#define PAGE_ENTRIES_MIN 16
+
+/* Gives directories their mtimes, which lie under keys of their own. */
+static int read_touched(struct eb_store *store, struct eb_entry *const *directories, size_t count,
+			struct eb_error *err)
+{
+	for (size_t first = 0; first < count; first += EB_TXN_MAX_OPS) {
+		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+		size_t batch = EB_MIN(count - first, EB_TXN_MAX_OPS);
+
+		for (size_t i = 0; i < batch; i++) {
+			struct eb_key key = eb_key_number(&store->root, EB_AREA_TOUCHED,
+							  directories[first + i]->directory);
+
+			eb_txn_get(&txn, (struct eb_get){ .key = key.text });
+		}
+
+		int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+		if (r < 0)
+			return r;
+		for (size_t i = 0; i < batch; i++)
+			eb_apply_touched(eb_reply_kv(reply, i), directories[first + i]);
+	}
+	return 0;
+}
+
+int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct eb_error *err)
+{
+	return S_ISDIR(entry->mode) ? read_touched(store, &entry, 1, err) : 0;
+}
+
+int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entry *entry,
+	      struct eb_error *err)
+{
+	return eb_lookup_along(store, NULL, 0, name, entry, err);
+}
+
+int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
+		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_slot_read_along(store, steps, step_count, name, &slot, err);
+
+	*entry = (struct eb_entry){ .revision = slot.revision };
+	if (r < 0)
+		return r;
+	r = eb_slot_require_entry(&slot, err);
+	if (r == 0) {
+		eb_entry_copy(entry, &slot.entry);
+		r = eb_entry_read_times(store, entry, err);
+		if (r < 0)
+			eb_entry_clear(entry);
+	}
+	eb_recent_remember(store, &slot);
+	return r;
+}
+
+static int read_page(struct eb_store *store, uint64_t directory, const char *after,
+		     struct eb_reply **reply, struct eb_error *err)
+{
+	struct eb_key prefix = eb_key_in_directory(&store->root, EB_AREA_ENTRY, directory);
+	EB_AUTO_FREE char *last = after ? eb_format("%s%s", prefix.text, after) : NULL;
+	struct eb_get get = { .key = prefix.text, .prefix = true, .after = last };
+	int r = -E2BIG;
+
+	for (get.limit = PAGE_ENTRIES; r == -E2BIG && get.limit >= PAGE_ENTRIES_MIN;
+	     get.limit /= 16)
+		r = eb_etcd_get(store->etcd, get, reply, err);
+	return r;
+}
+
+int eb_list(struct eb_store *store, uint64_t directory, const char *after, struct eb_page *page,
+	    struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	size_t directory_count = 0;
+	int r = read_page(store, directory, after, &reply, err);
+
+	*page = (struct eb_page){ 0 };
+	if (r < 0)
+		return r;
+
+	const struct eb_result *result = &reply->results[0];
+	EB_AUTO_FREE struct eb_entry **directories = eb_alloc(result->kv_count + 1, sizeof(void *));
+
+	page->items = eb_alloc(result->kv_count + 1, sizeof(*page->items));
+	for (size_t i = 0; i < result->kv_count; i++) {
+		const struct eb_kv *kv = &result->kvs[i];
+		struct eb_listed *item = &page->items[page->count];
+		struct eb_name name;
+
+		if (!eb_key_parse_name(eb_key_within(&store->root, EB_AREA_ENTRY, kv->key), &name,
+				       NULL))
+			continue;
+		page->count++;
+		item->name = eb_strdup(name.text);
+		item->status = eb_open_entry(store, kv, &item->entry, NULL);
+		item->entry.revision = reply->revision;
+		if (S_ISDIR(item->entry.mode))
+			directories[directory_count++] = &item->entry;
+	}
+	page->more = result->more && page->count > 0;
+	r = read_touched(store, directories, directory_count, err);
+	if (r < 0)
+		eb_page_clear(page);
+	return r;
+}
+
+void eb_page_clear(struct eb_page *page)
+{
+	for (size_t i = 0; i < page->count; i++) {
+		free(page->items[i].name);
+		eb_entry_clear(&page->items[i].entry);
+	}
+	free(page->items);
+	*page = (struct eb_page){ 0 };
+}
+
+int eb_list_each(struct eb_store *store, uint64_t directory, eb_list_visitor *visit, void *context,
+		 struct eb_error *err)
+{
+	EB_AUTO_FREE char *after = NULL;
+
+	for (;;) {
+		EB_CLEANUP(eb_page_clear) struct eb_page page = { 0 };
+		int r = eb_list(store, directory, after, &page, err);
+
+		for (size_t i = 0; r == 0 && i < page.count; i++)
+			r = visit(&page.items[i], context, err);
+		if (r != 0 || !page.more)
+			return r;
+		free(after);
+		after = EB_TAKE(page.items[page.count - 1].name);
+	}
+}

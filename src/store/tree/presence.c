@@ -1,0 +1,47 @@
+#include "store/tree/presence.h"
+
+#include "base/system.h"
+#include "store/txn/name_cache.h"
+
+#define CLAIM_POLL_MS 1000
+
+int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns)
+{
+	int64_t absent_ms = eb_wall_ns() / EB_NS_PER_MS - left_ns / EB_NS_PER_MS;
+
+	/* The clock of the host that removed it may be ahead of ours. */
+	if (left_ns != 0 && absent_ms < EB_RETURN_GRACE_MS)
+		return EB_RETURN_GRACE_MS - EB_MAX(absent_ms, 0);
+	return slot->claim_revision ? CLAIM_POLL_MS : 0;
+}
+
+int eb_presence_read(struct eb_store *store, const struct eb_name *name,
+		     struct eb_presence *presence, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_slot_read(store, name, &slot, err);
+
+	*presence = (struct eb_presence){ 0 };
+	if (r == 0)
+		r = slot.entry_revision ? eb_slot_require_entry(&slot, err)
+					: eb_slot_require_readable(&slot, err);
+	if (r < 0)
+		return r;
+	eb_entry_copy(&presence->entry, &slot.entry);
+	if (!slot.entry_revision)
+		presence->awaited_ms = eb_slot_awaited_ms(
+			&slot, slot.history.may_return ? slot.history.removed_ns : 0);
+	eb_recent_remember(store, &slot);
+	return 0;
+}
+
+void eb_presence_clear(struct eb_presence *presence)
+{
+	eb_entry_clear(&presence->entry);
+	presence->awaited_ms = 0;
+}
+
+int64_t eb_sooner_wait(int64_t a_ms, int64_t b_ms)
+{
+	return a_ms && b_ms ? EB_MIN(a_ms, b_ms) : EB_MAX(a_ms, b_ms);
+}

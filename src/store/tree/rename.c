@@ -1,0 +1,292 @@
+/* rename.c - move or exchange two names in one transaction.
+ *
+ * A directory's entry holds its id, so nothing under it is touched. A file's chunks stay safe from
+ * collection because the plan compares the source, which retains them until the move lands.
+ */
+#include <errno.h>
+
+#include "base/system.h"
+#include "store/format/record.h"
+#include "store/format/retention.h"
+#include "store/format/sealed.h"
+#include "store/tree/hold_edges.h"
+#include "store/tree/path.h"
+#include "store/tree/publish.h"
+#include "store/tree/tree.h"
+#include "store/txn/garbage_hint.h"
+
+/* More than what eb_mutate() adds to a plan. */
+#define RECEIPT_BYTES (4 * EB_KIB)
+
+struct renaming {
+	const struct eb_name *from;
+	const struct eb_name *to;
+	unsigned flags;
+	const struct eb_guard *guard;
+	struct eb_entry moved;
+	struct eb_entry returned;
+	bool has_ties; /* which are to follow it */
+};
+
+static bool is_directory(const struct eb_slot *slot)
+{
+	return S_ISDIR(slot->entry.mode);
+}
+
+static int require_outside(struct eb_store *store, uint64_t moving, uint64_t destination,
+			   struct eb_error *err)
+{
+	struct eb_name place = { .directory = destination };
+
+	for (size_t depth = 0; place.directory > EB_ROOT_DIRECTORY; depth++) {
+		if (place.directory == moving)
+			return eb_error_set(err, -EINVAL, "a directory cannot move into itself");
+
+		int r = depth < EB_DEPTH_MAX ? eb_place_read(store, place.directory, &place, err)
+					     : eb_too_deep(err);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Two moves that each pass the check alone could still make a cycle together, so all moves of a
+ * directory to another parent take turns on one key. */
+static int forbid_cycles(struct eb_plan *plan, const struct eb_slot *from, const struct eb_slot *to,
+			 bool exchange, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_store *store = plan->store;
+	struct eb_key key = eb_key(&store->root, EB_AREA_MOVES);
+	bool back = exchange && is_directory(to);
+
+	if (from->name.directory == to->name.directory || !(is_directory(from) || back))
+		return 0;
+
+	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+
+	if (r == 0 && is_directory(from))
+		r = require_outside(store, from->entry.directory, to->name.directory, err);
+	if (r == 0 && back)
+		r = require_outside(store, to->entry.directory, from->name.directory, err);
+	if (r < 0)
+		return r;
+
+	const struct eb_kv *turn = eb_reply_kv(reply, 0);
+
+	eb_txn_if_revision(&plan->txn, key.text, turn ? turn->mod_revision : 0);
+	eb_txn_put(&plan->txn, key.text, eb_span_text(""), 0);
+	return 0;
+}
+
+static int clear_destination(struct eb_plan *plan, const struct eb_slot *from,
+			     const struct eb_slot *to, unsigned flags, struct eb_error *err)
+{
+	if (flags & EB_RENAME_EXCHANGE)
+		return eb_slot_require_entry(to, err);
+	if (!to->entry_revision || (flags & EB_RENAME_NO_REPLACE))
+		return eb_slot_require_free(plan, to, err);
+	if (is_directory(to) && !is_directory(from))
+		return eb_error_set(err, -EISDIR, "a file cannot replace a directory");
+	if (is_directory(from) && !is_directory(to))
+		return eb_error_set(err, -ENOTDIR, "a directory cannot replace a file");
+	return is_directory(to) ? eb_slot_end_directory(plan, to, err) : 0;
+}
+
+/* To replace a held file with another is to save it; with anything else, to remove it. */
+static int spare_held(struct eb_plan *plan, const struct eb_slot *arriving,
+		      const struct eb_slot *replaced, struct eb_error *err)
+{
+	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
+	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
+
+	if (S_ISREG(arriving->entry.mode) || !S_ISREG(replaced->entry.mode))
+		return 0;
+
+	int r = eb_slot_ties(plan, replaced, &ties, err);
+
+	if (r == 0)
+		r = eb_plan_holders(plan, &ties, &holders, err);
+	if (r < 0 || holders.count == 0)
+		return r;
+	return eb_held_error(plan->store, &holders, "only a regular file can replace it", err);
+}
+
+static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
+			  const struct eb_slot *from, const struct eb_slot *to,
+			  struct eb_error *err)
+{
+	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
+	int r = eb_slot_require_readable(from, err);
+
+	if (r == 0)
+		r = eb_slot_require_readable(to, err);
+	if (r == 0)
+		r = forbid_cycles(plan, from, to, exchange, err);
+	if (r == 0)
+		r = clear_destination(plan, from, to, renaming->flags, err);
+	if (r == 0)
+		r = spare_held(plan, from, to, err);
+	if (r == 0 && exchange)
+		r = spare_held(plan, to, from, err);
+	if (r == 0)
+		r = eb_slot_require_guard(plan, from, to, renaming->guard, err);
+	if (r == 0 && from->lock_count + (exchange ? to->lock_count : 0) > EB_LOCK_HOLDERS_MAX)
+		r = eb_error_set(err, EB_E_LOCKED,
+				 "a rename can take along %d locks; wait until there are fewer",
+				 EB_LOCK_HOLDERS_MAX);
+	return r;
+}
+
+static void move_locks(struct eb_plan *plan, const struct eb_slot *from, const struct eb_name *to)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+
+	eb_slot_keep_locks(plan, from);
+	for (size_t i = 0; i < from->lock_count; i++) {
+		const struct eb_slot_lock *held = &from->locks[i];
+		struct eb_key old = eb_lock_key(plan->store, &from->name, held->holder);
+
+		eb_lock_encode(&held->lock, &record);
+		eb_txn_if_revision(&plan->txn, old.text, held->mod_revision);
+		eb_txn_delete(&plan->txn, old.text);
+		eb_value_put(plan->store, &plan->txn,
+			     eb_lock_key(plan->store, to, held->holder).text, eb_buf_span(&record),
+			     held->lease);
+	}
+}
+
+/* Puts the entry of `from` at `to`, whose history is changed in memory. Returns bytes retired. */
+static uint64_t arrive(struct eb_plan *plan, const struct eb_slot *from, struct eb_slot *to,
+		       struct eb_entry *entry, int64_t now_ns)
+{
+	struct eb_generation *generation = &entry->generation;
+	uint64_t freed = 0;
+
+	eb_entry_clear(entry);
+	eb_entry_copy(entry, &from->entry);
+	entry->ctime_ns = now_ns;
+	entry->born_ns = 0;
+	if (S_ISREG(entry->mode)) {
+		free(generation->origin.path);
+		generation->origin = (struct eb_origin){ 0 };
+		generation->series = 0;
+		generation->time_ns = now_ns;
+		freed = eb_slot_add_generation(plan->store, to, entry);
+	}
+	if (S_ISDIR(entry->mode))
+		eb_put_place(plan->store, &plan->txn, entry->directory, &to->name);
+	eb_put_entry(plan->store, &plan->txn, &to->name, entry);
+	move_locks(plan, from, &to->name);
+	return freed;
+}
+
+/* Leaves word of where the name's holds are to go. */
+static void depart(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
+		   int64_t now_ns)
+{
+	const struct eb_root *root = &plan->store->root;
+	struct eb_tie went = eb_tie_new(EB_TIE_WENT, renaming->from, renaming->to);
+
+	went.made.time_ns = now_ns;
+	went.for_good = !(renaming->flags & EB_RENAME_MAY_RETURN);
+	from->history.may_return = !went.for_good;
+	renaming->has_ties = from->has_ties;
+	eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, &from->name).text);
+	if (went.for_good)
+		eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_NAME_NOTE, &from->name).text);
+	if (from->has_ties)
+		eb_tie_write(plan, &went);
+	else
+		eb_slot_keep_untied(plan, from);
+}
+
+static void plan_moves(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
+		       struct eb_slot *to)
+{
+	struct eb_store *store = plan->store;
+	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
+	int64_t now_ns = eb_wall_ns();
+
+	/* A directory that lives on elsewhere is not a removed one. */
+	if (!is_directory(from))
+		eb_history_vacate(&from->history, &from->entry, now_ns);
+	if (!is_directory(to) || !exchange)
+		eb_history_vacate(&to->history, &to->entry, now_ns);
+
+	uint64_t freed = arrive(plan, from, to, &renaming->moved, now_ns);
+
+	if (exchange) {
+		freed += arrive(plan, to, from, &renaming->returned, now_ns);
+	} else {
+		depart(plan, renaming, from, now_ns);
+		if (S_ISREG(from->entry.mode) && to->entry_revision)
+			eb_history_forget_temporary(&from->history, &from->entry, now_ns);
+	}
+	eb_put_history(store, &plan->txn, &from->name, &from->history);
+	eb_put_history(store, &plan->txn, &to->name, &to->history);
+	eb_put_touched(store, &plan->txn, from->name.directory);
+	if (to->name.directory != from->name.directory)
+		eb_put_touched(store, &plan->txn, to->name.directory);
+	if (freed > 0)
+		eb_retire(plan, freed);
+}
+
+static int plan_renaming(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot from = { 0 };
+	EB_CLEANUP(eb_slot_clear) struct eb_slot to = { 0 };
+	struct renaming *renaming = context;
+	int r = eb_plan_slot(plan, renaming->from, &from, err);
+
+	if (r == 0)
+		r = eb_slot_require_entry(&from, err);
+	if (r == 0)
+		r = eb_entry_read_times(plan->store, &from.entry, err);
+	if (r < 0)
+		return r;
+	if (eb_name_equal(renaming->from, renaming->to)) {
+		eb_entry_clear(&renaming->moved);
+		eb_entry_copy(&renaming->moved, &from.entry);
+		return renaming->flags & EB_RENAME_NO_REPLACE
+			       ? eb_slot_require_free(plan, &from, err)
+			       : 0;
+	}
+	r = eb_plan_slot(plan, renaming->to, &to, err);
+	if (r == 0)
+		r = eb_entry_read_times(plan->store, &to.entry, err);
+	if (r == 0)
+		r = check_renaming(plan, renaming, &from, &to, err);
+	if (r < 0)
+		return r;
+	plan_moves(plan, renaming, &from, &to);
+	if (eb_txn_bytes(&plan->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
+		return eb_error_set(err, EB_E_LOCKED,
+				    "its locks are too large for a rename to take along; wait "
+				    "until there are fewer");
+	return 0;
+}
+
+int eb_rename(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
+	      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
+	      struct eb_entry *returned, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry arrived = { 0 };
+	struct renaming renaming = { .from = from, .to = to, .flags = flags, .guard = guard };
+
+	if (from->directory == 0 || to->directory == 0)
+		return eb_error_set(err, -EINVAL, "the top directory cannot be moved or replaced");
+
+	int r = eb_mutate_entry(store, plan_renaming, &renaming, &renaming.moved, &arrived, err);
+
+	renaming.returned.revision = arrived.revision;
+	if (r == 0 && moved)
+		eb_entry_copy(moved, &arrived);
+	if (r == 0 && returned)
+		eb_entry_copy(returned, &renaming.returned);
+	eb_entry_clear(&renaming.returned);
+	if (r == 0 && renaming.has_ties && !(flags & EB_RENAME_MAY_RETURN))
+		eb_holds_settle_around(store, from);
+	return r;
+}

@@ -1,0 +1,28 @@
+/* save.h - where, and on what conditions, new bytes become a file's next generation. */
+#pragma once
+#include "sync/note.h"
+
+enum eb_expectation {
+	EB_EXPECT_ANYTHING,
+	EB_EXPECT_NUMBER, /* the current generation's; 0: the name is free */
+	EB_EXPECT_ID,	  /* likewise, by eb_generation.id */
+};
+
+/* Borrows what it points to. With only a name, it replaces whatever unlocked file is there. */
+struct eb_save {
+	struct eb_name name;
+	enum eb_expectation expect; /* else EB_E_CONFLICT */
+	uint64_t expected;
+	struct eb_guard guard;
+	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
+	uint64_t series; /* of the saves that share a series other than 0, the last three stay */
+	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
+	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
+	const char *author;		 /* NULL: user@host */
+	const struct eb_origin *origin;
+	const struct eb_note_change *note; /* made in the same transaction; may be NULL */
+};
+
+/* Fails as the commit would if it came now, so that nothing is uploaded in vain. Turns an
+ * expected number into an id, which no later generation can repeat. */
+int eb_save_check(struct eb_store *store, struct eb_save *save, struct eb_error *err);

@@ -1,0 +1,453 @@
+/* unlink.c - take names away, with or without their history. */
+#include <errno.h>
+
+#include "base/system.h"
+#include "store/format/retention.h"
+#include "store/format/sealed.h"
+#include "store/tree/history.h"
+#include "store/tree/hold_edges.h"
+#include "store/tree/path.h"
+#include "store/tree/tree.h"
+#include "store/txn/garbage_hint.h"
+#include "store/txn/name_state.h"
+
+int eb_slot_end_directory(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	const char *const areas[] = { EB_AREA_ENTRY, EB_AREA_CLAIM };
+	const struct eb_root *root = &plan->store->root;
+	uint64_t directory = slot->entry.directory;
+
+	for (size_t i = 0; i < EB_COUNT(areas); i++) {
+		struct eb_key prefix = eb_key_in_directory(root, areas[i], directory);
+
+		eb_txn_get(&txn, (struct eb_get){
+					 .key = prefix.text, .prefix = true, .count_only = true });
+		eb_txn_if_prefix(&plan->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
+	}
+
+	int r = eb_etcd_txn(plan->store->etcd, &txn, &reply, err);
+
+	if (r < 0)
+		return r;
+	if (reply->results[0].count > 0 || reply->results[1].count > 0)
+		return eb_error_set(err, -ENOTEMPTY, "the directory is not empty");
+	eb_txn_delete(&plan->txn, eb_key_number(root, EB_AREA_PLACE, directory).text);
+	eb_txn_delete(&plan->txn, eb_key_number(root, EB_AREA_TOUCHED, directory).text);
+	return 0;
+}
+
+struct removal {
+	const struct eb_name *name;
+	unsigned flags;
+	const struct eb_guard *guard;
+	uint64_t generation_id; /* 0: any */
+	const struct eb_note_change *note;
+	bool if_pending;
+
+	/* What the last plan found. */
+	struct eb_entry entry;
+	bool purge;
+	uint64_t removed_directory; /* of the history that a purge deleted */
+	bool has_ties;
+	struct eb_error held; /* why it was only marked */
+};
+
+static int check_removal(const struct eb_slot *slot, unsigned flags, struct eb_error *err)
+{
+	bool purge = flags & EB_REMOVE_PURGE;
+	int r = 0;
+
+	if (slot->name.directory == 0)
+		return eb_error_advise(err, -EINVAL, EB_REMEDY_REMOVE_NAMESPACE,
+				       "the top directory stays");
+	/* A purge is also the way to be rid of damaged records, but not of a newer release's. */
+	if (!purge || slot->entry_status == EB_E_TOO_NEW || slot->history_status == EB_E_TOO_NEW)
+		r = eb_slot_require_readable(slot, err);
+	if (r == 0 && !slot->entry_revision && !(purge && slot->history_revision))
+		r = eb_slot_require_entry(slot, err);
+	if (r < 0 || slot->entry.mode == 0)
+		return r;
+	if (S_ISDIR(slot->entry.mode) && !(flags & EB_REMOVE_DIRECTORY))
+		return eb_error_set(err, -EISDIR, "it is a directory");
+	if (!S_ISDIR(slot->entry.mode) && !(flags & EB_REMOVE_FILE))
+		return eb_error_set(err, -ENOTDIR, "it is not a directory");
+	return 0;
+}
+
+static void plan_purge(struct eb_plan *plan, const struct eb_slot *slot)
+{
+	uint64_t freed = 0;
+
+	eb_txn_delete(&plan->txn,
+		      eb_key_name(&plan->store->root, EB_AREA_HISTORY, &slot->name).text);
+	for (size_t i = 0; i < slot->history.count; i++)
+		freed += slot->history.generations[i].added_bytes;
+	eb_retire(plan, EB_MAX(freed, slot->entry.generation.root.size));
+}
+
+/* Refuses to remove a held file, having planned its mark if that is wanted. */
+static int plan_refusal(struct eb_plan *plan, struct removal *removal,
+			const struct eb_ties *holders, const struct eb_tie *earlier,
+			struct eb_error *err)
+{
+	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->name, NULL);
+
+	if (!(removal->flags & EB_REMOVE_WHEN_FREE))
+		return eb_held_error(plan->store, holders, NULL, err);
+	eb_held_error(plan->store, holders,
+		      "it is marked for deletion, and stays readable until the last hold ends",
+		      &removal->held);
+	mark.purge = removal->flags & EB_REMOVE_PURGE;
+	if (earlier && (earlier->purge || !mark.purge))
+		return 0;
+	/* Whoever ends this hold will find the mark. */
+	eb_tie_keep(plan, &holders->items[0]);
+	eb_tie_write(plan, &mark);
+	return 0;
+}
+
+/* Sets removal->held if the file must stay. */
+static int respect_holds(struct eb_plan *plan, struct removal *removal, const struct eb_slot *slot,
+			 struct eb_error *err)
+{
+	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
+	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
+	int r = eb_slot_ties(plan, slot, &ties, err);
+
+	removal->has_ties = slot->has_ties;
+	if (r == 0 && slot->entry_revision)
+		r = eb_plan_holders(plan, &ties, &holders, err);
+	if (r < 0)
+		return r;
+
+	const struct eb_tie *mark = eb_ties_find(&ties, EB_TIE_PENDING, NULL);
+
+	if (removal->if_pending && !(mark && slot->entry_revision))
+		return eb_error_set(err, -ENOENT, "no deletion is pending");
+	if (holders.count > 0)
+		return plan_refusal(plan, removal, &holders, mark, err);
+	if (mark)
+		eb_tie_cut(plan, mark);
+	removal->purge = (removal->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
+	return 0;
+}
+
+static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct removal *removal = context;
+	struct eb_store *store = plan->store;
+	int r = eb_plan_slot(plan, removal->name, &slot, err);
+
+	removal->held.code = 0;
+	if (r == 0)
+		r = check_removal(&slot, removal->flags, err);
+	if (r == 0 && removal->generation_id && removal->generation_id != slot.entry.generation.id)
+		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
+	if (r == 0)
+		r = respect_holds(plan, removal, &slot, err);
+	if (r < 0 || removal->held.code)
+		return r;
+	r = eb_slot_require_guard(plan, &slot, NULL, removal->guard, err);
+	if (r == 0)
+		r = eb_plan_note(plan, removal->note, err);
+	if (r == 0 && S_ISDIR(slot.entry.mode))
+		r = eb_slot_end_directory(plan, &slot, err);
+	if (r < 0)
+		return r;
+	eb_entry_clear(&removal->entry);
+	eb_entry_copy(&removal->entry, &slot.entry);
+	removal->removed_directory = slot.history.removed_directory;
+	slot.history.may_return = removal->flags & EB_REMOVE_MAY_RETURN;
+	eb_txn_delete(&plan->txn, eb_key_name(&store->root, EB_AREA_ENTRY, removal->name).text);
+	if (!slot.history.may_return)
+		eb_txn_delete(&plan->txn,
+			      eb_key_name(&store->root, EB_AREA_NAME_NOTE, removal->name).text);
+	if (removal->purge) {
+		plan_purge(plan, &slot);
+		return 0;
+	}
+	eb_history_vacate(&slot.history, &slot.entry, eb_wall_ns());
+	eb_put_history(store, &plan->txn, removal->name, &slot.history);
+	eb_put_touched(store, &plan->txn, removal->name->directory);
+	return 0;
+}
+
+/* Directories whose histories are yet to be purged. */
+struct purging {
+	struct eb_store *store;
+	uint64_t *pending;
+	size_t count;
+};
+
+static int remove_one(struct purging *purging, struct removal *removal, struct eb_entry *out,
+		      struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
+	int r = eb_mutate_entry(purging->store, plan_removal, removal, &removal->entry, &removed,
+				err);
+
+	if (r == -ENOSPC && removal->held.code)
+		return eb_error_wrap(err, r, "it is held, and cannot be marked for deletion");
+	if (r < 0)
+		return r;
+	if (removal->held.code)
+		return eb_error_copy(err, EB_E_HELD, &removal->held);
+	if (removal->purge && removed.directory)
+		EB_PUSH(purging->pending, purging->count, removed.directory);
+	if (removal->purge && removal->removed_directory)
+		EB_PUSH(purging->pending, purging->count, removal->removed_directory);
+	if (out)
+		eb_entry_copy(out, &removed);
+	return 0;
+}
+
+static int purge_history(const struct eb_name *name, const struct eb_history *history,
+			 void *context, struct eb_error *err)
+{
+	const struct eb_guard guard = { .advisory = true };
+	struct removal removal = { .name = name, .flags = EB_REMOVE_PURGE, .guard = &guard };
+	int r = remove_one(context, &removal, NULL, err);
+
+	(void)history;
+	/* With neither type allowed, a name that is in use again is refused, and stays. */
+	return r == -ENOENT || r == -EISDIR || r == -ENOTDIR ? 0 : r;
+}
+
+/* Each step deletes the record that led to it, so even a cycle ends. */
+static int purge_pending(struct purging *purging, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && purging->count > 0)
+		r = eb_history_each(purging->store, purging->pending[--purging->count],
+				    purge_history, purging, err);
+	free(purging->pending);
+	return r;
+}
+
+static int run_removal(struct eb_store *store, struct removal *removal, struct eb_entry *out,
+		       struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
+	struct purging purging = { .store = store };
+	int r = remove_one(&purging, removal, &removed, err);
+
+	if (r < 0)
+		return r;
+	r = purge_pending(&purging, err);
+	if (r < 0)
+		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN,
+				     "removed, but history under it stays until it expires");
+	if (out)
+		eb_entry_copy(out, &removed);
+	return 0;
+}
+
+static int remove_and_settle(struct eb_store *store, struct removal removal, struct eb_entry *out,
+			     struct eb_error *err)
+{
+	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
+
+	removal.flags &= ~when_free;
+
+	int r = run_removal(store, &removal, out, err);
+
+	/* Its holders may be gone, with nobody having looked since. */
+	if (r == EB_E_HELD) {
+		eb_holds_settle_around(store, removal.name);
+		removal.flags |= when_free;
+		r = run_removal(store, &removal, out, err);
+		if (r == -ENOENT && when_free)
+			return 0;
+	}
+	if (r == 0 && removal.has_ties)
+		eb_holds_settle_around(store, removal.name);
+	return r;
+}
+
+int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
+	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+{
+	struct removal removal = { .name = name, .flags = flags, .guard = guard };
+
+	return remove_and_settle(store, removal, out, err);
+}
+
+int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
+			 const struct eb_note_change *note, struct eb_error *err)
+{
+	struct removal removal = {
+		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .note = note
+	};
+
+	return remove_and_settle(store, removal, NULL, err);
+}
+
+int eb_remove_pending(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
+{
+	struct removal removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
+
+	return run_removal(store, &removal, NULL, err);
+}
+
+/* A directory that is being emptied. */
+struct level {
+	struct eb_name name;
+	uint64_t directory; /* 0 once it has been listed */
+};
+
+struct sweep {
+	struct eb_store *store;
+	unsigned flags;
+	const struct eb_guard *guard;
+	struct level *levels; /* a stack; the deepest is last */
+	size_t depth;
+	uint64_t listing; /* the directory whose children are being visited */
+	struct eb_map entered;
+	size_t held;		  /* files that were only marked */
+	struct eb_error why_held; /* for the last of them */
+};
+
+static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+		       struct eb_error *err)
+{
+	struct eb_span key = eb_span_of(&directory, sizeof(directory));
+
+	if (eb_map_has(&sweep->entered, key))
+		return eb_too_deep(err);
+	eb_map_put(&sweep->entered, key, NULL);
+	EB_PUSH(sweep->levels, sweep->depth, (struct level){ *name, directory });
+	return 0;
+}
+
+static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
+{
+	struct eb_error why = { 0 };
+	int r = eb_remove(sweep->store, name, sweep->flags, sweep->guard, NULL, &why);
+
+	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
+		return 0;
+	eb_error_wrap(&why, r, "%s", name->text);
+	eb_error_copy(r == EB_E_HELD ? &sweep->why_held : err, r, &why);
+	sweep->held += r == EB_E_HELD;
+	return r == EB_E_HELD ? 0 : r;
+}
+
+/* Removes a child, or stacks it if it is a directory. */
+static int remove_child(const struct eb_listed *item, void *context, struct eb_error *err)
+{
+	struct sweep *sweep = context;
+	struct eb_name name;
+	int r = eb_name_make(sweep->listing, item->name, &name, err);
+
+	if (r < 0)
+		return r;
+	return S_ISDIR(item->entry.mode) ? enter_level(sweep, &name, item->entry.directory, err)
+					 : sweep_away(sweep, &name, err);
+}
+
+static int run_sweep(struct sweep *sweep, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && sweep->depth > 0) {
+		struct level *level = &sweep->levels[sweep->depth - 1];
+
+		if (level->directory) {
+			sweep->listing = level->directory;
+			level->directory = 0;
+			r = eb_list_each(sweep->store, sweep->listing, remove_child, sweep, err);
+			continue;
+		}
+		sweep->depth--;
+		if (level->name.directory)
+			r = sweep_away(sweep, &level->name, err);
+	}
+	return r;
+}
+
+/* A holder that is swept after its secret frees it, and then the secret's directory can go too. */
+static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+		      struct eb_error *err)
+{
+	size_t held_before = 0;
+	int r = 0;
+
+	do {
+		held_before = sweep->held ? sweep->held : SIZE_MAX;
+		sweep->held = 0;
+		enter_level(sweep, name, directory, err);
+		r = run_sweep(sweep, err);
+		eb_map_clear(&sweep->entered);
+	} while (r == 0 && sweep->held > 0 && sweep->held < held_before);
+	free(sweep->levels);
+	if (r < 0 || sweep->held == 0)
+		return r;
+	eb_error_copy(err, EB_E_HELD, &sweep->why_held);
+	return sweep->held == 1
+		       ? EB_E_HELD
+		       : eb_error_wrap(err, EB_E_HELD, "%zu files stay, among them", sweep->held);
+}
+
+int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
+		  const struct eb_guard *guard, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
+			 (purge ? EB_REMOVE_PURGE : 0);
+	struct sweep sweep = { .store = store, .flags = flags, .guard = guard };
+	int r = eb_lookup(store, name, &entry, err);
+
+	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
+		return r;
+	if (!S_ISDIR(entry.mode))
+		return eb_remove(store, name, flags, guard, NULL, err);
+	r = sweep_tree(&sweep, name, entry.directory, err);
+	if (r < 0 || !purge || name->directory != 0)
+		return r;
+
+	struct purging purging = { .store = store };
+
+	EB_PUSH(purging.pending, purging.count, entry.directory);
+	return purge_pending(&purging, err);
+}
+
+struct undoing {
+	const struct eb_name *name;
+	const struct eb_entry *removed;
+	struct eb_entry entry;
+};
+
+static int plan_undo(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct undoing *undoing = context;
+	int r = eb_plan_slot(plan, undoing->name, &slot, err);
+
+	if (r == 0)
+		r = eb_slot_require_free(plan, &slot, err);
+	if (r == -EEXIST || r == EB_E_CLAIMED ||
+	    (r == 0 && (slot.history.count == 0 ||
+			slot.history.generations[0].id != undoing->removed->generation.id)))
+		return eb_error_set(err, EB_E_CONFLICT, "the name has been used since");
+	if (r < 0)
+		return r;
+	eb_entry_clear(&undoing->entry);
+	eb_entry_copy(&undoing->entry, undoing->removed);
+	slot.history.removed_ns = 0;
+	eb_put_entry(plan->store, &plan->txn, undoing->name, &undoing->entry);
+	eb_put_history(plan->store, &plan->txn, undoing->name, &slot.history);
+	eb_put_touched(plan->store, &plan->txn, undoing->name->directory);
+	return 0;
+}
+
+int eb_undo_remove(struct eb_store *store, const struct eb_name *name,
+		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err)
+{
+	struct undoing undoing = { .name = name, .removed = removed };
+
+	return eb_mutate_entry(store, plan_undo, &undoing, &undoing.entry, out, err);
+}

@@ -1,0 +1,38 @@
+#include "store/txn/garbage_hint.h"
+
+#include "base/system.h"
+#include "proto/upkeep.pb-c.h"
+#include "store/format/record.h"
+#include "store/space/auto_gc.h"
+
+/* A smaller amount gets a ticket of this size with a matching chance. The sum comes out right on
+ * average, across any number of short processes, and nearly every small save is spared a put. */
+#define TICKET_BYTES (512 * EB_KIB)
+#define KEYS_COST 512
+
+/* For the receipt, and for whatever the plan adds yet. */
+#define SPARE_OPS 16
+
+void eb_retire(struct eb_plan *plan, uint64_t bytes)
+{
+	struct eb_store *store = plan->store;
+
+	bytes += KEYS_COST;
+	if (!eb_txn_has_puts(&plan->txn) || eb_txn_ops(&plan->txn) + SPARE_OPS > EB_TXN_MAX_OPS) {
+		atomic_fetch_add(&store->retired, bytes);
+		return;
+	}
+
+	uint64_t draw = eb_random_u64();
+
+	if (draw % TICKET_BYTES >= bytes)
+		return;
+
+	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
+	Etcdblob__Ticket ticket = ETCDBLOB__TICKET__INIT;
+
+	ticket.bytes = EB_MAX(bytes, TICKET_BYTES);
+	eb_message_pack(&ticket.base, &value);
+	eb_txn_put(&plan->txn, eb_key_number(&store->root, EB_AREA_TICKET, draw).text,
+		   eb_buf_span(&value), 0);
+}

@@ -1,0 +1,320 @@
+#include "store/txn/mutate.h"
+
+#include <errno.h>
+
+#include "base/system.h"
+#include "store/hurry.h"
+#include "store/namespace/session.h"
+#include "store/space/admission.h"
+
+#define SETTLE_MS 1000
+#define QUICK_TRIES 3
+#define BACKOFF_MAX_MS 32
+
+/* What became of one transaction. Failures are negative. */
+enum outcome {
+	LANDED,
+	LOST_RACE,
+	MAYBE_DELETED,
+};
+
+/* A transaction on its way, and the receipt value that only it writes. */
+struct attempt {
+	struct eb_receipt receipt;
+	uint64_t token;
+};
+
+static struct eb_key receipt_key(const struct eb_store *store, const struct attempt *attempt)
+{
+	return eb_key_number(&store->root, EB_AREA_RECEIPT, attempt->receipt.number);
+}
+
+static void advance_receipt(const struct eb_store *store, struct eb_txn *txn,
+			    const struct attempt *attempt, struct eb_span value)
+{
+	struct eb_key key = receipt_key(store, attempt);
+
+	eb_txn_if(txn, key.text, EB_VERSION_COUNT, EB_EQUAL, attempt->receipt.version);
+	eb_txn_put(txn, key.text, value, attempt->receipt.lease);
+	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
+}
+
+static struct eb_span token_of(const struct attempt *attempt)
+{
+	return eb_span_of(&attempt->token, sizeof(attempt->token));
+}
+
+static bool shows_landing(const struct eb_kv *receipt, const struct attempt *attempt,
+			  int64_t *revision)
+{
+	if (!receipt || !eb_span_equal(receipt->value, token_of(attempt)))
+		return false;
+	*revision = receipt->mod_revision;
+	return true;
+}
+
+static int unknown_outcome(struct eb_error *err, const char *why)
+{
+	return eb_error_set(err, EB_E_OUTCOME_UNKNOWN,
+			    "outcome unknown: etcd's reply was lost, and %s; check whether the "
+			    "change was made",
+			    why);
+}
+
+/* M3: advances the receipt unless the attempt did. Then the outcome is final. */
+static int settle(struct eb_store *store, const struct attempt *attempt, int64_t *revision,
+		  struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+
+	advance_receipt(store, &txn, attempt, eb_span_text("fenced"));
+
+	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+	if (r < 0)
+		return r;
+	if (reply->succeeded)
+		return LOST_RACE;
+
+	const struct eb_kv *receipt = eb_reply_kv(reply, 0);
+
+	if (!receipt)
+		return EB_E_LEASE_LOST;
+	return shows_landing(receipt, attempt, revision) ? LANDED : LOST_RACE;
+}
+
+static int settle_chore(struct eb_store *store, const void *attempt, struct eb_error *err)
+{
+	int64_t revision = 0;
+
+	return settle(store, attempt, &revision, err);
+}
+
+/* The caller may have been interrupted, but the truth is worth a moment more. */
+static int settle_promptly(struct eb_store *store, const struct attempt *attempt, int64_t *revision)
+{
+	EB_LAST_WORD(SETTLE_MS);
+
+	return settle(store, attempt, revision, NULL);
+}
+
+/* The write that raises etcd's space alarm may be stored all the same. */
+static int check_refused_for_space(struct eb_store *store, const struct attempt *attempt,
+				   int64_t *revision, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = receipt_key(store, attempt);
+
+	if (eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
+		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown");
+	return shows_landing(eb_reply_kv(reply, 0), attempt, revision) ? LANDED : -ENOSPC;
+}
+
+/* `err` already says that the outcome is unknown, and why. */
+static int after_silence(struct eb_store *store, const struct attempt *attempt, bool may_ask,
+			 int64_t *revision, struct eb_error *err)
+{
+	int r = may_ask ? settle_promptly(store, attempt, revision) : -ETIMEDOUT;
+
+	if (r == LOST_RACE && eb_etcd_interrupted())
+		return eb_error_set(err, -EINTR, "interrupted; nothing was changed");
+	if (r >= 0)
+		return r;
+	if (r == EB_E_LEASE_LOST)
+		return unknown_outcome(err, "so was the lease that would tell");
+	eb_session_chore(store->session, settle_chore, attempt, sizeof(*attempt));
+	return EB_E_OUTCOME_UNKNOWN;
+}
+
+static int after_failed_compare(struct eb_store *store, const struct attempt *attempt,
+				const struct eb_reply *reply, int64_t *revision,
+				struct eb_error *err)
+{
+	const struct eb_kv *receipt = eb_reply_kv(reply, 1);
+
+	if (shows_landing(receipt, attempt, revision))
+		return LANDED;
+	if (!reply->resent) {
+		if ((receipt ? receipt->version : 0) == attempt->receipt.version)
+			eb_receipt_give_back(store->session, &attempt->receipt);
+		return LOST_RACE;
+	}
+
+	int r = settle(store, attempt, revision, NULL);
+
+	if (r >= 0)
+		return r;
+	unknown_outcome(err, "it did not say whether the change landed");
+	return after_silence(store, attempt, r == EB_E_LEASE_LOST || eb_etcd_interrupted(),
+			     revision, err);
+}
+
+static int run_with_receipt(struct eb_plan *plan, struct eb_reply **reply, int64_t *revision,
+			    struct eb_error *err)
+{
+	struct eb_store *store = plan->store;
+	struct attempt attempt = { .token = eb_random_u64() };
+	int r = eb_receipt_take(store->session, &attempt.receipt, err);
+
+	if (r < 0)
+		return r;
+	if (plan->lease && plan->lease != attempt.receipt.lease) {
+		eb_receipt_give_back(store->session, &attempt.receipt);
+		return LOST_RACE;
+	}
+	advance_receipt(store, &plan->txn, &attempt, token_of(&attempt));
+
+	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
+
+	r = eb_etcd_txn(store->etcd, &plan->txn, reply, err);
+	if (r == EB_E_LEASE_LOST) {
+		eb_session_lost(store->session, attempt.receipt.lease);
+		return LOST_RACE;
+	}
+	if (r == -ENOSPC)
+		return check_refused_for_space(store, &attempt, revision, err);
+	if (r == EB_E_OUTCOME_UNKNOWN)
+		return after_silence(store, &attempt, eb_monotonic_ms() + SETTLE_MS < deadline_ms,
+				     revision, err);
+	if (r == 0 && !(*reply)->succeeded)
+		return after_failed_compare(store, &attempt, *reply, revision, err);
+	if (r == 0) {
+		*revision = (*reply)->revision;
+		attempt.receipt.version++;
+	}
+	eb_receipt_give_back(store->session, &attempt.receipt);
+	return r < 0 ? r : LANDED;
+}
+
+static int run_deletion(struct eb_plan *plan, struct eb_reply **reply, int64_t *revision,
+			struct eb_error *err)
+{
+	int r = eb_etcd_txn(plan->store->etcd, &plan->txn, reply, err);
+
+	if (r < 0)
+		return r;
+	*revision = (*reply)->revision;
+	if ((*reply)->succeeded)
+		return LANDED;
+	return (*reply)->resent ? MAYBE_DELETED : LOST_RACE;
+}
+
+static int run_plan(struct eb_plan *plan, int64_t settings_revision, int64_t *revision,
+		    struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key settings = eb_key(&plan->store->root, EB_AREA_SETTINGS);
+
+	eb_txn_if_revision(&plan->txn, settings.text, settings_revision);
+	eb_txn_else_get(&plan->txn, (struct eb_get){ .key = settings.text });
+
+	int outcome = eb_txn_has_puts(&plan->txn) ? run_with_receipt(plan, &reply, revision, err)
+						  : run_deletion(plan, &reply, revision, err);
+
+	if (outcome == LOST_RACE && reply && !reply->succeeded) {
+		int r = eb_store_learn_settings(plan->store, eb_reply_kv(reply, 0), err);
+
+		if (r < 0)
+			return r;
+	}
+	return outcome;
+}
+
+static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *err)
+{
+	if (tries < QUICK_TRIES)
+		return 0;
+	if (eb_monotonic_ms() >= deadline_ms)
+		return eb_error_set(err, EB_E_CONTENDED,
+				    "others kept changing it until the timeout; try again");
+	eb_sleep_ms((int64_t)(eb_random_u64() % EB_MIN(tries, BACKOFF_MAX_MS)));
+	return 0;
+}
+
+/* `r` is what the planner made of the state after a deletion whose reply was lost. */
+static int judge_deletion(int r, struct eb_error *err)
+{
+	if (r == -ENOENT)
+		return LANDED;
+	return unknown_outcome(err, r == -ETIMEDOUT || r == -EINTR ? "it could not be asked again"
+								   : "others have acted since");
+}
+
+int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *context,
+			  int64_t *revision, struct eb_error *err)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
+	int64_t unused = 0;
+	int outcome = LOST_RACE;
+
+	revision = revision ? revision : &unused;
+	*revision = 0;
+	for (unsigned tries = 0; outcome != LANDED; tries++) {
+		struct eb_plan plan = { .store = store, .fresh = tries > 0 };
+		int64_t settings_revision = eb_store_settings_revision(store);
+		int r = wait_for_turn(tries, deadline_ms, err);
+
+		if (r == 0)
+			r = planner(&plan, context, err);
+		if (outcome == MAYBE_DELETED)
+			outcome = judge_deletion(r, err);
+		else if (r == 0 && eb_txn_has_writes(&plan.txn))
+			outcome = run_plan(&plan, settings_revision, revision, err);
+		/* Only a compare vouches for an old read, so a refusal needs a new one. */
+		else if (!plan.used_recent || r == -ETIMEDOUT)
+			outcome = r < 0 ? r : LANDED;
+		eb_txn_clear(&plan.txn);
+		if (outcome < 0)
+			return outcome;
+	}
+	return 0;
+}
+
+int eb_mutate(struct eb_store *store, eb_planner *planner, void *context, int64_t *revision,
+	      struct eb_error *err)
+{
+	int r = eb_store_require_writable(store, err);
+
+	return r < 0 ? r : eb_mutate_bookkeeping(store, planner, context, revision, err);
+}
+
+int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
+		    struct eb_entry *planned, struct eb_entry *out, struct eb_error *err)
+{
+	int64_t revision = 0;
+	int r = eb_mutate(store, planner, context, &revision, err);
+
+	if (revision > 0)
+		planned->revision = revision;
+	if (r == 0 && out)
+		*out = *planned;
+	else
+		eb_entry_clear(planned);
+	*planned = (struct eb_entry){ 0 };
+	return r;
+}
+
+int eb_plan_admit(struct eb_plan *plan, struct eb_error *err)
+{
+	return eb_space_admit_records(plan->store, eb_txn_bytes(&plan->txn), err);
+}
+
+int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err)
+{
+	int r = plan->lease ? 0 : eb_session_lease(plan->store->session, &plan->lease, err);
+
+	*lease = plan->lease;
+	return r;
+}
+
+int eb_nothing_changed(int r, struct eb_error *err)
+{
+	if (r != EB_E_OUTCOME_UNKNOWN)
+		return r;
+	if (eb_etcd_interrupted())
+		return eb_error_set(err, -EINTR, "interrupted; no file was changed");
+	return eb_error_set(err, -ETIMEDOUT,
+			    "etcd stopped answering; no file was changed; check that it is up and "
+			    "has a quorum, then try again");
+}

@@ -1,0 +1,93 @@
+/* name_state.h - all that etcd holds about one name, read at one revision. */
+#pragma once
+#include "store/tree/lock.h"
+#include "store/tree/tree.h"
+#include "store/txn/mutate.h"
+
+/* What a rename needs to move a lock. */
+struct eb_slot_lock {
+	struct eb_lock lock;
+	uint64_t holder; /* the last part of its key */
+	int64_t lease;
+	int64_t create_revision;
+	int64_t mod_revision;
+};
+
+/* A revision of 0 means that the key is missing. */
+struct eb_slot {
+	struct eb_name name;
+	int64_t revision; /* of the read */
+	bool has_parent;
+
+	int64_t entry_revision;
+	int entry_status; /* 0, or why the record is unreadable; it is then all zeros */
+	struct eb_entry entry;
+
+	int64_t history_revision;
+	int history_status;
+	struct eb_history history;
+
+	int64_t claim_revision;
+	uint64_t claim;
+
+	struct eb_slot_lock *locks;
+	size_t lock_count;
+
+	bool has_ties; /* it takes part in holds: see hold_edges.h */
+};
+
+void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);
+void eb_slot_clear(struct eb_slot *slot);
+
+/* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
+int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err);
+
+/* The same, with the steps of eb_lookup_along(). */
+int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
+		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err);
+
+/* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
+int eb_plan_slot(struct eb_plan *plan, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err);
+
+/* Each refuses, or adds the compares that keep its answer true until the plan lands. */
+int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_parent(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+
+/* The name is free, in a directory that exists. */
+int eb_slot_require_free(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+
+/* The slot's directory has no entry and no claim; the plan then ends the directory. */
+int eb_slot_end_directory(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+
+/* No claim but `claim`, which the plan then ends. */
+int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, uint64_t claim,
+			      struct eb_error *err);
+
+/* The guard's own locks may be on either slot; `other` may be NULL. */
+int eb_slot_require_guard(struct eb_plan *plan, const struct eb_slot *slot,
+			  const struct eb_slot *other, const struct eb_guard *guard,
+			  struct eb_error *err);
+
+/* No lock has come or changed since the read. */
+void eb_slot_keep_locks(struct eb_plan *plan, const struct eb_slot *slot);
+const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id);
+struct eb_key eb_lock_key(const struct eb_store *store, const struct eb_name *name,
+			  uint64_t holder);
+
+/* Fills in a lock from its key and value; false if the key is no lock's. An unreadable record
+ * becomes a total lock whose id is its holder, so that it can be listed and broken. */
+bool eb_slot_lock_read(const struct eb_store *store, const struct eb_kv *kv,
+		       struct eb_slot_lock *held);
+
+/* True if the name keeps these bytes from the collector. */
+bool eb_slot_retains(const struct eb_slot *slot, const struct eb_item *root);
+
+/* The retained generation of this number; -ENOENT says that there is none. */
+int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
+			    const struct eb_generation **generation, struct eb_error *err);
+
+/* EB_E_LOCKED, naming the holder. */
+int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);

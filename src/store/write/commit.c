@@ -1,0 +1,106 @@
+#include "store/write/commit.h"
+
+#include <errno.h>
+
+#include "store/read/pin.h"
+#include "store/read/reader_parts.h"
+#include "store/tree/publish.h"
+
+#define SECURINGS_MAX 8
+
+struct commit {
+	struct eb_pieces *pieces;
+	const struct eb_source *base; /* NULL if nothing depends on it */
+	const struct eb_generation *content;
+	const struct eb_save *save;
+	uint64_t pin;
+	struct eb_entry entry;
+};
+
+static int require_base(struct eb_plan *plan, const struct eb_source *base, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	int r = eb_plan_slot(plan, &base->name, &slot, err);
+
+	return r < 0 || eb_slot_retains(&slot, &base->root) ? r : EB_UPLOAD_UNSURE;
+}
+
+static int plan_commit(struct eb_plan *plan, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct commit *commit = context;
+	int r = eb_plan_slot(plan, &commit->save->name, &slot, err);
+
+	if (r < 0)
+		return r;
+
+	bool base_is_safe = !commit->base || eb_slot_retains(&slot, &commit->base->root);
+
+	r = eb_plan_publish(plan, &slot, commit->save, commit->content, &commit->entry, err);
+	if (r == 0 && !base_is_safe)
+		r = require_base(plan, commit->base, err);
+	if (r == 0)
+		r = eb_upload_plan(commit->pieces->upload, plan, err);
+	if (r == 0 && commit->pin)
+		r = eb_plan_pin(plan, &commit->content->root, commit->pin, err);
+	return r;
+}
+
+static int secure_chunks(struct commit *commit, struct eb_error *err)
+{
+	size_t count = 0;
+	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(&commit->pieces->layout, &count);
+
+	commit->base = NULL;
+	return eb_upload_secure(commit->pieces->upload, ids, count, err);
+}
+
+static int run_commit(struct commit *commit, struct eb_entry *entry, struct eb_error *err)
+{
+	for (int i = 0; i < SECURINGS_MAX; i++) {
+		int r = eb_mutate_entry(commit->pieces->store, plan_commit, commit, &commit->entry,
+					entry, err);
+
+		if (r != EB_UPLOAD_UNSURE)
+			return r;
+		r = secure_chunks(commit, err);
+		if (r < 0)
+			return r;
+	}
+	return eb_error_set(
+		err, -ETIMEDOUT,
+		"the connection to etcd keeps breaking; no file was changed; try again");
+}
+
+int eb_commit(struct eb_pieces *pieces, const struct eb_source *base,
+	      const struct eb_generation *content, const struct eb_save *save,
+	      struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry saved = { 0 };
+	struct eb_store *store = pieces->store;
+	const struct eb_item *root = &content->root;
+	bool is_large = root->size > EB_UNPINNED_MAX || root->kind == EB_ITEM_MANIFEST;
+	struct commit commit = {
+		.pieces = pieces,
+		.base = atomic_load(&pieces->borrowed) ? base : NULL,
+		.content = content,
+		.save = save,
+		.pin = reader && is_large ? eb_new_number() : 0,
+	};
+	int r = run_commit(&commit, &saved, err);
+
+	if (r == EB_E_OUTCOME_UNKNOWN)
+		eb_pin_drop(store, commit.pin);
+	if (r < 0)
+		return r;
+	eb_upload_committed(pieces->upload);
+	if (commit.pin)
+		eb_pin_keep(store, root, commit.pin);
+	if (reader) {
+		*reader = eb_reader_new(store, &save->name, &saved.generation, saved.revision);
+		eb_reader_adopt(*reader, &pieces->layout, commit.pin);
+	}
+	if (entry)
+		eb_entry_copy(entry, &saved);
+	return 0;
+}

@@ -1,0 +1,49 @@
+/* encode.h - decide how each piece of a new generation is stored, and store it.
+ *
+ * The cheapest way wins: a piece seen earlier in the file, one that the base has, one that etcd
+ * has, a patch against the base, and only then the whole chunk.
+ */
+#pragma once
+#include "store/write/delta_base.h"
+#include "store/write/upload.h"
+
+/* A few chunks that were cut in a row, and perhaps the start of the next. */
+struct eb_segment {
+	struct eb_buf bytes;
+	size_t cut; /* how many of the bytes belong to pieces */
+	struct eb_piece {
+		size_t index;	 /* in the file's layout */
+		uint64_t offset; /* in the file */
+		size_t size;
+	} pieces[EB_CONTENT_BATCH];
+	size_t count;
+};
+
+struct eb_pieces {
+	/* Fixed before the first segment is stored. */
+	struct eb_store *store;
+	struct eb_upload *upload;
+	struct eb_basis *basis; /* may be NULL */
+
+	atomic_bool borrowed; /* the file needs chunks that only the base protects */
+
+	pthread_mutex_t mutex; /* guards all below until eb_pieces_finish() */
+	struct eb_layout layout;
+	struct eb_map first_index; /* id -> the index of the first piece with those bytes */
+	uint64_t new_run;	   /* bytes, since etcd last turned out to have a chunk */
+	uint64_t unasked;	   /* bytes, since it was last asked */
+};
+
+void eb_pieces_init(struct eb_pieces *pieces, struct eb_store *store);
+void eb_pieces_clear(struct eb_pieces *pieces);
+
+/* Appends a place for a piece, or an item of the base as it is. */
+size_t eb_pieces_reserve(struct eb_pieces *pieces);
+void eb_pieces_borrow(struct eb_pieces *pieces, const struct eb_item *item);
+
+/* Safe from any thread. `remember` keeps the plain bytes in the cache, for the next edit. */
+int eb_pieces_store(struct eb_pieces *pieces, const struct eb_segment *segment, bool remember,
+		    struct eb_error *err);
+
+/* Once every segment is stored: completes the layout, and stores its manifests. */
+int eb_pieces_finish(struct eb_pieces *pieces, struct eb_item *root, struct eb_error *err);

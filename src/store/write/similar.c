@@ -1,0 +1,159 @@
+#include "store/write/similar.h"
+
+#include <string.h>
+
+#include "store/format/sealed.h"
+#include "store/read/reader_parts.h"
+#include "store/txn/name_cache.h"
+
+/* What new bytes must amount to before it pays to ask for a few neighbours, or to list some. */
+#define ASK_FROM (2 * EB_KIB)
+#define LIST_FROM (64 * EB_KIB)
+#define NAMES_GUESSED 4
+#define NAMES_RECENT 4
+#define NAMES_LISTED 256
+
+/* Scores add to the sketches' likeness, of up to 100. */
+#define SCORE_NAMED 40
+#define SCORE_RECENT 10
+#define SCORE_NEEDED 40
+
+struct search {
+	struct eb_store *store;
+	const struct eb_name *name;
+	const struct eb_sketch *sketch;
+	struct eb_reader *best;
+	unsigned best_score;
+};
+
+static void consider(struct search *search, const struct eb_name *name,
+		     const struct eb_generation *generation, int64_t revision, unsigned bonus)
+{
+	unsigned score = eb_sketch_likeness(search->sketch, &generation->sketch) + bonus;
+
+	if (generation->root.size == 0 || score < SCORE_NEEDED || score < search->best_score)
+		return;
+	if (search->best && score == search->best_score &&
+	    generation->time_ns <= eb_reader_generation(search->best)->time_ns)
+		return;
+	eb_reader_close(search->best);
+	search->best = eb_reader_new(search->store, name, generation, revision);
+	search->best_score = score;
+}
+
+static void ask_for(struct eb_txn *txn, const struct eb_store *store, const struct eb_name *name)
+{
+	eb_txn_get(txn,
+		   (struct eb_get){ .key = eb_key_name(&store->root, EB_AREA_ENTRY, name).text });
+}
+
+/* ".state.json.Xy12ab" and "state.json~" both suggest "state.json". Returns how many. */
+static size_t ask_for_targets(struct eb_txn *txn, const struct search *search)
+{
+	const char *text = search->name->text;
+	struct eb_name guess = { .directory = search->name->directory };
+	size_t count = 0;
+
+	text += strspn(text, ".#");
+	memcpy(guess.text, text, strlen(text));
+	for (size_t size = strlen(guess.text); size > 0 && count < NAMES_GUESSED; size--) {
+		if (guess.text[size] != '\0' && !strchr(".~#-_", guess.text[size]))
+			continue;
+		guess.text[size] = '\0';
+		if (eb_name_equal(&guess, search->name))
+			continue;
+		ask_for(txn, search->store, &guess);
+		count++;
+	}
+	return count;
+}
+
+static void consider_result(struct search *search, const struct eb_reply *reply, size_t index,
+			    unsigned bonus)
+{
+	const struct eb_result *result = &reply->results[index];
+
+	for (size_t i = 0; i < result->kv_count; i++) {
+		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+		const char *rest =
+			eb_key_within(&search->store->root, EB_AREA_ENTRY, result->kvs[i].key);
+		struct eb_name name;
+
+		if (eb_key_parse_name(rest, &name, NULL) &&
+		    eb_open_entry(search->store, &result->kvs[i], &entry, NULL) == 0)
+			consider(search, &name, &entry.generation, reply->revision, bonus);
+	}
+}
+
+static int search_neighbours(struct search *search, uint64_t size, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_store *store = search->store;
+	uint64_t directory = search->name->directory;
+	struct eb_name recent[NAMES_RECENT];
+	size_t guessed = ask_for_targets(&txn, search);
+	size_t recent_count = eb_recent_names(store, directory, recent, NAMES_RECENT);
+
+	for (size_t i = 0; i < recent_count; i++)
+		if (!eb_name_equal(&recent[i], search->name))
+			ask_for(&txn, store, &recent[i]);
+
+	size_t asked = eb_txn_ops(&txn);
+
+	if (size >= LIST_FROM)
+		eb_txn_get(&txn,
+			   (struct eb_get){ .key = eb_key_in_directory(&store->root, EB_AREA_ENTRY,
+								       directory)
+							   .text,
+					    .prefix = true,
+					    .limit = NAMES_LISTED });
+	if (eb_txn_ops(&txn) == 0)
+		return 0;
+
+	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+
+	for (size_t i = 0; r == 0 && i < reply->result_count; i++) {
+		unsigned bonus = i < asked ? SCORE_RECENT : 0;
+
+		consider_result(search, reply, i, i < guessed ? SCORE_NAMED : bonus);
+	}
+	return r;
+}
+
+static const struct eb_generation *newest_with_bytes(const struct eb_history *history)
+{
+	for (size_t i = 0; i < history->count; i++)
+		if (history->generations[i].root.size > 0)
+			return &history->generations[i];
+	return NULL;
+}
+
+int eb_find_similar(struct eb_store *store, const struct eb_name *name,
+		    const struct eb_sketch *sketch, uint64_t size, struct eb_reader **base,
+		    struct eb_error *err)
+{
+	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	struct search search = { .store = store, .name = name, .sketch = sketch };
+	bool is_recent = eb_recent_peek(store, name, &slot);
+	int r = is_recent ? 0 : eb_slot_read(store, name, &slot, err);
+
+	*base = NULL;
+	if (r < 0)
+		return r;
+
+	const struct eb_generation *own = newest_with_bytes(&slot.history);
+	bool is_in_use = slot.entry.generation.root.size > 0;
+
+	if (own)
+		consider(&search, name, own, slot.revision, SCORE_NAMED);
+	if (!is_recent)
+		eb_recent_remember(store, &slot);
+	if (!is_in_use && size >= ASK_FROM)
+		r = search_neighbours(&search, size, err);
+	if (r < 0)
+		eb_reader_close(search.best);
+	else
+		*base = search.best;
+	return r;
+}

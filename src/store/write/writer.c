@@ -1,0 +1,402 @@
+/* writer.c - the caller's thread copies and cuts; the pool stores whole segments (encode.h). */
+#include "store/write/writer.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "store/read/reader_parts.h"
+#include "store/write/commit.h"
+#include "store/write/similar.h"
+
+/* Bytes are cut a slice at a time, while the processor's cache still has them. That also bounds
+ * what is copied again when a segment ends. */
+#define SLICE (64 * EB_KIB)
+#define SEGMENT_BYTES (768 * EB_KIB)
+#define SEGMENT_CAPACITY (SEGMENT_BYTES + EB_CHUNK_MAX + SLICE)
+
+struct job {
+	struct eb_writer *writer;
+	struct eb_segment segment;
+	struct job *next_idle;
+};
+
+struct eb_writer {
+	struct eb_store *store;
+	struct eb_name name;
+	struct eb_reader *base;
+	struct eb_pieces pieces;
+	struct eb_generation content;
+	struct job *filling;
+	uint64_t size;
+	const struct eb_item *held; /* the base's last item, kept whole unless more follows */
+	bool prepared;
+	bool finished;
+	bool committed;
+	atomic_bool cancelled;
+
+	pthread_mutex_t mutex; /* guards all below */
+	pthread_cond_t job_done;
+	size_t running;
+	struct job *idle;
+	struct eb_error failure;
+};
+
+static struct job *new_job(struct eb_writer *writer)
+{
+	struct job *job = EB_NEW(struct job);
+
+	job->writer = writer;
+	return job;
+}
+
+struct eb_writer *eb_writer_new(struct eb_store *store, const struct eb_name *name,
+				struct eb_reader *base)
+{
+	struct eb_writer *writer = EB_NEW(struct eb_writer);
+
+	writer->store = store;
+	writer->name = *name;
+	writer->base = base && eb_reader_size(base) > 0 ? eb_reader_share(base) : NULL;
+	writer->filling = new_job(writer);
+	eb_pieces_init(&writer->pieces, store);
+	pthread_mutex_init(&writer->mutex, NULL);
+	pthread_cond_init(&writer->job_done, NULL);
+	return writer;
+}
+
+void eb_writer_free(struct eb_writer *writer)
+{
+	if (!writer)
+		return;
+	atomic_store(&writer->cancelled, true);
+	pthread_mutex_lock(&writer->mutex);
+	while (writer->running > 0)
+		pthread_cond_wait(&writer->job_done, &writer->mutex);
+	pthread_mutex_unlock(&writer->mutex);
+	writer->filling->next_idle = writer->idle;
+	for (struct job *job = writer->filling, *next = NULL; job; job = next) {
+		next = job->next_idle;
+		eb_buf_clear(&job->segment.bytes);
+		free(job);
+	}
+	eb_pieces_clear(&writer->pieces);
+	eb_reader_close(writer->base);
+	pthread_cond_destroy(&writer->job_done);
+	pthread_mutex_destroy(&writer->mutex);
+	free(writer);
+}
+
+uint64_t eb_writer_size(const struct eb_writer *writer)
+{
+	return writer->size;
+}
+
+bool eb_writer_failed(const struct eb_writer *writer)
+{
+	return atomic_load(&writer->cancelled);
+}
+
+static void note_failure(struct eb_writer *writer, int r, const struct eb_error *why)
+{
+	if (r < 0 && writer->failure.code == 0) {
+		writer->failure = *why;
+		writer->failure.code = r;
+		atomic_store(&writer->cancelled, true);
+	}
+}
+
+/* Remembers a failure of the caller's thread, and reports the first from any thread. */
+static int outcome(struct eb_writer *writer, int r, const struct eb_error *why,
+		   struct eb_error *err)
+{
+	EB_GUARD(&writer->mutex);
+
+	note_failure(writer, r, why);
+	if (writer->failure.code && err)
+		*err = writer->failure;
+	return writer->failure.code;
+}
+
+static void run_job(void *argument)
+{
+	struct job *job = argument;
+	struct eb_writer *writer = job->writer;
+	const atomic_bool *flag = eb_etcd_interrupt_on(&writer->cancelled);
+	struct eb_error err = { 0 };
+	int r = atomic_load(&writer->cancelled)
+			? 0
+			: eb_pieces_store(&writer->pieces, &job->segment, false, &err);
+
+	eb_etcd_interrupt_on(flag);
+
+	EB_GUARD(&writer->mutex);
+
+	note_failure(writer, r, &err);
+	job->next_idle = writer->idle;
+	writer->idle = job;
+	writer->running--;
+	pthread_cond_broadcast(&writer->job_done);
+}
+
+/* Waits until fewer than `limit` jobs run, or one has failed. */
+static int wait_for_jobs(struct eb_writer *writer, size_t limit, struct eb_error *err)
+{
+	EB_GUARD(&writer->mutex);
+	int r = 0;
+
+	while (r == 0 && writer->running >= limit && !writer->failure.code)
+		r = eb_store_wait(&writer->job_done, &writer->mutex, err);
+	return r < 0 ? r : writer->failure.code;
+}
+
+/* Settles on a base before the first piece is stored. Any base that cannot be read is none. */
+static int prepare(struct eb_writer *writer, bool is_long, struct eb_error *err)
+{
+	const struct eb_buf *start = &writer->filling->segment.bytes;
+	const struct eb_layout *layout = NULL;
+	int r = eb_store_require_writable(writer->store, err);
+
+	if (r < 0 || writer->prepared)
+		return r;
+	writer->prepared = true;
+	writer->content.sketch =
+		eb_sketch_of(eb_span_of(start->data, EB_MIN(start->size, EB_SKETCH_INPUT)));
+	if (!writer->base && writer->size > 0)
+		r = eb_find_similar(writer->store, &writer->name, &writer->content.sketch,
+				    writer->size, &writer->base, err);
+	if (r == 0 && writer->base && is_long)
+		r = eb_reader_hold(writer->base, err);
+	if (r == 0 && writer->base)
+		r = eb_reader_layout(writer->base, &layout, err);
+	if (r == 0 && writer->base)
+		writer->pieces.basis = eb_basis_new(eb_reader_source(writer->base), layout);
+	return r == EB_E_CORRUPT || eb_lost_race(r) || r == EB_E_TOO_NEW ? 0 : r;
+}
+
+static struct job *start_job(struct eb_writer *writer)
+{
+	EB_GUARD(&writer->mutex);
+	struct job *next = writer->idle ? writer->idle : new_job(writer);
+
+	writer->idle = next->next_idle;
+	writer->running++;
+	return next;
+}
+
+/* Hands the filling segment to the pool, and carries its uncut bytes into the next. */
+static int dispatch(struct eb_writer *writer, struct eb_error *err)
+{
+	int r = prepare(writer, true, err);
+
+	if (r == 0)
+		r = wait_for_jobs(writer, writer->store->workers, err);
+	if (r < 0)
+		return r;
+
+	struct job *full = writer->filling;
+	const struct eb_buf *bytes = &full->segment.bytes;
+
+	writer->filling = start_job(writer);
+
+	struct eb_segment *next = &writer->filling->segment;
+
+	next->bytes.size = next->cut = next->count = 0;
+	eb_buf_reserve(&next->bytes, SEGMENT_CAPACITY);
+	eb_buf_append(&next->bytes, bytes->data + full->segment.cut,
+		      bytes->size - full->segment.cut);
+	eb_pool_submit(writer->store->pool, run_job, full);
+	return 0;
+}
+
+static size_t uncut_bytes(const struct eb_writer *writer)
+{
+	return writer->filling->segment.bytes.size - writer->filling->segment.cut;
+}
+
+static void add_piece(struct eb_writer *writer, size_t size)
+{
+	struct eb_segment *segment = &writer->filling->segment;
+
+	assert(segment->count < EB_COUNT(segment->pieces));
+	segment->pieces[segment->count++] =
+		(struct eb_piece){ eb_pieces_reserve(&writer->pieces),
+				   writer->size - uncut_bytes(writer), size };
+	segment->cut += size;
+}
+
+/* Takes in up to SLICE bytes that have been put after the filling segment's own. A slice is
+ * shorter than any chunk, so it ends at most one. */
+static int take_slice(struct eb_writer *writer, size_t size, struct eb_error *err)
+{
+	struct eb_segment *segment = &writer->filling->segment;
+	size_t searched = uncut_bytes(writer);
+
+	if (size > EB_FILE_MAX - writer->size)
+		return eb_file_too_large(err);
+	segment->bytes.size += size;
+	writer->size += size;
+
+	size_t length =
+		eb_cut(eb_span_of(segment->bytes.data + segment->cut, searched + size), searched);
+
+	if (length > 0)
+		add_piece(writer, length);
+	return segment->cut >= SEGMENT_BYTES ? dispatch(writer, err) : 0;
+}
+
+static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	struct eb_writer *writer = context;
+	int r = 0;
+
+	for (size_t done = 0; r == 0 && done < bytes.size; done += SLICE) {
+		size_t size = EB_MIN(bytes.size - done, SLICE);
+
+		memcpy(eb_buf_reserve(&writer->filling->segment.bytes, size), bytes.data + done,
+		       size);
+		r = take_slice(writer, size, err);
+	}
+	return r;
+}
+
+/* More bytes follow. A file's last chunk ended for no reason in its content, so it is cut anew. */
+static int carry_on(struct eb_writer *writer, struct eb_error *err)
+{
+	const struct eb_item *held = writer->held;
+	int r = outcome(writer, 0, NULL, err);
+
+	if (r == 0 && writer->finished)
+		return eb_error_set(err, -EINVAL, "the file has been ended by a commit");
+	if (r < 0 || !held)
+		return r;
+	writer->held = NULL;
+	writer->size -= held->size;
+	return eb_reader_lend(writer->base, eb_reader_size(writer->base) - held->size, held->size,
+			      take_bytes, writer, err);
+}
+
+int eb_writer_write(struct eb_writer *writer, const void *data, size_t size, struct eb_error *err)
+{
+	struct eb_error why = { 0 };
+	int r = size > 0 ? carry_on(writer, &why) : 0;
+
+	if (r == 0)
+		r = take_bytes(eb_span_of(data, size), writer, &why);
+	return outcome(writer, r, &why, err);
+}
+
+int eb_writer_write_from(struct eb_writer *writer, int fd, eb_progress *progress, void *context,
+			 struct eb_error *err)
+{
+	struct eb_error why = { 0 };
+	int r = carry_on(writer, &why);
+
+	while (r == 0) {
+		ssize_t size =
+			read(fd, eb_buf_reserve(&writer->filling->segment.bytes, SLICE), SLICE);
+
+		if (eb_etcd_interrupted())
+			r = eb_error_set(&why, -EINTR, "interrupted; no file was changed");
+		else if (size < 0 && errno != EINTR)
+			r = eb_error_errno(&why, "read");
+		else if (size == 0)
+			break;
+		else if (size > 0)
+			r = take_slice(writer, (size_t)size, &why);
+		if (progress)
+			progress(writer->size, context);
+	}
+	return outcome(writer, r, &why, err);
+}
+
+/* Writes what one item of the base has of a stretch, and moves *offset past it. */
+static int write_item(struct eb_writer *writer, const struct eb_layout *layout, uint64_t *offset,
+		      uint64_t end, struct eb_error *err)
+{
+	size_t index = eb_layout_find(layout, *offset);
+	const struct eb_item *item = &layout->items[index];
+	uint64_t start = *offset;
+
+	*offset = EB_MIN(end, layout->offsets[index + 1]);
+	if (uncut_bytes(writer) > 0 || *offset - start < item->size ||
+	    eb_item_is_damaged(writer->store, item))
+		return eb_reader_lend(writer->base, start, *offset - start, take_bytes, writer,
+				      err);
+	if (item->size > EB_FILE_MAX - writer->size)
+		return eb_file_too_large(err);
+
+	bool is_first = writer->size == 0;
+	int r = prepare(writer, layout->count > 1, err);
+
+	if (is_first && index == 0)
+		writer->content.sketch = eb_reader_generation(writer->base)->sketch;
+	if (index + 1 == layout->count)
+		writer->held = item;
+	else
+		eb_pieces_borrow(&writer->pieces, item);
+	writer->size += item->size;
+	return r;
+}
+
+int eb_writer_write_base(struct eb_writer *writer, uint64_t offset, uint64_t size,
+			 struct eb_error *err)
+{
+	const struct eb_layout *layout = NULL;
+	struct eb_error why = { 0 };
+	uint64_t end = offset + size;
+	int r = 0;
+
+	if (size > 0) {
+		assert(writer->base && end <= eb_reader_size(writer->base));
+		r = carry_on(writer, &why);
+		if (r == 0)
+			r = eb_reader_layout(writer->base, &layout, &why);
+		while (r == 0 && offset < end)
+			r = write_item(writer, layout, &offset, end, &why);
+	}
+	return outcome(writer, r, &why, err);
+}
+
+static int finish(struct eb_writer *writer, struct eb_error *err)
+{
+	int r = prepare(writer, false, err);
+
+	writer->finished = true;
+	if (writer->held)
+		eb_pieces_borrow(&writer->pieces, writer->held);
+	if (uncut_bytes(writer) > 0)
+		add_piece(writer, uncut_bytes(writer));
+	if (r == 0)
+		r = eb_pieces_store(&writer->pieces, &writer->filling->segment, true, err);
+	if (r == 0)
+		r = wait_for_jobs(writer, 1, err);
+	if (r == 0)
+		r = eb_pieces_finish(&writer->pieces, &writer->content.root, err);
+	if (r == 0)
+		writer->content.added_bytes = eb_upload_added_bytes(writer->pieces.upload);
+	return r;
+}
+
+int eb_writer_finish(struct eb_writer *writer, struct eb_error *err)
+{
+	struct eb_error why = { 0 };
+	int r = outcome(writer, 0, NULL, err);
+
+	return r < 0 || writer->finished ? r : outcome(writer, finish(writer, &why), &why, err);
+}
+
+int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
+		     struct eb_reader **reader, struct eb_error *err)
+{
+	int r = eb_writer_finish(writer, err);
+
+	if (r == 0 && writer->committed)
+		return eb_error_set(err, -EINVAL, "this writer has committed; open another");
+	if (r == 0)
+		r = eb_commit(&writer->pieces, writer->base ? eb_reader_source(writer->base) : NULL,
+			      &writer->content, save, entry, reader, err);
+	writer->committed = r == 0 || r == EB_E_OUTCOME_UNKNOWN;
+	return r;
+}

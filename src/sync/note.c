@@ -1,0 +1,142 @@
+#include "sync/note.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "store/format/sealed.h"
+#include "store/txn/mutate.h"
+
+#define NOTES_PER_PAGE 512
+
+struct eb_note_key eb_note_key(const char *topic, const char *id)
+{
+	struct eb_note_key key;
+
+	snprintf(key.text, sizeof(key.text), EB_AREA_NOTE "%s/%s", topic, id);
+	return key;
+}
+
+static struct eb_note_key key_from(const char *text)
+{
+	struct eb_note_key key;
+
+	snprintf(key.text, sizeof(key.text), "%.*s", (int)sizeof(key.text) - 1, text);
+	return key;
+}
+
+struct eb_note_key eb_note_key_of(const struct eb_name *name)
+{
+	static const struct eb_root no_root;
+
+	return key_from(eb_key_name(&no_root, EB_AREA_NAME_NOTE, name).text);
+}
+
+static void open_note(const struct eb_store *store, const struct eb_kv *kv, struct eb_note *note)
+{
+	note->key = key_from(kv->key + store->root.size);
+	note->revision = kv->mod_revision;
+	if (eb_value_open(store, kv, &note->value, NULL) < 0) {
+		note->status = EB_E_CORRUPT;
+		eb_buf_clear(&note->value);
+	}
+	eb_key_parse_name(eb_key_within(&store->root, EB_AREA_NAME_NOTE, kv->key), &note->name,
+			  NULL);
+}
+
+int eb_note_read(struct eb_store *store, struct eb_note_key key, struct eb_note *note,
+		 struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int r = eb_etcd_get(store->etcd,
+			    (struct eb_get){ .key = eb_key(&store->root, key.text).text }, &reply,
+			    err);
+
+	*note = (struct eb_note){ .key = key };
+	if (r == 0 && eb_reply_kv(reply, 0))
+		open_note(store, eb_reply_kv(reply, 0), note);
+	return r;
+}
+
+void eb_note_clear(struct eb_note *note)
+{
+	eb_buf_clear(&note->value);
+	*note = (struct eb_note){ 0 };
+}
+
+struct listing {
+	struct eb_store *store;
+	struct eb_notes *notes;
+};
+
+static int list_note(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	const struct listing *listing = context;
+	struct eb_note note = { 0 };
+
+	(void)err;
+	open_note(listing->store, kv, &note);
+	EB_PUSH(listing->notes->items, listing->notes->count, note);
+	return 0;
+}
+
+int eb_notes_list(struct eb_store *store, const char *topic, struct eb_notes *notes,
+		  struct eb_error *err)
+{
+	struct eb_note_key area = topic ? eb_note_key(topic, "") : key_from(EB_AREA_NAME_NOTE);
+	struct listing listing = { store, notes };
+	int64_t revision = 0;
+
+	*notes = (struct eb_notes){ 0 };
+
+	int r = eb_etcd_scan(store->etcd, eb_key(&store->root, area.text).text, NOTES_PER_PAGE,
+			     &revision, list_note, &listing, err);
+
+	if (r < 0)
+		eb_notes_clear(notes);
+	return r;
+}
+
+void eb_notes_clear(struct eb_notes *notes)
+{
+	for (size_t i = 0; i < notes->count; i++)
+		eb_note_clear(&notes->items[i]);
+	free(notes->items);
+	*notes = (struct eb_notes){ 0 };
+}
+
+int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, struct eb_error *err)
+{
+	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
+
+	if (!change)
+		return 0;
+
+	struct eb_key key = eb_key(&plan->store->root, change->key.text);
+
+	/* A first try leaves the check to the compare. */
+	if (plan->fresh) {
+		int r = eb_note_read(plan->store, change->key, &note, err);
+
+		if (r < 0)
+			return r;
+		if (note.revision != change->revision)
+			return eb_error_set(err, EB_E_CONFLICT,
+					    "conflict: someone else changed it first; try again");
+	}
+	eb_txn_if_revision(&plan->txn, key.text, change->revision);
+	if (change->action == EB_NOTE_PUT)
+		eb_value_put(plan->store, &plan->txn, key.text, change->value, 0);
+	if (change->action == EB_NOTE_DELETE)
+		eb_txn_delete(&plan->txn, key.text);
+	return 0;
+}
+
+static int plan_change(struct eb_plan *plan, void *change, struct eb_error *err)
+{
+	return eb_plan_note(plan, change, err);
+}
+
+int eb_note_apply(struct eb_store *store, const struct eb_note_change *change, struct eb_error *err)
+{
+	return eb_mutate(store, plan_change, (void *)change, NULL, err);
+}

@@ -1,0 +1,23 @@
+/* check.h - read items from etcd and check them, remembering each verdict. For verify.c. */
+#pragma once
+#include "store/internal.h"
+#include "verify/verify.h"
+
+/* Fill in the first three fields. The revision may be moved on; verdicts stay true. */
+struct eb_checker {
+	struct eb_store *store;
+	const struct eb_verify_options *options;
+	int64_t revision;
+
+	struct eb_map items;
+	struct eb_map whole;   /* a set of chunk ids */
+	struct eb_map damaged; /* likewise; a missing chunk is damaged */
+	uint64_t bytes;
+};
+
+void eb_checker_clear(struct eb_checker *checker);
+
+/* Fails only if etcd does. *reason is NULL for a whole item, and otherwise lasts as long as the
+ * checker. */
+int eb_check_item(struct eb_checker *checker, const struct eb_item *item, const char **reason,
+		  struct eb_error *err);

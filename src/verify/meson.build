@@ -1,0 +1,5 @@
+program_sources += files(
+  'check.c',
+  'repair.c',
+  'verify.c',
+)
