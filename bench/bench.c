@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "bench/steps.h"
 #include "bench/subjects.h"
 

@@ -6,9 +6,9 @@
  */
 #pragma once
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/types.h>
 
-#include "base/spawn.h"
 #include "bench/results.h"
 
 /* Runs in the child. Of its changes, only those to the shared `job` are seen outside. */

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 #include "store/write/writer.h"
 
 /* Raw etcd is the ceiling, so its requests are large and overlap. Values of 64 KiB or of

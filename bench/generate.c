@@ -6,7 +6,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/sequence.h"

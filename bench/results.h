@@ -1,6 +1,7 @@
 /* results.h - what the benchmark measured. The names of all these are part of its output. */
 #pragma once
-#include "base/buf.h"
+#include <stdint.h>
+
 #include "base/memory.h"
 
 /* The size that the targets are stated for. */

@@ -5,10 +5,10 @@
  */
 #include "bench/subjects.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "bench/clients.h"
 
 #define PUT_PARTS "split -b 1536000 -d -a 6 --filter='etcdctl put -- \"$FILE\"' -- - \"$2\""

@@ -2,6 +2,8 @@
 #pragma once
 #include "bench/bench.h"
 #include "bench/trial_mount.h"
+#include "cluster/scratch.h"
+#include "store/format/types.h"
 
 /* One run of one workload. */
 struct eb_round {

@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/spawn.h"
 #include "base/system.h"
 
 enum {
@@ -79,7 +80,8 @@ void eb_trial_unmount(struct eb_trial_mount *mount)
 	if (mount->folder && is_mounted(mount->folder) &&
 	    eb_child_run(EB_WORDS("fusermount3", "-uz", mount->folder), environ, NULL, NULL, &err) <
 		    0)
-		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->folder, eb_error_message(&err).text);
+		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->folder,
+		       eb_error_message(&err).text);
 	free(mount->folder);
 	free(mount->file);
 	*mount = (struct eb_trial_mount){ 0 };

@@ -1,5 +1,7 @@
 /* trial_mount.h - a trial's mounts: the real program, in a process of its own. */
 #pragma once
+#include <stdatomic.h>
+
 #include "bench/child.h"
 
 /* The one file that a trial stores. */

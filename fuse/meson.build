@@ -1,18 +1,22 @@
 program_sources += files(
   'core/fs.c',
+  'core/request.c',
   'file/attributes.c',
   'file/commit.c',
   'file/fence.c',
   'file/file.c',
   'file/io.c',
+  'file/open.c',
   'host/daemon.c',
   'host/exit_report.c',
   'host/mountpoint.c',
   'host/procfs.c',
   'lock/blocking.c',
   'lock/lock.c',
+  'lock/wait_queue.c',
   'lookup/history.c',
   'lookup/lock_info.c',
+  'lookup/lookup.c',
   'lookup/readdir.c',
   'lookup/revalidate.c',
   'model/failed_saves.c',
@@ -25,3 +29,5 @@ program_sources += files(
   'ops.c',
 )
 program_deps += dependency('fuse3', version: '>= 3.12')
+
+program_deps += declare_dependency(compile_args: '-DFUSE_USE_VERSION=312')

@@ -2,23 +2,21 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <string.h>
 #include <time.h>
 
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "fuse/file/commit.h"
-#include "fuse/host/exit_report.h"
 #include "fuse/host/mountpoint.h"
 #include "fuse/lock/blocking.h"
-#include "fuse/lock/lock.h"
+#include "fuse/lock/wait_queue.h"
 #include "fuse/lookup/lock_info.h"
 #include "fuse/lookup/readdir.h"
 #include "fuse/lookup/revalidate.h"
 #include "fuse/ops.h"
 #include "store/space/gc.h"
-#include "store/tree/tree.h"
+#include "store/tree/lookup.h"
 #include "store/tree/watch.h"
 
 /* Each call to an etcd that does not answer keeps a worker, and an interrupt needs one more. */
@@ -330,6 +328,7 @@ int eb_mount_run(struct eb_store *store, const char *mount_point,
 
 	session->hooks = hooks;
 	fs->options = *options;
+	fs->describe_lock = hooks->describe_lock;
 	fs->session = new_fuse_session(fs);
 	catch_signals(fs);
 	r = eb_mountpoint_attach(fs->session, mount_point, &fs->device, err);

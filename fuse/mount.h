@@ -1,6 +1,8 @@
 /* mount.h - one mount, from start to end. A process has at most one. */
 #pragma once
+#include "fuse/host/exit_report.h"
 #include "fuse/model/options.h"
+#include "store/format/lock_record.h"
 #include "store/store.h"
 
 struct eb_mount_hooks {
@@ -10,11 +12,9 @@ struct eb_mount_hooks {
 	/* Called every few seconds, on another thread. May be NULL. */
 	void (*upkeep)(void *context);
 	void *context;
-};
 
-struct eb_mount_report {
-	unsigned rescued; /* drafts that were not published, over the mount's whole life, */
-	unsigned lost;	  /* and those that could not be rescued either */
+	/* What Terraform is told of a lock's holder; see lock_info.h. The caller frees it. */
+	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 };
 
 /* Mounts the store at a checked mount point, and serves until that is unmounted or SIGINT, SIGTERM

@@ -3,12 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/fence.h"
+#include "fuse/file/open.h"
 #include "fuse/lookup/revalidate.h"
-#include "store/tree/tree.h"
+#include "store/names.h"
+#include "store/tree/create.h"
+#include "store/tree/rename.h"
+#include "store/tree/unlink.h"
 
 #define RENAME_ATTEMPTS 8
 

@@ -2,16 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "fuse/file/attributes.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
+#include "fuse/file/open.h"
 #include "fuse/lock/blocking.h"
 #include "fuse/lock/lock.h"
+#include "fuse/lookup/lookup.h"
 #include "fuse/lookup/readdir.h"
-#include "fuse/lookup/revalidate.h"
 #include "fuse/namei.h"
 #include "store/space/usage.h"
 

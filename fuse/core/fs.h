@@ -18,25 +18,30 @@
  *     given to the kernel for an instant at most; see revalidate.h.
  */
 #pragma once
-#define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 
 #include "base/pool.h"
 #include "fuse/model/failed_saves.h"
 #include "fuse/model/lock_table.h"
 #include "fuse/model/node.h"
 #include "fuse/model/options.h"
+#include "store/store.h"
 
 /* How long the kernel may keep what we tell it, in seconds. */
 #define EB_ATTRIBUTES_LIFE 0.1
 #define EB_LISTED_NAME_LIFE 0.1
 #define EB_DIRECTORY_NAME_LIFE 0.02
 
+struct eb_lock_waiter;
+struct eb_task;
+
 struct eb_fs {
 	struct eb_store *store;
 	struct eb_mount_options options;
 	struct fuse_session *session;
+	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 	dev_t device;
 	struct eb_pool *inspectors;
 	sem_t minder_bell;
@@ -62,37 +67,6 @@ struct eb_fs {
 	pthread_cond_t waiters_changed;
 	struct eb_map stand_ins;
 };
-
-/* One request being served, or one job of a background thread. */
-struct eb_task {
-	struct eb_fs *fs;
-	fuse_req_t request; /* NULL for a job */
-	pid_t thread;
-	uid_t uid;
-	gid_t gid;
-	int64_t began_ms;
-	bool interruptible; /* under the mutex */
-	atomic_bool interrupted;
-	struct eb_error err;
-	struct eb_task *next;
-};
-
-/* Between these two, the calling thread's waits in the store can be interrupted. */
-void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request);
-
-/* Logs a failure that an errno value cannot explain, and returns that value: 0, or above. The
- * request may be answered only after this. */
-int eb_task_end(struct eb_task *task, int result);
-
-/* For what must be finished, once begun. */
-void eb_task_ignore_signals(struct eb_task *task);
-
-/* For the minder: interrupts the tasks that are stuck while their caller has been told to stop. */
-void eb_tasks_mind(struct eb_fs *fs);
-
-/* Waits until *busy is false and sets it, or gives -EINTR. Call these without the mutex. */
-int eb_turn_take(struct eb_task *task, bool *busy);
-void eb_turn_end(struct eb_fs *fs, bool *busy);
 
 /* Makes the kernel forget a node's attributes and its pages from `offset` on (F4). */
 void eb_fs_drop_pages(struct eb_fs *fs, struct eb_node *node, uint64_t offset);

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
+#include "fuse/file/open.h"
 #include "fuse/lookup/revalidate.h"
-#include "store/tree/tree.h"
+#include "store/tree/create.h"
 
 static struct stat remembered(struct eb_fs *fs, const struct eb_node *node)
 {

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
-#include <string.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -12,7 +13,9 @@
 #include "fuse/file/fence.h"
 #include "fuse/lookup/revalidate.h"
 #include "rescue/rescue.h"
-#include "store/tree/tree.h"
+#include "store/tree/create.h"
+#include "store/tree/lookup.h"
+#include "store/tree/unlink.h"
 
 #define INSPECTION_MS 2000
 #define COMMIT_ATTEMPTS 8

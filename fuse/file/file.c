@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
-#include "fuse/file/commit.h"
-#include "fuse/file/io.h"
 #include "fuse/lookup/revalidate.h"
-#include "store/tree/tree.h"
 
 #define REFRESH_ATTEMPTS 16
 
@@ -51,7 +49,7 @@ static bool may_bypass_pages(const struct eb_fs *fs, const struct eb_handle *han
 	return fs->direct_writes_drop_pages || !handle->file->handles;
 }
 
-static struct eb_handle *attach(struct eb_task *task, struct eb_node *node, int flags)
+struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int flags)
 {
 	struct eb_handle *handle = EB_NEW(struct eb_handle);
 
@@ -174,102 +172,5 @@ int eb_file_refresh(struct eb_task *task, struct eb_file *file)
 
 	for (int attempt = 0; eb_lost_race(r) && attempt < REFRESH_ATTEMPTS; attempt++)
 		r = refresh_once(task, file);
-	return r;
-}
-
-static int open_reader(struct eb_task *task, struct eb_file *file, bool second_walk)
-{
-	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	struct eb_reader *reader = NULL;
-	struct eb_fs *fs = task->fs;
-
-	if (file->reader || file->draft || file->node->kind == EB_NODE_STAND_IN)
-		return 0;
-	pthread_mutex_lock(&fs->mutex);
-	struct eb_name name = file->node->name;
-	bool gone = file->node->edited; /* its content went with its last handle */
-
-	eb_entry_copy(&entry, &file->node->entry);
-	pthread_mutex_unlock(&fs->mutex);
-
-	int r = gone ? EB_E_COLLECTED
-		     : eb_reader_open_generation(fs->store, &name, &entry.generation,
-						 entry.revision, &reader, &task->err);
-
-	if (eb_lost_race(r) && file->node->kind == EB_NODE_STORED) {
-		if (!second_walk)
-			return eb_fs_walk_again(task, file->node);
-		r = eb_file_refresh(task, file);
-		return r == 0 && !file->reader ? -ENOENT : r;
-	}
-
-	EB_GUARD(&fs->mutex);
-	file->reader = reader;
-	return r;
-}
-
-/* A handle that is not writable will bring no commit, so what its open did is published now. */
-static int begin_rewrite(struct eb_task *task, struct eb_handle *handle)
-{
-	int r = eb_content_begin_rewrite(task, handle);
-
-	if (r < 0 || handle->writable)
-		return r;
-	return eb_commit_settle(task, handle->file, EB_AT_SYNC);
-}
-
-int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct eb_handle **out)
-{
-	if (node->kind != EB_NODE_STORED && (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY)
-		return -EROFS;
-
-	int r = eb_file_enter(task, node);
-
-	if (r < 0)
-		return r;
-	r = eb_fs_confirm(task, node, true);
-	if (r >= 0) {
-		*out = attach(task, node, flags);
-		r = flags & O_TRUNC ? begin_rewrite(task, *out)
-				    : open_reader(task, node->file, r > 0);
-		if (r < 0)
-			eb_file_detach(task->fs, *out);
-	}
-	eb_file_leave(task, node);
-	return r;
-}
-
-int eb_file_create(struct eb_task *task, const struct eb_name *name, const struct eb_entry *model,
-		   int flags, struct fuse_entry_param *made, struct eb_handle **out)
-{
-	struct eb_fs *fs = task->fs;
-	uint64_t claim = 0;
-	int r = flags & O_EXCL ? eb_claim(fs->store, name, &claim, &task->err) : 0;
-
-	if (r < 0)
-		return r;
-	pthread_mutex_lock(&fs->mutex);
-	struct eb_node *node = eb_nodes_add_unpublished(&fs->nodes, name, model);
-
-	node->busy = true;
-	node->reserved = claim != 0;
-	eb_fs_touch_directory(fs, name->directory, 0);
-	pthread_mutex_unlock(&fs->mutex);
-
-	*out = attach(task, node, flags);
-	pthread_mutex_lock(&fs->mutex);
-	node->file->edit.claim = claim;
-	eb_caller_take_unlinked(task, name, &node->file->edit.unlinked);
-	pthread_mutex_unlock(&fs->mutex);
-
-	r = begin_rewrite(task, *out);
-	if (r < 0)
-		eb_file_detach(fs, *out);
-	eb_file_leave(task, node);
-
-	EB_GUARD(&fs->mutex);
-	*made = eb_fs_describe(fs, node);
-	if (r < 0)
-		eb_node_drop(&fs->nodes, node, 1);
 	return r;
 }

@@ -2,7 +2,7 @@
  * generation, or from its first change until its commit, a draft. commit.h ends drafts.
  */
 #pragma once
-#include "fuse/core/fs.h"
+#include "fuse/core/request.h"
 #include "fuse/host/procfs.h"
 #include "store/write/draft.h"
 
@@ -61,11 +61,8 @@ struct eb_file {
 int eb_file_enter(struct eb_task *task, struct eb_node *node);
 void eb_file_leave(struct eb_task *task, struct eb_node *node);
 
-int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct eb_handle **out);
-
-/* `made` carries a reference for the kernel. */
-int eb_file_create(struct eb_task *task, const struct eb_name *name, const struct eb_entry *model,
-		   int flags, struct fuse_entry_param *made, struct eb_handle **out);
+/* A new handle, and with the first one the node's file. Hold the turn. */
+struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int flags);
 
 /* Frees the handle, and with the last one its file, draft and all. Hold the turn, and a
  * reference to the node. */

@@ -5,11 +5,16 @@
  * each guest two counts, and the end of the stream then tells that it has exited.
  */
 #pragma once
+#include <stdbool.h>
+#include <stddef.h>
 #include <sys/types.h>
 
-#include "fuse/mount.h"
-
 #define EB_FAREWELL_GUESTS_MAX 64
+
+struct eb_mount_report {
+	unsigned rescued; /* drafts that were not published, over the mount's whole life, */
+	unsigned lost;	  /* and those that could not be rescued either */
+};
 
 struct eb_farewell {
 	dev_t device;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fuse_lowlevel.h>
 #include <limits.h>
 #include <mntent.h>
 #include <poll.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -17,7 +19,6 @@
 #include "base/log.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "fuse/core/fs.h"
 #include "fuse/host/exit_report.h"
 
 #define DEVICE "/dev/fuse"

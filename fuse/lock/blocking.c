@@ -5,30 +5,13 @@
 
 #include "base/system.h"
 #include "fuse/lock/lock.h"
+#include "fuse/lock/wait_queue.h"
 
 #define RETRY_MS 1000 /* in case the watch is down */
 
 /* flock and OFD locks end at a release, which reaches us a moment after close(2) has returned. So
  * a request for a whole file that will not wait is given that moment before it is refused. */
 #define RELEASE_LAG_MS 100
-
-#define GRANTED (-1)
-
-struct eb_lock_waiter {
-	struct eb_lock_waiter *next;
-	fuse_req_t request;
-	struct eb_handle *handle; /* the kernel keeps it open while its request is */
-	struct eb_lock_request wanted;
-	int64_t deadline_ms; /* INT64_MAX if it waits */
-	int64_t next_try_ms;
-	bool trying; /* the lock thread has it, and only that may answer it */
-	int answer;  /* an errno value, GRANTED, or 0 while there is none */
-};
-
-static const struct eb_name *name_of(const struct eb_lock_waiter *waiter)
-{
-	return &waiter->handle->file->node->name;
-}
 
 static void ring_minder(fuse_req_t request, void *fs)
 {
@@ -78,17 +61,6 @@ void eb_waiters_serve(struct eb_fs *fs, fuse_req_t request, struct eb_handle *ha
 	pthread_cond_signal(&fs->waiters_changed);
 }
 
-void eb_waiters_wake(struct eb_fs *fs, const struct eb_name *name)
-{
-	fs->locks_changed++;
-	for (struct eb_lock_waiter *waiter = fs->waiters; waiter; waiter = waiter->next) {
-		if (!name || eb_name_equal(name_of(waiter), name)) {
-			waiter->next_try_ms = 0;
-			pthread_cond_signal(&fs->waiters_changed);
-		}
-	}
-}
-
 /* Answers and frees those that have been given an answer. */
 static void send_answers(struct eb_fs *fs)
 {
@@ -109,7 +81,7 @@ static void send_answers(struct eb_fs *fs)
 	for (struct eb_lock_waiter *next; answered; answered = next) {
 		next = answered->next;
 		fuse_reply_err(answered->request,
-			       answered->answer == GRANTED ? 0 : answered->answer);
+			       answered->answer == EB_GRANTED ? 0 : answered->answer);
 		free(answered);
 	}
 }
@@ -166,8 +138,8 @@ static bool also_blocked(struct eb_fs *fs, struct eb_lock_waiter *waiter,
 	struct eb_lock wanted = { .kind = waiter->wanted.kind,
 				  .ranges = &waiter->wanted.range,
 				  .range_count = 1 };
-	const struct eb_holder *own =
-		eb_lock_table_find(&fs->locks, name_of(waiter), wanted.kind, waiter->wanted.owner);
+	const struct eb_holder *own = eb_lock_table_find(&fs->locks, eb_waiter_name(waiter),
+							 wanted.kind, waiter->wanted.owner);
 
 	return eb_lock_conflict(blocker, &wanted) &&
 	       !(own && strcmp(own->lock.id, blocker->id) == 0);
@@ -189,7 +161,7 @@ static void conclude(struct eb_fs *fs, struct eb_lock_waiter *tried, int error,
 
 	tried->trying = false;
 	if (error != EAGAIN)
-		tried->answer = error ? error : GRANTED;
+		tried->answer = error ? error : EB_GRANTED;
 	else if (now_ms >= tried->deadline_ms)
 		tried->answer = EAGAIN;
 	for (struct eb_lock_waiter *waiter = fs->waiters; waiter; waiter = waiter->next) {
@@ -198,7 +170,7 @@ static void conclude(struct eb_fs *fs, struct eb_lock_waiter *tried, int error,
 		if (error == ETIMEDOUT)
 			waiter->answer = error;
 		else if (error == EAGAIN && changes == fs->locks_changed &&
-			 eb_name_equal(name_of(waiter), name_of(tried)) &&
+			 eb_name_equal(eb_waiter_name(waiter), eb_waiter_name(tried)) &&
 			 also_blocked(fs, waiter, blocker))
 			put_off(waiter, now_ms);
 	}

@@ -1,13 +1,11 @@
-/* blocking.h - lock requests that cannot be granted yet, and the thread that keeps trying them. */
+/* blocking.h - serve lock requests, and keep trying those that must wait on a thread of their own.
+ */
 #pragma once
 #include "fuse/file/file.h"
 
 /* Serves a request to lock or unlock, and answers it now or from the lock thread. */
 void eb_waiters_serve(struct eb_fs *fs, fuse_req_t request, struct eb_handle *handle,
 		      const struct eb_lock_request *wanted, bool wait);
-
-/* The locks on a name have changed; with NULL, any may have. Hold the mutex. */
-void eb_waiters_wake(struct eb_fs *fs, const struct eb_name *name);
 
 /* For the minder: answers those whose callers were sent a signal. */
 void eb_waiters_mind(struct eb_fs *fs);

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/system.h"
 #include "fuse/file/commit.h"
-#include "fuse/lock/blocking.h"
+#include "fuse/lock/wait_queue.h"
 #include "fuse/lookup/lock_info.h"
+#include "store/tree/lock.h"
 
 /* Functions that take or return a holder need the lock table's turn, which keeps it alive. */
 

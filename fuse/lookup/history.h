@@ -2,8 +2,8 @@
  * lists. A generation has the owner and permissions that its file has, or had when it was removed.
  */
 #pragma once
-#include "fuse/core/fs.h"
-#include "store/tree/tree.h"
+#include "fuse/core/request.h"
+#include "store/tree/lookup.h"
 
 /* In a node of that tree; in a stored directory, finds .history itself. */
 int eb_fs_history_lookup(struct eb_task *task, struct eb_node *parent, const char *text,

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "fuse/host/procfs.h"
-#include "terraform/lock_info.h"
 
 #define OFFER_MS 10000
 #define ENDING ".lock.info"
@@ -43,7 +43,7 @@ void eb_stand_in_offer(struct eb_task *task, const struct eb_lock *blocker)
 	struct offer *offer = EB_NEW(struct offer);
 
 	offer->until_ms = eb_monotonic_ms() + OFFER_MS;
-	offer->text = eb_lock_info_format(blocker, blocker->name.text);
+	offer->text = task->fs->describe_lock(blocker, blocker->name.text);
 
 	EB_GUARD(&task->fs->mutex);
 	offer_free(eb_map_put(&task->fs->stand_ins, eb_span_text(key), offer));

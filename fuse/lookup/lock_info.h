@@ -6,7 +6,7 @@
  * just been refused, and no other, finds a read-only stand-in where the real file is missing.
  */
 #pragma once
-#include "fuse/core/fs.h"
+#include "fuse/core/request.h"
 
 /* After the caller was refused an exclusive fcntl lock on a whole file. */
 void eb_stand_in_offer(struct eb_task *task, const struct eb_lock *blocker);

@@ -1,9 +1,8 @@
 #include "fuse/lookup/readdir.h"
 
 #include <errno.h>
-#include <string.h>
+#include <sys/stat.h>
 
-#include "base/log.h"
 #include "fuse/file/file.h"
 #include "fuse/lookup/history.h"
 #include "fuse/lookup/revalidate.h"

@@ -5,7 +5,7 @@
  * An offset counts names. One that lies before what is still in memory starts the listing anew.
  */
 #pragma once
-#include "fuse/core/fs.h"
+#include "fuse/core/request.h"
 
 struct eb_listing;
 

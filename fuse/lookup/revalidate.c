@@ -1,12 +1,10 @@
 #include "fuse/lookup/revalidate.h"
 
 #include <errno.h>
-#include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
-#include "fuse/lookup/history.h"
-#include "fuse/lookup/lock_info.h"
-#include "store/tree/tree.h"
+#include "store/tree/lookup.h"
 
 #define LISTED_TRUST_MS 60000 /* how long after a listing its files are answered from memory */
 #define MOVE_ECHO_MS 500      /* how long walks may still arrive through an old name */
@@ -271,32 +269,23 @@ static int answer_from_fact(struct eb_task *task, const struct eb_fact *fact,
 	return 0;
 }
 
-int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
-		 struct fuse_entry_param *found)
+int eb_fs_lookup_stored(struct eb_task *task, const struct eb_name *name, bool has_fallback,
+			struct fuse_entry_param *found)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	struct eb_name name;
 	uint64_t began = 0;
 
-	if (parent->kind != EB_NODE_STORED)
-		return eb_fs_history_lookup(task, parent, text, found);
-
-	int r = eb_fs_child(task, parent, text, &name);
-
-	if (r < 0)
-		return r;
-	if (answer_from_memory(task, &name, found))
+	if (answer_from_memory(task, name, found))
 		return 0;
-	r = read_with_path(task, &name, &entry, &began);
-	if (r < 0 && r != -ENOENT)
+
+	int r = read_with_path(task, name, &entry, &began);
+
+	if (r < 0 && (r != -ENOENT || has_fallback))
 		return r;
-	if (r == -ENOENT && !task->fs->options.no_history && strcmp(text, EB_HISTORY_NAME) == 0)
-		return eb_fs_history_lookup(task, parent, text, found);
 
-	struct eb_fact fact = fact_of(&name, &entry, r, began);
+	struct eb_fact fact = fact_of(name, &entry, r, began);
 
-	r = answer_from_fact(task, &fact, found);
-	return r == -ENOENT ? eb_stand_in_lookup(task, &name, found) : r;
+	return answer_from_fact(task, &fact, found);
 }
 
 static bool needs_reading(struct eb_task *task, const struct eb_node *node)

@@ -12,13 +12,12 @@
  *     fresh, and ESTALE is not said again, whatever has happened since.
  */
 #pragma once
-#include "fuse/core/fs.h"
+#include "fuse/core/request.h"
 
-#define EB_HISTORY_NAME ".history"
-
-/* `found` carries a reference for the kernel. */
-int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
-		 struct fuse_entry_param *found);
+/* `found` carries a reference for the kernel. `has_fallback`: the caller will answer for a name
+ * that is missing, so that ends no walk. */
+int eb_fs_lookup_stored(struct eb_task *task, const struct eb_name *name, bool has_fallback,
+			struct fuse_entry_param *found);
 
 /* The name of a child of a directory that may be changed: -EROFS under .history. */
 int eb_fs_child(struct eb_task *task, const struct eb_node *parent, const char *text,

@@ -2,7 +2,7 @@
  * own: etcd decides who gets a lock, and this remembers what it granted.
  */
 #pragma once
-#include "store/tree/lock.h"
+#include "store/format/lock_record.h"
 
 #define EB_LOCK_END ((uint64_t)INT64_MAX) /* the last byte of a lock "to the end of the file" */
 

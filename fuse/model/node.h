@@ -21,6 +21,8 @@
 
 #define EB_CHANGE_BUCKETS 8192
 
+struct eb_file;
+
 enum eb_node_kind {
 	EB_NODE_STORED,
 	EB_NODE_HISTORY,	 /* .history, of the directory entry.directory */

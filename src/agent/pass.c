@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "store/hold/hold.h"
+#include "store/hold/reconcile.h"
 #include "store/space/gc.h"
 #include "store/tree/presence.h"
-#include "sync/pass.h"
+#include "sync/rule.h"
 
 #define RETRY_MS 2000
 

@@ -5,7 +5,8 @@
  * goes by keys alone, and needs no encryption key.
  */
 #pragma once
-#include "store/store.h"
+#include "etcd/client.h"
+#include "store/format/types.h"
 
 enum eb_news {
 	EB_NEWS_NAMESPACES, /* one came, went or changed; or changes of any kind were missed */

@@ -1,6 +1,7 @@
 #include "backup/backend.h"
 
 #include <string.h>
+#include <unistd.h>
 
 void eb_shelved_list_clear(struct eb_shelved_list *list)
 {

@@ -4,7 +4,7 @@
 
 #include "backup/backend.h"
 #include "store/namespace/admin.h"
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 
 void eb_backup_place_clear(struct eb_backup_place *place)
 {

@@ -1,6 +1,7 @@
 /* destination.h - where the user asked for backups to be kept. */
 #pragma once
 #include "backup/s3_settings.h"
+#include "etcd/client.h"
 #include "store/store.h"
 
 struct eb_shelf;

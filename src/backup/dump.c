@@ -10,6 +10,7 @@
 
 #include "backup/dump_check.h"
 #include "backup/dump_keys.h"
+#include "store/internal.h"
 
 #define CHUNKS_PER_CALL 8
 

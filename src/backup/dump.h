@@ -4,6 +4,7 @@
  * after the record or manifest that names it. Keys are relative to the namespace's root.
  */
 #pragma once
+#include "chunk/id.h"
 #include "store/store.h"
 
 /* A function that returns non-zero ends the stream with that value. */

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "backup/dump_keys.h"
-#include "store/format/record.h"
+#include "store/format/record_file.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 
 /* What fits in one transaction with the longest key and a compare. */
 #define RECORD_BYTES_MAX (EB_TXN_MAX_BYTES - 8 * EB_KIB)

@@ -5,7 +5,9 @@
  */
 #pragma once
 #include "backup/dump.h"
-#include "store/internal.h"
+#include "base/map.h"
+#include "chunk/crypto.h"
+#include "store/format/keys.h"
 
 struct eb_dump_need {
 	struct eb_id id;

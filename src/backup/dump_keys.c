@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "store/internal.h"
+
 /* A record can be 100 KiB of attributes, or 1,000 generations. */
 #define PAGE 128
 #define KEY_MAX (sizeof(struct eb_key) - sizeof(struct eb_root))

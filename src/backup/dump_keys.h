@@ -4,9 +4,8 @@
  * to a living client, and hints about one cluster's state.
  */
 #pragma once
-#include "store/internal.h"
-
-#define EB_AREA_UPKEEP "upkeep/" /* holds the areas of auto_gc.h */
+#include "etcd/client.h"
+#include "store/store.h"
 
 /* Takes a key relative to the root. False too for one that no namespace may hold. */
 bool eb_dump_carries(const char *key);

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "store/format/sealed.h"
-#include "store/namespace/session.h"
+#include "store/internal.h"
 #include "store/txn/mutate.h"
 
 struct editing {
@@ -28,7 +28,7 @@ static int require_room(struct eb_store *store, struct eb_error *err)
 int eb_dump_note_read(struct eb_store *store, struct eb_buf *note, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = get_key(store, EB_AREA_BACKUP_NOTE, &reply, err);
+	int r = get_key(store, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	note->size = 0;
 	if (r < 0 || !eb_reply_kv(reply, 0))
@@ -36,13 +36,13 @@ int eb_dump_note_read(struct eb_store *store, struct eb_buf *note, struct eb_err
 	return eb_value_open(store, eb_reply_kv(reply, 0), note, err);
 }
 
-static int plan_edit(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_edit(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
 	const struct editing *editing = context;
-	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_NOTE);
-	int r = get_key(plan->store, EB_AREA_BACKUP_NOTE, &reply, err);
+	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_STATUS);
+	int r = get_key(plan->store, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -66,16 +66,16 @@ int eb_dump_note_edit(struct eb_store *store, eb_dump_note_editor *edit, const v
 	return r < 0 ? r : eb_mutate_bookkeeping(store, plan_edit, &editing, NULL, err);
 }
 
-static int plan_turn(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_TURN);
+	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_LOCK);
 	int64_t lease = 0;
 	int r = eb_plan_lease(plan, &lease, err);
 
 	(void)context;
 	if (r == 0)
-		r = get_key(plan->store, EB_AREA_BACKUP_TURN, &reply, err);
+		r = get_key(plan->store, EB_AREA_BACKUP_LOCK, &reply, err);
 	if (r < 0)
 		return r;
 
@@ -99,7 +99,7 @@ int eb_dump_turn_take(struct eb_store *store, int64_t *turn, struct eb_error *er
 static int delete_turn(struct eb_store *store, const void *turn, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	struct eb_key key = eb_key(&store->root, EB_AREA_BACKUP_TURN);
+	struct eb_key key = eb_key(&store->root, EB_AREA_BACKUP_LOCK);
 
 	eb_txn_if_revision(&txn, key.text, *(const int64_t *)turn);
 	eb_txn_delete(&txn, key.text);

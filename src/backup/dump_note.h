@@ -1,10 +1,8 @@
 /* dump_note.h - what those who back up a namespace keep in it: one note on how that has gone, and
  * whose turn it is. Neither is put if that could raise etcd's space alarm (-ENOSPC). */
 #pragma once
+#include "base/buf.h"
 #include "store/store.h"
-
-#define EB_AREA_BACKUP_NOTE "backup/status"
-#define EB_AREA_BACKUP_TURN "leased/backup"
 
 /* Replaces the contents of `note`; it is empty if there is none. */
 int eb_dump_note_read(struct eb_store *store, struct eb_buf *note, struct eb_error *err);

@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "backup/restore.h"
-#include "base/log.h"
-#include "etcd/client.h"
 
 void eb_backup_load_clear(struct eb_backup_load *load)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/system.h"
+#include "base/text.h"
 #include "store/namespace/admin.h"
 
 #define SECONDS_FORMAT "%Y%m%dT%H%M%S"

@@ -8,10 +8,11 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/format/record.h"
-#include "store/format/settings.h"
+#include "chunk/cipher.h"
+#include "store/format/record_other.h"
 #include "store/hurry.h"
-#include "store/space/admission.h"
+#include "store/internal.h"
+#include "store/namespace/key_wrap.h"
 
 #define REQUEST_BYTES (768 * EB_KIB)
 #define CLEAN_UP_MS 3000

@@ -6,6 +6,7 @@
  */
 #pragma once
 #include "backup/dump.h"
+#include "etcd/client.h"
 
 struct eb_restore;
 

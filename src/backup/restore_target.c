@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "backup/dump_keys.h"
-#include "store/format/record.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
 
 static int overtaken(const struct eb_store *store, struct eb_error *err)
 {

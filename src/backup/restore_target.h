@@ -6,7 +6,8 @@
  * R3  The store id is this restore's own. It tells a resent put of the settings that it landed.
  */
 #pragma once
-#include "store/internal.h"
+#include "etcd/client.h"
+#include "store/store.h"
 
 /* These take a store whose settings are the new ones, and keep settings.revision up to date. */
 

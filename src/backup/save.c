@@ -2,11 +2,13 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 
 #define TRIES 5
 

@@ -6,7 +6,7 @@
 
 #include "backup/dump_note.h"
 #include "base/log.h"
-#include "base/system.h"
+#include "base/text.h"
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
 #include "store/hurry.h"

@@ -3,12 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-const struct eb_catalog_line eb_catalog[] = {
-#define EB_HEADING(text) { .heading = (text) },
-#define EB_COMMAND(name) { .commands = eb_cmd_##name },
-#include "commands/commands.def"
-	{ 0 },
-};
+const struct eb_catalog_line *eb_catalog;
 
 const struct eb_option eb_connection_options[] = {
 	{ "endpoints", 0, "A,B",

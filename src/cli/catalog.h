@@ -2,13 +2,14 @@
 #pragma once
 #include "cli/command.h"
 
-/* One line of commands.def: a heading, or an array of commands. The last has neither. */
+/* One line of the table: a heading, or an array of commands. The last has neither. */
 struct eb_catalog_line {
 	const char *heading;
 	const struct eb_command *commands;
 };
 
-extern const struct eb_catalog_line eb_catalog[];
+/* The program sets this before anything else. */
+extern const struct eb_catalog_line *eb_catalog;
 
 /* Every command and family in turn, starting from NULL and ending with it. */
 const struct eb_command *eb_catalog_next(const struct eb_command *previous);

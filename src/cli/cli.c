@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "cli/catalog.h"
 #include "cli/internal.h"
 
 enum eb_exit_status eb_exit_status_of(int code)

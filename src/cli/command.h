@@ -82,9 +82,3 @@ struct eb_command {
 	 * status above 0, having said why itself. */
 	int (*run)(struct eb_cli *cli, struct eb_error *err);
 };
-
-#define EB_HEADING(text)
-#define EB_COMMAND(name) extern const struct eb_command eb_cmd_##name[];
-#include "commands/commands.def"
-#undef EB_COMMAND
-#undef EB_HEADING

@@ -1,6 +1,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/catalog.h"
+#include "cli/cli.h"
 #include "cli/internal.h"
 #include "cluster/cluster.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/buf.h"
+#include "cli/catalog.h"
 #include "cli/cli.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* help.h - the table of commands, as text. All of these write to standard output. */
 #pragma once
-#include "cli/catalog.h"
+#include "cli/command.h"
 
 #define EB_TAGLINE "keep big files in etcd, and mount them as a directory"
 

@@ -1,7 +1,7 @@
 /* internal.h - what the framework's own files share. Commands use cli.h. */
 #pragma once
-#include "cli/cli.h"
 #include "cli/parse.h"
+#include "config/target.h"
 
 struct eb_cli {
 	struct eb_invocation invocation;

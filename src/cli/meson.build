@@ -8,6 +8,7 @@ program_sources += files(
   'parse.c',
   'prompt.c',
   'remedies.c',
+  'run.c',
   'signals.c',
 )
 

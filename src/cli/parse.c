@@ -9,6 +9,7 @@
 #include "base/buf.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "cli/catalog.h"
 
 struct scanner {
 	char *const *words;

@@ -1,6 +1,6 @@
 /* parse.h - turn a process's arguments into a command, its options and its arguments. */
 #pragma once
-#include "cli/catalog.h"
+#include "cli/command.h"
 
 struct eb_given {
 	const struct eb_option *option;

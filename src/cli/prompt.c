@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/internal.h"
 
 enum {

@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "cli/cli.h"
 #include "cli/internal.h"
 
 static atomic_bool stop;

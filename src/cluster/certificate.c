@@ -6,13 +6,13 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "cluster/plan.h"
 
 enum {

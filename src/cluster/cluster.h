@@ -10,7 +10,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/memory.h"
 #include "config/target.h"
 
 #define EB_LOCAL_CLUSTER EB_LOCAL_CONTEXT

@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/system.h"
-#include "base/text.h"
 #include "cluster/certificate.h"
-#include "cluster/member.h"
+#include "cluster/network.h"
+#include "cluster/process.h"
 #include "etcd/maintenance.h"
 
 enum {

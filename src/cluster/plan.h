@@ -7,7 +7,6 @@
  *                                     inputs.sha256, etcd.log and data/
  */
 #pragma once
-#include "base/buf.h"
 #include "cluster/cluster.h"
 
 struct eb_plan {

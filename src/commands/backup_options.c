@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "backup/backend.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 
 #define DEFAULT_INTERVAL_MS (12 * INT64_C(3600000))

@@ -1,7 +1,7 @@
 /* backup_options.h - the options that say where backups go, for `backup` and `agent`. */
 #pragma once
 #include "backup/schedule.h"
-#include "cli/cli.h"
+#include "cli/command.h"
 
 #define EB_RETENTION_MAX 100000
 

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "agent/agent.h"
+#include "cli/cli.h"
 #include "commands/backup_options.h"
 #include "commands/home.h"
 

@@ -1,7 +1,9 @@
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/system.h"
+#include "cli/cli.h"
 #include "cli/output.h"
 #include "commands/backup_file.h"
 #include "commands/backup_options.h"

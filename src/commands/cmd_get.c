@@ -1,8 +1,9 @@
 #include <string.h>
+#include <sys/stat.h>
 
 #include "commands/entry.h"
 #include "commands/output_file.h"
-#include "store/read/reader.h"
+#include "store/file.h"
 
 /* As with cp, a folder gets a file of the same name. The caller frees the result. */
 static char *output_path(const char *file, const char *path)

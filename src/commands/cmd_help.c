@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/catalog.h"
 #include "cli/cli.h"
 #include "cli/help.h"
 #include "cli/parse.h"

@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "store/file.h"
 #include "store/tree/history.h"
+#include "store/tree/path.h"
 
 static int read_history(struct eb_store *store, const char *path, struct eb_history *history,
 			struct eb_error *err)

@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "commands/entry.h"
 #include "commands/holds.h"
+#include "store/file.h"
 #include "store/space/gc.h"
+#include "store/tree/path.h"
 
 typedef int hold_change(struct eb_store *store, const struct eb_name *secret,
 			const struct eb_name *holder, struct eb_error *err);

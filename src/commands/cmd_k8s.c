@@ -5,12 +5,12 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/cli.h"
 #include "cli/output.h"
 #include "commands/entry.h"
-#include "store/namespace/admin.h"
+#include "store/file.h"
+#include "store/format/settings.h"
 #include "store/space/gc.h"
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 #include "store/write/writer.h"
 #include "terraform/secrets.h"
 

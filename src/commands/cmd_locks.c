@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "store/file.h"
 #include "store/tree/lock.h"
+#include "store/tree/path.h"
 
 static const char *kind_name(enum eb_lock_kind kind)
 {

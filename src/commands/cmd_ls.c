@@ -1,11 +1,15 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "store/file.h"
 #include "store/tree/history.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
 
 struct listing {
 	struct eb_store *store;

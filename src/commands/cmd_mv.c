@@ -1,8 +1,14 @@
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "commands/entry.h"
+#include "store/file.h"
+#include "store/names.h"
 #include "store/tree/lock.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
+#include "store/tree/rename.h"
 
 static bool is_directory(struct eb_store *store, const char *path, int *r, struct eb_error *err)
 {

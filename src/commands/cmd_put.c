@@ -2,7 +2,9 @@
  * so it goes through a draft, which can be rescued if the save fails. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -10,7 +12,7 @@
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "rescue/rescue.h"
-#include "store/write/draft.h"
+#include "store/file.h"
 #include "store/write/writer.h"
 
 enum {

@@ -1,12 +1,7 @@
 /* cmd_recover.c - etcdblob recover */
 #include <errno.h>
-#include <inttypes.h>
-#include <string.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/json.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "commands/output_file.h"
 #include "rescue/rescue.h"

@@ -3,6 +3,7 @@
 
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "store/file.h"
 #include "store/space/gc.h"
 
 static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <malloc.h>
 
+#include "chunk/cipher.h"
 #include "cli/cli.h"
 #include "store/namespace/keyfile.h"
 #include "terraform/server.h"

@@ -1,11 +1,14 @@
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "commands/holds.h"
-#include "store/read/reader.h"
+#include "store/file.h"
+#include "store/read/footprint.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
 
 enum {
 	MOST_LOOKUPS = 5

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/cli.h"
+#include "cli/json.h"
 #include "cli/output.h"
-#include "commands/entry.h"
 #include "commands/home.h"
+#include "store/file.h"
 #include "sync/pass.h"
 #include "sync/source.h"
 

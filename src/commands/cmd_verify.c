@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "store/file.h"
+#include "store/tree/path.h"
 #include "verify/verify.h"
 
 static void add_damage(json_t *array, const struct eb_damage *damage)

@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "cli/output.h"
+#include "store/file.h"
 #include "store/space/gc.h"
 
 int eb_cli_check_path(const char *path, struct eb_error *err)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "store/tree/path.h"
 #include "store/tree/presence.h"
-#include "store/tree/tree.h"
 
 #define PRESENT "present"
 

@@ -1,6 +1,7 @@
 #include "commands/home.h"
 
 #include "chunk/cipher.h"
+#include "cli/cli.h"
 #include "store/namespace/keyfile.h"
 
 static int check_key(const char *path, struct eb_error *err)

@@ -1,6 +1,6 @@
 /* home.h - the cluster that `sync` and `agent` start from, with the keys to other namespaces. */
 #pragma once
-#include "cli/cli.h"
+#include "cli/command.h"
 #include "sync/site.h"
 
 /* These go among the items of EB_OPTIONS(). */

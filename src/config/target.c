@@ -1,7 +1,6 @@
 #include "config/target.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,6 +10,7 @@
 #include "base/text.h"
 #include "config/contexts.h"
 #include "etcd/endpoint.h"
+#include "store/format/keys.h"
 
 enum {
 	SHORTEST_LEASE_SECONDS = 2, /* etcd raises anything less to this */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "chunk/cipher.h"
 #include "doctor/check.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"

@@ -1,6 +1,7 @@
 /* connection.c - certificates and endpoints. */
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "base/text.h"

@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "etcd/diagnose.h"
 #include "etcd/maintenance.h"
+#include "etcd/poller.h"
 #include "proto/etcd.pb-c.h"
 
 /* Together these leave a frozen member in three seconds, well within a lease. */

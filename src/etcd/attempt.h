@@ -7,6 +7,7 @@
  */
 #pragma once
 #include "etcd/connection.h"
+#include "etcd/state.h"
 
 struct eb_try {
 	/* Set these, and zero the rest. */

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "etcd/maintenance.h"
+#include "etcd/state.h"
 #include "proto/etcd.pb-c.h"
 
 /* After this long without a word, look whether the connection has closed before using it. */

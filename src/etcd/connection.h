@@ -4,7 +4,10 @@
  * makes a new one, which resolves the name, reads the certificate files and logs in afresh.
  */
 #pragma once
-#include "etcd/state.h"
+#include <stdatomic.h>
+
+#include "etcd/client.h"
+#include "etcd/status.h"
 
 struct eb_link {
 	struct eb_etcd *etcd;

@@ -1,6 +1,9 @@
 /* endpoint.h - lists of etcd addresses, as people type them. */
 #pragma once
-#include "base/buf.h"
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
 
 #define EB_DEFAULT_ENDPOINT "127.0.0.1:2379"
 #define EB_MAX_ENDPOINTS 64

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/curl.h"
-#include "base/system.h"
 #include "etcd/connection.h"
 #include "etcd/maintenance.h"
+#include "etcd/state.h"
 
 #define MAX_PAGE_BYTES (64 * EB_MIB)
 

@@ -1,5 +1,6 @@
 /* reply.c - a decoded transaction response, seen as an eb_reply. Values are not copied again. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "etcd/wire.h"

@@ -10,6 +10,12 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "base/system.h"
+#include "etcd/poller.h"
+
 #if __has_include(<grpc/credentials.h>)
 #include <grpc/credentials.h>
 #define GRPC_LOGS_THROUGH_ABSEIL

@@ -10,7 +10,6 @@
 #pragma once
 #include "etcd/endpoint.h"
 #include "etcd/message.h"
-#include "etcd/poller.h"
 #include "etcd/tls.h"
 
 /* gRPC's status codes. */

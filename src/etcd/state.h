@@ -7,7 +7,6 @@
  *   client, lease, watch, maintenance
  */
 #pragma once
-#include "etcd/client.h"
 #include "etcd/fault.h"
 #include "etcd/status.h"
 

@@ -1,6 +1,7 @@
 #include "etcd/txn.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "etcd/wire.h"

@@ -1,7 +1,9 @@
 /* internal.h - what the files of libetcdblob share. */
 #pragma once
 #include <errno.h>
+#include <stdatomic.h>
 
+#include "etcd/client.h"
 #include "include/etcdblob.h"
 #include "store/file.h"
 

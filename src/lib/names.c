@@ -1,6 +1,11 @@
 /* names.c - describe, list and remove what a namespace holds. */
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "lib/internal.h"
 #include "store/space/gc.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
 
 struct eb_blob_info {
 	char *name;

@@ -1,4 +1,6 @@
 /* reader.c - a generation, read in order or at offsets. */
+#include <errno.h>
+
 #include "lib/internal.h"
 
 struct eb_blob_reader {

@@ -1,6 +1,6 @@
 /* status.c - the library's stable codes, and its messages. */
+#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"

@@ -1,10 +1,10 @@
 /* store.c - options, and the life of a store. */
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "config/target.h"
 #include "lib/internal.h"
-#include "store/namespace/admin.h"
 
 #define OPEN_FLAGS (EB_BLOB_CREATE | EB_BLOB_READ_ONLY | EB_BLOB_USER_SETTINGS)
 

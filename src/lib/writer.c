@@ -1,10 +1,11 @@
 /* writer.c - the next generation of a path, from its first byte to its commit. */
-#include "store/write/writer.h"
-
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/internal.h"
 #include "store/space/gc.h"
+#include "store/write/writer.h"
 
 #define AUTHOR_MAX (sizeof(((struct eb_generation *)NULL)->author) - 1)
 

@@ -2,6 +2,7 @@
  * does not need the bash-completion package. */
 #include <stdio.h>
 
+#include "cli/catalog.h"
 #include "manual/manual.h"
 
 static const char walker[] =

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/catalog.h"
+#include "cli/help.h"
 #include "config/setting.h"
 #include "manual/manual.h"
 

@@ -1,9 +1,8 @@
 /* manual.h - the table of commands in the forms that get installed, on standard output. */
 #pragma once
 #include <ctype.h>
+#include <stdbool.h>
 #include <string.h>
-
-#include "cli/help.h"
 
 void eb_manual_print_man(void);
 void eb_manual_print_bash(void);

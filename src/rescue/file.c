@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "store/format/record.h"
+#include "store/format/protobuf.h"
+#include "store/format/settings.h"
 
 #define MAGIC "etcdblob-rescue\n"
 #define VERSION 1

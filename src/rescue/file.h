@@ -10,7 +10,9 @@
  * the header cannot either. What no block covers is zeros, or the source's bytes.
  */
 #pragma once
-#include "chunk/codec.h"
+#include "chunk/crypto.h"
+#include "chunk/cut.h"
+#include "chunk/id.h"
 #include "proto/rescue.pb-c.h"
 
 #define EB_RESCUE_BLOCK_MAX EB_CHUNK_MAX

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/format/record.h"
+#include "store/format/protobuf.h"
 
 #define FOLDER "rescue"
 #define SUFFIX ".draft"

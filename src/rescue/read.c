@@ -2,14 +2,17 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "chunk/cipher.h"
 #include "rescue/folder.h"
-#include "store/format/record.h"
+#include "store/format/record_file.h"
 #include "store/internal.h"
 #include "store/namespace/keyfile.h"
 #include "store/space/mark.h"
-#include "store/tree/tree.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
 #include "store/write/writer.h"
 
 #define GAP_PIECE (256 * EB_KIB)

@@ -2,15 +2,17 @@
 #include "rescue/rescue.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "chunk/cipher.h"
 #include "rescue/folder.h"
 #include "store/format/protobuf.h"
+#include "store/format/record_file.h"
 #include "store/hurry.h"
 #include "store/internal.h"
+#include "store/namespace/admin.h"
 
 #define SOURCE_TIMEOUT_MS 1000
 

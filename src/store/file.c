@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "store/names.h"
 #include "store/tree/history.h"
+#include "store/tree/path.h"
+#include "store/tree/unlink.h"
 
 int eb_path_check_given(const char *path, struct eb_error *err)
 {

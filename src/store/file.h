@@ -4,8 +4,7 @@
  */
 #pragma once
 #include "store/read/reader.h"
-#include "store/tree/save.h"
-#include "store/tree/tree.h"
+#include "store/tree/publish.h"
 
 /* eb_path_check(), which also refuses an empty path: that is most often an unset variable. */
 int eb_path_check_given(const char *path, struct eb_error *err);

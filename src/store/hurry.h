@@ -1,5 +1,7 @@
 /* hurry.h - bound this thread's calls to etcd until the end of a block. */
 #pragma once
+#include <stdatomic.h>
+
 #include "etcd/client.h"
 
 static inline int64_t eb_hurry_begin(int64_t timeout_ms)

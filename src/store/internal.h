@@ -1,11 +1,14 @@
 /* internal.h - the store's state, for src/store alone. */
 #pragma once
+#include <stdatomic.h>
+
 #include "base/map.h"
 #include "base/pool.h"
-#include "chunk/cipher.h"
-#include "etcd/client.h"
 #include "store/format/keys.h"
-#include "store/namespace/admin.h"
+#include "store/format/settings.h"
+#include "store/namespace/session.h"
+#include "store/read/cache.h"
+#include "store/space/admission.h"
 #include "store/space/quota.h"
 
 struct eb_store {

@@ -1,6 +1,7 @@
 core_sources += files(
   'file.c',
   'format/keys.c',
+  'format/lock_record.c',
   'format/protobuf.c',
   'format/record_file.c',
   'format/record_other.c',
@@ -8,10 +9,13 @@ core_sources += files(
   'format/sealed.c',
   'format/settings.c',
   'format/types.c',
+  'hold/cycle.c',
   'hold/hold.c',
   'hold/reconcile.c',
+  'names.c',
   'namespace/admin.c',
   'namespace/fetch.c',
+  'namespace/key_wrap.c',
   'namespace/keyfile.c',
   'namespace/session.c',
   'read/cache.c',
@@ -55,4 +59,3 @@ core_sources += files(
   'write/upload.c',
   'write/writer.c',
 )
-core_sources += files('../sync/note.c')

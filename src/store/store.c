@@ -4,12 +4,11 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
-#include "store/format/settings.h"
+#include "chunk/cipher.h"
+#include "store/format/record_other.h"
 #include "store/internal.h"
-#include "store/namespace/session.h"
-#include "store/read/cache.h"
-#include "store/space/admission.h"
+#include "store/namespace/admin.h"
+#include "store/namespace/key_wrap.h"
 #include "store/txn/name_cache.h"
 
 /* Workers also wait for etcd, so there are a few more of them than cores. */

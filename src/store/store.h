@@ -5,11 +5,10 @@
  */
 #pragma once
 #include <stdatomic.h>
+#include <stdint.h>
 
-#include "store/format/types.h"
+#include "base/memory.h"
 
-#define EB_DEFAULT_PREFIX "/etcdblob"
-#define EB_DEFAULT_NAMESPACE "default"
 #define EB_DEFAULT_LEASE_SECONDS 10
 #define EB_DEFAULT_CACHE_BYTES (24 * EB_MIB)
 

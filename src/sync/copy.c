@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "store/tree/tree.h"
+#include "store/names.h"
+#include "store/tree/path.h"
 #include "store/write/writer.h"
 
 #define TRIES 4
@@ -306,7 +308,7 @@ static int write_copy(struct update *update)
 				.uid = original->uid,
 				.gid = original->gid },
 		.origin = &origin,
-		.note = &note,
+		.extra = eb_note_plan(&note),
 	};
 	int r = transfer(update, &save);
 
@@ -429,7 +431,8 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 	if (!is_copy)
 		return eb_note_apply(target, &change, err);
 	change.action = EB_NOTE_KEEP; /* the removal ends it */
-	r = eb_remove_generation(target, &note->name, presence.entry.generation.id, &change, err);
+	r = eb_remove_generation(target, &note->name, presence.entry.generation.id,
+				 eb_note_plan(&change), err);
 	if (r == 0)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
 	return r;

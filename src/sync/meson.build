@@ -1,6 +1,7 @@
 program_sources += files(
   'copy.c',
   'everywhere.c',
+  'note.c',
   'pass.c',
   'report.c',
   'rule.c',

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "store/format/sealed.h"
-#include "store/txn/mutate.h"
+#include "store/internal.h"
 
 #define NOTES_PER_PAGE 512
 
@@ -104,13 +104,10 @@ void eb_notes_clear(struct eb_notes *notes)
 	*notes = (struct eb_notes){ 0 };
 }
 
-int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, struct eb_error *err)
+static int plan_change(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
-
-	if (!change)
-		return 0;
-
+	const struct eb_note_change *change = context;
 	struct eb_key key = eb_key(&plan->store->root, change->key.text);
 
 	/* A first try leaves the check to the compare. */
@@ -131,12 +128,12 @@ int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, stru
 	return 0;
 }
 
-static int plan_change(struct eb_plan *plan, void *change, struct eb_error *err)
-{
-	return eb_plan_note(plan, change, err);
-}
-
 int eb_note_apply(struct eb_store *store, const struct eb_note_change *change, struct eb_error *err)
 {
 	return eb_mutate(store, plan_change, (void *)change, NULL, err);
+}
+
+struct eb_extra_plan eb_note_plan(struct eb_note_change *change)
+{
+	return (struct eb_extra_plan){ plan_change, change };
 }

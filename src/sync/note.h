@@ -5,7 +5,7 @@
  * keep no etcd revision in one.
  */
 #pragma once
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 /* Returned by value. */
 struct eb_note_key {
@@ -59,6 +59,5 @@ struct eb_note_change {
 int eb_note_apply(struct eb_store *store, const struct eb_note_change *change,
 		  struct eb_error *err);
 
-/* For the store's own planners. `change` may be NULL. */
-struct eb_plan;
-int eb_plan_note(struct eb_plan *plan, const struct eb_note_change *change, struct eb_error *err);
+/* To make the change in the transaction of a save or a removal. Borrows it. */
+struct eb_extra_plan eb_note_plan(struct eb_note_change *change);

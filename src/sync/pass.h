@@ -1,6 +1,8 @@
 /* pass.h - one round of sync. It keeps no state of its own and writes only what has to change, so
  * it may be killed at any point, or run beside others. copy.h argues why. */
 #pragma once
+#include <stdatomic.h>
+
 #include "sync/report.h"
 #include "sync/rule.h"
 #include "sync/site.h"

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "store/tree/presence.h"
 
 const char *eb_copy_state_name(enum eb_copy_state state)

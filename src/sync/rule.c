@@ -6,7 +6,7 @@
 
 #include "proto/sync.pb-c.h"
 #include "store/format/protobuf.h"
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 
 #define RULES "sync-rule"
 #define TRAILS "sync-trail"

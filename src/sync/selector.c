@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/memory.h"
-#include "store/namespace/admin.h"
+#include "store/format/settings.h"
 
 #define SPACES " \t\r\n"
 #define WORD_ENDS SPACES "=!,()<>"

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "config/target.h"
+#include "store/format/keys.h"
 
 /* Many namespaces may be open at once, and each is read little. */
 #define CACHE_BYTES (4 * EB_MIB)

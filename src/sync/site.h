@@ -1,7 +1,6 @@
 /* site.h - the namespaces under one prefix of one cluster, opened as they are needed. Use a site
  * from one thread at a time. */
 #pragma once
-#include "etcd/client.h"
 #include "store/namespace/admin.h"
 
 /* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */

@@ -1,8 +1,9 @@
 #include "sync/source.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 
 const char *eb_source_state_name(enum eb_source_state state)
 {

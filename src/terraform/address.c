@@ -4,8 +4,8 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "store/namespace/admin.h"
-#include "store/tree/tree.h"
+#include "store/format/settings.h"
+#include "store/tree/path.h"
 
 bool eb_url_decode(char *text)
 {

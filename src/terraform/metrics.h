@@ -1,7 +1,8 @@
 /* metrics.h - what a server has done, for Prometheus. Safe from any thread. The page is public,
  * so it names no user, namespace or path. */
 #pragma once
-#include "base/buf.h"
+#include <stdatomic.h>
+
 #include "etcd/client.h"
 
 enum eb_method {

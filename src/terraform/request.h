@@ -2,6 +2,7 @@
  */
 #pragma once
 #include <microhttpd.h>
+#include <stdatomic.h>
 
 #include "terraform/metrics.h"
 #include "terraform/server.h"

@@ -1,8 +1,10 @@
-#include "terraform/secrets.h"
-
 #include <errno.h>
 #include <openssl/evp.h>
 #include <string.h>
+
+#include "base/text.h"
+#include "terraform/secrets.h"
+
 #define ZLIB_CONST
 #include <zlib.h>
 

@@ -1,5 +1,8 @@
 /* server.h - Terraform's http backend. All that it knows is in etcd, so several may run at once. */
 #pragma once
+#include <stdatomic.h>
+
+#include "etcd/client.h"
 #include "store/store.h"
 
 #define EB_DEFAULT_LISTEN "127.0.0.1:8733"

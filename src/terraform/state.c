@@ -6,7 +6,10 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/tree/tree.h"
+#include "store/names.h"
+#include "store/tree/lock.h"
+#include "store/tree/path.h"
+#include "store/tree/unlink.h"
 #include "terraform/lock_info.h"
 
 int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,

@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "store/tree/tree.h"
+#include "store/tree/lookup.h"
 #include "store/write/writer.h"
 
 struct eb_post {

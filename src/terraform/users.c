@@ -4,11 +4,12 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "store/namespace/admin.h"
+#include "store/format/settings.h"
 
 #define FILE_LIMIT (4 * EB_MIB)
 #define BLANKS " \t"

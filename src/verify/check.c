@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "chunk/patch.h"
-#include "store/format/record.h"
+#include "store/format/record_file.h"
+#include "store/internal.h"
 #include "store/namespace/fetch.h"
 #include "store/read/manifest.h"
 

@@ -1,6 +1,6 @@
 /* check.h - read items from etcd and check them, remembering each verdict. For verify.c. */
 #pragma once
-#include "store/internal.h"
+#include "base/map.h"
 #include "verify/verify.h"
 
 /* Fill in the first three fields. The revision may be moved on; verdicts stay true. */

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "store/format/record.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
 #include "store/space/stamps.h"
 
 #define BATCH 100

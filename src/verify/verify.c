@@ -3,13 +3,14 @@
 #include "verify/verify.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/space/mark.h"
 #include "store/tree/hold_edges.h"
-#include "store/tree/tree.h"
+#include "store/tree/path.h"
 #include "verify/repair.h"
 
 #define PAGE 128

@@ -1,5 +1,6 @@
 /* verify.h - check every retained generation against its hashes, reading from etcd itself. */
 #pragma once
+#include "store/format/types.h"
 #include "store/store.h"
 
 struct eb_verify_options {

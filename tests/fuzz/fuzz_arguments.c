@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/memory.h"
 #include "cli/parse.h"
+#include "commands/table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -18,6 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	for (size_t i = 0; rest && i + 1 < EB_COUNT(words); i++)
 		words[i] = strsep(&rest, "\n");
+
+	eb_catalog = eb_commands;
 
 	int r = eb_parse_invocation(words, &invocation, &err);
 	bool runs = invocation.command && invocation.command->run;

@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "chunk/cipher.h"
+#include "chunk/crypto.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

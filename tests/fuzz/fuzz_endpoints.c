@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/buf.h"
 #include "base/memory.h"
 #include "etcd/endpoint.h"
 

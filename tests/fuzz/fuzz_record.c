@@ -2,7 +2,8 @@
  * encode to bytes that decode, and encode, to the same again. */
 #include <assert.h>
 
-#include "store/format/record.h"
+#include "store/format/record_file.h"
+#include "store/format/record_other.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

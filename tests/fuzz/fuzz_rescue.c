@@ -6,7 +6,8 @@
 
 #include "base/file.h"
 #include "rescue/file.h"
-#include "store/format/record.h"
+#include "store/format/protobuf.h"
+#include "store/format/settings.h"
 
 #define CONTENT_SIZE 1000
 

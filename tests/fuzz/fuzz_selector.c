@@ -1,4 +1,3 @@
-#include "base/memory.h"
 #include "sync/selector.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

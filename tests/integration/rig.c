@@ -1,10 +1,18 @@
 #include "tests/integration/rig.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
+#include "store/format/record_file.h"
+#include "store/internal.h"
+#include "store/names.h"
+#include "store/namespace/admin.h"
 #include "store/namespace/fetch.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
+#include "store/write/writer.h"
+#include "verify/verify.h"
 
 struct eb_settings rig_keeping(uint32_t generations)
 {

@@ -1,14 +1,9 @@
 /* rig.h - a client of a fresh namespace, and ways to look behind the store's back. */
 #pragma once
-#include "etcd/fault.h"
-#include "store/internal.h"
+#include "store/format/settings.h"
 #include "store/space/gc.h"
-#include "store/tree/history.h"
-#include "store/tree/tree.h"
-#include "store/write/writer.h"
 #include "tests/support/etcd_server.h"
 #include "tests/support/support.h"
-#include "verify/verify.h"
 
 struct rig {
 	struct eb_etcd *etcd;

@@ -1,10 +1,10 @@
 /* What the collector deletes, what it must not, and when it runs by itself. */
 #include "base/system.h"
-#include "store/format/record.h"
-#include "store/format/sealed.h"
-#include "store/space/auto_gc.h"
+#include "base/text.h"
+#include "store/format/record_file.h"
+#include "store/internal.h"
+#include "store/read/reader.h"
 #include "store/space/stamps.h"
-#include "store/space/usage.h"
 #include "tests/integration/rig.h"
 
 #define DAY_MS EB_DEFAULT_KEEP_REMOVED_MS

@@ -1,9 +1,16 @@
 /* Writers, readers and drafts: the right bytes, and only what changed on the wire. */
+#include <stdatomic.h>
+
 #include "base/system.h"
 #include "bench/generate.h"
+#include "etcd/fault.h"
+#include "store/internal.h"
 #include "store/namespace/keyfile.h"
+#include "store/read/footprint.h"
+#include "store/tree/lookup.h"
 #include "store/write/draft.h"
 #include "store/write/upload.h"
+#include "store/write/writer.h"
 #include "tests/integration/rig.h"
 
 static uint64_t bytes_sent(const struct rig *rig)

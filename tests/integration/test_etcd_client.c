@@ -1,4 +1,6 @@
 /* The client against one healthy member: transactions, leases, watches and the fault seam. */
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "base/system.h"
 #include "etcd/fault.h"

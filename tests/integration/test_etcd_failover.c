@@ -1,8 +1,11 @@
 /* The client against members that die, freeze and lose their quorum. */
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
+#include "etcd/poller.h"
 #include "etcd/rpc.h"
 #include "tests/support/etcd_probe.h"
 

@@ -1,6 +1,7 @@
 /* TLS and passwords. The clients here would retry for an hour, so a mistake that is not reported
  * at once runs into the test's own time limit. */
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/file.h"

@@ -3,6 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "etcd/fault.h"
+#include "store/internal.h"
+#include "store/names.h"
+#include "store/tree/history.h"
+#include "store/tree/lookup.h"
+#include "store/tree/unlink.h"
 #include "tests/integration/rig.h"
 
 #define SMALL (3 * EB_KIB)

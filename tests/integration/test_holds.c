@@ -1,7 +1,13 @@
 #include <stdio.h>
 
 #include "base/pool.h"
+#include "etcd/fault.h"
 #include "store/hold/hold.h"
+#include "store/hold/reconcile.h"
+#include "store/names.h"
+#include "store/tree/lookup.h"
+#include "store/tree/rename.h"
+#include "store/tree/unlink.h"
 #include "tests/integration/rig.h"
 
 #define RACES 1000

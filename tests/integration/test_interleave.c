@@ -1,11 +1,16 @@
 /* Runs a rival's whole operation before each call of another, in turn: collector against writer,
  * and a restore from a snapshot against both. */
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "base/system.h"
+#include "etcd/fault.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
-#include "store/namespace/session.h"
+#include "store/internal.h"
+#include "store/names.h"
+#include "store/tree/history.h"
+#include "store/write/writer.h"
 #include "tests/integration/rig.h"
 
 #define LARGE (1300 * EB_KIB)

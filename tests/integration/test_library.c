@@ -7,11 +7,11 @@
 #include "base/file.h"
 #include "base/pool.h"
 #include "base/system.h"
-#include "store/format/keys.h"
+#include "lib/internal.h"
 #include "store/hold/hold.h"
 #include "store/namespace/admin.h"
+#include "store/tree/create.h"
 #include "store/tree/lock.h"
-#include "store/tree/tree.h"
 #include "tests/support/etcd_server.h"
 #include "tests/support/support.h"
 

@@ -4,8 +4,12 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "etcd/fault.h"
 #include "rescue/folder.h"
-#include "store/format/record.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
+#include "store/names.h"
+#include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"
 #include "store/space/mark.h"
 #include "tests/integration/rig.h"

@@ -1,6 +1,7 @@
 /* A restore whose writes are lost, late or unanswered, each in turn. */
 #include "backup/restore.h"
 #include "base/system.h"
+#include "etcd/fault.h"
 #include "tests/integration/rig.h"
 
 /* Straight from one namespace into another. */

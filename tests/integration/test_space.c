@@ -1,10 +1,15 @@
 /* The space guard's cost, its limits and its rate. tests/e2e/test_full_cluster.py fills an etcd. */
+#include <stdatomic.h>
+
 #include "base/system.h"
+#include "etcd/fault.h"
 #include "etcd/maintenance.h"
 #include "store/space/admission.h"
 #include "store/space/compact.h"
 #include "store/space/mark.h"
-#include "store/space/stamps.h"
+#include "store/space/quota.h"
+#include "store/tree/create.h"
+#include "store/tree/history.h"
 #include "tests/integration/rig.h"
 
 /* The etcd releases that we test with answer these for any user; later ones may not. */

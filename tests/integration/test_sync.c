@@ -2,6 +2,9 @@
 #include <stdio.h>
 
 #include "base/system.h"
+#include "etcd/fault.h"
+#include "store/names.h"
+#include "store/tree/unlink.h"
 #include "sync/pass.h"
 #include "tests/integration/rig.h"
 

@@ -1,9 +1,20 @@
 /* Names, directories, history and locks. */
+#include <stdatomic.h>
+
 #include "base/system.h"
+#include "etcd/fault.h"
 #include "etcd/lease.h"
-#include "store/namespace/session.h"
+#include "store/internal.h"
+#include "store/names.h"
+#include "store/namespace/admin.h"
 #include "store/read/pin.h"
+#include "store/tree/create.h"
+#include "store/tree/history.h"
 #include "store/tree/lock.h"
+#include "store/tree/path.h"
+#include "store/tree/rename.h"
+#include "store/tree/unlink.h"
+#include "store/write/writer.h"
 #include "tests/integration/rig.h"
 
 static struct rig open_keeping_ten(void)

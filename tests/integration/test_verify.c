@@ -1,10 +1,14 @@
 /* Damage is never read as bytes, verification names it, and saving again repairs it. */
 #include "chunk/patch.h"
 #include "proto/store.pb-c.h"
-#include "store/format/record.h"
+#include "store/format/protobuf.h"
+#include "store/format/record_file.h"
+#include "store/format/record_other.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/namespace/keyfile.h"
 #include "tests/integration/rig.h"
+#include "verify/verify.h"
 
 #define REPORT EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report
 

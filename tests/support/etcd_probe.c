@@ -1,5 +1,7 @@
 #include "tests/support/etcd_probe.h"
 
+#include <stdatomic.h>
+
 #include "base/system.h"
 
 #define PATIENCE_MS 40000

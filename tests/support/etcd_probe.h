@@ -1,5 +1,7 @@
 /* etcd_probe.h - single keys and recorded watches, for the tests of the etcd client. */
 #pragma once
+#include <stdatomic.h>
+
 #include "etcd/watch.h"
 #include "tests/support/etcd_server.h"
 #include "tests/support/support.h"

@@ -4,7 +4,7 @@
 #include "backup/s3_settings.h"
 #include "backup/s3_xml.h"
 #include "backup/status.h"
-#include "base/system.h"
+#include "base/text.h"
 #include "tests/support/support.h"
 
 #define KEYS "etcd-s3-access-key = id\netcd-s3-secret-key = hush\n"

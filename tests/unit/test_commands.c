@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/help.h"
 #include "cli/parse.h"
+#include "commands/table.h"
 #include "tests/support/support.h"
 
 enum {
@@ -144,6 +145,11 @@ START_TEST(exit_statuses_are_as_promised)
 		ck_assert_int_eq(eb_exit_status_of(statuses[i][0]), statuses[i][1]);
 }
 END_TEST
+
+__attribute__((constructor)) static void use_commands(void)
+{
+	eb_catalog = eb_commands;
+}
 
 TEST_SUITE("commands", each_command_describes_itself, no_two_options_share_a_letter,
 	   each_example_parses, each_setting_but_private_is_an_option,

@@ -1,3 +1,5 @@
+#include <stddef.h>
+
 #include "fuse/model/options.h"
 #include "tests/support/support.h"
 

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/system.h"
 #include "fuse/host/procfs.h"
 #include "tests/support/support.h"
 

@@ -1,3 +1,5 @@
+#include <stddef.h>
+
 #include "fuse/model/save_policy.h"
 #include "tests/support/support.h"
 

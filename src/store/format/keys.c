@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "store/namespace/admin.h"
+#include "store/format/settings.h"
 
 #define NUMBER_DIGITS 16
 

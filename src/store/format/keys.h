@@ -5,6 +5,9 @@
 #pragma once
 #include "store/format/types.h"
 
+#define EB_DEFAULT_PREFIX "/etcdblob"
+#define EB_DEFAULT_NAMESPACE "default"
+
 #define EB_PREFIX_MAX 200
 
 /* What clients watch lies under EB_AREA_META, apart from chunks, stamps and leased bookkeeping. */
@@ -24,7 +27,13 @@
 #define EB_AREA_DATA "data/"		    /* chunk */
 #define EB_AREA_STAMP "stamp/"		    /* chunk */
 #define EB_AREA_DAMAGED "damaged/"	    /* chunk */
+#define EB_AREA_UPKEEP "upkeep/"	    /* hints about this cluster, which no backup carries */
+#define EB_AREA_TICKET "upkeep/ticket/"	    /* random */
+#define EB_AREA_LAST_PASS "upkeep/pass"
+#define EB_AREA_FENCE "upkeep/fence" /* see gc.c */
+#define EB_AREA_BACKUP_STATUS "backup/status"
 #define EB_AREA_LEASED "leased/"
+#define EB_AREA_BACKUP_LOCK "leased/backup"
 #define EB_AREA_WRITER "leased/writer/"	  /* random */
 #define EB_AREA_RECEIPT "leased/receipt/" /* random */
 #define EB_AREA_PIN "leased/pin/"	  /* random */

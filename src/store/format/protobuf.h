@@ -1,7 +1,21 @@
-/* protobuf.h - what the record coders share: fields that several records have. */
+/* protobuf.h - what the record coders share: packing, and fields that several records have. */
 #pragma once
 #include "proto/store.pb-c.h"
-#include "store/format/record.h"
+#include "store/format/types.h"
+
+/* Unpacking gives NULL for bytes that are no such message
+ * or are more than `limit`; free the message with eb_message_free(). */
+void eb_message_pack(const ProtobufCMessage *message, struct eb_buf *out);
+void *eb_message_unpack(const ProtobufCMessageDescriptor *descriptor, struct eb_span bytes,
+			size_t limit);
+void eb_message_free(void *message);
+
+static inline void eb_message_free_auto(void *pointer)
+{
+	eb_message_free(*(void **)pointer);
+}
+
+#define EB_AUTO_MESSAGE EB_CLEANUP(eb_message_free_auto)
 
 /* These borrow. */
 ProtobufCBinaryData eb_field_of(const void *data, size_t size);

@@ -1,8 +1,12 @@
 /* record_file.c - the records that lead to a file's bytes: entry, history and manifest. */
+#include "store/format/record_file.h"
+
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/format/protobuf.h"
+#include "store/format/settings.h"
 
 #define ENTRY_BYTES_MAX (EB_XATTR_BYTES_MAX + 32 * EB_KIB)
 #define HISTORY_BYTES_MAX EB_MIB

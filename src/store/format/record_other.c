@@ -1,4 +1,6 @@
 /* record_other.c - the records that hold no file's bytes: settings, places, stamps and locks. */
+#include "store/format/record_other.h"
+
 #include <errno.h>
 #include <string.h>
 

@@ -1,8 +1,9 @@
 #include "store/format/retention.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
-#include "base/memory.h"
+#include "base/text.h"
 
 /* Keeps a history within one request, beside a save's chunks. */
 #define ORIGINS_KEPT 10
@@ -86,4 +87,15 @@ void eb_history_forget_temporary(struct eb_history *history, const struct eb_ent
 	}
 	for (; own > 0; own--)
 		drop(history, 0);
+}
+
+int64_t eb_history_expiry_ns(const struct eb_history *history, int64_t keep_removed_ms)
+{
+	/* Only its history tells holds and sync that a name is expected back. */
+	int64_t keep_ms = EB_MAX(keep_removed_ms, history->may_return ? EB_RETURN_GRACE_MS : 0);
+	int64_t keep_ns = EB_MIN(keep_ms, INT64_MAX / EB_NS_PER_MS) * EB_NS_PER_MS;
+
+	if (history->removed_ns == 0)
+		return INT64_MAX;
+	return EB_MIN(history->removed_ns, INT64_MAX - keep_ns) + keep_ns;
 }

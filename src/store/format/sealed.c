@@ -3,7 +3,10 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
+#include "chunk/cipher.h"
+#include "store/format/record_file.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
 
 static struct eb_span context_of(const struct eb_store *store, const char *key)
 {

@@ -4,8 +4,9 @@
  * key less the namespace's root, so that none can be read, altered or moved to another name.
  */
 #pragma once
-#include "store/internal.h"
-#include "store/tree/lock.h"
+#include "etcd/txn.h"
+#include "store/format/lock_record.h"
+#include "store/store.h"
 
 /* Any record's bytes. Opening replaces the contents of `plain`. */
 void eb_value_seal(const struct eb_store *store, const char *key, struct eb_span plain,
@@ -29,9 +30,6 @@ void eb_put_touched(const struct eb_store *store, struct eb_txn *txn, uint64_t d
 
 /* Takes a directory's mtime from its key in EB_AREA_TOUCHED, which may be NULL. */
 void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry);
-
-/* The same, reading the key. Does nothing for an entry that is no directory. */
-int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct eb_error *err);
 
 int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct eb_entry *entry,
 		  struct eb_error *err);

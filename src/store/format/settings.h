@@ -1,21 +1,43 @@
-/* settings.h - checks on a namespace's settings, and the data key within them. */
+/* settings.h - a namespace's settings, their defaults and their bounds. */
 #pragma once
-#include "chunk/cipher.h"
-#include "store/namespace/admin.h"
+#include "chunk/codec.h"
+#include "etcd/client.h"
+#include "store/format/types.h"
+#include "store/store.h"
+
+#define EB_FORMAT 1
+#define EB_STORE_ID_SIZE 16
+#define EB_DEFAULT_KEEP 10
+#define EB_KEEP_MAX 1000
+#define EB_DEFAULT_KEEP_REMOVED_MS (24 * INT64_C(3600000))
+#define EB_KEEP_REMOVED_MAX_MS (36500 * EB_DEFAULT_KEEP_REMOVED_MS)
+
+struct eb_settings {
+	uint8_t store_id[EB_STORE_ID_SIZE]; /* random: tells a namespace from a later namesake */
+	enum eb_codec codec;		    /* fixed for the namespace's life */
+	uint32_t keep;			    /* generations of each name, the current one included */
+	int64_t keep_removed_ms;
+	uint64_t limit_bytes; /* of stored chunks; 0: none */
+	struct eb_pairs labels;
+	struct eb_buf wrapped_key; /* empty: not encrypted */
+	char key_fingerprint[65];
+	int64_t created_ns;
+	bool incomplete; /* a restore has not finished, so the namespace cannot be opened */
+	int64_t revision;
+};
+
+struct eb_settings eb_settings_default(void);
+void eb_settings_copy(struct eb_settings *to, const struct eb_settings *from);
+void eb_settings_clear(struct eb_settings *settings);
+
+/* 1 to 63 letters, digits, '.', '_' and '-', starting with a letter or digit. */
+int eb_namespace_check_name(const char *name, struct eb_error *err);
+
+/* Kubernetes' rules for label keys and values. */
+int eb_label_check(const char *name, const char *value, struct eb_error *err);
 
 /* -EINVAL for retention or labels out of bounds. */
 int eb_settings_check(const struct eb_settings *settings, struct eb_error *err);
-
-/* The wrapping is tied to the namespace's name, so that one namespace cannot be passed off as
- * another that has the same key file. */
-int eb_settings_wrap_key(struct eb_settings *settings, const char *namespace_name,
-			 const struct eb_cipher *cipher, const char *key_file,
-			 struct eb_error *err);
-
-/* Gives a NULL cipher for a plain namespace and no key file. Refuses a missing key, a wrong one,
- * and a key for a plain namespace. */
-int eb_settings_unwrap_key(const struct eb_settings *settings, const char *namespace_name,
-			   const char *key_file, struct eb_cipher **cipher, struct eb_error *err);
 
 /* eb_namespace_get(), which also tells the cluster's id. */
 int eb_namespace_read(struct eb_etcd *etcd, const struct eb_store_config *config,

@@ -1,6 +1,7 @@
 #include "store/format/types.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -2,96 +2,16 @@
 #include "store/hold/hold.h"
 
 #include <errno.h>
-#include <string.h>
+#include <sys/stat.h>
 
-#include "store/tree/hold_edges.h"
-#include "store/tree/path.h"
+#include "store/hold/cycle.h"
+#include "store/hold/reconcile.h"
+#include "store/internal.h"
+#include "store/txn/name_cache.h"
 
 #define TIES_PER_PAGE 1024
 
-static int push_directory_of(struct eb_store *store, const struct eb_name *name,
-			     struct eb_name **stack, size_t *count, struct eb_error *err)
-{
-	struct eb_name place;
-
-	if (name->directory <= EB_ROOT_DIRECTORY)
-		return 0;
-
-	int r = eb_place_read(store, name->directory, &place, err);
-
-	if (r == 0)
-		EB_PUSH(*stack, *count, place);
-	return r == -ENOENT ? 0 : r;
-}
-
-/* EB_E_HOLD_CYCLE if `start` needs `goal`, by any chain of holds. With `upward` a name needs its
- * directory too, which cannot go before it. */
-static int require_independent(struct eb_store *store, const struct eb_name *start,
-			       const struct eb_name *goal, bool upward, struct eb_error *err)
-{
-	EB_CLEANUP(eb_map_clear) struct eb_map seen = { 0 };
-	EB_AUTO_FREE struct eb_name *stack = NULL;
-	size_t count = 0;
-
-	EB_PUSH(stack, count, *start);
-	while (count > 0) {
-		EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-		struct eb_plan unsent = { .store = store };
-		struct eb_name name = stack[--count];
-		struct eb_key key = eb_key_name(&store->root, EB_AREA_TIE, &name);
-
-		if (eb_name_equal(&name, goal) && upward)
-			return eb_error_set(err, EB_E_HOLD_CYCLE,
-					    "that would be a cycle: a directory goes only after "
-					    "what is in it, so neither %s nor %s could ever go; "
-					    "name a holder that is a file, or move the secret out",
-					    start->text, goal->text);
-		if (eb_name_equal(&name, goal))
-			return eb_error_advise(err, EB_E_HOLD_CYCLE, EB_REMEDY_FIND_HOLD,
-					       "that would be a cycle: %s needs %s already, so "
-					       "neither could ever go",
-					       start->text, goal->text);
-		if (eb_map_has(&seen, eb_span_text(key.text)))
-			continue;
-		eb_map_put(&seen, eb_span_text(key.text), NULL);
-
-		int r = eb_plan_ties(&unsent, &name, &ties, err);
-
-		eb_txn_clear(&unsent.txn);
-		if (r == 0 && upward)
-			r = push_directory_of(store, &name, &stack, &count, err);
-		if (r < 0)
-			return r;
-		for (size_t i = 0; i < ties.count; i++)
-			if (ties.items[i].kind == EB_TIE_FOR)
-				EB_PUSH(stack, count, ties.items[i].other);
-	}
-	return 0;
-}
-
-int eb_plan_hold(struct eb_plan *plan, const struct eb_tie *hold, struct eb_error *err)
-{
-	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = plan->store;
-	struct eb_key key = eb_key(&store->root, EB_AREA_HOLDING);
-	const struct eb_name *secret = hold->kind == EB_TIE_BY ? &hold->name : &hold->other;
-	const struct eb_name *holder = hold->kind == EB_TIE_BY ? &hold->other : &hold->name;
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
-
-	if (r == 0)
-		r = require_independent(store, secret, holder, false, err);
-	if (r < 0)
-		return r;
-
-	const struct eb_kv *turn = eb_reply_kv(reply, 0);
-
-	eb_txn_if_revision(&plan->txn, key.text, turn ? turn->mod_revision : 0);
-	eb_txn_put(&plan->txn, key.text, eb_span_text(""), 0);
-	eb_tie_write(plan, hold);
-	return 0;
-}
-
-static int plan_party(struct eb_plan *plan, const struct eb_name *name, bool is_holder,
+static int plan_party(struct eb_mutation *plan, const struct eb_name *name, bool is_holder,
 		      struct eb_slot *slot, struct eb_error *err)
 {
 	int r = eb_plan_slot(plan, name, slot, err);
@@ -107,7 +27,7 @@ static int plan_party(struct eb_plan *plan, const struct eb_name *name, bool is_
 				      : "only files can be held");
 }
 
-static int plan_addition(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_addition(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot secret = { 0 };
 	EB_CLEANUP(eb_slot_clear) struct eb_slot holder = { 0 };
@@ -127,7 +47,8 @@ static int plan_addition(struct eb_plan *plan, void *context, struct eb_error *e
 				       hold->name.text);
 	r = eb_plan_hold(plan, hold, err);
 	/* Only a new hold is refused for this: one that a rename brings there still protects. */
-	return r < 0 ? r : require_independent(plan->store, &hold->name, &hold->other, true, err);
+	return r < 0 ? r
+		     : eb_require_independent(plan->store, &hold->name, &hold->other, true, err);
 }
 
 int eb_hold_add(struct eb_store *store, const struct eb_name *secret, const struct eb_name *holder,
@@ -144,7 +65,7 @@ int eb_hold_add(struct eb_store *store, const struct eb_name *secret, const stru
 	return eb_mutate(store, plan_addition, &hold, NULL, err);
 }
 
-static int plan_cut(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_cut(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
@@ -196,7 +117,7 @@ int eb_holds_read(struct eb_store *store, const struct eb_name *name, struct eb_
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
-	struct eb_plan unsent = { .store = store };
+	struct eb_mutation unsent = { .store = store };
 	int r = eb_plan_ties(&unsent, name, &ties, err);
 
 	if (r == 0)

@@ -4,13 +4,7 @@
  * file is held eb_remove() refuses with EB_E_HELD, and can mark it to go when it is free.
  */
 #pragma once
-#include "store/store.h"
-
-/* When and by whom a hold was added, or a deletion asked for. */
-struct eb_signature {
-	int64_t time_ns;
-	char author[128];
-};
+#include "store/tree/hold_edges.h"
 
 struct eb_hold {
 	struct eb_name other; /* the holder; among `needs`, the secret */
@@ -49,8 +43,3 @@ void eb_holds_clear(struct eb_holds *holds);
 /* The names that are held or pending. The caller frees *names. */
 int eb_holds_list(struct eb_store *store, struct eb_name **names, size_t *count,
 		  struct eb_error *err);
-
-/* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
- * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
- * time alone will make another call worth while, or 0. */
-int eb_holds_settle(struct eb_store *store, int64_t *wait_ms, struct eb_error *err);

@@ -1,12 +1,14 @@
-/* reconcile.c - bring holds into line with what became of their files, a step at a time.
- *
- * Each step compares the name's entry and history, so it never acts on a name that has come back.
- */
+#include "store/hold/reconcile.h"
+
 #include <errno.h>
 
 #include "base/log.h"
-#include "store/tree/hold_edges.h"
+#include "store/hold/cycle.h"
+#include "store/internal.h"
+#include "store/tree/path.h"
 #include "store/tree/presence.h"
+#include "store/tree/unlink.h"
+#include "store/txn/name_cache.h"
 
 #define TIES_PER_PAGE 1024
 #define CUTS_PER_STEP 40
@@ -55,7 +57,7 @@ static void spread_once(struct settling *settling, const struct eb_ties *ties)
 	}
 }
 
-static void cut(struct settling *settling, struct eb_plan *plan, const struct eb_tie *tie)
+static void cut(struct settling *settling, struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	eb_tie_cut(plan, tie);
 	if (tie->kind != EB_TIE_PENDING)
@@ -63,7 +65,7 @@ static void cut(struct settling *settling, struct eb_plan *plan, const struct eb
 }
 
 /* Moves a hold, or a pending deletion, to the name that its file has now. */
-static int follow(struct settling *settling, struct eb_plan *plan, const struct eb_tie *tie,
+static int follow(struct settling *settling, struct eb_mutation *plan, const struct eb_tie *tie,
 		  const struct eb_name *to, struct eb_error *err)
 {
 	struct eb_tie moved = *tie;
@@ -85,8 +87,9 @@ static int follow(struct settling *settling, struct eb_plan *plan, const struct 
 	return 0;
 }
 
-static int plan_absence(struct settling *settling, struct eb_plan *plan, const struct eb_ties *ties,
-			const struct eb_tie *departure, struct eb_error *err)
+static int plan_absence(struct settling *settling, struct eb_mutation *plan,
+			const struct eb_ties *ties, const struct eb_tie *departure,
+			struct eb_error *err)
 {
 	size_t cuts = 0;
 
@@ -114,7 +117,7 @@ static int64_t awaited_ms(const struct eb_slot *slot, const struct eb_tie *depar
 }
 
 /* -ENOENT: no step is left. */
-static int plan_step(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_step(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
@@ -152,7 +155,8 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 {
 	const struct eb_name *name = &settling->current.name;
 	EB_AUTO_FREE char *path = NULL;
-	int r = eb_remove_pending(settling->store, name, err);
+	struct eb_unlink removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
+	int r = eb_unlink(settling->store, &removal, NULL, err);
 
 	if (r == EB_E_LOCKED)
 		settling->wait_ms = eb_sooner_wait(settling->wait_ms, LOCK_POLL_MS);

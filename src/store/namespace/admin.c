@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
+#include "chunk/cipher.h"
+#include "store/format/record_other.h"
 #include "store/format/sealed.h"
-#include "store/format/settings.h"
+#include "store/internal.h"
+#include "store/namespace/key_wrap.h"
 
 static const char *name_of(const struct eb_store_config *config)
 {

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "store/internal.h"
+
 /* Keeps a reply of the largest values that etcd takes within a few tens of MiB. */
 #define CHUNKS_PER_CALL 16
 

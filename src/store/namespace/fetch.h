@@ -1,6 +1,7 @@
 /* fetch.h - read chunks from etcd and check them, past the cache. */
 #pragma once
-#include "store/internal.h"
+#include "chunk/id.h"
+#include "store/store.h"
 
 struct eb_wanted {
 	struct eb_id id;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "chunk/cipher.h"
 
 #define KEY_FILE_MAX (4 * EB_KIB)
 

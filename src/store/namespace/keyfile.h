@@ -1,6 +1,6 @@
 /* keyfile.h - the file that holds the key to encrypted namespaces. */
 #pragma once
-#include "chunk/cipher.h"
+#include "chunk/crypto.h"
 
 /* Writes a new key with mode 0600. -EEXIST rather than overwrite one. `out` may be NULL. */
 int eb_keyfile_create(const char *path, struct eb_master_key **out, struct eb_error *err);

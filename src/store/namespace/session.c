@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "store/hurry.h"
+#include "store/internal.h"
 
 #define RENEWALS_PER_LEASE 4
 #define RETRY_MS 200

@@ -5,7 +5,8 @@
  * Since a live lease would keep a forgotten key for ever, the keeper also retries chores.
  */
 #pragma once
-#include "store/internal.h"
+#include "base/buf.h"
+#include "store/store.h"
 
 struct eb_session;
 

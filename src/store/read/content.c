@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "chunk/patch.h"
+#include "store/internal.h"
 #include "store/namespace/fetch.h"
 #include "store/txn/name_state.h"
 

@@ -1,7 +1,8 @@
 /* content.h - the plain bytes of a generation's items, patches applied and every id checked. */
 #pragma once
-#include "store/internal.h"
+#include "store/format/types.h"
 #include "store/read/cache.h"
+#include "store/store.h"
 
 #define EB_CONTENT_BATCH 16
 

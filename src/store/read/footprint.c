@@ -1,6 +1,7 @@
-/* footprint.c - what one generation takes in etcd, learned from its chunks' stamps. */
-#include "store/format/record.h"
-#include "store/read/reader_parts.h"
+#include "store/read/footprint.h"
+
+#include "store/format/record_other.h"
+#include "store/internal.h"
 
 static int add_stored_sizes(struct eb_store *store, const struct eb_id *ids, size_t count,
 			    uint64_t *total, struct eb_error *err)

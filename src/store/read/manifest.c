@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "base/map.h"
 #include "store/format/protobuf.h"
+#include "store/format/record_file.h"
 
 /* A manifest ends after an item whose id has these bits clear: about 40 items on average. */
 #define GROUP_MASK 31

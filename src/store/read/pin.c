@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "store/format/record.h"
+#include "store/format/record_file.h"
 #include "store/format/sealed.h"
-#include "store/namespace/session.h"
+#include "store/internal.h"
 
 static struct eb_key pin_key(const struct eb_store *store, uint64_t pin)
 {
@@ -20,7 +20,7 @@ static void pin_value(const struct eb_store *store, const struct eb_item *root, 
 	eb_value_seal(store, pin_key(store, pin).text, eb_buf_span(&record), value);
 }
 
-int eb_plan_pin(struct eb_plan *plan, const struct eb_item *root, uint64_t pin,
+int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,
 		struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
@@ -53,7 +53,7 @@ struct pinning {
 	uint64_t pin;
 };
 
-static int plan_pinning(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_pinning(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	const struct pinning *pinning = context;
 

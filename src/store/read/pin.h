@@ -13,7 +13,7 @@ int eb_pin_take(struct eb_store *store, const struct eb_item *root, uint64_t *pi
 		struct eb_error *err);
 
 /* In two halves, for a commit: put the pin, and once that has landed, keep it across leases. */
-int eb_plan_pin(struct eb_plan *plan, const struct eb_item *root, uint64_t pin,
+int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,
 		struct eb_error *err);
 void eb_pin_keep(struct eb_store *store, const struct eb_item *root, uint64_t pin);
 

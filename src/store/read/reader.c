@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/format/protobuf.h"
+#include "store/internal.h"
 #include "store/read/pin.h"
-#include "store/read/reader_parts.h"
 #include "store/txn/name_cache.h"
-#include "store/txn/name_state.h"
 
 #define PREFETCH_BATCH_BYTES EB_MIB
 #define PREFETCH_BATCH_ITEMS 8

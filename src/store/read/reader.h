@@ -8,7 +8,7 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include "store/store.h"
+#include "store/read/manifest.h"
 
 struct eb_reader;
 
@@ -46,11 +46,23 @@ int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_
 typedef int eb_sink(struct eb_span bytes, void *context, struct eb_error *err);
 int eb_reader_stream(struct eb_reader *reader, eb_sink *sink, void *context, struct eb_error *err);
 
-struct eb_footprint {
-	uint64_t chunks;      /* pieces that the file is cut into */
-	uint64_t patched;     /* how many of those are patches */
-	uint64_t stored_size; /* of the values it needs, each once, whoever else shares them */
-};
+/* The rest is for a writer, whose base is a reader. */
 
-int eb_reader_footprint(struct eb_reader *reader, struct eb_footprint *footprint,
-			struct eb_error *err);
+/* A reader that has neither read nor pinned anything yet. */
+struct eb_reader *eb_reader_new(struct eb_store *store, const struct eb_name *name,
+				const struct eb_generation *generation, int64_t revision);
+
+/* Makes a reader keep its generation, if it does not yet. */
+int eb_reader_hold(struct eb_reader *reader, struct eb_error *err);
+
+/* Gives a new reader the layout, which is left empty, and the pin of the commit that made it. */
+void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_t pin);
+const struct eb_source *eb_reader_source(const struct eb_reader *reader);
+
+/* Loaded once, and valid as long as the reader. */
+int eb_reader_layout(struct eb_reader *reader, const struct eb_layout **layout,
+		     struct eb_error *err);
+
+/* Lends a stretch of the file to `sink`, fetching nothing beyond it. */
+int eb_reader_lend(struct eb_reader *reader, uint64_t offset, uint64_t size, eb_sink *sink,
+		   void *context, struct eb_error *err);

@@ -16,6 +16,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "store/hurry.h"
+#include "store/internal.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"
 #include "store/space/stamps.h"

@@ -8,8 +8,9 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "proto/upkeep.pb-c.h"
-#include "store/format/record.h"
+#include "store/format/protobuf.h"
 #include "store/internal.h"
+#include "store/namespace/admin.h"
 #include "store/space/compact.h"
 
 /* A pass reads in proportion to what is kept, so it waits for garbage in proportion too. */

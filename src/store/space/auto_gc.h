@@ -2,10 +2,6 @@
 #pragma once
 #include "store/space/gc.h"
 
-#define EB_AREA_TICKET "upkeep/ticket/" /* random */
-#define EB_AREA_LAST_PASS "upkeep/pass"
-#define EB_AREA_FENCE "upkeep/fence" /* see gc.c */
-
 struct eb_pass_summary {
 	int64_t revision; /* at which it marked */
 	int64_t duration_ns;

@@ -5,7 +5,6 @@
 #include "base/system.h"
 #include "etcd/maintenance.h"
 #include "store/internal.h"
-#include "store/space/admission.h"
 #include "store/space/auto_gc.h"
 
 /* etcd commits its writes to the file ten times a second. */

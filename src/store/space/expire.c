@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "store/format/sealed.h"
+#include "store/internal.h"
 
 #define BATCH 60 /* two compares each */
 

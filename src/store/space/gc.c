@@ -21,7 +21,7 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/space/admission.h"
+#include "store/internal.h"
 #include "store/space/auto_gc.h"
 #include "store/space/expire.h"
 

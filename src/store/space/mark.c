@@ -1,14 +1,15 @@
 #include "store/space/mark.h"
 
 #include <errno.h>
-#include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
+#include "store/format/record_file.h"
+#include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
+#include "store/namespace/admin.h"
 #include "store/namespace/fetch.h"
-#include "store/namespace/session.h"
-#include "store/tree/presence.h"
 
 /* An entry can be 100 KiB of attributes, and a history 1,000 generations. */
 #define RECORD_PAGE 128
@@ -26,7 +27,7 @@ struct marker {
 	struct eb_marks *marks;
 	enum eb_need need;
 	int64_t now_ns;
-	int64_t keep_removed_ns;
+	int64_t keep_removed_ms;
 
 	struct eb_map seen; /* manifests that were read, or are queued */
 	struct eb_id *queue;
@@ -147,19 +148,11 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 
 static bool has_expired(struct marker *marker, const struct eb_history *history)
 {
-	/* Only its history tells holds and sync that a name is expected back. */
-	int64_t grace_ns = history->may_return ? EB_RETURN_GRACE_MS * EB_NS_PER_MS : 0;
-	int64_t keep_ns = EB_MAX(marker->keep_removed_ns, grace_ns);
+	int64_t expiry_ns = eb_history_expiry_ns(history, marker->keep_removed_ms);
 
-	if (history->removed_ns == 0)
-		return false;
-	if (history->removed_ns <= marker->now_ns - keep_ns)
-		return true;
-
-	int64_t expiry = EB_MIN(history->removed_ns, INT64_MAX - keep_ns) + keep_ns;
-
-	marker->marks->next_expiry_ns = EB_MIN(marker->marks->next_expiry_ns, expiry);
-	return false;
+	if (expiry_ns > marker->now_ns)
+		marker->marks->next_expiry_ns = EB_MIN(marker->marks->next_expiry_ns, expiry_ns);
+	return expiry_ns <= marker->now_ns;
 }
 
 /* Returns how many of the generations stay. */
@@ -286,8 +279,7 @@ int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err
 
 	marks->horizon = marks->revision;
 	marker.now_ns = eb_wall_ns();
-	marker.keep_removed_ns =
-		EB_MIN(settings.keep_removed_ms, INT64_MAX / EB_NS_PER_MS) * EB_NS_PER_MS;
+	marker.keep_removed_ms = settings.keep_removed_ms;
 	return mark_roots(&marker, err);
 }
 

@@ -1,6 +1,8 @@
 /* mark.h - find out, at one revision, why each chunk is needed. Reads records and manifests in
  * bounded pages, and no file's data. */
 #pragma once
+#include "base/map.h"
+#include "store/format/types.h"
 #include "store/space/stamps.h"
 
 /* A chunk has the first that applies. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "etcd/maintenance.h"
 #include "store/hurry.h"
 #include "store/internal.h"

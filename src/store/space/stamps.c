@@ -2,7 +2,8 @@
 
 #include <errno.h>
 
-#include "store/format/record.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
 
 #define PAGE 4096
 #define TRIES 3

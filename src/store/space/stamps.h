@@ -1,6 +1,7 @@
 /* stamps.h - which chunks are stored, learned without making etcd load any. */
 #pragma once
-#include "store/internal.h"
+#include "chunk/id.h"
+#include "store/store.h"
 
 struct eb_stamp {
 	struct eb_id id;

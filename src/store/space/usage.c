@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "store/namespace/admin.h"
 #include "store/space/admission.h"
 #include "store/space/mark.h"
+#include "store/space/quota.h"
 
 #define TRIES 5
 

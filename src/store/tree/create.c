@@ -1,12 +1,13 @@
-/* create.c - changes that touch one name and make no generation: new entries, claims, attributes.
- */
+#include "store/tree/create.h"
+
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/namespace/session.h"
-#include "store/tree/tree.h"
-#include "store/txn/name_state.h"
+#include "store/internal.h"
+#include "store/tree/lookup.h"
+#include "store/txn/name_cache.h"
 
 struct making {
 	const struct eb_name *name;
@@ -14,7 +15,7 @@ struct making {
 	struct eb_entry entry;
 };
 
-static int plan_make(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_make(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct making *making = context;
@@ -63,7 +64,7 @@ struct changing {
 	struct eb_entry entry;
 };
 
-static int plan_attributes(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct changing *changing = context;
@@ -104,7 +105,7 @@ struct claim {
 	uint64_t number;
 };
 
-static int plan_claim(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_claim(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	const struct claim *claim = context;
@@ -122,7 +123,7 @@ static int plan_claim(struct eb_plan *plan, void *context, struct eb_error *err)
 	return 0;
 }
 
-static int plan_release(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_release(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	const struct claim *claim = context;

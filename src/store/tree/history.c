@@ -1,24 +1,14 @@
 #include "store/tree/history.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <sys/stat.h>
 
-#include "store/format/protobuf.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/tree/publish.h"
+#include "store/txn/name_cache.h"
 
 #define HISTORIES_PER_PAGE 64
-
-static int require_history(const struct eb_slot *slot, struct eb_error *err)
-{
-	if (slot->history_status < 0)
-		return eb_record_refuse(err, slot->history_status, "history");
-	if (slot->history.count == 0)
-		return eb_error_set(err, -ENOENT,
-				    slot->entry_revision ? "only regular files have a history"
-							 : "no such file, and no history of one");
-	return 0;
-}
 
 int eb_history_read(struct eb_store *store, const struct eb_name *name, struct eb_history *history,
 		    int64_t *revision, struct eb_error *err)
@@ -28,7 +18,7 @@ int eb_history_read(struct eb_store *store, const struct eb_name *name, struct e
 
 	*history = (struct eb_history){ 0 };
 	if (r == 0)
-		r = require_history(&slot, err);
+		r = eb_slot_require_history(&slot, err);
 	if (r < 0)
 		return r;
 	eb_history_copy(history, &slot.history);
@@ -67,31 +57,13 @@ int eb_history_each(struct eb_store *store, uint64_t directory, eb_history_visit
 			    HISTORIES_PER_PAGE, &revision, visit_history, &relay, err);
 }
 
-int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
-			    const struct eb_generation **generation, struct eb_error *err)
-{
-	*generation = slot->entry.generation.number == number && number != 0
-			      ? &slot->entry.generation
-			      : eb_history_find(&slot->history, number);
-	if (*generation)
-		return 0;
-
-	int r = require_history(slot, err);
-
-	if (r < 0)
-		return r;
-	eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
-			"generation %" PRIu64 " is not retained", number);
-	return -ENOENT;
-}
-
 struct rollback {
 	struct eb_save save;
 	uint64_t number;
 	struct eb_entry entry;
 };
 
-static int plan_rollback(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_rollback(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct rollback *rollback = context;

@@ -1,5 +1,6 @@
 /* history.h - the generations that a name retains. */
 #pragma once
+#include "store/format/types.h"
 #include "store/store.h"
 
 /* -ENOENT if the name retains none. `revision`, which may be NULL, gets when this was true. */

@@ -8,6 +8,8 @@
 #include "proto/holds.pb-c.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
+#include "store/tree/path.h"
 
 #define RECORD_MAX 4096
 #define HOLDERS_NAMED 8
@@ -102,7 +104,7 @@ int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t r
 	return r;
 }
 
-int eb_plan_ties(struct eb_plan *plan, const struct eb_name *name, struct eb_ties *ties,
+int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb_ties *ties,
 		 struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -123,7 +125,7 @@ int eb_plan_ties(struct eb_plan *plan, const struct eb_name *name, struct eb_tie
 	return 0;
 }
 
-int eb_slot_ties(struct eb_plan *plan, const struct eb_slot *slot, struct eb_ties *ties,
+int eb_slot_ties(struct eb_mutation *plan, const struct eb_slot *slot, struct eb_ties *ties,
 		 struct eb_error *err)
 {
 	if (slot->has_ties)
@@ -133,7 +135,7 @@ int eb_slot_ties(struct eb_plan *plan, const struct eb_slot *slot, struct eb_tie
 	return 0;
 }
 
-void eb_slot_keep_untied(struct eb_plan *plan, const struct eb_slot *slot)
+void eb_slot_keep_untied(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	eb_txn_if_prefix(&plan->txn,
 			 eb_key_under_name(&plan->store->root, EB_AREA_TIE, &slot->name).text,
@@ -171,7 +173,7 @@ const struct eb_tie *eb_ties_departure(const struct eb_ties *ties, const struct 
 	return latest;
 }
 
-void eb_tie_write(struct eb_plan *plan, const struct eb_tie *tie)
+void eb_tie_write(struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	Etcdblob__Tie message = ETCDBLOB__TIE__INIT;
@@ -188,12 +190,12 @@ void eb_tie_write(struct eb_plan *plan, const struct eb_tie *tie)
 			     0);
 }
 
-void eb_tie_keep(struct eb_plan *plan, const struct eb_tie *tie)
+void eb_tie_keep(struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	eb_txn_if_revision(&plan->txn, key_of(plan->store, tie).text, tie->revision);
 }
 
-void eb_tie_cut(struct eb_plan *plan, const struct eb_tie *tie)
+void eb_tie_cut(struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	eb_tie_keep(plan, tie);
 	eb_txn_delete(&plan->txn, key_of(plan->store, tie).text);
@@ -210,7 +212,7 @@ static bool has_ties_of(const struct eb_ties *ties, const struct eb_name *name)
 }
 
 /* Adds the ties of the name that a file came from, if they are still to follow it. */
-static int add_earlier_ties(struct eb_plan *plan, struct eb_tie came, struct eb_ties *all,
+static int add_earlier_ties(struct eb_mutation *plan, struct eb_tie came, struct eb_ties *all,
 			    struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
@@ -231,7 +233,7 @@ static int add_earlier_ties(struct eb_plan *plan, struct eb_tie came, struct eb_
 	return r;
 }
 
-int eb_plan_holders(struct eb_plan *plan, const struct eb_ties *ties, struct eb_ties *holders,
+int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct eb_ties *holders,
 		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties all = { 0 };

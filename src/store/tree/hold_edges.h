@@ -16,8 +16,13 @@
  *     does the rest in small steps that anyone may repeat, and until then a secret stays held.
  */
 #pragma once
-#include "store/hold/hold.h"
 #include "store/txn/name_state.h"
+
+/* When and by whom a hold was added, or a deletion asked for. */
+struct eb_signature {
+	int64_t time_ns;
+	char author[128];
+};
 
 /* Each kind is next to its opposite. */
 enum eb_tie_kind {
@@ -57,13 +62,13 @@ int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t r
 		 const char **fault, struct eb_error *err);
 
 /* Adds the compare that the name gains no tie before the plan lands. */
-int eb_plan_ties(struct eb_plan *plan, const struct eb_name *name, struct eb_ties *ties,
+int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb_ties *ties,
 		 struct eb_error *err);
 
 /* The same for a slot, which needs no read if it has no ties. */
-int eb_slot_ties(struct eb_plan *plan, const struct eb_slot *slot, struct eb_ties *ties,
+int eb_slot_ties(struct eb_mutation *plan, const struct eb_slot *slot, struct eb_ties *ties,
 		 struct eb_error *err);
-void eb_slot_keep_untied(struct eb_plan *plan, const struct eb_slot *slot);
+void eb_slot_keep_untied(struct eb_mutation *plan, const struct eb_slot *slot);
 void eb_ties_clear(struct eb_ties *ties);
 
 /* The first of a kind that leads to `other`, or anywhere if that is NULL. */
@@ -74,24 +79,14 @@ const struct eb_tie *eb_ties_find(const struct eb_ties *ties, enum eb_tie_kind k
 const struct eb_tie *eb_ties_departure(const struct eb_ties *ties, const struct eb_slot *slot);
 
 /* Writing and cutting act on both ends. Cutting and keeping compare the tie's revision. */
-void eb_tie_write(struct eb_plan *plan, const struct eb_tie *tie);
-void eb_tie_cut(struct eb_plan *plan, const struct eb_tie *tie);
-void eb_tie_keep(struct eb_plan *plan, const struct eb_tie *tie);
+void eb_tie_write(struct eb_mutation *plan, const struct eb_tie *tie);
+void eb_tie_cut(struct eb_mutation *plan, const struct eb_tie *tie);
+void eb_tie_keep(struct eb_mutation *plan, const struct eb_tie *tie);
 
 /* The holds among a name's ties, and those that are yet to follow its file from an earlier name. */
-int eb_plan_holders(struct eb_plan *plan, const struct eb_ties *ties, struct eb_ties *holders,
+int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct eb_ties *holders,
 		    struct eb_error *err);
 
 /* EB_E_HELD, with the holders' paths and then `remedy`; NULL advises ending the holds. */
 int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const char *remedy,
 		  struct eb_error *err);
-
-/* H3: writes a hold, or refuses with EB_E_HOLD_CYCLE if it would close a cycle. */
-int eb_plan_hold(struct eb_plan *plan, const struct eb_tie *hold, struct eb_error *err);
-
-/* Settles one name and those tied to it. What fails is logged, and left for the next time. */
-void eb_holds_settle_around(struct eb_store *store, const struct eb_name *name);
-
-/* Removes a file if its deletion is pending (else -ENOENT) and nothing holds it. Settles nothing.
- */
-int eb_remove_pending(struct eb_store *store, const struct eb_name *name, struct eb_error *err);

@@ -3,73 +3,18 @@
 #include "store/tree/lock.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/system.h"
-#include "store/format/record.h"
+#include "store/format/record_other.h"
 #include "store/format/sealed.h"
-#include "store/namespace/session.h"
-#include "store/txn/name_state.h"
+#include "store/internal.h"
+#include "store/txn/name_cache.h"
 
 #define LOCKS_PER_PAGE 256
 
 /* Renames that can overtake one search for a lock. */
 #define CHASES_MAX 16
-
-struct eb_lock eb_lock_new(const struct eb_name *name, enum eb_lock_kind kind)
-{
-	struct eb_lock lock = { .name = *name, .kind = kind, .since_ns = eb_wall_ns() };
-
-	snprintf(lock.id, sizeof(lock.id), "%016" PRIx64, eb_new_number());
-	snprintf(lock.host, sizeof(lock.host), "%s", eb_host_name());
-	return lock;
-}
-
-void eb_lock_copy(struct eb_lock *to, const struct eb_lock *from)
-{
-	*to = *from;
-	to->info = eb_strdup(from->info);
-	to->ranges = NULL;
-	to->range_count = 0;
-	for (size_t i = 0; i < from->range_count; i++)
-		EB_PUSH(to->ranges, to->range_count, from->ranges[i]);
-}
-
-void eb_lock_clear(struct eb_lock *lock)
-{
-	free(lock->ranges);
-	free(lock->info);
-	*lock = (struct eb_lock){ 0 };
-}
-
-void eb_locks_clear(struct eb_locks *locks)
-{
-	for (size_t i = 0; i < locks->count; i++)
-		eb_lock_clear(&locks->items[i]);
-	free(locks->items);
-	*locks = (struct eb_locks){ 0 };
-}
-
-static bool ranges_clash(const struct eb_lock_range *a, const struct eb_lock_range *b)
-{
-	return (a->exclusive || b->exclusive) && a->first <= b->last && b->first <= a->last;
-}
-
-const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
-					     const struct eb_lock *wanted)
-{
-	bool total = held->kind == EB_LOCK_TOTAL || wanted->kind == EB_LOCK_TOTAL;
-
-	if (!total && held->kind != wanted->kind)
-		return NULL;
-	for (size_t i = 0; i < held->range_count; i++)
-		for (size_t j = 0; j < wanted->range_count; j++)
-			if (total || ranges_clash(&held->ranges[i], &wanted->ranges[j]))
-				return &held->ranges[i];
-	return NULL;
-}
 
 /* Finds a lock by its id alone. Holds no pointer, so a chore can keep it. */
 struct lock_handle {
@@ -122,7 +67,7 @@ static bool is_covered(const struct eb_lock *wanted, const struct eb_lock *held)
 	return true;
 }
 
-static int require_no_conflict(struct eb_plan *plan, const struct eb_slot *slot,
+static int require_no_conflict(struct eb_mutation *plan, const struct eb_slot *slot,
 			       const struct taking *taking, const struct eb_slot_lock *own,
 			       struct eb_error *err)
 {
@@ -142,7 +87,7 @@ static int require_no_conflict(struct eb_plan *plan, const struct eb_slot *slot,
 	return 0;
 }
 
-static int plan_taking(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_taking(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
@@ -188,7 +133,7 @@ static int check_lock(const struct eb_lock *lock, struct eb_error *err)
 	return 0;
 }
 
-static int plan_breaking(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	const struct lock_handle *handle = context;

@@ -1,55 +1,8 @@
 /* lock.h - cluster-wide locks on a name, which need not exist. Nothing here waits for a holder:
  * to wait, try again when watch.h reports a change to the name's locks. */
 #pragma once
+#include "store/format/lock_record.h"
 #include "store/store.h"
-
-#define EB_LOCK_ID_MAX 128
-#define EB_LOCK_RANGES_MAX 4096
-#define EB_LOCK_INFO_MAX (16 * EB_KIB)
-#define EB_LOCK_HOLDERS_MAX 48 /* on two names that a rename joins, for one transaction */
-
-/* Locks of different kinds do not meet, as on Linux. The numbers are part of the stored format. */
-enum eb_lock_kind {
-	EB_LOCK_RANGES = 1, /* fcntl and OFD */
-	EB_LOCK_FLOCK = 2,
-	EB_LOCK_TOTAL = 3, /* excludes every other lock of any kind. It has no lease, so it stays
-			    * until someone releases it. */
-};
-
-struct eb_lock_range {
-	uint64_t first;
-	uint64_t last; /* inclusive */
-	bool exclusive;
-};
-
-/* All that one owner holds on one name. */
-struct eb_lock {
-	struct eb_name name;
-	char id[EB_LOCK_ID_MAX + 1]; /* never use one again once its lock is gone */
-	enum eb_lock_kind kind;
-	struct eb_lock_range *ranges;
-	size_t range_count;
-	char host[65];
-	char process[65];
-	uint32_t pid;
-	int64_t since_ns;
-	char *info; /* the holder's own words, or NULL */
-};
-
-struct eb_locks {
-	struct eb_lock *items;
-	size_t count;
-};
-
-/* A lock with a random id, this host's name, the current time and no ranges. */
-struct eb_lock eb_lock_new(const struct eb_name *name, enum eb_lock_kind kind);
-void eb_lock_copy(struct eb_lock *to, const struct eb_lock *from);
-void eb_lock_clear(struct eb_lock *lock);
-void eb_locks_clear(struct eb_locks *locks);
-
-/* The range of `held` that stands in the way of `wanted`, or NULL. */
-const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
-					     const struct eb_lock *wanted);
 
 /* Takes a lock, with at least one range. EB_E_LOCKED with the holder in `blocker`, which may be
  * NULL. Taking an id that is held on the name already replaces its ranges. A lookup after this sees

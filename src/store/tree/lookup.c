@@ -1,8 +1,10 @@
-/* lookup.c - read entries, one at a time or by the page. */
+#include "store/tree/lookup.h"
+
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/tree/tree.h"
+#include "store/internal.h"
 #include "store/txn/name_cache.h"
 
 /* etcd walks the rest of the range for each page, so pages are large; but a page of entries with

@@ -1,12 +1,13 @@
-/* path.c - paths to names, and back. */
 #include "store/tree/path.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/tree/tree.h"
+#include "store/internal.h"
+#include "store/tree/create.h"
 #include "store/txn/name_cache.h"
 
 #define LINKS_MAX 40

@@ -1,12 +1,39 @@
-/* path.h - the way from a directory up to the root. */
+/* path.h - paths to names, and back. */
 #pragma once
-#include "store/internal.h"
+#include "store/format/types.h"
+#include "store/store.h"
 
 /* No chain of directories is longer, so one that is has a cycle. */
 #define EB_DEPTH_MAX (EB_PATH_MAX / 2)
+
+enum eb_resolve_flags {
+	EB_RESOLVE_MAKE_PARENTS = 1 << 0,
+	EB_RESOLVE_REMOVED = 1 << 1, /* also pass through removed directories, to reach history */
+	EB_RESOLVE_FOLLOW = 1 << 2,  /* follow a symbolic link in the last part too */
+};
 
 /* Where a directory is. -ENOENT if it has been removed. */
 int eb_place_read(struct eb_store *store, uint64_t directory, struct eb_name *place,
 		  struct eb_error *err);
 
 int eb_too_deep(struct eb_error *err);
+
+/* Checks a path without reading anything. Leading and doubled slashes and "." parts mean nothing;
+ * ".." is refused. */
+int eb_path_check(const char *path, struct eb_error *err);
+
+/* Whether the path can only name a directory, as "a/" and "." do. */
+bool eb_path_names_directory(const char *path);
+
+/* EB_RESOLVE_FOLLOW for such a path, so that "link/" means the directory that it leads to. */
+unsigned eb_follow_if_directory(const char *path);
+
+/* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
+ * followed within the namespace. As on a disk, "a/" never means the file a. */
+int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,
+	       struct eb_error *err);
+
+/* The reverse, with no leading slash. A removed directory shows as "(removed ID)". The caller
+ * frees *path. */
+int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,
+	       struct eb_error *err);

@@ -1,6 +1,8 @@
 #include "store/tree/presence.h"
 
 #include "base/system.h"
+#include "base/text.h"
+#include "store/format/retention.h"
 #include "store/txn/name_cache.h"
 
 #define CLAIM_POLL_MS 1000

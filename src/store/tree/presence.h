@@ -1,9 +1,6 @@
 /* presence.h - tell a file that is gone from one that an editor is about to put back. */
 #pragma once
-#include "store/store.h"
-
-/* How long a name that was unlinked or renamed away on a mount is expected back. */
-#define EB_RETURN_GRACE_MS 10000
+#include "store/txn/name_state.h"
 
 struct eb_presence {
 	struct eb_entry entry; /* its mode is 0 if the name is empty */
@@ -20,5 +17,4 @@ int64_t eb_sooner_wait(int64_t a_ms, int64_t b_ms);
 
 /* For the store's own use: awaited_ms of an empty slot that was vacated at `left_ns`. Zero stands
  * for a name that was left for good, which is awaited only while someone is creating it. */
-struct eb_slot;
 int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns);

@@ -4,10 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -31,8 +33,8 @@ static int check_expectation(const struct eb_slot *slot, const struct eb_save *s
 			    current->number, current->author);
 }
 
-static int check_save(struct eb_plan *plan, const struct eb_slot *slot, const struct eb_save *save,
-		      struct eb_error *err)
+static int check_save(struct eb_mutation *plan, const struct eb_slot *slot,
+		      const struct eb_save *save, struct eb_error *err)
 {
 	int r = eb_slot_require_readable(slot, err);
 
@@ -59,7 +61,7 @@ static int check_save(struct eb_plan *plan, const struct eb_slot *slot, const st
 int eb_save_check(struct eb_store *store, struct eb_save *save, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	struct eb_plan unsent = { .store = store };
+	struct eb_mutation unsent = { .store = store };
 	int r = eb_store_require_writable(store, err);
 
 	if (r == 0)
@@ -119,7 +121,7 @@ static void describe_generation(struct eb_generation *generation, const struct e
 	}
 }
 
-int eb_plan_publish(struct eb_plan *plan, struct eb_slot *slot, const struct eb_save *save,
+int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct eb_save *save,
 		    const struct eb_generation *content, struct eb_entry *entry,
 		    struct eb_error *err)
 {
@@ -127,8 +129,8 @@ int eb_plan_publish(struct eb_plan *plan, struct eb_slot *slot, const struct eb_
 	bool is_new = slot->entry.mode == 0;
 	int r = check_save(plan, slot, save, err);
 
-	if (r == 0)
-		r = eb_plan_note(plan, save->note, err);
+	if (r == 0 && save->extra.plan)
+		r = save->extra.plan(plan, save->extra.context, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(entry);

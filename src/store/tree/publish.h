@@ -1,12 +1,36 @@
-/* publish.h - the part of a plan that gives a name its next generation. */
+/* publish.h - where, and on what conditions, new bytes become a file's next generation. */
 #pragma once
-#include "store/tree/save.h"
 #include "store/txn/name_state.h"
+
+enum eb_expectation {
+	EB_EXPECT_ANYTHING,
+	EB_EXPECT_NUMBER, /* the current generation's; 0: the name is free */
+	EB_EXPECT_ID,	  /* likewise, by eb_generation.id */
+};
+
+/* Borrows what it points to. With only a name, it replaces whatever unlocked file is there. */
+struct eb_save {
+	struct eb_name name;
+	enum eb_expectation expect; /* else EB_E_CONFLICT */
+	uint64_t expected;
+	struct eb_guard guard;
+	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
+	uint64_t series; /* of the saves that share a series other than 0, the last three stay */
+	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
+	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
+	const char *author;		 /* NULL: user@host */
+	const struct eb_origin *origin;
+	struct eb_extra_plan extra;
+};
+
+/* Fails as the commit would if it came now, so that nothing is uploaded in vain. Turns an
+ * expected number into an id, which no later generation can repeat. */
+int eb_save_check(struct eb_store *store, struct eb_save *save, struct eb_error *err);
 
 /* Checks the save against the slot, and adds its compares and puts. Of `content` it takes the
  * root, sketch and added bytes. Replaces the contents of `entry` with the entry to be. The caller
  * sees to it that the root's chunks are stored and safe from collection. */
-int eb_plan_publish(struct eb_plan *plan, struct eb_slot *slot, const struct eb_save *save,
+int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct eb_save *save,
 		    const struct eb_generation *content, struct eb_entry *entry,
 		    struct eb_error *err);
 

@@ -3,17 +3,23 @@
  * A directory's entry holds its id, so nothing under it is touched. A file's chunks stay safe from
  * collection because the plan compares the source, which retains them until the move lands.
  */
+#include "store/tree/rename.h"
+
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
-#include "store/format/record.h"
+#include "store/format/record_other.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/tree/hold_edges.h"
+#include "store/tree/lookup.h"
 #include "store/tree/path.h"
 #include "store/tree/publish.h"
-#include "store/tree/tree.h"
+#include "store/tree/unlink.h"
 #include "store/txn/garbage_hint.h"
+#include "store/txn/name_cache.h"
 
 /* More than what eb_mutate() adds to a plan. */
 #define RECEIPT_BYTES (4 * EB_KIB)
@@ -53,8 +59,8 @@ static int require_outside(struct eb_store *store, uint64_t moving, uint64_t des
 
 /* Two moves that each pass the check alone could still make a cycle together, so all moves of a
  * directory to another parent take turns on one key. */
-static int forbid_cycles(struct eb_plan *plan, const struct eb_slot *from, const struct eb_slot *to,
-			 bool exchange, struct eb_error *err)
+static int forbid_cycles(struct eb_mutation *plan, const struct eb_slot *from,
+			 const struct eb_slot *to, bool exchange, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_store *store = plan->store;
@@ -80,7 +86,7 @@ static int forbid_cycles(struct eb_plan *plan, const struct eb_slot *from, const
 	return 0;
 }
 
-static int clear_destination(struct eb_plan *plan, const struct eb_slot *from,
+static int clear_destination(struct eb_mutation *plan, const struct eb_slot *from,
 			     const struct eb_slot *to, unsigned flags, struct eb_error *err)
 {
 	if (flags & EB_RENAME_EXCHANGE)
@@ -95,7 +101,7 @@ static int clear_destination(struct eb_plan *plan, const struct eb_slot *from,
 }
 
 /* To replace a held file with another is to save it; with anything else, to remove it. */
-static int spare_held(struct eb_plan *plan, const struct eb_slot *arriving,
+static int spare_held(struct eb_mutation *plan, const struct eb_slot *arriving,
 		      const struct eb_slot *replaced, struct eb_error *err)
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
@@ -113,7 +119,7 @@ static int spare_held(struct eb_plan *plan, const struct eb_slot *arriving,
 	return eb_held_error(plan->store, &holders, "only a regular file can replace it", err);
 }
 
-static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
+static int check_renaming(struct eb_mutation *plan, const struct renaming *renaming,
 			  const struct eb_slot *from, const struct eb_slot *to,
 			  struct eb_error *err)
 {
@@ -139,7 +145,8 @@ static int check_renaming(struct eb_plan *plan, const struct renaming *renaming,
 	return r;
 }
 
-static void move_locks(struct eb_plan *plan, const struct eb_slot *from, const struct eb_name *to)
+static void move_locks(struct eb_mutation *plan, const struct eb_slot *from,
+		       const struct eb_name *to)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
@@ -158,7 +165,7 @@ static void move_locks(struct eb_plan *plan, const struct eb_slot *from, const s
 }
 
 /* Puts the entry of `from` at `to`, whose history is changed in memory. Returns bytes retired. */
-static uint64_t arrive(struct eb_plan *plan, const struct eb_slot *from, struct eb_slot *to,
+static uint64_t arrive(struct eb_mutation *plan, const struct eb_slot *from, struct eb_slot *to,
 		       struct eb_entry *entry, int64_t now_ns)
 {
 	struct eb_generation *generation = &entry->generation;
@@ -183,7 +190,7 @@ static uint64_t arrive(struct eb_plan *plan, const struct eb_slot *from, struct 
 }
 
 /* Leaves word of where the name's holds are to go. */
-static void depart(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
+static void depart(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
 		   int64_t now_ns)
 {
 	const struct eb_root *root = &plan->store->root;
@@ -202,7 +209,7 @@ static void depart(struct eb_plan *plan, struct renaming *renaming, struct eb_sl
 		eb_slot_keep_untied(plan, from);
 }
 
-static void plan_moves(struct eb_plan *plan, struct renaming *renaming, struct eb_slot *from,
+static void plan_moves(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
 		       struct eb_slot *to)
 {
 	struct eb_store *store = plan->store;
@@ -233,7 +240,7 @@ static void plan_moves(struct eb_plan *plan, struct renaming *renaming, struct e
 		eb_retire(plan, freed);
 }
 
-static int plan_renaming(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot from = { 0 };
 	EB_CLEANUP(eb_slot_clear) struct eb_slot to = { 0 };
@@ -268,9 +275,9 @@ static int plan_renaming(struct eb_plan *plan, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_rename(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
-	      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
-	      struct eb_entry *returned, struct eb_error *err)
+int eb_rename_entries(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
+		      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
+		      struct eb_entry *returned, bool *has_ties, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry arrived = { 0 };
 	struct renaming renaming = { .from = from, .to = to, .flags = flags, .guard = guard };
@@ -286,7 +293,6 @@ int eb_rename(struct eb_store *store, const struct eb_name *from, const struct e
 	if (r == 0 && returned)
 		eb_entry_copy(returned, &renaming.returned);
 	eb_entry_clear(&renaming.returned);
-	if (r == 0 && renaming.has_ties && !(flags & EB_RENAME_MAY_RETURN))
-		eb_holds_settle_around(store, from);
+	*has_ties = renaming.has_ties;
 	return r;
 }

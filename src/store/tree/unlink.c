@@ -1,17 +1,19 @@
-/* unlink.c - take names away, with or without their history. */
+#include "store/tree/unlink.h"
+
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 #include "store/tree/history.h"
 #include "store/tree/hold_edges.h"
-#include "store/tree/path.h"
-#include "store/tree/tree.h"
 #include "store/txn/garbage_hint.h"
-#include "store/txn/name_state.h"
+#include "store/txn/name_cache.h"
 
-int eb_slot_end_directory(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err)
+int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
+			  struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -39,18 +41,13 @@ int eb_slot_end_directory(struct eb_plan *plan, const struct eb_slot *slot, stru
 }
 
 struct removal {
-	const struct eb_name *name;
-	unsigned flags;
-	const struct eb_guard *guard;
-	uint64_t generation_id; /* 0: any */
-	const struct eb_note_change *note;
-	bool if_pending;
+	struct eb_unlink *request;
 
 	/* What the last plan found. */
 	struct eb_entry entry;
 	bool purge;
 	uint64_t removed_directory; /* of the history that a purge deleted */
-	bool has_ties;
+
 	struct eb_error held; /* why it was only marked */
 };
 
@@ -76,7 +73,7 @@ static int check_removal(const struct eb_slot *slot, unsigned flags, struct eb_e
 	return 0;
 }
 
-static void plan_purge(struct eb_plan *plan, const struct eb_slot *slot)
+static void plan_purge(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	uint64_t freed = 0;
 
@@ -88,18 +85,18 @@ static void plan_purge(struct eb_plan *plan, const struct eb_slot *slot)
 }
 
 /* Refuses to remove a held file, having planned its mark if that is wanted. */
-static int plan_refusal(struct eb_plan *plan, struct removal *removal,
+static int plan_refusal(struct eb_mutation *plan, struct removal *removal,
 			const struct eb_ties *holders, const struct eb_tie *earlier,
 			struct eb_error *err)
 {
-	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->name, NULL);
+	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->request->name, NULL);
 
-	if (!(removal->flags & EB_REMOVE_WHEN_FREE))
+	if (!(removal->request->flags & EB_REMOVE_WHEN_FREE))
 		return eb_held_error(plan->store, holders, NULL, err);
 	eb_held_error(plan->store, holders,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
-	mark.purge = removal->flags & EB_REMOVE_PURGE;
+	mark.purge = removal->request->flags & EB_REMOVE_PURGE;
 	if (earlier && (earlier->purge || !mark.purge))
 		return 0;
 	/* Whoever ends this hold will find the mark. */
@@ -109,14 +106,14 @@ static int plan_refusal(struct eb_plan *plan, struct removal *removal,
 }
 
 /* Sets removal->held if the file must stay. */
-static int respect_holds(struct eb_plan *plan, struct removal *removal, const struct eb_slot *slot,
-			 struct eb_error *err)
+static int respect_holds(struct eb_mutation *plan, struct removal *removal,
+			 const struct eb_slot *slot, struct eb_error *err)
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
 	int r = eb_slot_ties(plan, slot, &ties, err);
 
-	removal->has_ties = slot->has_ties;
+	removal->request->has_ties = slot->has_ties;
 	if (r == 0 && slot->entry_revision)
 		r = eb_plan_holders(plan, &ties, &holders, err);
 	if (r < 0)
@@ -124,35 +121,36 @@ static int respect_holds(struct eb_plan *plan, struct removal *removal, const st
 
 	const struct eb_tie *mark = eb_ties_find(&ties, EB_TIE_PENDING, NULL);
 
-	if (removal->if_pending && !(mark && slot->entry_revision))
+	if (removal->request->if_pending && !(mark && slot->entry_revision))
 		return eb_error_set(err, -ENOENT, "no deletion is pending");
 	if (holders.count > 0)
 		return plan_refusal(plan, removal, &holders, mark, err);
 	if (mark)
 		eb_tie_cut(plan, mark);
-	removal->purge = (removal->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
+	removal->purge = (removal->request->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
 	return 0;
 }
 
-static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_removal(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct removal *removal = context;
+	const struct eb_unlink *request = removal->request;
 	struct eb_store *store = plan->store;
-	int r = eb_plan_slot(plan, removal->name, &slot, err);
+	int r = eb_plan_slot(plan, request->name, &slot, err);
 
 	removal->held.code = 0;
 	if (r == 0)
-		r = check_removal(&slot, removal->flags, err);
-	if (r == 0 && removal->generation_id && removal->generation_id != slot.entry.generation.id)
+		r = check_removal(&slot, request->flags, err);
+	if (r == 0 && request->generation_id && request->generation_id != slot.entry.generation.id)
 		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
 	if (r == 0)
 		r = respect_holds(plan, removal, &slot, err);
 	if (r < 0 || removal->held.code)
 		return r;
-	r = eb_slot_require_guard(plan, &slot, NULL, removal->guard, err);
-	if (r == 0)
-		r = eb_plan_note(plan, removal->note, err);
+	r = eb_slot_require_guard(plan, &slot, NULL, request->guard, err);
+	if (r == 0 && request->extra.plan)
+		r = request->extra.plan(plan, request->extra.context, err);
 	if (r == 0 && S_ISDIR(slot.entry.mode))
 		r = eb_slot_end_directory(plan, &slot, err);
 	if (r < 0)
@@ -160,18 +158,18 @@ static int plan_removal(struct eb_plan *plan, void *context, struct eb_error *er
 	eb_entry_clear(&removal->entry);
 	eb_entry_copy(&removal->entry, &slot.entry);
 	removal->removed_directory = slot.history.removed_directory;
-	slot.history.may_return = removal->flags & EB_REMOVE_MAY_RETURN;
-	eb_txn_delete(&plan->txn, eb_key_name(&store->root, EB_AREA_ENTRY, removal->name).text);
+	slot.history.may_return = request->flags & EB_REMOVE_MAY_RETURN;
+	eb_txn_delete(&plan->txn, eb_key_name(&store->root, EB_AREA_ENTRY, request->name).text);
 	if (!slot.history.may_return)
 		eb_txn_delete(&plan->txn,
-			      eb_key_name(&store->root, EB_AREA_NAME_NOTE, removal->name).text);
+			      eb_key_name(&store->root, EB_AREA_NAME_NOTE, request->name).text);
 	if (removal->purge) {
 		plan_purge(plan, &slot);
 		return 0;
 	}
 	eb_history_vacate(&slot.history, &slot.entry, eb_wall_ns());
-	eb_put_history(store, &plan->txn, removal->name, &slot.history);
-	eb_put_touched(store, &plan->txn, removal->name->directory);
+	eb_put_history(store, &plan->txn, request->name, &slot.history);
+	eb_put_touched(store, &plan->txn, request->name->directory);
 	return 0;
 }
 
@@ -182,23 +180,24 @@ struct purging {
 	size_t count;
 };
 
-static int remove_one(struct purging *purging, struct removal *removal, struct eb_entry *out,
+static int remove_one(struct purging *purging, struct eb_unlink *request, struct eb_entry *out,
 		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	int r = eb_mutate_entry(purging->store, plan_removal, removal, &removal->entry, &removed,
+	struct removal removal = { .request = request };
+	int r = eb_mutate_entry(purging->store, plan_removal, &removal, &removal.entry, &removed,
 				err);
 
-	if (r == -ENOSPC && removal->held.code)
+	if (r == -ENOSPC && removal.held.code)
 		return eb_error_wrap(err, r, "it is held, and cannot be marked for deletion");
 	if (r < 0)
 		return r;
-	if (removal->held.code)
-		return eb_error_copy(err, EB_E_HELD, &removal->held);
-	if (removal->purge && removed.directory)
+	if (removal.held.code)
+		return eb_error_copy(err, EB_E_HELD, &removal.held);
+	if (removal.purge && removed.directory)
 		EB_PUSH(purging->pending, purging->count, removed.directory);
-	if (removal->purge && removal->removed_directory)
-		EB_PUSH(purging->pending, purging->count, removal->removed_directory);
+	if (removal.purge && removal.removed_directory)
+		EB_PUSH(purging->pending, purging->count, removal.removed_directory);
 	if (out)
 		eb_entry_copy(out, &removed);
 	return 0;
@@ -208,8 +207,8 @@ static int purge_history(const struct eb_name *name, const struct eb_history *hi
 			 void *context, struct eb_error *err)
 {
 	const struct eb_guard guard = { .advisory = true };
-	struct removal removal = { .name = name, .flags = EB_REMOVE_PURGE, .guard = &guard };
-	int r = remove_one(context, &removal, NULL, err);
+	struct eb_unlink request = { .name = name, .flags = EB_REMOVE_PURGE, .guard = &guard };
+	int r = remove_one(context, &request, NULL, err);
 
 	(void)history;
 	/* With neither type allowed, a name that is in use again is refused, and stays. */
@@ -228,12 +227,20 @@ static int purge_pending(struct purging *purging, struct eb_error *err)
 	return r;
 }
 
-static int run_removal(struct eb_store *store, struct removal *removal, struct eb_entry *out,
-		       struct eb_error *err)
+int eb_purge_removed(struct eb_store *store, uint64_t directory, struct eb_error *err)
+{
+	struct purging purging = { .store = store };
+
+	EB_PUSH(purging.pending, purging.count, directory);
+	return purge_pending(&purging, err);
+}
+
+int eb_unlink(struct eb_store *store, struct eb_unlink *request, struct eb_entry *out,
+	      struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
 	struct purging purging = { .store = store };
-	int r = remove_one(&purging, removal, &removed, err);
+	int r = remove_one(&purging, request, &removed, err);
 
 	if (r < 0)
 		return r;
@@ -246,182 +253,13 @@ static int run_removal(struct eb_store *store, struct removal *removal, struct e
 	return 0;
 }
 
-static int remove_and_settle(struct eb_store *store, struct removal removal, struct eb_entry *out,
-			     struct eb_error *err)
-{
-	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
-
-	removal.flags &= ~when_free;
-
-	int r = run_removal(store, &removal, out, err);
-
-	/* Its holders may be gone, with nobody having looked since. */
-	if (r == EB_E_HELD) {
-		eb_holds_settle_around(store, removal.name);
-		removal.flags |= when_free;
-		r = run_removal(store, &removal, out, err);
-		if (r == -ENOENT && when_free)
-			return 0;
-	}
-	if (r == 0 && removal.has_ties)
-		eb_holds_settle_around(store, removal.name);
-	return r;
-}
-
-int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
-	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
-{
-	struct removal removal = { .name = name, .flags = flags, .guard = guard };
-
-	return remove_and_settle(store, removal, out, err);
-}
-
-int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
-			 const struct eb_note_change *note, struct eb_error *err)
-{
-	struct removal removal = {
-		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .note = note
-	};
-
-	return remove_and_settle(store, removal, NULL, err);
-}
-
-int eb_remove_pending(struct eb_store *store, const struct eb_name *name, struct eb_error *err)
-{
-	struct removal removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
-
-	return run_removal(store, &removal, NULL, err);
-}
-
-/* A directory that is being emptied. */
-struct level {
-	struct eb_name name;
-	uint64_t directory; /* 0 once it has been listed */
-};
-
-struct sweep {
-	struct eb_store *store;
-	unsigned flags;
-	const struct eb_guard *guard;
-	struct level *levels; /* a stack; the deepest is last */
-	size_t depth;
-	uint64_t listing; /* the directory whose children are being visited */
-	struct eb_map entered;
-	size_t held;		  /* files that were only marked */
-	struct eb_error why_held; /* for the last of them */
-};
-
-static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
-		       struct eb_error *err)
-{
-	struct eb_span key = eb_span_of(&directory, sizeof(directory));
-
-	if (eb_map_has(&sweep->entered, key))
-		return eb_too_deep(err);
-	eb_map_put(&sweep->entered, key, NULL);
-	EB_PUSH(sweep->levels, sweep->depth, (struct level){ *name, directory });
-	return 0;
-}
-
-static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
-{
-	struct eb_error why = { 0 };
-	int r = eb_remove(sweep->store, name, sweep->flags, sweep->guard, NULL, &why);
-
-	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
-		return 0;
-	eb_error_wrap(&why, r, "%s", name->text);
-	eb_error_copy(r == EB_E_HELD ? &sweep->why_held : err, r, &why);
-	sweep->held += r == EB_E_HELD;
-	return r == EB_E_HELD ? 0 : r;
-}
-
-/* Removes a child, or stacks it if it is a directory. */
-static int remove_child(const struct eb_listed *item, void *context, struct eb_error *err)
-{
-	struct sweep *sweep = context;
-	struct eb_name name;
-	int r = eb_name_make(sweep->listing, item->name, &name, err);
-
-	if (r < 0)
-		return r;
-	return S_ISDIR(item->entry.mode) ? enter_level(sweep, &name, item->entry.directory, err)
-					 : sweep_away(sweep, &name, err);
-}
-
-static int run_sweep(struct sweep *sweep, struct eb_error *err)
-{
-	int r = 0;
-
-	while (r == 0 && sweep->depth > 0) {
-		struct level *level = &sweep->levels[sweep->depth - 1];
-
-		if (level->directory) {
-			sweep->listing = level->directory;
-			level->directory = 0;
-			r = eb_list_each(sweep->store, sweep->listing, remove_child, sweep, err);
-			continue;
-		}
-		sweep->depth--;
-		if (level->name.directory)
-			r = sweep_away(sweep, &level->name, err);
-	}
-	return r;
-}
-
-/* A holder that is swept after its secret frees it, and then the secret's directory can go too. */
-static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
-		      struct eb_error *err)
-{
-	size_t held_before = 0;
-	int r = 0;
-
-	do {
-		held_before = sweep->held ? sweep->held : SIZE_MAX;
-		sweep->held = 0;
-		enter_level(sweep, name, directory, err);
-		r = run_sweep(sweep, err);
-		eb_map_clear(&sweep->entered);
-	} while (r == 0 && sweep->held > 0 && sweep->held < held_before);
-	free(sweep->levels);
-	if (r < 0 || sweep->held == 0)
-		return r;
-	eb_error_copy(err, EB_E_HELD, &sweep->why_held);
-	return sweep->held == 1
-		       ? EB_E_HELD
-		       : eb_error_wrap(err, EB_E_HELD, "%zu files stay, among them", sweep->held);
-}
-
-int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
-		  const struct eb_guard *guard, struct eb_error *err)
-{
-	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
-			 (purge ? EB_REMOVE_PURGE : 0);
-	struct sweep sweep = { .store = store, .flags = flags, .guard = guard };
-	int r = eb_lookup(store, name, &entry, err);
-
-	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
-		return r;
-	if (!S_ISDIR(entry.mode))
-		return eb_remove(store, name, flags, guard, NULL, err);
-	r = sweep_tree(&sweep, name, entry.directory, err);
-	if (r < 0 || !purge || name->directory != 0)
-		return r;
-
-	struct purging purging = { .store = store };
-
-	EB_PUSH(purging.pending, purging.count, entry.directory);
-	return purge_pending(&purging, err);
-}
-
 struct undoing {
 	const struct eb_name *name;
 	const struct eb_entry *removed;
 	struct eb_entry entry;
 };
 
-static int plan_undo(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_undo(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct undoing *undoing = context;

@@ -2,6 +2,7 @@
 
 #include "etcd/watch.h"
 #include "store/format/sealed.h"
+#include "store/internal.h"
 
 struct eb_changes {
 	struct eb_store *store;

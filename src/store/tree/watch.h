@@ -1,5 +1,6 @@
 /* watch.h - follow what every host, this one too, changes in a namespace. */
 #pragma once
+#include "store/format/types.h"
 #include "store/store.h"
 
 struct eb_changes;

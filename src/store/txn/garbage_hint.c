@@ -2,8 +2,8 @@
 
 #include "base/system.h"
 #include "proto/upkeep.pb-c.h"
-#include "store/format/record.h"
-#include "store/space/auto_gc.h"
+#include "store/format/protobuf.h"
+#include "store/internal.h"
 
 /* A smaller amount gets a ticket of this size with a matching chance. The sum comes out right on
  * average, across any number of short processes, and nearly every small save is spared a put. */
@@ -13,7 +13,7 @@
 /* For the receipt, and for whatever the plan adds yet. */
 #define SPARE_OPS 16
 
-void eb_retire(struct eb_plan *plan, uint64_t bytes)
+void eb_retire(struct eb_mutation *plan, uint64_t bytes)
 {
 	struct eb_store *store = plan->store;
 

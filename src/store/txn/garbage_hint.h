@@ -5,4 +5,4 @@
 
 /* A plan drops generations that may free about this many bytes. At most once per plan. Adds no
  * put to a transaction that has none. */
-void eb_retire(struct eb_plan *plan, uint64_t bytes);
+void eb_retire(struct eb_mutation *plan, uint64_t bytes);

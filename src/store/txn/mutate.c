@@ -4,8 +4,7 @@
 
 #include "base/system.h"
 #include "store/hurry.h"
-#include "store/namespace/session.h"
-#include "store/space/admission.h"
+#include "store/internal.h"
 
 #define SETTLE_MS 1000
 #define QUICK_TRIES 3
@@ -150,7 +149,7 @@ static int after_failed_compare(struct eb_store *store, const struct attempt *at
 			     revision, err);
 }
 
-static int run_with_receipt(struct eb_plan *plan, struct eb_reply **reply, int64_t *revision,
+static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
 			    struct eb_error *err)
 {
 	struct eb_store *store = plan->store;
@@ -187,7 +186,7 @@ static int run_with_receipt(struct eb_plan *plan, struct eb_reply **reply, int64
 	return r < 0 ? r : LANDED;
 }
 
-static int run_deletion(struct eb_plan *plan, struct eb_reply **reply, int64_t *revision,
+static int run_deletion(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
 			struct eb_error *err)
 {
 	int r = eb_etcd_txn(plan->store->etcd, &plan->txn, reply, err);
@@ -200,7 +199,7 @@ static int run_deletion(struct eb_plan *plan, struct eb_reply **reply, int64_t *
 	return (*reply)->resent ? MAYBE_DELETED : LOST_RACE;
 }
 
-static int run_plan(struct eb_plan *plan, int64_t settings_revision, int64_t *revision,
+static int run_plan(struct eb_mutation *plan, int64_t settings_revision, int64_t *revision,
 		    struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -251,7 +250,7 @@ int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *con
 	revision = revision ? revision : &unused;
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
-		struct eb_plan plan = { .store = store, .fresh = tries > 0 };
+		struct eb_mutation plan = { .store = store, .fresh = tries > 0 };
 		int64_t settings_revision = eb_store_settings_revision(store);
 		int r = wait_for_turn(tries, deadline_ms, err);
 
@@ -295,12 +294,12 @@ int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
 	return r;
 }
 
-int eb_plan_admit(struct eb_plan *plan, struct eb_error *err)
+int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err)
 {
 	return eb_space_admit_records(plan->store, eb_txn_bytes(&plan->txn), err);
 }
 
-int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err)
+int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err)
 {
 	int r = plan->lease ? 0 : eb_session_lease(plan->store->session, &plan->lease, err);
 

@@ -9,10 +9,12 @@
  *     revisions that it compares never come back.
  */
 #pragma once
-#include "store/internal.h"
+#include "etcd/txn.h"
+#include "store/format/types.h"
+#include "store/store.h"
 
 /* One try at a change. */
-struct eb_plan {
+struct eb_mutation {
 	struct eb_store *store;
 	struct eb_txn txn;
 	bool fresh;	  /* reads must come from etcd, not from a recent lookup */
@@ -22,7 +24,13 @@ struct eb_plan {
 
 /* Reads what it needs and fills in plan->txn, or refuses. It runs again whenever a compare fails,
  * so it must leave its context fit for that. A plan with no writes means: nothing to do. */
-typedef int eb_planner(struct eb_plan *plan, void *context, struct eb_error *err);
+typedef int eb_planner(struct eb_mutation *plan, void *context, struct eb_error *err);
+
+/* A feature's own compares and writes, for the transaction of a save or a removal. */
+struct eb_extra_plan {
+	eb_planner *plan; /* NULL: none */
+	void *context;
+};
 
 /* Adds the compare of the namespace's settings, and the receipt. `revision`, which may be NULL,
  * gets that of the change.
@@ -47,7 +55,7 @@ int eb_nothing_changed(int r, struct eb_error *err);
 
 /* Asks the space guard's leave for what the plan has so far. For changes that can be repeated
  * without bound; those that make room, or guard a file, are never refused. */
-int eb_plan_admit(struct eb_plan *plan, struct eb_error *err);
+int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err);
 
 /* The lease for keys that should vanish with this client. */
-int eb_plan_lease(struct eb_plan *plan, int64_t *lease, struct eb_error *err);
+int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err);

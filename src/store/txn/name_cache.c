@@ -1,6 +1,7 @@
 #include "store/txn/name_cache.h"
 
 #include "base/system.h"
+#include "store/internal.h"
 
 #define REMEMBERED 32
 
@@ -112,4 +113,26 @@ size_t eb_recent_names(struct eb_store *store, uint64_t directory, struct eb_nam
 			names[count++] = *name;
 	}
 	return count;
+}
+
+int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err)
+{
+	const struct eb_root *root = &plan->store->root;
+
+	if (eb_recent_take(plan->store, name, slot) && !plan->fresh) {
+		plan->used_recent = true;
+	} else {
+		eb_slot_clear(slot);
+
+		int r = eb_slot_read(plan->store, name, slot, err);
+
+		if (r < 0)
+			return r;
+	}
+	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, name).text,
+			   slot->entry_revision);
+	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_HISTORY, name).text,
+			   slot->history_revision);
+	return 0;
 }

@@ -19,3 +19,7 @@ bool eb_recent_take(struct eb_store *store, const struct eb_name *name, struct e
 /* Names lately looked up in a directory, the latest first. Returns how many. */
 size_t eb_recent_names(struct eb_store *store, uint64_t directory, struct eb_name *names,
 		       size_t capacity);
+
+/* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
+int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb_slot *slot,
+		 struct eb_error *err);

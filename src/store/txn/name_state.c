@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
-#include "store/txn/name_cache.h"
+#include "store/internal.h"
 
 #define DAMAGE_MARKS_MAX 10000
 #define GUARD_COMPARES_MAX 60
@@ -172,28 +172,6 @@ int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_
 	return 0;
 }
 
-int eb_plan_slot(struct eb_plan *plan, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err)
-{
-	const struct eb_root *root = &plan->store->root;
-
-	if (eb_recent_take(plan->store, name, slot) && !plan->fresh) {
-		plan->used_recent = true;
-	} else {
-		eb_slot_clear(slot);
-
-		int r = eb_slot_read(plan->store, name, slot, err);
-
-		if (r < 0)
-			return r;
-	}
-	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, name).text,
-			   slot->entry_revision);
-	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_HISTORY, name).text,
-			   slot->history_revision);
-	return 0;
-}
-
 int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err)
 {
 	if (slot->entry_status < 0)
@@ -210,7 +188,8 @@ int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err)
 	return slot->entry_status < 0 ? eb_record_refuse(err, slot->entry_status, "entry") : 0;
 }
 
-int eb_slot_require_parent(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err)
+int eb_slot_require_parent(struct eb_mutation *plan, const struct eb_slot *slot,
+			   struct eb_error *err)
 {
 	if (!slot->has_parent)
 		return eb_error_set(err, -ENOENT, "its directory does not exist");
@@ -220,7 +199,7 @@ int eb_slot_require_parent(struct eb_plan *plan, const struct eb_slot *slot, str
 	return 0;
 }
 
-int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, uint64_t claim,
+int eb_slot_require_unclaimed(struct eb_mutation *plan, const struct eb_slot *slot, uint64_t claim,
 			      struct eb_error *err)
 {
 	struct eb_key key = eb_key_name(&plan->store->root, EB_AREA_CLAIM, &slot->name);
@@ -234,7 +213,7 @@ int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, 
 	return 0;
 }
 
-int eb_slot_require_free(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err)
+int eb_slot_require_free(struct eb_mutation *plan, const struct eb_slot *slot, struct eb_error *err)
 {
 	if (slot->entry_revision)
 		return eb_error_set(err, -EEXIST, "it exists");
@@ -254,7 +233,7 @@ const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const c
 	return NULL;
 }
 
-void eb_slot_keep_locks(struct eb_plan *plan, const struct eb_slot *slot)
+void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	eb_txn_if_prefix(&plan->txn,
 			 eb_key_under_name(&plan->store->root, EB_AREA_LOCK, &slot->name).text,
@@ -270,7 +249,7 @@ int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
 			       eb_text_time(holder->since_ns).text, holder->id);
 }
 
-static int require_no_other_lock(struct eb_plan *plan, const struct eb_slot *slot,
+static int require_no_other_lock(struct eb_mutation *plan, const struct eb_slot *slot,
 				 const struct eb_guard *guard, struct eb_error *err)
 {
 	for (size_t i = 0; i < slot->lock_count; i++) {
@@ -285,7 +264,7 @@ static int require_no_other_lock(struct eb_plan *plan, const struct eb_slot *slo
 	return 0;
 }
 
-int eb_slot_require_guard(struct eb_plan *plan, const struct eb_slot *slot,
+int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
 			  const struct eb_slot *other, const struct eb_guard *guard,
 			  struct eb_error *err)
 {
@@ -328,4 +307,33 @@ bool eb_slot_retains(const struct eb_slot *slot, const struct eb_item *root)
 		if (same_chunks(&slot->history.generations[i].root, root))
 			return true;
 	return same_chunks(&slot->entry.generation.root, root);
+}
+
+int eb_slot_require_history(const struct eb_slot *slot, struct eb_error *err)
+{
+	if (slot->history_status < 0)
+		return eb_record_refuse(err, slot->history_status, "history");
+	if (slot->history.count == 0)
+		return eb_error_set(err, -ENOENT,
+				    slot->entry_revision ? "only regular files have a history"
+							 : "no such file, and no history of one");
+	return 0;
+}
+
+int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
+			    const struct eb_generation **generation, struct eb_error *err)
+{
+	*generation = slot->entry.generation.number == number && number != 0
+			      ? &slot->entry.generation
+			      : eb_history_find(&slot->history, number);
+	if (*generation)
+		return 0;
+
+	int r = eb_slot_require_history(slot, err);
+
+	if (r < 0)
+		return r;
+	eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
+			"generation %" PRIu64 " is not retained", number);
+	return -ENOENT;
 }

@@ -1,7 +1,7 @@
 /* name_state.h - all that etcd holds about one name, read at one revision. */
 #pragma once
-#include "store/tree/lock.h"
-#include "store/tree/tree.h"
+#include "store/format/keys.h"
+#include "store/format/lock_record.h"
 #include "store/txn/mutate.h"
 
 /* What a rename needs to move a lock. */
@@ -36,6 +36,15 @@ struct eb_slot {
 	bool has_ties; /* it takes part in holds: see hold_edges.h */
 };
 
+/* One step of a path, as a caller remembers it. */
+struct eb_path_step {
+	struct eb_name name;
+	uint64_t inode;
+	bool confirmed; /* set if the name still has that inode */
+};
+
+#define EB_STEPS_MAX 64
+
 void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);
 void eb_slot_clear(struct eb_slot *slot);
 
@@ -47,32 +56,28 @@ int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_s
 int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
 		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err);
 
-/* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
-int eb_plan_slot(struct eb_plan *plan, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err);
-
 /* Each refuses, or adds the compares that keep its answer true until the plan lands. */
 int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err);
 int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err);
-int eb_slot_require_parent(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_history(const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_parent(struct eb_mutation *plan, const struct eb_slot *slot,
+			   struct eb_error *err);
 
 /* The name is free, in a directory that exists. */
-int eb_slot_require_free(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
-
-/* The slot's directory has no entry and no claim; the plan then ends the directory. */
-int eb_slot_end_directory(struct eb_plan *plan, const struct eb_slot *slot, struct eb_error *err);
+int eb_slot_require_free(struct eb_mutation *plan, const struct eb_slot *slot,
+			 struct eb_error *err);
 
 /* No claim but `claim`, which the plan then ends. */
-int eb_slot_require_unclaimed(struct eb_plan *plan, const struct eb_slot *slot, uint64_t claim,
+int eb_slot_require_unclaimed(struct eb_mutation *plan, const struct eb_slot *slot, uint64_t claim,
 			      struct eb_error *err);
 
 /* The guard's own locks may be on either slot; `other` may be NULL. */
-int eb_slot_require_guard(struct eb_plan *plan, const struct eb_slot *slot,
+int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
 			  const struct eb_slot *other, const struct eb_guard *guard,
 			  struct eb_error *err);
 
 /* No lock has come or changed since the read. */
-void eb_slot_keep_locks(struct eb_plan *plan, const struct eb_slot *slot);
+void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot);
 const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id);
 struct eb_key eb_lock_key(const struct eb_store *store, const struct eb_name *name,
 			  uint64_t holder);

@@ -3,8 +3,7 @@
 #include <errno.h>
 
 #include "store/read/pin.h"
-#include "store/read/reader_parts.h"
-#include "store/tree/publish.h"
+#include "store/txn/name_cache.h"
 
 #define SECURINGS_MAX 8
 
@@ -17,7 +16,8 @@ struct commit {
 	struct eb_entry entry;
 };
 
-static int require_base(struct eb_plan *plan, const struct eb_source *base, struct eb_error *err)
+static int require_base(struct eb_mutation *plan, const struct eb_source *base,
+			struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	int r = eb_plan_slot(plan, &base->name, &slot, err);
@@ -25,7 +25,7 @@ static int require_base(struct eb_plan *plan, const struct eb_source *base, stru
 	return r < 0 || eb_slot_retains(&slot, &base->root) ? r : EB_UPLOAD_UNSURE;
 }
 
-static int plan_commit(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_commit(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct commit *commit = context;

@@ -7,7 +7,7 @@
  */
 #pragma once
 #include "store/read/reader.h"
-#include "store/tree/save.h"
+#include "store/tree/publish.h"
 #include "store/write/encode.h"
 
 /* `base` is the generation that the pieces borrowed from, or NULL. Of `content` the root, sketch

@@ -1,5 +1,7 @@
 #include "store/write/delta_base.h"
 
+#include "store/internal.h"
+
 /* How far from where it is expected a chunk is looked for by its edges. */
 #define SEARCH_ITEMS 2048
 

@@ -1,7 +1,7 @@
 /* draft.c
  *
  * D1  The content is the first `kept` bytes of `source`, then zeros, with the extents written over
- *     both. Every extent's bytes are in the scratch until a commit has landed.
+ *     both. Every extent's bytes are in the spool until a commit has landed.
  * D2  The stream is only a head start: it has taken a prefix of the content, and is dropped when
  *     that prefix changes or when it fails.
  * D3  Appends that may have been published are never replayed onto a newer generation, which may
@@ -14,7 +14,6 @@
 
 #include "base/system.h"
 #include "store/space/admission.h"
-#include "store/write/extents.h"
 #include "store/write/spool.h"
 #include "store/write/writer.h"
 
@@ -28,7 +27,7 @@ struct eb_draft {
 	uint64_t kept;
 	uint64_t size;
 	struct eb_extents extents;
-	struct eb_scratch scratch;
+	struct eb_spool spool;
 	struct eb_writer *stream;
 	bool changed;
 	bool rewrite;
@@ -45,7 +44,7 @@ static void set_content(struct eb_draft *draft, struct eb_reader *source)
 	source = eb_reader_share(source);
 	drop_stream(draft);
 	eb_extents_clear(&draft->extents);
-	eb_scratch_clear(&draft->scratch);
+	eb_spool_clear(&draft->spool);
 	eb_reader_close(draft->source);
 	draft->source = source;
 	draft->size = draft->kept = source ? eb_reader_size(source) : 0;
@@ -67,7 +66,7 @@ struct eb_draft *eb_draft_new(struct eb_store *store, const struct eb_name *name
 
 	draft->store = store;
 	draft->name = *name;
-	eb_scratch_init(&draft->scratch, store);
+	eb_spool_init(&draft->spool, store);
 	set_base(draft, base);
 	return draft;
 }
@@ -138,7 +137,7 @@ ssize_t eb_draft_read(struct eb_draft *draft, void *out, size_t size, uint64_t o
 		ssize_t r = 0;
 
 		if (origin == WRITTEN)
-			r = eb_scratch_read(&draft->scratch, to, end - at, at, err);
+			r = eb_spool_read(&draft->spool, to, end - at, at, err);
 		else if (origin == KEPT)
 			r = eb_reader_read(draft->source, to, end - at, at, err);
 		else
@@ -188,7 +187,7 @@ int eb_draft_write(struct eb_draft *draft, const void *data, size_t size, uint64
 	/* The stream goes first, so that the pool is at work while we copy. */
 	r = feed_stream(draft, eb_span_of(data, size), offset, is_first, err);
 	if (r == 0)
-		r = eb_scratch_write(&draft->scratch, eb_span_of(data, size), offset, err);
+		r = eb_spool_write(&draft->spool, eb_span_of(data, size), offset, err);
 	if (r < 0) {
 		drop_stream(draft);
 		return r;
@@ -209,7 +208,7 @@ int eb_draft_truncate(struct eb_draft *draft, uint64_t size, struct eb_error *er
 		drop_stream(draft);
 	eb_extents_truncate(&draft->extents, size);
 	if (draft->extents.count == 0)
-		eb_scratch_clear(&draft->scratch);
+		eb_spool_clear(&draft->spool);
 	draft->kept = EB_MIN(draft->kept, size);
 	draft->size = size;
 	draft->changed = true;
@@ -328,7 +327,7 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 	if (r < 0)
 		return r;
 	draft->name = save->name;
-	eb_scratch_clear_soon(&draft->scratch);
+	eb_spool_clear_soon(&draft->spool);
 	set_base(draft, saved);
 	return 0;
 }

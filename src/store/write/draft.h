@@ -6,7 +6,8 @@
  */
 #pragma once
 #include "store/read/reader.h"
-#include "store/tree/save.h"
+#include "store/tree/publish.h"
+#include "store/write/extents.h"
 
 struct eb_draft;
 
@@ -59,11 +60,6 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 
 /* A draft's content, for rescue: the first `kept` bytes of `source`, then zeros, with the extents
  * written over both. Reading within an extent needs no etcd. Valid until the draft changes. */
-struct eb_extent {
-	uint64_t start;
-	uint64_t end;
-};
-
 struct eb_draft_layout {
 	struct eb_reader *source; /* may be NULL if kept is 0 */
 	uint64_t kept;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "chunk/patch.h"
+#include "store/internal.h"
 
 /* Below this, sending a chunk again costs less than asking whether etcd has it. */
 #define ASK_FROM (32 * EB_KIB)

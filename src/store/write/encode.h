@@ -4,6 +4,9 @@
  * has, a patch against the base, and only then the whole chunk.
  */
 #pragma once
+#include <stdatomic.h>
+
+#include "base/map.h"
 #include "store/write/delta_base.h"
 #include "store/write/upload.h"
 

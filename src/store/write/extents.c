@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+
 static size_t first_ending_from(const struct eb_extents *extents, uint64_t offset)
 {
 	size_t low = 0;

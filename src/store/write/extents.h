@@ -1,6 +1,12 @@
 /* extents.h - the stretches of a file that have been written: in order, and apart. */
 #pragma once
-#include "store/write/draft.h"
+#include <stddef.h>
+#include <stdint.h>
+
+struct eb_extent {
+	uint64_t start;
+	uint64_t end;
+};
 
 struct eb_extents {
 	struct eb_extent *items;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "store/format/sealed.h"
-#include "store/read/reader_parts.h"
+#include "store/internal.h"
 #include "store/txn/name_cache.h"
 
 /* What new bytes must amount to before it pays to ask for a few neighbours, or to list some. */

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "chunk/cipher.h"
+#include "store/internal.h"
 
 #define MEMORY_PER_DRAFT EB_MIB
 #define MEMORY_PER_STORE (16 * EB_MIB)
@@ -13,20 +15,19 @@
 #define SEALED_BLOCK (BLOCK + EB_SEAL_OVERHEAD)
 #define SEALED_AT_ONCE (4 * BLOCK)
 
-void eb_scratch_init(struct eb_scratch *scratch, struct eb_store *store)
+void eb_spool_init(struct eb_spool *spool, struct eb_store *store)
 {
-	*scratch =
-		(struct eb_scratch){ .store = store, .memory_limit = MEMORY_PER_DRAFT, .fd = -1 };
+	*spool = (struct eb_spool){ .store = store, .memory_limit = MEMORY_PER_DRAFT, .fd = -1 };
 }
 
-void eb_scratch_clear(struct eb_scratch *scratch)
+void eb_spool_clear(struct eb_spool *spool)
 {
-	atomic_fetch_sub(&scratch->store->draft_memory, scratch->memory.size);
-	eb_buf_clear(&scratch->memory);
-	eb_cipher_free(scratch->cipher);
-	if (scratch->fd >= 0)
-		close(scratch->fd);
-	eb_scratch_init(scratch, scratch->store);
+	atomic_fetch_sub(&spool->store->draft_memory, spool->memory.size);
+	eb_buf_clear(&spool->memory);
+	eb_cipher_free(spool->cipher);
+	if (spool->fd >= 0)
+		close(spool->fd);
+	eb_spool_init(spool, spool->store);
 }
 
 static void close_file(void *argument)
@@ -36,13 +37,13 @@ static void close_file(void *argument)
 	close(*fd);
 }
 
-void eb_scratch_clear_soon(struct eb_scratch *scratch)
+void eb_spool_clear_soon(struct eb_spool *spool)
 {
-	if (scratch->fd >= 0)
-		eb_pool_submit(scratch->store->pool, close_file,
-			       eb_memdup(&scratch->fd, sizeof(scratch->fd)));
-	scratch->fd = -1;
-	eb_scratch_clear(scratch);
+	if (spool->fd >= 0)
+		eb_pool_submit(spool->store->pool, close_file,
+			       eb_memdup(&spool->fd, sizeof(spool->fd)));
+	spool->fd = -1;
+	eb_spool_clear(spool);
 }
 
 static int spill_error(int r, struct eb_error *err)
@@ -55,35 +56,35 @@ static int spill_error(int r, struct eb_error *err)
 			    strerror(-r));
 }
 
-static int open_file(struct eb_scratch *scratch, struct eb_error *err)
+static int open_file(struct eb_spool *spool, struct eb_error *err)
 {
 	EB_AUTO_FREE char *folder = NULL;
-	int r = scratch->fd < 0 ? eb_state_folder("drafts", &folder, err) : 0;
+	int r = spool->fd < 0 ? eb_state_folder("drafts", &folder, err) : 0;
 
-	if (r < 0 || scratch->fd >= 0)
+	if (r < 0 || spool->fd >= 0)
 		return r;
-	scratch->fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
-	if (scratch->fd < 0) { /* not every file system has nameless files */
+	spool->fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+	if (spool->fd < 0) { /* not every file system has nameless files */
 		EB_AUTO_FREE char *path = eb_format("%s/draft-XXXXXX", folder);
 
-		scratch->fd = mkostemp(path, O_CLOEXEC);
-		if (scratch->fd < 0)
+		spool->fd = mkostemp(path, O_CLOEXEC);
+		if (spool->fd < 0)
 			return spill_error(-errno, err);
 		unlink(path);
 	}
-	if (scratch->store->cipher)
-		scratch->cipher = eb_cipher_generate();
+	if (spool->store->cipher)
+		spool->cipher = eb_cipher_generate();
 	return 0;
 }
 
 /* A block that was never written reads as zeros. */
-static int read_block(const struct eb_scratch *scratch, uint64_t number, struct eb_buf *sealed,
+static int read_block(const struct eb_spool *spool, uint64_t number, struct eb_buf *sealed,
 		      struct eb_buf *plain)
 {
 	sealed->size = 0;
 
 	uint8_t *bytes = eb_buf_reserve(sealed, SEALED_BLOCK);
-	ssize_t size = eb_pread_all(scratch->fd, bytes, SEALED_BLOCK, number * SEALED_BLOCK);
+	ssize_t size = eb_pread_all(spool->fd, bytes, SEALED_BLOCK, number * SEALED_BLOCK);
 
 	if (size < 0)
 		return (int)size;
@@ -93,12 +94,12 @@ static int read_block(const struct eb_scratch *scratch, uint64_t number, struct 
 		plain->size = BLOCK;
 		return 0;
 	}
-	return eb_unseal(scratch->cipher, eb_span_of(&number, sizeof(number)),
+	return eb_unseal(spool->cipher, eb_span_of(&number, sizeof(number)),
 			 eb_span_of(bytes, (size_t)size), plain, NULL);
 }
 
 /* Seals the blocks that the bytes touch, and writes them in one call. */
-static int write_blocks(const struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset)
+static int write_blocks(const struct eb_spool *spool, struct eb_span bytes, uint64_t offset)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf blocks = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf sealed = { 0 };
@@ -114,38 +115,38 @@ static int write_blocks(const struct eb_scratch *scratch, struct eb_span bytes, 
 		struct eb_span block = eb_span_of(bytes.data + done, size);
 
 		if (size < BLOCK) {
-			int r = read_block(scratch, number, &sealed, &plain);
+			int r = read_block(spool, number, &sealed, &plain);
 
 			if (r < 0)
 				return r;
 			memcpy(plain.data + within, block.data, size);
 			block = eb_buf_span(&plain);
 		}
-		eb_seal_after(scratch->cipher, eb_span_of(&number, sizeof(number)), block, &blocks);
+		eb_seal_after(spool->cipher, eb_span_of(&number, sizeof(number)), block, &blocks);
 	}
-	return eb_pwrite_all(scratch->fd, blocks.data, blocks.size, offset / BLOCK * SEALED_BLOCK);
+	return eb_pwrite_all(spool->fd, blocks.data, blocks.size, offset / BLOCK * SEALED_BLOCK);
 }
 
-static int write_sealed(const struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset)
+static int write_sealed(const struct eb_spool *spool, struct eb_span bytes, uint64_t offset)
 {
 	int r = 0;
 
 	for (size_t done = 0; r == 0 && done < bytes.size; done += SEALED_AT_ONCE)
 		r = write_blocks(
-			scratch,
+			spool,
 			eb_span_of(bytes.data + done, EB_MIN(bytes.size - done, SEALED_AT_ONCE)),
 			offset + done);
 	return r;
 }
 
-static int read_sealed(const struct eb_scratch *scratch, uint8_t *out, size_t size, uint64_t offset)
+static int read_sealed(const struct eb_spool *spool, uint8_t *out, size_t size, uint64_t offset)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf sealed = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
 
 	for (size_t done = 0, part = 0; done < size; done += part) {
 		size_t within = (offset + done) % BLOCK;
-		int r = read_block(scratch, (offset + done) / BLOCK, &sealed, &plain);
+		int r = read_block(spool, (offset + done) / BLOCK, &sealed, &plain);
 
 		if (r < 0)
 			return r;
@@ -156,61 +157,61 @@ static int read_sealed(const struct eb_scratch *scratch, uint8_t *out, size_t si
 }
 
 /* Makes memory reach up to `end`, or moves the limit down to where it stops. */
-static void grow_memory(struct eb_scratch *scratch, size_t end)
+static void grow_memory(struct eb_spool *spool, size_t end)
 {
-	size_t extra = end - EB_MIN(end, scratch->memory.size);
+	size_t extra = end - EB_MIN(end, spool->memory.size);
 
 	if (extra == 0)
 		return;
-	if (atomic_load(&scratch->store->draft_memory) + extra > MEMORY_PER_STORE) {
-		scratch->memory_limit = scratch->memory.size;
+	if (atomic_load(&spool->store->draft_memory) + extra > MEMORY_PER_STORE) {
+		spool->memory_limit = spool->memory.size;
 		return;
 	}
-	atomic_fetch_add(&scratch->store->draft_memory, extra);
-	eb_buf_reserve(&scratch->memory, extra);
-	scratch->memory.size = end;
+	atomic_fetch_add(&spool->store->draft_memory, extra);
+	eb_buf_reserve(&spool->memory, extra);
+	spool->memory.size = end;
 }
 
-static size_t part_in_memory(const struct eb_scratch *scratch, size_t size, uint64_t offset)
+static size_t part_in_memory(const struct eb_spool *spool, size_t size, uint64_t offset)
 {
-	return offset < scratch->memory_limit ? EB_MIN(size, scratch->memory_limit - offset) : 0;
+	return offset < spool->memory_limit ? EB_MIN(size, spool->memory_limit - offset) : 0;
 }
 
-int eb_scratch_write(struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset,
-		     struct eb_error *err)
+int eb_spool_write(struct eb_spool *spool, struct eb_span bytes, uint64_t offset,
+		   struct eb_error *err)
 {
-	if (offset < scratch->memory_limit)
-		grow_memory(scratch, offset + part_in_memory(scratch, bytes.size, offset));
+	if (offset < spool->memory_limit)
+		grow_memory(spool, offset + part_in_memory(spool, bytes.size, offset));
 
-	size_t near = part_in_memory(scratch, bytes.size, offset);
+	size_t near = part_in_memory(spool, bytes.size, offset);
 	struct eb_span far = eb_span_of(bytes.data + near, bytes.size - near);
-	int r = far.size > 0 ? open_file(scratch, err) : 0;
+	int r = far.size > 0 ? open_file(spool, err) : 0;
 
 	if (r < 0)
 		return r;
 	if (far.size > 0)
-		r = scratch->cipher ? write_sealed(scratch, far, offset + near)
-				    : eb_pwrite_all(scratch->fd, far.data, far.size, offset + near);
+		r = spool->cipher ? write_sealed(spool, far, offset + near)
+				  : eb_pwrite_all(spool->fd, far.data, far.size, offset + near);
 	if (r < 0)
 		return spill_error(r, err);
 	if (near > 0)
-		memcpy(scratch->memory.data + offset, bytes.data, near);
+		memcpy(spool->memory.data + offset, bytes.data, near);
 	return 0;
 }
 
-int eb_scratch_read(struct eb_scratch *scratch, void *out, size_t size, uint64_t offset,
-		    struct eb_error *err)
+int eb_spool_read(struct eb_spool *spool, void *out, size_t size, uint64_t offset,
+		  struct eb_error *err)
 {
-	size_t near = part_in_memory(scratch, size, offset);
+	size_t near = part_in_memory(spool, size, offset);
 	uint8_t *far = (uint8_t *)out + near;
 	ssize_t r = 0;
 
 	if (near > 0)
-		memcpy(out, scratch->memory.data + offset, near);
-	if (near < size && scratch->cipher) {
-		r = read_sealed(scratch, far, size - near, offset + near);
+		memcpy(out, spool->memory.data + offset, near);
+	if (near < size && spool->cipher) {
+		r = read_sealed(spool, far, size - near, offset + near);
 	} else if (near < size) {
-		r = eb_pread_all(scratch->fd, far, size - near, offset + near);
+		r = eb_pread_all(spool->fd, far, size - near, offset + near);
 		if (r >= 0 && (size_t)r < size - near)
 			r = -EIO;
 	}

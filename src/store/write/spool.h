@@ -5,9 +5,10 @@
  * under a key that exists only in memory.
  */
 #pragma once
-#include "store/internal.h"
+#include "chunk/crypto.h"
+#include "store/store.h"
 
-struct eb_scratch {
+struct eb_spool {
 	struct eb_store *store;
 	struct eb_buf memory;
 	size_t memory_limit; /* offsets from here on lie in the file */
@@ -15,17 +16,17 @@ struct eb_scratch {
 	struct eb_cipher *cipher;
 };
 
-void eb_scratch_init(struct eb_scratch *scratch, struct eb_store *store);
+void eb_spool_init(struct eb_spool *spool, struct eb_store *store);
 
 /* Forgets every byte, and leaves it fit for use. */
-void eb_scratch_clear(struct eb_scratch *scratch);
+void eb_spool_clear(struct eb_spool *spool);
 
 /* The same, without waiting for the kernel to free the file's pages. */
-void eb_scratch_clear_soon(struct eb_scratch *scratch);
+void eb_spool_clear_soon(struct eb_spool *spool);
 
-int eb_scratch_write(struct eb_scratch *scratch, struct eb_span bytes, uint64_t offset,
-		     struct eb_error *err);
+int eb_spool_write(struct eb_spool *spool, struct eb_span bytes, uint64_t offset,
+		   struct eb_error *err);
 
 /* Only bytes that were written may be read. */
-int eb_scratch_read(struct eb_scratch *scratch, void *out, size_t size, uint64_t offset,
-		    struct eb_error *err);
+int eb_spool_read(struct eb_spool *spool, void *out, size_t size, uint64_t offset,
+		  struct eb_error *err);

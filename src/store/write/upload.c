@@ -2,10 +2,8 @@
 
 #include <errno.h>
 
-#include "store/format/record.h"
-#include "store/namespace/session.h"
-#include "store/read/content.h"
-#include "store/space/admission.h"
+#include "store/format/record_other.h"
+#include "store/internal.h"
 
 /* Bytes per request set etcd's speed; larger requests only delay its other clients. */
 #define REQUEST_BYTES (768 * EB_KIB)
@@ -88,7 +86,7 @@ void eb_upload_free(struct eb_upload *upload)
 	free(upload);
 }
 
-static int plan_key(struct eb_plan *plan, void *context, struct eb_error *err)
+static int plan_key(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	const struct eb_upload *upload = context;
 	int64_t lease = 0;
@@ -360,7 +358,7 @@ static int check_key(struct eb_upload *upload, const char *key, struct eb_error 
 	return r;
 }
 
-int eb_upload_plan(struct eb_upload *upload, struct eb_plan *plan, struct eb_error *err)
+int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb_error *err)
 {
 	struct eb_key key = writer_key(upload->store, upload->key);
 	bool relies_on_key = upload->last_revision > 0;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "store/read/reader_parts.h"
+#include "store/internal.h"
 #include "store/write/commit.h"
 #include "store/write/similar.h"
 

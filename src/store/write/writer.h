@@ -7,7 +7,7 @@
  */
 #pragma once
 #include "store/read/reader.h"
-#include "store/tree/save.h"
+#include "store/tree/publish.h"
 
 struct eb_writer;
 

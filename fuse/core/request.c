@@ -1,0 +1,143 @@
+#include "fuse/core/request.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "fuse/host/procfs.h"
+
+/* A task that is merely busy is left to finish, as it would be on a local disk. */
+#define STUCK_AFTER_MS 500
+
+void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request)
+{
+	const struct fuse_ctx *caller = request ? fuse_req_ctx(request) : NULL;
+
+	task->fs = fs;
+	task->request = request;
+	task->thread = caller ? caller->pid : 0;
+	task->uid = caller ? caller->uid : 0;
+	task->gid = caller ? caller->gid : 0;
+	task->began_ms = eb_monotonic_ms();
+	task->interruptible = request != NULL;
+	atomic_init(&task->interrupted, false);
+	task->err.code = 0;
+	task->err.remedy = EB_REMEDY_NONE;
+	task->err.cause[0] = '\0';
+	eb_store_interrupt_on(&task->interrupted);
+
+	EB_GUARD(&fs->mutex);
+	task->next = fs->tasks;
+	fs->tasks = task;
+}
+
+/* The log explains those that an errno value cannot. */
+static const struct {
+	int code;
+	int number;
+	bool logged;
+} errors[] = {
+	{ EB_E_CONFLICT, ESTALE, false },
+	{ EB_E_CONTENDED, ESTALE, false },
+	{ EB_E_COLLECTED, ESTALE, false },
+	{ EB_E_NAMESPACE_GONE, ESTALE, true },
+	{ EB_E_CLAIMED, EEXIST, false },
+	{ EB_E_NOT_REGULAR, EEXIST, false },
+	{ EB_E_LOCKED, EAGAIN, false },
+	{ EB_E_HELD, EBUSY, true },
+	{ EB_E_CHUNKS_LOST, ENODATA, false },
+	{ -ENOKEY, EIO, true },
+	{ -EKEYREJECTED, EIO, true },
+	{ -ENOSYS, EIO, true }, /* the kernel would never ask again */
+	{ -EACCES, EACCES, true },
+	{ -ENOLCK, ENOLCK, true },
+	{ -ENOSPC, ENOSPC, true },
+	{ -ETIMEDOUT, ETIMEDOUT, true },
+};
+
+static int errno_of(int result, const struct eb_error *err)
+{
+	int number = result > EB_E_PRIVATE ? -result : EIO;
+	bool logged = number == EIO;
+
+	for (size_t i = 0; i < EB_COUNT(errors); i++) {
+		if (errors[i].code == result) {
+			number = errors[i].number;
+			logged = errors[i].logged;
+		}
+	}
+	if (logged && err->code == result)
+		eb_log(EB_LOG_WARNING, "%s", eb_error_message(err).text);
+	return number;
+}
+
+int eb_task_end(struct eb_task *task, int result)
+{
+	struct eb_task **link = &task->fs->tasks;
+
+	eb_store_interrupt_on(NULL);
+	pthread_mutex_lock(&task->fs->mutex);
+	while (*link != task)
+		link = &(*link)->next;
+	*link = task->next;
+	pthread_mutex_unlock(&task->fs->mutex);
+	return result < 0 ? errno_of(result, &task->err) : 0;
+}
+
+void eb_task_ignore_signals(struct eb_task *task)
+{
+	EB_GUARD(&task->fs->mutex);
+	task->interruptible = false;
+	task->interrupted = false;
+}
+
+static bool stuck_and_signalled(const struct eb_task *task, int64_t now_ms)
+{
+	return task->interruptible && !task->interrupted &&
+	       now_ms - task->began_ms >= STUCK_AFTER_MS && fuse_req_interrupted(task->request);
+}
+
+void eb_tasks_mind(struct eb_fs *fs)
+{
+	int64_t now_ms = eb_monotonic_ms();
+	EB_AUTO_FREE pid_t *threads = NULL;
+	size_t count = 0;
+
+	pthread_mutex_lock(&fs->mutex);
+	for (const struct eb_task *task = fs->tasks; task; task = task->next) {
+		if (stuck_and_signalled(task, now_ms))
+			EB_PUSH(threads, count, task->thread);
+	}
+	pthread_mutex_unlock(&fs->mutex);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!eb_process_told_to_stop(threads[i]))
+			continue;
+
+		EB_GUARD(&fs->mutex);
+		for (struct eb_task *task = fs->tasks; task; task = task->next) {
+			if (task->thread == threads[i] && stuck_and_signalled(task, now_ms))
+				task->interrupted = true;
+		}
+		pthread_cond_broadcast(&fs->turn_ended);
+	}
+}
+
+int eb_turn_take(struct eb_task *task, bool *busy)
+{
+	EB_GUARD(&task->fs->mutex);
+	while (*busy) {
+		if (task->interrupted)
+			return -EINTR;
+		pthread_cond_wait(&task->fs->turn_ended, &task->fs->mutex);
+	}
+	*busy = true;
+	return 0;
+}
+
+void eb_turn_end(struct eb_fs *fs, bool *busy)
+{
+	EB_GUARD(&fs->mutex);
+	*busy = false;
+	pthread_cond_broadcast(&fs->turn_ended);
+}

@@ -1,0 +1,15 @@
+/* reconcile.h - bring holds into line with what became of their files, a step at a time.
+ *
+ * Each step compares the name's entry and history, so it never acts on a name that has come back.
+ */
+#pragma once
+#include "store/format/types.h"
+#include "store/store.h"
+
+/* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
+ * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
+ * time alone will make another call worth while, or 0. */
+int eb_holds_settle(struct eb_store *store, int64_t *wait_ms, struct eb_error *err);
+
+/* Settles one name and those tied to it. What fails is logged, and left for the next time. */
+void eb_holds_settle_around(struct eb_store *store, const struct eb_name *name);

@@ -1,0 +1,181 @@
+#include "store/names.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/map.h"
+#include "store/hold/reconcile.h"
+#include "store/tree/lookup.h"
+#include "store/tree/path.h"
+#include "store/tree/rename.h"
+#include "store/tree/unlink.h"
+
+static int remove_and_settle(struct eb_store *store, struct eb_unlink removal, struct eb_entry *out,
+			     struct eb_error *err)
+{
+	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
+
+	removal.flags &= ~when_free;
+
+	int r = eb_unlink(store, &removal, out, err);
+
+	/* Its holders may be gone, with nobody having looked since. */
+	if (r == EB_E_HELD) {
+		eb_holds_settle_around(store, removal.name);
+		removal.flags |= when_free;
+		r = eb_unlink(store, &removal, out, err);
+		if (r == -ENOENT && when_free)
+			return 0;
+	}
+	if (r == 0 && removal.has_ties)
+		eb_holds_settle_around(store, removal.name);
+	return r;
+}
+
+int eb_remove(struct eb_store *store, const struct eb_name *name, unsigned flags,
+	      const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+{
+	struct eb_unlink removal = { .name = name, .flags = flags, .guard = guard };
+
+	return remove_and_settle(store, removal, out, err);
+}
+
+int eb_remove_generation(struct eb_store *store, const struct eb_name *name, uint64_t id,
+			 struct eb_extra_plan extra, struct eb_error *err)
+{
+	struct eb_unlink removal = {
+		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .extra = extra
+	};
+
+	return remove_and_settle(store, removal, NULL, err);
+}
+
+/* A directory that is being emptied. */
+struct level {
+	struct eb_name name;
+	uint64_t directory; /* 0 once it has been listed */
+};
+
+struct sweep {
+	struct eb_store *store;
+	unsigned flags;
+	const struct eb_guard *guard;
+	struct level *levels; /* a stack; the deepest is last */
+	size_t depth;
+	uint64_t listing; /* the directory whose children are being visited */
+	struct eb_map entered;
+	size_t held;		  /* files that were only marked */
+	struct eb_error why_held; /* for the last of them */
+};
+
+static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+		       struct eb_error *err)
+{
+	struct eb_span key = eb_span_of(&directory, sizeof(directory));
+
+	if (eb_map_has(&sweep->entered, key))
+		return eb_too_deep(err);
+	eb_map_put(&sweep->entered, key, NULL);
+	EB_PUSH(sweep->levels, sweep->depth, (struct level){ *name, directory });
+	return 0;
+}
+
+static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
+{
+	struct eb_error why = { 0 };
+	int r = eb_remove(sweep->store, name, sweep->flags, sweep->guard, NULL, &why);
+
+	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
+		return 0;
+	eb_error_wrap(&why, r, "%s", name->text);
+	eb_error_copy(r == EB_E_HELD ? &sweep->why_held : err, r, &why);
+	sweep->held += r == EB_E_HELD;
+	return r == EB_E_HELD ? 0 : r;
+}
+
+/* Removes a child, or stacks it if it is a directory. */
+static int remove_child(const struct eb_listed *item, void *context, struct eb_error *err)
+{
+	struct sweep *sweep = context;
+	struct eb_name name;
+	int r = eb_name_make(sweep->listing, item->name, &name, err);
+
+	if (r < 0)
+		return r;
+	return S_ISDIR(item->entry.mode) ? enter_level(sweep, &name, item->entry.directory, err)
+					 : sweep_away(sweep, &name, err);
+}
+
+static int run_sweep(struct sweep *sweep, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && sweep->depth > 0) {
+		struct level *level = &sweep->levels[sweep->depth - 1];
+
+		if (level->directory) {
+			sweep->listing = level->directory;
+			level->directory = 0;
+			r = eb_list_each(sweep->store, sweep->listing, remove_child, sweep, err);
+			continue;
+		}
+		sweep->depth--;
+		if (level->name.directory)
+			r = sweep_away(sweep, &level->name, err);
+	}
+	return r;
+}
+
+/* A holder that is swept after its secret frees it, and then the secret's directory can go too. */
+static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+		      struct eb_error *err)
+{
+	size_t held_before = 0;
+	int r = 0;
+
+	do {
+		held_before = sweep->held ? sweep->held : SIZE_MAX;
+		sweep->held = 0;
+		enter_level(sweep, name, directory, err);
+		r = run_sweep(sweep, err);
+		eb_map_clear(&sweep->entered);
+	} while (r == 0 && sweep->held > 0 && sweep->held < held_before);
+	free(sweep->levels);
+	if (r < 0 || sweep->held == 0)
+		return r;
+	eb_error_copy(err, EB_E_HELD, &sweep->why_held);
+	return sweep->held == 1
+		       ? EB_E_HELD
+		       : eb_error_wrap(err, EB_E_HELD, "%zu files stay, among them", sweep->held);
+}
+
+int eb_remove_all(struct eb_store *store, const struct eb_name *name, bool purge,
+		  const struct eb_guard *guard, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
+			 (purge ? EB_REMOVE_PURGE : 0);
+	struct sweep sweep = { .store = store, .flags = flags, .guard = guard };
+	int r = eb_lookup(store, name, &entry, err);
+
+	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
+		return r;
+	if (!S_ISDIR(entry.mode))
+		return eb_remove(store, name, flags, guard, NULL, err);
+	r = sweep_tree(&sweep, name, entry.directory, err);
+	return r < 0 || !purge || name->directory != 0
+		       ? r
+		       : eb_purge_removed(store, entry.directory, err);
+}
+
+int eb_rename(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
+	      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
+	      struct eb_entry *returned, struct eb_error *err)
+{
+	bool has_ties = false;
+	int r = eb_rename_entries(store, from, to, flags, guard, moved, returned, &has_ties, err);
+
+	if (r == 0 && has_ties && !(flags & EB_RENAME_MAY_RETURN))
+		eb_holds_settle_around(store, from);
+	return r;
+}

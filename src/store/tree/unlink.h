@@ -1,0 +1,40 @@
+/* unlink.h - take one name away, with or without its history. names.h reconciles its holds. */
+#pragma once
+#include "store/txn/name_state.h"
+
+enum eb_remove_flags {
+	EB_REMOVE_FILE = 1 << 0,       /* anything but a directory; else -EISDIR */
+	EB_REMOVE_DIRECTORY = 1 << 1,  /* an empty one; else -ENOTDIR or -ENOTEMPTY */
+	EB_REMOVE_PURGE = 1 << 2,      /* history too, even if only history is left. Puts nothing,
+					* so it works under etcd's space alarm. */
+	EB_REMOVE_MAY_RETURN = 1 << 3, /* it may be a step of an editor's save, so the name keeps
+					  its note, and for a while its holds (presence.h) */
+	EB_REMOVE_WHEN_FREE = 1 << 4,  /* a held file is marked to go with its last hold */
+};
+
+struct eb_unlink {
+	const struct eb_name *name;
+	unsigned flags;
+	const struct eb_guard *guard;
+	uint64_t generation_id; /* of the current generation, else EB_E_CONFLICT; 0: any */
+	bool if_pending;	/* -ENOENT unless its deletion is pending */
+	struct eb_extra_plan extra;
+	bool has_ties; /* set if the name's holds need reconciling */
+};
+
+/* `out` gets what was removed, with the revision of its removal. EB_E_HELD names the holders. */
+int eb_unlink(struct eb_store *store, struct eb_unlink *request, struct eb_entry *out,
+	      struct eb_error *err);
+
+/* Deletes the histories of the removed names in a directory, and under them. */
+int eb_purge_removed(struct eb_store *store, uint64_t directory, struct eb_error *err);
+
+/* Puts back a file that eb_remove() returned, with the same generation, unless the name has been
+ * used since (EB_E_CONFLICT). For a tool that unlinks its target and then fails to write the new
+ * one. */
+int eb_undo_remove(struct eb_store *store, const struct eb_name *name,
+		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err);
+
+/* The slot's directory has no entry and no claim; the plan then ends the directory. */
+int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
+			  struct eb_error *err);
