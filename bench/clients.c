@@ -45,7 +45,7 @@ static int timed(struct eb_transfer *transfer, int flags,
 	int r = eb_trial_connect(trial, &session.etcd, err);
 
 	if (r == 0 && trial->subject == EB_SUBJECT_LIBRARY)
-		r = eb_store_open(session.etcd, &trial->store, &session.store, err);
+		r = eb_store_open(EB_BACKGROUND, session.etcd, &trial->store, &session.store, err);
 	if (r < 0)
 		return r;
 
@@ -70,7 +70,7 @@ static int write_out(struct eb_span bytes, void *context, struct eb_error *err)
 static int save_with_library(struct session *session, struct eb_error *err)
 {
 	struct eb_save save = { 0 };
-	int r = eb_resolve(session->store, EB_TRIAL_FILE, 0, &save.name, err);
+	int r = eb_resolve(EB_BACKGROUND, session->store, EB_TRIAL_FILE, 0, &save.name, err);
 
 	if (r < 0)
 		return r;
@@ -78,19 +78,19 @@ static int save_with_library(struct session *session, struct eb_error *err)
 	EB_AUTO(eb_writer_free)
 	struct eb_writer *writer = eb_writer_new(session->store, &save.name, NULL);
 
-	r = eb_writer_write_from(writer, session->fd, NULL, NULL, err);
-	return r < 0 ? r : eb_writer_commit(writer, &save, NULL, NULL, err);
+	r = eb_writer_write_from(EB_BACKGROUND, writer, session->fd, NULL, NULL, err);
+	return r < 0 ? r : eb_writer_commit(EB_BACKGROUND, writer, &save, NULL, NULL, err);
 }
 
 static int load_with_library(struct session *session, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name = { 0 };
-	int r = eb_resolve(session->store, EB_TRIAL_FILE, 0, &name, err);
+	int r = eb_resolve(EB_BACKGROUND, session->store, EB_TRIAL_FILE, 0, &name, err);
 
 	if (r == 0)
-		r = eb_reader_open(session->store, &name, 0, &reader, err);
-	return r < 0 ? r : eb_reader_stream(reader, write_out, session, err);
+		r = eb_reader_open(EB_BACKGROUND, session->store, &name, 0, &reader, err);
+	return r < 0 ? r : eb_reader_stream(EB_BACKGROUND, reader, write_out, session, err);
 }
 
 int eb_library_save(void *job, struct eb_error *err)
@@ -158,7 +158,7 @@ static int build_get(struct session *session, size_t index, struct eb_txn *txn,
 static int finish_request(struct session *session, struct eb_call *call, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_call_finish(call, &reply, err);
+	int r = eb_call_finish(EB_BACKGROUND, call, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < reply->results[0].kv_count; i++)
 		r = write_out(reply->results[0].kvs[i].value, session, err);
@@ -178,10 +178,11 @@ static int pipeline(struct session *session, request_builder *build, struct eb_e
 		if (r == 0 && i < count)
 			r = build(session, i, &txn, err);
 		if (*slot && r < 0)
-			(void)eb_call_finish(*slot, NULL, NULL);
+			(void)eb_call_finish(EB_BACKGROUND, *slot, NULL, NULL);
 		else if (*slot)
 			r = finish_request(session, *slot, err);
-		*slot = r == 0 && i < count ? eb_etcd_txn_start(session->etcd, &txn) : NULL;
+		*slot = r == 0 && i < count ? eb_etcd_txn_start(EB_BACKGROUND, session->etcd, &txn)
+					    : NULL;
 	}
 	return r;
 }
@@ -211,5 +212,5 @@ int eb_raw_put(struct eb_etcd *etcd, const char *key, struct eb_span value, stru
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_put(&txn, key, value, 0);
-	return eb_etcd_txn(etcd, &txn, NULL, err);
+	return eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
 }

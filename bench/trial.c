@@ -26,12 +26,13 @@ struct errand {
 
 int eb_trial_connect(const struct eb_trial *trial, struct eb_etcd **etcd, struct eb_error *err)
 {
-	/* The supervisor kills what it wants stopped, and cleaning up must outlast a Ctrl-C. */
-	eb_etcd_interrupt_on(NULL);
-
+	/* No call is cancelled: the supervisor kills what it wants stopped, and cleaning up must
+	 * outlast a Ctrl-C. */
 	int r = eb_etcd_open(&trial->etcd, etcd, err);
 
-	return r < 0 ? r : eb_etcd_get(*etcd, (struct eb_get){ .key = trial->keys }, NULL, err);
+	return r < 0 ? r
+		     : eb_etcd_get(EB_BACKGROUND, *etcd, (struct eb_get){ .key = trial->keys },
+				   NULL, err);
 }
 
 /* Sets the status, and the quota as the number. */
@@ -42,14 +43,14 @@ static int inspect_etcd(void *job, struct eb_error *err)
 	int r = eb_trial_connect(errand->trial, &etcd, err);
 
 	if (r == 0)
-		r = eb_etcd_status(etcd, EB_ANY_ENDPOINT, &errand->status, err);
+		r = eb_etcd_status(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &errand->status, err);
 	if (r < 0)
 		return r;
 	errand->number = errand->trial->store.quota_bytes;
 	if (errand->number == 0)
 		errand->number = errand->status.db_size_quota;
 	if (errand->number == 0 &&
-	    eb_etcd_metrics_quota(etcd, EB_ANY_ENDPOINT, &errand->number, NULL) < 0)
+	    eb_etcd_metrics_quota(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &errand->number, NULL) < 0)
 		errand->number = STOCK_QUOTA;
 	return 0;
 }
@@ -63,8 +64,8 @@ static int count_etcd_bytes(void *job, struct eb_error *err)
 	for (size_t i = 0; r == 0 && i < eb_etcd_endpoint_count(etcd); i++) {
 		uint64_t bytes = 0;
 
-		r = eb_etcd_metric(etcd, i, "etcd_network_client_grpc_received_bytes_total", &bytes,
-				   err);
+		r = eb_etcd_metric(EB_BACKGROUND, etcd, i,
+				   "etcd_network_client_grpc_received_bytes_total", &bytes, err);
 		errand->number += bytes;
 	}
 	return r;
@@ -78,7 +79,7 @@ static int delete_keys(void *job, struct eb_error *err)
 	int r = eb_trial_connect(errand->trial, &etcd, err);
 
 	eb_txn_delete_prefix(&txn, errand->trial->keys);
-	return r < 0 ? r : eb_etcd_txn(etcd, &txn, NULL, err);
+	return r < 0 ? r : eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
 }
 
 double eb_trial_etcd_bytes(const struct eb_trial *trial)

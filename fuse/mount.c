@@ -130,12 +130,12 @@ static void *run_collector(void *argument)
 {
 	struct session *session = argument;
 
-	eb_store_interrupt_on(&session->stop_collecting);
 	while (pause_unless_stopping(session, EB_COLLECT_POLL_MS)) {
 		if (session->hooks->upkeep)
 			session->hooks->upkeep(session->hooks->context);
 		if (!session->fs.options.read_only)
-			(void)eb_collect_if_due(session->fs.store, NULL);
+			(void)eb_collect_if_due(EB_CTX_CANCELLED_BY(&session->stop_collecting),
+						session->fs.store, NULL);
 	}
 	return NULL;
 }
@@ -313,12 +313,12 @@ static struct fuse_session *new_fuse_session(struct eb_fs *fs)
 	return eb_must(session);
 }
 
-int eb_mount_run(struct eb_store *store, const char *mount_point,
+int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *mount_point,
 		 const struct eb_mount_options *options, const struct eb_mount_hooks *hooks,
 		 struct eb_mount_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry root = { 0 };
-	int r = eb_lookup(store, &(struct eb_name){ 0 }, &root, err);
+	int r = eb_lookup(ctx, store, &(struct eb_name){ 0 }, &root, err);
 
 	if (r < 0)
 		return r;

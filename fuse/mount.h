@@ -20,6 +20,6 @@ struct eb_mount_hooks {
 /* Mounts the store at a checked mount point, and serves until that is unmounted or SIGINT, SIGTERM
  * or SIGHUP comes. Every draft is then published or rescued, and nothing is left mounted.
  * Fails only if it could not mount. */
-int eb_mount_run(struct eb_store *store, const char *mount_point,
+int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *mount_point,
 		 const struct eb_mount_options *options, const struct eb_mount_hooks *hooks,
 		 struct eb_mount_report *report, struct eb_error *err);

@@ -24,7 +24,7 @@ void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request)
 	task->err.code = 0;
 	task->err.remedy = EB_REMEDY_NONE;
 	task->err.cause[0] = '\0';
-	eb_store_interrupt_on(&task->interrupted);
+	task->ctx = (struct eb_ctx){ .cancel = &task->interrupted };
 
 	EB_GUARD(&fs->mutex);
 	task->next = fs->tasks;
@@ -75,7 +75,6 @@ int eb_task_end(struct eb_task *task, int result)
 {
 	struct eb_task **link = &task->fs->tasks;
 
-	eb_store_interrupt_on(NULL);
 	pthread_mutex_lock(&task->fs->mutex);
 	while (*link != task)
 		link = &(*link)->next;

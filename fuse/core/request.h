@@ -5,6 +5,7 @@
 #include "fuse/core/fs.h"
 
 struct eb_task {
+	struct eb_ctx ctx; /* `interrupted` cancels it */
 	struct eb_fs *fs;
 	fuse_req_t request; /* NULL for a job */
 	pid_t thread;
@@ -17,7 +18,7 @@ struct eb_task {
 	struct eb_task *next;
 };
 
-/* Between these two, the calling thread's waits in the store can be interrupted. */
+/* Between these two, the minder can interrupt the task's waits. */
 void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request);
 
 /* Logs a failure that an errno value cannot explain, and returns that value: 0, or above. The

@@ -116,7 +116,7 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 	prepare(fs, file, &attempt);
 	attempt.save.author = author;
 
-	int r = eb_draft_commit(file->draft, &attempt.save, race, &entry, &task->err);
+	int r = eb_draft_commit(&task->ctx, file->draft, &attempt.save, race, &entry, &task->err);
 
 	if (r == 0) {
 		struct eb_fact fact = { &attempt.save.name, &entry, entry.revision, attempt.began,
@@ -150,7 +150,7 @@ static bool still_blank(struct eb_task *task, struct eb_file *file)
 	if (file->edit.claim || (base && eb_reader_size(base) > 0))
 		return false;
 
-	int r = eb_lookup(task->fs->store, &name, &entry, NULL);
+	int r = eb_lookup(&task->ctx, task->fs->store, &name, &entry, NULL);
 
 	return r == -ENOENT || (r == 0 && S_ISREG(entry.mode) && eb_entry_size(&entry) == 0);
 }
@@ -196,7 +196,7 @@ void eb_commit_unclaim(struct eb_task *task, struct eb_file *file)
 
 	if (!file->edit.claim)
 		return;
-	(void)eb_claim_release(task->fs->store, &name, file->edit.claim,
+	(void)eb_claim_release(&task->ctx, task->fs->store, &name, file->edit.claim,
 			       NULL); /* it keeps trying */
 
 	EB_GUARD(&task->fs->mutex);
@@ -210,7 +210,8 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 
 	if (!S_ISREG(file->edit.unlinked.mode))
 		return;
-	if (eb_undo_remove(task->fs->store, &name, &file->edit.unlinked, NULL, &err) < 0)
+	if (eb_undo_remove(&task->ctx, task->fs->store, &name, &file->edit.unlinked, NULL, &err) <
+	    0)
 		eb_log(EB_LOG_WARNING, "%s was unlinked to be replaced, and is only in history: %s",
 		       name.text, eb_error_message(&err).text);
 
@@ -218,7 +219,8 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 	eb_entry_clear(&file->edit.unlinked);
 }
 
-static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, bool finished)
+static void rescue(const struct eb_ctx *ctx, struct eb_fs *fs, struct eb_file *file,
+		   const char *reason, bool finished)
 {
 	uint64_t size = eb_draft_size(file->draft);
 	bool only_new = race_of(fs, file) == EB_RACE_REFUSE;
@@ -239,7 +241,7 @@ static void rescue(struct eb_fs *fs, struct eb_file *file, const char *reason, b
 		return;
 	}
 
-	int r = eb_rescue_draft(fs->store, file->draft, &request, NULL, NULL);
+	int r = eb_rescue_draft(ctx, fs->store, file->draft, &request, NULL, NULL);
 
 	EB_GUARD(&fs->mutex);
 	if (r == 0)
@@ -253,17 +255,16 @@ static int give_up(struct eb_task *task, struct eb_file *file, int code, const c
 		   bool finished)
 {
 	static const atomic_bool at_once = true;
-	const atomic_bool *interrupted = eb_store_interrupt_on(NULL);
+	const struct eb_ctx own = task->ctx;
 	struct eb_fs *fs = task->fs;
 
-	rescue(fs, file, reason, finished);
+	rescue(EB_BACKGROUND, fs, file, reason, finished);
 
 	/* The caller has waited out the timeout once. The store ends the claim when it can. */
-	if (code == -ETIMEDOUT || code == EB_E_OUTCOME_UNKNOWN)
-		eb_store_interrupt_on(&at_once);
+	task->ctx.cancel = code == -ETIMEDOUT || code == EB_E_OUTCOME_UNKNOWN ? &at_once : NULL;
 	eb_commit_unclaim(task, file);
 	eb_commit_restore(task, file);
-	eb_store_interrupt_on(interrupted);
+	task->ctx = own;
 	task->err.code = 0; /* it has been logged */
 
 	EB_GUARD(&fs->mutex);

@@ -31,7 +31,8 @@ void eb_file_leave(struct eb_task *task, struct eb_node *node)
 	/* Until the kernel sees the new end, it appends at the old one and faults beyond it. */
 	uint64_t size = eb_reader_size(file->reader);
 	uint8_t last = 0;
-	bool grew = file->jump_grows && eb_reader_read(file->reader, &last, 1, size - 1, NULL) == 1;
+	bool grew = file->jump_grows &&
+		    eb_reader_read(&task->ctx, file->reader, &last, 1, size - 1, NULL) == 1;
 
 	file->jumped = false;
 	file->jump_grows = false;
@@ -156,8 +157,8 @@ static int refresh_once(struct eb_task *task, struct eb_file *file)
 		return r == -ENOENT ? 0 : r;
 	if (!S_ISREG(entry.mode) || shows(task->fs, file, &entry))
 		return 0;
-	r = eb_reader_open_generation(task->fs->store, &name, &entry.generation, entry.revision,
-				      &reader, &task->err);
+	r = eb_reader_open_generation(&task->ctx, task->fs->store, &name, &entry.generation,
+				      entry.revision, &reader, &task->err);
 	if (r < 0)
 		return r;
 	fact.revision = entry.revision;

@@ -24,8 +24,8 @@ static ssize_t copy_out(struct eb_task *task, struct eb_file *file, void *out, s
 
 	if (r < 0)
 		return r;
-	r = file->draft ? eb_draft_read(file->draft, out, size, offset, &task->err)
-			: eb_reader_read(file->reader, out, size, offset, &task->err);
+	r = file->draft ? eb_draft_read(&task->ctx, file->draft, out, size, offset, &task->err)
+			: eb_reader_read(&task->ctx, file->reader, out, size, offset, &task->err);
 	eb_file_leave(task, file->node);
 	return r;
 }
@@ -34,13 +34,15 @@ int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size,
 		    eb_gatherer *deliver)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = share_unedited(task->fs, handle->file);
-	int r = reader ? eb_reader_gather(reader, size, offset, deliver, task, &task->err) : 0;
+	int r = reader ? eb_reader_gather(&task->ctx, reader, size, offset, deliver, task,
+					  &task->err)
+		       : 0;
 
 	if (r != 0)
 		return EB_MIN(r, 0);
 
 	EB_AUTO_FREE void *bytes = eb_resize(NULL, size, 1);
-	ssize_t got = reader ? eb_reader_read(reader, bytes, size, offset, &task->err)
+	ssize_t got = reader ? eb_reader_read(&task->ctx, reader, bytes, size, offset, &task->err)
 			     : copy_out(task, handle->file, bytes, size, offset);
 
 	if (got < 0)
@@ -195,7 +197,7 @@ int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_s
 		return r;
 	if (append)
 		offset = eb_draft_size(file->draft);
-	r = eb_draft_write(file->draft, bytes.data, bytes.size, offset, &task->err);
+	r = eb_draft_write(&task->ctx, file->draft, bytes.data, bytes.size, offset, &task->err);
 	r = end_edit(task, file, note_write(task, handle, append, r));
 	if (leaves_stale_pages(task->fs, handle))
 		eb_fs_drop_pages(task->fs, file->node, offset);
@@ -231,8 +233,8 @@ static int write_zeros(struct eb_task *task, struct eb_handle *handle, uint64_t 
 	int r = 0;
 
 	for (uint64_t at = start; r == 0 && at < end; at += EB_MIB)
-		r = eb_draft_write(handle->file->draft, zeros, EB_MIN(end - at, EB_MIB), at,
-				   &task->err);
+		r = eb_draft_write(&task->ctx, handle->file->draft, zeros, EB_MIN(end - at, EB_MIB),
+				   at, &task->err);
 	return note_write(task, handle, false, r);
 }
 

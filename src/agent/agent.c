@@ -63,11 +63,12 @@ static size_t duty_count(const struct eb_agent_config *config)
 	return config->backups->interval_ms > 0 ? DUTIES : BACKUPS;
 }
 
-static void warn_of_keys(struct eb_site *site, const struct eb_namespaces *list)
+static void warn_of_keys(const struct eb_ctx *ctx, struct eb_site *site,
+			 const struct eb_namespaces *list)
 {
 	for (size_t i = 0; i < list->count; i++) {
 		const struct eb_namespace *each = &list->items[i];
-		int r = eb_site_store(site, each->name, &(struct eb_store *){ NULL }, NULL);
+		int r = eb_site_store(ctx, site, each->name, &(struct eb_store *){ NULL }, NULL);
 
 		if (r == -ENOKEY || r == -EKEYREJECTED)
 			eb_log(EB_LOG_WARNING,
@@ -78,19 +79,20 @@ static void warn_of_keys(struct eb_site *site, const struct eb_namespaces *list)
 }
 
 /* Someone who may not list namespaces is left with the one that was named, or the default. */
-static int check_access(struct eb_agent_config *config, struct eb_error *err)
+static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config,
+			struct eb_error *err)
 {
 	EB_CLEANUP(eb_round_clear) struct eb_round round = eb_round_new(config);
 	const struct eb_namespaces *list = NULL;
-	int r = config->all_namespaces ? eb_site_list(round.site, &list, err) : 0;
+	int r = config->all_namespaces ? eb_site_list(ctx, round.site, &list, err) : 0;
 
 	if (r == -EACCES)
 		config->all_namespaces = false;
 	if (!config->all_namespaces)
-		return eb_site_store(round.site, config->home.store.namespace_name,
+		return eb_site_store(ctx, round.site, config->home.store.namespace_name,
 				     &(struct eb_store *){ NULL }, err);
 	if (r == 0)
-		warn_of_keys(round.site, list);
+		warn_of_keys(ctx, round.site, list);
 	return r;
 }
 
@@ -103,38 +105,40 @@ static int sync_once(struct eb_round *round, struct eb_store *store, void *conte
 	(void)context;
 	home.store.namespace_name = eb_store_namespace(store);
 
-	int r = eb_sync_everywhere(&home, false, round->config->stop, &report, err);
+	int r = eb_sync_everywhere(round->ctx, &home, false, &report, err);
 
-	round->failures += eb_log_sync(home.store.namespace_name, &report, &round->troubles);
+	round->failures +=
+		eb_log_sync(round->ctx, home.store.namespace_name, &report, &round->troubles);
 	return r;
 }
 
-int eb_agent_once(const struct eb_agent_config *config, struct eb_error *err)
+int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config,
+		  struct eb_error *err)
 {
 	/* A deletion may take a source away, and a backup should have the result. */
 	eb_duty *const order[] = { eb_duty_holds, sync_once, eb_duty_collect, eb_duty_backup };
 	struct eb_agent_config checked = *config;
 	EB_CLEANUP(eb_round_clear) struct eb_round round = eb_round_new(&checked);
 	size_t failures = 0;
-	int r = check_access(&checked, err);
+	int r = check_access(ctx, &checked, err);
 
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < duty_count(config) + 1 && !*config->stop; i++) {
-		eb_round_run(&round, false, order[i], NULL);
+	for (size_t i = 0; i < duty_count(config) + 1 && !eb_ctx_cancelled(ctx); i++) {
+		eb_round_run(ctx, &round, false, order[i], NULL);
 		failures += round.failures;
 	}
-	if (*config->stop)
+	if (eb_ctx_cancelled(ctx))
 		return eb_error_set(err, -EINTR, "interrupted; the next run does what is left");
 	return failures ? eb_error_set(err, -EIO, "not all could be done; the warnings say why")
 			: 0;
 }
 
-static int64_t run_worker(bool unsettled, void *context)
+static int64_t run_worker(const struct eb_ctx *ctx, bool unsettled, void *context)
 {
 	struct worker *worker = context;
 
-	eb_round_run(&worker->round, unsettled, worker->duty, NULL);
+	eb_round_run(ctx, &worker->round, unsettled, worker->duty, NULL);
 	return worker->round.wait_ms;
 }
 
@@ -185,7 +189,7 @@ static int gather_rules(struct eb_round *round, struct eb_store *store, void *ag
 {
 	EB_CLEANUP(eb_rules_clear) struct eb_rules rules = { 0 };
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
-	int r = eb_rules_read(store, &rules, err);
+	int r = eb_rules_read(round->ctx, store, &rules, err);
 
 	(void)round;
 	eb_rules_contexts(&rules, &contexts);
@@ -200,22 +204,22 @@ static int gather_rules(struct eb_round *round, struct eb_store *store, void *ag
 	return r;
 }
 
-static int64_t dispatch(bool unsettled, void *context)
+static int64_t dispatch(const struct eb_ctx *ctx, bool unsettled, void *context)
 {
 	struct agent *agent = context;
 	const struct eb_namespaces *list = NULL;
 
-	eb_round_run(&agent->round, unsettled, gather_rules, agent);
+	eb_round_run(ctx, &agent->round, unsettled, gather_rules, agent);
 	for (size_t i = 0; i < agent->post_count; i++)
 		eb_courier_assign(agent->posts[i].courier, &agent->posts[i].next);
 
-	int r = eb_site_list(agent->round.site, &list, NULL);
+	int r = eb_site_list(ctx, agent->round.site, &list, NULL);
 
 	/* Until there are watches, nothing would wake us. */
 	if (r < 0 && r != -EACCES)
 		return DUTY_REST_MS;
-	eb_survey_site(agent->survey, agent->round.site, &agent->config->home.store.namespace_name,
-		       1);
+	eb_survey_site(ctx, agent->survey, agent->round.site,
+		       &agent->config->home.store.namespace_name, 1);
 	return agent->round.wait_ms;
 }
 
@@ -266,15 +270,16 @@ static void stop(struct agent *agent)
 		eb_job_free(agent->workers[i].job);
 }
 
-int eb_agent_run(const struct eb_agent_config *config, struct eb_error *err)
+int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,
+		 struct eb_error *err)
 {
 	struct eb_agent_config checked = *config;
 	struct agent agent = { .config = &checked,
 			       .worker_count = duty_count(config),
 			       .mutex = PTHREAD_MUTEX_INITIALIZER };
-	int r = check_access(&checked, err);
+	int r = check_access(ctx, &checked, err);
 
-	if (*config->stop)
+	if (eb_ctx_cancelled(ctx))
 		return 0;
 	if (r < 0 && r != -ENOENT && r != -ETIMEDOUT)
 		return r;
@@ -284,7 +289,7 @@ int eb_agent_run(const struct eb_agent_config *config, struct eb_error *err)
 	eb_log(EB_LOG_INFO, "the agent serves %s%s",
 	       checked.all_namespaces ? "every namespace" : "namespace ",
 	       checked.all_namespaces ? "" : checked.home.store.namespace_name);
-	while (!*config->stop)
+	while (!eb_ctx_cancelled(ctx))
 		eb_sleep_ms(STOP_POLL_MS);
 	stop(&agent);
 	eb_log(EB_LOG_INFO, "the agent has stopped");

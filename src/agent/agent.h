@@ -14,11 +14,12 @@ struct eb_agent_config {
 	struct eb_home home;
 	bool all_namespaces; /* else only the one that home names */
 	const struct eb_backup_schedule *backups;
-	const atomic_bool *stop;
 };
 
 /* Does all that is due, and fails if any of it did; the log says what. */
-int eb_agent_once(const struct eb_agent_config *config, struct eb_error *err);
+int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config,
+		  struct eb_error *err);
 
 /* Follows etcd until it is stopped. Fails only at the start, for what waiting will not mend. */
-int eb_agent_run(const struct eb_agent_config *config, struct eb_error *err);
+int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,
+		 struct eb_error *err);

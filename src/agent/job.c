@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/pool.h"
 #include "base/system.h"
-#include "etcd/client.h"
 
 /* Catches up with whatever no watch can tell, such as a key file that has been put right. */
 #define LONGEST_WAIT_MS 60000
@@ -45,10 +45,9 @@ static void *run_job(void *argument)
 {
 	struct eb_job *job = argument;
 
-	eb_etcd_interrupt_on(&job->stopping);
 	for (bool unsettled = true; !job->stopping;)
-		unsettled = await_turn(job, job->work.run(unsettled, job->work.context));
-	eb_etcd_interrupt_on(NULL);
+		unsettled = await_turn(job, job->work.run(EB_CTX_CANCELLED_BY(&job->stopping),
+							  unsettled, job->work.context));
 	job->work.finish(job->work.context);
 	return NULL;
 }
@@ -91,7 +90,8 @@ void eb_job_free(struct eb_job *job)
 	free(job);
 }
 
-void eb_troubles_add(struct eb_troubles *troubles, const char *format, ...)
+void eb_troubles_add(const struct eb_ctx *ctx, struct eb_troubles *troubles, const char *format,
+		     ...)
 {
 	char text[2048];
 	va_list arguments;
@@ -103,7 +103,7 @@ void eb_troubles_add(struct eb_troubles *troubles, const char *format, ...)
 	struct eb_span key = eb_span_text(text);
 
 	if (!eb_map_has(&troubles->earlier, key) && !eb_map_has(&troubles->current, key) &&
-	    !eb_etcd_interrupted())
+	    !eb_ctx_cancelled(ctx))
 		eb_log(EB_LOG_WARNING, "%s", text);
 	eb_map_put(&troubles->current, key, NULL);
 }

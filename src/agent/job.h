@@ -1,12 +1,13 @@
 /* job.h - work that has a thread of its own, and runs whenever it is woken or its time comes. */
 #pragma once
+#include "base/ctx.h"
 #include "base/map.h"
 
 struct eb_job;
 
 /* `unsettled` says that namespaces may have come, gone or changed since the last run. Returns how
  * long the job can wait if nothing wakes it; 0: as long as it likes. */
-typedef int64_t eb_job_run(bool unsettled, void *context);
+typedef int64_t eb_job_run(const struct eb_ctx *ctx, bool unsettled, void *context);
 
 struct eb_job_work {
 	const char *name; /* of its thread */
@@ -35,7 +36,8 @@ struct eb_troubles {
 	struct eb_map current;
 };
 
-void eb_troubles_add(struct eb_troubles *troubles, const char *format, ...) EB_PRINTF(2, 3);
+void eb_troubles_add(const struct eb_ctx *ctx, struct eb_troubles *troubles, const char *format,
+		     ...) EB_PRINTF(3, 4);
 
 /* Ends a run: what was not added during it will be logged if it comes again. */
 void eb_troubles_turn(struct eb_troubles *troubles);

@@ -37,7 +37,7 @@ static void serve(struct eb_round *round, const char *name, eb_duty *duty, void 
 {
 	struct eb_store *store = NULL;
 	struct eb_error why = { 0 };
-	int r = eb_site_store(round->site, name, &store, &why);
+	int r = eb_site_store(round->ctx, round->site, name, &store, &why);
 	bool is_strangers = round->config->all_namespaces && (r == -ENOKEY || r == -EKEYREJECTED);
 
 	if (r == 0)
@@ -45,27 +45,30 @@ static void serve(struct eb_round *round, const char *name, eb_duty *duty, void 
 	/* Whoever has its key can run an agent for it. Of a missing one, a watch will tell. */
 	if (r >= 0 || is_strangers || (r == -ENOENT && !store))
 		return;
-	eb_troubles_add(&round->troubles, "namespace %s: %s", name, eb_error_message(&why).text);
+	eb_troubles_add(round->ctx, &round->troubles, "namespace %s: %s", name,
+			eb_error_message(&why).text);
 	fail(round);
 }
 
-void eb_round_run(struct eb_round *round, bool unsettled, eb_duty *duty, void *context)
+void eb_round_run(const struct eb_ctx *ctx, struct eb_round *round, bool unsettled, eb_duty *duty,
+		  void *context)
 {
 	const struct eb_agent_config *config = round->config;
 	const struct eb_namespaces *list = NULL;
 	struct eb_error why = { 0 };
 
+	round->ctx = ctx;
 	if (unsettled || round->failures)
 		eb_site_forget(round->site);
 	round->wait_ms = 0;
 	round->failures = 0;
 	if (!config->all_namespaces) {
 		serve(round, config->home.store.namespace_name, duty, context);
-	} else if (eb_site_list(round->site, &list, &why) < 0) {
-		eb_troubles_add(&round->troubles, "%s", eb_error_message(&why).text);
+	} else if (eb_site_list(ctx, round->site, &list, &why) < 0) {
+		eb_troubles_add(ctx, &round->troubles, "%s", eb_error_message(&why).text);
 		fail(round);
 	} else {
-		for (size_t i = 0; i < list->count && !eb_etcd_interrupted(); i++)
+		for (size_t i = 0; i < list->count && !eb_ctx_cancelled(ctx); i++)
 			if (!list->items[i].settings.incomplete)
 				serve(round, list->items[i].name, duty, context);
 	}
@@ -76,7 +79,7 @@ int eb_duty_holds(struct eb_round *round, struct eb_store *store, void *context,
 		  struct eb_error *err)
 {
 	int64_t wait_ms = 0;
-	int r = eb_holds_settle(store, &wait_ms, err);
+	int r = eb_holds_settle(round->ctx, store, &wait_ms, err);
 
 	(void)context;
 	round->wait_ms = eb_sooner_wait(round->wait_ms, wait_ms);
@@ -88,7 +91,7 @@ int eb_duty_collect(struct eb_round *round, struct eb_store *store, void *contex
 {
 	(void)context;
 	round->wait_ms = eb_sooner_wait(round->wait_ms, EB_COLLECT_POLL_MS);
-	return eb_collect_if_due(store, err);
+	return eb_collect_if_due(round->ctx, store, err);
 }
 
 int eb_duty_backup(struct eb_round *round, struct eb_store *store, void *context,
@@ -106,14 +109,14 @@ int eb_duty_backup(struct eb_round *round, struct eb_store *store, void *context
 	}
 	schedule.not_before_ms = *not_before_ms;
 
-	int r = eb_backup_if_due(store, &schedule, &wait_ms, err);
+	int r = eb_backup_if_due(round->ctx, store, &schedule, &wait_ms, err);
 
 	*not_before_ms = schedule.not_before_ms;
 	round->wait_ms = eb_sooner_wait(round->wait_ms, EB_MAX(wait_ms, 1));
 	return r < 0 ? eb_error_wrap(err, r, "backup") : 0;
 }
 
-size_t eb_log_sync(const char *name, const struct eb_sync_report *report,
+size_t eb_log_sync(const struct eb_ctx *ctx, const char *name, const struct eb_sync_report *report,
 		   struct eb_troubles *troubles)
 {
 	size_t failures = 0;
@@ -128,7 +131,7 @@ size_t eb_log_sync(const char *name, const struct eb_sync_report *report,
 		else if (row->state == EB_COPY_PENDING)
 			eb_log(EB_LOG_DEBUG, "sync from %s: %s", name, text);
 		else if (row->state != EB_COPY_CURRENT)
-			eb_troubles_add(troubles, "sync from %s: %s", name, text);
+			eb_troubles_add(ctx, troubles, "sync from %s: %s", name, text);
 	}
 	return failures;
 }

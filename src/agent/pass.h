@@ -11,6 +11,7 @@ struct eb_round {
 	struct eb_map backup_times; /* namespace -> int64_t, a schedule's not_before_ms */
 
 	/* Of the last run. */
+	const struct eb_ctx *ctx;
 	int64_t wait_ms; /* as for eb_job_run */
 	size_t failures;
 };
@@ -27,8 +28,9 @@ struct eb_round eb_round_new(const struct eb_agent_config *config);
 void eb_round_clear(struct eb_round *round);
 
 /* Does a duty in each namespace, logging what fails. `unsettled` is as for eb_job_run. */
-void eb_round_run(struct eb_round *round, bool unsettled, eb_duty *duty, void *context);
+void eb_round_run(const struct eb_ctx *ctx, struct eb_round *round, bool unsettled, eb_duty *duty,
+		  void *context);
 
 /* Logs what a pass from this namespace did, and its troubles. Returns how many were failures. */
-size_t eb_log_sync(const char *name, const struct eb_sync_report *report,
+size_t eb_log_sync(const struct eb_ctx *ctx, const char *name, const struct eb_sync_report *report,
 		   struct eb_troubles *troubles);

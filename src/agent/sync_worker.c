@@ -39,11 +39,11 @@ static void clear_assignment(struct eb_assignment *assignment)
 	eb_map_clear(&assignment->names);
 }
 
-void eb_survey_site(struct eb_survey *survey, struct eb_site *site, const char *const *names,
-		    size_t count)
+void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct eb_site *site,
+		    const char *const *names, size_t count)
 {
 	const struct eb_namespaces *list = NULL;
-	int r = eb_site_list(site, &list, NULL);
+	int r = eb_site_list(ctx, site, &list, NULL);
 
 	if (r == -EACCES)
 		eb_survey_cover(survey, names, count, false);
@@ -65,14 +65,14 @@ static void hang_up(struct eb_courier *courier)
 	eb_site_close(EB_TAKE(courier->away));
 }
 
-static bool dial(struct eb_courier *courier)
+static bool dial(const struct eb_ctx *ctx, struct eb_courier *courier)
 {
 	struct eb_error why = { 0 };
 
 	if (!*courier->context || courier->away)
 		return true;
 	if (eb_site_open(&courier->config->home, courier->context, &courier->away, &why) < 0) {
-		eb_troubles_add(&courier->home.troubles, "sync to %s: %s", courier->context,
+		eb_troubles_add(ctx, &courier->home.troubles, "sync to %s: %s", courier->context,
 				eb_error_message(&why).text);
 		return false;
 	}
@@ -92,32 +92,34 @@ static char **copy_sources(struct eb_courier *courier, size_t *count)
 	return names;
 }
 
-static void deliver(struct eb_courier *courier, const char *name, struct outcome *outcome)
+static void deliver(const struct eb_ctx *ctx, struct eb_courier *courier, const char *name,
+		    struct outcome *outcome)
 {
 	EB_CLEANUP(eb_sync_report_clear) struct eb_sync_report report = { 0 };
 	struct eb_site *home = courier->home.site;
 
-	eb_sync_pass(home, name, courier->away ? courier->away : home, false, &report);
-	outcome->failed |= eb_log_sync(name, &report, &courier->home.troubles) > 0;
+	eb_sync_pass(ctx, home, name, courier->away ? courier->away : home, false, &report);
+	outcome->failed |= eb_log_sync(ctx, name, &report, &courier->home.troubles) > 0;
 	outcome->wait_ms = eb_sooner_wait(outcome->wait_ms, report.wait_ms);
 	for (size_t i = 0; i < report.count; i++)
 		outcome->unreachable |= report.rows[i].state == EB_COPY_UNREACHABLE;
 }
 
-static void deliver_all(struct eb_courier *courier, const char *const *names, size_t count,
-			struct outcome *outcome)
+static void deliver_all(const struct eb_ctx *ctx, struct eb_courier *courier,
+			const char *const *names, size_t count, struct outcome *outcome)
 {
 	for (size_t i = 0; i < count && !outcome->unreachable; i++)
-		deliver(courier, names[i], outcome);
+		deliver(ctx, courier, names[i], outcome);
 	if (!courier->away || outcome->unreachable)
 		return;
 
 	const char *named = eb_site_namespace(courier->away);
 
-	eb_survey_site(courier->survey, courier->away, named ? &named : names, named ? 1 : count);
+	eb_survey_site(ctx, courier->survey, courier->away, named ? &named : names,
+		       named ? 1 : count);
 }
 
-static int64_t run(bool unsettled, void *context)
+static int64_t run(const struct eb_ctx *ctx, bool unsettled, void *context)
 {
 	struct eb_courier *courier = context;
 	struct outcome outcome = { 0 };
@@ -128,8 +130,8 @@ static int64_t run(bool unsettled, void *context)
 		eb_site_forget(courier->home.site);
 	if ((unsettled || courier->retry_ms) && courier->away)
 		eb_site_forget(courier->away);
-	if (count > 0 && dial(courier))
-		deliver_all(courier, (const char *const *)names, count, &outcome);
+	if (count > 0 && dial(ctx, courier))
+		deliver_all(ctx, courier, (const char *const *)names, count, &outcome);
 	else
 		outcome.failed = count > 0;
 	eb_troubles_turn(&courier->home.troubles);

@@ -25,5 +25,5 @@ void eb_courier_stop(struct eb_courier *courier);
 void eb_courier_free(struct eb_courier *courier);
 
 /* Has a survey watch all of a site's namespaces, or, where they cannot be listed, these. */
-void eb_survey_site(struct eb_survey *survey, struct eb_site *site, const char *const *names,
-		    size_t count);
+void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct eb_site *site,
+		    const char *const *names, size_t count);

@@ -49,8 +49,9 @@ struct eb_shelf {
 };
 
 int eb_shelf_of_folder(const char *path, struct eb_shelf **out, struct eb_error *err);
-int eb_shelf_of_bucket(const struct eb_s3_options *options, struct eb_shelf **out,
-		       struct eb_error *err);
+/* The context serves every later call, and must outlive the shelf. */
+int eb_shelf_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *options,
+		       struct eb_shelf **out, struct eb_error *err);
 
 /* Accepts NULL. */
 void eb_shelf_free(struct eb_shelf *shelf);

@@ -12,7 +12,6 @@
 #include "backup/s3_request.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "etcd/client.h"
 
 #define PART_BYTES EB_S3_BODY_MAX
 #define PARTS_MAX 10000
@@ -22,6 +21,7 @@
 
 struct bucket {
 	struct eb_shelf shelf;
+	const struct eb_ctx *ctx;
 	struct eb_s3_settings settings;
 	struct eb_s3 *s3;
 	struct eb_s3_reply reply;
@@ -39,10 +39,10 @@ struct bucket {
 	size_t taken;	  /* of reply.body */
 };
 
-static int ask(struct bucket *bucket, const char *verb, struct eb_s3_request request,
-	       struct eb_error *err)
+static int ask(const struct eb_ctx *ctx, struct bucket *bucket, const char *verb,
+	       struct eb_s3_request request, struct eb_error *err)
 {
-	int r = eb_s3_send(bucket->s3, &request, &bucket->reply, err);
+	int r = eb_s3_send(ctx, bucket->s3, &request, &bucket->reply, err);
 
 	return r < 0 ? eb_error_wrap(err, r, "cannot %s %s%s", verb, bucket->shelf.where,
 				     request.name ? request.name : "")
@@ -79,7 +79,7 @@ static int fetch(struct bucket *bucket, uint64_t first, size_t count, uint64_t *
 {
 	EB_AUTO_FREE char *range = eb_format("%" PRIu64 "-%" PRIu64, first, first + count - 1);
 	struct eb_s3_reply *reply = &bucket->reply;
-	int r = ask(bucket, "read",
+	int r = ask(bucket->ctx, bucket, "read",
 		    (struct eb_s3_request){ .method = "GET", .name = bucket->name, .range = range },
 		    err);
 
@@ -145,7 +145,7 @@ static int create(struct eb_shelf *shelf, const char *name, struct eb_error *err
 
 static int start_upload(struct bucket *bucket, struct eb_error *err)
 {
-	int r = ask(bucket, "write",
+	int r = ask(bucket->ctx, bucket, "write",
 		    (struct eb_s3_request){ .method = "POST",
 					    .name = bucket->name,
 					    .query = "uploads=",
@@ -163,7 +163,7 @@ static int start_upload(struct bucket *bucket, struct eb_error *err)
 
 static int put_part(struct bucket *bucket, const char *query, struct eb_error *err)
 {
-	int r = ask(bucket, "write",
+	int r = ask(bucket->ctx, bucket, "write",
 		    (struct eb_s3_request){ .method = "PUT",
 					    .name = bucket->name,
 					    .query = query,
@@ -225,7 +225,7 @@ static int complete_upload(struct bucket *bucket, struct eb_error *err)
 	EB_AUTO_FREE char *xml = eb_format("<CompleteMultipartUpload>%s</CompleteMultipartUpload>",
 					   eb_buf_text(&bucket->part_list));
 	uint64_t size = 0;
-	int r = ask(bucket, "write",
+	int r = ask(bucket->ctx, bucket, "write",
 		    (struct eb_s3_request){ .method = "POST",
 					    .name = bucket->name,
 					    .query = eb_buf_text(&bucket->upload),
@@ -263,15 +263,13 @@ static void discard(struct eb_shelf *shelf)
 	if (bucket->upload.size == 0)
 		return;
 
-	const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
-	int r = ask(bucket, "abort the upload of",
+	int r = ask(EB_BACKGROUND, bucket, "abort the upload of",
 		    (struct eb_s3_request){ .method = "DELETE",
 					    .name = bucket->name,
 					    .query = eb_buf_text(&bucket->upload),
 					    .timeout_ms = ABORT_MS },
 		    &why);
 
-	eb_etcd_interrupt_on(flag);
 	bucket->upload.size = 0;
 	if (r < 0 && !eb_s3_reply_has_code(&bucket->reply, "NoSuchUpload"))
 		eb_log(EB_LOG_WARNING, "parts stay in the bucket: %s", eb_error_message(&why).text);
@@ -293,7 +291,7 @@ static int list_page(struct bucket *bucket, const char *token, struct eb_shelved
 	eb_buf_printf(&query, "delimiter=%%2F&encoding-type=url&list-type=2&prefix=");
 	eb_url_append_text(&query, folder, "");
 
-	int r = ask(bucket, "list",
+	int r = ask(bucket->ctx, bucket, "list",
 		    (struct eb_s3_request){ .method = "GET",
 					    .query = eb_buf_text(&query),
 					    .expected = "ListBucketResult" },
@@ -332,7 +330,8 @@ static int list_backups(struct eb_shelf *shelf, struct eb_shelved_list *list, st
 
 static int remove_backup(struct eb_shelf *shelf, const char *name, struct eb_error *err)
 {
-	int r = ask((struct bucket *)shelf, "remove",
+	struct bucket *bucket = (struct bucket *)shelf;
+	int r = ask(bucket->ctx, bucket, "remove",
 		    (struct eb_s3_request){ .method = "DELETE", .name = name }, err);
 
 	return r == -ENOENT ? 0 : r;
@@ -352,8 +351,8 @@ static void free_bucket(struct eb_shelf *shelf)
 	free(bucket);
 }
 
-int eb_shelf_of_bucket(const struct eb_s3_options *options, struct eb_shelf **out,
-		       struct eb_error *err)
+int eb_shelf_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *options,
+		       struct eb_shelf **out, struct eb_error *err)
 {
 	static const struct eb_shelf_kind kind = {
 		.create = create,
@@ -370,6 +369,7 @@ int eb_shelf_of_bucket(const struct eb_s3_options *options, struct eb_shelf **ou
 	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = &bucket->shelf;
 
 	shelf->kind = &kind;
+	bucket->ctx = ctx;
 
 	int r = eb_s3_settings_make(options, &bucket->settings, err);
 

@@ -12,12 +12,12 @@ void eb_backup_place_clear(struct eb_backup_place *place)
 }
 
 /* The key is for the namespace that is backed up; the one with the file may need none. */
-static int open_config_store(const struct eb_backup_place *place, struct eb_store **store,
-			     struct eb_error *err)
+static int open_config_store(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+			     struct eb_store **store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct eb_store_config config = place->config_store;
-	int r = eb_namespace_get(place->etcd, &config, &settings, err);
+	int r = eb_namespace_get(ctx, place->etcd, &config, &settings, err);
 
 	if (r == -ENOENT)
 		return eb_error_set(err, r,
@@ -27,35 +27,35 @@ static int open_config_store(const struct eb_backup_place *place, struct eb_stor
 	config.read_only = true;
 	if (settings.wrapped_key.size == 0)
 		config.key_file = NULL;
-	return r < 0 ? r : eb_store_open(place->etcd, &config, store, err);
+	return r < 0 ? r : eb_store_open(ctx, place->etcd, &config, store, err);
 }
 
-static int read_config(const struct eb_backup_place *place, struct eb_buf *text,
-		       struct eb_error *err)
+static int read_config(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+		       struct eb_buf *text, struct eb_error *err)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name;
-	int r = open_config_store(place, &store, err);
+	int r = open_config_store(ctx, place, &store, err);
 
 	if (r == 0)
-		r = eb_resolve(store, place->config_path, EB_RESOLVE_FOLLOW, &name, err);
+		r = eb_resolve(ctx, store, place->config_path, EB_RESOLVE_FOLLOW, &name, err);
 	if (r == 0)
-		r = eb_reader_open(store, &name, 0, &reader, err);
+		r = eb_reader_open(ctx, store, &name, 0, &reader, err);
 	if (r < 0)
 		return r;
 	if (eb_reader_size(reader) > EB_S3_CONFIG_MAX)
 		return eb_error_set(err, -EINVAL, "it is too large to be a file of settings");
 
 	size_t size = (size_t)eb_reader_size(reader);
-	ssize_t got = eb_reader_read(reader, eb_buf_reset(text, size + 1), size, 0, err);
+	ssize_t got = eb_reader_read(ctx, reader, eb_buf_reset(text, size + 1), size, 0, err);
 
 	text->size = got < 0 ? 0 : (size_t)got;
 	return got < 0 ? (int)got : 0;
 }
 
-int eb_backup_place_open(const struct eb_backup_place *place, struct eb_shelf **shelf,
-			 struct eb_error *err)
+int eb_backup_place_open(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+			 struct eb_shelf **shelf, struct eb_error *err)
 {
 	EB_CLEANUP(eb_s3_options_clear) struct eb_s3_options stored = { 0 };
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
@@ -63,23 +63,24 @@ int eb_backup_place_open(const struct eb_backup_place *place, struct eb_shelf **
 	if (place->folder)
 		return eb_shelf_of_folder(place->folder, shelf, err);
 	if (!place->config_path)
-		return eb_shelf_of_bucket(&place->s3, shelf, err);
+		return eb_shelf_of_bucket(ctx, &place->s3, shelf, err);
 
-	int r = read_config(place, &text, err);
+	int r = read_config(ctx, place, &text, err);
 
 	if (r == 0)
 		r = eb_s3_options_parse(eb_buf_span(&text), &stored, err);
 	if (r == 0)
-		r = eb_shelf_of_bucket(&stored, shelf, err);
+		r = eb_shelf_of_bucket(ctx, &stored, shelf, err);
 	return r < 0 ? eb_error_wrap(err, r, "the S3 settings in '%s'", place->config_path) : 0;
 }
 
-char *eb_backup_place_label(const struct eb_backup_place *place)
+char *eb_backup_place_label(const struct eb_ctx *ctx, const struct eb_backup_place *place)
 {
 	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
 
 	if (place->config_path && !place->folder)
 		return eb_format("the bucket named in '%s' of namespace %s", place->config_path,
 				 place->config_store.namespace_name);
-	return eb_strdup(eb_backup_place_open(place, &shelf, NULL) == 0 ? shelf->where : "nowhere");
+	return eb_strdup(eb_backup_place_open(ctx, place, &shelf, NULL) == 0 ? shelf->where
+									     : "nowhere");
 }

@@ -22,9 +22,9 @@ struct eb_backup_place {
 void eb_backup_place_clear(struct eb_backup_place *place);
 
 /* Reads the stored settings afresh, if there are any. Sends nothing to S3. */
-int eb_backup_place_open(const struct eb_backup_place *place, struct eb_shelf **shelf,
-			 struct eb_error *err);
+int eb_backup_place_open(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+			 struct eb_shelf **shelf, struct eb_error *err);
 
 /* Says which place it is, for people and for telling two apart. Reads nothing from etcd, and holds
  * no secret. The caller frees it. */
-char *eb_backup_place_label(const struct eb_backup_place *place);
+char *eb_backup_place_label(const struct eb_ctx *ctx, const struct eb_backup_place *place);

@@ -15,6 +15,7 @@
 #define CHUNKS_PER_CALL 8
 
 struct dumper {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_dump_sink *sink;
 	struct eb_dump_check check;
@@ -32,11 +33,12 @@ static void dumper_clear(struct dumper *dumper)
 	eb_dump_check_clear(&dumper->check);
 }
 
-int eb_dump_start(struct eb_store *store, struct eb_dump *dump, struct eb_error *err)
+int eb_dump_start(const struct eb_ctx *ctx, struct eb_store *store, struct eb_dump *dump,
+		  struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(store->etcd) };
 	if (r == 0)
@@ -78,7 +80,8 @@ static void ask_for_chunks(struct dumper *dumper, size_t first)
 
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .revision = dumper->revision });
 	}
-	dumper->call = dumper->count ? eb_etcd_txn_start(dumper->store->etcd, &txn) : NULL;
+	dumper->call =
+		dumper->count ? eb_etcd_txn_start(dumper->ctx, dumper->store->etcd, &txn) : NULL;
 }
 
 static int take_chunk(struct dumper *dumper, const struct eb_id *id, const struct eb_kv *kv,
@@ -102,7 +105,7 @@ static int take_batch(struct dumper *dumper, struct eb_error *err)
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	size_t first = dumper->first;
 	size_t count = dumper->count;
-	int r = eb_call_finish(EB_TAKE(dumper->call), &reply, err);
+	int r = eb_call_finish(dumper->ctx, EB_TAKE(dumper->call), &reply, err);
 
 	if (r == EB_E_COMPACTED && dumper->revision != 0) {
 		dumper->revision = 0;
@@ -120,17 +123,19 @@ static int take_batch(struct dumper *dumper, struct eb_error *err)
 	return r;
 }
 
-int eb_dump_run(struct eb_store *store, const struct eb_dump *dump, const struct eb_dump_sink *sink,
-		struct eb_dump_totals *totals, struct eb_error *err)
+int eb_dump_run(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_dump *dump,
+		const struct eb_dump_sink *sink, struct eb_dump_totals *totals,
+		struct eb_error *err)
 {
 	EB_CLEANUP(dumper_clear)
 	struct dumper dumper = {
+		.ctx = ctx,
 		.store = store,
 		.sink = sink,
 		.check = { .cipher = store->cipher, .totals.opened = true },
 		.revision = dump->revision,
 	};
-	int r = eb_dump_each_record(store, dump->revision, take_record, &dumper, err);
+	int r = eb_dump_each_record(ctx, store, dump->revision, take_record, &dumper, err);
 
 	/* After a restore of etcd's own snapshot, the same revision may name another state. */
 	if (r == 0 && eb_etcd_epoch(store->etcd) != dump->epoch)

@@ -29,7 +29,8 @@ struct eb_dump {
 	uint64_t epoch; /* of the client */
 };
 
-int eb_dump_start(struct eb_store *store, struct eb_dump *dump, struct eb_error *err);
+int eb_dump_start(const struct eb_ctx *ctx, struct eb_store *store, struct eb_dump *dump,
+		  struct eb_error *err);
 void eb_dump_clear(struct eb_dump *dump);
 
 /* Streams the records and chunks, checking each first. Only reads, so it needs no right to write
@@ -38,5 +39,6 @@ void eb_dump_clear(struct eb_dump *dump);
  *   EB_E_CORRUPT  the namespace is damaged
  *   EB_E_COMPACTED   the moment can no longer be read: start again
  */
-int eb_dump_run(struct eb_store *store, const struct eb_dump *dump, const struct eb_dump_sink *sink,
-		struct eb_dump_totals *totals, struct eb_error *err);
+int eb_dump_run(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_dump *dump,
+		const struct eb_dump_sink *sink, struct eb_dump_totals *totals,
+		struct eb_error *err);

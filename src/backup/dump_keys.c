@@ -42,6 +42,7 @@ bool eb_dump_carries(const char *key)
 }
 
 struct walk {
+	const struct eb_ctx *ctx;
 	const struct eb_store *store;
 	int64_t revision;
 	eb_kv_visitor *visit;
@@ -82,16 +83,16 @@ static int take_area(struct walk *walk, const struct eb_kv *first, struct eb_err
 	eb_buf_printf(&walk->after, "%s\xff", eb_buf_text(&walk->area));
 	if (lies_in_area_left_out(eb_buf_text(&walk->area) + walk->store->root.size))
 		return 0;
-	return eb_etcd_scan(walk->store->etcd, eb_buf_text(&walk->area), PAGE, &walk->revision,
-			    visit_if_carried, walk, err);
+	return eb_etcd_scan(walk->ctx, walk->store->etcd, eb_buf_text(&walk->area), PAGE,
+			    &walk->revision, visit_if_carried, walk, err);
 }
 
-int eb_dump_each_record(const struct eb_store *store, int64_t revision, eb_kv_visitor *visit,
-			void *context, struct eb_error *err)
+int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_store *store, int64_t revision,
+			eb_kv_visitor *visit, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(walk_clear)
 	struct walk walk = {
-		.store = store, .revision = revision, .visit = visit, .context = context
+		.ctx = ctx, .store = store, .revision = revision, .visit = visit, .context = context
 	};
 
 	for (;;) {
@@ -101,7 +102,7 @@ int eb_dump_each_record(const struct eb_store *store, int64_t revision, eb_kv_vi
 				      .after = walk.after.size ? eb_buf_text(&walk.after) : NULL,
 				      .limit = 1,
 				      .revision = revision };
-		int r = eb_etcd_get(store->etcd, get, &reply, err);
+		int r = eb_etcd_get(ctx, store->etcd, get, &reply, err);
 
 		if (r < 0 || !eb_reply_kv(reply, 0))
 			return r;

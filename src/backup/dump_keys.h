@@ -11,5 +11,5 @@
 bool eb_dump_carries(const char *key);
 
 /* Visits them in order, without making etcd load the chunks that lie between. */
-int eb_dump_each_record(const struct eb_store *store, int64_t revision, eb_kv_visitor *visit,
-			void *context, struct eb_error *err);
+int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_store *store, int64_t revision,
+			eb_kv_visitor *visit, void *context, struct eb_error *err);

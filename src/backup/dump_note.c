@@ -11,24 +11,25 @@ struct editing {
 	const void *context;
 };
 
-static int get_key(const struct eb_store *store, const char *area, struct eb_reply **reply,
-		   struct eb_error *err)
+static int get_key(const struct eb_ctx *ctx, const struct eb_store *store, const char *area,
+		   struct eb_reply **reply, struct eb_error *err)
 {
-	return eb_etcd_get(store->etcd, (struct eb_get){ .key = eb_key(&store->root, area).text },
-			   reply, err);
+	return eb_etcd_get(ctx, store->etcd,
+			   (struct eb_get){ .key = eb_key(&store->root, area).text }, reply, err);
 }
 
-static int require_room(struct eb_store *store, struct eb_error *err)
+static int require_room(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
-	if (eb_room_for_record(store))
+	if (eb_room_for_record(ctx, store))
 		return 0;
 	return eb_error_set(err, -ENOSPC, "etcd is full, or does not answer");
 }
 
-int eb_dump_note_read(struct eb_store *store, struct eb_buf *note, struct eb_error *err)
+int eb_dump_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_buf *note,
+		      struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = get_key(store, EB_AREA_BACKUP_STATUS, &reply, err);
+	int r = get_key(ctx, store, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	note->size = 0;
 	if (r < 0 || !eb_reply_kv(reply, 0))
@@ -42,7 +43,7 @@ static int plan_edit(struct eb_mutation *plan, void *context, struct eb_error *e
 	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
 	const struct editing *editing = context;
 	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_STATUS);
-	int r = get_key(plan->store, EB_AREA_BACKUP_STATUS, &reply, err);
+	int r = get_key(plan->ctx, plan->store, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -57,13 +58,13 @@ static int plan_edit(struct eb_mutation *plan, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_dump_note_edit(struct eb_store *store, eb_dump_note_editor *edit, const void *context,
-		      struct eb_error *err)
+int eb_dump_note_edit(const struct eb_ctx *ctx, struct eb_store *store, eb_dump_note_editor *edit,
+		      const void *context, struct eb_error *err)
 {
 	struct editing editing = { edit, context };
-	int r = require_room(store, err);
+	int r = require_room(ctx, store, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(store, plan_edit, &editing, NULL, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, plan_edit, &editing, NULL, err);
 }
 
 static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *err)
@@ -75,7 +76,7 @@ static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *e
 
 	(void)context;
 	if (r == 0)
-		r = get_key(plan->store, EB_AREA_BACKUP_LOCK, &reply, err);
+		r = get_key(plan->ctx, plan->store, EB_AREA_BACKUP_LOCK, &reply, err);
 	if (r < 0)
 		return r;
 
@@ -89,21 +90,23 @@ static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_dump_turn_take(struct eb_store *store, int64_t *turn, struct eb_error *err)
+int eb_dump_turn_take(const struct eb_ctx *ctx, struct eb_store *store, int64_t *turn,
+		      struct eb_error *err)
 {
-	int r = require_room(store, err);
+	int r = require_room(ctx, store, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(store, plan_turn, NULL, turn, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, plan_turn, NULL, turn, err);
 }
 
-static int delete_turn(struct eb_store *store, const void *turn, struct eb_error *err)
+static int delete_turn(const struct eb_ctx *ctx, struct eb_store *store, const void *turn,
+		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_key key = eb_key(&store->root, EB_AREA_BACKUP_LOCK);
 
 	eb_txn_if_revision(&txn, key.text, *(const int64_t *)turn);
 	eb_txn_delete(&txn, key.text);
-	return eb_etcd_txn(store->etcd, &txn, NULL, err);
+	return eb_etcd_txn(ctx, store->etcd, &txn, NULL, err);
 }
 
 void eb_dump_turn_give_back(struct eb_store *store, int64_t turn)

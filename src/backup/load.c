@@ -15,7 +15,7 @@ static ssize_t read_some(void *out, size_t size, void *context, struct eb_error 
 {
 	struct eb_backup_load *load = context;
 
-	if (eb_etcd_interrupted())
+	if (eb_ctx_cancelled(load->ctx))
 		return eb_error_set(err, -EINTR, "interrupted");
 
 	ssize_t got = load->shelf->kind->read(load->shelf, out, size, err);
@@ -52,7 +52,7 @@ static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 	int r = eb_archive_read_header(&archive, header, err);
 
 	if (r == 0)
-		r = eb_restore_begin(etcd, config, header->id.namespace_name,
+		r = eb_restore_begin(load->ctx, etcd, config, header->id.namespace_name,
 				     eb_buf_span(&header->settings), &restore, err);
 	if (r < 0)
 		return blame(load, r, err);
@@ -82,14 +82,14 @@ int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_error *err)
 {
 	struct eb_shelf *shelf = load->shelf;
-	int r = eb_restore_check_target(etcd, config, err);
+	int r = eb_restore_check_target(load->ctx, etcd, config, err);
 
 	if (r == 0)
 		r = shelf->kind->open(shelf, load->name, err);
 	if (r == 0 && !shelf->one_pass) {
 		r = run_pass(load, NULL, config, err);
 		if (r == 0)
-			r = eb_restore_check_room(etcd, config, load->size, err);
+			r = eb_restore_check_room(load->ctx, etcd, config, load->size, err);
 		if (r == 0)
 			r = shelf->kind->open(shelf, load->name, err);
 	}

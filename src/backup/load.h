@@ -6,6 +6,7 @@
 
 /* Start with the first four fields set. */
 struct eb_backup_load {
+	const struct eb_ctx *ctx;
 	struct eb_shelf *shelf;
 	const char *name;
 	eb_progress *progress; /* or NULL; counts from 0 in each pass */

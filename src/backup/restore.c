@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 #include "store/namespace/key_wrap.h"
 
@@ -18,6 +17,7 @@
 #define CLEAN_UP_MS 3000
 
 struct eb_restore {
+	const struct eb_ctx *ctx;
 	struct eb_cipher *cipher;
 	struct eb_dump_check check;
 
@@ -41,17 +41,18 @@ static int new_store(struct eb_etcd *etcd, const struct eb_store_config *config,
 		     : eb_root_make(config->prefix, config->namespace_name, &(*store)->root, err);
 }
 
-int eb_restore_check_target(struct eb_etcd *etcd, const struct eb_store_config *config,
-			    struct eb_error *err)
+int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			    const struct eb_store_config *config, struct eb_error *err)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	int r = new_store(etcd, config, &store, err);
 
-	return r < 0 ? r : eb_restore_claim(store, false, err);
+	return r < 0 ? r : eb_restore_claim(ctx, store, false, err);
 }
 
-int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *config,
-			  uint64_t bytes, struct eb_error *err)
+int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			  const struct eb_store_config *config, uint64_t bytes,
+			  struct eb_error *err)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	struct eb_room room;
@@ -63,9 +64,9 @@ int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *co
 	int r = new_store(etcd, config, &store, err);
 
 	if (r == 0)
-		r = eb_restore_claim(store, false, err);
+		r = eb_restore_claim(ctx, store, false, err);
 	if (r == 0)
-		r = eb_room_read(store, true, &room, err);
+		r = eb_room_read(ctx, store, true, &room, err);
 	if (r != 0 || bytes <= room.headroom)
 		return r;
 	return eb_error_set(
@@ -113,24 +114,25 @@ static int claim(struct eb_restore *restore, const struct eb_settings *settings,
 	store->settings.limit_bytes = 0;
 	restore->limit_bytes = settings->limit_bytes;
 
-	int r = eb_restore_claim(store, false, err);
+	int r = eb_restore_claim(restore->ctx, store, false, err);
 
-	if (r == 0 && !eb_room_for_record(store))
-		r = eb_space_admit(store, 1, err);
+	if (r == 0 && !eb_room_for_record(restore->ctx, store))
+		r = eb_space_admit(restore->ctx, store, 1, err);
 	if (r == 0)
-		r = eb_restore_claim(store, true, err);
+		r = eb_restore_claim(restore->ctx, store, true, err);
 	restore->filling = r == 0;
 	return r;
 }
 
-int eb_restore_begin(struct eb_etcd *etcd, const struct eb_store_config *config,
-		     const char *source_name, struct eb_span stored_settings,
-		     struct eb_restore **out, struct eb_error *err)
+int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		     const struct eb_store_config *config, const char *source_name,
+		     struct eb_span stored_settings, struct eb_restore **out, struct eb_error *err)
 {
 	EB_AUTO(eb_restore_free) struct eb_restore *restore = EB_NEW(struct eb_restore);
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	int r = eb_settings_decode(stored_settings, &settings, err);
 
+	restore->ctx = ctx;
 	if (r == EB_E_CORRUPT ||
 	    (r == 0 && (settings.incomplete || eb_settings_check(&settings, NULL) < 0)))
 		return eb_error_set(err, EB_E_CORRUPT, "its settings are not a namespace's");
@@ -151,7 +153,9 @@ int eb_restore_begin(struct eb_etcd *etcd, const struct eb_store_config *config,
 
 static int wait_for_batch(struct eb_restore *restore, struct eb_error *err)
 {
-	return restore->call ? eb_restore_wait(restore->store, EB_TAKE(restore->call), err) : 0;
+	return restore->call
+		       ? eb_restore_wait(restore->ctx, restore->store, EB_TAKE(restore->call), err)
+		       : 0;
 }
 
 static int send_batch(struct eb_restore *restore, struct eb_error *err)
@@ -160,9 +164,9 @@ static int send_batch(struct eb_restore *restore, struct eb_error *err)
 
 	if (r < 0 || !eb_txn_has_writes(&restore->batch))
 		return r;
-	r = eb_space_admit(restore->store, eb_txn_bytes(&restore->batch), err);
+	r = eb_space_admit(restore->ctx, restore->store, eb_txn_bytes(&restore->batch), err);
 	if (r == 0)
-		restore->call = eb_restore_send(restore->store, &restore->batch);
+		restore->call = eb_restore_send(restore->ctx, restore->store, &restore->batch);
 	return r;
 }
 
@@ -234,20 +238,19 @@ int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 	restore->filling = false;
 	store->settings.incomplete = false;
 	store->settings.limit_bytes = restore->limit_bytes;
-	return eb_restore_put_settings(store, err);
+	return eb_restore_put_settings(restore->ctx, store, err);
 }
 
 static void delete_what_was_written(struct eb_restore *restore)
 {
-	EB_HURRY(CLEAN_UP_MS);
-	const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
+	const struct eb_ctx *ctx = EB_CTX_DETACHED(CLEAN_UP_MS);
 	struct eb_error why = { 0 };
 
+	restore->ctx = ctx;
 	wait_for_batch(restore, NULL);
-	if (eb_restore_empty(restore->store, &why) < 0)
+	if (eb_restore_empty(ctx, restore->store, &why) < 0)
 		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s",
 		       eb_error_message(&why).text);
-	eb_etcd_interrupt_on(flag);
 }
 
 void eb_restore_free(struct eb_restore *restore)

@@ -11,21 +11,22 @@
 struct eb_restore;
 
 /* -EEXIST unless the namespace is missing, incomplete, or has no file, history or lock. */
-int eb_restore_check_target(struct eb_etcd *etcd, const struct eb_store_config *config,
-			    struct eb_error *err);
+int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			    const struct eb_store_config *config, struct eb_error *err);
 
 /* -ENOSPC if the space guard is sure to stop so many bytes part of the way. What had been written
  * by then would take up the cluster's room until its next compaction. */
-int eb_restore_check_room(struct eb_etcd *etcd, const struct eb_store_config *config,
-			  uint64_t bytes, struct eb_error *err);
+int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			  const struct eb_store_config *config, uint64_t bytes,
+			  struct eb_error *err);
 
 /* `source_name` and `settings` are the dumped namespace's. An encrypted one needs its key only to
  * change its name, but without the key its contents go unchecked.
  *
  * With no `etcd`, nothing is written: the stream is only checked. */
-int eb_restore_begin(struct eb_etcd *etcd, const struct eb_store_config *config,
-		     const char *source_name, struct eb_span settings, struct eb_restore **out,
-		     struct eb_error *err);
+int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		     const struct eb_store_config *config, const char *source_name,
+		     struct eb_span settings, struct eb_restore **out, struct eb_error *err);
 
 /* Takes the records and chunks. */
 struct eb_dump_sink eb_restore_sink(struct eb_restore *restore);

@@ -28,20 +28,22 @@ static void require_ours(const struct eb_store *store, struct eb_txn *txn)
 			   store->settings.revision);
 }
 
-struct eb_call *eb_restore_send(struct eb_store *store, struct eb_txn *txn)
+struct eb_call *eb_restore_send(const struct eb_ctx *ctx, struct eb_store *store,
+				struct eb_txn *txn)
 {
 	require_ours(store, txn);
 
-	struct eb_call *call = eb_etcd_txn_start(store->etcd, txn);
+	struct eb_call *call = eb_etcd_txn_start(ctx, store->etcd, txn);
 
 	eb_txn_clear(txn);
 	return call;
 }
 
-int eb_restore_wait(struct eb_store *store, struct eb_call *call, struct eb_error *err)
+int eb_restore_wait(const struct eb_ctx *ctx, struct eb_store *store, struct eb_call *call,
+		    struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_call_finish(call, &reply, err);
+	int r = eb_call_finish(ctx, call, &reply, err);
 
 	return r < 0 || reply->succeeded ? r : overtaken(store, err);
 }
@@ -56,7 +58,8 @@ static bool shows_our_put(const struct eb_store *store, const struct eb_kv *kv)
 	       memcmp(found.store_id, store->settings.store_id, EB_STORE_ID_SIZE) == 0;
 }
 
-static int put_settings_if(struct eb_store *store, struct eb_txn *txn, struct eb_error *err)
+static int put_settings_if(const struct eb_ctx *ctx, struct eb_store *store, struct eb_txn *txn,
+			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -66,7 +69,7 @@ static int put_settings_if(struct eb_store *store, struct eb_txn *txn, struct eb
 	eb_txn_put(txn, key.text, eb_buf_span(&record), 0);
 	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
 
-	int r = eb_etcd_txn(store->etcd, txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, txn, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -77,15 +80,16 @@ static int put_settings_if(struct eb_store *store, struct eb_txn *txn, struct eb
 	return 0;
 }
 
-int eb_restore_put_settings(struct eb_store *store, struct eb_error *err)
+int eb_restore_put_settings(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	require_ours(store, &txn);
-	return put_settings_if(store, &txn, err);
+	return put_settings_if(ctx, store, &txn, err);
 }
 
 struct deleting {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	struct eb_txn txn;
 };
@@ -94,7 +98,8 @@ static int send_deletions(struct deleting *deleting, struct eb_error *err)
 {
 	if (!eb_txn_has_writes(&deleting->txn))
 		return 0;
-	return eb_restore_wait(deleting->store, eb_restore_send(deleting->store, &deleting->txn),
+	return eb_restore_wait(deleting->ctx, deleting->store,
+			       eb_restore_send(deleting->ctx, deleting->store, &deleting->txn),
 			       err);
 }
 
@@ -106,13 +111,13 @@ static int delete_record(const struct eb_kv *kv, void *context, struct eb_error 
 	return eb_txn_ops(&deleting->txn) < EB_TXN_MAX_OPS ? 0 : send_deletions(deleting, err);
 }
 
-int eb_restore_empty(struct eb_store *store, struct eb_error *err)
+int eb_restore_empty(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	static const char *const areas[] = {
 		EB_AREA_ENTRY, EB_AREA_HISTORY, EB_AREA_PLACE,	 EB_AREA_TOUCHED,
 		EB_AREA_DATA,  EB_AREA_STAMP,	EB_AREA_DAMAGED, EB_AREA_UPKEEP,
 	};
-	struct deleting deleting = { .store = store };
+	struct deleting deleting = { .ctx = ctx, .store = store };
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++)
 		eb_txn_delete_prefix(&deleting.txn, eb_key(&store->root, areas[i]).text);
@@ -120,7 +125,7 @@ int eb_restore_empty(struct eb_store *store, struct eb_error *err)
 	int r = send_deletions(&deleting, err);
 
 	if (r == 0)
-		r = eb_dump_each_record(store, 0, delete_record, &deleting, err);
+		r = eb_dump_each_record(ctx, store, 0, delete_record, &deleting, err);
 	if (r == 0)
 		r = send_deletions(&deleting, err);
 	eb_txn_clear(&deleting.txn);
@@ -138,7 +143,8 @@ static int refuse_stranger(const struct eb_kv *kv, void *context, struct eb_erro
 }
 
 /* Checks that nobody would lose anything, and adds compares that keep that true. */
-static int require_unused(struct eb_store *store, struct eb_txn *txn, struct eb_error *err)
+static int require_unused(const struct eb_ctx *ctx, struct eb_store *store, struct eb_txn *txn,
+			  struct eb_error *err)
 {
 	const struct eb_root *root = &store->root;
 	const struct {
@@ -161,7 +167,7 @@ static int require_unused(struct eb_store *store, struct eb_txn *txn, struct eb_
 		eb_txn_if_prefix(txn, prefix, EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
 
-	int r = eb_etcd_txn(store->etcd, &counts, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &counts, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < EB_COUNT(uses); i++)
 		if (reply->results[i].count > 0)
@@ -169,13 +175,14 @@ static int require_unused(struct eb_store *store, struct eb_txn *txn, struct eb_
 	return r;
 }
 
-int eb_restore_claim(struct eb_store *store, bool write, struct eb_error *err)
+int eb_restore_claim(const struct eb_ctx *ctx, struct eb_store *store, bool write,
+		     struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings old = { 0 };
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -184,19 +191,19 @@ int eb_restore_claim(struct eb_store *store, bool write, struct eb_error *err)
 
 	store->cluster_id = reply->cluster_id;
 	if (!kv)
-		r = eb_dump_each_record(store, reply->revision, refuse_stranger, store, err);
+		r = eb_dump_each_record(ctx, store, reply->revision, refuse_stranger, store, err);
 	else if (eb_settings_decode(kv->value, &old, NULL) < 0)
 		r = occupied(store, "has settings that this etcdblob cannot read", err);
 	else if (!old.incomplete)
-		r = require_unused(store, &txn, err);
+		r = require_unused(ctx, store, &txn, err);
 	if (r < 0 || !write)
 		return r;
 	if (old.wrapped_key.size > 0 && !old.incomplete && store->settings.wrapped_key.size == 0)
 		return occupied(store, "is encrypted, and this backup is not", err);
 
 	eb_txn_if_revision(&txn, key.text, kv ? kv->mod_revision : 0);
-	r = put_settings_if(store, &txn, err);
+	r = put_settings_if(ctx, store, &txn, err);
 	if (r == 0)
-		r = eb_restore_empty(store, err);
-	return r < 0 ? r : eb_restore_put_settings(store, err); /* R2 */
+		r = eb_restore_empty(ctx, store, err);
+	return r < 0 ? r : eb_restore_put_settings(ctx, store, err); /* R2 */
 }

@@ -13,13 +13,16 @@
 
 /* Leaves a namespace that has its settings and nothing else. With `write` false, only tells
  * whether it would. */
-int eb_restore_claim(struct eb_store *store, bool write, struct eb_error *err);
+int eb_restore_claim(const struct eb_ctx *ctx, struct eb_store *store, bool write,
+		     struct eb_error *err);
 
 /* Deletes all but the settings, and what is leased. */
-int eb_restore_empty(struct eb_store *store, struct eb_error *err);
+int eb_restore_empty(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);
 
-int eb_restore_put_settings(struct eb_store *store, struct eb_error *err);
+int eb_restore_put_settings(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);
 
 /* R1: adds the compare and sends; then waits for the answer. */
-struct eb_call *eb_restore_send(struct eb_store *store, struct eb_txn *txn);
-int eb_restore_wait(struct eb_store *store, struct eb_call *call, struct eb_error *err);
+struct eb_call *eb_restore_send(const struct eb_ctx *ctx, struct eb_store *store,
+				struct eb_txn *txn);
+int eb_restore_wait(const struct eb_ctx *ctx, struct eb_store *store, struct eb_call *call,
+		    struct eb_error *err);

@@ -7,9 +7,9 @@
 
 #include "base/curl.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "etcd/client.h"
 
 #define TRIES 6
 #define FIRST_PAUSE_MS 100
@@ -215,7 +215,7 @@ static void set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
 }
 
 /* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
-static CURLcode try_once(struct eb_s3 *s3, int64_t deadline_ms)
+static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t deadline_ms)
 {
 	const struct eb_curl *curl = s3->curl;
 	struct eb_s3_reply *reply = s3->reply;
@@ -228,7 +228,7 @@ static CURLcode try_once(struct eb_s3 *s3, int64_t deadline_ms)
 	SET(s3, TIMEOUT_MS, (long)EB_MAX(deadline_ms - eb_monotonic_ms(), 1));
 
 	curl->multi_add_handle(s3->multi, s3->handle);
-	while (!eb_etcd_interrupted() && curl->multi_perform(s3->multi, &running) == CURLM_OK &&
+	while (!eb_ctx_cancelled(ctx) && curl->multi_perform(s3->multi, &running) == CURLM_OK &&
 	       running)
 		curl->multi_poll(s3->multi, NULL, 0, TICK_MS, NULL);
 
@@ -246,7 +246,8 @@ struct verdict {
 	bool passing; /* another try may go better */
 };
 
-static struct verdict judge_transport(const struct eb_s3 *s3, CURLcode result, struct eb_error *err)
+static struct verdict judge_transport(const struct eb_ctx *ctx, const struct eb_s3 *s3,
+				      CURLcode result, struct eb_error *err)
 {
 	/* libcurl's detail can quote the proxy's URL, password and all. */
 	bool private = s3->settings->proxy && strchr(s3->detail, '@');
@@ -254,7 +255,7 @@ static struct verdict judge_transport(const struct eb_s3 *s3, CURLcode result, s
 	const char *remedy = "check the endpoint";
 	struct verdict verdict = { -EIO, true };
 
-	if (eb_etcd_interrupted())
+	if (eb_ctx_cancelled(ctx))
 		return (struct verdict){ eb_error_set(err, -EINTR, "interrupted"), false };
 	if (s3->met_metadata_address || s3->overlong) {
 		why = s3->overlong ? "the answer is longer than was asked for"
@@ -351,20 +352,19 @@ static struct verdict judge_answer(const struct eb_s3 *s3, const struct eb_s3_re
 }
 
 /* False if there is no time for another try. */
-static bool back_off(int tries, int64_t deadline_ms)
+static bool back_off(const struct eb_ctx *ctx, int tries, int64_t deadline_ms)
 {
 	uint64_t most = (uint64_t)FIRST_PAUSE_MS << (tries - 1);
 	int64_t until_ms = eb_monotonic_ms() + (int64_t)(most / 2 + eb_random_u64() % (most / 2));
 
 	if (until_ms >= deadline_ms)
 		return false;
-	for (int64_t left; !eb_etcd_interrupted() && (left = until_ms - eb_monotonic_ms()) > 0;)
-		eb_sleep_ms(EB_MIN(left, TICK_MS));
+	eb_ctx_sleep(ctx, until_ms - eb_monotonic_ms(), NULL);
 	return true;
 }
 
-int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_s3_reply *reply,
-	       struct eb_error *err)
+int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_request *request,
+	       struct eb_s3_reply *reply, struct eb_error *err)
 {
 	int64_t timeout_ms = s3->settings->timeout_ms;
 	int64_t deadline_ms =
@@ -383,11 +383,11 @@ int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_
 	set_request(s3, request);
 	SET(s3, HTTPHEADER, headers);
 	for (int tries = 1;; tries++) {
-		CURLcode result = try_once(s3, deadline_ms);
+		CURLcode result = try_once(ctx, s3, deadline_ms);
 
 		verdict = result == CURLE_OK ? judge_answer(s3, request, &why)
-					     : judge_transport(s3, result, &why);
-		if (!verdict.passing || tries == TRIES || !back_off(tries, deadline_ms))
+					     : judge_transport(ctx, s3, result, &why);
+		if (!verdict.passing || tries == TRIES || !back_off(ctx, tries, deadline_ms))
 			break;
 		eb_log(EB_LOG_DEBUG, "trying again: %s", eb_error_message(&why).text);
 	}

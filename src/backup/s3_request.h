@@ -6,6 +6,7 @@
 #pragma once
 #include "backup/s3_settings.h"
 #include "backup/s3_xml.h"
+#include "base/ctx.h"
 
 /* No answer's body may be longer. */
 #define EB_S3_BODY_MAX ((size_t)8 << 20)
@@ -39,6 +40,6 @@ void eb_s3_reply_clear(struct eb_s3_reply *reply);
 bool eb_s3_reply_has_code(const struct eb_s3_reply *reply, const char *code);
 
 /* Tries again after a broken connection or a passing fault of the server's. Follows no redirect.
- * -ENOENT: no such object. -EINTR as in eb_store_interrupt_on(). */
-int eb_s3_send(struct eb_s3 *s3, const struct eb_s3_request *request, struct eb_s3_reply *reply,
-	       struct eb_error *err);
+ * -ENOENT: no such object.  */
+int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_request *request,
+	       struct eb_s3_reply *reply, struct eb_error *err);

@@ -16,6 +16,7 @@
 #define SKEW_NS (60 * EB_NS_PER_SECOND)
 
 struct saving {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_backup_request *request;
 	struct eb_shelf *shelf;
@@ -49,7 +50,7 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 	struct eb_backup_status status = { 0 };
 
 	if (!saving->s3_config)
-		eb_backup_status_read(saving->store, &status, NULL);
+		eb_backup_status_read(saving->ctx, saving->store, &status, NULL);
 
 	const struct eb_archive_header header = {
 		.id = saving->result->id,
@@ -60,7 +61,8 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 	int r = eb_archive_write_header(&archive, &header, err);
 
 	if (r == 0)
-		r = eb_dump_run(saving->store, dump, &sink, &saving->result->totals, err);
+		r = eb_dump_run(saving->ctx, saving->store, dump, &sink, &saving->result->totals,
+				err);
 	return r < 0 ? r : eb_archive_write_end(&archive, err);
 }
 
@@ -69,7 +71,7 @@ static int try_once(struct saving *saving, struct eb_error *err)
 	EB_CLEANUP(eb_dump_clear) struct eb_dump dump = { 0 };
 	struct eb_backup_result *result = saving->result;
 	struct eb_shelf *shelf = saving->shelf;
-	int r = eb_dump_start(saving->store, &dump, err);
+	int r = eb_dump_start(saving->ctx, saving->store, &dump, err);
 
 	if (r < 0)
 		return r;
@@ -121,8 +123,9 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 	if (code == -EINTR || code == -EPIPE)
 		return;
 
-	EB_AUTO_FREE char *place = request->place ? eb_backup_place_label(request->place)
-						  : eb_strdup(request->shelf->where);
+	EB_AUTO_FREE char *place = request->place
+					   ? eb_backup_place_label(saving->ctx, request->place)
+					   : eb_strdup(request->shelf->where);
 	struct eb_error_message error = eb_error_message(why);
 	struct eb_backup_event event = {
 		.place = place,
@@ -135,7 +138,7 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 		.error = code < 0 ? error.text : NULL,
 	};
 
-	result->recorded = eb_backup_status_record(saving->store, &event);
+	result->recorded = eb_backup_status_record(saving->ctx, saving->store, &event);
 }
 
 static int prune_after(const struct saving *saving, struct eb_error *err)
@@ -153,14 +156,15 @@ static int prune_after(const struct saving *saving, struct eb_error *err)
 	return r;
 }
 
-int eb_backup_save(struct eb_store *store, const struct eb_backup_request *request,
-		   struct eb_backup_result *result, struct eb_error *err)
+int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
+		   const struct eb_backup_request *request, struct eb_backup_result *result,
+		   struct eb_error *err)
 {
 	EB_AUTO(eb_shelf_free) struct eb_shelf *opened = NULL;
 	const struct eb_backup_place *place = request->place;
-	struct saving saving = { .store = store, .request = request, .result = result };
+	struct saving saving = { .ctx = ctx, .store = store, .request = request, .result = result };
 	struct eb_error why = { 0 };
-	int r = place ? eb_backup_place_open(place, &opened, &why) : 0;
+	int r = place ? eb_backup_place_open(ctx, place, &opened, &why) : 0;
 
 	*result = (struct eb_backup_result){ 0 };
 	saving.shelf = place ? opened : request->shelf;

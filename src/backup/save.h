@@ -27,8 +27,9 @@ void eb_backup_result_clear(struct eb_backup_result *result);
 
 /* Saves the namespace at one revision, and records how that went, unless it was interrupted. The
  * store may be read-only. Clear the result either way. */
-int eb_backup_save(struct eb_store *store, const struct eb_backup_request *request,
-		   struct eb_backup_result *result, struct eb_error *err);
+int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
+		   const struct eb_backup_request *request, struct eb_backup_result *result,
+		   struct eb_error *err);
 
 struct eb_pruning {
 	uint64_t store;	    /* see eb_backup_store_of(); no other's backups count */

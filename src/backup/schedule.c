@@ -32,12 +32,13 @@ static int64_t due_in(const struct eb_backup_schedule *schedule, int64_t last_ns
 	return schedule->interval_ms - EB_MAX(age_ms, 0);
 }
 
-static int ask_status(struct eb_store *store, const struct eb_backup_schedule *schedule,
-		      int64_t *wait_ms, struct eb_error *err)
+static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
+		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
+		      struct eb_error *err)
 {
-	EB_AUTO_FREE char *place = eb_backup_place_label(&schedule->place);
+	EB_AUTO_FREE char *place = eb_backup_place_label(ctx, &schedule->place);
 	struct eb_backup_status status;
-	int r = eb_backup_status_read(store, &status, err);
+	int r = eb_backup_status_read(ctx, store, &status, err);
 
 	if (r < 0 && r != EB_E_CORRUPT)
 		return r;
@@ -47,20 +48,22 @@ static int ask_status(struct eb_store *store, const struct eb_backup_schedule *s
 	*wait_ms = same_place ? due_in(schedule, status.scheduled_ns) : 0;
 	if (*wait_ms > 0 && status.interval_ms != schedule->interval_ms)
 		eb_backup_status_record(
-			store, &(struct eb_backup_event){ .place = place,
-							  .interval_ms = schedule->interval_ms });
+			ctx, store,
+			&(struct eb_backup_event){ .place = place,
+						   .interval_ms = schedule->interval_ms });
 	return 0;
 }
 
 /* If it cannot be listed, the backup that follows will say what is wrong. */
-static int64_t ask_shelf(struct eb_store *store, const struct eb_backup_schedule *schedule)
+static int64_t ask_shelf(const struct eb_ctx *ctx, struct eb_store *store,
+			 const struct eb_backup_schedule *schedule)
 {
 	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
 	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
 	uint64_t ours = eb_backup_store_of(store);
 	int64_t wait_ms = 0;
 
-	if (eb_backup_place_open(&schedule->place, &shelf, NULL) < 0 ||
+	if (eb_backup_place_open(ctx, &schedule->place, &shelf, NULL) < 0 ||
 	    eb_shelf_list(shelf, &list, NULL) < 0)
 		return 0;
 	for (size_t i = 0; i < list.count && wait_ms == 0; i++)
@@ -69,14 +72,14 @@ static int64_t ask_shelf(struct eb_store *store, const struct eb_backup_schedule
 	return wait_ms;
 }
 
-static int save(struct eb_store *store, const struct eb_backup_schedule *schedule, int64_t *wait_ms,
-		struct eb_error *err)
+static int save(const struct eb_ctx *ctx, struct eb_store *store,
+		const struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
 	const struct eb_backup_request request = { .place = &schedule->place,
 						   .retention = schedule->retention,
 						   .interval_ms = schedule->interval_ms };
-	int r = eb_backup_save(store, &request, &result, err);
+	int r = eb_backup_save(ctx, store, &request, &result, err);
 
 	if (!result.location)
 		return r;
@@ -88,43 +91,44 @@ static int save(struct eb_store *store, const struct eb_backup_schedule *schedul
 }
 
 /* Leaves *wait_ms at 0 if it fails before a backup is whole. */
-static int run_if_due(struct eb_store *store, const struct eb_backup_schedule *schedule,
-		      int64_t *wait_ms, struct eb_error *err)
+static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
+		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
+		      struct eb_error *err)
 {
 	int64_t turn = 0;
-	int r = ask_status(store, schedule, wait_ms, err);
+	int r = ask_status(ctx, store, schedule, wait_ms, err);
 
 	if (r < 0 || *wait_ms > 0)
 		return r;
-	r = eb_dump_turn_take(store, &turn, err);
+	r = eb_dump_turn_take(ctx, store, &turn, err);
 	if (r == EB_E_LOCKED) {
 		*wait_ms = EB_MIN(schedule->interval_ms, TURN_POLL_MS);
 		return 0;
 	}
 	if (r == -ENOSPC || r == -EACCES) {
-		*wait_ms = ask_shelf(store, schedule);
-		return *wait_ms > 0 ? 0 : save(store, schedule, wait_ms, err);
+		*wait_ms = ask_shelf(ctx, store, schedule);
+		return *wait_ms > 0 ? 0 : save(ctx, store, schedule, wait_ms, err);
 	}
 	if (r < 0)
 		return r;
 
 	/* Whoever had the turn may have just finished. */
-	r = ask_status(store, schedule, wait_ms, err);
+	r = ask_status(ctx, store, schedule, wait_ms, err);
 	if (r == 0 && *wait_ms == 0)
-		r = save(store, schedule, wait_ms, err);
+		r = save(ctx, store, schedule, wait_ms, err);
 	eb_dump_turn_give_back(store, turn);
 	return r;
 }
 
-int eb_backup_if_due(struct eb_store *store, struct eb_backup_schedule *schedule, int64_t *wait_ms,
-		     struct eb_error *err)
+int eb_backup_if_due(const struct eb_ctx *ctx, struct eb_store *store,
+		     struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	*wait_ms = schedule->interval_ms ? schedule->not_before_ms - eb_monotonic_ms() : RETRY_MS;
 	if (*wait_ms > 0)
 		return 0;
 	*wait_ms = 0;
 
-	int r = run_if_due(store, schedule, wait_ms, err);
+	int r = run_if_due(ctx, store, schedule, wait_ms, err);
 
 	if (*wait_ms == 0)
 		*wait_ms = EB_MIN(schedule->interval_ms, RETRY_MS);

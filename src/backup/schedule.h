@@ -21,6 +21,6 @@ void eb_backup_schedule_clear(struct eb_backup_schedule *schedule);
  * log; `backup status` shows that too. A failure is tried again within a minute.
  *
  * *wait_ms is always set to when the next call is worth making; an earlier one costs nothing. A
- * backup can take minutes, so give it a thread of its own. eb_store_interrupt_on() ends it. */
-int eb_backup_if_due(struct eb_store *store, struct eb_backup_schedule *schedule, int64_t *wait_ms,
-		     struct eb_error *err);
+ * backup can take minutes, so give it a thread of its own.  */
+int eb_backup_if_due(const struct eb_ctx *ctx, struct eb_store *store,
+		     struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err);

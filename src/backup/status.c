@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
-#include "store/hurry.h"
 
 #define NOTE_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000
@@ -88,11 +87,11 @@ static void encode(const struct eb_backup_status *status, uint64_t store, struct
 	eb_message_pack(&message.base, out);
 }
 
-int eb_backup_status_read(struct eb_store *store, struct eb_backup_status *status,
-			  struct eb_error *err)
+int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
+			  struct eb_backup_status *status, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
-	int r = eb_dump_note_read(store, &note, err);
+	int r = eb_dump_note_read(ctx, store, &note, err);
 
 	*status = (struct eb_backup_status){ 0 };
 	if (r == EB_E_CORRUPT ||
@@ -165,12 +164,13 @@ static void edit_note(struct eb_buf *note, const void *context)
 	encode(&status, change->store, note);
 }
 
-bool eb_backup_status_record(struct eb_store *store, const struct eb_backup_event *event)
+bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
+			     const struct eb_backup_event *event)
 {
-	EB_HURRY(RECORD_MS);
+	ctx = EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS);
 	struct change change = { eb_backup_store_of(store), event };
 	struct eb_error why = { 0 };
-	int r = eb_dump_note_edit(store, edit_note, &change, &why);
+	int r = eb_dump_note_edit(ctx, store, edit_note, &change, &why);
 
 	if (r < 0)
 		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
@@ -178,9 +178,9 @@ bool eb_backup_status_record(struct eb_store *store, const struct eb_backup_even
 	return r == 0;
 }
 
-int eb_backup_status_reset(struct eb_store *store, struct eb_error *err)
+int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
-	return eb_dump_note_edit(store, edit_note,
+	return eb_dump_note_edit(ctx, store, edit_note,
 				 &(struct change){ eb_backup_store_of(store), NULL }, err);
 }
 

@@ -29,8 +29,8 @@ struct eb_backup_status {
 	int64_t scheduled_ns;		   /* an agent's own last success */
 };
 
-int eb_backup_status_read(struct eb_store *store, struct eb_backup_status *status,
-			  struct eb_error *err);
+int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
+			  struct eb_backup_status *status, struct eb_error *err);
 
 /* What another store recorded came with a restore: of that, only the plans count. */
 bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_backup_status *status);
@@ -49,10 +49,11 @@ struct eb_backup_event {
 };
 
 /* Logs a warning and returns false if etcd will not take it. */
-bool eb_backup_status_record(struct eb_store *store, const struct eb_backup_event *event);
+bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
+			     const struct eb_backup_event *event);
 
 /* Forgets the schedule and the errors. */
-int eb_backup_status_reset(struct eb_store *store, struct eb_error *err);
+int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);
 
 enum eb_backup_health {
 	EB_BACKUP_OK,

@@ -1,5 +1,6 @@
 core_sources += files(
   'buf.c',
+  'ctx.c',
   'curl.c',
   'error.c',
   'file.c',

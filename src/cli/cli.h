@@ -53,9 +53,9 @@ enum eb_log_level eb_cli_log_level(const struct eb_cli *cli);
 int eb_cli_confirm(const struct eb_cli *cli, struct eb_error *err, const char *format, ...)
 	EB_PRINTF(3, 4);
 
-/* Set by the first SIGINT, SIGTERM or SIGHUP, which also interrupts the command's thread in etcd
- * and the store. A second one ends the process. A command that then returns 0 exits with 0. */
-const atomic_bool *eb_cli_stop_flag(void);
+/* Cancelled by the first SIGINT, SIGTERM or SIGHUP. A second one ends the process. A command that
+ * then returns 0 exits with 0. */
+extern const struct eb_ctx *const eb_cli_ctx;
 
 /* The three steps of connecting. Each takes the earlier ones itself, and does its work once.
  *

@@ -39,7 +39,7 @@ static int resolve_local(struct eb_cli *cli, struct eb_target_request request, s
 
 	eb_target_clear(&cli->target);
 	if (r == 0)
-		r = eb_cluster_ensure_local(&endpoint, err);
+		r = eb_cluster_ensure_local(eb_cli_ctx, &endpoint, err);
 	request.local_endpoint = endpoint;
 	return r < 0 ? r : eb_target_resolve(&request, &cli->target, err);
 }
@@ -114,7 +114,7 @@ int eb_cli_store(struct eb_cli *cli, enum eb_access access, struct eb_store **st
 
 		config.read_only = access == EB_ACCESS_READ;
 		config.create = access == EB_ACCESS_CREATE;
-		r = eb_store_open(etcd, &config, &cli->store, err);
+		r = eb_store_open(eb_cli_ctx, etcd, &config, &cli->store, err);
 	}
 	*store = cli->store;
 	return r;

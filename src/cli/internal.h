@@ -20,7 +20,7 @@ int eb_prompt_password(const char *user, struct eb_buf *password, struct eb_erro
 /* Makes a write to a closed pipe fail with EPIPE, and one past the size limit with EFBIG. */
 void eb_signals_survive_writes(void);
 
-/* Makes SIGINT, SIGTERM and SIGHUP set eb_cli_stop_flag(). */
+/* Makes SIGINT, SIGTERM and SIGHUP cancel eb_cli_ctx. */
 void eb_signals_catch_stop(void);
 
 /* The signal that set the flag, or 0. */

@@ -58,7 +58,7 @@ int eb_output_sink(struct eb_span bytes, void *fd, struct eb_error *err)
 	struct pollfd output = { .fd = *(const int *)fd, .events = POLLOUT };
 
 	for (size_t done = 0; done < bytes.size;) {
-		if (*eb_cli_stop_flag())
+		if (eb_ctx_cancelled(eb_cli_ctx))
 			return eb_error_set(err, -EINTR, "interrupted");
 
 		ssize_t n = write(output.fd, bytes.data + done, bytes.size - done);
@@ -78,7 +78,7 @@ ssize_t eb_input_read(int fd, void *out, size_t size)
 	struct pollfd input = { .fd = fd, .events = POLLIN };
 
 	/* The timeout covers a signal that arrives between the check and the wait. */
-	while (!*eb_cli_stop_flag()) {
+	while (!eb_ctx_cancelled(eb_cli_ctx)) {
 		if (poll(&input, 1, STOP_CHECK_MS) <= 0)
 			continue;
 

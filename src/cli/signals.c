@@ -6,10 +6,7 @@
 static atomic_bool stop;
 static atomic_int received;
 
-const atomic_bool *eb_cli_stop_flag(void)
-{
-	return &stop;
-}
+const struct eb_ctx *const eb_cli_ctx = &(const struct eb_ctx){ .cancel = &stop };
 
 static void on_stop(int number)
 {
@@ -43,7 +40,6 @@ void eb_signals_catch_stop(void)
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
 	}
-	eb_etcd_interrupt_on(&stop);
 }
 
 int eb_signals_received(void)

@@ -45,12 +45,13 @@ static bool socket_listens(const char *socket)
 	return eb_plain_listens((struct eb_plain_address){ .socket = socket });
 }
 
-static bool is_healthy(struct rollout *rollout, size_t member, struct eb_member_status *status)
+static bool is_healthy(const struct eb_ctx *ctx, struct rollout *rollout, size_t member,
+		       struct eb_member_status *status)
 {
 	if (rollout->socket) /* C3 */
 		return eb_plain_answers((struct eb_plain_address){ .socket = rollout->socket },
 					POLL_TIMEOUT_MS);
-	(void)eb_member_examine(&rollout->blueprint.plan, member, POLL_TIMEOUT_MS, status);
+	(void)eb_member_examine(ctx, &rollout->blueprint.plan, member, POLL_TIMEOUT_MS, status);
 	if (status->leader)
 		rollout->leader = member;
 	return status->healthy;
@@ -69,7 +70,7 @@ static int check_children(const struct rollout *rollout, struct eb_error *err)
 	return 0;
 }
 
-static int await_health(struct rollout *rollout, struct eb_error *err)
+static int await_health(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
 {
 	const struct eb_plan *plan = &rollout->blueprint.plan;
 	int64_t deadline = eb_monotonic_ms() + HEALTH_WAIT_MS;
@@ -77,7 +78,7 @@ static int await_health(struct rollout *rollout, struct eb_error *err)
 	for (size_t member = 0; member < plan->member_count;) {
 		struct eb_member_status status = { .problem = "it does not answer" };
 
-		if (is_healthy(rollout, member, &status)) {
+		if (is_healthy(ctx, rollout, member, &status)) {
 			member++;
 			continue;
 		}
@@ -111,17 +112,17 @@ static int restart(struct rollout *rollout, size_t member, const char *verb, str
 				       err);
 }
 
-static bool answers(const struct rollout *rollout, size_t member)
+static bool answers(const struct eb_ctx *ctx, const struct rollout *rollout, size_t member)
 {
 	struct eb_member_status status = { 0 };
 
 	if (rollout->socket)
 		return socket_listens(rollout->socket);
-	return eb_member_examine(&rollout->blueprint.plan, member, SILENCE_MS, &status) == 0;
+	return eb_member_examine(ctx, &rollout->blueprint.plan, member, SILENCE_MS, &status) == 0;
 }
 
 /* Starts the members whose absence would cost nothing more, and marks the others that changed. */
-static int start_missing(struct rollout *rollout, struct eb_error *err)
+static int start_missing(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
 {
 	const struct eb_plan *plan = &rollout->blueprint.plan;
 
@@ -135,7 +136,7 @@ static int start_missing(struct rollout *rollout, struct eb_error *err)
 			continue;
 		if (!running)
 			r = restart(rollout, i, "starting", err);
-		else if ((changed || rollout->socket) && !answers(rollout, i))
+		else if ((changed || rollout->socket) && !answers(ctx, rollout, i))
 			r = restart(rollout, i, "restarting", err);
 		else
 			rollout->pending[i] = changed;
@@ -156,12 +157,12 @@ static size_t next_pending(const struct rollout *rollout)
 	return rollout->pending[rollout->leader] ? rollout->leader : count;
 }
 
-static int roll_out(struct rollout *rollout, struct eb_error *err)
+static int roll_out(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
 {
-	int r = start_missing(rollout, err);
+	int r = start_missing(ctx, rollout, err);
 
 	while (r == 0) {
-		r = await_health(rollout, err); /* C1 */
+		r = await_health(ctx, rollout, err); /* C1 */
 
 		size_t member = next_pending(rollout);
 
@@ -195,7 +196,8 @@ static int draw_blueprint(struct eb_blueprint *blueprint, const struct eb_cluste
 	return eb_plan_save(plan, err);
 }
 
-int eb_cluster_up(const char *name, const struct eb_cluster_options *options, struct eb_error *err)
+int eb_cluster_up(const struct eb_ctx *ctx, const char *name,
+		  const struct eb_cluster_options *options, struct eb_error *err)
 {
 	EB_CLEANUP(rollout_clear) struct rollout rollout = { .blueprint.plan.lock = -1 };
 	struct eb_plan *plan = &rollout.blueprint.plan;
@@ -209,10 +211,10 @@ int eb_cluster_up(const char *name, const struct eb_cluster_options *options, st
 		r = eb_plan_socket(plan, &rollout.socket, err);
 	if (r == 0)
 		r = eb_members_prepare(&rollout.blueprint, options->renew, err);
-	return r < 0 ? r : roll_out(&rollout, err);
+	return r < 0 ? r : roll_out(ctx, &rollout, err);
 }
 
-int eb_cluster_ensure_local(char **endpoint, struct eb_error *err)
+int eb_cluster_ensure_local(const struct eb_ctx *ctx, char **endpoint, struct eb_error *err)
 {
 	EB_PLAN(plan);
 	EB_AUTO_FREE char *socket = NULL;
@@ -228,14 +230,14 @@ int eb_cluster_ensure_local(char **endpoint, struct eb_error *err)
 	if (socket_listens(socket))
 		eb_process_trim_log(folder);
 	else
-		r = eb_cluster_up(EB_LOCAL_CLUSTER, &(struct eb_cluster_options){ 0 }, err);
+		r = eb_cluster_up(ctx, EB_LOCAL_CLUSTER, &(struct eb_cluster_options){ 0 }, err);
 	if (r < 0)
 		return eb_error_wrap(err, r, "cannot start the local etcd");
 	return eb_plan_endpoint(&plan, 0, endpoint, err);
 }
 
 /* Catches a member that we cannot see as a process, such as one in another container. */
-static bool still_serves(struct eb_plan *plan)
+static bool still_serves(const struct eb_ctx *ctx, struct eb_plan *plan)
 {
 	EB_AUTO_FREE char *socket = NULL;
 	struct eb_member_status status = { 0 };
@@ -246,13 +248,14 @@ static bool still_serves(struct eb_plan *plan)
 		return false;
 	for (size_t i = 0; i < plan->member_count; i++)
 		if (eb_port_check(EB_LOOPBACK, eb_plan_client_port(plan, i)) == -EADDRINUSE &&
-		    eb_member_examine(plan, i, POLL_TIMEOUT_MS, &status) == 0)
+		    eb_member_examine(ctx, plan, i, POLL_TIMEOUT_MS, &status) == 0)
 			return true;
 	return false;
 }
 
 /* Goes by the members' folders, so that it works with a damaged plan. Keeps the lock. */
-static int stop_members(struct eb_plan *plan, const char *name, struct eb_error *err)
+static int stop_members(const struct eb_ctx *ctx, struct eb_plan *plan, const char *name,
+			struct eb_error *err)
 {
 	int r = eb_plan_locate(plan, name, err);
 
@@ -264,7 +267,7 @@ static int stop_members(struct eb_plan *plan, const char *name, struct eb_error 
 	r = plan->lock < 0 ? plan->lock : 0;
 	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS && r == 0; i++)
 		r = eb_member_stop(plan, i, err);
-	if (r == 0 && still_serves(plan))
+	if (r == 0 && still_serves(ctx, plan))
 		return eb_error_set(
 			err, -EPERM,
 			"cluster %s is served by a process that was not started from %s "
@@ -275,11 +278,11 @@ static int stop_members(struct eb_plan *plan, const char *name, struct eb_error 
 	return r;
 }
 
-int eb_cluster_down(const char *name, struct eb_error *err)
+int eb_cluster_down(const struct eb_ctx *ctx, const char *name, struct eb_error *err)
 {
 	EB_PLAN(plan);
 
-	return stop_members(&plan, name, err);
+	return stop_members(ctx, &plan, name, err);
 }
 
 /* A new cluster saves its plan before it takes the CA's lock, so none is missed here. */
@@ -298,10 +301,10 @@ static int remove_unused_ca(const struct eb_plan *plan, struct eb_error *err)
 	return r < 0 || used ? r : eb_remove_tree(plan->ca_folder, err);
 }
 
-int eb_cluster_delete(const char *name, struct eb_error *err)
+int eb_cluster_delete(const struct eb_ctx *ctx, const char *name, struct eb_error *err)
 {
 	EB_PLAN(plan);
-	int r = stop_members(&plan, name, err);
+	int r = stop_members(ctx, &plan, name, err);
 
 	/* The plan goes last, so that a deletion cut short can be run again. */
 	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS && r == 0; i++) {

@@ -20,7 +20,7 @@ enum {
 
 /* Starts "local" unless it runs, and sets *endpoint, which the caller frees. It uses neither gRPC
  * nor threads, so the caller may fork afterwards. If etcd runs, this is a few system calls. */
-int eb_cluster_ensure_local(char **endpoint, struct eb_error *err);
+int eb_cluster_ensure_local(const struct eb_ctx *ctx, char **endpoint, struct eb_error *err);
 
 /* Zero or NULL keeps what the cluster has, or takes the default for a new one. */
 struct eb_cluster_options {
@@ -33,13 +33,14 @@ struct eb_cluster_options {
 /* Creates the cluster, or brings it in line with the options, and returns once every member is
  * healthy. Running members whose inputs changed are restarted one at a time. What it does is
  * logged at EB_LOG_INFO. Options that it refuses (-EINVAL) change nothing. */
-int eb_cluster_up(const char *name, const struct eb_cluster_options *options, struct eb_error *err);
+int eb_cluster_up(const struct eb_ctx *ctx, const char *name,
+		  const struct eb_cluster_options *options, struct eb_error *err);
 
 /* Stops the members and keeps their data. -ENOENT: no such cluster, here and below. */
-int eb_cluster_down(const char *name, struct eb_error *err);
+int eb_cluster_down(const struct eb_ctx *ctx, const char *name, struct eb_error *err);
 
 /* Stops the members and removes their data, and the CA if no other cluster uses it. */
-int eb_cluster_delete(const char *name, struct eb_error *err);
+int eb_cluster_delete(const struct eb_ctx *ctx, const char *name, struct eb_error *err);
 
 /* 0 if the cluster exists, whether or not it runs. */
 int eb_cluster_exists(const char *name, struct eb_error *err);
@@ -85,5 +86,6 @@ struct eb_cluster_status {
 };
 
 /* Changes nothing. Start *status as { 0 } and clear it whatever the result. */
-int eb_cluster_status(const char *name, struct eb_cluster_status *status, struct eb_error *err);
+int eb_cluster_status(const struct eb_ctx *ctx, const char *name, struct eb_cluster_status *status,
+		      struct eb_error *err);
 void eb_cluster_status_clear(struct eb_cluster_status *status);

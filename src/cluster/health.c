@@ -41,8 +41,8 @@ static void note_problem(struct eb_member_status *status, const char *problem)
 	(void)snprintf(status->problem, sizeof(status->problem), "%s", problem);
 }
 
-int eb_member_examine(const struct eb_plan *plan, size_t member, int64_t timeout_ms,
-		      struct eb_member_status *status)
+int eb_member_examine(const struct eb_ctx *ctx, const struct eb_plan *plan, size_t member,
+		      int64_t timeout_ms, struct eb_member_status *status)
 {
 	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -52,7 +52,7 @@ int eb_member_examine(const struct eb_plan *plan, size_t member, int64_t timeout
 
 	status->healthy = false;
 	if (r == 0)
-		r = eb_etcd_status(etcd, 0, &own, &err);
+		r = eb_etcd_status(ctx, etcd, 0, &own, &err);
 	if (r < 0) {
 		note_problem(status, eb_error_message(&err).text);
 		return r;
@@ -66,14 +66,15 @@ int eb_member_examine(const struct eb_plan *plan, size_t member, int64_t timeout
 		return 0;
 	}
 	/* The member catches up with the leader before it reads, or even checks a role. */
-	r = eb_etcd_get(etcd, (struct eb_get){ .key = "health", .count_only = true }, &reply, &err);
+	r = eb_etcd_get(ctx, etcd, (struct eb_get){ .key = "health", .count_only = true }, &reply,
+			&err);
 	status->healthy = r == 0 || r == -EACCES;
 	note_problem(status, status->healthy ? own.errors : eb_error_message(&err).text);
 	return 0;
 }
 
-static int describe_member(const struct eb_plan *plan, const char *host, size_t member,
-			   struct eb_cluster_status *cluster, struct eb_error *err)
+static int describe_member(const struct eb_ctx *ctx, const struct eb_plan *plan, const char *host,
+			   size_t member, struct eb_cluster_status *cluster, struct eb_error *err)
 {
 	struct eb_member_status *status = &cluster->members[member];
 	EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, member);
@@ -82,7 +83,7 @@ static int describe_member(const struct eb_plan *plan, const char *host, size_t 
 	status->log = eb_format("%s/" EB_ETCD_LOG, folder);
 	status->pid = eb_process_find(folder);
 	if (status->pid)
-		(void)eb_member_examine(plan, member, STATUS_TIMEOUT_MS, status);
+		(void)eb_member_examine(ctx, plan, member, STATUS_TIMEOUT_MS, status);
 	else
 		note_problem(status, "not running");
 	if (!plan->secured)
@@ -112,7 +113,8 @@ static enum eb_cluster_health overall_health(const struct eb_cluster_status *sta
 	return troubled ? EB_CLUSTER_DEGRADED : EB_CLUSTER_HEALTHY;
 }
 
-int eb_cluster_status(const char *name, struct eb_cluster_status *status, struct eb_error *err)
+int eb_cluster_status(const struct eb_ctx *ctx, const char *name, struct eb_cluster_status *status,
+		      struct eb_error *err)
 {
 	EB_PLAN(plan);
 	EB_CLEANUP(eb_reach_clear) struct eb_reach reach = { 0 };
@@ -139,7 +141,7 @@ int eb_cluster_status(const char *name, struct eb_cluster_status *status, struct
 
 		r = eb_plan_endpoint(&plan, i, &endpoint, err);
 		if (r == 0)
-			r = describe_member(&plan,
+			r = describe_member(ctx, &plan,
 					    reach.advertised ? reach.advertised : plan.listen, i,
 					    status, err);
 		if (r < 0)

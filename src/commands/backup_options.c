@@ -26,7 +26,7 @@ static int check_place(const struct eb_backup_place *place, struct eb_error *err
 {
 	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
 
-	return eb_backup_place_open(place, &shelf, err);
+	return eb_backup_place_open(eb_cli_ctx, place, &shelf, err);
 }
 
 static int read_flags(const struct eb_cli *cli, struct eb_backup_place *place, struct eb_error *err)

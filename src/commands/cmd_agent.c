@@ -29,10 +29,10 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 		.home = home,
 		.all_namespaces = all || !target->values.of[EB_SETTING_NAMESPACE],
 		.backups = &backups,
-		.stop = eb_cli_stop_flag(),
 	};
 
-	return eb_cli_has(cli, "once") ? eb_agent_once(&config, err) : eb_agent_run(&config, err);
+	return eb_cli_has(cli, "once") ? eb_agent_once(eb_cli_ctx, &config, err)
+				       : eb_agent_run(eb_cli_ctx, &config, err);
 }
 
 const struct eb_command eb_cmd_agent[] = {

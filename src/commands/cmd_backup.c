@@ -38,7 +38,7 @@ static int open_shelf(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_err
 	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
 	int r = choose_place(cli, &place, shelf, err);
 
-	return r != 0 || *shelf ? r : eb_backup_place_open(&place, shelf, err);
+	return r != 0 || *shelf ? r : eb_backup_place_open(eb_cli_ctx, &place, shelf, err);
 }
 
 static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
@@ -46,7 +46,7 @@ static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_er
 	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
 	int r = eb_cli_backup_place(cli, "dir", &place, err);
 
-	return r != 0 ? r : eb_backup_place_open(&place, shelf, err);
+	return r != 0 ? r : eb_backup_place_open(eb_cli_ctx, &place, shelf, err);
 }
 
 static int run_save(struct eb_cli *cli, struct eb_error *err)
@@ -73,7 +73,7 @@ static int run_save(struct eb_cli *cli, struct eb_error *err)
 	request.shelf = file;
 	request.place = file ? NULL : &place;
 	request.progress = file ? NULL : eb_meter_update; /* a file shows its own */
-	r = eb_backup_save(store, &request, &result, err);
+	r = eb_backup_save(eb_cli_ctx, store, &request, &result, err);
 	eb_meter_end(&meter);
 	if (r == 0)
 		eb_show_saved_backup(&result, eb_cli_has(cli, "json"));
@@ -195,7 +195,9 @@ static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
 	struct eb_meter meter = eb_meter_start(restore ? "restore" : "verify", 0);
 	EB_CLEANUP(eb_backup_load_clear)
-	struct eb_backup_load load = { .progress = eb_meter_update, .context = &meter };
+	struct eb_backup_load load = { .ctx = eb_cli_ctx,
+				       .progress = eb_meter_update,
+				       .context = &meter };
 	struct eb_target *target = NULL;
 	struct eb_etcd *etcd = NULL;
 	struct eb_backup_name latest;
@@ -247,9 +249,9 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
 	if (r == 0 && eb_cli_has(cli, "reset"))
-		r = eb_backup_status_reset(store, err);
+		r = eb_backup_status_reset(eb_cli_ctx, store, err);
 	if (r == 0)
-		r = eb_backup_status_read(store, &status, err);
+		r = eb_backup_status_read(eb_cli_ctx, store, &status, err);
 	if (r != 0)
 		return r;
 

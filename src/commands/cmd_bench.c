@@ -114,7 +114,7 @@ static int run_bench(struct eb_cli *cli, struct eb_error *err)
 		.size = EB_BENCH_SIZE,
 		.runs = DEFAULT_RUNS,
 		.saves = EB_BENCH_SAVES,
-		.stop = eb_cli_stop_flag(),
+		.stop = eb_cli_ctx->cancel,
 		.remark = show_remark,
 	};
 	int r = read_options(cli, &options, err);

@@ -202,9 +202,9 @@ static int run_up(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0 && !is_local(name))
 		r = check_context(name, err);
 	if (r == 0)
-		r = eb_cluster_up(name, &options, err);
+		r = eb_cluster_up(eb_cli_ctx, name, &options, err);
 	if (r == 0)
-		r = eb_cluster_status(name, &status, err);
+		r = eb_cluster_status(eb_cli_ctx, name, &status, err);
 	if (r == 0 && !is_local(name))
 		r = register_context(name, &status, err);
 	if (r == 0)
@@ -216,7 +216,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_AUTO_FREE char *name = cluster_name(cli);
 	EB_CLEANUP(eb_cluster_status_clear) struct eb_cluster_status status = { 0 };
-	int r = eb_cluster_status(name, &status, err);
+	int r = eb_cluster_status(eb_cli_ctx, name, &status, err);
 
 	if (r < 0)
 		return r;
@@ -229,14 +229,14 @@ static int run_down(struct eb_cli *cli, struct eb_error *err)
 	EB_AUTO_FREE char *name = cluster_name(cli);
 
 	if (!eb_cli_has(cli, "delete"))
-		return eb_cluster_down(name, err);
+		return eb_cluster_down(eb_cli_ctx, name, err);
 
 	int r = eb_cluster_exists(name, err);
 
 	if (r == 0)
 		r = eb_cli_confirm(cli, err, "Delete cluster %s and every file in it?", name);
 	if (r == 0)
-		r = eb_cluster_delete(name, err);
+		r = eb_cluster_delete(eb_cli_ctx, name, err);
 	if (r < 0 || is_local(name))
 		return r;
 	r = check_context(name, err);
@@ -252,7 +252,7 @@ static void list_one(const char *name, json_t *array, struct eb_table *table)
 	EB_CLEANUP(eb_cluster_status_clear) struct eb_cluster_status status = { 0 };
 	struct eb_error err = { 0 };
 
-	if (eb_cluster_status(name, &status, &err) < 0) {
+	if (eb_cluster_status(eb_cli_ctx, name, &status, &err) < 0) {
 		eb_log(EB_LOG_WARNING, "%s", eb_error_message(&err).text);
 		return;
 	}

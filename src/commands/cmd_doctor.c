@@ -90,7 +90,7 @@ static int run_doctor(struct eb_cli *cli, struct eb_error *err)
 		target->etcd.timeout_ms = DEFAULT_TIMEOUT_MS;
 	if (!eb_cli_has(cli, "no-mount"))
 		examine_fuse(&findings);
-	r = eb_doctor_examine(target, eb_cli_has(cli, "read-only"), &findings, err);
+	r = eb_doctor_examine(eb_cli_ctx, target, eb_cli_has(cli, "read-only"), &findings, err);
 	if (r < 0)
 		return r;
 	if (eb_cli_has(cli, "json"))

@@ -25,7 +25,7 @@ static int copy_out(struct eb_reader *reader, const char *path, const char *file
 
 	if (r < 0)
 		return r;
-	r = eb_reader_stream(reader, eb_destination_write, &destination, err);
+	r = eb_reader_stream(eb_cli_ctx, reader, eb_destination_write, &destination, err);
 	return r < 0 ? eb_blame_path(path, r, err) : eb_destination_commit(&destination, err);
 }
 
@@ -41,7 +41,7 @@ static int run_get(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r < 0)
 		return r;
-	r = eb_path_open(store, path, generation, &reader, err);
+	r = eb_path_open(eb_cli_ctx, store, path, generation, &reader, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	return copy_out(reader, path, eb_cli_argument(cli, 1), err);

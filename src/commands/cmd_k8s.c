@@ -134,12 +134,13 @@ static int prepare_save(struct eb_store *store, const struct eb_save *save, stru
 			struct eb_error *err)
 {
 	arrival->to = (struct eb_path_save){ .path = arrival->path, .save = *save };
-	return eb_blame_path(arrival->path, eb_path_save_begin(store, &arrival->to, err), err);
+	return eb_blame_path(arrival->path,
+			     eb_path_save_begin(eb_cli_ctx, store, &arrival->to, err), err);
 }
 
 static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
 {
-	return eb_writer_write(writer, bytes.data, bytes.size, err);
+	return eb_writer_write(eb_cli_ctx, writer, bytes.data, bytes.size, err);
 }
 
 static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t *report,
@@ -151,11 +152,11 @@ static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t 
 	int r = eb_secrets_unpack(arrival->state, write_piece, writer, err);
 
 	if (r == 0)
-		r = eb_writer_finish(writer, err);
+		r = eb_writer_finish(eb_cli_ctx, writer, err);
 	if (r == 0)
-		r = eb_path_save_settle(store, &arrival->to, err);
+		r = eb_path_save_settle(eb_cli_ctx, store, &arrival->to, err);
 	if (r == 0)
-		r = eb_writer_commit(writer, &arrival->to.save, &entry, NULL, err);
+		r = eb_writer_commit(eb_cli_ctx, writer, &arrival->to.save, &entry, NULL, err);
 	if (r < 0)
 		return eb_blame_path(arrival->path, r, err);
 	if (!report) {
@@ -205,7 +206,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 		return r;
 	if (report)
 		eb_json_print(report);
-	(void)eb_collect_if_due(store, NULL);
+	(void)eb_collect_if_due(eb_cli_ctx, store, NULL);
 	return 0;
 }
 
@@ -278,12 +279,12 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r < 0)
 		return r;
-	r = eb_resolve(store, path, EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0U),
-		       &name, err);
+	r = eb_resolve(eb_cli_ctx, store, path,
+		       EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0U), &name, err);
 	if (r == 0)
-		r = eb_reader_open(store, &name, generation, &reader, err);
+		r = eb_reader_open(eb_cli_ctx, store, &name, generation, &reader, err);
 	if (r == 0)
-		r = eb_secrets_pack(&home, reader, items, err);
+		r = eb_secrets_pack(eb_cli_ctx, &home, reader, items, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	eb_json_print(list);

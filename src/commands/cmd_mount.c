@@ -95,7 +95,8 @@ static int serve(struct mount *mount, struct eb_mount_report *report, struct eb_
 	if (r < 0)
 		return r;
 	mount->namespace_name = eb_store_namespace(store);
-	r = eb_mount_run(store, mount->point.path, &mount->options, &hooks, report, err);
+	r = eb_mount_run(eb_cli_ctx, store, mount->point.path, &mount->options, &hooks, report,
+			 err);
 	if (r == 0)
 		eb_log(EB_LOG_INFO, "%s is unmounted", mount->point.path);
 	return r;

@@ -98,7 +98,7 @@ static int run_create(struct eb_cli *cli, struct eb_error *err)
 		return eb_error_set(err, -EINVAL,
 				    "the key file %s is set; add --encrypt, or leave the key out",
 				    subject.config.key_file);
-	return eb_namespace_create(subject.etcd, &subject.config, &settings, err);
+	return eb_namespace_create(eb_cli_ctx, subject.etcd, &subject.config, &settings, err);
 }
 
 static int edit(struct eb_cli *cli, eb_settings_editor *editor, struct eb_error *err)
@@ -109,7 +109,9 @@ static int edit(struct eb_cli *cli, eb_settings_editor *editor, struct eb_error 
 
 	if (r == 0)
 		r = open_subject(cli, &subject, err);
-	return r < 0 ? r : eb_namespace_edit(subject.etcd, &subject.config, editor, cli, err);
+	return r < 0 ? r
+		     : eb_namespace_edit(eb_cli_ctx, subject.etcd, &subject.config, editor, cli,
+					 err);
 }
 
 static int run_set(struct eb_cli *cli, struct eb_error *err)
@@ -193,10 +195,12 @@ static int find_namespaces(struct eb_cli *cli, struct eb_namespaces *list, struc
 	if (r < 0)
 		return r;
 	if (!name)
-		return eb_namespace_list(subject.etcd, subject.config.prefix, list, err);
+		return eb_namespace_list(eb_cli_ctx, subject.etcd, subject.config.prefix, list,
+					 err);
 	EB_PUSH(list->items, list->count, (struct eb_namespace){ 0 });
 	memcpy(list->items[0].name, name, strlen(name) + 1);
-	return eb_namespace_get(subject.etcd, &subject.config, &list->items[0].settings, err);
+	return eb_namespace_get(eb_cli_ctx, subject.etcd, &subject.config, &list->items[0].settings,
+				err);
 }
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
@@ -232,7 +236,8 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 
 	if (r < 0)
 		return r;
-	r = eb_namespace_remove(subject.etcd, &subject.config, eb_cli_has(cli, "force"), err);
+	r = eb_namespace_remove(eb_cli_ctx, subject.etcd, &subject.config, eb_cli_has(cli, "force"),
+				err);
 	if (r == -ENOTEMPTY)
 		return eb_error_set(
 			err, r,
@@ -255,7 +260,7 @@ static int run_rekey(struct eb_cli *cli, struct eb_error *err)
 	int r = open_subject(cli, &subject, err);
 
 	if (r == 0)
-		r = eb_namespace_rekey(subject.etcd, &subject.config, new_key, err);
+		r = eb_namespace_rekey(eb_cli_ctx, subject.etcd, &subject.config, new_key, err);
 	if (r < 0)
 		return r;
 	eb_remark(

@@ -88,9 +88,9 @@ static int open_source(const char *file, struct put *put, struct eb_error *err)
 static int prepare_commit(struct put *put, struct eb_error *err)
 {
 	/* Ctrl-C also ends whatever feeds a pipe, and that looks just like the end of the input. */
-	if (*eb_cli_stop_flag())
+	if (eb_ctx_cancelled(eb_cli_ctx))
 		return eb_error_set(err, -EINTR, "interrupted; nothing was saved");
-	return eb_path_save_settle(put->store, &put->to, err);
+	return eb_path_save_settle(eb_cli_ctx, put->store, &put->to, err);
 }
 
 static int check_source_unchanged(const struct put *put, struct eb_error *err)
@@ -115,15 +115,16 @@ static int upload_file(struct put *put, struct eb_error *err)
 	struct eb_writer *writer = eb_writer_new(put->store, &put->to.save.name, NULL);
 	EB_CLEANUP(eb_meter_end)
 	struct eb_meter meter = eb_meter_start(put->to.path, (uint64_t)put->status.st_size);
-	int r = eb_writer_write_from(writer, put->fd, eb_meter_update, &meter, err);
+	int r = eb_writer_write_from(eb_cli_ctx, writer, put->fd, eb_meter_update, &meter, err);
 
 	if (r >= 0)
 		r = check_source_unchanged(put, err);
 	if (r == 0)
-		r = eb_writer_finish(writer, err);
+		r = eb_writer_finish(eb_cli_ctx, writer, err);
 	if (r == 0)
 		r = prepare_commit(put, err);
-	return r < 0 ? r : eb_writer_commit(writer, &put->to.save, &put->entry, NULL, err);
+	return r < 0 ? r
+		     : eb_writer_commit(eb_cli_ctx, writer, &put->to.save, &put->entry, NULL, err);
 }
 
 static int put_file(struct put *put, struct eb_error *err)
@@ -145,7 +146,7 @@ static int start_draft(struct put *put, struct eb_draft **draft, struct eb_error
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *base = NULL;
 	int r = put->wanted_generation
-			? eb_reader_open(put->store, &put->to.save.name, 0, &base, err)
+			? eb_reader_open(eb_cli_ctx, put->store, &put->to.save.name, 0, &base, err)
 			: 0;
 
 	if (r == -ENOENT || (base && eb_reader_generation(base)->id != put->to.save.expected))
@@ -173,7 +174,8 @@ static int fill_draft(struct put *put, struct eb_draft *draft, struct eb_error *
 			return eb_error_set(err, (int)size, "cannot read %s: %s", put->source,
 					    strerror((int)-size));
 
-		int r = eb_draft_write(draft, piece.data, (size_t)size, eb_draft_size(draft), err);
+		int r = eb_draft_write(eb_cli_ctx, draft, piece.data, (size_t)size,
+				       eb_draft_size(draft), err);
 
 		if (r < 0)
 			return r;
@@ -193,7 +195,7 @@ static int put_stream(struct put *put, struct eb_error *err)
 		return r;
 	r = prepare_commit(put, err);
 	if (r == 0)
-		r = eb_draft_commit(draft, &put->to.save,
+		r = eb_draft_commit(eb_cli_ctx, draft, &put->to.save,
 				    conditional ? EB_RACE_REFUSE : EB_RACE_REPLACE, &put->entry,
 				    err);
 
@@ -211,7 +213,8 @@ static int put_stream(struct put *put, struct eb_error *err)
 		.reason_reported = true,
 	};
 
-	(void)eb_rescue_draft(put->store, draft, &request, NULL, NULL); /* it logs the outcome */
+	(void)eb_rescue_draft(eb_cli_ctx, put->store, draft, &request, NULL,
+			      NULL); /* it logs the outcome */
 	return r;
 }
 
@@ -226,7 +229,7 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_to_save(cli, put.to.path, put.wanted_generation, &put.store, err);
 	if (r < 0)
 		return r;
-	r = eb_path_save_begin(put.store, &put.to, err);
+	r = eb_path_save_begin(eb_cli_ctx, put.store, &put.to, err);
 	if (r == 0)
 		r = S_ISREG(put.status.st_mode) ? put_file(&put, err) : put_stream(&put, err);
 	if (r < 0)

@@ -145,9 +145,9 @@ static int run_get(struct eb_cli *cli, struct eb_error *err)
 	if (r < 0)
 		return r;
 
-	r = eb_rescue_get(id, &access, eb_destination_write, &out, err);
+	r = eb_rescue_get(eb_cli_ctx, id, &access, eb_destination_write, &out, err);
 	if (r == -EKEYREJECTED && open_rekeyed(cli, &draft, &access.store))
-		r = eb_rescue_get(id, &access, eb_destination_write, &out, err);
+		r = eb_rescue_get(eb_cli_ctx, id, &access, eb_destination_write, &out, err);
 	return r < 0 ? r : eb_destination_commit(&out, err);
 }
 
@@ -167,7 +167,7 @@ static int run_publish(struct eb_cli *cli, struct eb_error *err)
 		r = open_store(cli, &draft, force ? EB_ACCESS_CREATE : EB_ACCESS_WRITE, &store,
 			       err);
 	if (r == 0)
-		r = eb_rescue_publish(store, id, path, force, &entry, err);
+		r = eb_rescue_publish(eb_cli_ctx, store, id, path, force, &entry, err);
 	if (r < 0)
 		return r;
 	eb_cli_saved(cli, store, path ? path : draft.path, &entry);

@@ -22,8 +22,8 @@ static int check_path(const struct eb_cli *cli, const char *path, struct eb_erro
 static int remove_path(const struct eb_cli *cli, struct eb_store *store, const char *path,
 		       bool may_be_gone, struct eb_error *err)
 {
-	int r = eb_path_remove(store, path, eb_cli_has(cli, "recursive"), eb_cli_has(cli, "purge"),
-			       err);
+	int r = eb_path_remove(eb_cli_ctx, store, path, eb_cli_has(cli, "recursive"),
+			       eb_cli_has(cli, "purge"), err);
 
 	if (r == -EISDIR)
 		return eb_error_set(err, r, "'%s' is a directory; give -r to remove it", path);
@@ -80,7 +80,7 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 		r = remove_paths(cli, store, err);
 	if (r < 0)
 		return r;
-	(void)eb_collect_if_due(store, NULL);
+	(void)eb_collect_if_due(eb_cli_ctx, store, NULL);
 	if (eb_cli_has(cli, "purge") && isatty(STDERR_FILENO))
 		eb_remark("Purged. The bytes stay on etcd's disks until they are collected, and "
 			  "etcd is "

@@ -96,7 +96,7 @@ static int run_serve(struct eb_cli *cli, struct eb_error *err)
 		r = check_key_file(target->store.key_file, err);
 	if (r == 0)
 		r = eb_cli_etcd(cli, &etcd, err);
-	return r != 0 ? r : eb_server_run(server, etcd, &target->store, eb_cli_stop_flag(), err);
+	return r != 0 ? r : eb_server_run(eb_cli_ctx, server, etcd, &target->store, err);
 }
 
 static const struct eb_option options[] = {

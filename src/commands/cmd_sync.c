@@ -42,8 +42,8 @@ static int begin(struct eb_cli *cli, const char *path, bool read_only, struct se
 		r = eb_site_open(&session->home, EB_HOME_CONTEXT, &session->site, err);
 	if (r < 0)
 		return r;
-	return eb_site_store(session->site, session->home.store.namespace_name, &session->store,
-			     err);
+	return eb_site_store(eb_cli_ctx, session->site, session->home.store.namespace_name,
+			     &session->store, err);
 }
 
 static bool concerns(const struct eb_copy_row *row, const char *path)
@@ -54,8 +54,7 @@ static bool concerns(const struct eb_copy_row *row, const char *path)
 /* The rule stands whatever becomes of this pass, so trouble is only a warning. */
 static int apply_now(struct session *session, struct eb_error *err)
 {
-	int r = eb_sync_everywhere(&session->home, false, eb_cli_stop_flag(), &session->report,
-				   err);
+	int r = eb_sync_everywhere(eb_cli_ctx, &session->home, false, &session->report, err);
 
 	if (r < 0)
 		return eb_error_wrap(err, r,
@@ -115,7 +114,7 @@ static int rule_from_options(const struct eb_cli *cli, struct eb_rule *rule, str
 static int check_source(const struct session *session, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
-	int r = eb_sync_source_look(session->store, session->path, &source, err);
+	int r = eb_sync_source_look(eb_cli_ctx, session->store, session->path, &source, err);
 
 	if (r < 0 || source.state == EB_SOURCE_PRESENT)
 		return r;
@@ -140,9 +139,9 @@ static int run_set(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_blame_path(path, check_source(&session, err), err);
 	if (r == 0 && rule.contexts.count > 0)
-		r = eb_sync_check_contexts(&session.home, &rule.contexts, eb_cli_stop_flag(), err);
+		r = eb_sync_check_contexts(&session.home, &rule.contexts, err);
 	if (r == 0)
-		r = eb_rule_write(session.store, &rule, err);
+		r = eb_rule_write(eb_cli_ctx, session.store, &rule, err);
 	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");
 	session.home.trusted_path = session.path; /* the pass applies every other rule too */
 	return r < 0 ? r : apply_now(&session, err);
@@ -155,7 +154,8 @@ static int run_unset(struct eb_cli *cli, struct eb_error *err)
 	int r = begin(cli, path, false, &session, err);
 
 	if (r == 0)
-		r = eb_blame_path(path, eb_rule_delete(session.store, session.path, err), err);
+		r = eb_blame_path(
+			path, eb_rule_delete(eb_cli_ctx, session.store, session.path, err), err);
 	return r < 0 ? r : apply_now(&session, err);
 }
 
@@ -167,7 +167,7 @@ static int run_forget(struct eb_cli *cli, struct eb_error *err)
 	int r = begin(cli, NULL, false, &session, err);
 
 	if (r == 0)
-		r = eb_rules_read(session.store, &rules, err);
+		r = eb_rules_read(eb_cli_ctx, session.store, &rules, err);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < rules.count; i++)
@@ -179,7 +179,7 @@ static int run_forget(struct eb_cli *cli, struct eb_error *err)
 	if (!*context || !eb_context_set_has(&rules.trails, context))
 		return eb_error_set(err, -ENOENT, "no copies are left to remove in context '%s'",
 				    context);
-	return eb_trail_erase(session.store, context, err);
+	return eb_trail_erase(eb_cli_ctx, session.store, context, err);
 }
 
 struct status {
@@ -259,7 +259,8 @@ static void describe_path(struct status *status, const char *path)
 	const char *state = "unset";
 
 	/* The pass has reported why. */
-	if (*path && eb_sync_source_read(status->session->store, path, &source, NULL) < 0)
+	if (*path &&
+	    eb_sync_source_read(eb_cli_ctx, status->session->store, path, &source, NULL) < 0)
 		state = "unreadable";
 	else if (source.rule.path)
 		state = eb_source_state_name(source.state);
@@ -318,10 +319,9 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 
 	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");
 	if (r == 0)
-		r = eb_rules_read(session.store, &rules, err);
+		r = eb_rules_read(eb_cli_ctx, session.store, &rules, err);
 	if (r == 0)
-		r = eb_sync_everywhere(&session.home, true, eb_cli_stop_flag(), &session.report,
-				       err);
+		r = eb_sync_everywhere(eb_cli_ctx, &session.home, true, &session.report, err);
 	if (r < 0)
 		return r;
 

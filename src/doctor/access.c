@@ -19,7 +19,7 @@ static int try_writing(const struct eb_exam *exam, struct eb_error *err)
 
 	eb_txn_if(&txn, key.text, EB_VERSION_COUNT, EB_LESS, 0);
 	eb_txn_delete(&txn, key.text);
-	return eb_etcd_txn(exam->etcd, &txn, NULL, err);
+	return eb_etcd_txn(exam->ctx, exam->etcd, &txn, NULL, err);
 }
 
 static void report_refusal(struct eb_exam *exam, const char *verb, const char *permission,
@@ -43,7 +43,7 @@ bool eb_exam_rights(struct eb_exam *exam, bool read_only)
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_error err = { 0 };
 
-	if (eb_etcd_get(exam->etcd, everything, &reply, &err) < 0) {
+	if (eb_etcd_get(exam->ctx, exam->etcd, everything, &reply, &err) < 0) {
 		report_refusal(exam, "read", read_only ? "read" : "readwrite", &err);
 		return false;
 	}
@@ -63,7 +63,7 @@ void eb_exam_limits(struct eb_exam *exam)
 
 	for (size_t i = 0; i < EB_TXN_MAX_OPS; i++)
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
-	if (eb_etcd_txn(exam->etcd, &txn, NULL, &err) < 0)
+	if (eb_etcd_txn(exam->ctx, exam->etcd, &txn, NULL, &err) < 0)
 		eb_findings_add(exam->findings, "limits", EB_GRADE_FAULT, "%s",
 				eb_error_message(&err).text);
 	else
@@ -85,7 +85,7 @@ static void report_namespace(struct eb_exam *exam, const struct eb_store_config 
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	struct eb_error err = { 0 };
 
-	if (eb_store_open(exam->etcd, config, &store, &err) < 0)
+	if (eb_store_open(exam->ctx, exam->etcd, config, &store, &err) < 0)
 		report_unopened(exam, config, &err);
 	else
 		eb_findings_add(exam->findings, "namespace", EB_GRADE_OK, "%s opens%s",
@@ -114,7 +114,7 @@ void eb_exam_namespace(struct eb_exam *exam)
 
 	config.create = false;
 	config.read_only = true;
-	if (eb_namespace_get(exam->etcd, &config, &settings, NULL) == -ENOENT)
+	if (eb_namespace_get(exam->ctx, exam->etcd, &config, &settings, NULL) == -ENOENT)
 		report_absence(exam, &config);
 	else
 		report_namespace(exam, &config);

@@ -6,6 +6,7 @@
 #include "store/format/keys.h"
 
 struct eb_exam {
+	const struct eb_ctx *ctx;
 	const struct eb_target *target;
 	struct eb_findings *findings;
 	struct eb_root root;

@@ -80,7 +80,8 @@ void eb_exam_server_certificates(struct eb_exam *exam)
 		int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(exam->etcd);
 		struct eb_validity dates;
 
-		if (endpoint->tls && eb_server_validity(endpoint, &exam->tls, deadline_ms, &dates))
+		if (endpoint->tls &&
+		    eb_server_validity(exam->ctx, endpoint, &exam->tls, deadline_ms, &dates))
 			judge_dates(exam, "the certificate of", endpoint->name, dates);
 		else if (endpoint->tls)
 			eb_findings_add(exam->findings, "certificates", EB_GRADE_SKIPPED,
@@ -125,7 +126,7 @@ static bool examine_endpoint(struct eb_exam *exam, size_t endpoint)
 {
 	struct eb_etcd_status status;
 	struct eb_error err = { 0 };
-	int r = eb_etcd_status(exam->etcd, endpoint, &status, &err);
+	int r = eb_etcd_status(exam->ctx, exam->etcd, endpoint, &status, &err);
 
 	/* Some releases keep their status for root. */
 	if (r == -EACCES && strstr(err.cause, "permission denied")) {

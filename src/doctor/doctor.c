@@ -29,10 +29,11 @@ static void examine_cluster(struct eb_exam *exam, bool read_only)
 		eb_exam_compaction(exam);
 }
 
-int eb_doctor_examine(const struct eb_target *target, bool read_only, struct eb_findings *findings,
-		      struct eb_error *err)
+int eb_doctor_examine(const struct eb_ctx *ctx, const struct eb_target *target, bool read_only,
+		      struct eb_findings *findings, struct eb_error *err)
 {
-	EB_CLEANUP(exam_clear) struct eb_exam exam = { .target = target, .findings = findings };
+	EB_CLEANUP(exam_clear)
+	struct eb_exam exam = { .ctx = ctx, .target = target, .findings = findings };
 	int r = eb_root_make(target->store.prefix, target->store.namespace_name, &exam.root, err);
 
 	if (r < 0 || !eb_exam_own_certificates(&exam))
@@ -41,5 +42,5 @@ int eb_doctor_examine(const struct eb_target *target, bool read_only, struct eb_
 	if (r < 0)
 		return r;
 	examine_cluster(&exam, read_only);
-	return eb_etcd_interrupted() ? eb_error_set(err, -EINTR, "interrupted") : 0;
+	return eb_ctx_check(ctx, err);
 }

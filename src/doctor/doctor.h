@@ -32,8 +32,8 @@ void eb_findings_add(struct eb_findings *findings, const char *check, enum eb_gr
 /* Adds the findings on certificates, endpoints, versions, rights, limits, the namespace, headroom
  * and compaction. With `read_only`, the right to write is not asked for. Fails only if the target
  * is malformed (-EINVAL) or the thread is interrupted. */
-int eb_doctor_examine(const struct eb_target *target, bool read_only, struct eb_findings *findings,
-		      struct eb_error *err);
+int eb_doctor_examine(const struct eb_ctx *ctx, const struct eb_target *target, bool read_only,
+		      struct eb_findings *findings, struct eb_error *err);
 
 /* Adds the finding on one release of etcd, such as "3.5.16". */
 void eb_doctor_judge_version(const char *version, struct eb_findings *findings);

@@ -20,7 +20,8 @@ static struct eb_room measure(const struct eb_exam *exam)
 		uint64_t quota = status->db_size_quota;
 
 		if (quota == 0)
-			(void)eb_etcd_metrics_quota(exam->etcd, status->endpoint, &quota, NULL);
+			(void)eb_etcd_metrics_quota(exam->ctx, exam->etcd, status->endpoint, &quota,
+						    NULL);
 		if (quota > 0 && (room.quota == 0 || quota < room.quota))
 			room.quota = quota;
 		room.alarm |= status->no_space;
@@ -90,7 +91,7 @@ static int read_at(const struct eb_exam *exam, int64_t revision, int64_t *newest
 				    .revision = revision,
 				    .count_only = true };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_etcd_get(exam->etcd, get, &reply, err);
+	int r = eb_etcd_get(exam->ctx, exam->etcd, get, &reply, err);
 
 	if (r == 0)
 		*newest = reply->revision;

@@ -49,7 +49,7 @@ static int64_t deadline_of(const struct eb_try *try)
 {
 	if (try->flowing || (try->request->slow && try->rpc))
 		return EB_NO_DEADLINE;
-	return eb_etcd_deadline(try->etcd, try->started_ms);
+	return try->started_ms + eb_etcd_call_timeout_ms(try->ctx, try->etcd);
 }
 
 static int64_t next_tick(const struct eb_try *try)
@@ -70,7 +70,7 @@ static bool fail(struct eb_try *try, enum eb_cause cause, const char *remedy, co
 /* The functions that return a bool leave a verdict when they return false. */
 static bool has_time(struct eb_try *try)
 {
-	if (eb_etcd_interrupted() || eb_monotonic_ms() >= deadline_of(try))
+	if (eb_ctx_cancelled(try->ctx) || eb_monotonic_ms() >= deadline_of(try))
 		return fail(try, EB_CAUSE_GAVE_UP, REMEDY_WAIT, "no answer");
 	return true;
 }
@@ -155,7 +155,7 @@ static void decode(struct eb_try *try)
 	size_t size = 0;
 
 	try->response = eb_rpc_take(try->rpc, try->request->response_type, &size);
-	if (!try->request->faultless)
+	if (!try->request->prelude)
 		try->etcd->bytes_received += size;
 	if (try->response)
 		return;
@@ -207,17 +207,18 @@ static void wait_and_judge(struct eb_try *try)
 }
 
 /* Makes a call that prepares the link for `try`, and returns its response or NULL. */
-static void *prelude(struct eb_try *try, struct eb_request request)
+static void *run_prelude(struct eb_try *try, struct eb_request request)
 {
 	EB_CLEANUP(eb_try_clear)
-	struct eb_try inner = { .etcd = try->etcd,
+	struct eb_try inner = { .ctx = try->ctx,
+				.etcd = try->etcd,
 				.request = &request,
 				.started_ms = try->started_ms,
 				.silences = try->silences,
 				.link = try->link };
 
 	request.pinned = try->request->pinned;
-	request.faultless = true;
+	request.prelude = true;
 	if (start_rpc(&inner, NULL))
 		wait_and_judge(&inner);
 	inner.link = NULL;
@@ -230,12 +231,12 @@ static void *prelude(struct eb_try *try, struct eb_request request)
 static bool greet(struct eb_try *try)
 {
 	EB_CLEANUP(eb_wire_free_auto)
-	Etcdserverpb__HeaderResponse *response =
-		prelude(try, (struct eb_request){
-				     .method = EB_METHOD("Maintenance", "Status"),
-				     .response_type = &etcdserverpb__header_response__descriptor,
-				     .leaderless = true,
-			     });
+	Etcdserverpb__HeaderResponse *response = run_prelude(
+		try, (struct eb_request){
+			     .method = EB_METHOD("Maintenance", "Status"),
+			     .response_type = &etcdserverpb__header_response__descriptor,
+			     .leaderless = true,
+		     });
 
 	if (response && response->header)
 		try->etcd->term = response->header->raft_term;
@@ -260,7 +261,7 @@ static bool fetch_token(struct eb_try *try, char **token)
 	eb_message_add(&message, &login.base);
 
 	EB_CLEANUP(eb_wire_free_auto)
-	Etcdserverpb__AuthenticateResponse *response = prelude(
+	Etcdserverpb__AuthenticateResponse *response = run_prelude(
 		try, (struct eb_request){
 			     .method = EB_METHOD("Auth", "Authenticate"),
 			     .response_type = &etcdserverpb__authenticate_response__descriptor,
@@ -345,9 +346,9 @@ static void conclude(struct eb_try *try)
 	if (!link->proven && (cause == EB_CAUSE_UNREACHABLE || cause == EB_CAUSE_BROKEN ||
 			      cause == EB_CAUSE_MISMATCH)) {
 		int64_t limit_ms = eb_monotonic_ms() + DIAGNOSIS_MS;
-		int64_t deadline_ms = eb_etcd_deadline(etcd, try->started_ms);
+		int64_t deadline_ms = try->started_ms + eb_etcd_call_timeout_ms(try->ctx, etcd);
 
-		eb_diagnose(&etcd->endpoints.items[link->endpoint], &link->tls,
+		eb_diagnose(try->ctx, &etcd->endpoints.items[link->endpoint], &link->tls,
 			    EB_MIN(limit_ms, deadline_ms), &try->verdict);
 	} else if (try->verdict.code == -EACCES && came_from_etcd(cause)) {
 		reconsider_credentials(try);
@@ -356,14 +357,9 @@ static void conclude(struct eb_try *try)
 		eb_link_blame(link, &try->verdict);
 	if (cause == EB_CAUSE_NONE || cause == EB_CAUSE_REFUSED)
 		etcd->failed_ms = 0;
-	else if (!try->request->pinned && cause != EB_CAUSE_CREDENTIALS && !eb_etcd_interrupted())
+	else if (!try->request->pinned && cause != EB_CAUSE_CREDENTIALS &&
+		 !eb_ctx_cancelled(try->ctx))
 		etcd->failed_ms = eb_monotonic_ms();
-}
-
-static void inject(struct eb_try *try)
-{
-	fail(try, EB_CAUSE_INJECTED, NULL, "injected fault");
-	try->verdict.may_have_applied = try->fault != EB_FAULT_REFUSE;
 }
 
 static bool prepare_and_start(struct eb_try *try)
@@ -388,11 +384,6 @@ void eb_try_send(struct eb_try *try)
 
 	if (!has_time(try))
 		return;
-	try->fault = eb_fault_decide(etcd, request, &try->last);
-	if (try->fault != EB_FAULT_NONE && try->fault != EB_FAULT_LOSE_REPLY) {
-		inject(try);
-		return;
-	}
 	try->link = eb_link_acquire(etcd, request->pinned ? request->endpoint : EB_ANY_ENDPOINT);
 	try->endpoint = try->link->endpoint;
 	if (!prepare_and_start(try)) {
@@ -409,9 +400,7 @@ void eb_try_await(struct eb_try *try)
 		return;
 	wait_and_judge(try);
 	conclude(try);
-	if (try->fault == EB_FAULT_LOSE_REPLY) {
-		inject(try);
-	} else if (try->request->stream && try->verdict.cause == EB_CAUSE_NONE) {
+	if (try->request->stream && try->verdict.cause == EB_CAUSE_NONE) {
 		try->flowing = true;
 		start_pulse(try);
 	}

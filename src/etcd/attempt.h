@@ -11,6 +11,7 @@
 
 struct eb_try {
 	/* Set these, and zero the rest. */
+	const struct eb_ctx *ctx;
 	struct eb_etcd *etcd;
 	const struct eb_request *request;
 	int64_t started_ms; /* of the whole call */
@@ -20,12 +21,10 @@ struct eb_try {
 	struct eb_verdict verdict;
 	void *response; /* decoded, if the cause is EB_CAUSE_NONE; take it, or leave it be freed */
 	size_t endpoint;
-	bool last; /* the fault plan wants no further attempt */
 
 	struct eb_link *link;
 	struct eb_rpc *rpc; /* NULL if it was not sent */
 	struct eb_pulse pulse;
-	enum eb_fault fault;
 	uint64_t login;
 	uint64_t term;
 	int64_t sent_ms;

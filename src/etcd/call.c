@@ -33,11 +33,12 @@ static bool in_outage(const struct eb_etcd *etcd)
 	return failed_ms != 0 && eb_monotonic_ms() - failed_ms < OUTAGE_GAP_MS;
 }
 
-void eb_call_begin(struct eb_call *call)
+void eb_call_begin(const struct eb_ctx *ctx, struct eb_call *call)
 {
 	/* In an outage, each call of a pipeline would wait here in turn for the same bad news. */
 	if (in_outage(call->try.etcd))
 		return;
+	call->try.ctx = ctx;
 	call->try.background = true;
 	call->begun = true;
 	eb_try_send(&call->try);
@@ -110,7 +111,8 @@ static int report_timeout(const struct eb_call *call, struct eb_error *err)
 
 	return eb_error_advise(err, -ETIMEDOUT, absent ? EB_REMEDY_OTHER_ETCD : EB_REMEDY_NONE,
 			       "cannot reach etcd%.700s within %s; %s", eb_buf_text(&tried),
-			       eb_text_duration(eb_etcd_deadline(etcd, 0)).text, best.remedy);
+			       eb_text_duration(eb_etcd_call_timeout_ms(call->try.ctx, etcd)).text,
+			       best.remedy);
 }
 
 static int report(struct eb_call *call, const struct eb_verdict *verdict, struct eb_error *err)
@@ -120,7 +122,7 @@ static int report(struct eb_call *call, const struct eb_verdict *verdict, struct
 
 	if (verdict)
 		r = eb_verdict_report(verdict, endpoints[verdict - call->verdicts].name, err);
-	else if (eb_etcd_interrupted())
+	else if (eb_ctx_cancelled(call->try.ctx))
 		r = eb_error_set(err, -EINTR, "interrupted while waiting for etcd");
 	else
 		r = report_timeout(call, err);
@@ -132,22 +134,25 @@ static bool wait_to_retry(const struct eb_call *call)
 	const struct eb_try *try = &call->try;
 	int64_t due_ms = eb_monotonic_ms() + eb_backoff_ms(try->etcd, call->failures);
 
-	while (!try->last && !eb_etcd_interrupted()) {
+	for (;;) {
 		int64_t now_ms = eb_monotonic_ms();
-		int64_t left_ms = eb_etcd_deadline(try->etcd, try->started_ms) - now_ms;
+		int64_t left_ms = try->started_ms +
+				  eb_etcd_call_timeout_ms(call->try.ctx, try->etcd) - now_ms;
 		int64_t pause_ms = EB_MIN(due_ms - now_ms, EB_TICK_MS);
 
-		if (left_ms <= 0 || pause_ms <= 0)
-			return left_ms > 0;
-		eb_sleep_ms(EB_MIN(pause_ms, left_ms));
+		if (eb_ctx_sleep(call->try.ctx, EB_MIN(pause_ms, left_ms), NULL) < 0 ||
+		    left_ms <= 0)
+			return false;
+		if (pause_ms <= 0)
+			return true;
 	}
-	return false;
 }
 
 static void renew_try(struct eb_try *try)
 {
 	eb_try_clear(try);
 	*try = (struct eb_try){
+		.ctx = try->ctx,
 		.etcd = try->etcd,
 		.request = try->request,
 		.started_ms = try->started_ms,
@@ -155,11 +160,13 @@ static void renew_try(struct eb_try *try)
 	};
 }
 
-int eb_call_complete(struct eb_call *call, void *response, struct eb_error *err)
+int eb_call_complete(const struct eb_ctx *ctx, struct eb_call *call, void *response,
+		     struct eb_error *err)
 {
 	struct eb_try *try = &call->try;
 	unsigned stale_credentials = 0;
 
+	try->ctx = ctx;
 	/* The time for which the caller left the call alone was not spent trying. But the calls of
 	 * a pipeline share one timeout for one outage. */
 	if (!in_outage(try->etcd))
@@ -188,8 +195,8 @@ int eb_call_complete(struct eb_call *call, void *response, struct eb_error *err)
 	return 0;
 }
 
-int eb_call_run(struct eb_etcd *etcd, struct eb_request request, const ProtobufCMessage *body,
-		void *response, struct eb_error *err)
+int eb_call_run(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_request request,
+		const ProtobufCMessage *body, void *response, struct eb_error *err)
 {
 	EB_CLEANUP(eb_call_clear) struct eb_call call;
 
@@ -198,5 +205,5 @@ int eb_call_run(struct eb_etcd *etcd, struct eb_request request, const ProtobufC
 	if (!request.response_type)
 		request.response_type = &etcdserverpb__header_response__descriptor;
 	eb_call_init(&call, etcd, request);
-	return eb_call_complete(&call, response, err);
+	return eb_call_complete(ctx, &call, response, err);
 }

@@ -18,12 +18,13 @@ void eb_call_init(struct eb_call *call, struct eb_etcd *etcd, struct eb_request 
 void eb_call_clear(struct eb_call *call);
 
 /* Sends the first attempt, and leaves it running. */
-void eb_call_begin(struct eb_call *call);
+void eb_call_begin(const struct eb_ctx *ctx, struct eb_call *call);
 
 /* Errors are those of client.h. Pass the address of a pointer to the request's type of response,
  * which is then the caller's to free, or NULL. */
-int eb_call_complete(struct eb_call *call, void *response, struct eb_error *err);
+int eb_call_complete(const struct eb_ctx *ctx, struct eb_call *call, void *response,
+		     struct eb_error *err);
 
 /* A whole call, with `body`, if it is not NULL, added to the request's message. */
-int eb_call_run(struct eb_etcd *etcd, struct eb_request request, const ProtobufCMessage *body,
-		void *response, struct eb_error *err);
+int eb_call_run(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_request request,
+		const ProtobufCMessage *body, void *response, struct eb_error *err);

@@ -6,6 +6,19 @@
 
 #include "etcd/call.h"
 
+#define DEFAULT_TIMEOUT_MS 30000
+#define MAX_TIMEOUT_MS (INT64_C(365) * 24 * 3600 * 1000)
+
+int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd)
+{
+	return etcd->timeout_ms;
+}
+
+void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms)
+{
+	etcd->timeout_ms = timeout_ms > 0 ? EB_MIN(timeout_ms, MAX_TIMEOUT_MS) : DEFAULT_TIMEOUT_MS;
+}
+
 static const char *given(const char *text)
 {
 	return text && *text ? text : NULL;
@@ -35,7 +48,6 @@ int eb_etcd_open(const struct eb_etcd_config *config, struct eb_etcd **out, stru
 	bool has_tls_files = given(config->cacert) || given(config->cert) || given(config->key);
 
 	pthread_mutex_init(&etcd->lock, NULL);
-	pthread_mutex_init(&etcd->faults.lock, NULL);
 	pthread_cond_init(&etcd->login_ended, NULL);
 	eb_etcd_set_timeout(etcd, config->timeout_ms);
 
@@ -72,9 +84,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 	free(etcd->tls_files.key);
 	eb_tls_clear(&etcd->tls);
 	eb_endpoints_clear(&etcd->endpoints);
-	eb_faults_clear(&etcd->faults);
 	pthread_cond_destroy(&etcd->login_ended);
-	pthread_mutex_destroy(&etcd->faults.lock);
 	pthread_mutex_destroy(&etcd->lock);
 	free(etcd);
 }
@@ -110,11 +120,12 @@ static struct eb_call *txn_call(struct eb_etcd *etcd, const struct eb_txn *txn)
 	return call;
 }
 
-struct eb_call *eb_etcd_txn_start(struct eb_etcd *etcd, const struct eb_txn *txn)
+struct eb_call *eb_etcd_txn_start(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+				  const struct eb_txn *txn)
 {
 	struct eb_call *call = txn_call(etcd, txn);
 
-	eb_call_begin(call);
+	eb_call_begin(ctx, call);
 	return call;
 }
 
@@ -133,12 +144,13 @@ void eb_call_abandon(struct eb_call *call)
 
 EB_DEFINE_AUTO(struct eb_call, eb_call_abandon)
 
-int eb_call_finish(struct eb_call *call, struct eb_reply **reply, struct eb_error *err)
+int eb_call_finish(const struct eb_ctx *ctx, struct eb_call *call, struct eb_reply **reply,
+		   struct eb_error *err)
 {
 	EB_AUTO(eb_call_abandon) struct eb_call *owned = call;
 	EB_AUTO(eb_reply_free) struct eb_reply *answer = NULL;
 	Etcdserverpb__TxnResponse *response = NULL;
-	int r = eb_call_complete(owned, &response, err);
+	int r = eb_call_complete(ctx, owned, &response, err);
 
 	if (r < 0)
 		return r;
@@ -153,23 +165,23 @@ int eb_call_finish(struct eb_call *call, struct eb_reply **reply, struct eb_erro
 	return 0;
 }
 
-int eb_etcd_txn(struct eb_etcd *etcd, const struct eb_txn *txn, struct eb_reply **reply,
-		struct eb_error *err)
+int eb_etcd_txn(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_txn *txn,
+		struct eb_reply **reply, struct eb_error *err)
 {
-	return eb_call_finish(txn_call(etcd, txn), reply, err);
+	return eb_call_finish(ctx, txn_call(etcd, txn), reply, err);
 }
 
-int eb_etcd_get(struct eb_etcd *etcd, struct eb_get get, struct eb_reply **reply,
-		struct eb_error *err)
+int eb_etcd_get(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_get get,
+		struct eb_reply **reply, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_get(&txn, get);
-	return eb_etcd_txn(etcd, &txn, reply, err);
+	return eb_etcd_txn(ctx, etcd, &txn, reply, err);
 }
 
-int eb_etcd_scan(struct eb_etcd *etcd, const char *prefix, int64_t page, int64_t *revision,
-		 eb_kv_visitor *visit, void *context, struct eb_error *err)
+int eb_etcd_scan(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix, int64_t page,
+		 int64_t *revision, eb_kv_visitor *visit, void *context, struct eb_error *err)
 {
 	EB_AUTO_FREE char *last = NULL;
 
@@ -180,7 +192,7 @@ int eb_etcd_scan(struct eb_etcd *etcd, const char *prefix, int64_t page, int64_t
 				      .after = last,
 				      .limit = page,
 				      .revision = *revision };
-		int r = eb_etcd_get(etcd, get, &reply, err);
+		int r = eb_etcd_get(ctx, etcd, get, &reply, err);
 
 		if (r < 0)
 			return r;

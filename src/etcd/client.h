@@ -16,6 +16,7 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "base/ctx.h"
 #include "etcd/txn.h"
 
 struct eb_etcd;
@@ -41,43 +42,36 @@ EB_DEFINE_AUTO(struct eb_etcd, eb_etcd_close)
 
 int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd);
 
-/* Shortens or lengthens the timeout, for calls under way too: an orderly stop cannot wait long. */
+/* Changes the timeout for calls under way too: an orderly stop cannot wait long. */
 void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms);
-
-/* While *flag is true, calls that this thread waits for give up within a tenth of a second.
- * A signal handler may set the flag. NULL ends that. Returns the previous flag. */
-const atomic_bool *eb_etcd_interrupt_on(const atomic_bool *flag);
-bool eb_etcd_interrupted(void);
-
-/* Bounds this thread's calls more tightly than the client does; 0 ends that. Returns the
- * previous bound. For courtesies, such as revoking a lease on the way out. */
-int64_t eb_etcd_limit_thread(int64_t timeout_ms);
 
 /* Runs a transaction. The caller frees *reply; `reply` may be NULL. A failed compare is not an
  * error. */
-int eb_etcd_txn(struct eb_etcd *etcd, const struct eb_txn *txn, struct eb_reply **reply,
-		struct eb_error *err);
+int eb_etcd_txn(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_txn *txn,
+		struct eb_reply **reply, struct eb_error *err);
 
 /* The same in two halves. The request is encoded and on its way when start returns; start first
  * waits while the client's bound on bytes in flight is reached, and those bytes are released when
  * etcd answers, whether or not anyone is waiting. Finish each call once, from any thread. */
-struct eb_call *eb_etcd_txn_start(struct eb_etcd *etcd, const struct eb_txn *txn);
+struct eb_call *eb_etcd_txn_start(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+				  const struct eb_txn *txn);
 bool eb_call_ready(struct eb_call *call); /* finishing would not wait for the current attempt */
-int eb_call_finish(struct eb_call *call, struct eb_reply **reply, struct eb_error *err);
+int eb_call_finish(const struct eb_ctx *ctx, struct eb_call *call, struct eb_reply **reply,
+		   struct eb_error *err);
 
 /* In place of finishing, when the answer is no longer wanted. Never waits. A write may still land.
  * Accepts NULL. */
 void eb_call_abandon(struct eb_call *call);
 
 /* One read; its result is number 0. */
-int eb_etcd_get(struct eb_etcd *etcd, struct eb_get get, struct eb_reply **reply,
-		struct eb_error *err);
+int eb_etcd_get(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_get get,
+		struct eb_reply **reply, struct eb_error *err);
 
 /* Visits every key under a prefix, in order and in pages of `page` keys, at *revision. If that is
  * 0 it is set to the newest. A visitor that returns non-zero ends the scan with that value. */
 typedef int eb_kv_visitor(const struct eb_kv *kv, void *context, struct eb_error *err);
-int eb_etcd_scan(struct eb_etcd *etcd, const char *prefix, int64_t page, int64_t *revision,
-		 eb_kv_visitor *visit, void *context, struct eb_error *err);
+int eb_etcd_scan(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix, int64_t page,
+		 int64_t *revision, eb_kv_visitor *visit, void *context, struct eb_error *err);
 
 /* Rises whenever an answer comes over a new connection, other than the first. The cluster may
  * have been restored from a snapshot in between, so what was learned before is suspect. */

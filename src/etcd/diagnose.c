@@ -13,7 +13,6 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "etcd/client.h"
 
 #define TICK_MS 50
 #define ALERT_WAIT_MS 500
@@ -22,16 +21,17 @@ EB_DEFINE_AUTO(SSL_CTX, SSL_CTX_free)
 EB_DEFINE_AUTO(SSL, SSL_free)
 EB_DEFINE_AUTO(struct addrinfo, freeaddrinfo)
 
-static bool wait_for(int fd, short events, int64_t deadline_ms)
+static bool wait_for(const struct eb_ctx *ctx, int fd, short events, int64_t deadline_ms)
 {
-	while (eb_monotonic_ms() < deadline_ms && !eb_etcd_interrupted())
+	while (eb_monotonic_ms() < deadline_ms && !eb_ctx_cancelled(ctx))
 		if (poll(&(struct pollfd){ .fd = fd, .events = events }, 1, TICK_MS) > 0)
 			return true;
 	return false;
 }
 
 /* These two return a socket, or -errno. */
-static int connect_to(const struct sockaddr *address, socklen_t size, int64_t deadline_ms)
+static int connect_to(const struct eb_ctx *ctx, const struct sockaddr *address, socklen_t size,
+		      int64_t deadline_ms)
 {
 	EB_AUTO_CLOSE int fd =
 		socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -39,7 +39,7 @@ static int connect_to(const struct sockaddr *address, socklen_t size, int64_t de
 
 	if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS))
 		return -errno;
-	if (!wait_for(fd, POLLOUT, deadline_ms))
+	if (!wait_for(ctx, fd, POLLOUT, deadline_ms))
 		return -ETIMEDOUT;
 	getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){ sizeof(failure) });
 	if (failure)
@@ -51,7 +51,7 @@ static int connect_to(const struct sockaddr *address, socklen_t size, int64_t de
 	return connected;
 }
 
-static int dial(const struct eb_endpoint *endpoint, int64_t deadline_ms)
+static int dial(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint, int64_t deadline_ms)
 {
 	EB_AUTO(freeaddrinfo) struct addrinfo *found = NULL;
 	EB_AUTO_FREE char *port = eb_format("%u", endpoint->port);
@@ -61,25 +61,26 @@ static int dial(const struct eb_endpoint *endpoint, int64_t deadline_ms)
 		struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 		(void)snprintf(address.sun_path, sizeof(address.sun_path), "%s", endpoint->path);
-		return connect_to((struct sockaddr *)&address, sizeof(address), deadline_ms);
+		return connect_to(ctx, (struct sockaddr *)&address, sizeof(address), deadline_ms);
 	}
 	if (getaddrinfo(endpoint->host, port, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
 			&found))
 		return fd;
 	for (const struct addrinfo *next = found; next && fd < 0; next = next->ai_next)
-		fd = connect_to(next->ai_addr, next->ai_addrlen, deadline_ms);
+		fd = connect_to(ctx, next->ai_addr, next->ai_addrlen, deadline_ms);
 	return fd;
 }
 
-static bool speaks_plain_text(const struct eb_endpoint *endpoint, int64_t deadline_ms)
+static bool speaks_plain_text(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
+			      int64_t deadline_ms)
 {
 	/* HTTP/2's greeting and an empty SETTINGS frame, which a server answers with its own. */
 	static const char greeting[] = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0";
-	EB_AUTO_CLOSE int fd = dial(endpoint, deadline_ms);
+	EB_AUTO_CLOSE int fd = dial(ctx, endpoint, deadline_ms);
 	char answer[5];
 
 	if (fd < 0 || send(fd, greeting, sizeof(greeting) - 1, MSG_NOSIGNAL) < 0 ||
-	    !wait_for(fd, POLLIN, deadline_ms) ||
+	    !wait_for(ctx, fd, POLLIN, deadline_ms) ||
 	    recv(fd, answer, sizeof(answer), 0) != sizeof(answer))
 		return false;
 	return memcmp(answer, "HTTP/", 5) == 0 || (answer[0] == 0 && answer[3] == 4);
@@ -93,7 +94,8 @@ static int read_a_byte(SSL *ssl)
 }
 
 /* Runs one step of OpenSSL's over the socket. We carry the bytes, as it would raise SIGPIPE. */
-static bool drive(SSL *ssl, int (*step)(SSL *ssl), int fd, int64_t deadline_ms)
+static bool drive(const struct eb_ctx *ctx, SSL *ssl, int (*step)(SSL *ssl), int fd,
+		  int64_t deadline_ms)
 {
 	char bytes[4096];
 
@@ -102,9 +104,9 @@ static bool drive(SSL *ssl, int (*step)(SSL *ssl), int fd, int64_t deadline_ms)
 		bool wants_more = SSL_get_error(ssl, result) == SSL_ERROR_WANT_READ;
 
 		for (int size; (size = BIO_read(SSL_get_wbio(ssl), bytes, sizeof(bytes))) > 0;)
-			if (wait_for(fd, POLLOUT, deadline_ms))
+			if (wait_for(ctx, fd, POLLOUT, deadline_ms))
 				(void)send(fd, bytes, (size_t)size, MSG_NOSIGNAL);
-		if (!wants_more || !wait_for(fd, POLLIN, deadline_ms))
+		if (!wants_more || !wait_for(ctx, fd, POLLIN, deadline_ms))
 			return result > 0;
 
 		ssize_t size = recv(fd, bytes, sizeof(bytes), 0);
@@ -138,8 +140,8 @@ static void list_names(const X509 *certificate, char *out, size_t size)
 	GENERAL_NAMES_free(names);
 }
 
-static struct handshake shake_hands(int fd, const char *host, const struct eb_tls *tls,
-				    int64_t deadline_ms)
+static struct handshake shake_hands(const struct eb_ctx *ctx, int fd, const char *host,
+				    const struct eb_tls *tls, int64_t deadline_ms)
 {
 	EB_AUTO(SSL_CTX_free) SSL_CTX *context = eb_must(SSL_CTX_new(TLS_client_method()));
 	struct handshake seen = { .alert = -1 };
@@ -160,11 +162,11 @@ static struct handshake shake_hands(int fd, const char *host, const struct eb_tl
 	ERR_clear_error();
 
 	/* In TLS 1.3 the server's opinion of us comes after the handshake. */
-	if (drive(ssl, SSL_connect, fd, deadline_ms)) {
+	if (drive(ctx, ssl, SSL_connect, fd, deadline_ms)) {
 		int64_t alert_due_ms = 2 * eb_monotonic_ms() - started_ms + ALERT_WAIT_MS;
 
 		seen.speaks_tls = true;
-		drive(ssl, read_a_byte, fd, EB_MIN(alert_due_ms, deadline_ms));
+		drive(ctx, ssl, read_a_byte, fd, EB_MIN(alert_due_ms, deadline_ms));
 	}
 	for (unsigned long error; (error = ERR_get_error());)
 		if (ERR_GET_LIB(error) == ERR_LIB_SSL &&
@@ -220,10 +222,10 @@ static struct eb_verdict explain_alert(int alert, const struct eb_tls *tls)
 		"it refused the client certificate");
 }
 
-void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, int64_t deadline_ms,
-		 struct eb_verdict *verdict)
+void eb_diagnose(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
+		 const struct eb_tls *tls, int64_t deadline_ms, struct eb_verdict *verdict)
 {
-	EB_AUTO_CLOSE int fd = dial(endpoint, deadline_ms);
+	EB_AUTO_CLOSE int fd = dial(ctx, endpoint, deadline_ms);
 
 	if (fd == -EACCES && endpoint->path)
 		*verdict =
@@ -232,10 +234,10 @@ void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, i
 		return;
 
 	struct handshake seen = shake_hands(
-		fd, endpoint->host, endpoint->tls ? tls : &(struct eb_tls){ 0 }, deadline_ms);
+		ctx, fd, endpoint->host, endpoint->tls ? tls : &(struct eb_tls){ 0 }, deadline_ms);
 
 	if (!endpoint->tls) {
-		if (seen.speaks_tls && !speaks_plain_text(endpoint, deadline_ms))
+		if (seen.speaks_tls && !speaks_plain_text(ctx, endpoint, deadline_ms))
 			*verdict = MISMATCH("write https:// in --endpoints, and give --cacert",
 					    "it expects TLS, not plain text");
 	} else if (seen.trust != X509_V_OK) {
@@ -243,18 +245,18 @@ void eb_diagnose(const struct eb_endpoint *endpoint, const struct eb_tls *tls, i
 	} else if (seen.alert >= 0 && seen.alert != SSL_AD_INTERNAL_ERROR) {
 		/* An internal error is etcd reading its own files while they are being replaced. */
 		*verdict = explain_alert(seen.alert, tls);
-	} else if (!seen.speaks_tls && speaks_plain_text(endpoint, deadline_ms)) {
+	} else if (!seen.speaks_tls && speaks_plain_text(ctx, endpoint, deadline_ms)) {
 		*verdict = MISMATCH("write http:// in --endpoints, or name etcd's TLS port",
 				    "it speaks plain text, not TLS");
 	}
 }
 
-bool eb_server_validity(const struct eb_endpoint *endpoint, const struct eb_tls *tls,
-			int64_t deadline_ms, struct eb_validity *dates)
+bool eb_server_validity(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
+			const struct eb_tls *tls, int64_t deadline_ms, struct eb_validity *dates)
 {
-	EB_AUTO_CLOSE int fd = dial(endpoint, deadline_ms);
+	EB_AUTO_CLOSE int fd = dial(ctx, endpoint, deadline_ms);
 
 	*dates = fd < 0 ? (struct eb_validity){ 0 }
-			: shake_hands(fd, endpoint->host, tls, deadline_ms).dates;
+			: shake_hands(ctx, fd, endpoint->host, tls, deadline_ms).dates;
 	return dates->until != 0;
 }

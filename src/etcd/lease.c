@@ -5,7 +5,8 @@
 #include "etcd/call.h"
 
 /* A grant that is sent twice leaves a spare lease with no keys, which expires by itself. */
-int eb_lease_grant(struct eb_etcd *etcd, int64_t ttl_seconds, int64_t *lease, struct eb_error *err)
+int eb_lease_grant(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t ttl_seconds,
+		   int64_t *lease, struct eb_error *err)
 {
 	EB_CLEANUP(eb_wire_free_auto) Etcdserverpb__LeaseResponse *response = NULL;
 	Etcdserverpb__LeaseGrantRequest body = ETCDSERVERPB__LEASE_GRANT_REQUEST__INIT;
@@ -16,7 +17,7 @@ int eb_lease_grant(struct eb_etcd *etcd, int64_t ttl_seconds, int64_t *lease, st
 
 	body.ttl = ttl_seconds;
 
-	int r = eb_call_run(etcd, request, &body.base, &response, err);
+	int r = eb_call_run(ctx, etcd, request, &body.base, &response, err);
 
 	if (r == 0)
 		*lease = response->id;
@@ -24,7 +25,8 @@ int eb_lease_grant(struct eb_etcd *etcd, int64_t ttl_seconds, int64_t *lease, st
 }
 
 /* etcd offers this only as a stream. One of a single message needs no state between renewals. */
-int eb_lease_renew(struct eb_etcd *etcd, int64_t lease, struct eb_error *err)
+int eb_lease_renew(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t lease,
+		   struct eb_error *err)
 {
 	EB_CLEANUP(eb_wire_free_auto) Etcdserverpb__LeaseResponse *response = NULL;
 	Etcdserverpb__LeaseRequest body = ETCDSERVERPB__LEASE_REQUEST__INIT;
@@ -36,21 +38,22 @@ int eb_lease_renew(struct eb_etcd *etcd, int64_t lease, struct eb_error *err)
 
 	body.id = lease;
 
-	int r = eb_call_run(etcd, request, &body.base, &response, err);
+	int r = eb_call_run(ctx, etcd, request, &body.base, &response, err);
 
 	if (r == 0 && response->ttl <= 0)
 		return eb_error_set(err, EB_E_LEASE_LOST, "the lease has expired");
 	return r;
 }
 
-int eb_lease_revoke(struct eb_etcd *etcd, int64_t lease, struct eb_error *err)
+int eb_lease_revoke(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t lease,
+		    struct eb_error *err)
 {
 	Etcdserverpb__LeaseRequest body = ETCDSERVERPB__LEASE_REQUEST__INIT;
 	struct eb_request request = { .method = EB_METHOD("Lease", "LeaseRevoke") };
 
 	body.id = lease;
 
-	int r = eb_call_run(etcd, request, &body.base, NULL, err);
+	int r = eb_call_run(ctx, etcd, request, &body.base, NULL, err);
 
 	return r == EB_E_LEASE_LOST ? 0 : r;
 }

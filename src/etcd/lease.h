@@ -2,10 +2,13 @@
 #pragma once
 #include "etcd/client.h"
 
-int eb_lease_grant(struct eb_etcd *etcd, int64_t ttl_seconds, int64_t *lease, struct eb_error *err);
+int eb_lease_grant(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t ttl_seconds,
+		   int64_t *lease, struct eb_error *err);
 
 /* Renews once; EB_E_LEASE_LOST if it has expired. */
-int eb_lease_renew(struct eb_etcd *etcd, int64_t lease, struct eb_error *err);
+int eb_lease_renew(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t lease,
+		   struct eb_error *err);
 
 /* Deletes the lease's keys. A lease that is already gone is no error. */
-int eb_lease_revoke(struct eb_etcd *etcd, int64_t lease, struct eb_error *err);
+int eb_lease_revoke(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t lease,
+		    struct eb_error *err);

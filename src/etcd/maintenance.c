@@ -68,8 +68,8 @@ static void read_status(const Etcdserverpb__StatusResponse *response, struct eb_
 		response->db_size_quota < 0 ? EB_NO_QUOTA : (uint64_t)response->db_size_quota;
 }
 
-int eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
-		   struct eb_error *err)
+int eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		   struct eb_etcd_status *status, struct eb_error *err)
 {
 	EB_CLEANUP(eb_wire_free_auto) Etcdserverpb__StatusResponse *response = NULL;
 	EB_CLEANUP(eb_call_clear) struct eb_call call;
@@ -79,7 +79,7 @@ int eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status 
 	request.response_type = &etcdserverpb__status_response__descriptor;
 	eb_call_init(&call, etcd, request);
 
-	int r = eb_call_complete(&call, &response, err);
+	int r = eb_call_complete(ctx, &call, &response, err);
 
 	if (r < 0)
 		return needs_root(r, "read its status", err);
@@ -88,7 +88,8 @@ int eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status 
 	return 0;
 }
 
-int eb_etcd_compact(struct eb_etcd *etcd, int64_t revision, struct eb_error *err)
+int eb_etcd_compact(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t revision,
+		    struct eb_error *err)
 {
 	Etcdserverpb__CompactionRequest body = ETCDSERVERPB__COMPACTION_REQUEST__INIT;
 	struct eb_request request = { .method = EB_METHOD("KV", "Compact"), .slow = true };
@@ -97,23 +98,25 @@ int eb_etcd_compact(struct eb_etcd *etcd, int64_t revision, struct eb_error *err
 	body.revision = revision;
 	body.physical = true;
 
-	int r = eb_call_run(etcd, request, &body.base, NULL, &why);
+	int r = eb_call_run(ctx, etcd, request, &body.base, NULL, &why);
 
 	if (r == 0 || (r == EB_E_COMPACTED && strstr(why.cause, "has been compacted")))
 		return 0;
 	return needs_root(eb_error_copy(err, r, &why), "compact", err);
 }
 
-int eb_etcd_defragment(struct eb_etcd *etcd, size_t endpoint, struct eb_error *err)
+int eb_etcd_defragment(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		       struct eb_error *err)
 {
 	struct eb_request request =
 		member_request(etcd, EB_METHOD("Maintenance", "Defragment"), endpoint);
 
 	request.slow = true;
-	return needs_root(eb_call_run(etcd, request, NULL, NULL, err), "defragment", err);
+	return needs_root(eb_call_run(ctx, etcd, request, NULL, NULL, err), "defragment", err);
 }
 
-static int call_alarm(struct eb_etcd *etcd, const Etcdserverpb__AlarmRequest *body,
+static int call_alarm(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const Etcdserverpb__AlarmRequest *body,
 		      Etcdserverpb__AlarmResponse **response, struct eb_error *err)
 {
 	struct eb_request request = {
@@ -121,16 +124,16 @@ static int call_alarm(struct eb_etcd *etcd, const Etcdserverpb__AlarmRequest *bo
 		.response_type = &etcdserverpb__alarm_response__descriptor,
 	};
 
-	return needs_root(eb_call_run(etcd, request, &body->base, response, err),
+	return needs_root(eb_call_run(ctx, etcd, request, &body->base, response, err),
 			  "manage its alarms", err);
 }
 
-int eb_etcd_alarms(struct eb_etcd *etcd, struct eb_alarm **alarms, size_t *count,
-		   struct eb_error *err)
+int eb_etcd_alarms(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_alarm **alarms,
+		   size_t *count, struct eb_error *err)
 {
 	EB_CLEANUP(eb_wire_free_auto) Etcdserverpb__AlarmResponse *response = NULL;
 	Etcdserverpb__AlarmRequest body = ETCDSERVERPB__ALARM_REQUEST__INIT;
-	int r = call_alarm(etcd, &body, &response, err);
+	int r = call_alarm(ctx, etcd, &body, &response, err);
 
 	if (r < 0)
 		return r;
@@ -142,12 +145,13 @@ int eb_etcd_alarms(struct eb_etcd *etcd, struct eb_alarm **alarms, size_t *count
 	return 0;
 }
 
-int eb_etcd_disarm(struct eb_etcd *etcd, struct eb_alarm alarm, struct eb_error *err)
+int eb_etcd_disarm(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_alarm alarm,
+		   struct eb_error *err)
 {
 	Etcdserverpb__AlarmRequest body = ETCDSERVERPB__ALARM_REQUEST__INIT;
 
 	body.action = ETCDSERVERPB__ALARM_REQUEST__ACTION__DEACTIVATE;
 	body.member_id = alarm.member_id;
 	body.alarm = (int32_t)alarm.kind;
-	return call_alarm(etcd, &body, NULL, err);
+	return call_alarm(ctx, etcd, &body, NULL, err);
 }

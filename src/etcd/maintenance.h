@@ -34,28 +34,30 @@ struct eb_etcd_status {
 };
 
 /* Works without a quorum. */
-int eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
-		   struct eb_error *err);
+int eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		   struct eb_etcd_status *status, struct eb_error *err);
 
 /* Reads a gauge or counter, as a whole number, from the HTTP /metrics page of one endpoint; "any"
  * is the one in use. The first takes some tens of milliseconds, so remember the result.
  * -ENODATA: the page is not served there, or does not say. */
-int eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
-		   struct eb_error *err);
+int eb_etcd_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		   const char *name, uint64_t *value, struct eb_error *err);
 
 #define EB_NO_QUOTA ((uint64_t)INT64_MAX)
 
 /* The same for the quota, which is EB_NO_QUOTA if etcd runs with none. */
-int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
-			  struct eb_error *err);
+int eb_etcd_metrics_quota(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+			  uint64_t *bytes, struct eb_error *err);
 
 /* Drops the history of every key in the cluster before `revision`, and returns once its pages
  * are free. A revision that is compacted already is no error. */
-int eb_etcd_compact(struct eb_etcd *etcd, int64_t revision, struct eb_error *err);
+int eb_etcd_compact(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t revision,
+		    struct eb_error *err);
 
 /* Shrinks one member's file. The member serves nothing meanwhile. This and compaction may outlast
  * the client's timeout, for as long as the member stays connected. */
-int eb_etcd_defragment(struct eb_etcd *etcd, size_t endpoint, struct eb_error *err);
+int eb_etcd_defragment(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		       struct eb_error *err);
 
 enum eb_alarm_kind {
 	EB_ALARM_NO_SPACE = 1,
@@ -68,6 +70,7 @@ struct eb_alarm {
 };
 
 /* The caller frees *alarms. */
-int eb_etcd_alarms(struct eb_etcd *etcd, struct eb_alarm **alarms, size_t *count,
+int eb_etcd_alarms(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_alarm **alarms,
+		   size_t *count, struct eb_error *err);
+int eb_etcd_disarm(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_alarm alarm,
 		   struct eb_error *err);
-int eb_etcd_disarm(struct eb_etcd *etcd, struct eb_alarm alarm, struct eb_error *err);

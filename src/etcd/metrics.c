@@ -75,8 +75,8 @@ static void set_pem(const struct download *download, CURLoption option, const st
 		download->curl->easy_setopt(download->handle, option, &blob);
 }
 
-static void configure(struct download *download, const struct eb_link *link,
-		      const struct eb_tls *tls)
+static void configure(const struct eb_ctx *ctx, struct download *download,
+		      const struct eb_link *link, const struct eb_tls *tls)
 {
 	const struct eb_endpoint *endpoint = &link->etcd->endpoints.items[link->endpoint];
 	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
@@ -84,7 +84,7 @@ static void configure(struct download *download, const struct eb_link *link,
 		eb_format("http%s://%s/metrics", endpoint->tls ? "s" : "", authority);
 	const struct eb_curl *curl = download->curl;
 	CURL *handle = download->handle;
-	int64_t timeout_ms = eb_etcd_deadline(link->etcd, 0);
+	int64_t timeout_ms = eb_etcd_call_timeout_ms(ctx, link->etcd);
 
 	curl->easy_setopt(handle, CURLOPT_URL, url);
 	curl->easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->path);
@@ -105,7 +105,7 @@ static void configure(struct download *download, const struct eb_link *link,
 }
 
 /* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
-static CURLcode perform(const struct download *download)
+static CURLcode perform(const struct eb_ctx *ctx, const struct download *download)
 {
 	const struct eb_curl *curl = download->curl;
 	CURLM *multi = eb_must(curl->multi_init());
@@ -113,7 +113,7 @@ static CURLcode perform(const struct download *download)
 
 	curl->multi_add_handle(multi, download->handle);
 	while (curl->multi_perform(multi, &running) == CURLM_OK && running &&
-	       !eb_etcd_interrupted())
+	       !eb_ctx_cancelled(ctx))
 		curl->multi_poll(multi, NULL, 0, EB_TICK_MS, NULL);
 
 	const CURLMsg *message = curl->multi_info_read(multi, &running);
@@ -124,8 +124,8 @@ static CURLcode perform(const struct download *download)
 	return result;
 }
 
-static int read_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, double *value,
-		       struct eb_error *err)
+static int read_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		       const char *name, double *value, struct eb_error *err)
 {
 	struct download download = { .curl = eb_curl_load(err), .scanner.name = name };
 
@@ -137,16 +137,16 @@ static int read_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, 
 	EB_CLEANUP(eb_tls_clear) struct eb_tls tls = eb_link_fresh_tls(link);
 
 	download.handle = eb_must(download.curl->easy_init());
-	configure(&download, link, &tls);
+	configure(ctx, &download, link, &tls);
 
-	CURLcode result = perform(&download);
+	CURLcode result = perform(ctx, &download);
 
 	download.curl->easy_cleanup(download.handle);
 	eb_link_release(link);
 	*value = download.scanner.value;
 	if (download.scanner.found)
 		return 0;
-	if (eb_etcd_interrupted())
+	if (eb_ctx_cancelled(ctx))
 		return eb_error_set(err, -EINTR, "interrupted while waiting for etcd");
 
 	bool unreachable = result == CURLE_COULDNT_CONNECT || result == CURLE_OPERATION_TIMEDOUT ||
@@ -165,22 +165,22 @@ static uint64_t whole_number(double value)
 	return value > 0 ? (uint64_t)value : 0;
 }
 
-int eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
-		   struct eb_error *err)
+int eb_etcd_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+		   const char *name, uint64_t *value, struct eb_error *err)
 {
 	double sample = 0;
-	int r = read_metric(etcd, endpoint, name, &sample, err);
+	int r = read_metric(ctx, etcd, endpoint, name, &sample, err);
 
 	if (r == 0)
 		*value = whole_number(sample);
 	return r;
 }
 
-int eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
-			  struct eb_error *err)
+int eb_etcd_metrics_quota(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+			  uint64_t *bytes, struct eb_error *err)
 {
 	double sample = 0;
-	int r = read_metric(etcd, endpoint, "etcd_server_quota_backend_bytes", &sample, err);
+	int r = read_metric(ctx, etcd, endpoint, "etcd_server_quota_backend_bytes", &sample, err);
 
 	if (r < 0)
 		return r;

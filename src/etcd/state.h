@@ -7,7 +7,7 @@
  *   client, lease, watch, maintenance
  */
 #pragma once
-#include "etcd/fault.h"
+#include "base/ctx.h"
 #include "etcd/status.h"
 
 /* How often a wait looks at the interrupt flag and the timeout. */
@@ -18,23 +18,12 @@
 
 struct eb_link;
 
-struct eb_faults {
-	pthread_mutex_t lock; /* for all of this */
-	struct eb_fault_plan plan;
-	uint64_t attempts;
-	eb_fault_hook *hook;
-	void *hook_context;
-	struct eb_message *held;
-	size_t held_count;
-};
-
 struct eb_etcd {
 	struct eb_endpoints endpoints;
 	struct eb_tls_files tls_files;
 	char *user; /* NULL: do not log in */
 	char *password;
 	struct eb_transport *transport;
-	struct eb_faults faults;
 
 	_Atomic int64_t timeout_ms;
 	_Atomic int64_t failed_ms; /* of the last attempt to end, if it failed; else 0 */
@@ -68,16 +57,11 @@ struct eb_request {
 	bool upkeep;	 /* a lease renewal: it goes around other traffic */
 	bool slow;	 /* may outlast the timeout, once it is sent */
 	bool stream;
-	bool faultless; /* passes the fault seam unseen */
+	bool prelude; /* it only prepares the link, and is not counted as traffic */
 };
 
-/* When a call that started then must give up, on this thread. */
-int64_t eb_etcd_deadline(const struct eb_etcd *etcd, int64_t started_ms);
-
-/* Sleeps, unless this thread is interrupted. */
-void eb_etcd_pause_until(int64_t deadline_ms);
-
-/* The fault for an attempt that is about to be made. */
-enum eb_fault eb_fault_decide(struct eb_etcd *etcd, const struct eb_request *request,
-			      bool *give_up);
-void eb_faults_clear(struct eb_faults *faults);
+/* How long a call may take. The client's timeout can change while one is under way. */
+static inline int64_t eb_etcd_call_timeout_ms(const struct eb_ctx *ctx, const struct eb_etcd *etcd)
+{
+	return eb_ctx_timeout_ms(ctx, etcd->timeout_ms);
+}

@@ -10,7 +10,6 @@
 enum eb_cause {
 	EB_CAUSE_NONE,	      /* answered */
 	EB_CAUSE_GAVE_UP,     /* we stopped waiting: out of time, or interrupted */
-	EB_CAUSE_INJECTED,    /* by fault.h */
 	EB_CAUSE_BROKEN,      /* the connection was lost */
 	EB_CAUSE_UNRESOLVED,  /* the host has no address */
 	EB_CAUSE_UNREACHABLE, /* no connection could be made */

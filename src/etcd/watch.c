@@ -150,10 +150,11 @@ static int64_t account_for_loss(struct eb_watch *watch, const struct eb_try *try
 static void *run(void *argument)
 {
 	struct eb_watch *watch = argument;
+	const struct eb_ctx *ctx = EB_CTX_CANCELLED_BY(&watch->stopping);
 
-	eb_etcd_interrupt_on(&watch->stopping);
 	while (!watch->stopping) {
-		struct eb_try try = { .etcd = watch->etcd,
+		struct eb_try try = { .ctx = ctx,
+				      .etcd = watch->etcd,
 				      .request = &watch->request,
 				      .started_ms = eb_monotonic_ms(),
 				      .silences = watch->silences };
@@ -164,7 +165,7 @@ static void *run(void *argument)
 		publish_stream(watch, NULL);
 		eb_try_clear(&try);
 		if (!watch->stopping)
-			eb_etcd_pause_until(eb_monotonic_ms() + account_for_loss(watch, &try));
+			eb_ctx_sleep(ctx, account_for_loss(watch, &try), NULL);
 	}
 	return NULL;
 }

@@ -57,9 +57,9 @@ static int look_up(struct eb_store *store, const char *path, unsigned flags, str
 		   struct eb_error *err)
 {
 	struct eb_name name;
-	int r = eb_resolve(store, path, flags, &name, err);
+	int r = eb_resolve(EB_BACKGROUND, store, path, flags, &name, err);
 
-	return r < 0 ? r : eb_lookup(store, &name, entry, err);
+	return r < 0 ? r : eb_lookup(EB_BACKGROUND, store, &name, entry, err);
 }
 
 int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_info **info)
@@ -104,7 +104,8 @@ static int fill_with_names(struct eb_store *store, const char *path, struct eb_b
 
 	if (r == 0 && !S_ISDIR(entry.mode))
 		return eb_error_set(err, -ENOTDIR, "'%s' is not a directory", path);
-	return r < 0 ? r : eb_list_each(store, entry.directory, add_listed, list, err);
+	return r < 0 ? r
+		     : eb_list_each(EB_BACKGROUND, store, entry.directory, add_listed, list, err);
 }
 
 static int fill_with_history(struct eb_store *store, const char *path, struct eb_blob_list *list,
@@ -112,7 +113,7 @@ static int fill_with_history(struct eb_store *store, const char *path, struct eb
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
-	int r = eb_path_history(store, path, &history, err);
+	int r = eb_path_history(EB_BACKGROUND, store, path, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++) {
 		const struct eb_entry as_saved = { .mode = S_IFREG,
@@ -162,10 +163,11 @@ int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags
 	if (r == 0)
 		r = eb_lib_check_flags(flags, EB_BLOB_RECURSIVE | EB_BLOB_PURGE, &err);
 	if (r == 0)
-		r = eb_path_remove(store->store, path, (flags & EB_BLOB_RECURSIVE) != 0,
-				   (flags & EB_BLOB_PURGE) != 0, &err);
+		r = eb_path_remove(EB_BACKGROUND, store->store, path,
+				   (flags & EB_BLOB_RECURSIVE) != 0, (flags & EB_BLOB_PURGE) != 0,
+				   &err);
 	if (r == 0)
-		(void)eb_collect_if_due(store->store, NULL);
+		(void)eb_collect_if_due(EB_BACKGROUND, store->store, NULL);
 	return eb_lib_leave(r, path, &err);
 }
 

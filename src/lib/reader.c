@@ -20,7 +20,7 @@ int eb_blob_reader_open(struct eb_blob_store *store, const char *path, uint64_t 
 	if (reader)
 		*reader = NULL;
 	if (r == 0)
-		r = eb_path_open(store->store, path, generation, &opened, &err);
+		r = eb_path_open(EB_BACKGROUND, store->store, path, generation, &opened, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
 	*reader = EB_NEW(struct eb_blob_reader);
@@ -49,7 +49,7 @@ int eb_blob_reader_read_at(struct eb_blob_reader *reader, uint64_t offset, void 
 	if (r < 0 || size == 0)
 		return eb_lib_leave(r, NULL, &err);
 
-	ssize_t count = eb_reader_read(reader->reader, buffer, size, offset, &err);
+	ssize_t count = eb_reader_read(EB_BACKGROUND, reader->reader, buffer, size, offset, &err);
 
 	if (count < 0)
 		return eb_lib_leave((int)count, reader->path, &err);

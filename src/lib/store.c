@@ -108,7 +108,7 @@ static int connect_store(const struct eb_target *target, struct eb_blob_store **
 	int r = eb_etcd_open(&target->etcd, &store->etcd, err);
 
 	if (r == 0)
-		r = eb_store_open(store->etcd, &target->store, &store->store, err);
+		r = eb_store_open(EB_BACKGROUND, store->etcd, &target->store, &store->store, err);
 	if (r < 0)
 		eb_blob_store_close(store);
 	else

@@ -57,7 +57,7 @@ int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t 
 		r = eb_path_check_file(path, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
-	r = eb_path_save_begin(store->store, &to, &err);
+	r = eb_path_save_begin(EB_BACKGROUND, store->store, &to, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
 	to.path = eb_strdup(path);
@@ -102,7 +102,7 @@ int eb_blob_writer_write(struct eb_blob_writer *writer, const void *data, size_t
 	int r = enter(writer, data || size == 0, WRITING, &err);
 
 	if (r == 0 && size > 0)
-		r = eb_writer_write(writer->writer, data, size, &err);
+		r = eb_writer_write(EB_BACKGROUND, writer->writer, data, size, &err);
 
 	/* Whatever the cause, a commit would now publish a file with a part missing. */
 	if (r < 0 && writer && writer->stage != FINISHED)
@@ -121,18 +121,19 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 
 	struct eb_store *store = writer->store->store;
 
-	r = writer->to.parents_missing ? eb_writer_finish(writer->writer, &err) : 0;
+	r = writer->to.parents_missing ? eb_writer_finish(EB_BACKGROUND, writer->writer, &err) : 0;
 	if (r == 0)
-		r = eb_path_save_settle(store, &writer->to, &err);
+		r = eb_path_save_settle(EB_BACKGROUND, store, &writer->to, &err);
 	if (r == 0)
-		r = eb_writer_commit(writer->writer, &writer->to.save, &entry, NULL, &err);
+		r = eb_writer_commit(EB_BACKGROUND, writer->writer, &writer->to.save, &entry, NULL,
+				     &err);
 	writer->stage = r == EB_E_LOCKED ? COMMITTING : FINISHED;
 	if (r < 0)
 		return leave(writer, r, &err);
 	if (generation)
 		*generation = entry.generation.number;
 	eb_writer_free(EB_TAKE(writer->writer));
-	(void)eb_collect_if_due(store, NULL);
+	(void)eb_collect_if_due(EB_BACKGROUND, store, NULL);
 	return EB_BLOB_OK;
 }
 

@@ -109,7 +109,8 @@ static int base_error(int r, struct eb_error *err)
 		"'etcdblob recover get --changes-only' can read it");
 }
 
-static int open_source(struct content *content, struct eb_store *store, struct eb_error *err)
+static int open_source(const struct eb_ctx *ctx, struct content *content, struct eb_store *store,
+		       struct eb_error *err)
 {
 	struct eb_generation generation = { 0 };
 
@@ -124,16 +125,16 @@ static int open_source(struct content *content, struct eb_store *store, struct e
 	int r = decode_source(content, &generation.root, err);
 
 	if (r == 0)
-		r = eb_revision_now(store, &revision, err);
+		r = eb_revision_now(ctx, store, &revision, err);
 	if (r < 0)
 		return r;
 	/* The root finds the bytes under whatever name retains them now. */
-	r = eb_reader_open_generation(store, &(struct eb_name){ 0 }, &generation, revision,
+	r = eb_reader_open_generation(ctx, store, &(struct eb_name){ 0 }, &generation, revision,
 				      &content->source, err);
 	return base_error(r, err);
 }
 
-static int content_open(struct content *content, const char *id,
+static int content_open(const struct eb_ctx *ctx, struct content *content, const char *id,
 			const struct eb_rescue_access *access, struct eb_error *err)
 {
 	int r = eb_rescue_input_open(id, &content->input, err);
@@ -142,11 +143,11 @@ static int content_open(struct content *content, const char *id,
 		r = unlock(content, access, err);
 	if (r < 0 || content->input.about.whole || access->changes_only)
 		return r;
-	return open_source(content, access->store, err);
+	return open_source(ctx, content, access->store, err);
 }
 
-static int send_gap(const struct content *content, uint64_t start, uint64_t end, eb_sink *sink,
-		    void *context, struct eb_error *err)
+static int send_gap(const struct eb_ctx *ctx, const struct content *content, uint64_t start,
+		    uint64_t end, eb_sink *sink, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf piece = { 0 };
 	uint64_t kept = content->source ? content->input.header->kept : 0;
@@ -159,7 +160,8 @@ static int send_gap(const struct content *content, uint64_t start, uint64_t end,
 		piece.size = size;
 
 		ssize_t got =
-			at < kept ? eb_reader_read(content->source, piece.data, size, at, err) : 0;
+			at < kept ? eb_reader_read(ctx, content->source, piece.data, size, at, err)
+				  : 0;
 		int r = got < 0 ? base_error((int)got, err)
 				: sink(eb_buf_span(&piece), context, err);
 
@@ -169,7 +171,8 @@ static int send_gap(const struct content *content, uint64_t start, uint64_t end,
 	return 0;
 }
 
-static int content_send(struct content *content, eb_sink *sink, void *context, struct eb_error *err)
+static int content_send(const struct eb_ctx *ctx, struct content *content, eb_sink *sink,
+			void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf block = { 0 };
 
@@ -179,7 +182,7 @@ static int content_send(struct content *content, eb_sink *sink, void *context, s
 		int r = eb_rescue_read_block(&content->input.file, &offset, &block, err);
 
 		if (r == 0)
-			r = send_gap(content, done, offset, sink, context, err);
+			r = send_gap(ctx, content, done, offset, sink, context, err);
 		if (r != 0 || block.size == 0)
 			return r;
 		r = sink(eb_buf_span(&block), context, err);
@@ -188,22 +191,23 @@ static int content_send(struct content *content, eb_sink *sink, void *context, s
 	}
 }
 
-int eb_rescue_get(const char *id, const struct eb_rescue_access *access, eb_sink *sink,
-		  void *context, struct eb_error *err)
+int eb_rescue_get(const struct eb_ctx *ctx, const char *id, const struct eb_rescue_access *access,
+		  eb_sink *sink, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(content_clear) struct content content = { 0 };
-	int r = content_open(&content, id, access, err);
+	int r = content_open(ctx, &content, id, access, err);
 
-	return r < 0 ? r : content_send(&content, sink, context, err);
+	return r < 0 ? r : content_send(ctx, &content, sink, context, err);
 }
 
 /* A draft with no base replaces whatever was there when it was written, as its save would have. */
-static int expect_nothing_newer(struct eb_store *store, const Etcdblob__RescueHeader *header,
-				bool own_path, struct eb_save *save, struct eb_error *err)
+static int expect_nothing_newer(const struct eb_ctx *ctx, struct eb_store *store,
+				const Etcdblob__RescueHeader *header, bool own_path,
+				struct eb_save *save, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	const struct eb_generation *current = &entry.generation;
-	int r = eb_lookup(store, &save->name, &entry, err);
+	int r = eb_lookup(ctx, store, &save->name, &entry, err);
 
 	save->expect = EB_EXPECT_ID;
 	save->expected = current->id;
@@ -222,42 +226,38 @@ static int expect_nothing_newer(struct eb_store *store, const Etcdblob__RescueHe
 		current->author, current->number, eb_text_time(current->time_ns).text);
 }
 
-static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
-{
-	return eb_writer_write(writer, bytes.data, bytes.size, err);
-}
-
-static int save_content(struct eb_store *store, struct content *content, const char *path,
-			bool force, struct eb_entry *entry, struct eb_error *err)
+static int save_content(const struct eb_ctx *ctx, struct eb_store *store, struct content *content,
+			const char *path, bool force, struct eb_entry *entry, struct eb_error *err)
 {
 	const Etcdblob__RescueHeader *header = content->input.header;
 	struct eb_entry model = eb_entry_new(S_IFREG);
 	struct eb_save save = { .model = &model };
-	int r = eb_resolve(store, path, EB_RESOLVE_MAKE_PARENTS | EB_RESOLVE_FOLLOW, &save.name,
-			   err);
+	int r = eb_resolve(ctx, store, path, EB_RESOLVE_MAKE_PARENTS | EB_RESOLVE_FOLLOW,
+			   &save.name, err);
 
 	if (header->mode != 0)
 		model.mode = S_IFREG | (header->mode & 07777);
 	if (r == 0 && !force)
-		r = expect_nothing_newer(store, header,
+		r = expect_nothing_newer(ctx, store, header,
 					 strcmp(path, content->input.about.path) == 0, &save, err);
 	if (r == 0)
-		r = eb_save_check(store, &save, err);
+		r = eb_save_check(ctx, store, &save, err);
 	if (r < 0)
 		return r;
 
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = eb_writer_new(store, &save.name, NULL);
 
-	r = content_send(content, write_piece, writer, err);
-	return r < 0 ? r : eb_writer_commit(writer, &save, entry, NULL, err);
+	r = content_send(ctx, content, eb_writer_sink, &(struct eb_writer_feed){ ctx, writer },
+			 err);
+	return r < 0 ? r : eb_writer_commit(ctx, writer, &save, entry, NULL, err);
 }
 
-int eb_rescue_publish(struct eb_store *store, const char *id, const char *path, bool force,
-		      struct eb_entry *entry, struct eb_error *err)
+int eb_rescue_publish(const struct eb_ctx *ctx, struct eb_store *store, const char *id,
+		      const char *path, bool force, struct eb_entry *entry, struct eb_error *err)
 {
 	EB_CLEANUP(content_clear) struct content content = { 0 };
 	struct eb_rescue_access access = { .key_file = store->config.key_file, .store = store };
-	int r = content_open(&content, id, &access, err);
+	int r = content_open(ctx, &content, id, &access, err);
 
 	if (r < 0)
 		return r;
@@ -269,7 +269,7 @@ int eb_rescue_publish(struct eb_store *store, const char *id, const char *path, 
 			content.input.about.namespace_name);
 	if (!path)
 		path = content.input.about.path;
-	r = save_content(store, &content, path, force, entry, err);
+	r = save_content(ctx, store, &content, path, force, entry, err);
 	if (r < 0)
 		return eb_error_wrap(err, r, "%s", path);
 	eb_rescue_drop(id, NULL);

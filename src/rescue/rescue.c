@@ -10,7 +10,6 @@
 #include "rescue/folder.h"
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 #include "store/namespace/admin.h"
 
@@ -67,8 +66,8 @@ static int write_header(const struct job *job, bool whole, struct eb_rescue_file
 	return eb_rescue_write_header(file, &header, err);
 }
 
-static int write_range(const struct job *job, struct eb_rescue_file *file, uint64_t start,
-		       uint64_t end, struct eb_error *err)
+static int write_range(const struct eb_ctx *ctx, const struct job *job, struct eb_rescue_file *file,
+		       uint64_t start, uint64_t end, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf block = { 0 };
 
@@ -77,7 +76,7 @@ static int write_range(const struct job *job, struct eb_rescue_file *file, uint6
 
 		block.size = 0;
 		ssize_t got =
-			eb_draft_read(job->draft, eb_buf_reserve(&block, size), size, at, err);
+			eb_draft_read(ctx, job->draft, eb_buf_reserve(&block, size), size, at, err);
 
 		if (got < 0)
 			return (int)got;
@@ -93,7 +92,8 @@ static int write_range(const struct job *job, struct eb_rescue_file *file, uint6
 	return 0;
 }
 
-static int write_file(const struct job *job, bool whole, struct eb_error *err)
+static int write_file(const struct eb_ctx *ctx, const struct job *job, bool whole,
+		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_new_file_discard) struct eb_new_file out = { 0 };
 	int r = eb_new_file_open(&out, job->file_path, 0600, err);
@@ -106,11 +106,11 @@ static int write_file(const struct job *job, bool whole, struct eb_error *err)
 
 	r = write_header(job, whole, &file, err);
 	if (r == 0)
-		r = write_range(job, &file, 0, done, err);
+		r = write_range(ctx, job, &file, 0, done, err);
 	for (size_t i = 0; r == 0 && i < job->layout.extent_count; i++) {
 		const struct eb_extent *extent = &job->layout.extents[i];
 
-		r = write_range(job, &file, EB_MAX(extent->start, done), extent->end, err);
+		r = write_range(ctx, job, &file, EB_MAX(extent->start, done), extent->end, err);
 	}
 	if (r == 0)
 		r = eb_rescue_write_block(&file, eb_draft_size(job->draft), (struct eb_span){ 0 },
@@ -118,19 +118,20 @@ static int write_file(const struct job *job, bool whole, struct eb_error *err)
 	return r < 0 ? r : eb_new_file_commit(&out, err);
 }
 
-static int write_whole_or_changes(const struct job *job, uint64_t room, struct eb_error *err)
+static int write_whole_or_changes(const struct eb_ctx *ctx, const struct job *job, uint64_t room,
+				  struct eb_error *err)
 {
 	if (job->layout.kept == 0)
-		return write_file(job, true, err);
+		return write_file(ctx, job, true, err);
 
-	EB_HURRY(SOURCE_TIMEOUT_MS);
-	if (job->layout.kept <= room && write_file(job, true, NULL) == 0)
+	ctx = EB_CTX_WITH_TIMEOUT(ctx, SOURCE_TIMEOUT_MS);
+	if (job->layout.kept <= room && write_file(ctx, job, true, NULL) == 0)
 		return 0;
-	return write_file(job, false, err);
+	return write_file(ctx, job, false, err);
 }
 
-static int rescue(struct job job, const char *replaces, const struct eb_rescue_id *id,
-		  struct eb_error *err)
+static int rescue(const struct eb_ctx *ctx, struct job job, const char *replaces,
+		  const struct eb_rescue_id *id, struct eb_error *err)
 {
 	EB_AUTO_FREE char *path = NULL;
 	uint64_t room = 0;
@@ -141,7 +142,7 @@ static int rescue(struct job job, const char *replaces, const struct eb_rescue_i
 	if (r < 0)
 		return r;
 	job.file_path = path;
-	r = write_whole_or_changes(&job, room, err);
+	r = write_whole_or_changes(ctx, &job, room, err);
 	if (r == 0 && replaces)
 		eb_rescue_drop(replaces, NULL);
 	return r;
@@ -157,14 +158,14 @@ static void log_kept(const struct eb_rescue_request *request, const struct eb_re
 	       request->path, why ? why : "", id->text);
 }
 
-int eb_rescue_draft(struct eb_store *store, struct eb_draft *draft,
+int eb_rescue_draft(const struct eb_ctx *ctx, struct eb_store *store, struct eb_draft *draft,
 		    const struct eb_rescue_request *request, struct eb_rescue_id *id,
 		    struct eb_error *err)
 {
 	struct job job = { store, draft, request, eb_draft_layout(draft), NULL };
 	struct eb_rescue_id chosen = eb_rescue_new_id();
 	struct eb_error why = { 0 };
-	int r = rescue(job, request->replaces ? request->replaces->text : NULL, &chosen, &why);
+	int r = rescue(ctx, job, request->replaces ? request->replaces->text : NULL, &chosen, &why);
 
 	if (r < 0) {
 		eb_log(EB_LOG_ERROR, "%s was not saved, and could not be rescued either: %s",

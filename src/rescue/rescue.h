@@ -35,7 +35,7 @@ struct eb_rescue_request {
 /* Leaves the draft as it is. Works with etcd down: what a draft shares with its base is fetched
  * if that takes no more than a moment, and is otherwise recorded by the base's identity. Logs the
  * outcome either way. `id` may be NULL, or the same as request->replaces. */
-int eb_rescue_draft(struct eb_store *store, struct eb_draft *draft,
+int eb_rescue_draft(const struct eb_ctx *ctx, struct eb_store *store, struct eb_draft *draft,
 		    const struct eb_rescue_request *request, struct eb_rescue_id *id,
 		    struct eb_error *err);
 
@@ -72,11 +72,11 @@ struct eb_rescue_access {
 };
 
 /* Lends the content to `sink` in order, each piece checked first. */
-int eb_rescue_get(const char *id, const struct eb_rescue_access *access, eb_sink *sink,
-		  void *context, struct eb_error *err);
+int eb_rescue_get(const struct eb_ctx *ctx, const char *id, const struct eb_rescue_access *access,
+		  eb_sink *sink, void *context, struct eb_error *err);
 
 /* Saves the draft as the next generation of `path`, or with NULL of its own path, and then drops
  * it. Without `force`, EB_E_CONFLICT if that would replace a save that the draft's writer never
  * saw, or if the store is not the namespace it came from. `entry` may be NULL. */
-int eb_rescue_publish(struct eb_store *store, const char *id, const char *path, bool force,
-		      struct eb_entry *entry, struct eb_error *err);
+int eb_rescue_publish(const struct eb_ctx *ctx, struct eb_store *store, const char *id,
+		      const char *path, bool force, struct eb_entry *entry, struct eb_error *err);

@@ -23,16 +23,16 @@ const char *eb_path_last(const char *tidy);
 int eb_blame_path(const char *path, int code, struct eb_error *err);
 
 /* Follows links. Generation 0 is the current one; any other may be a removed file's. */
-int eb_path_open(struct eb_store *store, const char *path, uint64_t generation,
-		 struct eb_reader **reader, struct eb_error *err);
+int eb_path_open(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		 uint64_t generation, struct eb_reader **reader, struct eb_error *err);
 
 /* Follows links, and finds a removed file. -ENOENT unless there is a generation. */
-int eb_path_history(struct eb_store *store, const char *path, struct eb_history *history,
-		    struct eb_error *err);
+int eb_path_history(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		    struct eb_history *history, struct eb_error *err);
 
 /* Removes a link itself. -EISDIR for a directory, unless `recursive`. */
-int eb_path_remove(struct eb_store *store, const char *path, bool recursive, bool purge,
-		   struct eb_error *err);
+int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		   bool recursive, bool purge, struct eb_error *err);
 
 /* A save that makes its parent directories only once the content is complete, so that one which
  * fails or is given up leaves nothing behind. The caller sets the path, which is borrowed, and the
@@ -44,10 +44,12 @@ struct eb_path_save {
 };
 
 /* Before the upload: refuses what the commit would refuse now. */
-int eb_path_save_begin(struct eb_store *store, struct eb_path_save *save, struct eb_error *err);
+int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
+		       struct eb_error *err);
 
 /* After the upload, just before the commit. */
-int eb_path_save_settle(struct eb_store *store, struct eb_path_save *save, struct eb_error *err);
+int eb_path_save_settle(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
+			struct eb_error *err);
 
 /* EB_E_CONFLICT, for a path that was expected at this generation. */
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err);

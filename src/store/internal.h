@@ -57,6 +57,3 @@ bool eb_store_is_damaged(struct eb_store *store, const struct eb_id *id);
 
 /* -EROFS for a store that was opened read-only. */
 int eb_store_require_writable(const struct eb_store *store, struct eb_error *err);
-
-/* Waits on a condition variable for a moment; -EINTR if this thread has been interrupted. */
-int eb_store_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, struct eb_error *err);

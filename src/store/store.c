@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/system.h"
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
 #include "store/internal.h"
@@ -14,7 +13,6 @@
 /* Workers also wait for etcd, so there are a few more of them than cores. */
 #define WAITING_WORKERS 3
 #define WORKERS_MAX 12
-#define INTERRUPT_POLL_MS 50
 
 static struct eb_store_config complete_config(const struct eb_store_config *given)
 {
@@ -31,18 +29,19 @@ static struct eb_store_config complete_config(const struct eb_store_config *give
 	return config;
 }
 
-static int read_settings(struct eb_store *store, struct eb_error *err)
+static int read_settings(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	const struct eb_store_config *config = &store->config;
-	int r = eb_namespace_read(store->etcd, config, &store->settings, &store->cluster_id, err);
+	int r = eb_namespace_read(ctx, store->etcd, config, &store->settings, &store->cluster_id,
+				  err);
 
 	if (r == -ENOENT && config->create && !config->read_only) {
 		struct eb_settings defaults = eb_settings_default();
 
-		r = eb_nothing_changed(eb_namespace_create(store->etcd, config, &defaults, err),
-				       err);
+		r = eb_nothing_changed(
+			ctx, eb_namespace_create(ctx, store->etcd, config, &defaults, err), err);
 		if (r == 0 || r == -EEXIST)
-			r = eb_namespace_read(store->etcd, config, &store->settings,
+			r = eb_namespace_read(ctx, store->etcd, config, &store->settings,
 					      &store->cluster_id, err);
 	}
 	if (r == 0 && store->settings.incomplete)
@@ -67,8 +66,8 @@ struct eb_store *eb_store_new(struct eb_etcd *etcd, const struct eb_store_config
 	return store;
 }
 
-int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, struct eb_store **out,
-		  struct eb_error *err)
+int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		  const struct eb_store_config *config, struct eb_store **out, struct eb_error *err)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = eb_store_new(etcd, config);
 
@@ -77,7 +76,7 @@ int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, st
 	int r = eb_root_make(config->prefix, config->namespace_name, &store->root, err);
 
 	if (r == 0)
-		r = read_settings(store, err);
+		r = read_settings(ctx, store, err);
 	if (r == 0)
 		r = eb_settings_unwrap_key(&store->settings, config->namespace_name,
 					   config->key_file, &store->cipher, err);
@@ -123,11 +122,6 @@ bool eb_store_encrypted(const struct eb_store *store)
 uint64_t eb_store_cluster_id(const struct eb_store *store)
 {
 	return store->cluster_id;
-}
-
-const atomic_bool *eb_store_interrupt_on(const atomic_bool *flag)
-{
-	return eb_etcd_interrupt_on(flag);
 }
 
 void eb_store_set_timeout(struct eb_store *store, int64_t timeout_ms)
@@ -217,13 +211,5 @@ int eb_store_require_writable(const struct eb_store *store, struct eb_error *err
 	if (store->config.read_only)
 		return eb_error_set(err, -EROFS, "namespace %s is open read-only",
 				    store->config.namespace_name);
-	return 0;
-}
-
-int eb_store_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, struct eb_error *err)
-{
-	if (eb_etcd_interrupted())
-		return eb_error_set(err, -EINTR, "interrupted");
-	eb_cond_wait_until(cond, mutex, eb_monotonic_ms() + INTERRUPT_POLL_MS);
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/ctx.h"
 #include "base/memory.h"
 
 #define EB_DEFAULT_LEASE_SECONDS 10
@@ -30,7 +31,8 @@ struct eb_store_config {
 };
 
 /* Reads the namespace's settings and checks the key. `etcd` must outlive the store. */
-int eb_store_open(struct eb_etcd *etcd, const struct eb_store_config *config, struct eb_store **out,
+int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		  const struct eb_store_config *config, struct eb_store **out,
 		  struct eb_error *err);
 
 /* Gives up the store's leased locks and claims. Close its readers, writers, drafts and watches
@@ -41,10 +43,6 @@ EB_DEFINE_AUTO(struct eb_store, eb_store_close)
 const char *eb_store_namespace(const struct eb_store *store);
 bool eb_store_encrypted(const struct eb_store *store);
 uint64_t eb_store_cluster_id(const struct eb_store *store);
-
-/* While *flag is true, whatever this thread waits for in any store ends with -EINTR, or with
- * EB_E_OUTCOME_UNKNOWN if a change is on its way. NULL ends that. Returns the previous flag. */
-const atomic_bool *eb_store_interrupt_on(const atomic_bool *flag);
 
 /* Changes how long calls to etcd are retried, for those under way too. */
 void eb_store_set_timeout(struct eb_store *store, int64_t timeout_ms);

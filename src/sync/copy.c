@@ -23,6 +23,7 @@ struct spot {
 };
 
 struct update {
+	const struct eb_ctx *ctx;
 	struct eb_route *route;
 	struct eb_store *target;
 	const char *path;
@@ -150,7 +151,7 @@ static int look(struct update *update, unsigned flags)
 
 	spot_clear(spot);
 
-	int r = eb_resolve(update->target, update->path, flags, &spot->name, err);
+	int r = eb_resolve(update->ctx, update->target, update->path, flags, &spot->name, err);
 
 	if (r < 0)
 		return r == -ENOENT && !flags ? 0 : r;
@@ -158,9 +159,10 @@ static int look(struct update *update, unsigned flags)
 
 	/* The entry first: a mark that is newer than its file fails the write, where an older one
 	 * would call another agent's copy a stranger's. */
-	r = eb_presence_read(update->target, &spot->name, &spot->presence, err);
+	r = eb_presence_read(update->ctx, update->target, &spot->name, &spot->presence, err);
 	if (r == 0)
-		r = eb_note_read(update->target, eb_note_key_of(&spot->name), &spot->note, err);
+		r = eb_note_read(update->ctx, update->target, eb_note_key_of(&spot->name),
+				 &spot->note, err);
 	eb_mark_decode(&spot->note, &spot->mark);
 	return r;
 }
@@ -252,28 +254,24 @@ static enum verdict judge(struct update *update)
 			 "forged; give --trust-plain to copy it all the same");
 }
 
-static int pour(struct eb_span bytes, void *writer, struct eb_error *err)
-{
-	return eb_writer_write(writer, bytes.data, bytes.size, err);
-}
-
 static int transfer(struct update *update, struct eb_save *save)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = NULL;
 	const struct eb_entry *original = &update->source->presence.entry;
 	struct eb_error *err = &update->why;
-	int r = eb_save_check(update->target, save, err);
+	int r = eb_save_check(update->ctx, update->target, save, err);
 
 	if (r == 0)
-		r = eb_reader_open_generation(update->route->from, &update->source->name,
-					      &original->generation, original->revision, &reader,
-					      err);
+		r = eb_reader_open_generation(update->ctx, update->route->from,
+					      &update->source->name, &original->generation,
+					      original->revision, &reader, err);
 	if (r < 0)
 		return r;
 	writer = eb_writer_new(update->target, &save->name, NULL);
-	r = eb_reader_stream(reader, pour, writer, err);
-	return r < 0 ? r : eb_writer_commit(writer, save, NULL, NULL, err);
+	r = eb_reader_stream(update->ctx, reader, eb_writer_sink,
+			     &(struct eb_writer_feed){ update->ctx, writer }, err);
+	return r < 0 ? r : eb_writer_commit(update->ctx, writer, save, NULL, NULL, err);
 }
 
 static int write_copy(struct update *update)
@@ -340,24 +338,26 @@ static int try_update(struct update *update)
 		return r;
 	if (route->dry_run)
 		return (int)settle_as(update, EB_COPY_PENDING, what_is_due(update));
-	r = route->has_trail
-		    ? 0
-		    : eb_trail_leave(route->from, eb_site_context(route->to), &update->why);
+	r = route->has_trail ? 0
+			     : eb_trail_leave(update->ctx, route->from, eb_site_context(route->to),
+					      &update->why);
 	route->has_trail = r == 0;
 	if (r == 0 && !update->spot.has_parent)
 		r = look(update, EB_RESOLVE_MAKE_PARENTS);
 	if (r == 0)
-		r = eb_sync_source_read(route->from, update->path, update->source,
+		r = eb_sync_source_read(update->ctx, route->from, update->path, update->source,
 					&update->why); /* S3 */
 	if (r == 0)
 		r = (int)judge(update);
 	return r == OUTDATED ? write_copy(update) : r;
 }
 
-int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
-		   struct eb_sync_source *source, struct eb_name *name)
+int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
+		   const char *path, struct eb_sync_source *source, struct eb_name *name)
 {
-	struct update update = { .route = route, .target = target, .path = path, .source = source };
+	struct update update = {
+		.ctx = ctx, .route = route, .target = target, .path = path, .source = source
+	};
 	int r = EB_E_CONFLICT;
 
 	for (int i = 0; (eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && i < TRIES; i++)
@@ -378,11 +378,11 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 }
 
 /* Returns 1 if the path leads to this name. */
-static int leads_to(struct eb_store *target, const char *path, const struct eb_name *name,
-		    struct eb_error *err)
+static int leads_to(const struct eb_ctx *ctx, struct eb_store *target, const char *path,
+		    const struct eb_name *name, struct eb_error *err)
 {
 	struct eb_name proper;
-	int r = eb_resolve(target, path, 0, &proper, err);
+	int r = eb_resolve(ctx, target, path, 0, &proper, err);
 
 	if (r < 0)
 		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
@@ -390,35 +390,35 @@ static int leads_to(struct eb_store *target, const char *path, const struct eb_n
 }
 
 /* Returns 1 if the source is still to have a copy under this name. */
-static int belongs(const struct eb_route *route, struct eb_store *target, const char *path,
-		   const struct eb_name *name, struct eb_error *err)
+static int belongs(const struct eb_ctx *ctx, const struct eb_route *route, struct eb_store *target,
+		   const char *path, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
-	int r = eb_sync_source_read(route->from, path, &source, err);
+	int r = eb_sync_source_read(ctx, route->from, path, &source, err);
 
 	if (r < 0 || !is_wanted(route, &source, target) ||
 	    would_expose(route, &source.rule, target))
 		return r;
-	return leads_to(target, path, name, err);
+	return leads_to(ctx, target, path, name, err);
 }
 
-static int try_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
-		      const char *path, struct eb_error *err)
+static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
+		      const struct eb_note *note, const char *path, struct eb_error *err)
 {
 	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
 	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
 	const char *name = eb_store_namespace(target);
-	int r = eb_presence_read(target, &note->name, &presence, err);
+	int r = eb_presence_read(ctx, target, &note->name, &presence, err);
 	bool is_copy = S_ISREG(presence.entry.mode);
 
 	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
 	if (r == 0 && (is_copy || !presence.entry.mode))
-		r = belongs(route, target, path, &note->name, err); /* S3 */
+		r = belongs(ctx, route, target, path, &note->name, err); /* S3 */
 	if (r != 0)
 		return r;
 	/* Nor is what has been saved over a copy that left its path along with its directory. */
 	if (is_copy && !presence.entry.generation.origin.path) {
-		r = leads_to(target, path, &note->name, err);
+		r = leads_to(ctx, target, path, &note->name, err);
 		if (r < 0)
 			return r;
 		is_copy = r > 0;
@@ -429,20 +429,20 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 	if (route->dry_run)
 		return 1;
 	if (!is_copy)
-		return eb_note_apply(target, &change, err);
+		return eb_note_apply(ctx, target, &change, err);
 	change.action = EB_NOTE_KEEP; /* the removal ends it */
-	r = eb_remove_generation(target, &note->name, presence.entry.generation.id,
+	r = eb_remove_generation(ctx, target, &note->name, presence.entry.generation.id,
 				 eb_note_plan(&change), err);
 	if (r == 0)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
 	return r;
 }
 
-int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
-		   const struct eb_mark *mark)
+int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
+		   const struct eb_note *note, const struct eb_mark *mark)
 {
 	struct eb_error why = { 0 };
-	int r = try_retire(route, target, note, mark->path, &why);
+	int r = try_retire(ctx, route, target, note, mark->path, &why);
 
 	if (r >= 0)
 		return r;

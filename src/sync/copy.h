@@ -42,9 +42,9 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
  * that too, only if there is no point in going on with this cluster.
  *
  * Updating returns 1 with the name that the copy has, if there is to be one. */
-int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
-		   struct eb_sync_source *source, struct eb_name *name);
+int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
+		   const char *path, struct eb_sync_source *source, struct eb_name *name);
 
 /* Removes the copy that bears this mark, unless it is wanted there. Returns 1 if it stays. */
-int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
-		   const struct eb_mark *mark);
+int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
+		   const struct eb_note *note, const struct eb_mark *mark);

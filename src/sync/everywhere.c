@@ -7,7 +7,7 @@
 
 struct errand {
 	const struct eb_home *home;
-	const atomic_bool *stop;
+	const struct eb_ctx *ctx;
 	const char *context;
 	bool dry_run;
 	pthread_t thread;
@@ -39,12 +39,11 @@ static void *run_pass(void *argument)
 	struct errand *errand = argument;
 	int r = eb_site_open(errand->home, EB_HOME_CONTEXT, &home, &errand->why);
 
-	eb_store_interrupt_on(errand->stop);
 	if (r == 0 && *errand->context)
 		r = eb_site_open(errand->home, errand->context, &away, &errand->why);
 	if (r == 0)
-		eb_sync_pass(home, errand->home->store.namespace_name, away ? away : home,
-			     errand->dry_run, &errand->report);
+		eb_sync_pass(errand->ctx, home, errand->home->store.namespace_name,
+			     away ? away : home, errand->dry_run, &errand->report);
 	else
 		eb_sync_report_add(
 			&errand->report,
@@ -55,8 +54,8 @@ static void *run_pass(void *argument)
 	return NULL;
 }
 
-static int read_contexts(const struct eb_home *home, struct eb_context_set *contexts,
-			 struct eb_error *err)
+static int read_contexts(const struct eb_ctx *ctx, const struct eb_home *home,
+			 struct eb_context_set *contexts, struct eb_error *err)
 {
 	EB_AUTO(eb_site_close) struct eb_site *site = NULL;
 	EB_CLEANUP(eb_rules_clear) struct eb_rules rules = { 0 };
@@ -64,24 +63,19 @@ static int read_contexts(const struct eb_home *home, struct eb_context_set *cont
 	int r = eb_site_open(home, EB_HOME_CONTEXT, &site, err);
 
 	if (r == 0)
-		r = eb_site_store(site, home->store.namespace_name, &store, err);
+		r = eb_site_store(ctx, site, home->store.namespace_name, &store, err);
 	if (r == 0)
-		r = eb_rules_read(store, &rules, err);
+		r = eb_rules_read(ctx, store, &rules, err);
 	eb_rules_contexts(&rules, contexts);
 	return r;
 }
 
-static int unless_stopped(const atomic_bool *stop, struct eb_error *err)
-{
-	return stop && *stop ? eb_error_set(err, -EINTR, "interrupted") : 0;
-}
-
-int eb_sync_everywhere(const struct eb_home *home, bool dry_run, const atomic_bool *stop,
+int eb_sync_everywhere(const struct eb_ctx *ctx, const struct eb_home *home, bool dry_run,
 		       struct eb_sync_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
-	struct errand model = { .home = home, .stop = stop, .dry_run = dry_run };
-	int r = read_contexts(home, &contexts, err);
+	struct errand model = { .home = home, .ctx = ctx, .dry_run = dry_run };
+	int r = read_contexts(ctx, home, &contexts, err);
 
 	if (r < 0)
 		return r;
@@ -90,7 +84,7 @@ int eb_sync_everywhere(const struct eb_home *home, bool dry_run, const atomic_bo
 
 	for (size_t i = 0; i < contexts.count; i++)
 		eb_sync_report_merge(report, &errands[i].report);
-	return unless_stopped(stop, err);
+	return eb_ctx_check(ctx, err);
 }
 
 static void *run_probe(void *argument)
@@ -98,9 +92,8 @@ static void *run_probe(void *argument)
 	EB_AUTO(eb_site_close) struct eb_site *site = NULL;
 	struct errand *errand = argument;
 
-	eb_store_interrupt_on(errand->stop);
 	if (eb_site_open(errand->home, errand->context, &site, &errand->why) == 0)
-		eb_site_cluster_id(site, &errand->cluster_id, NULL);
+		eb_site_cluster_id(errand->ctx, site, &errand->cluster_id, NULL);
 	return NULL;
 }
 
@@ -118,7 +111,7 @@ static int refuse_twins(const struct errand *a, const struct errand *b, struct e
 }
 
 int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_set *contexts,
-			   const atomic_bool *stop, struct eb_error *err)
+			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set all = { 0 };
 
@@ -127,7 +120,7 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 		eb_context_set_add(&all, contexts->names[i]);
 
 	EB_AUTO_FREE struct errand *errands =
-		run_errands((struct errand){ .home = home, .stop = stop }, &all, run_probe);
+		run_errands((struct errand){ .home = home, .ctx = errands->ctx }, &all, run_probe);
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (errands[i].why.code)
@@ -136,5 +129,5 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 			if (errands[j].cluster_id == errands[i].cluster_id)
 				return refuse_twins(&errands[j], &errands[i], err);
 	}
-	return unless_stopped(stop, err);
+	return eb_ctx_check(errands->ctx, err);
 }

@@ -43,11 +43,11 @@ static void open_note(const struct eb_store *store, const struct eb_kv *kv, stru
 			  NULL);
 }
 
-int eb_note_read(struct eb_store *store, struct eb_note_key key, struct eb_note *note,
-		 struct eb_error *err)
+int eb_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+		 struct eb_note *note, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_etcd_get(store->etcd,
+	int r = eb_etcd_get(ctx, store->etcd,
 			    (struct eb_get){ .key = eb_key(&store->root, key.text).text }, &reply,
 			    err);
 
@@ -79,8 +79,8 @@ static int list_note(const struct eb_kv *kv, void *context, struct eb_error *err
 	return 0;
 }
 
-int eb_notes_list(struct eb_store *store, const char *topic, struct eb_notes *notes,
-		  struct eb_error *err)
+int eb_notes_list(const struct eb_ctx *ctx, struct eb_store *store, const char *topic,
+		  struct eb_notes *notes, struct eb_error *err)
 {
 	struct eb_note_key area = topic ? eb_note_key(topic, "") : key_from(EB_AREA_NAME_NOTE);
 	struct listing listing = { store, notes };
@@ -88,7 +88,7 @@ int eb_notes_list(struct eb_store *store, const char *topic, struct eb_notes *no
 
 	*notes = (struct eb_notes){ 0 };
 
-	int r = eb_etcd_scan(store->etcd, eb_key(&store->root, area.text).text, NOTES_PER_PAGE,
+	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, area.text).text, NOTES_PER_PAGE,
 			     &revision, list_note, &listing, err);
 
 	if (r < 0)
@@ -112,7 +112,7 @@ static int plan_change(struct eb_mutation *plan, void *context, struct eb_error 
 
 	/* A first try leaves the check to the compare. */
 	if (plan->fresh) {
-		int r = eb_note_read(plan->store, change->key, &note, err);
+		int r = eb_note_read(plan->ctx, plan->store, change->key, &note, err);
 
 		if (r < 0)
 			return r;
@@ -128,9 +128,10 @@ static int plan_change(struct eb_mutation *plan, void *context, struct eb_error 
 	return 0;
 }
 
-int eb_note_apply(struct eb_store *store, const struct eb_note_change *change, struct eb_error *err)
+int eb_note_apply(const struct eb_ctx *ctx, struct eb_store *store,
+		  const struct eb_note_change *change, struct eb_error *err)
 {
-	return eb_mutate(store, plan_change, (void *)change, NULL, err);
+	return eb_mutate(ctx, store, plan_change, (void *)change, NULL, err);
 }
 
 struct eb_extra_plan eb_note_plan(struct eb_note_change *change)

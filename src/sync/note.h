@@ -33,13 +33,13 @@ struct eb_notes {
 };
 
 /* A missing note is no error. */
-int eb_note_read(struct eb_store *store, struct eb_note_key key, struct eb_note *note,
-		 struct eb_error *err);
+int eb_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+		 struct eb_note *note, struct eb_error *err);
 void eb_note_clear(struct eb_note *note);
 
 /* Those of a topic, or with NULL those of names, at one revision. */
-int eb_notes_list(struct eb_store *store, const char *topic, struct eb_notes *notes,
-		  struct eb_error *err);
+int eb_notes_list(const struct eb_ctx *ctx, struct eb_store *store, const char *topic,
+		  struct eb_notes *notes, struct eb_error *err);
 void eb_notes_clear(struct eb_notes *notes);
 
 enum eb_note_action {
@@ -56,8 +56,8 @@ struct eb_note_change {
 	struct eb_span value;
 };
 
-int eb_note_apply(struct eb_store *store, const struct eb_note_change *change,
-		  struct eb_error *err);
+int eb_note_apply(const struct eb_ctx *ctx, struct eb_store *store,
+		  const struct eb_note_change *change, struct eb_error *err);
 
 /* To make the change in the transaction of a save or a removal. Borrows it. */
 struct eb_extra_plan eb_note_plan(struct eb_note_change *change);

@@ -64,11 +64,11 @@ static bool is_accounted_for(const struct pass *pass, const struct eb_note *note
 	return false;
 }
 
-static int retire_copies(struct pass *pass, struct eb_store *target)
+static int retire_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_store *target)
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	struct eb_error why = { 0 };
-	int r = eb_notes_list(target, NULL, &notes, &why);
+	int r = eb_notes_list(ctx, target, NULL, &notes, &why);
 
 	if (r < 0)
 		eb_route_fail(&pass->route, "", eb_store_namespace(target), &why);
@@ -80,18 +80,19 @@ static int retire_copies(struct pass *pass, struct eb_store *target)
 			continue;
 		r = is_accounted_for(pass, note, &mark)
 			    ? 1
-			    : eb_copy_retire(&pass->route, target, note, &mark);
+			    : eb_copy_retire(ctx, &pass->route, target, note, &mark);
 		pass->may_have_copies |= r != 0;
 	}
 	return EB_MIN(r, 0);
 }
 
-static int update_copies(struct pass *pass, struct eb_store *target, const struct eb_pairs *labels)
+static int update_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_store *target,
+			 const struct eb_pairs *labels)
 {
 	for (size_t i = 0; i < pass->count; i++) {
 		struct line *line = &pass->lines[i];
 		int r = wants(pass, line, eb_store_namespace(target), labels)
-				? eb_copy_update(&pass->route, target, line->rule->path,
+				? eb_copy_update(ctx, &pass->route, target, line->rule->path,
 						 &line->source, &line->name)
 				: 0;
 
@@ -103,15 +104,16 @@ static int update_copies(struct pass *pass, struct eb_store *target, const struc
 }
 
 /* Fails if the cluster does not answer. */
-static int visit(struct pass *pass, const char *name, const struct eb_pairs *labels)
+static int visit(const struct eb_ctx *ctx, struct pass *pass, const char *name,
+		 const struct eb_pairs *labels)
 {
 	struct eb_store *target = NULL;
 	struct eb_error why = { 0 };
-	int r = eb_site_store(pass->route.to, name, &target, &why);
+	int r = eb_site_store(ctx, pass->route.to, name, &target, &why);
 
 	if (r == 0) {
-		r = update_copies(pass, target, labels);
-		return r < 0 ? r : retire_copies(pass, target);
+		r = update_copies(ctx, pass, target, labels);
+		return r < 0 ? r : retire_copies(ctx, pass, target);
 	}
 	if (r == -ETIMEDOUT || r == -EINTR) {
 		fail_all(pass, &why);
@@ -134,7 +136,7 @@ static bool has_selector(const struct pass *pass)
 }
 
 /* A rule with no selector names its namespace, so that is made if it is missing. */
-static void provide_counterpart(struct pass *pass)
+static void provide_counterpart(const struct eb_ctx *ctx, struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 	const char *name = eb_route_counterpart(route);
@@ -146,12 +148,13 @@ static void provide_counterpart(struct pass *pass)
 
 		if (line->rule->selector_text ||
 		    !wants(pass, line, name, &(struct eb_pairs){ 0 }) ||
-		    eb_site_store(route->to, name, &(struct eb_store *){ NULL }, NULL) != -ENOENT)
+		    eb_site_store(ctx, route->to, name, &(struct eb_store *){ NULL }, NULL) !=
+			    -ENOENT)
 			continue;
 
 		int r = route->dry_run
 				? eb_error_set(&why, -EAGAIN, "the namespace has yet to be made")
-				: eb_site_create(route->to, name,
+				: eb_site_create(ctx, route->to, name,
 						 own_key ? own_key : pass->key_file, &why);
 
 		if (r < 0)
@@ -161,25 +164,25 @@ static void provide_counterpart(struct pass *pass)
 	}
 }
 
-static int visit_all(struct pass *pass)
+static int visit_all(const struct eb_ctx *ctx, struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 	bool at_home = !*eb_site_context(route->to);
 	const struct eb_namespaces *list = NULL;
 	struct eb_error why = { 0 };
 	uint64_t cluster_id = 0;
-	int r = at_home ? 0 : eb_site_cluster_id(route->to, &cluster_id, &why);
+	int r = at_home ? 0 : eb_site_cluster_id(ctx, route->to, &cluster_id, &why);
 
 	if (r == 0 && !at_home && cluster_id == eb_store_cluster_id(route->from))
 		r = eb_error_set(&why, -EINVAL,
 				 "the context leads to the source's own cluster; correct it");
 	if (r == 0) {
-		provide_counterpart(pass);
-		r = eb_site_list(route->to, &list, &why);
+		provide_counterpart(ctx, pass);
+		r = eb_site_list(ctx, route->to, &list, &why);
 	}
 	/* Rights to the one namespace are enough where no selector needs the others' labels. */
 	if (r == -EACCES && list && !at_home && !has_selector(pass))
-		return visit(pass, eb_route_counterpart(route), &(struct eb_pairs){ 0 });
+		return visit(ctx, pass, eb_route_counterpart(route), &(struct eb_pairs){ 0 });
 	if (r < 0) {
 		fail_all(pass, &why);
 		return r;
@@ -190,12 +193,12 @@ static int visit_all(struct pass *pass)
 		if (each->status < 0 || each->settings.incomplete)
 			pass->may_have_copies = true;
 		else if (!at_home || strcmp(each->name, eb_store_namespace(route->from)) != 0)
-			r = visit(pass, each->name, &each->settings.labels);
+			r = visit(ctx, pass, each->name, &each->settings.labels);
 	}
 	return r;
 }
 
-static void read_sources(struct pass *pass)
+static void read_sources(const struct eb_ctx *ctx, struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 
@@ -208,15 +211,15 @@ static void read_sources(struct pass *pass)
 		if (!eb_rule_reaches(line->rule, eb_site_context(route->to)))
 			continue;
 		pass->count++;
-		line->usable = eb_sync_source_read(route->from, line->rule->path, &line->source,
-						   &why) == 0;
+		line->usable = eb_sync_source_read(ctx, route->from, line->rule->path,
+						   &line->source, &why) == 0;
 		if (!line->usable)
 			eb_route_fail(route, line->rule->path, "", &why);
 	}
 }
 
-void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bool dry_run,
-		  struct eb_sync_report *report)
+void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *name,
+		  struct eb_site *to, bool dry_run, struct eb_sync_report *report)
 {
 	EB_CLEANUP(pass_clear) struct pass pass = { 0 };
 	struct eb_route *route = &pass.route;
@@ -226,8 +229,8 @@ void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bo
 	*route = (struct eb_route){
 		.from_prefix = eb_site_prefix(home), .to = to, .dry_run = dry_run, .report = report
 	};
-	if (eb_site_store(home, name, &route->from, &why) < 0 ||
-	    eb_rules_read(route->from, &pass.rules, &why) < 0) {
+	if (eb_site_store(ctx, home, name, &route->from, &why) < 0 ||
+	    eb_rules_read(ctx, route->from, &pass.rules, &why) < 0) {
 		fail_all(&pass, &why);
 		return;
 	}
@@ -239,18 +242,18 @@ void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bo
 	}
 	pass.key_file = eb_site_key_of(home, name);
 	route->has_trail = eb_context_set_has(&pass.rules.trails, context);
-	read_sources(&pass);
+	read_sources(ctx, &pass);
 	if (pass.count == 0 && !route->has_trail)
 		return;
-	if (visit_all(&pass) < 0 || dry_run)
+	if (visit_all(ctx, &pass) < 0 || dry_run)
 		return;
 
 	int r = 0;
 
 	if (pass.count == 0 && !pass.may_have_copies)
-		r = eb_trail_erase(route->from, context, &why);
+		r = eb_trail_erase(ctx, route->from, context, &why);
 	else if (pass.may_have_copies) /* another agent may have erased it while we made one */
-		r = eb_trail_leave(route->from, context, &why);
+		r = eb_trail_leave(ctx, route->from, context, &why);
 	if (r < 0)
 		eb_route_fail(route, "", "", &why);
 }

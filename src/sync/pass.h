@@ -10,15 +10,15 @@
 /* From the namespace `name` of `home` to every namespace of `to`, which may be the same site.
  * Whatever goes wrong is a row of the report. A dry run changes nothing, and reports as pending
  * what a real one would do. */
-void eb_sync_pass(struct eb_site *home, const char *name, struct eb_site *to, bool dry_run,
-		  struct eb_sync_report *report);
+void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *name,
+		  struct eb_site *to, bool dry_run, struct eb_sync_report *report);
 
 /* One pass from the namespace home->store names to each of its clusters, all at once. Rows are
  * sorted. `stop` interrupts it. */
-int eb_sync_everywhere(const struct eb_home *home, bool dry_run, const atomic_bool *stop,
+int eb_sync_everywhere(const struct eb_ctx *ctx, const struct eb_home *home, bool dry_run,
 		       struct eb_sync_report *report, struct eb_error *err);
 
 /* -EINVAL if a context is unknown, or is the same cluster as another or as home. One that does not
  * answer cannot be told apart, and passes. */
 int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_set *contexts,
-			   const atomic_bool *stop, struct eb_error *err);
+			   struct eb_error *err);

@@ -103,11 +103,11 @@ static int no_rule(struct eb_error *err)
 	return eb_error_set(err, -ENOENT, "it is not synced; 'etcdblob sync status' lists what is");
 }
 
-int eb_rule_read(struct eb_store *store, const char *path, struct eb_rule *rule,
-		 struct eb_error *err)
+int eb_rule_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		 struct eb_rule *rule, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
-	int r = eb_note_read(store, rule_key(path), &note, err);
+	int r = eb_note_read(ctx, store, rule_key(path), &note, err);
 
 	*rule = (struct eb_rule){ 0 };
 	if (r < 0)
@@ -116,11 +116,11 @@ int eb_rule_read(struct eb_store *store, const char *path, struct eb_rule *rule,
 }
 
 /* Gives a note this value, or deletes it for NULL. Returns 1 if it was so already. */
-static int set_note(struct eb_store *store, struct eb_note_key key, const struct eb_span *value,
-		    struct eb_error *err)
+static int set_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+		    const struct eb_span *value, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
-	int r = eb_note_read(store, key, &note, err);
+	int r = eb_note_read(ctx, store, key, &note, err);
 
 	if (r < 0)
 		return r;
@@ -134,19 +134,20 @@ static int set_note(struct eb_store *store, struct eb_note_key key, const struct
 		change.action = EB_NOTE_PUT;
 		change.value = *value;
 	}
-	return eb_note_apply(store, &change, err);
+	return eb_note_apply(ctx, store, &change, err);
 }
 
 /* Whoever got in first may have done just the same. */
-static int settle_note(struct eb_store *store, struct eb_note_key key, const struct eb_span *value,
-		       struct eb_error *err)
+static int settle_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+		       const struct eb_span *value, struct eb_error *err)
 {
-	int r = set_note(store, key, value, err);
+	int r = set_note(ctx, store, key, value, err);
 
-	return eb_lost_race(r) ? set_note(store, key, value, err) : r;
+	return eb_lost_race(r) ? set_note(ctx, store, key, value, err) : r;
 }
 
-int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_error *err)
+int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_rule *rule,
+		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	EB_AUTO_FREE ProtobufCBinaryData *contexts =
@@ -164,14 +165,15 @@ int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_
 	eb_message_pack(&message.base, &record);
 
 	struct eb_span value = eb_buf_span(&record);
-	int r = settle_note(store, rule_key(rule->path), &value, err);
+	int r = settle_note(ctx, store, rule_key(rule->path), &value, err);
 
 	return EB_MIN(r, 0);
 }
 
-int eb_rule_delete(struct eb_store *store, const char *path, struct eb_error *err)
+int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		   struct eb_error *err)
 {
-	int r = settle_note(store, rule_key(path), NULL, err);
+	int r = settle_note(ctx, store, rule_key(path), NULL, err);
 
 	return r > 0 ? no_rule(err) : r;
 }
@@ -181,16 +183,17 @@ static int by_path(const void *a, const void *b)
 	return strcmp(((const struct eb_rule *)a)->path, ((const struct eb_rule *)b)->path);
 }
 
-int eb_rules_read(struct eb_store *store, struct eb_rules *rules, struct eb_error *err)
+int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_rules *rules,
+		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	EB_CLEANUP(eb_notes_clear) struct eb_notes trails = { 0 };
 	size_t topic_size = strlen(eb_note_key(TRAILS, "").text);
-	int r = eb_notes_list(store, RULES, &notes, err);
+	int r = eb_notes_list(ctx, store, RULES, &notes, err);
 
 	*rules = (struct eb_rules){ 0 };
 	if (r == 0)
-		r = eb_notes_list(store, TRAILS, &trails, err);
+		r = eb_notes_list(ctx, store, TRAILS, &trails, err);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < trails.count; i++)
@@ -232,29 +235,31 @@ void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
 		eb_context_set_add(set, rules->trails.names[i]);
 }
 
-static int set_trail(struct eb_store *store, const char *context, const struct eb_span *value,
-		     struct eb_error *err)
+static int set_trail(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		     const struct eb_span *value, struct eb_error *err)
 {
 	EB_AUTO_FREE char *id = eb_strdup(context);
 
 	for (char *at = id; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
 
-	int r = settle_note(store, eb_note_key(TRAILS, id), value, err);
+	int r = settle_note(ctx, store, eb_note_key(TRAILS, id), value, err);
 
 	return EB_MIN(r, 0);
 }
 
-int eb_trail_leave(struct eb_store *store, const char *context, struct eb_error *err)
+int eb_trail_leave(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		   struct eb_error *err)
 {
 	struct eb_span nothing = eb_span_text("");
 
-	return set_trail(store, context, &nothing, err);
+	return set_trail(ctx, store, context, &nothing, err);
 }
 
-int eb_trail_erase(struct eb_store *store, const char *context, struct eb_error *err)
+int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		   struct eb_error *err)
 {
-	return set_trail(store, context, NULL, err);
+	return set_trail(ctx, store, context, NULL, err);
 }
 
 void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out)

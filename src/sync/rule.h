@@ -43,22 +43,27 @@ void eb_rule_clear(struct eb_rule *rule);
 bool eb_rule_reaches(const struct eb_rule *rule, const char *context);
 
 /* -ENOENT if the path has none. */
-int eb_rule_read(struct eb_store *store, const char *path, struct eb_rule *rule,
-		 struct eb_error *err);
+int eb_rule_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		 struct eb_rule *rule, struct eb_error *err);
 
 /* Replaces the path's rule, and writes nothing if that is the same. */
-int eb_rule_write(struct eb_store *store, const struct eb_rule *rule, struct eb_error *err);
-int eb_rule_delete(struct eb_store *store, const char *path, struct eb_error *err);
+int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_rule *rule,
+		  struct eb_error *err);
+int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		   struct eb_error *err);
 
-int eb_rules_read(struct eb_store *store, struct eb_rules *rules, struct eb_error *err);
+int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_rules *rules,
+		  struct eb_error *err);
 void eb_rules_clear(struct eb_rules *rules);
 
 /* Adds the contexts that have, or are to have, copies. */
 void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set);
 
 /* Neither writes if it need not. */
-int eb_trail_leave(struct eb_store *store, const char *context, struct eb_error *err);
-int eb_trail_erase(struct eb_store *store, const char *context, struct eb_error *err);
+int eb_trail_leave(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		   struct eb_error *err);
+int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		   struct eb_error *err);
 
 struct eb_mark {
 	uint64_t cluster_id;

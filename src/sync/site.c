@@ -126,11 +126,12 @@ const char *eb_site_key_file(const struct eb_site *site)
 	return site->target.store.key_file;
 }
 
-int eb_site_cluster_id(struct eb_site *site, uint64_t *id, struct eb_error *err)
+int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t *id,
+		       struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	/* Unlike a read, a transaction that does nothing needs no right to any key. */
-	int r = eb_etcd_txn(site->etcd, &(struct eb_txn){ 0 }, &reply, err);
+	int r = eb_etcd_txn(ctx, site->etcd, &(struct eb_txn){ 0 }, &reply, err);
 
 	if (r == 0)
 		*id = reply->cluster_id;
@@ -145,7 +146,8 @@ static bool is_listed(const struct eb_site *site, const char *name)
 	return false;
 }
 
-int eb_site_list(struct eb_site *site, const struct eb_namespaces **list, struct eb_error *err)
+int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site, const struct eb_namespaces **list,
+		 struct eb_error *err)
 {
 	struct eb_map_cursor cursor = { 0 };
 
@@ -153,7 +155,7 @@ int eb_site_list(struct eb_site *site, const struct eb_namespaces **list, struct
 	if (site->listed)
 		return 0;
 
-	int r = eb_namespace_list(site->etcd, site->prefix, &site->list, err);
+	int r = eb_namespace_list(ctx, site->etcd, site->prefix, &site->list, err);
 
 	site->listed = r == 0;
 	while (r == 0 && eb_map_next(&site->stores, &cursor)) {
@@ -175,28 +177,30 @@ void eb_site_forget(struct eb_site *site)
 		((struct opened *)cursor.value)->checked = false;
 }
 
-static int try_key(struct eb_site *site, struct eb_store_config config, const char *key_file,
-		   struct opened *opened, struct eb_error *err)
+static int try_key(const struct eb_ctx *ctx, struct eb_site *site, struct eb_store_config config,
+		   const char *key_file, struct opened *opened, struct eb_error *err)
 {
 	config.key_file = opened->key_file = key_file;
-	return eb_store_open(site->etcd, &config, &opened->store, err);
+	return eb_store_open(ctx, site->etcd, &config, &opened->store, err);
 }
 
-static int open_encrypted(struct eb_site *site, struct eb_store_config config,
-			  struct opened *opened, struct eb_error *err)
+static int open_encrypted(const struct eb_ctx *ctx, struct eb_site *site,
+			  struct eb_store_config config, struct opened *opened,
+			  struct eb_error *err)
 {
 	const char *const *more = site->home->more_key_files;
 	const char *const first[] = { eb_site_key_file(site), site->home->store.key_file };
-	int r = try_key(site, config, NULL, opened, err);
+	int r = try_key(ctx, site, config, NULL, opened, err);
 
 	for (size_t i = 0; (r == -ENOKEY || r == -EKEYREJECTED) && i < EB_COUNT(first); i++)
-		r = first[i] ? try_key(site, config, first[i], opened, err) : r;
+		r = first[i] ? try_key(ctx, site, config, first[i], opened, err) : r;
 	for (; (r == -ENOKEY || r == -EKEYREJECTED) && more && *more; more++)
-		r = try_key(site, config, *more, opened, err);
+		r = try_key(ctx, site, config, *more, opened, err);
 	return r;
 }
 
-static int reopen(struct eb_site *site, const char *name, struct eb_error *err)
+static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
+		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct opened *known = eb_map_get(&site->stores, eb_span_text(name));
@@ -205,7 +209,7 @@ static int reopen(struct eb_site *site, const char *name, struct eb_error *err)
 
 	config.namespace_name = name;
 
-	int r = eb_namespace_get(site->etcd, &config, &settings, err);
+	int r = eb_namespace_get(ctx, site->etcd, &config, &settings, err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
@@ -215,26 +219,26 @@ static int reopen(struct eb_site *site, const char *name, struct eb_error *err)
 	}
 	close_opened(eb_map_remove(&site->stores, eb_span_text(name)));
 	if (r == 0)
-		r = settings.wrapped_key.size ? open_encrypted(site, config, &opened, err)
-					      : try_key(site, config, NULL, &opened, err);
+		r = settings.wrapped_key.size ? open_encrypted(ctx, site, config, &opened, err)
+					      : try_key(ctx, site, config, NULL, &opened, err);
 	if (r == 0)
 		eb_map_put(&site->stores, eb_span_text(name), eb_memdup(&opened, sizeof(opened)));
 	return r;
 }
 
-int eb_site_store(struct eb_site *site, const char *name, struct eb_store **store,
-		  struct eb_error *err)
+int eb_site_store(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
+		  struct eb_store **store, struct eb_error *err)
 {
 	const struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
-	int r = opened && opened->checked ? 0 : reopen(site, name, err);
+	int r = opened && opened->checked ? 0 : reopen(ctx, site, name, err);
 
 	opened = eb_map_get(&site->stores, eb_span_text(name));
 	*store = r == 0 && opened ? opened->store : NULL;
 	return r;
 }
 
-int eb_site_create(struct eb_site *site, const char *name, const char *key_file,
-		   struct eb_error *err)
+int eb_site_create(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
+		   const char *key_file, struct eb_error *err)
 {
 	struct eb_settings settings = eb_settings_default();
 	struct eb_store_config config = site->config;
@@ -242,7 +246,7 @@ int eb_site_create(struct eb_site *site, const char *name, const char *key_file,
 	config.namespace_name = name;
 	config.key_file = key_file;
 
-	int r = eb_namespace_create(site->etcd, &config, &settings, err);
+	int r = eb_namespace_create(ctx, site->etcd, &config, &settings, err);
 
 	return r == -EEXIST ? 0 : r;
 }

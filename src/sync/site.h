@@ -37,22 +37,24 @@ const char *eb_site_namespace(const struct eb_site *site);
 /* The context's own key file, or NULL. */
 const char *eb_site_key_file(const struct eb_site *site);
 
-int eb_site_cluster_id(struct eb_site *site, uint64_t *id, struct eb_error *err);
+int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t *id,
+		       struct eb_error *err);
 
 /* Lends the namespaces, which are read once and then remembered until eb_site_forget(). Someone
  * who may not read the whole prefix gets -EACCES. */
-int eb_site_list(struct eb_site *site, const struct eb_namespaces **list, struct eb_error *err);
+int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site, const struct eb_namespaces **list,
+		 struct eb_error *err);
 
 /* Settings have changed: namespaces are listed and checked anew. Ends the loan of the list. */
 void eb_site_forget(struct eb_site *site);
 
 /* Lends a namespace, opened with whichever key file fits it, until eb_site_forget(). */
-int eb_site_store(struct eb_site *site, const char *name, struct eb_store **store,
-		  struct eb_error *err);
+int eb_site_store(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
+		  struct eb_store **store, struct eb_error *err);
 
 /* Makes a namespace unless it is there: encrypted, if `key_file` is not NULL. */
-int eb_site_create(struct eb_site *site, const char *name, const char *key_file,
-		   struct eb_error *err);
+int eb_site_create(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
+		   const char *key_file, struct eb_error *err);
 
 /* The key file that opened a namespace, or NULL. */
 const char *eb_site_key_of(const struct eb_site *site, const char *name);

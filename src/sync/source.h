@@ -21,10 +21,10 @@ struct eb_sync_source {
 const char *eb_source_state_name(enum eb_source_state state);
 
 /* Looks at the file alone, leaving the rule as it is. */
-int eb_sync_source_look(struct eb_store *store, const char *path, struct eb_sync_source *source,
-			struct eb_error *err);
+int eb_sync_source_look(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+			struct eb_sync_source *source, struct eb_error *err);
 
 /* Reads the rule, and the file if it has one. Replaces what the source held. */
-int eb_sync_source_read(struct eb_store *store, const char *path, struct eb_sync_source *source,
-			struct eb_error *err);
+int eb_sync_source_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+			struct eb_sync_source *source, struct eb_error *err);
 void eb_sync_source_clear(struct eb_sync_source *source);

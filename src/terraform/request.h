@@ -18,7 +18,8 @@ struct eb_service {
 	char *probe_namespace; /* one that our etcd role may read */
 	struct eb_metrics metrics;
 	atomic_uint large_posts; /* under way */
-	atomic_bool abandon;	 /* interrupts whatever requests are waiting for */
+	atomic_bool abandon;
+	struct eb_ctx ctx; /* of every request; `abandon` cancels it */
 };
 
 /* libmicrohttpd's access handler and completion callback. Their first argument is the service. */

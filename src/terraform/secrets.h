@@ -61,8 +61,8 @@ int eb_secret_home_locate(struct eb_secret_home *home, const char *name, const c
 void eb_secret_home_clear(struct eb_secret_home *home);
 
 /* Appends the file's Secrets to a JSON array. */
-int eb_secrets_pack(const struct eb_secret_home *home, struct eb_reader *reader, json_t *items,
-		    struct eb_error *err);
+int eb_secrets_pack(const struct eb_ctx *ctx, const struct eb_secret_home *home,
+		    struct eb_reader *reader, json_t *items, struct eb_error *err);
 
 /* A kubectl command that deletes the state's Secrets beyond the first `count`, and no others.
  * The caller frees it. */

@@ -122,8 +122,8 @@ static int pack_chunk(struct eb_span bytes, void *packing, struct eb_error *err)
 	return 0;
 }
 
-int eb_secrets_pack(const struct eb_secret_home *home, struct eb_reader *reader, json_t *items,
-		    struct eb_error *err)
+int eb_secrets_pack(const struct eb_ctx *ctx, const struct eb_secret_home *home,
+		    struct eb_reader *reader, json_t *items, struct eb_error *err)
 {
 	EB_CLEANUP(packing_clear) struct packing packing = { .home = home, .items = items };
 
@@ -136,7 +136,7 @@ int eb_secrets_pack(const struct eb_secret_home *home, struct eb_reader *reader,
 	packing.part = eb_resize(NULL, EB_SECRET_PART_BYTES, 1);
 	start_part(&packing);
 
-	int r = eb_reader_stream(reader, pack_chunk, &packing, err);
+	int r = eb_reader_stream(ctx, reader, pack_chunk, &packing, err);
 
 	if (r < 0)
 		return r;

@@ -198,21 +198,21 @@ static struct MHD_Daemon *start_daemon(struct eb_server *server)
 				common, MHD_OPTION_END);
 }
 
-static void keep_up(struct eb_store *store, void *context)
+static void keep_up(const struct eb_ctx *ctx, struct eb_store *store, void *context)
 {
 	const struct eb_service *service = context;
 
-	eb_state_expire_locks(&(struct eb_state){ .store = store },
+	eb_state_expire_locks(ctx, &(struct eb_state){ .store = store },
 			      service->config.max_lock_age_ms);
-	(void)eb_collect_if_due(store, NULL);
+	(void)eb_collect_if_due(ctx, store, NULL);
 }
 
-static void serve_until(struct eb_service *service, const atomic_bool *stop)
+static void serve_until(const struct eb_ctx *ctx, struct eb_service *service)
 {
-	for (int64_t next_ms = 0; !*stop; eb_sleep_ms(TICK_MS)) {
+	for (int64_t next_ms = 0; !eb_ctx_cancelled(ctx); eb_sleep_ms(TICK_MS)) {
 		if (eb_monotonic_ms() < next_ms)
 			continue;
-		eb_stores_each(service->stores, keep_up, service);
+		eb_stores_each(ctx, service->stores, keep_up, service);
 		next_ms = eb_monotonic_ms() + EB_COLLECT_POLL_MS;
 	}
 }
@@ -230,18 +230,18 @@ static void finish(struct eb_server *server, struct MHD_Daemon *daemon)
 	MHD_stop_daemon(daemon);
 }
 
-int eb_server_run(struct eb_server *server, struct eb_etcd *etcd,
-		  const struct eb_store_config *store_config, const atomic_bool *stop,
-		  struct eb_error *err)
+int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_etcd *etcd,
+		  const struct eb_store_config *store_config, struct eb_error *err)
 {
 	struct eb_service *service = &server->service;
 	char *listed = eb_users_first_namespace(service->users);
 
 	service->etcd = etcd;
+	service->ctx.cancel = &service->abandon;
 	service->stores = eb_stores_new(etcd, store_config);
 	service->probe_namespace = listed ? listed : eb_strdup(store_config->namespace_name);
 
-	int r = eb_stores_probe(service->stores, service->probe_namespace, err);
+	int r = eb_stores_probe(ctx, service->stores, service->probe_namespace, err);
 
 	if (r < 0)
 		return r;
@@ -258,7 +258,7 @@ int eb_server_run(struct eb_server *server, struct eb_etcd *etcd,
 					    ? "; --tls-cert and --tls-key must be a pair, in PEM"
 					    : "");
 	eb_log(EB_LOG_INFO, "listening on %s", server->url);
-	serve_until(service, stop);
+	serve_until(ctx, service);
 	finish(server, daemon);
 	return 0;
 }

@@ -28,9 +28,8 @@ int eb_server_new(const struct eb_server_config *config, struct eb_server **out,
 
 /* Checks that etcd answers, and serves until *stop is true. Then it takes no more connections,
  * and gives the requests under way some seconds to finish. */
-int eb_server_run(struct eb_server *server, struct eb_etcd *etcd,
-		  const struct eb_store_config *store_config, const atomic_bool *stop,
-		  struct eb_error *err);
+int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_etcd *etcd,
+		  const struct eb_store_config *store_config, struct eb_error *err);
 
 void eb_server_free(struct eb_server *server);
 EB_DEFINE_AUTO(struct eb_server, eb_server_free)

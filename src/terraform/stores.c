@@ -80,15 +80,15 @@ static struct eb_store *lend(struct eb_stores *stores, const char *namespace_nam
 	return stores->slots[i].store;
 }
 
-int eb_stores_borrow(struct eb_stores *stores, const char *namespace_name, bool create,
-		     struct eb_store **store, struct eb_error *err)
+int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
+		     bool create, struct eb_store **store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct eb_store_config config = config_of(stores, namespace_name);
 	struct eb_store *fresh = NULL;
 
 	/* Read each time, since the namespace may have been removed and made again. */
-	int r = eb_namespace_get(stores->etcd, &config, &settings, err);
+	int r = eb_namespace_get(ctx, stores->etcd, &config, &settings, err);
 
 	if (r < 0 && !(r == -ENOENT && create))
 		return r;
@@ -99,7 +99,7 @@ int eb_stores_borrow(struct eb_stores *stores, const char *namespace_name, bool 
 		return 0;
 
 	config.create = create;
-	r = eb_store_open(stores->etcd, &config, &fresh, err);
+	r = eb_store_open(ctx, stores->etcd, &config, &fresh, err);
 	if (r < 0)
 		return r;
 	eb_settings_clear(&settings);
@@ -133,16 +133,17 @@ static struct eb_store *take_back(struct eb_stores *stores, const struct eb_stor
 	return surplus;
 }
 
-void eb_stores_give_back(struct eb_stores *stores, struct eb_store *store)
+void eb_stores_give_back(const struct eb_ctx *ctx, struct eb_stores *stores, struct eb_store *store)
 {
 	EB_AUTO(eb_store_close) struct eb_store *surplus = take_back(stores, store);
 
 	/* Its saves may have left garbage that no background pass has yet seen. */
 	if (surplus)
-		(void)eb_collect_if_due(surplus, NULL);
+		(void)eb_collect_if_due(ctx, surplus, NULL);
 }
 
-void eb_stores_each(struct eb_stores *stores, void (*visit)(struct eb_store *store, void *context),
+void eb_stores_each(const struct eb_ctx *ctx, struct eb_stores *stores,
+		    void (*visit)(const struct eb_ctx *ctx, struct eb_store *store, void *context),
 		    void *context)
 {
 	for (size_t i = 0;; i++) {
@@ -156,16 +157,17 @@ void eb_stores_each(struct eb_stores *stores, void (*visit)(struct eb_store *sto
 		pthread_mutex_unlock(&stores->mutex);
 		if (!store)
 			return;
-		visit(store, context);
-		eb_stores_give_back(stores, store);
+		visit(ctx, store, context);
+		eb_stores_give_back(ctx, stores, store);
 	}
 }
 
-int eb_stores_probe(struct eb_stores *stores, const char *namespace_name, struct eb_error *err)
+int eb_stores_probe(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
+		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	const struct eb_store_config config = config_of(stores, namespace_name);
-	int r = eb_namespace_get(stores->etcd, &config, &settings, err);
+	int r = eb_namespace_get(ctx, stores->etcd, &config, &settings, err);
 
 	return r == -ENOENT ? 0 : r;
 }

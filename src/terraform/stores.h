@@ -12,13 +12,16 @@ struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_conf
 void eb_stores_free(struct eb_stores *stores);
 
 /* Lends a namespace's store. -ENOENT if there is no such namespace and `create` is false. */
-int eb_stores_borrow(struct eb_stores *stores, const char *namespace_name, bool create,
-		     struct eb_store **store, struct eb_error *err);
-void eb_stores_give_back(struct eb_stores *stores, struct eb_store *store);
+int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
+		     bool create, struct eb_store **store, struct eb_error *err);
+void eb_stores_give_back(const struct eb_ctx *ctx, struct eb_stores *stores,
+			 struct eb_store *store);
 
 /* Lends each open store in turn. */
-void eb_stores_each(struct eb_stores *stores, void (*visit)(struct eb_store *store, void *context),
+void eb_stores_each(const struct eb_ctx *ctx, struct eb_stores *stores,
+		    void (*visit)(const struct eb_ctx *ctx, struct eb_store *store, void *context),
 		    void *context);
 
 /* 0 if etcd answers a read of this namespace's settings, whether or not there are any. */
-int eb_stores_probe(struct eb_stores *stores, const char *namespace_name, struct eb_error *err);
+int eb_stores_probe(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
+		    struct eb_error *err);

@@ -73,7 +73,7 @@ static void note_damaged(struct eb_checker *checker, const struct eb_id *id)
 static int fetch(struct eb_checker *checker, struct eb_wanted *chunks, size_t count,
 		 struct eb_error *err)
 {
-	int r = eb_fetch(checker->store, chunks, count, checker->revision, err);
+	int r = eb_fetch(checker->ctx, checker->store, chunks, count, checker->revision, err);
 
 	if (r < 0)
 		return r;

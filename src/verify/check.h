@@ -3,8 +3,9 @@
 #include "base/map.h"
 #include "verify/verify.h"
 
-/* Fill in the first three fields. The revision may be moved on; verdicts stay true. */
+/* Fill in the first four fields. The revision may be moved on; verdicts stay true. */
 struct eb_checker {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_verify_options *options;
 	int64_t revision;

@@ -24,9 +24,9 @@ static void strays_clear(struct strays *strays)
 	eb_map_clear(&strays->stamped);
 }
 
-static bool may_put(struct eb_store *store)
+static bool may_put(const struct eb_ctx *ctx, struct eb_store *store)
 {
-	return !store->config.read_only && eb_room_for_record(store);
+	return !store->config.read_only && eb_room_for_record(ctx, store);
 }
 
 static int look_for_data(struct strays *strays, struct eb_error *err)
@@ -45,7 +45,7 @@ static int look_for_data(struct strays *strays, struct eb_error *err)
 					    .revision = checker->revision,
 					    .count_only = true });
 
-	int r = count ? eb_etcd_txn(checker->store->etcd, &txn, &reply, err) : 0;
+	int r = count ? eb_etcd_txn(checker->ctx, checker->store->etcd, &txn, &reply, err) : 0;
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct eb_span id = eb_id_span(&strays->doubtful[i]);
@@ -84,7 +84,7 @@ static int visit_data(const struct eb_kv *kv, void *context, struct eb_error *er
 	if (!name || !eb_id_parse(name, &id) || eb_map_has(&strays->stamped, eb_id_span(&id)))
 		return 0;
 	strays->found++;
-	if (!may_put(store))
+	if (!may_put(strays->checker->ctx, store))
 		return 0;
 
 	struct eb_key stamp = eb_key_chunk(&store->root, EB_AREA_STAMP, &id);
@@ -97,7 +97,7 @@ static int visit_data(const struct eb_kv *kv, void *context, struct eb_error *er
 	if (!eb_map_has(&strays->checker->whole, eb_id_span(&id)))
 		eb_txn_put(&txn, eb_key_chunk(&store->root, EB_AREA_DAMAGED, &id).text,
 			   eb_span_text(""), 0);
-	eb_etcd_txn(store->etcd, &txn, NULL, NULL);
+	eb_etcd_txn(strays->checker->ctx, store->etcd, &txn, NULL, NULL);
 	return 0;
 }
 
@@ -107,12 +107,12 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_store *store = checker->store;
 	struct eb_key data = eb_key(&store->root, EB_AREA_DATA);
-	int r = eb_stamps_each(store, checker->revision, visit_stamp, &strays, err);
+	int r = eb_stamps_each(checker->ctx, store, checker->revision, visit_stamp, &strays, err);
 
 	if (r == 0)
 		r = look_for_data(&strays, err);
 	if (r == 0)
-		r = eb_etcd_get(store->etcd,
+		r = eb_etcd_get(checker->ctx, store->etcd,
 				(struct eb_get){ .key = data.text,
 						 .prefix = true,
 						 .revision = checker->revision,
@@ -120,8 +120,8 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 				&reply, err);
 	/* Listing the data makes etcd load it all, so do that only if the counts differ. */
 	if (r == 0 && reply->results[0].count > strays.paired)
-		r = eb_etcd_scan(store->etcd, data.text, DATA_PAGE, &checker->revision, visit_data,
-				 &strays, err);
+		r = eb_etcd_scan(checker->ctx, store->etcd, data.text, DATA_PAGE,
+				 &checker->revision, visit_data, &strays, err);
 	*found = strays.found;
 	return r;
 }
@@ -145,7 +145,7 @@ static int unmark_if_untrue(const struct eb_kv *kv, void *context, struct eb_err
 	}
 	eb_txn_if_revision(&txn, kv->key, kv->mod_revision);
 	eb_txn_delete(&txn, kv->key);
-	return eb_etcd_txn(checker->store->etcd, &txn, NULL, err);
+	return eb_etcd_txn(checker->ctx, checker->store->etcd, &txn, NULL, err);
 }
 
 static int put_marks(struct eb_checker *checker)
@@ -166,7 +166,7 @@ static int put_marks(struct eb_checker *checker)
 				   eb_span_text(""), 0);
 		}
 
-		int r = eb_etcd_txn(store->etcd, &txn, NULL, NULL);
+		int r = eb_etcd_txn(checker->ctx, store->etcd, &txn, NULL, NULL);
 
 		if (r < 0)
 			return r;
@@ -192,8 +192,9 @@ bool eb_repair_marks(struct eb_checker *checker)
 
 	/* A mark that stays by mistake costs one chunk stored twice, so a failure here is no
 	 * matter. */
-	eb_etcd_scan(store->etcd, eb_key(&store->root, EB_AREA_DAMAGED).text, 1024,
+	eb_etcd_scan(checker->ctx, store->etcd, eb_key(&store->root, EB_AREA_DAMAGED).text, 1024,
 		     &checker->revision, unmark_if_untrue, checker, NULL);
 	remember_marks(checker);
-	return checker->damaged.count > 0 && may_put(store) && put_marks(checker) == 0;
+	return checker->damaged.count > 0 && may_put(checker->ctx, store) &&
+	       put_marks(checker) == 0;
 }

@@ -31,6 +31,7 @@ struct finding {
 };
 
 struct walk {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	struct eb_checker *checker;
 	struct eb_verify_report *report;
@@ -124,15 +125,15 @@ static bool enqueue(struct walk *walk, uint64_t id, const char *path, bool remov
 static int get(const struct walk *walk, const char *key, struct eb_reply **reply,
 	       struct eb_error *err)
 {
-	return eb_etcd_get(walk->store->etcd,
+	return eb_etcd_get(walk->ctx, walk->store->etcd,
 			   (struct eb_get){ .key = key, .revision = walk->checker->revision },
 			   reply, err);
 }
 
 static int scan(struct walk *walk, const char *prefix, eb_kv_visitor *visit, struct eb_error *err)
 {
-	return eb_etcd_scan(walk->store->etcd, prefix, PAGE, &walk->checker->revision, visit, walk,
-			    err);
+	return eb_etcd_scan(walk->ctx, walk->store->etcd, prefix, PAGE, &walk->checker->revision,
+			    visit, walk, err);
 }
 
 static int check_directory(struct walk *walk, const struct eb_name *name, uint64_t id,
@@ -312,7 +313,7 @@ static int visit_tie(const struct eb_kv *kv, void *context, struct eb_error *err
 {
 	struct walk *walk = context;
 	const char *fault = NULL;
-	int r = eb_tie_check(walk->store, kv, walk->checker->revision, &fault, err);
+	int r = eb_tie_check(walk->ctx, walk->store, kv, walk->checker->revision, &fault, err);
 
 	if (fault)
 		report_key(walk, kv->key, fault);
@@ -351,7 +352,7 @@ static int visit_one(struct walk *walk, const char *area, const struct eb_name *
 static int walk_name(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_AUTO_FREE char *path = NULL;
-	int r = eb_path_of(walk->store, name, &path, err);
+	int r = eb_path_of(walk->ctx, walk->store, name, &path, err);
 
 	if (r < 0)
 		return r;
@@ -376,12 +377,13 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp(((const struct eb_damage *)a)->path, ((const struct eb_damage *)b)->path);
 }
 
-int eb_verify(struct eb_store *store, const struct eb_verify_options *options,
-	      struct eb_verify_report *report, struct eb_error *err)
+int eb_verify(const struct eb_ctx *ctx, struct eb_store *store,
+	      const struct eb_verify_options *options, struct eb_verify_report *report,
+	      struct eb_error *err)
 {
 	struct eb_verify_options chosen = options ? *options : (struct eb_verify_options){ 0 };
 	EB_CLEANUP(eb_checker_clear)
-	struct eb_checker checker = { .store = store, .options = &chosen };
+	struct eb_checker checker = { .ctx = ctx, .store = store, .options = &chosen };
 	int r = EB_E_COMPACTED;
 
 	if (chosen.name && chosen.name->directory == 0)
@@ -389,10 +391,12 @@ int eb_verify(struct eb_store *store, const struct eb_verify_options *options,
 	*report = (struct eb_verify_report){ 0 };
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		EB_CLEANUP(walk_clear)
-		struct walk walk = { .store = store, .checker = &checker, .report = report };
+		struct walk walk = {
+			.ctx = ctx, .store = store, .checker = &checker, .report = report
+		};
 
 		eb_verify_report_clear(report);
-		r = eb_revision_now(store, &checker.revision, err);
+		r = eb_revision_now(ctx, store, &checker.revision, err);
 		if (r == 0)
 			r = chosen.name ? walk_name(&walk, chosen.name, err)
 					: walk_namespace(&walk, err);

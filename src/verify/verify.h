@@ -34,6 +34,7 @@ struct eb_verify_report {
 /* Returns 0 if the check could be made, whatever it found. Where it may write, it marks damaged
  * chunks so that the next save stores them again, and drops marks that no longer hold.
  * `options` may be NULL. Clear the report either way. */
-int eb_verify(struct eb_store *store, const struct eb_verify_options *options,
-	      struct eb_verify_report *report, struct eb_error *err);
+int eb_verify(const struct eb_ctx *ctx, struct eb_store *store,
+	      const struct eb_verify_options *options, struct eb_verify_report *report,
+	      struct eb_error *err);
 void eb_verify_report_clear(struct eb_verify_report *report);

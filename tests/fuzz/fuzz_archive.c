@@ -56,8 +56,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	mend_checksums(bytes, size);
 	if (eb_archive_read_header(&archive, &header, NULL) < 0 ||
-	    eb_restore_begin(NULL, &(struct eb_store_config){ 0 }, header.id.namespace_name,
-			     eb_buf_span(&header.settings), &restore, NULL) < 0)
+	    eb_restore_begin(EB_BACKGROUND, NULL, &(struct eb_store_config){ 0 },
+			     header.id.namespace_name, eb_buf_span(&header.settings), &restore,
+			     NULL) < 0)
 		return 0;
 
 	struct eb_dump_sink sink = eb_restore_sink(restore);

@@ -32,9 +32,10 @@ struct rig rig_open(struct etcd_server *server, const struct eb_settings *settin
 
 	chosen.namespace_name = name;
 	chosen.lease_seconds = 600; /* so that a stalled test machine loses no lease */
-	ASSERT_OK(eb_namespace_create(rig.etcd, &chosen, settings ? settings : &one, &rig.err),
+	ASSERT_OK(eb_namespace_create(test_ctx, rig.etcd, &chosen, settings ? settings : &one,
+				      &rig.err),
 		  &rig.err);
-	ASSERT_OK(eb_store_open(rig.etcd, &chosen, &rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_store_open(test_ctx, rig.etcd, &chosen, &rig.store, &rig.err), &rig.err);
 	return rig;
 }
 
@@ -42,7 +43,8 @@ struct rig rig_join(struct etcd_server *server, const struct rig *other)
 {
 	struct rig rig = { .etcd = etcd_server_connect(server) };
 
-	ASSERT_OK(eb_store_open(rig.etcd, &other->store->config, &rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_store_open(test_ctx, rig.etcd, &other->store->config, &rig.store, &rig.err),
+		  &rig.err);
 	return rig;
 }
 
@@ -67,8 +69,8 @@ void rig_retain(struct rig *rig, uint32_t generations, int64_t removed_ms)
 {
 	struct eb_settings wanted = { .keep = generations, .keep_removed_ms = removed_ms };
 
-	ASSERT_OK(eb_namespace_edit(rig->etcd, &rig->store->config, copy_retention, &wanted,
-				    &rig->err),
+	ASSERT_OK(eb_namespace_edit(test_ctx, rig->etcd, &rig->store->config, copy_retention,
+				    &wanted, &rig->err),
 		  &rig->err);
 }
 
@@ -92,8 +94,9 @@ struct eb_name rig_name(struct rig *rig, const char *path)
 {
 	struct eb_name name;
 
-	if (eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, NULL) < 0)
-		ASSERT_OK(eb_resolve(rig->store, path, EB_RESOLVE_MAKE_PARENTS, &name, &rig->err),
+	if (eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_REMOVED, &name, NULL) < 0)
+		ASSERT_OK(eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_MAKE_PARENTS, &name,
+				     &rig->err),
 			  &rig->err);
 	return name;
 }
@@ -101,7 +104,8 @@ struct eb_name rig_name(struct rig *rig, const char *path)
 int rig_try_put(struct rig *rig, const char *path, const struct eb_buf *content)
 {
 	struct eb_save save = { 0 };
-	int r = eb_resolve(rig->store, path, EB_RESOLVE_MAKE_PARENTS, &save.name, &rig->err);
+	int r = eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_MAKE_PARENTS, &save.name,
+			   &rig->err);
 
 	if (r < 0)
 		return r;
@@ -109,8 +113,8 @@ int rig_try_put(struct rig *rig, const char *path, const struct eb_buf *content)
 	EB_AUTO(eb_writer_free)
 	struct eb_writer *writer = eb_writer_new(rig->store, &save.name, NULL);
 
-	r = eb_writer_write(writer, content->data, content->size, &rig->err);
-	return r < 0 ? r : eb_writer_commit(writer, &save, NULL, NULL, &rig->err);
+	r = eb_writer_write(test_ctx, writer, content->data, content->size, &rig->err);
+	return r < 0 ? r : eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig->err);
 }
 
 int rig_append(struct eb_span bytes, void *buf, struct eb_error *err)
@@ -124,12 +128,12 @@ int rig_try_get(struct rig *rig, const char *path, uint64_t generation, struct e
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name;
-	int r = eb_resolve(rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err);
+	int r = eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err);
 
 	content->size = 0;
 	if (r == 0)
-		r = eb_reader_open(rig->store, &name, generation, &reader, &rig->err);
-	return r < 0 ? r : eb_reader_stream(reader, rig_append, content, &rig->err);
+		r = eb_reader_open(test_ctx, rig->store, &name, generation, &reader, &rig->err);
+	return r < 0 ? r : eb_reader_stream(test_ctx, reader, rig_append, content, &rig->err);
 }
 
 void rig_put(struct rig *rig, const char *path, const struct eb_buf *content)
@@ -156,13 +160,13 @@ void rig_remove(struct rig *rig, const char *path)
 {
 	struct eb_name name = rig_name(rig, path);
 
-	ASSERT_OK(eb_remove_all(rig->store, &name, false, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig->store, &name, false, NULL, &rig->err), &rig->err);
 }
 
 void rig_purge(struct rig *rig, const char *path)
 {
 	struct eb_name name = rig_name(rig, path);
-	int r = eb_remove_all(rig->store, &name, true, NULL, &rig->err);
+	int r = eb_remove_all(test_ctx, rig->store, &name, true, NULL, &rig->err);
 
 	ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
 }
@@ -171,7 +175,7 @@ struct eb_collect_report rig_collect(struct rig *rig)
 {
 	struct eb_collect_report report;
 
-	ASSERT_OK(eb_collect(rig->store, NULL, &report, &rig->err), &rig->err);
+	ASSERT_OK(eb_collect(test_ctx, rig->store, NULL, &report, &rig->err), &rig->err);
 	return report;
 }
 
@@ -179,7 +183,7 @@ void rig_assert_sound(struct rig *rig)
 {
 	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
 
-	ASSERT_OK(eb_verify(rig->store, NULL, &report, &rig->err), &rig->err);
+	ASSERT_OK(eb_verify(test_ctx, rig->store, NULL, &report, &rig->err), &rig->err);
 	if (report.damage_count > 0)
 		ck_abort_msg("%s: %s", report.damage[0].path, report.damage[0].reason);
 	ck_assert_uint_eq(report.stray_chunks, 0);
@@ -191,7 +195,7 @@ int64_t rig_count(struct rig *rig, const char *area)
 	struct eb_key prefix = eb_key(&rig->store->root, area);
 	struct eb_get get = { .key = prefix.text, .prefix = true, .count_only = true };
 
-	ASSERT_OK(eb_etcd_get(rig->etcd, get, &reply, &rig->err), &rig->err);
+	ASSERT_OK(eb_etcd_get(test_ctx, rig->etcd, get, &reply, &rig->err), &rig->err);
 	return reply->results[0].count;
 }
 
@@ -206,8 +210,9 @@ void rig_raw_get(struct rig *rig, const char *key, struct eb_buf *value)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
-	ASSERT_OK(eb_etcd_get(rig->etcd, (struct eb_get){ .key = key }, &reply, &rig->err),
-		  &rig->err);
+	ASSERT_OK(
+		eb_etcd_get(test_ctx, rig->etcd, (struct eb_get){ .key = key }, &reply, &rig->err),
+		&rig->err);
 	ck_assert_ptr_nonnull(eb_reply_kv(reply, 0));
 	value->size = 0;
 	rig_append(eb_reply_kv(reply, 0)->value, value, NULL);
@@ -218,7 +223,7 @@ void rig_raw_put(struct rig *rig, const char *key, struct eb_span value)
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_put(&txn, key, value, 0);
-	ASSERT_OK(eb_etcd_txn(rig->etcd, &txn, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
 }
 
 void rig_raw_delete(struct rig *rig, const char *key)
@@ -226,7 +231,7 @@ void rig_raw_delete(struct rig *rig, const char *key)
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_delete(&txn, key);
-	ASSERT_OK(eb_etcd_txn(rig->etcd, &txn, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
 }
 
 struct eb_item rig_root(struct rig *rig, const char *path)
@@ -234,7 +239,7 @@ struct eb_item rig_root(struct rig *rig, const char *path)
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_name name = rig_name(rig, path);
 
-	ASSERT_OK(eb_lookup(rig->store, &name, &entry, &rig->err), &rig->err);
+	ASSERT_OK(eb_lookup(test_ctx, rig->store, &name, &entry, &rig->err), &rig->err);
 	return entry.generation.root;
 }
 
@@ -244,7 +249,7 @@ struct eb_item rig_item(struct rig *rig, const char *path, size_t index)
 	EB_AUTO_FREE struct eb_item *items = NULL;
 	size_t count = 0;
 
-	ASSERT_OK(eb_fetch(rig->store, &manifest, 1, 0, &rig->err), &rig->err);
+	ASSERT_OK(eb_fetch(test_ctx, rig->store, &manifest, 1, 0, &rig->err), &rig->err);
 	ASSERT_OK(eb_manifest_decode(eb_buf_span(&manifest.plain), &items, &count, &rig->err),
 		  &rig->err);
 	eb_buf_clear(&manifest.plain);

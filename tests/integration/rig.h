@@ -3,6 +3,7 @@
 #include "store/format/settings.h"
 #include "store/space/gc.h"
 #include "tests/support/etcd_server.h"
+#include "tests/support/fault.h"
 #include "tests/support/support.h"
 
 struct rig {

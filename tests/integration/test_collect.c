@@ -13,7 +13,7 @@ static uint64_t stored_bytes(struct rig *rig)
 {
 	uint64_t bytes = 0;
 
-	ASSERT_OK(eb_stamps_total(rig->store, &bytes, &rig->err), &rig->err);
+	ASSERT_OK(eb_stamps_total(test_ctx, rig->store, &bytes, &rig->err), &rig->err);
 	return bytes;
 }
 
@@ -27,9 +27,9 @@ START_TEST(a_replaced_file_leaves_only_the_new_bytes)
 	rig_put_noise(&rig, "f", 2, EB_MIB);
 	int64_t before = rig_count(&rig, EB_AREA_DATA);
 
-	ASSERT_OK(eb_usage_measure(rig.store, &usage, &rig.err), &rig.err);
-	ASSERT_OK(eb_collect(rig.store, &(struct eb_collect_options){ .dry_run = true }, &dry,
-			     &rig.err),
+	ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
+	ASSERT_OK(eb_collect(test_ctx, rig.store, &(struct eb_collect_options){ .dry_run = true },
+			     &dry, &rig.err),
 		  &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), before);
 
@@ -74,14 +74,14 @@ START_TEST(an_open_file_outlives_its_purge)
 	struct eb_name name = rig_name(&other, "f");
 
 	rig_put(&rig, "f", &content);
-	ASSERT_OK(eb_reader_open(other.store, &name, 0, &reader, &other.err), &other.err);
+	ASSERT_OK(eb_reader_open(test_ctx, other.store, &name, 0, &reader, &other.err), &other.err);
 	rig_purge(&rig, "f");
 
 	struct eb_collect_report report = rig_collect(&rig);
 
 	ck_assert_uint_eq(report.deleted_chunks, 0);
 	ck_assert_uint_ge(report.busy_bytes, content.size);
-	ASSERT_OK(eb_reader_stream(reader, rig_append, &got, &other.err), &other.err);
+	ASSERT_OK(eb_reader_stream(test_ctx, reader, rig_append, &got, &other.err), &other.err);
 	ASSERT_SAME_BYTES(eb_buf_span(&got), eb_buf_span(&content));
 
 	eb_reader_close(EB_TAKE(reader));
@@ -123,12 +123,13 @@ START_TEST(any_unreadable_root_stops_every_delete)
 
 	for (size_t i = 0; i < EB_COUNT(keys); i++) {
 		rig_raw_put(&rig, keys[i].text, eb_span_text("\xff\xff\xff"));
-		ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+		ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err),
+				 EB_E_CORRUPT);
 		ck_assert_int_eq(rig.err.remedy, EB_REMEDY_REPLACE_DAMAGED_FILE);
 		rig_raw_delete(&rig, keys[i].text);
 	}
 	/* The manifest is now missing. */
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_STAMP), chunks);
 
 	rig_purge(&rig, "f");
@@ -198,10 +199,10 @@ START_TEST(a_lowered_keep_is_applied_by_itself)
 	for (uint64_t seed = 1; seed <= 5; seed++)
 		rig_put_noise(&rig, "f", seed, 100);
 	rig_collect(&rig);
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
 
 	rig_retain(&rig, 2, DAY_MS);
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 1);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 1);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 2);
 	ASSERT_OK(rig_try_get(&rig, "f", 4, &got), &rig.err);
 	ck_assert_int_eq(rig_try_get(&rig, "f", 3, &got), -ENOENT);
@@ -217,7 +218,7 @@ START_TEST(short_lived_clients_add_up_what_they_retire)
 		RIG client = rig_join(etcd_fixture, &rig);
 
 		rig_put_noise(&client, "f", seed, 600 * EB_KIB);
-		passes += eb_collect_if_due(client.store, &client.err);
+		passes += eb_collect_if_due(test_ctx, client.store, &client.err);
 	}
 	ck_assert_int_eq(passes, 2);
 	ck_assert_uint_lt(stored_bytes(&rig), 700 * EB_KIB);
@@ -225,7 +226,7 @@ START_TEST(short_lived_clients_add_up_what_they_retire)
 
 	uint64_t calls = eb_etcd_traffic(rig.etcd).calls;
 
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
 	ck_assert_uint_eq(eb_etcd_traffic(rig.etcd).calls, calls + 1);
 }
 END_TEST
@@ -235,11 +236,11 @@ START_TEST(a_purge_makes_a_pass_due)
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 
 	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
 	rig_purge(&rig, "f");
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 1);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 1);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 0);
-	ck_assert_int_eq(eb_collect_if_due(rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
 }
 END_TEST
 
@@ -253,7 +254,7 @@ START_TEST(time_alone_makes_a_pass_due)
 	rig_put_noise(&rig, "f", 1, 100);
 	rig_remove(&rig, "f");
 	while (rig_count(&rig, EB_AREA_DATA) > 0) {
-		ASSERT_OK(eb_collect_if_due(rig.store, &rig.err), &rig.err);
+		ASSERT_OK(eb_collect_if_due(test_ctx, rig.store, &rig.err), &rig.err);
 		eb_sleep_ms(50);
 	}
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_HISTORY), 0);

@@ -3,7 +3,6 @@
 
 #include "base/system.h"
 #include "bench/generate.h"
-#include "etcd/fault.h"
 #include "store/internal.h"
 #include "store/namespace/keyfile.h"
 #include "store/read/footprint.h"
@@ -12,6 +11,7 @@
 #include "store/write/upload.h"
 #include "store/write/writer.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 static uint64_t bytes_sent(const struct rig *rig)
 {
@@ -38,7 +38,7 @@ static struct eb_reader *open_reader(struct rig *rig, const char *path)
 	struct eb_name name = rig_name(rig, path);
 	struct eb_reader *reader = NULL;
 
-	ASSERT_OK(eb_reader_open(rig->store, &name, 0, &reader, &rig->err), &rig->err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig->store, &name, 0, &reader, &rig->err), &rig->err);
 	return reader;
 }
 
@@ -47,7 +47,7 @@ static struct eb_footprint footprint_of(struct rig *rig, const char *path)
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = open_reader(rig, path);
 	struct eb_footprint footprint;
 
-	ASSERT_OK(eb_reader_footprint(reader, &footprint, &rig->err), &rig->err);
+	ASSERT_OK(eb_reader_footprint(test_ctx, reader, &footprint, &rig->err), &rig->err);
 	return footprint;
 }
 
@@ -72,12 +72,13 @@ static int commit_draft(struct rig *rig, struct eb_draft *draft, const char *pat
 {
 	struct eb_save save = { .name = rig_name(rig, path) };
 
-	return eb_draft_commit(draft, &save, race, NULL, &rig->err);
+	return eb_draft_commit(test_ctx, draft, &save, race, NULL, &rig->err);
 }
 
 static void write_text(struct rig *rig, struct eb_draft *draft, const char *text, uint64_t offset)
 {
-	ASSERT_OK(eb_draft_write(draft, text, strlen(text), offset, &rig->err), &rig->err);
+	ASSERT_OK(eb_draft_write(test_ctx, draft, text, strlen(text), offset, &rig->err),
+		  &rig->err);
 }
 
 static void put_text(struct rig *rig, const char *path, const char *text)
@@ -111,12 +112,14 @@ START_TEST(a_small_save_after_a_lookup_is_one_call)
 		struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 
 		content.data[100]++;
-		ASSERT_OK(eb_lookup(rig.store, &save.name, &entry, &rig.err), &rig.err);
+		ASSERT_OK(eb_lookup(test_ctx, rig.store, &save.name, &entry, &rig.err), &rig.err);
 
 		uint64_t before = eb_etcd_traffic(rig.etcd).calls;
 
-		ASSERT_OK(eb_writer_write(writer, content.data, content.size, &rig.err), &rig.err);
-		ASSERT_OK(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), &rig.err);
+		ASSERT_OK(eb_writer_write(test_ctx, writer, content.data, content.size, &rig.err),
+			  &rig.err);
+		ASSERT_OK(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
+			  &rig.err);
 		fewest = EB_MIN(fewest, eb_etcd_traffic(rig.etcd).calls - before);
 	}
 	ck_assert_uint_eq(fewest, 1);
@@ -262,7 +265,8 @@ START_TEST(an_edit_in_place_reads_only_its_neighbourhood)
 	EB_AUTO(eb_draft_free) struct eb_draft *draft = open_draft(&cold, "f");
 
 	memset(content.data + 17 * EB_MIB, 'x', 4096);
-	ASSERT_OK(eb_draft_write(draft, content.data + 17 * EB_MIB, 4096, 17 * EB_MIB, &cold.err),
+	ASSERT_OK(eb_draft_write(test_ctx, draft, content.data + 17 * EB_MIB, 4096, 17 * EB_MIB,
+				 &cold.err),
 		  &cold.err);
 	ASSERT_OK(commit_draft(&cold, draft, "f", EB_RACE_REFUSE), &cold.err);
 	ck_assert_uint_lt(eb_etcd_traffic(cold.etcd).bytes_received, 2 * EB_MIB);
@@ -286,7 +290,8 @@ static void write_randomly(struct rig *rig, struct eb_draft *draft, struct eb_bu
 	test_random_text(
 		random, 1 + test_random_below(random, test_random_below(random, 2) ? 5000 : EB_MIB),
 		&bytes);
-	ASSERT_OK(eb_draft_write(draft, bytes.data, bytes.size, offset, &rig->err), &rig->err);
+	ASSERT_OK(eb_draft_write(test_ctx, draft, bytes.data, bytes.size, offset, &rig->err),
+		  &rig->err);
 	resize(model, EB_MAX(model->size, offset + bytes.size));
 	ck_assert_ptr_nonnull(model->data);
 	memcpy(model->data + offset, bytes.data, bytes.size);
@@ -296,8 +301,8 @@ static void assert_draft_reads(struct rig *rig, struct eb_draft *draft, const st
 			       size_t offset)
 {
 	BYTES got = { 0 };
-	ssize_t size =
-		eb_draft_read(draft, eb_buf_reserve(&got, EB_MIB), EB_MIB, offset, &rig->err);
+	ssize_t size = eb_draft_read(test_ctx, draft, eb_buf_reserve(&got, EB_MIB), EB_MIB, offset,
+				     &rig->err);
 
 	ASSERT_OK(size, &rig->err);
 	ck_assert_uint_eq(eb_draft_size(draft), model->size);
@@ -389,10 +394,11 @@ START_TEST(an_expected_number_does_not_match_a_later_namesake)
 	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 
 	put_text(&rig, "f", "first");
-	ASSERT_OK(eb_save_check(rig.store, &save, &rig.err), &rig.err);
+	ASSERT_OK(eb_save_check(test_ctx, rig.store, &save, &rig.err), &rig.err);
 	rig_purge(&rig, "f");
 	put_text(&rig, "f", "also generation 1");
-	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), EB_E_CONFLICT);
+	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
+			 EB_E_CONFLICT);
 	assert_text(&rig, "f", "also generation 1");
 }
 END_TEST
@@ -428,7 +434,7 @@ START_TEST(a_file_may_have_4_gib_and_no_more_than_the_limit)
 	char tail[8] = "unread";
 
 	ck_assert_int_eq(eb_draft_truncate(draft, EB_FILE_MAX + 1, &rig.err), -EFBIG);
-	ck_assert_int_eq(eb_draft_write(draft, "x", 1, EB_FILE_MAX, &rig.err), -EFBIG);
+	ck_assert_int_eq(eb_draft_write(test_ctx, draft, "x", 1, EB_FILE_MAX, &rig.err), -EFBIG);
 	write_text(&rig, draft, "end", size - 3);
 	ASSERT_OK(commit_draft(&rig, draft, "f", EB_RACE_REFUSE), &rig.err);
 
@@ -436,7 +442,8 @@ START_TEST(a_file_may_have_4_gib_and_no_more_than_the_limit)
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = open_reader(&cold, "f");
 
 	ck_assert_uint_eq(eb_reader_size(reader), size);
-	ck_assert_int_eq(eb_reader_read(reader, tail, sizeof(tail), size - 5, &cold.err), 5);
+	ck_assert_int_eq(eb_reader_read(test_ctx, reader, tail, sizeof(tail), size - 5, &cold.err),
+			 5);
 	ck_assert_mem_eq(tail, "\0\0end", 5);
 }
 END_TEST
@@ -482,7 +489,7 @@ struct stall {
 	atomic_int left;
 };
 
-static enum eb_fault stall_others(const struct eb_attempt *attempt, void *context)
+static enum eb_fault stall_others(const struct eb_fault_target *attempt, void *context)
 {
 	struct stall *stall = context;
 	int64_t deadline_ms = eb_monotonic_ms() + 20000;
@@ -511,8 +518,8 @@ START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
 
 	stall.spared = pthread_self();
 	eb_fault_set_hook(rig.etcd, stall_others, &stall);
-	ck_assert_int_eq(eb_reader_read(reader, &byte, 1, 0, &rig.err), 1);
-	ck_assert_int_eq(eb_reader_read(reader, &byte, 1, second_chunk, &rig.err), 1);
+	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, 0, &rig.err), 1);
+	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, second_chunk, &rig.err), 1);
 	ck_assert_uint_eq(byte, content.data[second_chunk]);
 	ck_assert_int_gt(stall.reached, 0);
 	ck_assert_int_eq(stall.left, 0);
@@ -534,8 +541,8 @@ START_TEST(an_outage_that_is_over_does_not_fail_the_commit)
 	stall.spared = pthread_self();
 	eb_fault_set_hook(rig.etcd, stall_others, &stall);
 	for (; written < content.size; written += 64 * EB_KIB)
-		ASSERT_OK(eb_draft_write(draft, content.data + written, 64 * EB_KIB, written,
-					 &rig.err),
+		ASSERT_OK(eb_draft_write(test_ctx, draft, content.data + written, 64 * EB_KIB,
+					 written, &rig.err),
 			  &rig.err);
 	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
 						       .fault = EB_FAULT_REFUSE,
@@ -561,9 +568,10 @@ START_TEST(an_origin_that_could_not_be_read_back_is_refused)
 	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 
 	memset(path, 'a', EB_PATH_MAX + 1);
-	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), -ENAMETOOLONG);
+	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
+			 -ENAMETOOLONG);
 	path[EB_PATH_MAX] = '\0';
-	ASSERT_OK(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err), &rig.err);
 	rig_assert_sound(&rig);
 }
 END_TEST
@@ -597,14 +605,17 @@ START_TEST(drafts_past_the_memory_that_they_share_spill_sooner)
 	/* From the end, so that none of it is streamed. */
 	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
 		drafts[i] = eb_draft_new(rig.store, &name, NULL);
-		ASSERT_OK(eb_draft_write(drafts[i], content.data + i + 1, EB_MIB - i - 1, i + 1,
-					 &rig.err),
+		ASSERT_OK(eb_draft_write(test_ctx, drafts[i], content.data + i + 1, EB_MIB - i - 1,
+					 i + 1, &rig.err),
 			  &rig.err);
-		ASSERT_OK(eb_draft_write(drafts[i], content.data, i + 1, 0, &rig.err), &rig.err);
+		ASSERT_OK(eb_draft_write(test_ctx, drafts[i], content.data, i + 1, 0, &rig.err),
+			  &rig.err);
 	}
 	ck_assert_uint_le(rig.store->draft_memory, 16 * EB_MIB);
 	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
-		ck_assert_int_eq(eb_draft_read(drafts[i], got.data, got.size, 0, &rig.err), EB_MIB);
+		ck_assert_int_eq(
+			eb_draft_read(test_ctx, drafts[i], got.data, got.size, 0, &rig.err),
+			EB_MIB);
 		ck_assert(eb_span_equal(eb_buf_span(&got), eb_buf_span(&content)));
 		eb_draft_free(drafts[i]);
 	}
@@ -616,7 +627,7 @@ static int upload_noise(struct rig *rig, struct eb_upload *upload, uint8_t seed)
 {
 	struct eb_buf stored = rig_noise(seed, EB_CHUNK_MAX);
 
-	return eb_upload_add(upload, &(struct eb_id){ { seed } }, &stored, &rig->err);
+	return eb_upload_add(test_ctx, upload, &(struct eb_id){ { seed } }, &stored, &rig->err);
 }
 
 START_TEST(a_writer_key_that_could_not_be_made_is_not_waited_for_twice)
@@ -635,7 +646,7 @@ START_TEST(a_writer_key_that_could_not_be_made_is_not_waited_for_twice)
 	ck_assert_int_eq(upload_noise(&rig, upload, 2), -ETIMEDOUT);
 
 	/* A commit that is tried again starts afresh. */
-	ASSERT_OK(eb_upload_secure(upload, NULL, 0, &rig.err), &rig.err);
+	ASSERT_OK(eb_upload_secure(test_ctx, upload, NULL, 0, &rig.err), &rig.err);
 	ASSERT_OK(upload_noise(&rig, upload, 3), &rig.err);
 	eb_upload_free(upload);
 }

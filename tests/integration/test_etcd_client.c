@@ -3,10 +3,10 @@
 
 #include "base/pool.h"
 #include "base/system.h"
-#include "etcd/fault.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
 #include "tests/support/etcd_probe.h"
+#include "tests/support/fault.h"
 
 static struct eb_etcd *etcd;
 static struct eb_error err;
@@ -30,7 +30,7 @@ static int run(void)
 {
 	eb_reply_free(EB_TAKE(reply));
 
-	int r = eb_etcd_txn(etcd, &txn, &reply, &err);
+	int r = eb_etcd_txn(test_ctx, etcd, &txn, &reply, &err);
 
 	eb_txn_clear(&txn);
 	return r;
@@ -144,19 +144,21 @@ START_TEST(a_scan_sees_one_revision_in_pages)
 
 	for (size_t i = 0; i < EB_COUNT(keys); i++)
 		last = probe_put(etcd, keys[i], "value");
-	ASSERT_OK(eb_etcd_scan(etcd, "scan/", 2, &revision, write_while_scanning, &seen, &err),
+	ASSERT_OK(eb_etcd_scan(test_ctx, etcd, "scan/", 2, &revision, write_while_scanning, &seen,
+			       &err),
 		  &err);
 	ck_assert_str_eq(eb_buf_text(&seen), "a aa b c d ");
 	ck_assert_int_eq(revision, last);
-	ck_assert_int_eq(
-		eb_etcd_scan(etcd, "scan/", 0, &(int64_t){ 0 }, write_while_scanning, &seen, &err),
-		7);
+	ck_assert_int_eq(eb_etcd_scan(test_ctx, etcd, "scan/", 0, &(int64_t){ 0 },
+				      write_while_scanning, &seen, &err),
+			 7);
 
-	ASSERT_OK(eb_etcd_compact(etcd, last + 1, &err), &err);
-	ASSERT_OK(eb_etcd_compact(etcd, last, &err), &err);
-	ck_assert_int_eq(eb_etcd_compact(etcd, last + 1000, &err), EB_E_COMPACTED);
-	ck_assert_int_eq(eb_etcd_scan(etcd, "scan/", 2, &last, write_while_scanning, &seen, &err),
-			 EB_E_COMPACTED);
+	ASSERT_OK(eb_etcd_compact(test_ctx, etcd, last + 1, &err), &err);
+	ASSERT_OK(eb_etcd_compact(test_ctx, etcd, last, &err), &err);
+	ck_assert_int_eq(eb_etcd_compact(test_ctx, etcd, last + 1000, &err), EB_E_COMPACTED);
+	ck_assert_int_eq(
+		eb_etcd_scan(test_ctx, etcd, "scan/", 2, &last, write_while_scanning, &seen, &err),
+		EB_E_COMPACTED);
 }
 END_TEST
 
@@ -164,7 +166,7 @@ START_TEST(a_lease_holds_its_keys_until_it_ends)
 {
 	int64_t lease = 0;
 
-	ASSERT_OK(eb_lease_grant(etcd, 600, &lease, &err), &err);
+	ASSERT_OK(eb_lease_grant(test_ctx, etcd, 600, &lease, &err), &err);
 	eb_txn_put(&txn, "leased", eb_span_text("kept"), lease);
 	ASSERT_OK(run(), &err);
 	eb_txn_touch(&txn, "leased");
@@ -172,12 +174,12 @@ START_TEST(a_lease_holds_its_keys_until_it_ends)
 	ASSERT_OK(run(), &err);
 	ck_assert(eb_reply_kv(reply, 1)->version == 2 && eb_reply_kv(reply, 1)->lease == lease);
 	ASSERT_SAME_BYTES(eb_reply_kv(reply, 1)->value, eb_span_text("kept"));
-	ASSERT_OK(eb_lease_renew(etcd, lease, &err), &err);
+	ASSERT_OK(eb_lease_renew(test_ctx, etcd, lease, &err), &err);
 
-	ASSERT_OK(eb_lease_revoke(etcd, lease, &err), &err);
-	ASSERT_OK(eb_lease_revoke(etcd, lease, &err), &err);
+	ASSERT_OK(eb_lease_revoke(test_ctx, etcd, lease, &err), &err);
+	ASSERT_OK(eb_lease_revoke(test_ctx, etcd, lease, &err), &err);
 	ck_assert_int_eq(probe_version(etcd, "leased"), 0);
-	ck_assert_int_eq(eb_lease_renew(etcd, lease, &err), EB_E_LEASE_LOST);
+	ck_assert_int_eq(eb_lease_renew(test_ctx, etcd, lease, &err), EB_E_LEASE_LOST);
 	eb_txn_put(&txn, "leased", eb_span_text("lost"), lease);
 	ck_assert_int_eq(run(), EB_E_LEASE_LOST);
 }
@@ -192,7 +194,7 @@ START_TEST(started_calls_get_on_with_nobody_waiting)
 	test_random_bytes(&(struct test_random){ 2 }, EB_MIB, &value);
 	for (size_t i = 0; i < EB_COUNT(calls); i++) { /* more than may be in flight */
 		eb_txn_put(&txn, "started", eb_buf_span(&value), 0);
-		calls[i] = eb_etcd_txn_start(etcd, &txn);
+		calls[i] = eb_etcd_txn_start(test_ctx, etcd, &txn);
 		eb_txn_clear(&txn);
 	}
 	while (probe_version(other, "started") < (int64_t)EB_COUNT(calls))
@@ -201,7 +203,7 @@ START_TEST(started_calls_get_on_with_nobody_waiting)
 		eb_sleep_ms(1);
 	eb_call_abandon(calls[0]);
 	for (size_t i = 1; i < EB_COUNT(calls); i++)
-		ASSERT_OK(eb_call_finish(calls[i], NULL, &err), &err);
+		ASSERT_OK(eb_call_finish(test_ctx, calls[i], NULL, &err), &err);
 
 	struct eb_etcd_traffic traffic = eb_etcd_traffic(etcd);
 
@@ -219,8 +221,9 @@ static void *put_many(void *unused)
 		struct eb_error why = { 0 };
 
 		eb_txn_put(&own, "threads/key", eb_span_text("x"), 0);
-		ASSERT_OK(i % 2 ? eb_etcd_txn(etcd, &own, NULL, &why)
-				: eb_call_finish(eb_etcd_txn_start(etcd, &own), NULL, &why),
+		ASSERT_OK(i % 2 ? eb_etcd_txn(test_ctx, etcd, &own, NULL, &why)
+				: eb_call_finish(test_ctx, eb_etcd_txn_start(test_ctx, etcd, &own),
+						 NULL, &why),
 			  &why);
 	}
 	return unused;
@@ -334,7 +337,7 @@ START_TEST(doubt_wins_over_a_later_refusal_but_only_for_writes)
 	eb_fault_arm(etcd, (struct eb_fault_plan){ .then = EB_FAULT_LOSE_REPLY, .give_up = true });
 	eb_txn_get(&txn, (struct eb_get){ .key = "doubt" });
 	ck_assert_int_eq(run(), -ETIMEDOUT);
-	ck_assert_int_eq(eb_lease_grant(etcd, 5, &(int64_t){ 0 }, &err), -ETIMEDOUT);
+	ck_assert_int_eq(eb_lease_grant(test_ctx, etcd, 5, &(int64_t){ 0 }, &err), -ETIMEDOUT);
 
 	eb_fault_arm(etcd, (struct eb_fault_plan){ .at = 2, .fault = EB_FAULT_DROP });
 	probe_put(etcd, "doubt", "value");
@@ -342,7 +345,7 @@ START_TEST(doubt_wins_over_a_later_refusal_but_only_for_writes)
 }
 END_TEST
 
-static enum eb_fault refuse_three(const struct eb_attempt *attempt, void *context)
+static enum eb_fault refuse_three(const struct eb_fault_target *attempt, void *context)
 {
 	int *attempts = context;
 
@@ -365,9 +368,9 @@ START_TEST(an_interrupted_thread_sends_nothing)
 {
 	static atomic_bool stop = true;
 
-	ck_assert_ptr_null(eb_etcd_interrupt_on(&stop));
+	test_ctx = EB_CTX_CANCELLED_BY(&stop);
 	ck_assert_int_eq(probe_try_put(etcd, "interrupted", "value", &err), -EINTR);
-	ck_assert_ptr_eq(eb_etcd_interrupt_on(NULL), &stop);
+	test_ctx = EB_BACKGROUND;
 	ck_assert_int_eq(probe_version(etcd, "interrupted"), 0);
 }
 END_TEST
@@ -383,7 +386,7 @@ START_TEST(a_proxy_in_the_environment_is_ignored)
 	unsetenv("no_proxy");
 	unsetenv("NO_PROXY");
 	probe_put(etcd, "direct", "value");
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, EB_ANY_ENDPOINT, &quota, &err), &err);
+	ASSERT_OK(eb_etcd_metrics_quota(test_ctx, etcd, EB_ANY_ENDPOINT, &quota, &err), &err);
 	ck_assert_uint_eq(quota, 2 * EB_GIB);
 }
 END_TEST
@@ -398,11 +401,12 @@ START_TEST(metrics_tell_of_no_quota_and_of_counters)
 	eb_etcd_close(etcd);
 	etcd = etcd_server_connect(boundless);
 	probe_put(etcd, "counted", "value");
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &value, &err), &err);
+	ASSERT_OK(eb_etcd_metrics_quota(test_ctx, etcd, 0, &value, &err), &err);
 	ck_assert_uint_eq(value, EB_NO_QUOTA);
-	ASSERT_OK(eb_etcd_metric(etcd, 0, "etcd_mvcc_put_total", &value, &err), &err);
+	ASSERT_OK(eb_etcd_metric(test_ctx, etcd, 0, "etcd_mvcc_put_total", &value, &err), &err);
 	ck_assert_uint_eq(value, 1);
-	ck_assert_int_eq(eb_etcd_metric(etcd, 0, "no_such_metric", &value, &err), -ENODATA);
+	ck_assert_int_eq(eb_etcd_metric(test_ctx, etcd, 0, "no_such_metric", &value, &err),
+			 -ENODATA);
 }
 END_TEST
 
@@ -423,7 +427,7 @@ START_TEST(a_full_cluster_can_be_brought_back_over_a_unix_socket)
 	etcd = etcd_server_connect(small);
 	ck_assert_uint_eq(eb_etcd_endpoint_count(etcd), 1);
 	ck_assert_str_eq(eb_etcd_endpoint_name(etcd, 0), etcd_server_endpoint(small, 0));
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &quota, &err), &err);
+	ASSERT_OK(eb_etcd_metrics_quota(test_ctx, etcd, 0, &quota, &err), &err);
 	ck_assert_uint_eq(quota, 4 * EB_MIB);
 
 	test_random_bytes(&(struct test_random){ 4 }, EB_MIB, &value);
@@ -433,7 +437,7 @@ START_TEST(a_full_cluster_can_be_brought_back_over_a_unix_socket)
 	}
 	ck_assert_int_eq(r, -ENOSPC);
 	do
-		ASSERT_OK(eb_etcd_status(etcd, EB_ANY_ENDPOINT, &status, &err), &err);
+		ASSERT_OK(eb_etcd_status(test_ctx, etcd, EB_ANY_ENDPOINT, &status, &err), &err);
 	while (!status.no_space);
 	ck_assert(status.db_size > 2 * EB_MIB && status.leader == status.member_id);
 	ck_assert_int_eq(status.version[0], '3');
@@ -441,13 +445,13 @@ START_TEST(a_full_cluster_can_be_brought_back_over_a_unix_socket)
 	eb_txn_delete(&txn, "filler");
 	ASSERT_OK(run(), &err);
 	ck_assert_uint_eq(reply->cluster_id, status.cluster_id);
-	ASSERT_OK(eb_etcd_compact(etcd, reply->revision, &err), &err);
-	ASSERT_OK(eb_etcd_defragment(etcd, 0, &err), &err);
-	ASSERT_OK(eb_etcd_alarms(etcd, &alarms, &count, &err), &err);
+	ASSERT_OK(eb_etcd_compact(test_ctx, etcd, reply->revision, &err), &err);
+	ASSERT_OK(eb_etcd_defragment(test_ctx, etcd, 0, &err), &err);
+	ASSERT_OK(eb_etcd_alarms(test_ctx, etcd, &alarms, &count, &err), &err);
 	ck_assert(count == 1 && alarms[0].kind == EB_ALARM_NO_SPACE);
-	ASSERT_OK(eb_etcd_disarm(etcd, alarms[0], &err), &err);
+	ASSERT_OK(eb_etcd_disarm(test_ctx, etcd, alarms[0], &err), &err);
 	probe_put(etcd, "filler", "room again");
-	ASSERT_OK(eb_etcd_status(etcd, 0, &status, &err), &err);
+	ASSERT_OK(eb_etcd_status(test_ctx, etcd, 0, &status, &err), &err);
 	ck_assert(!status.no_space && !*status.errors && status.db_size < EB_MIB);
 }
 END_TEST

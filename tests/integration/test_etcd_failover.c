@@ -48,8 +48,9 @@ static void stop_all(void)
 
 static int get(bool serializable)
 {
-	return eb_etcd_get(etcd, (struct eb_get){ .key = "key", .serializable = serializable },
-			   NULL, &err);
+	return eb_etcd_get(test_ctx, etcd,
+			   (struct eb_get){ .key = "key", .serializable = serializable }, NULL,
+			   &err);
 }
 
 static void watch_and_wait(void)
@@ -78,8 +79,10 @@ START_TEST(a_write_to_a_dead_member_is_known_not_to_have_landed)
 
 	/* One named member is asked once, whatever the timeout. */
 	eb_etcd_set_timeout(etcd, AN_HOUR_MS);
-	ck_assert_int_eq(eb_etcd_status(etcd, 0, &(struct eb_etcd_status){ 0 }, &err), -ETIMEDOUT);
-	ck_assert_int_eq(eb_etcd_metrics_quota(etcd, 0, &(uint64_t){ 0 }, &err), -ETIMEDOUT);
+	ck_assert_int_eq(eb_etcd_status(test_ctx, etcd, 0, &(struct eb_etcd_status){ 0 }, &err),
+			 -ETIMEDOUT);
+	ck_assert_int_eq(eb_etcd_metrics_quota(test_ctx, etcd, 0, &(uint64_t){ 0 }, &err),
+			 -ETIMEDOUT);
 }
 END_TEST
 
@@ -102,7 +105,7 @@ START_TEST(a_restart_raises_the_epoch_and_revives_a_watch)
 	etcd_server_kill(server, 0);
 	AWAIT_COUNT(record.losses, 1);
 	etcd_server_restart(server, 0);
-	ASSERT_OK(eb_etcd_compact(etcd, probe_put(etcd, "other", "value"), &err), &err);
+	ASSERT_OK(eb_etcd_compact(test_ctx, etcd, probe_put(etcd, "other", "value"), &err), &err);
 	AWAIT_COUNT(record.lives, 2);
 	probe_put(etcd, "key", "value");
 	AWAIT_COUNT(record.puts, 1);
@@ -157,12 +160,12 @@ START_TEST(a_write_to_a_frozen_member_is_in_doubt_only_once_it_is_sent)
 
 	EB_AUTO(eb_etcd_close) struct eb_etcd *newcomer = etcd_server_connect(server);
 
-	ck_assert_int_eq(eb_etcd_limit_thread(BRIEF_MS), 0);
+	test_ctx = EB_CTX_DETACHED(BRIEF_MS);
 	ck_assert_int_eq(probe_try_put(etcd, "key", "value", &err), EB_E_OUTCOME_UNKNOWN);
 	ck_assert_int_eq(get(false), -ETIMEDOUT);
 	ASSERT_CONTAINS(err.cause, "(no answer) within 300ms");
 	ck_assert_int_eq(probe_try_put(newcomer, "unsent", "value", &err), -ETIMEDOUT);
-	ck_assert_int_eq(eb_etcd_limit_thread(0), BRIEF_MS);
+	test_ctx = EB_BACKGROUND;
 	etcd_server_thaw(server, 0);
 	ck_assert_int_eq(probe_version(newcomer, "unsent"), 0);
 }
@@ -204,10 +207,10 @@ START_TEST(a_wait_can_be_cut_short)
 	probe_put(etcd, "key", "value");
 	eb_etcd_set_timeout(etcd, AN_HOUR_MS);
 	etcd_server_freeze(server, 0);
-	eb_etcd_interrupt_on(&interrupted);
+	test_ctx = EB_CTX_CANCELLED_BY(&interrupted);
 	ck_assert_int_eq(ended_by(interrupt_after_a_call, false), -EINTR);
 	ck_assert_int_eq(ended_by(interrupt_after_a_call, true), EB_E_OUTCOME_UNKNOWN);
-	eb_etcd_interrupt_on(NULL);
+	test_ctx = EB_BACKGROUND;
 	ck_assert_int_eq(ended_by(shorten_after_a_call, false), -ETIMEDOUT);
 }
 END_TEST
@@ -221,20 +224,21 @@ START_TEST(bulk_waits_for_room_and_a_small_call_does_not)
 	start_one();
 	test_random_bytes(&(struct test_random){ 1 }, EB_MIB, &value);
 	eb_txn_put(&bulk, "bulk", eb_buf_span(&value), 0);
-	ASSERT_OK(eb_etcd_txn(etcd, &bulk, NULL, &err), &err);
+	ASSERT_OK(eb_etcd_txn(test_ctx, etcd, &bulk, NULL, &err), &err);
 	etcd_server_freeze(server, 0);
 	for (size_t i = 0; i < EB_COUNT(calls); i++)
-		calls[i] = eb_etcd_txn_start(etcd, &bulk);
+		calls[i] = eb_etcd_txn_start(test_ctx, etcd, &bulk);
 	ck_assert(!eb_call_ready(calls[0]));
 
 	/* Only what was sent is in doubt. */
-	eb_etcd_limit_thread(BRIEF_MS);
-	ck_assert_int_eq(eb_etcd_txn(etcd, &bulk, NULL, &err), -ETIMEDOUT);
+	test_ctx = EB_CTX_DETACHED(BRIEF_MS);
+	ck_assert_int_eq(eb_etcd_txn(test_ctx, etcd, &bulk, NULL, &err), -ETIMEDOUT);
 	ck_assert_int_eq(probe_try_put(etcd, "small", "value", &err), EB_E_OUTCOME_UNKNOWN);
 	ck_assert_uint_eq(eb_etcd_traffic(etcd).bytes_sent / EB_MIB, 1 + EB_COUNT(calls));
 
 	for (size_t i = 0; i < EB_COUNT(calls); i++)
-		ck_assert_int_eq(eb_call_finish(calls[i], NULL, &err), EB_E_OUTCOME_UNKNOWN);
+		ck_assert_int_eq(eb_call_finish(test_ctx, calls[i], NULL, &err),
+				 EB_E_OUTCOME_UNKNOWN);
 }
 END_TEST
 
@@ -253,21 +257,21 @@ START_TEST(calls_leases_and_watches_move_to_another_member)
 	struct eb_etcd_status status;
 	int64_t lease = 0;
 
-	ASSERT_OK(eb_lease_grant(etcd, 60, &lease, &err), &err);
+	ASSERT_OK(eb_lease_grant(test_ctx, etcd, 60, &lease, &err), &err);
 	watch_and_wait();
-	ASSERT_OK(eb_etcd_status(etcd, 2, &status, &err), &err);
+	ASSERT_OK(eb_etcd_status(test_ctx, etcd, 2, &status, &err), &err);
 	ck_assert_uint_eq(status.endpoint, 2);
 
 	uint64_t epoch = eb_etcd_epoch(etcd);
 
 	blows[_i].strike(server, victim);
 	probe_put(etcd, "other", "value");
-	ASSERT_OK(eb_lease_renew(etcd, lease, &err), &err);
+	ASSERT_OK(eb_lease_renew(test_ctx, etcd, lease, &err), &err);
 	AWAIT_COUNT(record.lives, 2);
 	probe_put(etcd, "key", "value");
 	AWAIT_COUNT(record.puts, 1);
 	ck_assert_uint_gt(eb_etcd_epoch(etcd), epoch);
-	ASSERT_OK(eb_etcd_status(etcd, EB_ANY_ENDPOINT, &status, &err), &err);
+	ASSERT_OK(eb_etcd_status(test_ctx, etcd, EB_ANY_ENDPOINT, &status, &err), &err);
 	ck_assert_uint_ne(status.endpoint, 0);
 }
 END_TEST
@@ -300,7 +304,7 @@ START_TEST(a_defragmentation_outlasts_the_silence_that_a_watch_meets)
 	etcd_server_freeze(server, 0);
 
 	pthread_t thread = eb_thread_start("thaw", thaw_once_the_watch_is_lost, NULL);
-	int r = eb_etcd_defragment(etcd, 0, &err);
+	int r = eb_etcd_defragment(test_ctx, etcd, 0, &err);
 
 	pthread_join(thread, NULL);
 	ASSERT_OK(r, &err);
@@ -320,12 +324,12 @@ START_TEST(without_a_quorum_calls_fail_cleanly_and_then_recover)
 	ASSERT_OK(get(true), &err);
 
 	/* On a slow machine the time may run out with a copy on its way, or before any. */
-	eb_etcd_limit_thread(BRIEF_MS);
+	test_ctx = EB_CTX_DETACHED(BRIEF_MS);
 	while (probe_try_put(etcd, "key", "refused", &err) != -ETIMEDOUT ||
 	       !strstr(err.cause, "(no leader)"))
 		ck_assert(err.code == EB_E_OUTCOME_UNKNOWN || err.code == -ETIMEDOUT);
 	ASSERT_CONTAINS(err.cause, "majority");
-	eb_etcd_limit_thread(0);
+	test_ctx = EB_BACKGROUND;
 
 	etcd_server_restart(server, (survivor + 1) % 3);
 	ck_assert_int_eq(probe_version(etcd, "key"), 1);

@@ -103,7 +103,7 @@ START_TEST(mutual_tls_carries_calls_and_metrics)
 	uint64_t quota = 0;
 
 	probe_put(etcd, "key", "value");
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &quota, &err), &err);
+	ASSERT_OK(eb_etcd_metrics_quota(test_ctx, etcd, 0, &quota, &err), &err);
 	ck_assert_uint_eq(quota, 2 * EB_GIB);
 }
 END_TEST
@@ -249,7 +249,7 @@ START_TEST(metrics_are_read_with_rotated_files_while_the_old_connection_lives)
 		(struct test_certificate){ "moving", "other-ca", .hosts = "IP:127.0.0.1" });
 	ck_assert_int_eq(unlink("roots.crt"), 0);
 	ck_assert_int_eq(link("other-ca.crt", "roots.crt"), 0);
-	ASSERT_OK(eb_etcd_metrics_quota(etcd, 0, &(uint64_t){ 0 }, &err), &err);
+	ASSERT_OK(eb_etcd_metrics_quota(test_ctx, etcd, 0, &(uint64_t){ 0 }, &err), &err);
 	probe_put(etcd, "key", "second");
 	ck_assert_uint_eq(eb_etcd_epoch(etcd), 0);
 }
@@ -376,7 +376,7 @@ START_TEST(each_login_mistake_has_its_own_message)
 	ck_assert_ptr_null(strstr(err.cause, "guess"));
 	ck_assert_int_eq(probe_try_put(etcd, "elsewhere", "value", &err), -EACCES);
 	ASSERT_CONTAINS(err.cause, "permission denied; check --prefix");
-	ck_assert_int_eq(eb_etcd_defragment(etcd, 0, &err), -EACCES);
+	ck_assert_int_eq(eb_etcd_defragment(test_ctx, etcd, 0, &err), -EACCES);
 	ASSERT_CONTAINS(err.cause, "only root");
 
 	watch_record_start(&record, etcd, "elsewhere/");
@@ -389,7 +389,7 @@ static uint64_t count_logins(struct eb_etcd *etcd)
 {
 	uint64_t count = 0;
 
-	ASSERT_OK(eb_etcd_metric(etcd, 0,
+	ASSERT_OK(eb_etcd_metric(test_ctx, etcd, 0,
 				 "grpc_server_started_total{grpc_method=\"Authenticate\","
 				 "grpc_service=\"etcdserverpb.Auth\",grpc_type=\"unary\"}",
 				 &count, &err),
@@ -432,7 +432,7 @@ START_TEST(tokens_are_renewed_for_calls_and_streams)
 	EB_CLEANUP(watch_record_stop) struct watch_record record;
 	int64_t lease = 0;
 
-	ASSERT_OK(eb_lease_grant(watcher, 600, &lease, &err), &err);
+	ASSERT_OK(eb_lease_grant(test_ctx, watcher, 600, &lease, &err), &err);
 
 	/* Wait until a token that is no older than the watcher's is refused: that put takes two
 	 * attempts. Use keeps a simple token alive, so the pauses have to grow. */
@@ -449,7 +449,7 @@ START_TEST(tokens_are_renewed_for_calls_and_streams)
 	watch_record_start(&record, watcher, "team/");
 	AWAIT_COUNT(record.lives, 1);
 	ck_assert_int_eq(record.losses, 0);
-	ASSERT_OK(eb_lease_renew(watcher, lease, &err), &err);
+	ASSERT_OK(eb_lease_renew(test_ctx, watcher, lease, &err), &err);
 
 	/* Any change of roles outdates a JWT, and a restart forgets a simple token. */
 	etcd_server_ctl(server, AS_ROOT, "role", "add", "another", NULL);

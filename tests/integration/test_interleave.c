@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "base/system.h"
-#include "etcd/fault.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
 #include "store/internal.h"
@@ -12,6 +11,7 @@
 #include "store/tree/history.h"
 #include "store/write/writer.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 #define LARGE (1300 * EB_KIB)
 
@@ -30,7 +30,7 @@ struct race {
 	bool struck;
 };
 
-static enum eb_fault before_attempt(const struct eb_attempt *attempt, void *context)
+static enum eb_fault before_attempt(const struct eb_fault_target *attempt, void *context)
 {
 	struct race *race = context;
 
@@ -39,13 +39,7 @@ static enum eb_fault before_attempt(const struct eb_attempt *attempt, void *cont
 
 	EB_GUARD(&race->mutex);
 	if (++race->calls == race->at) {
-		/* The rival borrows this thread, but not its bounds. */
-		const atomic_bool *flag = eb_etcd_interrupt_on(NULL);
-		int64_t limit = eb_etcd_limit_thread(0);
-
 		race->interfere(race);
-		eb_etcd_limit_thread(limit);
-		eb_etcd_interrupt_on(flag);
 		race->struck = true;
 	}
 	return EB_FAULT_NONE;
@@ -176,7 +170,7 @@ END_TEST
 
 static void end_lease(struct race *race)
 {
-	ASSERT_OK(eb_lease_revoke(race->rival.etcd, race->lease, &race->rival.err),
+	ASSERT_OK(eb_lease_revoke(test_ctx, race->rival.etcd, race->lease, &race->rival.err),
 		  &race->rival.err);
 }
 
@@ -189,7 +183,8 @@ static void end_lease_and_collect(struct race *race)
 static void begin_with_lease(struct race *race, uint64_t at)
 {
 	race_begin(race, etcd_fixture, at);
-	ASSERT_OK(eb_session_lease(race->actor.store->session, &race->lease, &race->actor.err),
+	ASSERT_OK(eb_session_lease(test_ctx, race->actor.store->session, &race->lease,
+				   &race->actor.err),
 		  &race->actor.err);
 }
 
@@ -242,11 +237,12 @@ START_TEST(a_commit_whose_chunks_went_with_its_lease_is_refused)
 	struct eb_save terms = { .name = rig_name(actor, "f") };
 	struct eb_writer *writer = eb_writer_new(actor->store, &terms.name, NULL);
 
-	ASSERT_OK(eb_writer_write(writer, race.content.data, race.content.size, &actor->err),
+	ASSERT_OK(eb_writer_write(test_ctx, writer, race.content.data, race.content.size,
+				  &actor->err),
 		  &actor->err);
-	ASSERT_OK(eb_writer_finish(writer, &actor->err), &actor->err);
+	ASSERT_OK(eb_writer_finish(test_ctx, writer, &actor->err), &actor->err);
 	end_lease_and_collect(&race);
-	ck_assert_int_eq(eb_writer_commit(writer, &terms, NULL, NULL, &actor->err),
+	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &terms, NULL, NULL, &actor->err),
 			 EB_E_CHUNKS_LOST);
 	ck_assert_int_eq(rig_count_top(&race.rival, EB_AREA_ENTRY), 0);
 	eb_writer_free(writer);
@@ -255,7 +251,7 @@ START_TEST(a_commit_whose_chunks_went_with_its_lease_is_refused)
 END_TEST
 
 /* The first write lands unheard, and its receipt is gone before it is sent again. */
-static enum eb_fault lose_reply_then_lease(const struct eb_attempt *attempt, void *context)
+static enum eb_fault lose_reply_then_lease(const struct eb_fault_target *attempt, void *context)
 {
 	struct race *race = context;
 	EB_GUARD(&race->mutex);
@@ -299,8 +295,9 @@ START_TEST(a_rollback_or_rename_never_names_collected_chunks)
 		race_arm(&race, purge_base_and_collect);
 
 		struct rig *actor = &race.actor;
-		int r = _i == 0 ? eb_rollback(actor->store, &from, 1, NULL, NULL, &actor->err)
-				: eb_rename(actor->store, &from, &to, 0, NULL, NULL, NULL,
+		int r = _i == 0 ? eb_rollback(test_ctx, actor->store, &from, 1, NULL, NULL,
+					      &actor->err)
+				: eb_rename(test_ctx, actor->store, &from, &to, 0, NULL, NULL, NULL,
 					    &actor->err);
 
 		ck_assert_int_eq(r, race.struck ? -ENOENT : 0);
@@ -313,7 +310,7 @@ static int64_t revision_of(struct rig *rig, size_t member)
 {
 	struct eb_etcd_status status;
 
-	ASSERT_OK(eb_etcd_status(rig->etcd, member, &status, &rig->err), &rig->err);
+	ASSERT_OK(eb_etcd_status(test_ctx, rig->etcd, member, &status, &rig->err), &rig->err);
 	return status.revision;
 }
 
@@ -322,7 +319,8 @@ static void compact(struct race *race)
 	struct rig *rival = &race->rival;
 
 	rig_raw_put(rival, "/elsewhere", eb_span_text("x"));
-	ASSERT_OK(eb_etcd_compact(rival->etcd, revision_of(rival, EB_ANY_ENDPOINT), &rival->err),
+	ASSERT_OK(eb_etcd_compact(test_ctx, rival->etcd, revision_of(rival, EB_ANY_ENDPOINT),
+				  &rival->err),
 		  &rival->err);
 }
 
@@ -338,7 +336,7 @@ static void assert_members_agree(struct rig *rig)
 }
 
 /* Checks before every transaction, since a later one could even out the revisions again. */
-static enum eb_fault check_members_first(const struct eb_attempt *attempt, void *race)
+static enum eb_fault check_members_first(const struct eb_fault_target *attempt, void *race)
 {
 	if (strcmp(attempt->method, "Txn") == 0)
 		assert_members_agree(&((struct race *)race)->rival);
@@ -402,13 +400,14 @@ START_TEST(a_commit_after_a_restore_checks_its_chunks)
 	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
 	size_t half = content.size / 2;
 
-	ASSERT_OK(eb_writer_write(writer, content.data, half, &rig.err), &rig.err);
+	ASSERT_OK(eb_writer_write(test_ctx, writer, content.data, half, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_WRITER), 1);
 	etcd_server_snapshot(server);
-	ASSERT_OK(eb_writer_write(writer, content.data + half, half, &rig.err), &rig.err);
+	ASSERT_OK(eb_writer_write(test_ctx, writer, content.data + half, half, &rig.err), &rig.err);
 	etcd_server_restore(server);
 
-	ck_assert_int_eq(eb_writer_commit(writer, &save, NULL, NULL, &rig.err), EB_E_CHUNKS_LOST);
+	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
+			 EB_E_CHUNKS_LOST);
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 0);
 	rig_put(&rig, "f", &content);
 	rig_assert_sound(&rig);
@@ -428,17 +427,17 @@ START_TEST(a_save_after_a_restore_relies_on_no_lost_generation)
 	etcd_server_snapshot(server);
 	rig_put(&rig, "f", &text);
 	rig_assert_holds(&rig, "f", &text);
-	ASSERT_OK(eb_reader_open(rig.store, &save.name, 0, &base, &rig.err), &rig.err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig.store, &save.name, 0, &base, &rig.err), &rig.err);
 	etcd_server_restore(server);
 
 	EB_AUTO(eb_writer_free)
 	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, base);
 
 	text.data[10] ^= 1;
-	int r = eb_writer_write(writer, text.data, text.size, &rig.err);
+	int r = eb_writer_write(test_ctx, writer, text.data, text.size, &rig.err);
 
 	if (r == 0)
-		r = eb_writer_commit(writer, &save, NULL, NULL, &rig.err);
+		r = eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err);
 	rig_assert_sound(&rig);
 	if (r < 0)
 		rig_put(&rig, "f", &text);

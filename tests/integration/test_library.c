@@ -39,8 +39,8 @@ static void set_up(void)
 	ASSERT_DONE(eb_blob_options_set(options, "namespace", space));
 	ASSERT_DONE(eb_blob_store_open(options, EB_BLOB_CREATE, &store));
 	etcd = etcd_server_connect(etcd_fixture);
-	ASSERT_OK(eb_store_open(etcd, &(struct eb_store_config){ .namespace_name = space }, &inner,
-				&err),
+	ASSERT_OK(eb_store_open(test_ctx, etcd,
+				&(struct eb_store_config){ .namespace_name = space }, &inner, &err),
 		  &err);
 }
 
@@ -115,7 +115,7 @@ static void spoil(const char *area, const char *name)
 	ASSERT_OK(eb_root_make(NULL, space, &root, &err), &err);
 	ASSERT_OK(eb_name_make(EB_ROOT_DIRECTORY, name, &place, &err), &err);
 	eb_txn_put(&txn, eb_key_name(&root, area, &place).text, eb_span_text("\xff\xff"), 0);
-	ASSERT_OK(eb_etcd_txn(etcd, &txn, NULL, &err), &err);
+	ASSERT_OK(eb_etcd_txn(test_ctx, etcd, &txn, NULL, &err), &err);
 }
 
 START_TEST(a_large_file_streams_both_ways_and_outlives_its_name_and_store)
@@ -198,11 +198,11 @@ START_TEST(a_commit_that_meets_a_lock_can_be_repeated)
 	struct eb_error err = { 0 };
 
 	EB_PUSH(lock.ranges, lock.range_count, (struct eb_lock_range){ 0, UINT64_MAX, true });
-	ASSERT_OK(eb_lock_take(inner, &lock, NULL, &err), &err);
+	ASSERT_OK(eb_lock_take(test_ctx, inner, &lock, NULL, &err), &err);
 	ASSERT_STATUS(eb_blob_writer_commit(writer, NULL), EB_BLOB_LOCKED);
 	ASSERT_STATUS(eb_blob_writer_commit(cut_short, NULL), EB_BLOB_LOCKED);
 	ASSERT_STATUS(eb_blob_writer_write(cut_short, "rest", 4), EB_BLOB_INVALID);
-	ASSERT_OK(eb_lock_release(inner, &lock, &err), &err);
+	ASSERT_OK(eb_lock_release(test_ctx, inner, &lock, &err), &err);
 	ASSERT_DONE(finish(writer));
 	ASSERT_STATUS(finish(cut_short), EB_BLOB_INVALID);
 	assert_reads("f", EB_BLOB_CURRENT, "patient");
@@ -216,7 +216,8 @@ START_TEST(a_pipe_is_the_wrong_type_and_no_conflict)
 	struct eb_blob_reader *reader = NULL;
 	struct eb_error err = { 0 };
 
-	ASSERT_OK(eb_make(inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "p" }, &fifo, NULL, &err),
+	ASSERT_OK(eb_make(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "p" }, &fifo, NULL,
+			  &err),
 		  &err);
 	ASSERT_STATUS(finish(writer), EB_BLOB_WRONG_TYPE);
 	ASSERT_STATUS(eb_blob_writer_open(store, "p", EB_BLOB_ALWAYS, &writer), EB_BLOB_WRONG_TYPE);
@@ -232,8 +233,9 @@ START_TEST(a_removed_or_replaced_namespace_is_no_conflict)
 	struct eb_blob_list *list = NULL;
 	struct eb_error err = { 0 };
 
-	ASSERT_OK(eb_namespace_remove(etcd, &(struct eb_store_config){ .namespace_name = space },
-				      true, &err),
+	ASSERT_OK(eb_namespace_remove(test_ctx, etcd,
+				      &(struct eb_store_config){ .namespace_name = space }, true,
+				      &err),
 		  &err);
 	ASSERT_STATUS(finish(writer), EB_BLOB_STORE_GONE);
 	ASSERT_STATUS(stat_status("f"), EB_BLOB_STORE_GONE);
@@ -253,7 +255,7 @@ START_TEST(a_held_file_goes_with_its_holder)
 
 	save("secret", "key");
 	save("holder", "state");
-	ASSERT_OK(eb_hold_add(inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "secret" },
+	ASSERT_OK(eb_hold_add(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "secret" },
 			      &(struct eb_name){ EB_ROOT_DIRECTORY, "holder" }, &err),
 		  &err);
 	ASSERT_STATUS(eb_blob_remove(store, "secret", 0), EB_BLOB_HELD);
@@ -305,7 +307,8 @@ START_TEST(a_listing_shows_each_type_and_passes_over_damage)
 	ASSERT_DONE(finish(writer));
 	save("a/inside", "");
 	link.target = "b";
-	ASSERT_OK(eb_make(inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "c" }, &link, NULL, &err),
+	ASSERT_OK(eb_make(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "c" }, &link, NULL,
+			  &err),
 		  &err);
 	spoil(EB_AREA_ENTRY, "d");
 

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "etcd/fault.h"
 #include "rescue/folder.h"
 #include "store/format/record_other.h"
 #include "store/internal.h"
@@ -13,6 +12,7 @@
 #include "store/namespace/keyfile.h"
 #include "store/space/mark.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 #define DRAFT EB_AUTO(eb_draft_free) struct eb_draft *
 
@@ -27,7 +27,8 @@ static struct eb_draft *new_draft(struct rig *rig, const char *path, const struc
 	struct eb_name name = rig_name(rig, path);
 	struct eb_draft *draft = eb_draft_new(rig->store, &name, NULL);
 
-	ASSERT_OK(eb_draft_write(draft, content->data, content->size, 0, &rig->err), &rig->err);
+	ASSERT_OK(eb_draft_write(test_ctx, draft, content->data, content->size, 0, &rig->err),
+		  &rig->err);
 	return draft;
 }
 
@@ -38,14 +39,15 @@ static struct eb_draft *edit(struct rig *rig, const char *path, struct eb_buf *c
 	struct eb_name name = rig_name(rig, path);
 	size_t middle = content->size / 2;
 
-	ASSERT_OK(eb_reader_open(rig->store, &name, 0, &base, &rig->err), &rig->err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig->store, &name, 0, &base, &rig->err), &rig->err);
 
 	struct eb_draft *draft = eb_draft_new(rig->store, &name, base);
 
 	memset(content->data + middle, '!', 6);
 	eb_buf_append(content, "\0\0\0\0end", 7);
-	ASSERT_OK(eb_draft_write(draft, "!!!!!!", 6, middle, &rig->err), &rig->err);
-	ASSERT_OK(eb_draft_write(draft, "end", 3, content->size - 3, &rig->err), &rig->err);
+	ASSERT_OK(eb_draft_write(test_ctx, draft, "!!!!!!", 6, middle, &rig->err), &rig->err);
+	ASSERT_OK(eb_draft_write(test_ctx, draft, "end", 3, content->size - 3, &rig->err),
+		  &rig->err);
 	return draft;
 }
 
@@ -62,7 +64,8 @@ static struct eb_rescue_id rescue(struct rig *rig, struct eb_draft *draft, const
 	struct eb_rescue_request request = { .path = path, .reason = "a test", .mode = 0640 };
 	struct eb_rescue_id id;
 
-	ASSERT_OK(eb_rescue_draft(rig->store, draft, &request, &id, &rig->err), &rig->err);
+	ASSERT_OK(eb_rescue_draft(test_ctx, rig->store, draft, &request, &id, &rig->err),
+		  &rig->err);
 	return id;
 }
 
@@ -72,7 +75,7 @@ static void assert_gives(struct eb_rescue_id id, struct eb_rescue_access access,
 	struct eb_error err = { 0 };
 	BYTES got = { 0 };
 
-	ASSERT_OK(eb_rescue_get(id.text, &access, rig_append, &got, &err), &err);
+	ASSERT_OK(eb_rescue_get(test_ctx, id.text, &access, rig_append, &got, &err), &err);
 	ASSERT_SAME_BYTES(eb_buf_span(&got), eb_buf_span(content));
 }
 
@@ -80,7 +83,7 @@ static int try_get(struct eb_rescue_id id, struct eb_rescue_access access)
 {
 	BYTES got = { 0 };
 
-	return eb_rescue_get(id.text, &access, rig_append, &got, NULL);
+	return eb_rescue_get(test_ctx, id.text, &access, rig_append, &got, NULL);
 }
 
 static size_t count_drafts(void)
@@ -116,7 +119,8 @@ START_TEST(a_new_file_is_rescued_with_etcd_down_and_published_later)
 
 		assert_gives(id, (struct eb_rescue_access){ 0 }, &content);
 		eb_fault_disarm(rig.etcd);
-		ASSERT_OK(eb_rescue_publish(rig.store, id.text, NULL, false, &entry, &rig.err),
+		ASSERT_OK(eb_rescue_publish(test_ctx, rig.store, id.text, NULL, false, &entry,
+					    &rig.err),
 			  &rig.err);
 		rig_assert_holds(&rig, "new/folder/f", &content);
 		ck_assert_uint_eq(entry.mode, S_IFREG | 0640);
@@ -140,10 +144,12 @@ START_TEST(an_edit_is_rescued_whole_while_its_base_can_be_read)
 	struct eb_rescue_id id = rescue(&rig, draft, "f");
 
 	assert_gives(id, (struct eb_rescue_access){ 0 }, &content);
-	ck_assert_int_eq(eb_rescue_publish(rig.store, id.text, NULL, false, NULL, &rig.err),
-			 EB_E_CONFLICT);
+	ck_assert_int_eq(
+		eb_rescue_publish(test_ctx, rig.store, id.text, NULL, false, NULL, &rig.err),
+		EB_E_CONFLICT);
 	ASSERT_CONTAINS(rig.err.cause, "generation 2");
-	ASSERT_OK(eb_rescue_publish(rig.store, id.text, NULL, true, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_rescue_publish(test_ctx, rig.store, id.text, NULL, true, NULL, &rig.err),
+		  &rig.err);
 	rig_assert_holds(&rig, "f", &content);
 }
 END_TEST
@@ -177,7 +183,7 @@ START_TEST(with_etcd_down_an_edit_keeps_its_changes_and_names_its_base)
 		struct eb_name from = rig_name(&rig, "f");
 		struct eb_name to = rig_name(&rig, "moved");
 
-		ASSERT_OK(eb_rename(rig.store, &from, &to, 0, NULL, NULL, NULL, &rig.err),
+		ASSERT_OK(eb_rename(test_ctx, rig.store, &from, &to, 0, NULL, NULL, NULL, &rig.err),
 			  &rig.err);
 		assert_gives(id, (struct eb_rescue_access){ .store = rig.store }, &content);
 
@@ -186,11 +192,13 @@ START_TEST(with_etcd_down_an_edit_keeps_its_changes_and_names_its_base)
 
 		rig_close(&rig);
 		rig_collect(&late);
-		ck_assert_int_lt(
-			eb_rescue_publish(late.store, id.text, NULL, false, NULL, &late.err), 0);
+		ck_assert_int_lt(eb_rescue_publish(test_ctx, late.store, id.text, NULL, false, NULL,
+						   &late.err),
+				 0);
 		ASSERT_CONTAINS(late.err.cause, "--changes-only");
 		access.changes_only = true;
-		ck_assert_int_eq(eb_rescue_get(id.text, &access, rig_append, &changes, NULL), 0);
+		ck_assert_int_eq(
+			eb_rescue_get(test_ctx, id.text, &access, rig_append, &changes, NULL), 0);
 		ck_assert_uint_eq(changes.size, content.size);
 		ck_assert_mem_eq(changes.data + 4 * EB_MIB, "!!!!!!", 6);
 		ck_assert_mem_eq(changes.data, "\0\0\0\0", 4);
@@ -220,9 +228,11 @@ START_TEST(a_sealed_draft_opens_with_the_key_file_alone)
 	ck_assert_int_eq(try_get(id, (struct eb_rescue_access){ .key_file = other_key }),
 			 -EKEYREJECTED);
 	assert_gives(id, (struct eb_rescue_access){ .key_file = key_file }, &content);
-	ck_assert_int_eq(eb_rescue_publish(plain.store, id.text, NULL, true, NULL, NULL), -ENOKEY);
+	ck_assert_int_eq(eb_rescue_publish(test_ctx, plain.store, id.text, NULL, true, NULL, NULL),
+			 -ENOKEY);
 
-	ASSERT_OK(eb_namespace_rekey(rig.etcd, &rig.store->config, other_key, &rig.err), &rig.err);
+	ASSERT_OK(eb_namespace_rekey(test_ctx, rig.etcd, &rig.store->config, other_key, &rig.err),
+		  &rig.err);
 	assert_gives(id, (struct eb_rescue_access){ .key_file = other_key, .store = rig.store },
 		     &content);
 }
@@ -249,12 +259,13 @@ START_TEST(a_sealed_draft_is_published_though_the_settings_had_lost_their_key)
 	eb_buf_clear(&settings.wrapped_key);
 	eb_settings_encode(&settings, &altered);
 	rig_raw_put(&rig, key.text, eb_buf_span(&altered));
-	ck_assert_int_eq(eb_revision_now(rig.store, &(int64_t){ 0 }, NULL), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_revision_now(test_ctx, rig.store, &(int64_t){ 0 }, NULL), EB_E_CORRUPT);
 
 	struct eb_rescue_id id = rescue(&rig, draft, "f");
 
 	rig_raw_put(&rig, key.text, eb_buf_span(&genuine));
-	ASSERT_OK(eb_rescue_publish(rig.store, id.text, NULL, false, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_rescue_publish(test_ctx, rig.store, id.text, NULL, false, NULL, &rig.err),
+		  &rig.err);
 	rig_assert_holds(&rig, "f", &content);
 }
 END_TEST
@@ -278,8 +289,8 @@ START_TEST(no_changed_or_missing_byte_goes_unnoticed)
 		ck_assert_int_eq(eb_pwrite_all(fd, file.data, file.size, 0), 0);
 		file.data[at] ^= 0x40;
 
-		int r = eb_rescue_get(id.text, &(struct eb_rescue_access){ 0 }, rig_append, &got,
-				      NULL);
+		int r = eb_rescue_get(test_ctx, id.text, &(struct eb_rescue_access){ 0 },
+				      rig_append, &got, NULL);
 
 		/* A zstd frame has bits that do not bear on what it holds. */
 		ck_assert(r == EB_E_CORRUPT || r == EB_E_TOO_NEW ||
@@ -303,11 +314,13 @@ START_TEST(a_full_folder_refuses_and_drops_nothing)
 	struct eb_rescue_id second = rescue(&rig, draft, "f");
 	struct eb_rescue_request request = { .path = "f", .reason = "a test" };
 
-	ck_assert_int_eq(eb_rescue_draft(rig.store, draft, &request, NULL, &rig.err), -ENOSPC);
+	ck_assert_int_eq(eb_rescue_draft(test_ctx, rig.store, draft, &request, NULL, &rig.err),
+			 -ENOSPC);
 	ASSERT_CONTAINS(rig.err.cause, "etcdblob recover");
 
 	request.replaces = &second;
-	ASSERT_OK(eb_rescue_draft(rig.store, draft, &request, &second, &rig.err), &rig.err);
+	ASSERT_OK(eb_rescue_draft(test_ctx, rig.store, draft, &request, &second, &rig.err),
+		  &rig.err);
 	ck_assert_uint_eq(count_drafts(), 2);
 	assert_gives(first, (struct eb_rescue_access){ 0 }, &content);
 	assert_gives(second, (struct eb_rescue_access){ 0 }, &content);
@@ -328,16 +341,20 @@ START_TEST(publishing_replaces_no_later_save_and_stays_in_its_namespace)
 	struct eb_rescue_id later = rescue(&rig, draft, "later");
 
 	rig_put_noise(&rig, "later", 3, 100);
-	ck_assert_int_eq(eb_rescue_publish(other.store, earlier.text, NULL, false, NULL, NULL),
-			 EB_E_CONFLICT);
-	ck_assert_int_eq(eb_rescue_publish(rig.store, later.text, NULL, false, NULL, NULL),
-			 EB_E_CONFLICT);
-	ck_assert_int_eq(eb_rescue_publish(rig.store, later.text, "earlier", false, NULL, NULL),
-			 EB_E_CONFLICT);
-	ASSERT_OK(eb_rescue_publish(rig.store, earlier.text, NULL, false, NULL, &rig.err),
+	ck_assert_int_eq(
+		eb_rescue_publish(test_ctx, other.store, earlier.text, NULL, false, NULL, NULL),
+		EB_E_CONFLICT);
+	ck_assert_int_eq(
+		eb_rescue_publish(test_ctx, rig.store, later.text, NULL, false, NULL, NULL),
+		EB_E_CONFLICT);
+	ck_assert_int_eq(
+		eb_rescue_publish(test_ctx, rig.store, later.text, "earlier", false, NULL, NULL),
+		EB_E_CONFLICT);
+	ASSERT_OK(eb_rescue_publish(test_ctx, rig.store, earlier.text, NULL, false, NULL, &rig.err),
 		  &rig.err);
-	ASSERT_OK(eb_rescue_publish(rig.store, later.text, "beside", false, NULL, &rig.err),
-		  &rig.err);
+	ASSERT_OK(
+		eb_rescue_publish(test_ctx, rig.store, later.text, "beside", false, NULL, &rig.err),
+		&rig.err);
 	rig_assert_holds(&rig, "earlier", &content);
 	rig_assert_holds(&rig, "beside", &content);
 }

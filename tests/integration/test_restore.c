@@ -1,8 +1,8 @@
 /* A restore whose writes are lost, late or unanswered, each in turn. */
 #include "backup/restore.h"
 #include "base/system.h"
-#include "etcd/fault.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 /* Straight from one namespace into another. */
 static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
@@ -12,9 +12,9 @@ static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
 	EB_AUTO(eb_restore_free) struct eb_restore *restore = NULL;
 	struct eb_dump_totals totals;
 
-	ASSERT_OK(eb_dump_start(from->store, &dump, err), err);
+	ASSERT_OK(eb_dump_start(test_ctx, from->store, &dump, err), err);
 
-	int r = eb_restore_begin(etcd, config, eb_store_namespace(from->store),
+	int r = eb_restore_begin(test_ctx, etcd, config, eb_store_namespace(from->store),
 				 eb_buf_span(&dump.settings), &restore, err);
 
 	if (r < 0)
@@ -22,7 +22,7 @@ static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
 
 	struct eb_dump_sink sink = eb_restore_sink(restore);
 
-	r = eb_dump_run(from->store, &dump, &sink, &totals, err);
+	r = eb_dump_run(test_ctx, from->store, &dump, &sink, &totals, err);
 	return r < 0 ? r : eb_restore_finish(restore, &totals, err);
 }
 
@@ -30,7 +30,7 @@ static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
 static bool is_complete(const struct eb_store_config *config, const struct eb_buf *content)
 {
 	RIG copy = { .etcd = etcd_server_connect(etcd_fixture) };
-	int r = eb_store_open(copy.etcd, config, &copy.store, &copy.err);
+	int r = eb_store_open(test_ctx, copy.etcd, config, &copy.store, &copy.err);
 
 	if (r == -ENOENT || r == EB_E_CORRUPT)
 		return false;

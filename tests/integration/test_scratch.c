@@ -21,7 +21,7 @@ START_TEST(three_members_serve_with_the_quota_and_leave_nothing)
 			     &etcd, &err),
 		&err);
 	for (size_t i = 0; i < EB_COUNT(status); i++) {
-		ASSERT_OK(eb_etcd_status(etcd, i, &status[i], &err), &err);
+		ASSERT_OK(eb_etcd_status(test_ctx, etcd, i, &status[i], &err), &err);
 		ck_assert_uint_eq(status[i].cluster_id, status[0].cluster_id);
 	}
 
@@ -29,7 +29,7 @@ START_TEST(three_members_serve_with_the_quota_and_leave_nothing)
 	int r = -ETIMEDOUT;
 
 	for (int tries = 0; r == -ETIMEDOUT && tries < 20; tries++)
-		r = eb_etcd_metrics_quota(etcd, 2, &quota, &err);
+		r = eb_etcd_metrics_quota(test_ctx, etcd, 2, &quota, &err);
 	ASSERT_OK(r, &err);
 	ck_assert_uint_eq(quota, options.quota);
 	eb_etcd_close(etcd);

@@ -2,7 +2,6 @@
 #include <stdatomic.h>
 
 #include "base/system.h"
-#include "etcd/fault.h"
 #include "etcd/maintenance.h"
 #include "store/space/admission.h"
 #include "store/space/compact.h"
@@ -11,6 +10,7 @@
 #include "store/tree/create.h"
 #include "store/tree/history.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 /* The etcd releases that we test with answer these for any user; later ones may not. */
 static bool status_is_denied;
@@ -27,13 +27,13 @@ __typeof__(eb_etcd_status) __real_eb_etcd_status, __wrap_eb_etcd_status;
 __typeof__(eb_etcd_metric) __real_eb_etcd_metric, __wrap_eb_etcd_metric;
 __typeof__(eb_etcd_metrics_quota) __real_eb_etcd_metrics_quota, __wrap_eb_etcd_metrics_quota;
 
-int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_status *status,
-			  struct eb_error *err)
+int __wrap_eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+			  struct eb_etcd_status *status, struct eb_error *err)
 {
 	if (status_is_denied)
 		return eb_error_set(err, -EACCES, "permission denied");
 
-	int r = __real_eb_etcd_status(etcd, endpoint, status, err);
+	int r = __real_eb_etcd_status(ctx, etcd, endpoint, status, err);
 
 	if (r == 0 && stale_statuses > 0) {
 		stale_statuses--;
@@ -44,23 +44,23 @@ int __wrap_eb_etcd_status(struct eb_etcd *etcd, size_t endpoint, struct eb_etcd_
 	return r;
 }
 
-int __wrap_eb_etcd_metric(struct eb_etcd *etcd, size_t endpoint, const char *name, uint64_t *value,
-			  struct eb_error *err)
+int __wrap_eb_etcd_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+			  const char *name, uint64_t *value, struct eb_error *err)
 {
 	if (sizes_are_hidden)
-		return eb_error_set(err, EB_E_CHUNKS_LOST, "no metrics");
-	return __real_eb_etcd_metric(etcd, endpoint, name, value, err);
+		return eb_error_set(err, -ENODATA, "no metrics");
+	return __real_eb_etcd_metric(ctx, etcd, endpoint, name, value, err);
 }
 
-int __wrap_eb_etcd_metrics_quota(struct eb_etcd *etcd, size_t endpoint, uint64_t *bytes,
-				 struct eb_error *err)
+int __wrap_eb_etcd_metrics_quota(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
+				 uint64_t *bytes, struct eb_error *err)
 {
 	if (quota_is_hidden)
-		return eb_error_set(err, EB_E_CHUNKS_LOST, "no metrics");
-	return __real_eb_etcd_metrics_quota(etcd, endpoint, bytes, err);
+		return eb_error_set(err, -ENODATA, "no metrics");
+	return __real_eb_etcd_metrics_quota(ctx, etcd, endpoint, bytes, err);
 }
 
-static enum eb_fault count_statuses(const struct eb_attempt *attempt, void *count)
+static enum eb_fault count_statuses(const struct eb_fault_target *attempt, void *count)
 {
 	if (strcmp(attempt->method, "Status") == 0)
 		++*(atomic_int *)count;
@@ -81,7 +81,7 @@ START_TEST(a_roomy_cluster_is_seldom_asked)
 	statuses = 0;
 	started_ms = eb_monotonic_ms();
 	for (int i = 0; i < 64; i++)
-		ASSERT_OK(eb_space_admit(rig.store, EB_MIB, &rig.err), &rig.err);
+		ASSERT_OK(eb_space_admit(test_ctx, rig.store, EB_MIB, &rig.err), &rig.err);
 	ck_assert_int_le(statuses, 3 + (eb_monotonic_ms() - started_ms) / 1000);
 	eb_fault_set_hook(rig.etcd, NULL, NULL);
 }
@@ -115,10 +115,10 @@ START_TEST(a_namespace_stays_within_its_limit_and_collects_before_it_refuses)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
 	ck_assert_int_eq(rig_try_put(&rig, "g", &more), -ENOSPC);
 	ASSERT_CONTAINS(rig.err.cause, "limit of 5");
-	ASSERT_OK(eb_stamps_total(rig.store, &stored, &rig.err), &rig.err);
+	ASSERT_OK(eb_stamps_total(test_ctx, rig.store, &stored, &rig.err), &rig.err);
 	ck_assert_uint_le(stored, settings.limit_bytes);
 
-	ASSERT_OK(eb_usage_capacity(rig.store, &capacity, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &capacity, &rig.err), &rig.err);
 	ck_assert_uint_eq(capacity.total, settings.limit_bytes);
 	ck_assert_uint_eq(capacity.available, settings.limit_bytes - stored);
 	rig_purge(&rig, "f");
@@ -136,9 +136,9 @@ START_TEST(saves_keep_to_the_write_rate_and_can_be_interrupted)
 	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
 	ck_assert_int_ge(eb_monotonic_ms() - started_ms, 600);
 
-	eb_store_interrupt_on(&stop);
-	ck_assert_int_eq(eb_space_admit(rig.store, 4 * EB_GIB, &rig.err), -EINTR);
-	eb_store_interrupt_on(NULL);
+	test_ctx = EB_CTX_CANCELLED_BY(&stop);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 4 * EB_GIB, &rig.err), -EINTR);
+	test_ctx = EB_BACKGROUND;
 	rig_put_noise(&rig, "f", 2, 100);
 }
 END_TEST
@@ -149,15 +149,15 @@ START_TEST(an_unreachable_etcd_is_not_a_full_one)
 	struct eb_capacity before;
 	struct eb_capacity after;
 
-	ASSERT_OK(eb_usage_capacity(rig.store, &before, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &before, &rig.err), &rig.err);
 	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
 						       .fault = EB_FAULT_REFUSE,
 						       .then = EB_FAULT_REFUSE,
 						       .give_up = true });
 	eb_space_forget(rig.store);
-	ck_assert_int_eq(eb_space_admit(rig.store, 0, &rig.err), 0);
-	ck_assert_int_eq(eb_space_admit(rig.store, 1, &rig.err), -ETIMEDOUT);
-	ASSERT_OK(eb_usage_capacity(rig.store, &after, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 0, &rig.err), 0);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 1, &rig.err), -ETIMEDOUT);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &after, &rig.err), &rig.err);
 	ck_assert_uint_eq(after.available, before.available);
 	eb_fault_disarm(rig.etcd);
 }
@@ -175,7 +175,7 @@ START_TEST(a_private_cluster_makes_its_own_room)
 
 	for (uint64_t seed = 1; seed <= 10; seed++)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
-	ASSERT_OK(eb_room_read(rig.store, true, &room, &rig.err), &rig.err);
+	ASSERT_OK(eb_room_read(test_ctx, rig.store, true, &room, &rig.err), &rig.err);
 	ck_assert_uint_eq(room.quota, 16 * EB_MIB);
 	ck_assert(!room.alarm);
 	rig_assert_sound(&rig);
@@ -194,7 +194,7 @@ START_TEST(a_private_cluster_lifts_its_own_alarm)
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 		eb_txn_put(&txn, "/filler", eb_buf_span(&filler), 0);
-		r = eb_etcd_txn(rig.etcd, &txn, NULL, &rig.err);
+		r = eb_etcd_txn(test_ctx, rig.etcd, &txn, NULL, &rig.err);
 		ck_assert(r == 0 || r == -ENOSPC);
 	}
 	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
@@ -216,9 +216,10 @@ START_TEST(a_denied_status_leaves_the_guard_working)
 		sizes_are_hidden = hidden;
 		rig_put_noise(&rig, "f", 1, 4 * EB_MIB);
 		ck_assert_int_eq(rig_try_put(&rig, "g", &too_much), -ENOSPC);
-		ASSERT_OK(eb_usage_measure(rig.store, &usage, &rig.err), &rig.err);
+		ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
 		ck_assert(usage.room.measured == !hidden);
-		ASSERT_OK(__real_eb_etcd_status(rig.etcd, 0, &status, &rig.err), &rig.err);
+		ASSERT_OK(__real_eb_etcd_status(test_ctx, rig.etcd, 0, &status, &rig.err),
+			  &rig.err);
 		ck_assert(!status.no_space);
 	}
 }
@@ -229,7 +230,7 @@ static struct eb_room room_given(struct etcd_server *server, uint64_t quota)
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .quota_bytes = quota });
 	struct eb_usage usage;
 
-	ASSERT_OK(eb_usage_measure(rig.store, &usage, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
 	return usage.room;
 }
 
@@ -265,19 +266,20 @@ START_TEST(the_member_with_the_largest_file_counts)
 
 		rig_raw_put(&rig, "/filler",
 			    eb_span_of(filler.data, filler.size / (is_near ? 2 : 1)));
-		ASSERT_OK(eb_revision_now(rig.store, &revision, &rig.err), &rig.err);
+		ASSERT_OK(eb_revision_now(test_ctx, rig.store, &revision, &rig.err), &rig.err);
 		eb_sleep_ms(is_near ? 150 : 0);
 		do
-			ASSERT_OK(eb_etcd_status(rig.etcd, 2, &third, &rig.err), &rig.err);
+			ASSERT_OK(eb_etcd_status(test_ctx, rig.etcd, 2, &third, &rig.err),
+				  &rig.err);
 		while (third.revision < revision);
 	}
-	ASSERT_OK(eb_reclaim_compact(rig.store, &rig.err), &rig.err);
-	ASSERT_OK(eb_etcd_defragment(rig.etcd, 0, &rig.err), &rig.err);
-	ASSERT_OK(eb_etcd_defragment(rig.etcd, 1, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_space_admit(rig.store, 100, &rig.err), -ENOSPC);
+	ASSERT_OK(eb_reclaim_compact(test_ctx, rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_etcd_defragment(test_ctx, rig.etcd, 0, &rig.err), &rig.err);
+	ASSERT_OK(eb_etcd_defragment(test_ctx, rig.etcd, 1, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 100, &rig.err), -ENOSPC);
 	ck_assert_int_eq(rig.err.remedy, EB_REMEDY_DEFRAGMENT);
 
-	ASSERT_OK(eb_reclaim_defragment(rig.store, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_reclaim_defragment(test_ctx, rig.store, NULL, &rig.err), &rig.err);
 	rig_put(&rig, "f", &filler);
 }
 END_TEST
@@ -292,7 +294,7 @@ static int churn_records(struct rig *rig)
 	int r = 0;
 
 	for (int i = 0; r == 0 && i < 1000; i++)
-		r = eb_set_attributes(rig->store, &name, 0, &change, NULL, &rig->err);
+		r = eb_set_attributes(test_ctx, rig->store, &name, 0, &change, NULL, &rig->err);
 	return r;
 }
 
@@ -312,16 +314,16 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 		full = rig_try_put(&rig, "g", &content) < 0;
 	}
 	ASSERT_CONTAINS(rig.err.cause, "nearly full");
-	ASSERT_OK(eb_rollback(rig.store, &name, 1, NULL, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_rollback(test_ctx, rig.store, &name, 1, NULL, NULL, &rig.err), &rig.err);
 
 	ck_assert_int_eq(churn_records(&rig), -ENOSPC);
-	ASSERT_OK(eb_room_read(rig.store, true, &room, &rig.err), &rig.err);
+	ASSERT_OK(eb_room_read(test_ctx, rig.store, true, &room, &rig.err), &rig.err);
 	ck_assert(!room.alarm);
 	rig_remove(&rig, "g");
 }
 END_TEST
 
-static enum eb_fault slow_compaction(const struct eb_attempt *attempt, void *context)
+static enum eb_fault slow_compaction(const struct eb_fault_target *attempt, void *context)
 {
 	(void)context;
 	if (strcmp(attempt->method, "Compact") != 0)
@@ -343,14 +345,14 @@ START_TEST(a_first_write_gives_a_private_cluster_time_to_make_room)
 	while (room.headroom > 0) {
 		rig_raw_put(&rig, "junk", eb_buf_span(&junk));
 		eb_sleep_ms(10);
-		ASSERT_OK(eb_room_read(rig.store, false, &room, &rig.err), &rig.err);
+		ASSERT_OK(eb_room_read(test_ctx, rig.store, false, &room, &rig.err), &rig.err);
 	}
 	eb_fault_set_hook(rig.etcd, slow_compaction, NULL);
-	ASSERT_OK(eb_space_admit(rig.store, 0, &rig.err), &rig.err);
+	ASSERT_OK(eb_space_admit(test_ctx, rig.store, 0, &rig.err), &rig.err);
 }
 END_TEST
 
-static enum eb_fault notice_defragmentation(const struct eb_attempt *attempt, void *context)
+static enum eb_fault notice_defragmentation(const struct eb_fault_target *attempt, void *context)
 {
 	(void)context;
 	if (strcmp(attempt->method, "Defragment") == 0)

@@ -2,11 +2,11 @@
 #include <stdio.h>
 
 #include "base/system.h"
-#include "etcd/fault.h"
 #include "store/names.h"
 #include "store/tree/unlink.h"
 #include "sync/pass.h"
 #include "tests/integration/rig.h"
+#include "tests/support/fault.h"
 
 #define PATH "f"
 
@@ -27,7 +27,7 @@ static struct rig open_namespace(struct eb_etcd *etcd, const char *prefix, const
 					  .create = true };
 	struct rig rig = { .etcd = etcd };
 
-	ASSERT_OK(eb_store_open(etcd, &config, &rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_store_open(test_ctx, etcd, &config, &rig.store, &rig.err), &rig.err);
 	return rig;
 }
 
@@ -42,7 +42,7 @@ static void world_open(struct world *world, int at)
 	world->source = open_namespace(etcd, world->prefix, "source");
 	world->target = open_namespace(etcd, world->prefix, "target");
 	rig_put_noise(&world->source, PATH, 1, 10);
-	ck_assert_int_eq(eb_rule_write(world->source.store, &rule, NULL), 0);
+	ck_assert_int_eq(eb_rule_write(test_ctx, world->source.store, &rule, NULL), 0);
 }
 
 static void world_close(struct world *world)
@@ -60,10 +60,10 @@ static void pass(const struct world *world, struct eb_etcd *etcd)
 	EB_AUTO(eb_site_close) struct eb_site *site = NULL;
 
 	ck_assert_int_eq(eb_site_open(&home, EB_HOME_CONTEXT, &site, NULL), 0);
-	eb_sync_pass(site, "source", site, false, &report);
+	eb_sync_pass(test_ctx, site, "source", site, false, &report);
 }
 
-static enum eb_fault spring(const struct eb_attempt *attempt, void *context)
+static enum eb_fault spring(const struct eb_fault_target *attempt, void *context)
 {
 	struct world *world = context;
 
@@ -93,7 +93,7 @@ static void put_a_strangers_file(struct world *world)
 {
 	struct eb_name name = rig_name(&world->target, PATH);
 
-	eb_remove(world->target.store, &name, EB_REMOVE_FILE, NULL, NULL, NULL);
+	eb_remove(test_ctx, world->target.store, &name, EB_REMOVE_FILE, NULL, NULL, NULL);
 	rig_put_noise(&world->target, PATH, 99, 10);
 }
 
@@ -179,7 +179,7 @@ START_TEST(the_next_pass_finishes_what_a_killed_one_began)
 }
 END_TEST
 
-static enum eb_fault count_writes(const struct eb_attempt *attempt, void *count)
+static enum eb_fault count_writes(const struct eb_fault_target *attempt, void *count)
 {
 	*(int *)count += attempt->writes || strcmp(attempt->method, "Txn") != 0;
 	return EB_FAULT_NONE;

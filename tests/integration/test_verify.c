@@ -17,8 +17,8 @@ static struct eb_verify_report verify(struct rig *rig, const char *path)
 	struct eb_name name = rig_name(rig, path);
 	struct eb_verify_report report;
 
-	ASSERT_OK(eb_verify(rig->store, &(struct eb_verify_options){ .name = &name }, &report,
-			    &rig->err),
+	ASSERT_OK(eb_verify(test_ctx, rig->store, &(struct eb_verify_options){ .name = &name },
+			    &report, &rig->err),
 		  &rig->err);
 	return report;
 }
@@ -212,7 +212,7 @@ static void forge_file(struct rig *rig, const char *path, struct eb_item root)
 	eb_put_entry(rig->store, &txn, &name, &entry);
 	eb_put_history(rig->store, &txn, &name,
 		       &(struct eb_history){ .generations = &entry.generation, .count = 1 });
-	ASSERT_OK(eb_etcd_txn(rig->etcd, &txn, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
 }
 
 START_TEST(a_patch_that_gives_other_bytes_is_damage)
@@ -277,7 +277,7 @@ START_TEST(manifests_that_loop_or_nest_without_end_are_refused)
 		    eb_buf_span(&stored));
 	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", short_id(&root.id).text);
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
 }
 END_TEST
 
@@ -324,7 +324,7 @@ START_TEST(an_item_of_a_newer_kind_stops_readers_and_the_collector)
 
 	assert_refused(&rig, "f", EB_E_TOO_NEW);
 	assert_one_damaged(&rig, "f", "newer");
-	ck_assert_int_eq(eb_collect(rig.store, NULL, NULL, &rig.err), EB_E_TOO_NEW);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_TOO_NEW);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 2);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DAMAGED), 0);
 }

@@ -21,7 +21,7 @@ static int put(struct eb_etcd *etcd, const char *key, const char *value, struct 
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_put(&txn, key, eb_span_text(value), 0);
-	return eb_etcd_txn(etcd, &txn, reply, err);
+	return eb_etcd_txn(test_ctx, etcd, &txn, reply, err);
 }
 
 int probe_try_put(struct eb_etcd *etcd, const char *key, const char *value, struct eb_error *err)
@@ -43,7 +43,7 @@ int64_t probe_version(struct eb_etcd *etcd, const char *key)
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_error err = { 0 };
 
-	ASSERT_OK(eb_etcd_get(etcd, (struct eb_get){ .key = key }, &reply, &err), &err);
+	ASSERT_OK(eb_etcd_get(test_ctx, etcd, (struct eb_get){ .key = key }, &reply, &err), &err);
 	return eb_reply_kv(reply, 0) ? eb_reply_kv(reply, 0)->version : 0;
 }
 

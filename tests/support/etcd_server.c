@@ -217,7 +217,7 @@ size_t etcd_server_leader(struct etcd_server *server)
 		struct eb_etcd_status status;
 
 		if (order(server, SUPERVISOR_ASK, i) == SERVER_RUNNING &&
-		    eb_etcd_status(etcd, i, &status, NULL) == 0 &&
+		    eb_etcd_status(test_ctx, etcd, i, &status, NULL) == 0 &&
 		    status.leader == status.member_id)
 			return i;
 		ck_assert_msg(eb_monotonic_ms() < deadline_ms, "etcd elected no leader");

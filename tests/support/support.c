@@ -10,6 +10,8 @@ enum {
 	EXIT_SKIPPED = 77, /* as Meson reads it */
 };
 
+_Thread_local const struct eb_ctx *test_ctx = EB_BACKGROUND;
+
 TCase *test_case(Suite *suite, const char *name)
 {
 	TCase *tests = tcase_create(name);

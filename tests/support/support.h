@@ -11,9 +11,13 @@
 #include <string.h>
 
 #include "base/buf.h"
+#include "base/ctx.h"
 #include "base/memory.h"
 
 Suite *test_suite(void);
+
+/* What helpers and tests pass to the code under test. A test may set it for a while. */
+extern _Thread_local const struct eb_ctx *test_ctx;
 
 /* Adds a case whose timeout suits a slow, busy machine. */
 TCase *test_case(Suite *suite, const char *name);

@@ -40,5 +40,6 @@ int eb_label_check(const char *name, const char *value, struct eb_error *err);
 int eb_settings_check(const struct eb_settings *settings, struct eb_error *err);
 
 /* eb_namespace_get(), which also tells the cluster's id. */
-int eb_namespace_read(struct eb_etcd *etcd, const struct eb_store_config *config,
-		      struct eb_settings *settings, uint64_t *cluster_id, struct eb_error *err);
+int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, struct eb_settings *settings,
+		      uint64_t *cluster_id, struct eb_error *err);

@@ -5,23 +5,25 @@
 #include "store/internal.h"
 #include "store/tree/path.h"
 
-static int push_directory_of(struct eb_store *store, const struct eb_name *name,
-			     struct eb_name **stack, size_t *count, struct eb_error *err)
+static int push_directory_of(const struct eb_ctx *ctx, struct eb_store *store,
+			     const struct eb_name *name, struct eb_name **stack, size_t *count,
+			     struct eb_error *err)
 {
 	struct eb_name place;
 
 	if (name->directory <= EB_ROOT_DIRECTORY)
 		return 0;
 
-	int r = eb_place_read(store, name->directory, &place, err);
+	int r = eb_place_read(ctx, store, name->directory, &place, err);
 
 	if (r == 0)
 		EB_PUSH(*stack, *count, place);
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_require_independent(struct eb_store *store, const struct eb_name *start,
-			   const struct eb_name *goal, bool upward, struct eb_error *err)
+int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
+			   const struct eb_name *start, const struct eb_name *goal, bool upward,
+			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_map_clear) struct eb_map seen = { 0 };
 	EB_AUTO_FREE struct eb_name *stack = NULL;
@@ -30,7 +32,7 @@ int eb_require_independent(struct eb_store *store, const struct eb_name *start,
 	EB_PUSH(stack, count, *start);
 	while (count > 0) {
 		EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-		struct eb_mutation unsent = { .store = store };
+		struct eb_mutation unsent = { .ctx = ctx, .store = store };
 		struct eb_name name = stack[--count];
 		struct eb_key key = eb_key_name(&store->root, EB_AREA_TIE, &name);
 
@@ -53,7 +55,7 @@ int eb_require_independent(struct eb_store *store, const struct eb_name *start,
 
 		eb_txn_clear(&unsent.txn);
 		if (r == 0 && upward)
-			r = push_directory_of(store, &name, &stack, &count, err);
+			r = push_directory_of(ctx, store, &name, &stack, &count, err);
 		if (r < 0)
 			return r;
 		for (size_t i = 0; i < ties.count; i++)
@@ -70,10 +72,11 @@ int eb_plan_hold(struct eb_mutation *plan, const struct eb_tie *hold, struct eb_
 	struct eb_key key = eb_key(&store->root, EB_AREA_HOLDING);
 	const struct eb_name *secret = hold->kind == EB_TIE_BY ? &hold->name : &hold->other;
 	const struct eb_name *holder = hold->kind == EB_TIE_BY ? &hold->other : &hold->name;
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(plan->ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply,
+			    err);
 
 	if (r == 0)
-		r = eb_require_independent(store, secret, holder, false, err);
+		r = eb_require_independent(plan->ctx, store, secret, holder, false, err);
 	if (r < 0)
 		return r;
 

@@ -4,8 +4,9 @@
 
 /* EB_E_HOLD_CYCLE if `start` needs `goal`, by any chain of holds. With `upward` a name needs its
  * directory too, which cannot go before it. */
-int eb_require_independent(struct eb_store *store, const struct eb_name *start,
-			   const struct eb_name *goal, bool upward, struct eb_error *err);
+int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
+			   const struct eb_name *start, const struct eb_name *goal, bool upward,
+			   struct eb_error *err);
 
 /* H3: writes a hold, or refuses with EB_E_HOLD_CYCLE if it would close a cycle. */
 int eb_plan_hold(struct eb_mutation *plan, const struct eb_tie *hold, struct eb_error *err);

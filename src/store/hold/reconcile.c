@@ -20,6 +20,7 @@ struct visit {
 };
 
 struct settling {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	struct visit *stack;
 	size_t count;
@@ -156,7 +157,7 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 	const struct eb_name *name = &settling->current.name;
 	EB_AUTO_FREE char *path = NULL;
 	struct eb_unlink removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
-	int r = eb_unlink(settling->store, &removal, NULL, err);
+	int r = eb_unlink(settling->ctx, settling->store, &removal, NULL, err);
 
 	if (r == EB_E_LOCKED)
 		settling->wait_ms = eb_sooner_wait(settling->wait_ms, LOCK_POLL_MS);
@@ -165,7 +166,7 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 	if (r < 0)
 		return eb_error_wrap(err, r, "the pending deletion of %s", name->text);
 	push(settling, name, true);
-	eb_path_of(settling->store, name, &path, NULL);
+	eb_path_of(settling->ctx, settling->store, name, &path, NULL);
 	eb_log(EB_LOG_INFO, "removed %s from namespace %s: nothing holds it any more",
 	       path ? path : name->text, eb_store_namespace(settling->store));
 	return 0;
@@ -182,7 +183,8 @@ static int settle(struct settling *settling, struct eb_error *err)
 
 		settling->current = settling->stack[--settling->count];
 		while (r == 0)
-			r = eb_mutate(settling->store, plan_step, settling, NULL, &why);
+			r = eb_mutate(settling->ctx, settling->store, plan_step, settling, NULL,
+				      &why);
 		if (r == -ENOENT)
 			r = settling->pending ? complete_deletion(settling, &why) : 0;
 		if (r < 0)
@@ -193,9 +195,10 @@ static int settle(struct settling *settling, struct eb_error *err)
 	return failure;
 }
 
-void eb_holds_settle_around(struct eb_store *store, const struct eb_name *name)
+void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_store *store,
+			    const struct eb_name *name)
 {
-	EB_CLEANUP(settling_clear) struct settling settling = { .store = store };
+	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .store = store };
 	struct eb_error err = { 0 };
 
 	push(&settling, name, true);
@@ -240,7 +243,7 @@ static int push_empty(struct settling *settling, const struct eb_name *names, si
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
 	}
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(settling->ctx, store->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++)
 		if (reply->results[i].count == 0)
@@ -248,13 +251,14 @@ static int push_empty(struct settling *settling, const struct eb_name *names, si
 	return r;
 }
 
-int eb_holds_settle(struct eb_store *store, int64_t *wait_ms, struct eb_error *err)
+int eb_holds_settle(const struct eb_ctx *ctx, struct eb_store *store, int64_t *wait_ms,
+		    struct eb_error *err)
 {
-	EB_CLEANUP(settling_clear) struct settling settling = { .store = store };
+	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .store = store };
 	struct census census = { .settling = &settling };
 	int64_t revision = 0;
-	int r = eb_etcd_scan(store->etcd, eb_key(&store->root, EB_AREA_TIE).text, TIES_PER_PAGE,
-			     &revision, count_tie, &census, err);
+	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, EB_AREA_TIE).text,
+			     TIES_PER_PAGE, &revision, count_tie, &census, err);
 
 	for (size_t at = 0; r == 0 && at < census.count; at += EB_TXN_MAX_OPS)
 		r = push_empty(&settling, &census.plain[at],

@@ -9,7 +9,9 @@
 /* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
  * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
  * time alone will make another call worth while, or 0. */
-int eb_holds_settle(struct eb_store *store, int64_t *wait_ms, struct eb_error *err);
+int eb_holds_settle(const struct eb_ctx *ctx, struct eb_store *store, int64_t *wait_ms,
+		    struct eb_error *err);
 
 /* Settles one name and those tied to it. What fails is logged, and left for the next time. */
-void eb_holds_settle_around(struct eb_store *store, const struct eb_name *name);
+void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_store *store,
+			    const struct eb_name *name);

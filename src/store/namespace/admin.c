@@ -25,27 +25,29 @@ static int root_of(const struct eb_store_config *config, struct eb_root *root, s
 }
 
 /* On success the reply's first result is the settings key. */
-static int fetch_settings(struct eb_etcd *etcd, const struct eb_store_config *config,
-			  struct eb_root *root, struct eb_reply **reply, struct eb_error *err)
+static int fetch_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			  const struct eb_store_config *config, struct eb_root *root,
+			  struct eb_reply **reply, struct eb_error *err)
 {
 	int r = root_of(config, root, err);
 
 	if (r < 0)
 		return r;
-	r = eb_etcd_get(etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text }, reply,
-			err);
+	r = eb_etcd_get(ctx, etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text },
+			reply, err);
 	if (r == 0 && !eb_reply_kv(*reply, 0))
 		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE,
 				       "there is no namespace %s", name_of(config));
 	return r;
 }
 
-int eb_namespace_read(struct eb_etcd *etcd, const struct eb_store_config *config,
-		      struct eb_settings *settings, uint64_t *cluster_id, struct eb_error *err)
+int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, struct eb_settings *settings,
+		      uint64_t *cluster_id, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_root root;
-	int r = fetch_settings(etcd, config, &root, &reply, err);
+	int r = fetch_settings(ctx, etcd, config, &root, &reply, err);
 
 	*settings = (struct eb_settings){ 0 };
 	if (r < 0)
@@ -61,17 +63,19 @@ int eb_namespace_read(struct eb_etcd *etcd, const struct eb_store_config *config
 	return 0;
 }
 
-int eb_namespace_get(struct eb_etcd *etcd, const struct eb_store_config *config,
-		     struct eb_settings *settings, struct eb_error *err)
+int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		     const struct eb_store_config *config, struct eb_settings *settings,
+		     struct eb_error *err)
 {
 	uint64_t cluster_id = 0;
 
-	return eb_namespace_read(etcd, config, settings, &cluster_id, err);
+	return eb_namespace_read(ctx, etcd, config, settings, &cluster_id, err);
 }
 
 /* Adds the settings to `txn`, to replace those that were read. Returns 1 if someone else got in
  * first. A resent copy knows its own work by the value. */
-static int write_settings(struct eb_etcd *etcd, const struct eb_root *root, struct eb_txn *txn,
+static int write_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			  const struct eb_root *root, struct eb_txn *txn,
 			  const struct eb_settings *settings, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
@@ -85,7 +89,7 @@ static int write_settings(struct eb_etcd *etcd, const struct eb_root *root, stru
 	eb_txn_if_revision(txn, key.text, settings->revision);
 	eb_txn_put(txn, key.text, eb_buf_span(&record), 0);
 	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
-	r = eb_etcd_txn(etcd, txn, &reply, err);
+	r = eb_etcd_txn(ctx, etcd, txn, &reply, err);
 	if (r < 0 || reply->succeeded)
 		return r;
 
@@ -94,8 +98,9 @@ static int write_settings(struct eb_etcd *etcd, const struct eb_root *root, stru
 	return current && eb_span_equal(current->value, eb_buf_span(&record)) ? 0 : 1;
 }
 
-int eb_namespace_create(struct eb_etcd *etcd, const struct eb_store_config *config,
-			const struct eb_settings *settings, struct eb_error *err)
+int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			const struct eb_store_config *config, const struct eb_settings *settings,
+			struct eb_error *err)
 {
 	EB_AUTO(eb_cipher_free)
 	struct eb_cipher *cipher = config->key_file ? eb_cipher_generate() : NULL;
@@ -120,14 +125,15 @@ int eb_namespace_create(struct eb_etcd *etcd, const struct eb_store_config *conf
 	top.mode = S_IFDIR | 0755;
 	eb_put_entry(&sealer, &txn, &top_name, &top);
 	eb_put_place(&sealer, &txn, EB_ROOT_DIRECTORY, &top_name);
-	r = write_settings(etcd, &sealer.root, &txn, &made, err);
+	r = write_settings(ctx, etcd, &sealer.root, &txn, &made, err);
 	return r > 0 ? eb_error_advise(err, -EEXIST, EB_REMEDY_CHANGE_NAMESPACE,
 				       "namespace %s exists", name_of(config))
 		     : r;
 }
 
-int eb_namespace_edit(struct eb_etcd *etcd, const struct eb_store_config *config,
-		      eb_settings_editor *edit, void *context, struct eb_error *err)
+int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, eb_settings_editor *edit, void *context,
+		      struct eb_error *err)
 {
 	struct eb_root root;
 	int r = root_of(config, &root, err);
@@ -138,7 +144,7 @@ int eb_namespace_edit(struct eb_etcd *etcd, const struct eb_store_config *config
 		EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
-		r = eb_namespace_get(etcd, config, &settings, err);
+		r = eb_namespace_get(ctx, etcd, config, &settings, err);
 		if (r < 0)
 			return r;
 
@@ -151,7 +157,7 @@ int eb_namespace_edit(struct eb_etcd *etcd, const struct eb_store_config *config
 			return eb_error_set(err, -EINVAL,
 					    "a namespace's codec cannot change; make another "
 					    "namespace and copy the files");
-		r = write_settings(etcd, &root, &txn, &settings, err);
+		r = write_settings(ctx, etcd, &root, &txn, &settings, err);
 	} while (r > 0);
 	return r;
 }
@@ -177,22 +183,23 @@ static int rewrap(struct eb_settings *settings, void *context, struct eb_error *
 		     : eb_settings_wrap_key(settings, name, cipher, rekeying->new_key_file, err);
 }
 
-int eb_namespace_rekey(struct eb_etcd *etcd, const struct eb_store_config *config,
-		       const char *new_key_file, struct eb_error *err)
+int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		       const struct eb_store_config *config, const char *new_key_file,
+		       struct eb_error *err)
 {
 	struct rekeying rekeying = { config, new_key_file };
 
-	return eb_namespace_edit(etcd, config, rewrap, &rekeying, err);
+	return eb_namespace_edit(ctx, etcd, config, rewrap, &rekeying, err);
 }
 
-int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *config, bool force,
-			struct eb_error *err)
+int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			const struct eb_store_config *config, bool force, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *found = NULL;
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_root root;
-	int r = fetch_settings(etcd, config, &root, &found, err);
+	int r = fetch_settings(ctx, etcd, config, &root, &found, err);
 
 	if (r < 0)
 		return r;
@@ -206,7 +213,7 @@ int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *conf
 				 EB_CREATE_REVISION, EB_EQUAL, 0);
 	eb_txn_delete_prefix(&txn, root.text);
 	eb_txn_else_get(&txn, (struct eb_get){ .key = settings->key });
-	r = eb_etcd_txn(etcd, &txn, &reply, err);
+	r = eb_etcd_txn(ctx, etcd, &txn, &reply, err);
 	if (r < 0 || reply->succeeded)
 		return r;
 
@@ -219,15 +226,15 @@ int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *conf
 
 /* Finds the first key after `after`, and moves `after` beyond all that share its folder. Returns 1
  * with the folder's name, which may be no namespace's, or 0 at the end. */
-static int next_name(struct eb_etcd *etcd, const struct eb_root *top, struct eb_buf *after,
-		     char name[EB_NAMESPACE_MAX + 2], struct eb_error *err)
+static int next_name(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_root *top,
+		     struct eb_buf *after, char name[EB_NAMESPACE_MAX + 2], struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_get get = { .key = top->text, .prefix = true, .limit = 1, .keys_only = true };
 
 	get.after = after->size ? eb_buf_text(after) : NULL;
 
-	int r = eb_etcd_get(etcd, get, &reply, err);
+	int r = eb_etcd_get(ctx, etcd, get, &reply, err);
 	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
 
 	if (!kv)
@@ -246,8 +253,8 @@ static int next_name(struct eb_etcd *etcd, const struct eb_root *top, struct eb_
 	return 1;
 }
 
-int eb_namespace_list(struct eb_etcd *etcd, const char *prefix, struct eb_namespaces *list,
-		      struct eb_error *err)
+int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
+		      struct eb_namespaces *list, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf after = { 0 };
 	char name[EB_NAMESPACE_MAX + 2];
@@ -255,11 +262,11 @@ int eb_namespace_list(struct eb_etcd *etcd, const char *prefix, struct eb_namesp
 	int r = eb_root_make(prefix, "", &top, err);
 
 	*list = (struct eb_namespaces){ 0 };
-	while (r == 0 && (r = next_name(etcd, &top, &after, name, err)) > 0) {
+	while (r == 0 && (r = next_name(ctx, etcd, &top, &after, name, err)) > 0) {
 		struct eb_store_config config = { .prefix = prefix, .namespace_name = name };
 		struct eb_namespace found = { 0 };
 
-		r = eb_namespace_get(etcd, &config, &found.settings, err);
+		r = eb_namespace_get(ctx, etcd, &config, &found.settings, err);
 		if (r == 0 || r == EB_E_CORRUPT || r == EB_E_TOO_NEW) {
 			memcpy(found.name, name, strlen(name) + 1);
 			found.status = r;

@@ -11,25 +11,29 @@ bool eb_store_is_namespace(struct eb_store *store, const struct eb_settings *set
 
 /* Takes codec, retention, limit and labels from `settings`. Encrypted if the config has a key
  * file. -EEXIST if it is there. */
-int eb_namespace_create(struct eb_etcd *etcd, const struct eb_store_config *config,
-			const struct eb_settings *settings, struct eb_error *err);
+int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			const struct eb_store_config *config, const struct eb_settings *settings,
+			struct eb_error *err);
 
-int eb_namespace_get(struct eb_etcd *etcd, const struct eb_store_config *config,
-		     struct eb_settings *settings, struct eb_error *err);
+int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		     const struct eb_store_config *config, struct eb_settings *settings,
+		     struct eb_error *err);
 
 /* `edit` changes retention, limit or labels; it runs again if someone else got in first. */
 typedef int eb_settings_editor(struct eb_settings *settings, void *context, struct eb_error *err);
-int eb_namespace_edit(struct eb_etcd *etcd, const struct eb_store_config *config,
-		      eb_settings_editor *edit, void *context, struct eb_error *err);
+int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, eb_settings_editor *edit, void *context,
+		      struct eb_error *err);
 
 /* Wraps the same data key under another key file. No chunk is encrypted anew. */
-int eb_namespace_rekey(struct eb_etcd *etcd, const struct eb_store_config *config,
-		       const char *new_key_file, struct eb_error *err);
+int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		       const struct eb_store_config *config, const char *new_key_file,
+		       struct eb_error *err);
 
 /* Deletes every key of the namespace at once, history too. Without `force`, -ENOTEMPTY if it has
  * a file or directory. Works under etcd's space alarm. */
-int eb_namespace_remove(struct eb_etcd *etcd, const struct eb_store_config *config, bool force,
-			struct eb_error *err);
+int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			const struct eb_store_config *config, bool force, struct eb_error *err);
 
 struct eb_namespace {
 	char name[EB_NAMESPACE_MAX + 1];
@@ -43,6 +47,6 @@ struct eb_namespaces {
 };
 
 /* Needs the right to read the whole prefix. */
-int eb_namespace_list(struct eb_etcd *etcd, const char *prefix, struct eb_namespaces *list,
-		      struct eb_error *err);
+int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
+		      struct eb_namespaces *list, struct eb_error *err);
 void eb_namespaces_clear(struct eb_namespaces *list);

@@ -7,8 +7,9 @@
 /* Keeps a reply of the largest values that etcd takes within a few tens of MiB. */
 #define CHUNKS_PER_CALL 16
 
-static int fetch_batch(struct eb_store *store, struct eb_wanted *const *batch, size_t count,
-		       struct eb_get get, struct eb_error *err)
+static int fetch_batch(const struct eb_ctx *ctx, struct eb_store *store,
+		       struct eb_wanted *const *batch, size_t count, struct eb_get get,
+		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -20,7 +21,7 @@ static int fetch_batch(struct eb_store *store, struct eb_wanted *const *batch, s
 		eb_txn_get(&txn, get);
 	}
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		const struct eb_kv *kv = eb_reply_kv(reply, i);
@@ -35,8 +36,8 @@ static int fetch_batch(struct eb_store *store, struct eb_wanted *const *batch, s
 }
 
 /* Reads the chunks that do not have a status of 0 yet. */
-static int fetch_rest(struct eb_store *store, struct eb_wanted *chunks, size_t count,
-		      struct eb_get get, struct eb_error *err)
+static int fetch_rest(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+		      size_t count, struct eb_get get, struct eb_error *err)
 {
 	struct eb_wanted *batch[CHUNKS_PER_CALL];
 	size_t size = 0;
@@ -46,15 +47,15 @@ static int fetch_rest(struct eb_store *store, struct eb_wanted *chunks, size_t c
 		if (chunks[i].status < 0)
 			batch[size++] = &chunks[i];
 		if (size == CHUNKS_PER_CALL || (size > 0 && i == count - 1)) {
-			r = fetch_batch(store, batch, size, get, err);
+			r = fetch_batch(ctx, store, batch, size, get, err);
 			size = 0;
 		}
 	}
 	return r;
 }
 
-int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
-	     struct eb_error *err)
+int eb_fetch(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+	     size_t count, int64_t revision, struct eb_error *err)
 {
 	int r = 0;
 
@@ -62,14 +63,15 @@ int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int
 		chunks[i].status = -ENOENT;
 	/* A chunk never changes and is checked, so any member's copy will do, if it has one. */
 	if (revision == 0)
-		r = fetch_rest(store, chunks, count, (struct eb_get){ .serializable = true }, err);
-	return r < 0 ? r : eb_fetch_again(store, chunks, count, revision, err);
+		r = fetch_rest(ctx, store, chunks, count, (struct eb_get){ .serializable = true },
+			       err);
+	return r < 0 ? r : eb_fetch_again(ctx, store, chunks, count, revision, err);
 }
 
-int eb_fetch_again(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
-		   struct eb_error *err)
+int eb_fetch_again(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+		   size_t count, int64_t revision, struct eb_error *err)
 {
-	return fetch_rest(store, chunks, count, (struct eb_get){ .revision = revision }, err);
+	return fetch_rest(ctx, store, chunks, count, (struct eb_get){ .revision = revision }, err);
 }
 
 int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err)

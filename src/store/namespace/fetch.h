@@ -14,12 +14,12 @@ struct eb_wanted {
 
 /* Reads any number of chunks, in batches, as of `revision`; 0 is now. Fails only if etcd does
  * (EB_E_COMPACTED: the revision is compacted); each chunk has its own status. */
-int eb_fetch(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
-	     struct eb_error *err);
+int eb_fetch(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+	     size_t count, int64_t revision, struct eb_error *err);
 
 /* Reads again those of them that have a status other than 0. */
-int eb_fetch_again(struct eb_store *store, struct eb_wanted *chunks, size_t count, int64_t revision,
-		   struct eb_error *err);
+int eb_fetch_again(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+		   size_t count, int64_t revision, struct eb_error *err);
 
 /* Turns a chunk's status into an error that names it: a missing chunk is EB_E_CORRUPT too. */
 int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err);

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "etcd/lease.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 
 #define RENEWALS_PER_LEASE 4
@@ -66,13 +65,6 @@ static void drop_first_chore(struct eb_session *session)
 	free(chore);
 }
 
-static void revoke_promptly(struct eb_etcd *etcd, int64_t lease)
-{
-	EB_LAST_WORD(REVOKE_MS);
-
-	eb_lease_revoke(etcd, lease, NULL);
-}
-
 void eb_session_free(struct eb_session *session)
 {
 	if (!session)
@@ -83,7 +75,8 @@ void eb_session_free(struct eb_session *session)
 	if (session->has_keeper)
 		pthread_join(session->keeper, NULL);
 	if (session->lease)
-		revoke_promptly(session->store->etcd, session->lease);
+		eb_lease_revoke(EB_CTX_DETACHED(REVOKE_MS), session->store->etcd, session->lease,
+				NULL);
 	while (session->chores)
 		drop_first_chore(session);
 	eb_map_clear_with(&session->kept, free_value);
@@ -107,7 +100,8 @@ static int64_t renewal_interval_ms(const struct eb_session *session)
 	return session->store->config.lease_seconds * 1000 / RENEWALS_PER_LEASE;
 }
 
-int eb_session_lease(struct eb_session *session, int64_t *lease, struct eb_error *err)
+int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		     struct eb_error *err)
 {
 	pthread_mutex_lock(&session->mutex);
 	*lease = session->lease;
@@ -115,8 +109,8 @@ int eb_session_lease(struct eb_session *session, int64_t *lease, struct eb_error
 	if (*lease)
 		return 0;
 
-	int r = eb_lease_grant(session->store->etcd, session->store->config.lease_seconds, lease,
-			       err);
+	int r = eb_lease_grant(ctx, session->store->etcd, session->store->config.lease_seconds,
+			       lease, err);
 
 	if (r < 0)
 		return r;
@@ -146,10 +140,11 @@ void eb_session_lost(struct eb_session *session, int64_t lease)
 	wake_keeper(session);
 }
 
-int eb_receipt_take(struct eb_session *session, struct eb_receipt *receipt, struct eb_error *err)
+int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
+		    struct eb_receipt *receipt, struct eb_error *err)
 {
 	int64_t lease = 0;
-	int r = eb_session_lease(session, &lease, err);
+	int r = eb_session_lease(ctx, session, &lease, err);
 
 	if (r < 0)
 		return r;
@@ -190,11 +185,11 @@ static bool has_chores(struct eb_session *session)
 	return session->chores != NULL;
 }
 
-void eb_session_catch_up(struct eb_session *session, int64_t timeout_ms)
+void eb_session_catch_up(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
 
-	while (has_chores(session) && eb_monotonic_ms() < deadline_ms && !eb_etcd_interrupted())
+	while (has_chores(session) && eb_monotonic_ms() < deadline_ms && !eb_ctx_cancelled(ctx))
 		eb_sleep_ms(1);
 }
 
@@ -212,12 +207,13 @@ void eb_session_keep(struct eb_session *session, const char *key, struct eb_span
 	free_value(eb_map_put(&session->kept, map_key(key), copy));
 }
 
-static int delete_key(struct eb_store *store, const void *key, struct eb_error *err)
+static int delete_key(const struct eb_ctx *ctx, struct eb_store *store, const void *key,
+		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
 	eb_txn_delete(&txn, key);
-	return eb_etcd_txn(store->etcd, &txn, NULL, err);
+	return eb_etcd_txn(ctx, store->etcd, &txn, NULL, err);
 }
 
 void eb_session_discard(struct eb_session *session, const char *key)
@@ -230,14 +226,14 @@ void eb_session_discard(struct eb_session *session, const char *key)
 
 /* The keeper's steps are entered and left with the mutex held. */
 
-static int renew(struct eb_session *session)
+static int renew(const struct eb_ctx *ctx, struct eb_session *session)
 {
 	int64_t lease = session->lease;
 	int64_t started_ms = eb_monotonic_ms();
 
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = eb_lease_renew(session->store->etcd, lease, NULL);
+	int r = eb_lease_renew(ctx, session->store->etcd, lease, NULL);
 
 	if (r == EB_E_LEASE_LOST)
 		eb_session_lost(session, lease);
@@ -257,7 +253,7 @@ static void require_same_namespace(struct eb_store *store, struct eb_txn *txn)
 		  eb_store_settings_revision(store) + 1);
 }
 
-static int restore_kept(struct eb_session *session)
+static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 {
 	struct eb_map_cursor cursor = { 0 };
 	int64_t lease = 0;
@@ -265,7 +261,7 @@ static int restore_kept(struct eb_session *session)
 
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = eb_session_lease(session, &lease, NULL);
+	int r = eb_session_lease(ctx, session, &lease, NULL);
 
 	pthread_mutex_lock(&session->mutex);
 	if (r < 0)
@@ -282,7 +278,7 @@ static int restore_kept(struct eb_session *session)
 	for (size_t i = 0; i * EB_TXN_MAX_OPS < count; i++) {
 		require_same_namespace(session->store, &txns[i]);
 		if (r == 0)
-			r = eb_etcd_txn(session->store->etcd, &txns[i], NULL, NULL);
+			r = eb_etcd_txn(ctx, session->store->etcd, &txns[i], NULL, NULL);
 		eb_txn_clear(&txns[i]);
 	}
 	pthread_mutex_lock(&session->mutex);
@@ -290,13 +286,13 @@ static int restore_kept(struct eb_session *session)
 	return r;
 }
 
-static int run_chore(struct eb_session *session)
+static int run_chore(const struct eb_ctx *ctx, struct eb_session *session)
 {
 	const struct chore *chore = session->chores;
 
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = chore->run(session->store, chore->argument, NULL);
+	int r = chore->run(ctx, session->store, chore->argument, NULL);
 
 	pthread_mutex_lock(&session->mutex);
 	if (eb_unanswered(r))
@@ -310,23 +306,20 @@ static void *keep_session(void *argument)
 	struct eb_session *session = argument;
 	const atomic_bool *closing = &session->store->closing;
 	int64_t interval_ms = renewal_interval_ms(session);
+	const struct eb_ctx *ctx = EB_CTX_WITH_TIMEOUT(EB_CTX_CANCELLED_BY(closing), interval_ms);
 	EB_GUARD(&session->mutex);
 
-	eb_etcd_interrupt_on(closing);
-	eb_etcd_limit_thread(interval_ms);
 	while (!atomic_load(closing)) {
 		int64_t now_ms = eb_monotonic_ms();
 		int r = 0;
 
 		/* A renewal may use up the lease finding a live member; nothing else may. */
 		if (session->lease && now_ms >= session->renew_at_ms) {
-			eb_etcd_limit_thread(0);
-			r = renew(session);
-			eb_etcd_limit_thread(interval_ms);
+			r = renew(EB_CTX_CANCELLED_BY(closing), session);
 		} else if (session->chores) {
-			r = run_chore(session);
+			r = run_chore(ctx, session);
 		} else if (session->kept_are_gone && session->kept.count > 0) {
-			r = restore_kept(session);
+			r = restore_kept(ctx, session);
 		} else {
 			eb_cond_wait_until(&session->wake, &session->mutex,
 					   session->lease ? session->renew_at_ms

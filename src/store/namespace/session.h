@@ -15,7 +15,8 @@ struct eb_session *eb_session_new(struct eb_store *store);
 /* Revokes the lease if etcd answers promptly. Set store->closing first. Accepts NULL. */
 void eb_session_free(struct eb_session *session);
 
-int eb_session_lease(struct eb_session *session, int64_t *lease, struct eb_error *err);
+int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		     struct eb_error *err);
 
 /* etcd said that this lease is gone; the next request for one grants another. */
 void eb_session_lost(struct eb_session *session, int64_t lease);
@@ -27,17 +28,19 @@ struct eb_receipt {
 	int64_t version; /* of the key; 0 before its first use */
 };
 
-int eb_receipt_take(struct eb_session *session, struct eb_receipt *receipt, struct eb_error *err);
+int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
+		    struct eb_receipt *receipt, struct eb_error *err);
 
 /* Only a receipt whose version is known may be given back. */
 void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt);
 
 /* Runs on the keeper, in order, on a copy of the argument, again and again until etcd answers. */
-typedef int eb_chore(struct eb_store *store, const void *argument, struct eb_error *err);
+typedef int eb_chore(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
+		     struct eb_error *err);
 void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size);
 
 /* Waits for the chores so far, but no longer than this. Not for the keeper's own thread. */
-void eb_session_catch_up(struct eb_session *session, int64_t timeout_ms);
+void eb_session_catch_up(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms);
 
 /* Puts this key again on each new lease, until it is discarded. */
 void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value);

@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <sys/queue.h>
 
+#include "base/map.h"
+#include "base/memory.h"
 #include "base/system.h"
-#include "store/internal.h"
 
 /* The fields change only under the cache's mutex; a ready chunk's bytes never do. */
 struct eb_cached {
@@ -158,8 +159,8 @@ void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct
 	pthread_cond_broadcast(&cache->loaded);
 }
 
-int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patience_ms,
-		  struct eb_error *err)
+int eb_cache_wait(const struct eb_ctx *ctx, struct eb_cache *cache, struct eb_cached *chunk,
+		  int64_t patience_ms, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + patience_ms;
 	EB_GUARD(&cache->mutex);
@@ -167,7 +168,7 @@ int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patie
 
 	while (r == 0 && !chunk->ready && !chunk->failure)
 		r = eb_monotonic_ms() < deadline_ms
-			    ? eb_store_wait(&cache->loaded, &cache->mutex, err)
+			    ? eb_ctx_wait(ctx, &cache->loaded, &cache->mutex, err)
 			    : EB_STILL_LOADING;
 	if (r == 0 && chunk->failure)
 		return eb_error_copy(err, chunk->failure->code, chunk->failure);

@@ -4,6 +4,7 @@
  * etcd still has the chunk. Chunks in use are never evicted, and may exceed the bound.
  */
 #pragma once
+#include "base/ctx.h"
 #include "chunk/id.h"
 
 struct eb_cache;
@@ -32,8 +33,8 @@ void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct
 
 /* Gives the loader's error, -EINTR, or EB_STILL_LOADING if the loader is still at it after
  * `patience_ms`. */
-int eb_cache_wait(struct eb_cache *cache, struct eb_cached *chunk, int64_t patience_ms,
-		  struct eb_error *err);
+int eb_cache_wait(const struct eb_ctx *ctx, struct eb_cache *cache, struct eb_cached *chunk,
+		  int64_t patience_ms, struct eb_error *err);
 
 /* Of a ready chunk; valid until it is released. */
 struct eb_span eb_cached_bytes(const struct eb_cached *chunk);

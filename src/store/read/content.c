@@ -37,10 +37,11 @@ static const struct eb_wanted *first_failure(const struct needs *needs)
 }
 
 /* Tells damage from collection, for a chunk that is missing now and cannot be read in the past. */
-static int explain_missing(const struct eb_source *source, struct eb_error *err)
+static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *source,
+			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(source->store, &source->name, &slot, err);
+	int r = eb_slot_read(ctx, source->store, &source->name, &slot, err);
 
 	if (r < 0 || eb_slot_retains(&slot, &source->root))
 		return r;
@@ -49,16 +50,17 @@ static int explain_missing(const struct eb_source *source, struct eb_error *err)
 			    "open the file again");
 }
 
-static int fetch_needs(const struct eb_source *source, struct needs *needs, struct eb_error *err)
+static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
+		       struct needs *needs, struct eb_error *err)
 {
-	int r = eb_fetch(source->store, needs->chunks, needs->count, 0, err);
+	int r = eb_fetch(ctx, source->store, needs->chunks, needs->count, 0, err);
 	const struct eb_wanted *failed = first_failure(needs);
 
 	if (r == 0 && failed && failed->status == -ENOENT) {
-		r = eb_fetch_again(source->store, needs->chunks, needs->count, source->revision,
-				   err);
+		r = eb_fetch_again(ctx, source->store, needs->chunks, needs->count,
+				   source->revision, err);
 		if (r == EB_E_COMPACTED)
-			r = explain_missing(source, err);
+			r = explain_missing(ctx, source, err);
 		failed = first_failure(needs);
 	}
 	return r == 0 && failed ? eb_wanted_error(failed, err) : r;
@@ -106,8 +108,9 @@ static int assemble(struct needs *needs, const struct eb_item *items, size_t cou
 	return r;
 }
 
-int eb_content_load(const struct eb_source *source, const struct eb_item *items, size_t count,
-		    struct eb_buf *plain, struct eb_error *err)
+int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
+		    const struct eb_item *items, size_t count, struct eb_buf *plain,
+		    struct eb_error *err)
 {
 	EB_CLEANUP(needs_clear) struct needs needs = { .store = source->store };
 
@@ -126,7 +129,7 @@ int eb_content_load(const struct eb_source *source, const struct eb_item *items,
 			need(&needs, &item->base, EB_CHUNK_DATA);
 	}
 
-	int r = fetch_needs(source, &needs, err);
+	int r = fetch_needs(ctx, source, &needs, err);
 
 	if (r == 0)
 		r = assemble(&needs, items, count, plain, err);
@@ -135,8 +138,9 @@ int eb_content_load(const struct eb_source *source, const struct eb_item *items,
 	return r;
 }
 
-int eb_content_get(const struct eb_source *source, const struct eb_item *items, size_t count,
-		   struct eb_cached **chunks, struct eb_error *err)
+int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
+		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
+		   struct eb_error *err)
 {
 	struct eb_cache *cache = source->store->cache;
 	struct eb_buf plain[EB_CONTENT_BATCH] = { 0 };
@@ -150,7 +154,8 @@ int eb_content_get(const struct eb_source *source, const struct eb_item *items, 
 			missing[missing_count++] = items[i];
 	}
 
-	int r = missing_count ? eb_content_load(source, missing, missing_count, plain, err) : 0;
+	int r = missing_count ? eb_content_load(ctx, source, missing, missing_count, plain, err)
+			      : 0;
 
 	if (r < 0) {
 		eb_content_release(source->store, chunks, count);

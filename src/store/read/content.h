@@ -17,10 +17,12 @@ struct eb_source {
 /* Reads up to EB_CONTENT_BATCH items from etcd into empty buffers: all of them, or none. A chunk
  * that has been collected since is read at the source's revision. If that is compacted, it is
  * EB_E_COLLECTED; but what a generation that is still retained lacks is EB_E_CORRUPT. */
-int eb_content_load(const struct eb_source *source, const struct eb_item *items, size_t count,
-		    struct eb_buf *plain, struct eb_error *err);
+int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
+		    const struct eb_item *items, size_t count, struct eb_buf *plain,
+		    struct eb_error *err);
 
 /* The same through the cache, waiting for no other thread. Release the chunks afterwards. */
-int eb_content_get(const struct eb_source *source, const struct eb_item *items, size_t count,
-		   struct eb_cached **chunks, struct eb_error *err);
+int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
+		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
+		   struct eb_error *err);
 void eb_content_release(struct eb_store *store, struct eb_cached **chunks, size_t count);

@@ -3,8 +3,9 @@
 #include "store/format/record_other.h"
 #include "store/internal.h"
 
-static int add_stored_sizes(struct eb_store *store, const struct eb_id *ids, size_t count,
-			    uint64_t *total, struct eb_error *err)
+static int add_stored_sizes(const struct eb_ctx *ctx, struct eb_store *store,
+			    const struct eb_id *ids, size_t count, uint64_t *total,
+			    struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -15,7 +16,7 @@ static int add_stored_sizes(struct eb_store *store, const struct eb_id *ids, siz
 			(struct eb_get){
 				.key = eb_key_chunk(&store->root, EB_AREA_STAMP, &ids[i]).text });
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		const struct eb_kv *stamp = eb_reply_kv(reply, i);
@@ -27,12 +28,12 @@ static int add_stored_sizes(struct eb_store *store, const struct eb_id *ids, siz
 	return r;
 }
 
-int eb_reader_footprint(struct eb_reader *reader, struct eb_footprint *footprint,
-			struct eb_error *err)
+int eb_reader_footprint(const struct eb_ctx *ctx, struct eb_reader *reader,
+			struct eb_footprint *footprint, struct eb_error *err)
 {
 	const struct eb_layout *layout = NULL;
 	size_t count = 0;
-	int r = eb_reader_layout(reader, &layout, err);
+	int r = eb_reader_layout(ctx, reader, &layout, err);
 
 	*footprint = (struct eb_footprint){ 0 };
 	if (r < 0)
@@ -44,7 +45,7 @@ int eb_reader_footprint(struct eb_reader *reader, struct eb_footprint *footprint
 	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(layout, &count);
 
 	for (size_t i = 0; r == 0 && i < count; i += EB_TXN_MAX_OPS)
-		r = add_stored_sizes(eb_reader_source(reader)->store, ids + i,
+		r = add_stored_sizes(ctx, eb_reader_source(reader)->store, ids + i,
 				     EB_MIN(count - i, EB_TXN_MAX_OPS), &footprint->stored_size,
 				     err);
 	return r;

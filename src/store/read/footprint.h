@@ -8,5 +8,5 @@ struct eb_footprint {
 	uint64_t stored_size; /* of the values it needs, each once, whoever else shares them */
 };
 
-int eb_reader_footprint(struct eb_reader *reader, struct eb_footprint *footprint,
-			struct eb_error *err);
+int eb_reader_footprint(const struct eb_ctx *ctx, struct eb_reader *reader,
+			struct eb_footprint *footprint, struct eb_error *err);

@@ -49,8 +49,9 @@ static int add_children(const struct eb_item *parent, struct eb_span manifest,
 }
 
 /* Appends a few items to the layout, each manifest replaced by what it lists. */
-static int expand(const struct eb_source *source, const struct eb_item *items, size_t count,
-		  struct eb_layout *layout, struct eb_error *err)
+static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
+		  const struct eb_item *items, size_t count, struct eb_layout *layout,
+		  struct eb_error *err)
 {
 	struct eb_cached *chunks[EB_CONTENT_BATCH] = { 0 };
 	struct eb_item manifests[EB_CONTENT_BATCH];
@@ -60,7 +61,8 @@ static int expand(const struct eb_source *source, const struct eb_item *items, s
 		if (items[i].kind == EB_ITEM_MANIFEST)
 			manifests[manifest_count++] = items[i];
 
-	int r = manifest_count ? eb_content_get(source, manifests, manifest_count, chunks, err) : 0;
+	int r = manifest_count ? eb_content_get(ctx, source, manifests, manifest_count, chunks, err)
+			       : 0;
 
 	for (size_t i = 0, next = 0; r == 0 && i < count; i++) {
 		if (items[i].kind == EB_ITEM_MANIFEST)
@@ -80,7 +82,8 @@ static bool has_manifest(const struct eb_layout *layout)
 	return false;
 }
 
-int eb_layout_load(const struct eb_source *source, struct eb_layout *layout, struct eb_error *err)
+int eb_layout_load(const struct eb_ctx *ctx, const struct eb_source *source,
+		   struct eb_layout *layout, struct eb_error *err)
 {
 	int r = 0;
 
@@ -95,8 +98,8 @@ int eb_layout_load(const struct eb_source *source, struct eb_layout *layout, str
 		if (depth == EB_LAYOUT_DEPTH_MAX)
 			r = eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 		for (size_t i = 0; r == 0 && i < count; i += EB_CONTENT_BATCH)
-			r = expand(source, level + i, EB_MIN(count - i, EB_CONTENT_BATCH), layout,
-				   err);
+			r = expand(ctx, source, level + i, EB_MIN(count - i, EB_CONTENT_BATCH),
+				   layout, err);
 	}
 	if (r < 0)
 		eb_layout_clear(layout);

@@ -21,7 +21,8 @@ struct eb_layout {
 
 void eb_layout_clear(struct eb_layout *layout);
 
-int eb_layout_load(const struct eb_source *source, struct eb_layout *layout, struct eb_error *err);
+int eb_layout_load(const struct eb_ctx *ctx, const struct eb_source *source,
+		   struct eb_layout *layout, struct eb_error *err);
 
 struct eb_manifest {
 	struct eb_id id;

@@ -60,18 +60,18 @@ static int plan_pinning(struct eb_mutation *plan, void *context, struct eb_error
 	return eb_plan_pin(plan, pinning->root, pinning->pin, err);
 }
 
-int eb_pin_take(struct eb_store *store, const struct eb_item *root, uint64_t *pin,
-		struct eb_error *err)
+int eb_pin_take(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_item *root,
+		uint64_t *pin, struct eb_error *err)
 {
 	struct pinning pinning = { root, eb_new_number() };
-	int r = eb_mutate_bookkeeping(store, plan_pinning, &pinning, NULL, err);
+	int r = eb_mutate_bookkeeping(ctx, store, plan_pinning, &pinning, NULL, err);
 
 	*pin = r == 0 ? pinning.pin : 0;
 	if (r == 0)
 		eb_pin_keep(store, root, pinning.pin);
 	if (r == EB_E_OUTCOME_UNKNOWN) {
 		eb_pin_drop(store, pinning.pin);
-		return eb_nothing_changed(r, err);
+		return eb_nothing_changed(ctx, r, err);
 	}
 	return r == -EACCES || r == -ENOSPC ? 0 : r;
 }

@@ -9,8 +9,8 @@
 #define EB_UNPINNED_MAX (256 * EB_KIB)
 
 /* *pin is 0 if we may not put one: read-only rights, or a full etcd. */
-int eb_pin_take(struct eb_store *store, const struct eb_item *root, uint64_t *pin,
-		struct eb_error *err);
+int eb_pin_take(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_item *root,
+		uint64_t *pin, struct eb_error *err);
 
 /* In two halves, for a commit: put the pin, and once that has landed, keep it across leases. */
 int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,

@@ -84,7 +84,7 @@ static bool begin_holding(struct eb_reader *reader)
 	return first;
 }
 
-int eb_reader_hold(struct eb_reader *reader, struct eb_error *err)
+int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb_error *err)
 {
 	const struct eb_source *source = &reader->source;
 	struct eb_cached *held = NULL;
@@ -94,9 +94,9 @@ int eb_reader_hold(struct eb_reader *reader, struct eb_error *err)
 	if (source->root.kind == EB_ITEM_NONE || !begin_holding(reader))
 		return 0;
 	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_ITEM_MANIFEST)
-		r = eb_pin_take(source->store, &source->root, &pin, err);
+		r = eb_pin_take(ctx, source->store, &source->root, &pin, err);
 	else
-		r = eb_content_get(source, &source->root, 1, &held, err);
+		r = eb_content_get(ctx, source, &source->root, 1, &held, err);
 
 	EB_GUARD(&reader->mutex);
 
@@ -116,13 +116,13 @@ void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_
 		reader->held = eb_cache_find(reader->source.store->cache, &reader->source.root.id);
 }
 
-int eb_reader_open_generation(struct eb_store *store, const struct eb_name *name,
-			      const struct eb_generation *generation, int64_t revision,
-			      struct eb_reader **out, struct eb_error *err)
+int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_store *store,
+			      const struct eb_name *name, const struct eb_generation *generation,
+			      int64_t revision, struct eb_reader **out, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close)
 	struct eb_reader *reader = eb_reader_new(store, name, generation, revision);
-	int r = eb_reader_hold(reader, err);
+	int r = eb_reader_hold(ctx, reader, err);
 
 	if (r == 0)
 		*out = EB_TAKE(reader);
@@ -145,8 +145,8 @@ static int choose_generation(const struct eb_slot *slot, uint64_t number,
 	return r;
 }
 
-int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t number,
-		   struct eb_reader **out, struct eb_error *err)
+int eb_reader_open(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		   uint64_t number, struct eb_reader **out, struct eb_error *err)
 {
 	int r = EB_E_COLLECTED;
 
@@ -154,13 +154,13 @@ int eb_reader_open(struct eb_store *store, const struct eb_name *name, uint64_t 
 		EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 		const struct eb_generation *generation = NULL;
 
-		r = eb_slot_read(store, name, &slot, err);
+		r = eb_slot_read(ctx, store, name, &slot, err);
 		if (r < 0)
 			return r;
 		r = choose_generation(&slot, number, &generation, err);
 		if (r == 0)
-			r = eb_reader_open_generation(store, name, generation, slot.revision, out,
-						      err);
+			r = eb_reader_open_generation(ctx, store, name, generation, slot.revision,
+						      out, err);
 		eb_recent_remember(store, &slot);
 	}
 	return r;
@@ -188,8 +188,8 @@ static bool has_layout(struct eb_reader *reader)
 	return reader->layout.offsets != NULL;
 }
 
-int eb_reader_layout(struct eb_reader *reader, const struct eb_layout **layout,
-		     struct eb_error *err)
+int eb_reader_layout(const struct eb_ctx *ctx, struct eb_reader *reader,
+		     const struct eb_layout **layout, struct eb_error *err)
 {
 	EB_CLEANUP(eb_layout_clear) struct eb_layout loaded = { 0 };
 
@@ -197,7 +197,7 @@ int eb_reader_layout(struct eb_reader *reader, const struct eb_layout **layout,
 	if (has_layout(reader))
 		return 0;
 
-	int r = eb_layout_load(&reader->source, &loaded, err);
+	int r = eb_layout_load(ctx, &reader->source, &loaded, err);
 	EB_GUARD(&reader->mutex);
 
 	if (r == 0 && !reader->layout.offsets) {
@@ -215,12 +215,12 @@ struct load {
 	size_t count;
 };
 
-static void run_load(struct load *load)
+static void run_load(const struct eb_ctx *ctx, struct load *load)
 {
 	struct eb_cache *cache = load->source.store->cache;
 	struct eb_buf plain[PREFETCH_BATCH_ITEMS] = { 0 };
 	struct eb_error err = { 0 };
-	int r = eb_content_load(&load->source, load->items, load->count, plain, &err);
+	int r = eb_content_load(ctx, &load->source, load->items, load->count, plain, &err);
 
 	err.code = r;
 	for (size_t i = 0; i < load->count; i++) {
@@ -234,11 +234,9 @@ static void run_load(struct load *load)
 static void run_prefetch(void *argument)
 {
 	EB_AUTO_FREE struct load *load = argument;
-	const atomic_bool *flag = eb_etcd_interrupt_on(&load->source.store->closing);
 
-	run_load(load);
+	run_load(EB_CTX_CANCELLED_BY(&load->source.store->closing), load);
 	eb_content_release(load->source.store, load->chunks, load->count);
-	eb_etcd_interrupt_on(flag);
 }
 
 static void prefetch_batch(struct eb_reader *reader, size_t end)
@@ -297,8 +295,8 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 	return run;
 }
 
-static int acquire(struct eb_reader *reader, const struct eb_item *item, struct eb_cached **chunk,
-		   struct eb_error *err)
+static int acquire(const struct eb_ctx *ctx, struct eb_reader *reader, const struct eb_item *item,
+		   struct eb_cached **chunk, struct eb_error *err)
 {
 	struct eb_cache *cache = reader->source.store->cache;
 
@@ -307,14 +305,14 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 
 		*chunk = eb_cache_claim(cache, &item->id, &must_load);
 		if (must_load)
-			run_load(&(struct load){ reader->source, { *item }, { *chunk }, 1 });
+			run_load(ctx, &(struct load){ reader->source, { *item }, { *chunk }, 1 });
 
-		int r = eb_cache_wait(cache, *chunk, LOADER_PATIENCE_MS, err);
+		int r = eb_cache_wait(ctx, cache, *chunk, LOADER_PATIENCE_MS, err);
 
 		if (r == EB_STILL_LOADING) {
 			must_load = true;
 			eb_cache_release(cache, *chunk);
-			r = eb_content_get(&reader->source, item, 1, chunk, err);
+			r = eb_content_get(ctx, &reader->source, item, 1, chunk, err);
 		}
 		if (r == 0 && eb_cached_bytes(*chunk).size == item->size)
 			return 0;
@@ -322,7 +320,7 @@ static int acquire(struct eb_reader *reader, const struct eb_item *item, struct 
 		if (r == 0)
 			return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 		/* Another's failure may have been about another chunk, or another generation. */
-		if (must_load || r == -ETIMEDOUT || eb_etcd_interrupted())
+		if (must_load || r == -ETIMEDOUT || eb_ctx_cancelled(ctx))
 			return r;
 	}
 }
@@ -336,11 +334,11 @@ struct loan {
 
 /* Borrows from `offset` up to `end` or the end of that chunk. With `read_on`, the caller may well
  * ask for what follows `end`. */
-static int borrow(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
-		  struct loan *loan, struct eb_error *err)
+static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t offset, uint64_t end,
+		  bool read_on, struct loan *loan, struct eb_error *err)
 {
 	const struct eb_layout *layout = NULL;
-	int r = eb_reader_layout(reader, &layout, err);
+	int r = eb_reader_layout(ctx, reader, &layout, err);
 
 	if (r < 0)
 		return r;
@@ -350,7 +348,7 @@ static int borrow(struct eb_reader *reader, uint64_t offset, uint64_t end, bool 
 	uint64_t run = prefetch(reader, index,
 				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
 
-	r = acquire(reader, item, &loan->chunk, err);
+	r = acquire(ctx, reader, item, &loan->chunk, err);
 	if (r < 0)
 		return r;
 	loan->bytes =
@@ -368,15 +366,15 @@ static void give_back(const struct eb_reader *reader, const struct loan *loan)
 			       loan->passing ? loan->bytes.size : 0);
 }
 
-static int lend(struct eb_reader *reader, uint64_t offset, uint64_t end, bool read_on,
-		eb_sink *sink, void *context, struct eb_error *err)
+static int lend(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t offset, uint64_t end,
+		bool read_on, eb_sink *sink, void *context, struct eb_error *err)
 {
 	int r = 0;
 
 	while (r == 0 && offset < end) {
 		struct loan loan = { 0 };
 
-		r = borrow(reader, offset, end, read_on, &loan, err);
+		r = borrow(ctx, reader, offset, end, read_on, &loan, err);
 		if (r < 0)
 			return r;
 		r = sink(loan.bytes, context, err);
@@ -386,15 +384,16 @@ static int lend(struct eb_reader *reader, uint64_t offset, uint64_t end, bool re
 	return r;
 }
 
-int eb_reader_lend(struct eb_reader *reader, uint64_t offset, uint64_t size, eb_sink *sink,
-		   void *context, struct eb_error *err)
+int eb_reader_lend(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t offset,
+		   uint64_t size, eb_sink *sink, void *context, struct eb_error *err)
 {
-	return lend(reader, offset, offset + size, false, sink, context, err);
+	return lend(ctx, reader, offset, offset + size, false, sink, context, err);
 }
 
-int eb_reader_stream(struct eb_reader *reader, eb_sink *sink, void *context, struct eb_error *err)
+int eb_reader_stream(const struct eb_ctx *ctx, struct eb_reader *reader, eb_sink *sink,
+		     void *context, struct eb_error *err)
 {
-	return lend(reader, 0, eb_reader_size(reader), false, sink, context, err);
+	return lend(ctx, reader, 0, eb_reader_size(reader), false, sink, context, err);
 }
 
 static size_t size_within(const struct eb_reader *reader, size_t size, uint64_t offset)
@@ -402,8 +401,8 @@ static size_t size_within(const struct eb_reader *reader, size_t size, uint64_t 
 	return offset < eb_reader_size(reader) ? EB_MIN(size, eb_reader_size(reader) - offset) : 0;
 }
 
-int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_gatherer *deliver,
-		     void *context, struct eb_error *err)
+int eb_reader_gather(const struct eb_ctx *ctx, struct eb_reader *reader, size_t size,
+		     uint64_t offset, eb_gatherer *deliver, void *context, struct eb_error *err)
 {
 	struct loan loans[GATHERED_MAX] = { 0 };
 	struct iovec parts[GATHERED_MAX];
@@ -414,7 +413,7 @@ int eb_reader_gather(struct eb_reader *reader, size_t size, uint64_t offset, eb_
 	while (offset < end && count < GATHERED_MAX) {
 		struct loan *loan = &loans[count];
 
-		r = borrow(reader, offset, end, true, loan, err);
+		r = borrow(ctx, reader, offset, end, true, loan, err);
 		if (r < 0)
 			break;
 		parts[count++] = (struct iovec){ (void *)loan->bytes.data, loan->bytes.size };
@@ -437,14 +436,14 @@ static int copy_out(struct eb_span bytes, void *context, struct eb_error *err)
 	return 0;
 }
 
-ssize_t eb_reader_read(struct eb_reader *reader, void *out, size_t size, uint64_t offset,
-		       struct eb_error *err)
+ssize_t eb_reader_read(const struct eb_ctx *ctx, struct eb_reader *reader, void *out, size_t size,
+		       uint64_t offset, struct eb_error *err)
 {
 	uint8_t *cursor = out;
 
 	size = size_within(reader, size, offset);
 
-	int r = lend(reader, offset, offset + size, true, copy_out, &cursor, err);
+	int r = lend(ctx, reader, offset, offset + size, true, copy_out, &cursor, err);
 
 	return r < 0 ? r : (ssize_t)size;
 }

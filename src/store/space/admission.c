@@ -15,7 +15,6 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"
@@ -115,24 +114,8 @@ static bool is_being_restored(struct eb_store *store)
 	return store->settings.incomplete;
 }
 
-static int check_interrupt(struct eb_error *err)
-{
-	return eb_etcd_interrupted() ? eb_error_set(err, -EINTR, "interrupted") : 0;
-}
-
-static int sleep_until(int64_t deadline_ms, struct eb_error *err)
-{
-	for (int64_t left; (left = deadline_ms - eb_monotonic_ms()) > 0;) {
-		int r = check_interrupt(err);
-
-		if (r < 0)
-			return r;
-		eb_sleep_ms(EB_MIN(left, TICK_MS));
-	}
-	return 0;
-}
-
-static int wait_for_rate(struct eb_store *store, size_t bytes, struct eb_error *err)
+static int wait_for_rate(const struct eb_ctx *ctx, struct eb_store *store, size_t bytes,
+			 struct eb_error *err)
 {
 	struct eb_space *space = store->space;
 	uint64_t rate = store->config.write_rate;
@@ -148,7 +131,7 @@ static int wait_for_rate(struct eb_store *store, size_t bytes, struct eb_error *
 	space->rate_paid_ns = paid_ns;
 	pthread_mutex_unlock(&space->mutex);
 
-	int r = sleep_until(paid_ns / EB_NS_PER_MS, err);
+	int r = eb_ctx_sleep(ctx, paid_ns / EB_NS_PER_MS - eb_monotonic_ms(), err);
 
 	if (r < 0) {
 		EB_GUARD(&space->mutex);
@@ -183,17 +166,17 @@ static struct amount pending_of(struct eb_space *space)
 	return sum;
 }
 
-static int look(struct eb_store *store, bool thorough, bool patient, struct view *view,
-		struct eb_error *err)
+static int look(const struct eb_ctx *ctx, struct eb_store *store, bool thorough, bool patient,
+		struct view *view, struct eb_error *err)
 {
-	EB_HURRY(patient ? INT32_MAX : GLANCE_TIMEOUT_MS);
+	ctx = EB_CTX_WITH_TIMEOUT(ctx, patient ? INT32_MAX : GLANCE_TIMEOUT_MS);
 
 	*view = (struct view){ .limit = limit_of(store), .pending = pending_of(store->space) };
-	int r = eb_room_read(store, thorough, &view->room, err);
+	int r = eb_room_read(ctx, store, thorough, &view->room, err);
 
 	if (r < 0 || view->limit == 0)
 		return r;
-	return eb_stamps_total(store, &view->stored, err);
+	return eb_stamps_total(ctx, store, &view->stored, err);
 }
 
 static uint64_t left_of_limit(uint64_t limit, uint64_t stored)
@@ -270,40 +253,41 @@ static int refuse(const struct eb_store *store, const struct view *view, struct 
 
 /* Does what may make room. On a shared cluster a pass frees no page by itself, but it prepares for
  * the next compaction, and its write makes etcd 3.4 count the pages that the last one freed. */
-static int make_room(struct eb_store *store, const struct view *view, struct amount cost,
-		     struct eb_error *err)
+static int make_room(const struct eb_ctx *ctx, struct eb_store *store, const struct view *view,
+		     struct amount cost, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = is_being_restored(store) ? 0 : eb_collect(store, NULL, NULL, &why);
+	int r = is_being_restored(store) ? 0 : eb_collect(ctx, store, NULL, NULL, &why);
 
 	/* Each further step would wait out the timeout again. */
 	if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
-		return eb_nothing_changed(eb_error_copy(err, r, &why), err);
+		return eb_nothing_changed(ctx, eb_error_copy(err, r, &why), err);
 	if (r < 0 && r != -EINTR)
 		eb_log(EB_LOG_WARNING, "cannot collect to make room: %s",
 		       eb_error_message(&why).text);
 	if (fits_cluster(view, cost))
-		return check_interrupt(err);
+		return eb_ctx_check(ctx, err);
 	if (!store->config.private_cluster)
-		return sleep_until(eb_monotonic_ms() + (int64_t)LAG_TICKS * TICK_MS, err);
+		return eb_ctx_sleep(ctx, (int64_t)LAG_TICKS * TICK_MS, err);
 
-	r = eb_reclaim_private(store, true, &why);
+	r = eb_reclaim_private(ctx, store, true, &why);
 	if (r < 0 && r != -EINTR)
 		eb_log(EB_LOG_WARNING, "cannot compact to make room: %s",
 		       eb_error_message(&why).text);
-	return check_interrupt(err);
+	return eb_ctx_check(ctx, err);
 }
 
 /* Ends with an allowance that covers `cost`, or an error. Only a `patient` caller waits for etcd's
  * size to catch up; another gets NOT_YET_KNOWN. Making room is never hurried: a refusal rests on
  * it. */
-static int renew(struct eb_store *store, struct amount cost, bool patient, struct eb_error *err)
+static int renew(const struct eb_ctx *ctx, struct eb_store *store, struct amount cost, bool patient,
+		 struct eb_error *err)
 {
 	bool made_room = false;
 
 	for (;;) {
 		struct view view;
-		int r = look(store, made_room, patient, &view, err);
+		int r = look(ctx, store, made_room, patient, &view, err);
 
 		if (r < 0)
 			return r;
@@ -312,9 +296,9 @@ static int renew(struct eb_store *store, struct amount cost, bool patient, struc
 			return 0;
 		}
 		if (view.pending.cluster > 0) {
-			r = patient ? sleep_until(eb_monotonic_ms() + TICK_MS, err) : NOT_YET_KNOWN;
+			r = patient ? eb_ctx_sleep(ctx, TICK_MS, err) : NOT_YET_KNOWN;
 		} else if (!made_room) {
-			r = make_room(store, &view, cost, err);
+			r = make_room(ctx, store, &view, cost, err);
 			made_room = true;
 		} else {
 			r = refuse(store, &view, cost, err);
@@ -331,8 +315,8 @@ static bool covers(const struct eb_space *space, uint64_t limit, struct amount c
 }
 
 /* Called and returns with the mutex held, but does not hold it meanwhile. */
-static int renew_alone(struct eb_store *store, struct amount cost, bool patient,
-		       struct eb_error *err)
+static int renew_alone(const struct eb_ctx *ctx, struct eb_store *store, struct amount cost,
+		       bool patient, struct eb_error *err)
 {
 	struct eb_space *space = store->space;
 	struct eb_error why = { 0 };
@@ -340,7 +324,7 @@ static int renew_alone(struct eb_store *store, struct amount cost, bool patient,
 	space->looking = true;
 	space->allowance_until_ms = 0;
 	pthread_mutex_unlock(&space->mutex);
-	int r = renew(store, cost, patient, &why);
+	int r = renew(ctx, store, cost, patient, &why);
 
 	pthread_mutex_lock(&space->mutex);
 	space->looking = false;
@@ -352,7 +336,7 @@ static int renew_alone(struct eb_store *store, struct amount cost, bool patient,
 	return r < 0 ? eb_error_copy(err, r, &why) : r;
 }
 
-static int glance(struct eb_store *store, struct eb_error *err)
+static int glance(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	const struct amount least = { .cluster = KEYS_COST, .chunks = 1 };
 	struct eb_space *space = store->space;
@@ -363,7 +347,7 @@ static int glance(struct eb_store *store, struct eb_error *err)
 	    eb_monotonic_ms() < space->next_glance_ms)
 		return 0;
 
-	int r = renew_alone(store, least, false, err);
+	int r = renew_alone(ctx, store, least, false, err);
 
 	if (r == -ENOSPC)
 		return r;
@@ -372,7 +356,8 @@ static int glance(struct eb_store *store, struct eb_error *err)
 	return 0;
 }
 
-static int spend(struct eb_store *store, struct amount cost, struct eb_error *err)
+static int spend(const struct eb_ctx *ctx, struct eb_store *store, struct amount cost,
+		 struct eb_error *err)
 {
 	struct eb_space *space = store->space;
 	uint64_t limit = limit_of(store);
@@ -381,14 +366,15 @@ static int spend(struct eb_store *store, struct amount cost, struct eb_error *er
 	uint64_t failures = space->failures;
 
 	while (space->looking) {
-		eb_cond_wait_until(&space->looked, &space->mutex, eb_monotonic_ms() + TICK_MS);
+		int r = eb_ctx_wait(ctx, &space->looked, &space->mutex, err);
+
+		if (r < 0)
+			return r;
 		if (space->failures != failures)
 			return eb_error_copy(err, space->failure.code, &space->failure);
-		if (eb_etcd_interrupted())
-			return check_interrupt(err);
 	}
 
-	int r = covers(space, limit, cost) ? 0 : renew_alone(store, cost, true, err);
+	int r = covers(space, limit, cost) ? 0 : renew_alone(ctx, store, cost, true, err);
 
 	if (r < 0)
 		return r;
@@ -398,23 +384,25 @@ static int spend(struct eb_store *store, struct amount cost, struct eb_error *er
 	return 0;
 }
 
-int eb_space_admit(struct eb_store *store, size_t bytes, struct eb_error *err)
+int eb_space_admit(const struct eb_ctx *ctx, struct eb_store *store, size_t bytes,
+		   struct eb_error *err)
 {
 	if (bytes == 0)
-		return glance(store, err);
+		return glance(ctx, store, err);
 
-	int r = wait_for_rate(store, bytes, err);
+	int r = wait_for_rate(ctx, store, bytes, err);
 
 	if (r < 0)
 		return r;
 	/* Values take whole pages, which wastes about a sixteenth at our sizes. */
-	return spend(store, (struct amount){ bytes + bytes / 16 + KEYS_COST, bytes }, err);
+	return spend(ctx, store, (struct amount){ bytes + bytes / 16 + KEYS_COST, bytes }, err);
 }
 
-int eb_space_admit_records(struct eb_store *store, size_t bytes, struct eb_error *err)
+int eb_space_admit_records(const struct eb_ctx *ctx, struct eb_store *store, size_t bytes,
+			   struct eb_error *err)
 {
 	/* Small values fill their pages by half at worst. */
-	return spend(store, (struct amount){ .cluster = 2 * (uint64_t)bytes }, err);
+	return spend(ctx, store, (struct amount){ .cluster = 2 * (uint64_t)bytes }, err);
 }
 
 struct eb_capacity eb_space_capacity_of(const struct eb_room *room, uint64_t limit, uint64_t stored)
@@ -424,22 +412,23 @@ struct eb_capacity eb_space_capacity_of(const struct eb_room *room, uint64_t lim
 	return (struct eb_capacity){ .total = stored + available, .available = available };
 }
 
-static int measure_capacity(struct eb_store *store, bool hurry, struct eb_capacity *capacity,
-			    struct eb_error *err)
+static int measure_capacity(const struct eb_ctx *ctx, struct eb_store *store, bool hurry,
+			    struct eb_capacity *capacity, struct eb_error *err)
 {
-	EB_HURRY(hurry ? CAPACITY_VALID_MS : INT32_MAX);
+	ctx = EB_CTX_WITH_TIMEOUT(ctx, hurry ? CAPACITY_VALID_MS : INT32_MAX);
 	struct eb_room room;
 	uint64_t stored = 0;
-	int r = eb_room_read(store, false, &room, err);
+	int r = eb_room_read(ctx, store, false, &room, err);
 
 	if (r == 0)
-		r = eb_stamps_total(store, &stored, err);
+		r = eb_stamps_total(ctx, store, &stored, err);
 	if (r == 0)
 		*capacity = eb_space_capacity_of(&room, limit_of(store), stored);
 	return r;
 }
 
-int eb_usage_capacity(struct eb_store *store, struct eb_capacity *capacity, struct eb_error *err)
+int eb_usage_capacity(const struct eb_ctx *ctx, struct eb_store *store,
+		      struct eb_capacity *capacity, struct eb_error *err)
 {
 	struct eb_space *space = store->space;
 
@@ -452,7 +441,7 @@ int eb_usage_capacity(struct eb_store *store, struct eb_capacity *capacity, stru
 	if (valid)
 		return 0;
 
-	int r = measure_capacity(store, known, capacity, err);
+	int r = measure_capacity(ctx, store, known, capacity, err);
 
 	if (r < 0 && !known)
 		return r;

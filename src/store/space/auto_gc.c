@@ -84,8 +84,8 @@ static void take_last_pass(const struct eb_kv *kv, struct state *state)
 	state->last.keep_removed_ms = last->keep_removed_ms;
 }
 
-static int read_state(struct eb_store *store, struct eb_settings *settings, struct state *state,
-		      struct eb_error *err)
+static int read_state(const struct eb_ctx *ctx, struct eb_store *store,
+		      struct eb_settings *settings, struct state *state, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -97,7 +97,7 @@ static int read_state(struct eb_store *store, struct eb_settings *settings, stru
 	size_t tickets = eb_txn_get(&txn, (struct eb_get){ .key = eb_key(root, EB_AREA_TICKET).text,
 							   .prefix = true,
 							   .limit = TICKETS_READ });
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	if (r == 0)
 		r = eb_store_learn_settings(store, eb_reply_kv(reply, own), err);
@@ -141,25 +141,26 @@ static void put_last_pass(struct eb_store *store, const struct eb_settings *sett
 }
 
 /* Tells other clients to leave this pass to us. False only if another got in first. */
-static bool claim(struct eb_store *store, const struct eb_settings *settings, struct state *state)
+static bool claim(const struct eb_ctx *ctx, struct eb_store *store,
+		  const struct eb_settings *settings, struct state *state)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
-	if (!eb_room_for_record(store))
+	if (!eb_room_for_record(ctx, store))
 		return true;
 	state->last.not_before = state->last.due = eb_wall_ns() + CLAIM_NS;
 	eb_txn_if_revision(&txn, eb_key(&store->root, EB_AREA_LAST_PASS).text,
 			   state->last_revision);
 	put_last_pass(store, settings, &state->last, &txn);
-	return eb_etcd_txn(store->etcd, &txn, &reply, NULL) < 0 || reply->succeeded ||
+	return eb_etcd_txn(ctx, store->etcd, &txn, &reply, NULL) < 0 || reply->succeeded ||
 	       reply->resent;
 }
 
-static int run_pass(struct eb_store *store, struct eb_error *err)
+static int run_pass(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	struct eb_collect_report report;
-	int r = eb_collect(store, NULL, &report, err);
+	int r = eb_collect(ctx, store, NULL, &report, err);
 
 	if (r < 0)
 		return r;
@@ -167,11 +168,11 @@ static int run_pass(struct eb_store *store, struct eb_error *err)
 	       "collected %" PRIu64 " chunks (%s)", report.deleted_chunks,
 	       eb_text_size(report.deleted_bytes).text);
 	if (store->config.private_cluster && report.deleted_bytes >= WORTH_COMPACTING)
-		r = eb_reclaim_private(store, false, err);
+		r = eb_reclaim_private(ctx, store, false, err);
 	return r < 0 ? r : 1;
 }
 
-int eb_collect_if_due(struct eb_store *store, struct eb_error *err)
+int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct eb_error why = { 0 };
@@ -180,10 +181,11 @@ int eb_collect_if_due(struct eb_store *store, struct eb_error *err)
 	if (store->config.read_only || eb_monotonic_ms() < atomic_load(&store->collect_after_ms))
 		return 0;
 
-	int r = read_state(store, &settings, &state, &why);
+	int r = read_state(ctx, store, &settings, &state, &why);
 
-	if (r == 0 && is_due(&state, &settings, eb_wall_ns()) && claim(store, &settings, &state))
-		r = run_pass(store, &why);
+	if (r == 0 && is_due(&state, &settings, eb_wall_ns()) &&
+	    claim(ctx, store, &settings, &state))
+		r = run_pass(ctx, store, &why);
 	if (r >= 0)
 		return r;
 
@@ -197,6 +199,7 @@ int eb_collect_if_due(struct eb_store *store, struct eb_error *err)
 }
 
 struct served {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	int64_t revision;
 	struct eb_txn txn;
@@ -205,7 +208,7 @@ struct served {
 static int delete_served(struct served *served)
 {
 	int r = eb_txn_has_writes(&served->txn)
-			? eb_etcd_txn(served->store->etcd, &served->txn, NULL, NULL)
+			? eb_etcd_txn(served->ctx, served->store->etcd, &served->txn, NULL, NULL)
 			: 0;
 
 	eb_txn_clear(&served->txn);
@@ -222,11 +225,11 @@ static int add_if_served(const struct eb_kv *kv, void *context, struct eb_error 
 	return eb_txn_ops(&served->txn) < TICKETS_DELETED ? 0 : delete_served(served);
 }
 
-static int delete_tickets(struct eb_store *store, int64_t up_to)
+static int delete_tickets(const struct eb_ctx *ctx, struct eb_store *store, int64_t up_to)
 {
-	struct served served = { .store = store, .revision = up_to };
+	struct served served = { .ctx = ctx, .store = store, .revision = up_to };
 	int64_t revision = 0;
-	int r = eb_etcd_scan(store->etcd, eb_key(&store->root, EB_AREA_TICKET).text, 1024,
+	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, EB_AREA_TICKET).text, 1024,
 			     &revision, add_if_served, &served, NULL);
 
 	if (r == 0)
@@ -235,14 +238,15 @@ static int delete_tickets(struct eb_store *store, int64_t up_to)
 	return r;
 }
 
-void eb_schedule_record(struct eb_store *store, const struct eb_pass_summary *pass)
+void eb_schedule_record(const struct eb_ctx *ctx, struct eb_store *store,
+			const struct eb_pass_summary *pass)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
-	if (delete_tickets(store, pass->revision) < 0)
+	if (delete_tickets(ctx, store, pass->revision) < 0)
 		return;
-	if (!eb_room_for_record(store)) {
+	if (!eb_room_for_record(ctx, store)) {
 		/* Nothing in etcd can say that this pass has run. */
 		atomic_store(&store->collect_after_ms, eb_monotonic_ms() + FAILURE_RETRY_MS);
 		return;
@@ -259,18 +263,18 @@ void eb_schedule_record(struct eb_store *store, const struct eb_pass_summary *pa
 	/* However often names expire, passes that only time asks for take a small part of it. */
 	next.due = EB_MAX(next.due, now + EB_MIN(50 * pass->duration_ns, INTERVAL_MOST_NS));
 	put_last_pass(store, &settings, &next, &txn);
-	eb_etcd_txn(store->etcd, &txn, NULL, NULL);
+	eb_etcd_txn(ctx, store->etcd, &txn, NULL, NULL);
 	atomic_store(&store->collect_after_ms, 0);
 }
 
-void eb_schedule_touch(struct eb_store *store)
+void eb_schedule_touch(const struct eb_ctx *ctx, struct eb_store *store)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_key key = eb_key(&store->root, EB_AREA_LAST_PASS);
 
-	if (!eb_room_for_record(store))
+	if (!eb_room_for_record(ctx, store))
 		return;
 	eb_txn_if_exists(&txn, key.text);
 	eb_txn_touch(&txn, key.text);
-	eb_etcd_txn(store->etcd, &txn, NULL, NULL);
+	eb_etcd_txn(ctx, store->etcd, &txn, NULL, NULL);
 }

@@ -11,7 +11,8 @@ struct eb_pass_summary {
 
 /* Deletes the tickets that the pass has served, and says when the next is due. Being hints, these
  * are left as they are where etcd refuses. */
-void eb_schedule_record(struct eb_store *store, const struct eb_pass_summary *pass);
+void eb_schedule_record(const struct eb_ctx *ctx, struct eb_store *store,
+			const struct eb_pass_summary *pass);
 
 /* Makes a small write that changes nothing, if etcd takes it. */
-void eb_schedule_touch(struct eb_store *store);
+void eb_schedule_touch(const struct eb_ctx *ctx, struct eb_store *store);

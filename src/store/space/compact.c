@@ -22,39 +22,41 @@ static int explain_denial(int r, const char *command, struct eb_error *err)
 }
 
 /* Freed pages are counted as free only once a later write has been committed. */
-static int recount(struct eb_store *store, struct eb_room *room, struct eb_error *err)
+static int recount(const struct eb_ctx *ctx, struct eb_store *store, struct eb_room *room,
+		   struct eb_error *err)
 {
-	eb_schedule_touch(store);
+	eb_schedule_touch(ctx, store);
 	eb_sleep_ms(COMMIT_WAIT_MS);
 	eb_space_forget(store);
-	return eb_room_read(store, true, room, err);
+	return eb_room_read(ctx, store, true, room, err);
 }
 
-int eb_reclaim_compact(struct eb_store *store, struct eb_error *err)
+int eb_reclaim_compact(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
 	struct eb_room room;
 
 	/* Some versions keep what was deleted at the very revision of a compaction. */
-	eb_schedule_touch(store);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text, .count_only = true },
-			    &reply, err);
+	eb_schedule_touch(ctx, store);
+	int r = eb_etcd_get(ctx, store->etcd,
+			    (struct eb_get){ .key = key.text, .count_only = true }, &reply, err);
 
 	if (r == 0)
-		r = eb_etcd_compact(store->etcd, reply->revision, err);
+		r = eb_etcd_compact(ctx, store->etcd, reply->revision, err);
 	if (r < 0)
 		return explain_denial(r, "compact", err);
-	return recount(store, &room, err);
+	return recount(ctx, store, &room, err);
 }
 
 /* Disarming a member that is still full would only let the next write raise the alarm again. */
-static int disarm(struct eb_store *store, size_t *disarmed, struct eb_error *err)
+static int disarm(const struct eb_ctx *ctx, struct eb_store *store, size_t *disarmed,
+		  struct eb_error *err)
 {
 	EB_AUTO_FREE struct eb_alarm *alarms = NULL;
 	struct eb_room room;
 	size_t count = 0;
-	int r = eb_room_read(store, true, &room, err);
+	int r = eb_room_read(ctx, store, true, &room, err);
 
 	if (r < 0 || !room.alarm)
 		return r;
@@ -64,30 +66,31 @@ static int disarm(struct eb_store *store, size_t *disarmed, struct eb_error *err
 			"etcd is still full, so its alarm stays up; delete more, or raise "
 			"its --quota-backend-bytes");
 
-	r = eb_etcd_alarms(store->etcd, &alarms, &count, err);
+	r = eb_etcd_alarms(ctx, store->etcd, &alarms, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (alarms[i].kind != EB_ALARM_NO_SPACE)
 			continue;
-		r = eb_etcd_disarm(store->etcd, alarms[i], err);
+		r = eb_etcd_disarm(ctx, store->etcd, alarms[i], err);
 		if (r == 0 && disarmed)
 			(*disarmed)++;
 	}
 	return explain_denial(r, "alarm disarm", err);
 }
 
-int eb_reclaim_defragment(struct eb_store *store, size_t *disarmed, struct eb_error *err)
+int eb_reclaim_defragment(const struct eb_ctx *ctx, struct eb_store *store, size_t *disarmed,
+			  struct eb_error *err)
 {
 	if (disarmed)
 		*disarmed = 0;
 	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++) {
-		int r = eb_etcd_defragment(store->etcd, i, err);
+		int r = eb_etcd_defragment(ctx, store->etcd, i, err);
 
 		if (r < 0)
 			return eb_error_wrap(err, explain_denial(r, "defrag", err), "defragment %s",
 					     eb_etcd_endpoint_name(store->etcd, i));
 	}
 	eb_space_forget(store);
-	return disarm(store, disarmed, err);
+	return disarm(ctx, store, disarmed, err);
 }
 
 static bool looks_full(const struct eb_room *room)
@@ -95,21 +98,22 @@ static bool looks_full(const struct eb_room *room)
 	return !room->alarm && eb_room_headroom_defragmented(room) < LARGEST_REQUEST;
 }
 
-int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err)
+int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_store *store, bool needed,
+		       struct eb_error *err)
 {
 	struct eb_room room = { 0 };
-	int r = eb_reclaim_compact(store, err);
+	int r = eb_reclaim_compact(ctx, store, err);
 
 	if (r == 0)
-		r = eb_room_read(store, false, &room, err);
+		r = eb_room_read(ctx, store, false, &room, err);
 	if (r < 0)
 		return r;
 	/* With no room for the write that updates the count, only a defragmentation does. */
-	if (needed && !eb_room_for_record(store))
-		return eb_reclaim_defragment(store, NULL, err);
+	if (needed && !eb_room_for_record(ctx, store))
+		return eb_reclaim_defragment(ctx, store, NULL, err);
 	/* A refusal would rest on this count, and a busy disk makes it late. */
 	for (int i = 0; r == 0 && needed && looks_full(&room) && i < RECOUNTS_MAX; i++)
-		r = recount(store, &room, err);
+		r = recount(ctx, store, &room, err);
 	if (r < 0)
 		return r;
 
@@ -118,6 +122,6 @@ int eb_reclaim_private(struct eb_store *store, bool needed, struct eb_error *err
 
 	if (room.alarm || (needed && in_the_way) ||
 	    waste > EB_MAX(room.in_use, WASTE_WORTH_A_PAUSE))
-		return eb_reclaim_defragment(store, NULL, err);
+		return eb_reclaim_defragment(ctx, store, NULL, err);
 	return 0;
 }

@@ -10,6 +10,7 @@
 #define BATCH 60 /* two compares each */
 
 struct expiry {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_marks *marks;
 	struct eb_collect_report *report;
@@ -28,7 +29,7 @@ static int run(const struct expiry *expiry, struct eb_txn *txn, struct eb_error 
 
 	eb_txn_if_revision(txn, eb_key(&store->root, EB_AREA_SETTINGS).text,
 			   expiry->marks->settings_revision);
-	int r = eb_etcd_txn(store->etcd, txn, &reply, err);
+	int r = eb_etcd_txn(expiry->ctx, store->etcd, txn, &reply, err);
 
 	return r < 0 ? r : reply->succeeded;
 }
@@ -111,7 +112,8 @@ static int trim(const struct expiry *expiry, const struct eb_lapse *lapse, struc
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = key_of(expiry, lapse);
-	int r = eb_etcd_get(expiry->store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(expiry->ctx, expiry->store->etcd, (struct eb_get){ .key = key.text },
+			    &reply, err);
 
 	if (r < 0)
 		return r;
@@ -141,7 +143,7 @@ static int trim_all(const struct expiry *expiry, struct eb_error *err)
 	for (size_t i = 0; i < expiry->marks->lapse_count; i++) {
 		if (expiry->marks->lapses[i].expired)
 			continue;
-		if (trimmed++ % BATCH == 0 && !eb_room_for_record(expiry->store))
+		if (trimmed++ % BATCH == 0 && !eb_room_for_record(expiry->ctx, expiry->store))
 			return 0;
 
 		int r = trim(expiry, &expiry->marks->lapses[i], err);
@@ -152,10 +154,10 @@ static int trim_all(const struct expiry *expiry, struct eb_error *err)
 	return 0;
 }
 
-int eb_expire(struct eb_store *store, const struct eb_marks *marks,
+int eb_expire(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_marks *marks,
 	      struct eb_collect_report *report, struct eb_error *err)
 {
-	const struct expiry expiry = { store, marks, report };
+	const struct expiry expiry = { ctx, store, marks, report };
 	int r = delete_expired(&expiry, false, err);
 
 	if (r == 0)

@@ -29,6 +29,7 @@
 #define TRIES 5
 
 struct sweep {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_marks *marks;
 	bool dry_run;
@@ -104,12 +105,12 @@ static int raise_fence(struct sweep *sweep, struct eb_error *err)
 	struct eb_store *store = sweep->store;
 
 	sweep->fence_tried = true;
-	if (!eb_room_for_record(store))
+	if (!eb_room_for_record(sweep->ctx, store))
 		return 0;
 	eb_txn_if_exists(&txn, eb_key(&store->root, EB_AREA_SETTINGS).text);
 	eb_txn_put(&txn, eb_key(&store->root, EB_AREA_FENCE).text, eb_span_text(""), 0);
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(sweep->ctx, store->etcd, &txn, &reply, err);
 
 	if (r == 0)
 		sweep->fence = reply->revision;
@@ -126,7 +127,7 @@ static int try_deletes(struct sweep *sweep, struct eb_error *err)
 	if (r < 0)
 		return r;
 	plan_deletes(sweep, &txn);
-	r = eb_etcd_txn(sweep->store->etcd, &txn, &reply, err);
+	r = eb_etcd_txn(sweep->ctx, sweep->store->etcd, &txn, &reply, err);
 	if (r < 0)
 		return r;
 	take_reply(sweep, reply);
@@ -180,10 +181,11 @@ static void count_lapses(const struct eb_marks *marks, struct eb_collect_report 
 }
 
 /* Leaves marks that are fit to sweep by. */
-static int mark_and_expire(struct eb_store *store, bool dry_run, struct eb_marks *marks,
-			   struct eb_collect_report *report, struct eb_error *err)
+static int mark_and_expire(const struct eb_ctx *ctx, struct eb_store *store, bool dry_run,
+			   struct eb_marks *marks, struct eb_collect_report *report,
+			   struct eb_error *err)
 {
-	int r = eb_mark(store, marks, err);
+	int r = eb_mark(ctx, store, marks, err);
 
 	if (r < 0)
 		return r;
@@ -196,27 +198,27 @@ static int mark_and_expire(struct eb_store *store, bool dry_run, struct eb_marks
 
 	r = check_epoch(store, marks, err);
 	if (r == 0)
-		r = eb_expire(store, marks, report, err);
+		r = eb_expire(ctx, store, marks, report, err);
 	if (r < 0)
 		return r;
 	eb_marks_clear(marks);
-	r = eb_mark(store, marks, err);
+	r = eb_mark(ctx, store, marks, err);
 	return r == 0 && marks->unreadable > 0 ? refuse_unreadable(marks, err) : r;
 }
 
-static int run_pass(struct eb_store *store, bool dry_run, struct eb_collect_report *report,
-		    struct eb_error *err)
+static int run_pass(const struct eb_ctx *ctx, struct eb_store *store, bool dry_run,
+		    struct eb_collect_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
 	struct sweep sweep = {
-		.store = store, .marks = &marks, .dry_run = dry_run, .report = report
+		.ctx = ctx, .store = store, .marks = &marks, .dry_run = dry_run, .report = report
 	};
 	uint64_t retired = atomic_load(&store->retired);
 	int64_t started_ns = eb_monotonic_ns();
-	int r = mark_and_expire(store, dry_run, &marks, report, err);
+	int r = mark_and_expire(ctx, store, dry_run, &marks, report, err);
 
 	if (r == 0)
-		r = eb_stamps_each(store, marks.revision, visit_stamp, &sweep, err);
+		r = eb_stamps_each(ctx, store, marks.revision, visit_stamp, &sweep, err);
 	if (r == 0)
 		r = delete_batch(&sweep, err);
 	if (r < 0 || dry_run)
@@ -224,17 +226,19 @@ static int run_pass(struct eb_store *store, bool dry_run, struct eb_collect_repo
 
 	/* If more was retired meanwhile, the count stays, and costs one pass too many at worst. */
 	atomic_compare_exchange_strong(&store->retired, &retired, 0);
-	eb_schedule_record(store, &(struct eb_pass_summary){
-					  .revision = marks.revision,
-					  .duration_ns = eb_monotonic_ns() - started_ns,
-					  .next_expiry_ns = marks.next_expiry_ns,
-					  .report = report,
-				  });
+	eb_schedule_record(ctx, store,
+			   &(struct eb_pass_summary){
+				   .revision = marks.revision,
+				   .duration_ns = eb_monotonic_ns() - started_ns,
+				   .next_expiry_ns = marks.next_expiry_ns,
+				   .report = report,
+			   });
 	return 0;
 }
 
-int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
-	       struct eb_collect_report *report, struct eb_error *err)
+int eb_collect(const struct eb_ctx *ctx, struct eb_store *store,
+	       const struct eb_collect_options *options, struct eb_collect_report *report,
+	       struct eb_error *err)
 {
 	bool dry_run = options && options->dry_run;
 	struct eb_collect_report unwanted;
@@ -250,7 +254,7 @@ int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
 		if (dry_run)
 			*report = (struct eb_collect_report){ 0 };
 		report->kept_chunks = report->kept_bytes = report->busy_bytes = 0;
-		r = run_pass(store, dry_run, report, err);
+		r = run_pass(ctx, store, dry_run, report, err);
 	}
 	if (report->deleted_chunks > 0 && !dry_run)
 		eb_space_forget(store);

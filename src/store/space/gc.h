@@ -20,14 +20,15 @@ struct eb_collect_report {
 
 /* One pass. `options` and `report` may be NULL; on failure the report tells what was done.
  * EB_E_CORRUPT or EB_E_TOO_NEW: a record is unreadable, so no chunk was deleted. */
-int eb_collect(struct eb_store *store, const struct eb_collect_options *options,
-	       struct eb_collect_report *report, struct eb_error *err);
+int eb_collect(const struct eb_ctx *ctx, struct eb_store *store,
+	       const struct eb_collect_options *options, struct eb_collect_report *report,
+	       struct eb_error *err);
 
 /* How often a long-running process should call eb_collect_if_due(). */
 #define EB_COLLECT_POLL_MS 5000
 
 /* Runs a pass if enough has been retired, by any client, or if history has expired; otherwise it
- * costs one small read. Call it after a command's writes, and from a background thread, which
- * eb_store_interrupt_on() can stop. Returns 1 if a pass ran and 0 if none was due. A failure
+ * costs one small read. Call it after a command's writes, and from a background thread.
+ * Returns 1 if a pass ran and 0 if none was due. A failure
  * loses nothing and is logged here, so callers may ignore it. */
-int eb_collect_if_due(struct eb_store *store, struct eb_error *err);
+int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);

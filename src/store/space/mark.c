@@ -23,6 +23,7 @@ static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_
 
 /* Roots are marked in the order of eb_need, so a chunk's first mark is its strongest. */
 struct marker {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	struct eb_marks *marks;
 	enum eb_need need;
@@ -120,7 +121,8 @@ static int read_manifests(struct marker *marker, struct eb_error *err)
 		for (size_t i = 0; i < count; i++)
 			batch[i] = (struct eb_wanted){ .id = marker->queue[--marker->queued],
 						       .kind = EB_CHUNK_MANIFEST };
-		r = eb_fetch(marker->store, batch, count, marker->marks->revision, err);
+		r = eb_fetch(marker->ctx, marker->store, batch, count, marker->marks->revision,
+			     err);
 		for (size_t i = 0; i < count; i++) {
 			if (r == 0)
 				mark_manifest(marker, &batch[i]);
@@ -232,9 +234,9 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++) {
 		marker->need = areas[i].need;
-		int r = eb_etcd_scan(store->etcd, eb_key(&store->root, areas[i].area).text,
-				     areas[i].page, &marker->marks->revision, areas[i].visit,
-				     marker, err);
+		int r = eb_etcd_scan(marker->ctx, store->etcd,
+				     eb_key(&store->root, areas[i].area).text, areas[i].page,
+				     &marker->marks->revision, areas[i].visit, marker, err);
 
 		if (r == 0)
 			r = read_manifests(marker, err);
@@ -248,11 +250,12 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 	return read_manifests(marker, err);
 }
 
-int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err)
+int eb_revision_now(const struct eb_ctx *ctx, struct eb_store *store, int64_t *revision,
+		    struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -260,16 +263,18 @@ int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *
 	return eb_store_learn_settings(store, eb_reply_kv(reply, 0), err);
 }
 
-int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err)
+int eb_mark(const struct eb_ctx *ctx, struct eb_store *store, struct eb_marks *marks,
+	    struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
-	EB_CLEANUP(marker_clear) struct marker marker = { .store = store, .marks = marks };
+	EB_CLEANUP(marker_clear)
+	struct marker marker = { .ctx = ctx, .store = store, .marks = marks };
 
 	/* Pins and writer keys that we have let go of would keep what we have just retired. */
-	eb_session_catch_up(store->session, OWN_CHORES_MS);
+	eb_session_catch_up(ctx, store->session, OWN_CHORES_MS);
 	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(store->etcd),
 				    .next_expiry_ns = INT64_MAX };
-	int r = eb_revision_now(store, &marks->revision, err);
+	int r = eb_revision_now(ctx, store, &marks->revision, err);
 
 	if (r < 0)
 		return r;

@@ -47,10 +47,12 @@ struct eb_marks {
 };
 
 /* EB_E_COMPACTED if the revision is compacted meanwhile. Clear the marks either way. */
-int eb_mark(struct eb_store *store, struct eb_marks *marks, struct eb_error *err);
+int eb_mark(const struct eb_ctx *ctx, struct eb_store *store, struct eb_marks *marks,
+	    struct eb_error *err);
 void eb_marks_clear(struct eb_marks *marks);
 
 enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);
 
 /* Reads the settings afresh, and gives the revision at which they were true. */
-int eb_revision_now(struct eb_store *store, int64_t *revision, struct eb_error *err);
+int eb_revision_now(const struct eb_ctx *ctx, struct eb_store *store, int64_t *revision,
+		    struct eb_error *err);

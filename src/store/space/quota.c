@@ -9,7 +9,6 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "etcd/maintenance.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 #include "store/space/stamps.h"
 
@@ -108,11 +107,11 @@ static void lower_quota(struct eb_members *members, uint64_t quota)
 }
 
 /* Returns false if the member gave no answer at all, so that asking again might tell more. */
-static bool learn_quota(struct eb_store *store, const struct eb_etcd_status *status,
-			struct eb_members *members)
+static bool learn_quota(const struct eb_ctx *ctx, struct eb_store *store,
+			const struct eb_etcd_status *status, struct eb_members *members)
 {
 	uint64_t quota = status->db_size_quota;
-	int r = quota ? 0 : eb_etcd_metrics_quota(store->etcd, status->endpoint, &quota, NULL);
+	int r = quota ? 0 : eb_etcd_metrics_quota(ctx, store->etcd, status->endpoint, &quota, NULL);
 
 	if (r == 0)
 		lower_quota(members, quota);
@@ -120,17 +119,18 @@ static bool learn_quota(struct eb_store *store, const struct eb_etcd_status *sta
 }
 
 /* A member that is down takes no writes either, so it is passed over. */
-static void ask_other_members(struct eb_store *store, size_t asked, struct eb_members *members)
+static void ask_other_members(const struct eb_ctx *ctx, struct eb_store *store, size_t asked,
+			      struct eb_members *members)
 {
-	EB_HURRY(OTHER_MEMBER_TIMEOUT_MS);
+	ctx = EB_CTX_WITH_TIMEOUT(ctx, OTHER_MEMBER_TIMEOUT_MS);
 
 	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++) {
 		struct eb_etcd_status status;
 
-		if (i == asked || eb_etcd_status(store->etcd, i, &status, NULL) < 0)
+		if (i == asked || eb_etcd_status(ctx, store->etcd, i, &status, NULL) < 0)
 			continue;
 		members->largest_file = EB_MAX(members->largest_file, status.db_size);
-		learn_quota(store, &status, members);
+		learn_quota(ctx, store, &status, members);
 	}
 }
 
@@ -140,8 +140,8 @@ static struct eb_members known_members(struct eb_store *store)
 	return store->members;
 }
 
-static struct eb_members learn_members(struct eb_store *store, const struct eb_etcd_status *status,
-				       bool thorough)
+static struct eb_members learn_members(const struct eb_ctx *ctx, struct eb_store *store,
+				       const struct eb_etcd_status *status, bool thorough)
 {
 	struct eb_members known = known_members(store);
 	struct eb_members members;
@@ -151,10 +151,10 @@ static struct eb_members learn_members(struct eb_store *store, const struct eb_e
 	if (thorough || !load_note(store, &members)) {
 		members = (struct eb_members){ .largest_file = status->db_size,
 					       .in_use = status->db_size_in_use };
-		bool answered = learn_quota(store, status, &members);
+		bool answered = learn_quota(ctx, store, status, &members);
 
 		if (status->endpoint != EB_ANY_ENDPOINT)
-			ask_other_members(store, status->endpoint, &members);
+			ask_other_members(ctx, store, status->endpoint, &members);
 		if (answered || members.quota > 0) {
 			members.time_ns = eb_wall_ns();
 			save_note(store, &members);
@@ -189,39 +189,41 @@ static void choose_quota(const struct eb_store *store, const struct eb_etcd_stat
 
 /* Some versions keep Status for root. The metrics page may tell the sizes all the same; failing
  * that, our own chunks are all that can be counted. */
-static int read_status(struct eb_store *store, struct eb_etcd_status *status, bool *measured,
-		       struct eb_error *err)
+static int read_status(const struct eb_ctx *ctx, struct eb_store *store,
+		       struct eb_etcd_status *status, bool *measured, struct eb_error *err)
 {
-	int r = eb_etcd_status(store->etcd, EB_ANY_ENDPOINT, status, err);
+	int r = eb_etcd_status(ctx, store->etcd, EB_ANY_ENDPOINT, status, err);
 
 	*measured = r == 0;
 	if (r != -EACCES)
 		return r;
 
 	*status = (struct eb_etcd_status){ .endpoint = EB_ANY_ENDPOINT };
-	*measured = eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT, "etcd_mvcc_db_total_size_in_bytes",
-				   &status->db_size, NULL) == 0 &&
-		    eb_etcd_metric(store->etcd, EB_ANY_ENDPOINT,
-				   "etcd_mvcc_db_total_size_in_use_in_bytes",
-				   &status->db_size_in_use, NULL) == 0;
+	*measured =
+		eb_etcd_metric(ctx, store->etcd, EB_ANY_ENDPOINT,
+			       "etcd_mvcc_db_total_size_in_bytes", &status->db_size, NULL) == 0 &&
+		eb_etcd_metric(ctx, store->etcd, EB_ANY_ENDPOINT,
+			       "etcd_mvcc_db_total_size_in_use_in_bytes", &status->db_size_in_use,
+			       NULL) == 0;
 	if (*measured)
 		return 0;
-	r = eb_stamps_total(store, &status->db_size, err);
+	r = eb_stamps_total(ctx, store, &status->db_size, err);
 	status->db_size_in_use = status->db_size;
 	return r;
 }
 
-int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, struct eb_error *err)
+int eb_room_read(const struct eb_ctx *ctx, struct eb_store *store, bool thorough,
+		 struct eb_room *room, struct eb_error *err)
 {
 	struct eb_etcd_status status;
 
 	*room = (struct eb_room){ 0 };
-	int r = read_status(store, &status, &room->measured, err);
+	int r = read_status(ctx, store, &status, &room->measured, err);
 
 	if (r < 0)
 		return r;
 
-	struct eb_members members = learn_members(store, &status, thorough);
+	struct eb_members members = learn_members(ctx, store, &status, thorough);
 
 	choose_quota(store, &status, &members, room);
 	room->alarm = status.no_space;
@@ -238,10 +240,10 @@ int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, st
 	return 0;
 }
 
-bool eb_room_for_record(struct eb_store *store)
+bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_store *store)
 {
 	struct eb_room room;
 
-	return eb_room_read(store, false, &room, NULL) == 0 && !room.alarm &&
+	return eb_room_read(ctx, store, false, &room, NULL) == 0 && !room.alarm &&
 	       room.file_size + RECORD_MARGIN < room.quota;
 }

@@ -26,7 +26,8 @@ uint64_t eb_room_headroom_defragmented(const struct eb_room *room);
 
 /* Normally one Status call: what was learned of the members serves for a minute, also for this
  * user's other processes. `thorough` asks them all again. */
-int eb_room_read(struct eb_store *store, bool thorough, struct eb_room *room, struct eb_error *err);
+int eb_room_read(const struct eb_ctx *ctx, struct eb_store *store, bool thorough,
+		 struct eb_room *room, struct eb_error *err);
 
 /* Whether a small record can be put without raising the alarm. False if etcd does not answer. */
-bool eb_room_for_record(struct eb_store *store);
+bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_store *store);

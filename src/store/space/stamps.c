@@ -27,13 +27,13 @@ static int visit_key(const struct eb_kv *kv, void *context, struct eb_error *err
 	return walk->visit(&stamp, walk->context, err);
 }
 
-int eb_stamps_each(struct eb_store *store, int64_t revision, eb_stamp_visitor *visit, void *context,
-		   struct eb_error *err)
+int eb_stamps_each(const struct eb_ctx *ctx, struct eb_store *store, int64_t revision,
+		   eb_stamp_visitor *visit, void *context, struct eb_error *err)
 {
 	struct walk walk = { store, visit, context };
 
-	return eb_etcd_scan(store->etcd, eb_key(&store->root, EB_AREA_STAMP).text, PAGE, &revision,
-			    visit_key, &walk, err);
+	return eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, EB_AREA_STAMP).text, PAGE,
+			    &revision, visit_key, &walk, err);
 }
 
 static int add_size(const struct eb_stamp *stamp, void *context, struct eb_error *err)
@@ -43,13 +43,14 @@ static int add_size(const struct eb_stamp *stamp, void *context, struct eb_error
 	return 0;
 }
 
-int eb_stamps_total(struct eb_store *store, uint64_t *bytes, struct eb_error *err)
+int eb_stamps_total(const struct eb_ctx *ctx, struct eb_store *store, uint64_t *bytes,
+		    struct eb_error *err)
 {
 	int r = EB_E_COMPACTED;
 
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		*bytes = 0;
-		r = eb_stamps_each(store, 0, add_size, bytes, err);
+		r = eb_stamps_each(ctx, store, 0, add_size, bytes, err);
 	}
 	return r;
 }

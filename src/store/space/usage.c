@@ -34,10 +34,11 @@ static int add_chunk(const struct eb_stamp *stamp, void *context, struct eb_erro
 	return 0;
 }
 
-static int count_chunks(struct eb_store *store, struct eb_usage *usage, struct eb_error *err)
+static int count_chunks(const struct eb_ctx *ctx, struct eb_store *store, struct eb_usage *usage,
+			struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
-	int r = eb_mark(store, &marks, err);
+	int r = eb_mark(ctx, store, &marks, err);
 
 	if (r < 0)
 		return r;
@@ -48,19 +49,20 @@ static int count_chunks(struct eb_store *store, struct eb_usage *usage, struct e
 		.logical_bytes = marks.logical_bytes,
 		.unreadable = marks.unreadable - marks.unreadable_lapsed,
 	};
-	return eb_stamps_each(store, marks.revision, add_chunk, &(struct tally){ &marks, usage },
-			      err);
+	return eb_stamps_each(ctx, store, marks.revision, add_chunk,
+			      &(struct tally){ &marks, usage }, err);
 }
 
-int eb_usage_measure(struct eb_store *store, struct eb_usage *usage, struct eb_error *err)
+int eb_usage_measure(const struct eb_ctx *ctx, struct eb_store *store, struct eb_usage *usage,
+		     struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	int r = EB_E_COMPACTED;
 
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++)
-		r = count_chunks(store, usage, err);
+		r = count_chunks(ctx, store, usage, err);
 	if (r == 0)
-		r = eb_room_read(store, true, &usage->room, err);
+		r = eb_room_read(ctx, store, true, &usage->room, err);
 	if (r < 0)
 		return r;
 

@@ -45,8 +45,10 @@ struct eb_usage {
 };
 
 /* Reads every record and manifest of the namespace, but no file's data. */
-int eb_usage_measure(struct eb_store *store, struct eb_usage *usage, struct eb_error *err);
+int eb_usage_measure(const struct eb_ctx *ctx, struct eb_store *store, struct eb_usage *usage,
+		     struct eb_error *err);
 
 /* The same capacity, up to a second or so old. Once it has had an answer it waits at most about a
  * second for etcd, and then gives the last one. */
-int eb_usage_capacity(struct eb_store *store, struct eb_capacity *capacity, struct eb_error *err);
+int eb_usage_capacity(const struct eb_ctx *ctx, struct eb_store *store,
+		      struct eb_capacity *capacity, struct eb_error *err);

@@ -42,8 +42,8 @@ static int plan_make(struct eb_mutation *plan, void *context, struct eb_error *e
 	return eb_plan_admit(plan, err);
 }
 
-int eb_make(struct eb_store *store, const struct eb_name *name, const struct eb_entry *model,
-	    struct eb_entry *out, struct eb_error *err)
+int eb_make(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+	    const struct eb_entry *model, struct eb_entry *out, struct eb_error *err)
 {
 	struct making making = { .name = name, .model = model };
 	size_t target_size = model->target ? strlen(model->target) : 0;
@@ -54,7 +54,7 @@ int eb_make(struct eb_store *store, const struct eb_name *name, const struct eb_
 	if (target_size >= EB_PATH_MAX)
 		return eb_error_set(err, -ENAMETOOLONG, "a link's target must be under %d bytes",
 				    EB_PATH_MAX);
-	return eb_mutate_entry(store, plan_make, &making, &making.entry, out, err);
+	return eb_mutate_entry(ctx, store, plan_make, &making, &making.entry, out, err);
 }
 
 struct changing {
@@ -76,7 +76,7 @@ static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_er
 	if (r == 0 && changing->inode && changing->inode != slot.entry.inode)
 		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
 	if (r == 0)
-		r = eb_entry_read_times(store, &slot.entry, err);
+		r = eb_entry_read_times(plan->ctx, store, &slot.entry, err);
 	if (r == 0)
 		r = eb_entry_apply(&slot.entry, changing->change, err);
 	if (r < 0)
@@ -91,13 +91,13 @@ static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_er
 	return eb_plan_admit(plan, err);
 }
 
-int eb_set_attributes(struct eb_store *store, const struct eb_name *name, uint64_t inode,
-		      const struct eb_attributes *change, struct eb_entry *out,
+int eb_set_attributes(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		      uint64_t inode, const struct eb_attributes *change, struct eb_entry *out,
 		      struct eb_error *err)
 {
 	struct changing changing = { .name = name, .inode = inode, .change = change };
 
-	return eb_mutate_entry(store, plan_attributes, &changing, &changing.entry, out, err);
+	return eb_mutate_entry(ctx, store, plan_attributes, &changing, &changing.entry, out, err);
 }
 
 struct claim {
@@ -136,19 +136,20 @@ static int plan_release(struct eb_mutation *plan, void *context, struct eb_error
 	return eb_slot_require_unclaimed(plan, &slot, claim->number, err);
 }
 
-static int release_claim(struct eb_store *store, const void *argument, struct eb_error *err)
+static int release_claim(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
+			 struct eb_error *err)
 {
 	struct claim claim = *(const struct claim *)argument;
-	int r = eb_mutate(store, plan_release, &claim, NULL, err);
+	int r = eb_mutate(ctx, store, plan_release, &claim, NULL, err);
 
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_claim(struct eb_store *store, const struct eb_name *name, uint64_t *claim,
-	     struct eb_error *err)
+int eb_claim(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+	     uint64_t *claim, struct eb_error *err)
 {
 	struct claim wanted = { *name, eb_new_number() };
-	int r = eb_mutate(store, plan_claim, &wanted, NULL, err);
+	int r = eb_mutate(ctx, store, plan_claim, &wanted, NULL, err);
 
 	if (r == EB_E_OUTCOME_UNKNOWN)
 		eb_session_chore(store->session, release_claim, &wanted, sizeof(wanted));
@@ -156,11 +157,11 @@ int eb_claim(struct eb_store *store, const struct eb_name *name, uint64_t *claim
 	return r;
 }
 
-int eb_claim_release(struct eb_store *store, const struct eb_name *name, uint64_t claim,
-		     struct eb_error *err)
+int eb_claim_release(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		     uint64_t claim, struct eb_error *err)
 {
 	struct claim held = { *name, claim };
-	int r = release_claim(store, &held, err);
+	int r = release_claim(ctx, store, &held, err);
 
 	if (r < 0)
 		eb_session_chore(store->session, release_claim, &held, sizeof(held));

@@ -10,11 +10,11 @@
 
 #define HISTORIES_PER_PAGE 64
 
-int eb_history_read(struct eb_store *store, const struct eb_name *name, struct eb_history *history,
-		    int64_t *revision, struct eb_error *err)
+int eb_history_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		    struct eb_history *history, int64_t *revision, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(store, name, &slot, err);
+	int r = eb_slot_read(ctx, store, name, &slot, err);
 
 	*history = (struct eb_history){ 0 };
 	if (r == 0)
@@ -46,13 +46,13 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	return visit->visitor(&name, &history, visit->context, err);
 }
 
-int eb_history_each(struct eb_store *store, uint64_t directory, eb_history_visitor *visit,
-		    void *context, struct eb_error *err)
+int eb_history_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		    eb_history_visitor *visit, void *context, struct eb_error *err)
 {
 	struct visit relay = { store, visit, context };
 	int64_t revision = 0;
 
-	return eb_etcd_scan(store->etcd,
+	return eb_etcd_scan(ctx, store->etcd,
 			    eb_key_in_directory(&store->root, EB_AREA_HISTORY, directory).text,
 			    HISTORIES_PER_PAGE, &revision, visit_history, &relay, err);
 }
@@ -91,12 +91,13 @@ static int plan_rollback(struct eb_mutation *plan, void *context, struct eb_erro
 	return eb_plan_publish(plan, &slot, &save, &content, &rollback->entry, err);
 }
 
-int eb_rollback(struct eb_store *store, const struct eb_name *name, uint64_t number,
-		const struct eb_guard *guard, struct eb_entry *out, struct eb_error *err)
+int eb_rollback(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		uint64_t number, const struct eb_guard *guard, struct eb_entry *out,
+		struct eb_error *err)
 {
 	struct rollback rollback = { .save.name = *name, .number = number };
 
 	if (guard)
 		rollback.save.guard = *guard;
-	return eb_mutate_entry(store, plan_rollback, &rollback, &rollback.entry, out, err);
+	return eb_mutate_entry(ctx, store, plan_rollback, &rollback, &rollback.entry, out, err);
 }

@@ -84,8 +84,8 @@ bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb
 	return true;
 }
 
-int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t revision,
-		 const char **fault, struct eb_error *err)
+int eb_tie_check(const struct eb_ctx *ctx, const struct eb_store *store, const struct eb_kv *kv,
+		 int64_t revision, const char **fault, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_tie tie;
@@ -96,8 +96,8 @@ int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t r
 		return 0;
 
 	struct eb_key key = other_end(store, &tie);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text, .revision = revision },
-			    &reply, err);
+	int r = eb_etcd_get(ctx, store->etcd,
+			    (struct eb_get){ .key = key.text, .revision = revision }, &reply, err);
 
 	if (r == 0 && !eb_reply_kv(reply, 0))
 		*fault = "a hold is recorded for only one of its two files";
@@ -109,7 +109,7 @@ int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key prefix = eb_key_under_name(&plan->store->root, EB_AREA_TIE, name);
-	int r = eb_etcd_get(plan->store->etcd,
+	int r = eb_etcd_get(plan->ctx, plan->store->etcd,
 			    (struct eb_get){ .key = prefix.text, .prefix = true }, &reply, err);
 
 	*ties = (struct eb_ties){ 0 };
@@ -217,7 +217,7 @@ static int add_earlier_ties(struct eb_mutation *plan, struct eb_tie came, struct
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-	int r = eb_slot_read(plan->store, &came.other, &slot, err);
+	int r = eb_slot_read(plan->ctx, plan->store, &came.other, &slot, err);
 
 	if (r == 0)
 		r = eb_plan_ties(plan, &came.other, &ties, err);
@@ -251,8 +251,8 @@ int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct
 	return r;
 }
 
-int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const char *remedy,
-		  struct eb_error *err)
+int eb_held_error(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_ties *holders,
+		  const char *remedy, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
 	size_t named = 0;
@@ -262,7 +262,7 @@ int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const c
 		const struct eb_name *holder = &holders->items[named].other;
 		EB_AUTO_FREE char *path = NULL;
 
-		eb_path_of(store, holder, &path, NULL);
+		eb_path_of(ctx, store, holder, &path, NULL);
 		eb_buf_printf(&names, "%s%s", named ? ", " : "", path ? path : holder->text);
 	}
 	if (named < holders->count)

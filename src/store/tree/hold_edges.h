@@ -58,8 +58,8 @@ bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb
 
 /* For a check of the namespace at `revision`: *fault says what is wrong with a key of EB_AREA_TIE,
  * or is NULL. */
-int eb_tie_check(const struct eb_store *store, const struct eb_kv *kv, int64_t revision,
-		 const char **fault, struct eb_error *err);
+int eb_tie_check(const struct eb_ctx *ctx, const struct eb_store *store, const struct eb_kv *kv,
+		 int64_t revision, const char **fault, struct eb_error *err);
 
 /* Adds the compare that the name gains no tie before the plan lands. */
 int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb_ties *ties,
@@ -88,5 +88,5 @@ int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct
 		    struct eb_error *err);
 
 /* EB_E_HELD, with the holders' paths and then `remedy`; NULL advises ending the holds. */
-int eb_held_error(struct eb_store *store, const struct eb_ties *holders, const char *remedy,
-		  struct eb_error *err);
+int eb_held_error(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_ties *holders,
+		  const char *remedy, struct eb_error *err);

@@ -31,10 +31,11 @@ static struct lock_handle handle_of(const struct eb_name *name, const char *id)
 }
 
 /* Looks for a lock that is not on its name: a rename may have taken it along. */
-static int chase(struct eb_store *store, const char *id, struct eb_name *name, struct eb_error *err)
+static int chase(const struct eb_ctx *ctx, struct eb_store *store, const char *id,
+		 struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks all = { 0 };
-	int r = eb_locks_list(store, NULL, &all, err);
+	int r = eb_locks_list(ctx, store, NULL, &all, err);
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (strcmp(all.items[i].id, id) == 0) {
@@ -137,7 +138,7 @@ static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_erro
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	const struct lock_handle *handle = context;
-	int r = eb_slot_read(plan->store, &handle->name, &slot, err);
+	int r = eb_slot_read(plan->ctx, plan->store, &handle->name, &slot, err);
 	const struct eb_slot_lock *held = eb_slot_find_lock(&slot, handle->id);
 
 	if (r < 0)
@@ -153,45 +154,47 @@ static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_erro
 	return 0;
 }
 
-int eb_lock_break(struct eb_store *store, const struct eb_name *name, const char *id,
-		  struct eb_error *err)
+int eb_lock_break(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		  const char *id, struct eb_error *err)
 {
 	struct lock_handle handle = handle_of(name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
 
-	return eb_mutate(store, plan_breaking, &handle, NULL, err);
+	return eb_mutate(ctx, store, plan_breaking, &handle, NULL, err);
 }
 
-static int release(struct eb_store *store, const void *argument, struct eb_error *err)
+static int release(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
+		   struct eb_error *err)
 {
 	struct lock_handle handle = *(const struct lock_handle *)argument;
 	int r = -ENOENT;
 
 	for (int i = 0; r == -ENOENT && i < CHASES_MAX; i++) {
-		r = i > 0 ? chase(store, handle.id, &handle.name, err) : 0;
+		r = i > 0 ? chase(ctx, store, handle.id, &handle.name, err) : 0;
 		if (r == 0)
-			r = eb_mutate_bookkeeping(store, plan_breaking, &handle, NULL, err);
+			r = eb_mutate_bookkeeping(ctx, store, plan_breaking, &handle, NULL, err);
 	}
 	return r;
 }
 
-int eb_lock_release(struct eb_store *store, const struct eb_lock *lock, struct eb_error *err)
+int eb_lock_release(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
+		    struct eb_error *err)
 {
 	struct lock_handle handle = handle_of(&lock->name, lock->id);
-	int r = release(store, &handle, err);
+	int r = release(ctx, store, &handle, err);
 
 	if (r < 0 && r != -ENOLCK)
 		eb_session_chore(store->session, release, &handle, sizeof(handle));
 	return r;
 }
 
-int eb_lock_take(struct eb_store *store, const struct eb_lock *lock, struct eb_lock *blocker,
-		 struct eb_error *err)
+int eb_lock_take(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
+		 struct eb_lock *blocker, struct eb_error *err)
 {
 	struct taking taking = { lock, false, blocker };
 	int r = check_lock(lock, err);
 
 	if (r == 0)
-		r = eb_mutate_bookkeeping(store, plan_taking, &taking, NULL, err);
+		r = eb_mutate_bookkeeping(ctx, store, plan_taking, &taking, NULL, err);
 	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
 		struct lock_handle handle = handle_of(&lock->name, lock->id);
 
@@ -200,17 +203,17 @@ int eb_lock_take(struct eb_store *store, const struct eb_lock *lock, struct eb_l
 	return r;
 }
 
-int eb_lock_change(struct eb_store *store, struct eb_lock *lock, struct eb_lock *blocker,
-		   struct eb_error *err)
+int eb_lock_change(const struct eb_ctx *ctx, struct eb_store *store, struct eb_lock *lock,
+		   struct eb_lock *blocker, struct eb_error *err)
 {
 	struct taking taking = { lock, true, blocker };
 	int r = check_lock(lock, err);
 
 	for (int i = 0; r == 0; i++) {
-		r = eb_mutate_bookkeeping(store, plan_taking, &taking, NULL, err);
+		r = eb_mutate_bookkeeping(ctx, store, plan_taking, &taking, NULL, err);
 		if (r != -ENOLCK || i == CHASES_MAX)
 			break;
-		r = chase(store, lock->id, &lock->name, err);
+		r = chase(ctx, store, lock->id, &lock->name, err);
 	}
 	return r;
 }
@@ -231,8 +234,8 @@ static int list_lock(const struct eb_kv *kv, void *context, struct eb_error *err
 	return 0;
 }
 
-int eb_locks_list(struct eb_store *store, const struct eb_name *name, struct eb_locks *locks,
-		  struct eb_error *err)
+int eb_locks_list(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		  struct eb_locks *locks, struct eb_error *err)
 {
 	struct eb_key prefix = name ? eb_key_under_name(&store->root, EB_AREA_LOCK, name)
 				    : eb_key(&store->root, EB_AREA_LOCK);
@@ -241,7 +244,7 @@ int eb_locks_list(struct eb_store *store, const struct eb_name *name, struct eb_
 
 	*locks = (struct eb_locks){ 0 };
 
-	int r = eb_etcd_scan(store->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
+	int r = eb_etcd_scan(ctx, store->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
 			     &listing, err);
 
 	if (r < 0)

@@ -13,8 +13,8 @@
 #define PAGE_ENTRIES_MIN 16
 
 /* Gives directories their mtimes, which lie under keys of their own. */
-static int read_touched(struct eb_store *store, struct eb_entry *const *directories, size_t count,
-			struct eb_error *err)
+static int read_touched(const struct eb_ctx *ctx, struct eb_store *store,
+			struct eb_entry *const *directories, size_t count, struct eb_error *err)
 {
 	for (size_t first = 0; first < count; first += EB_TXN_MAX_OPS) {
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
@@ -28,7 +28,7 @@ static int read_touched(struct eb_store *store, struct eb_entry *const *director
 			eb_txn_get(&txn, (struct eb_get){ .key = key.text });
 		}
 
-		int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+		int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 		if (r < 0)
 			return r;
@@ -38,22 +38,24 @@ static int read_touched(struct eb_store *store, struct eb_entry *const *director
 	return 0;
 }
 
-int eb_entry_read_times(struct eb_store *store, struct eb_entry *entry, struct eb_error *err)
+int eb_entry_read_times(const struct eb_ctx *ctx, struct eb_store *store, struct eb_entry *entry,
+			struct eb_error *err)
 {
-	return S_ISDIR(entry->mode) ? read_touched(store, &entry, 1, err) : 0;
+	return S_ISDIR(entry->mode) ? read_touched(ctx, store, &entry, 1, err) : 0;
 }
 
-int eb_lookup(struct eb_store *store, const struct eb_name *name, struct eb_entry *entry,
-	      struct eb_error *err)
+int eb_lookup(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+	      struct eb_entry *entry, struct eb_error *err)
 {
-	return eb_lookup_along(store, NULL, 0, name, entry, err);
+	return eb_lookup_along(ctx, store, NULL, 0, name, entry, err);
 }
 
-int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
-		    const struct eb_name *name, struct eb_entry *entry, struct eb_error *err)
+int eb_lookup_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+		    size_t step_count, const struct eb_name *name, struct eb_entry *entry,
+		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read_along(store, steps, step_count, name, &slot, err);
+	int r = eb_slot_read_along(ctx, store, steps, step_count, name, &slot, err);
 
 	*entry = (struct eb_entry){ .revision = slot.revision };
 	if (r < 0)
@@ -61,7 +63,7 @@ int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t s
 	r = eb_slot_require_entry(&slot, err);
 	if (r == 0) {
 		eb_entry_copy(entry, &slot.entry);
-		r = eb_entry_read_times(store, entry, err);
+		r = eb_entry_read_times(ctx, store, entry, err);
 		if (r < 0)
 			eb_entry_clear(entry);
 	}
@@ -69,8 +71,8 @@ int eb_lookup_along(struct eb_store *store, struct eb_path_step *steps, size_t s
 	return r;
 }
 
-static int read_page(struct eb_store *store, uint64_t directory, const char *after,
-		     struct eb_reply **reply, struct eb_error *err)
+static int read_page(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		     const char *after, struct eb_reply **reply, struct eb_error *err)
 {
 	struct eb_key prefix = eb_key_in_directory(&store->root, EB_AREA_ENTRY, directory);
 	EB_AUTO_FREE char *last = after ? eb_format("%s%s", prefix.text, after) : NULL;
@@ -79,16 +81,16 @@ static int read_page(struct eb_store *store, uint64_t directory, const char *aft
 
 	for (get.limit = PAGE_ENTRIES; r == -E2BIG && get.limit >= PAGE_ENTRIES_MIN;
 	     get.limit /= 16)
-		r = eb_etcd_get(store->etcd, get, reply, err);
+		r = eb_etcd_get(ctx, store->etcd, get, reply, err);
 	return r;
 }
 
-int eb_list(struct eb_store *store, uint64_t directory, const char *after, struct eb_page *page,
-	    struct eb_error *err)
+int eb_list(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory, const char *after,
+	    struct eb_page *page, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	size_t directory_count = 0;
-	int r = read_page(store, directory, after, &reply, err);
+	int r = read_page(ctx, store, directory, after, &reply, err);
 
 	*page = (struct eb_page){ 0 };
 	if (r < 0)
@@ -114,7 +116,7 @@ int eb_list(struct eb_store *store, uint64_t directory, const char *after, struc
 			directories[directory_count++] = &item->entry;
 	}
 	page->more = result->more && page->count > 0;
-	r = read_touched(store, directories, directory_count, err);
+	r = read_touched(ctx, store, directories, directory_count, err);
 	if (r < 0)
 		eb_page_clear(page);
 	return r;
@@ -130,14 +132,14 @@ void eb_page_clear(struct eb_page *page)
 	*page = (struct eb_page){ 0 };
 }
 
-int eb_list_each(struct eb_store *store, uint64_t directory, eb_list_visitor *visit, void *context,
-		 struct eb_error *err)
+int eb_list_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		 eb_list_visitor *visit, void *context, struct eb_error *err)
 {
 	EB_AUTO_FREE char *after = NULL;
 
 	for (;;) {
 		EB_CLEANUP(eb_page_clear) struct eb_page page = { 0 };
-		int r = eb_list(store, directory, after, &page, err);
+		int r = eb_list(ctx, store, directory, after, &page, err);
 
 		for (size_t i = 0; r == 0 && i < page.count; i++)
 			r = visit(&page.items[i], context, err);

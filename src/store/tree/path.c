@@ -14,6 +14,7 @@
 
 /* A path being resolved. */
 struct walk {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	unsigned flags;
 	char *path; /* owned; links rewrite it */
@@ -104,11 +105,11 @@ static int make_and_enter(struct walk *walk, const struct eb_name *name, struct 
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry made = { 0 };
 	struct eb_entry model = eb_entry_new(S_IFDIR);
-	int r = eb_make(walk->store, name, &model, &made, err);
+	int r = eb_make(walk->ctx, walk->store, name, &model, &made, err);
 
 	if (r == -EEXIST || r == EB_E_CLAIMED)
 		return 1;
-	return r < 0 ? eb_nothing_changed(r, err) : enter(walk, name, made.directory);
+	return r < 0 ? eb_nothing_changed(walk->ctx, r, err) : enter(walk, name, made.directory);
 }
 
 static int not_a_directory(const struct eb_name *name, struct eb_error *err)
@@ -120,7 +121,7 @@ static int not_a_directory(const struct eb_name *name, struct eb_error *err)
 static int step(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
 
 	if (r == 0 && slot.entry_revision)
 		r = eb_slot_require_entry(&slot, err);
@@ -146,7 +147,7 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 static int follow_last(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
 
 	if (r < 0)
 		return r;
@@ -180,7 +181,7 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 	if (!eb_path_names_directory(path))
 		return 0;
 
-	int r = eb_slot_read(walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
 	bool is_file = slot.entry.mode && !S_ISDIR(slot.entry.mode);
 	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !slot.entry_revision &&
 			slot.history.count > 0 && !slot.history.removed_directory;
@@ -188,11 +189,13 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 	return r == 0 && (is_file || was_file) ? not_a_directory(name, err) : r;
 }
 
-int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,
-	       struct eb_error *err)
+int eb_resolve(const struct eb_ctx *ctx, struct eb_store *store, const char *path, unsigned flags,
+	       struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(walk_clear)
-	struct walk walk = { .store = store, .flags = flags, .directory = EB_ROOT_DIRECTORY };
+	struct walk walk = {
+		.ctx = ctx, .store = store, .flags = flags, .directory = EB_ROOT_DIRECTORY
+	};
 	int r = eb_path_check(path, err);
 
 	walk.rest = walk.path = eb_strdup(path);
@@ -219,12 +222,12 @@ int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct 
 	return 0;
 }
 
-int eb_place_read(struct eb_store *store, uint64_t directory, struct eb_name *place,
-		  struct eb_error *err)
+int eb_place_read(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		  struct eb_name *place, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key_number(&store->root, EB_AREA_PLACE, directory);
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -242,8 +245,8 @@ int eb_too_deep(struct eb_error *err)
 			       "directories lie over %d deep, or in a cycle", EB_DEPTH_MAX);
 }
 
-int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,
-	       struct eb_error *err)
+int eb_path_of(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+	       char **path, struct eb_error *err)
 {
 	EB_AUTO_FREE char *built = eb_strdup(name->text);
 	struct eb_name place = *name;
@@ -251,7 +254,7 @@ int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,
 	for (size_t depth = 0; place.directory > EB_ROOT_DIRECTORY; depth++) {
 		EB_AUTO_FREE char *below = EB_TAKE(built);
 		uint64_t directory = place.directory;
-		int r = depth < EB_DEPTH_MAX ? eb_place_read(store, directory, &place, err)
+		int r = depth < EB_DEPTH_MAX ? eb_place_read(ctx, store, directory, &place, err)
 					     : eb_too_deep(err);
 
 		if (r == -ENOENT) {

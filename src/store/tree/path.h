@@ -13,8 +13,8 @@ enum eb_resolve_flags {
 };
 
 /* Where a directory is. -ENOENT if it has been removed. */
-int eb_place_read(struct eb_store *store, uint64_t directory, struct eb_name *place,
-		  struct eb_error *err);
+int eb_place_read(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		  struct eb_name *place, struct eb_error *err);
 
 int eb_too_deep(struct eb_error *err);
 
@@ -30,10 +30,10 @@ unsigned eb_follow_if_directory(const char *path);
 
 /* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
  * followed within the namespace. As on a disk, "a/" never means the file a. */
-int eb_resolve(struct eb_store *store, const char *path, unsigned flags, struct eb_name *name,
-	       struct eb_error *err);
+int eb_resolve(const struct eb_ctx *ctx, struct eb_store *store, const char *path, unsigned flags,
+	       struct eb_name *name, struct eb_error *err);
 
 /* The reverse, with no leading slash. A removed directory shows as "(removed ID)". The caller
  * frees *path. */
-int eb_path_of(struct eb_store *store, const struct eb_name *name, char **path,
-	       struct eb_error *err);
+int eb_path_of(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+	       char **path, struct eb_error *err);

@@ -17,11 +17,11 @@ int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns)
 	return slot->claim_revision ? CLAIM_POLL_MS : 0;
 }
 
-int eb_presence_read(struct eb_store *store, const struct eb_name *name,
+int eb_presence_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
 		     struct eb_presence *presence, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(store, name, &slot, err);
+	int r = eb_slot_read(ctx, store, name, &slot, err);
 
 	*presence = (struct eb_presence){ 0 };
 	if (r == 0)

@@ -58,14 +58,15 @@ static int check_save(struct eb_mutation *plan, const struct eb_slot *slot,
 	return r < 0 ? r : eb_slot_require_unclaimed(plan, slot, save->claim, err);
 }
 
-int eb_save_check(struct eb_store *store, struct eb_save *save, struct eb_error *err)
+int eb_save_check(const struct eb_ctx *ctx, struct eb_store *store, struct eb_save *save,
+		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	struct eb_mutation unsent = { .store = store };
+	struct eb_mutation unsent = { .ctx = ctx, .store = store };
 	int r = eb_store_require_writable(store, err);
 
 	if (r == 0)
-		r = eb_slot_read(store, &save->name, &slot, err);
+		r = eb_slot_read(ctx, store, &save->name, &slot, err);
 	if (r == 0)
 		r = check_save(&unsent, &slot, save, err);
 	eb_txn_clear(&unsent.txn);

@@ -25,7 +25,8 @@ struct eb_save {
 
 /* Fails as the commit would if it came now, so that nothing is uploaded in vain. Turns an
  * expected number into an id, which no later generation can repeat. */
-int eb_save_check(struct eb_store *store, struct eb_save *save, struct eb_error *err);
+int eb_save_check(const struct eb_ctx *ctx, struct eb_store *store, struct eb_save *save,
+		  struct eb_error *err);
 
 /* Checks the save against the slot, and adds its compares and puts. Of `content` it takes the
  * root, sketch and added bytes. Replaces the contents of `entry` with the entry to be. The caller

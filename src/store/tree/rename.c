@@ -39,8 +39,8 @@ static bool is_directory(const struct eb_slot *slot)
 	return S_ISDIR(slot->entry.mode);
 }
 
-static int require_outside(struct eb_store *store, uint64_t moving, uint64_t destination,
-			   struct eb_error *err)
+static int require_outside(const struct eb_ctx *ctx, struct eb_store *store, uint64_t moving,
+			   uint64_t destination, struct eb_error *err)
 {
 	struct eb_name place = { .directory = destination };
 
@@ -48,8 +48,9 @@ static int require_outside(struct eb_store *store, uint64_t moving, uint64_t des
 		if (place.directory == moving)
 			return eb_error_set(err, -EINVAL, "a directory cannot move into itself");
 
-		int r = depth < EB_DEPTH_MAX ? eb_place_read(store, place.directory, &place, err)
-					     : eb_too_deep(err);
+		int r = depth < EB_DEPTH_MAX
+				? eb_place_read(ctx, store, place.directory, &place, err)
+				: eb_too_deep(err);
 
 		if (r < 0)
 			return r;
@@ -70,12 +71,15 @@ static int forbid_cycles(struct eb_mutation *plan, const struct eb_slot *from,
 	if (from->name.directory == to->name.directory || !(is_directory(from) || back))
 		return 0;
 
-	int r = eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	int r = eb_etcd_get(plan->ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply,
+			    err);
 
 	if (r == 0 && is_directory(from))
-		r = require_outside(store, from->entry.directory, to->name.directory, err);
+		r = require_outside(plan->ctx, store, from->entry.directory, to->name.directory,
+				    err);
 	if (r == 0 && back)
-		r = require_outside(store, to->entry.directory, from->name.directory, err);
+		r = require_outside(plan->ctx, store, to->entry.directory, from->name.directory,
+				    err);
 	if (r < 0)
 		return r;
 
@@ -116,7 +120,8 @@ static int spare_held(struct eb_mutation *plan, const struct eb_slot *arriving,
 		r = eb_plan_holders(plan, &ties, &holders, err);
 	if (r < 0 || holders.count == 0)
 		return r;
-	return eb_held_error(plan->store, &holders, "only a regular file can replace it", err);
+	return eb_held_error(plan->ctx, plan->store, &holders, "only a regular file can replace it",
+			     err);
 }
 
 static int check_renaming(struct eb_mutation *plan, const struct renaming *renaming,
@@ -250,7 +255,7 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	if (r == 0)
 		r = eb_slot_require_entry(&from, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->store, &from.entry, err);
+		r = eb_entry_read_times(plan->ctx, plan->store, &from.entry, err);
 	if (r < 0)
 		return r;
 	if (eb_name_equal(renaming->from, renaming->to)) {
@@ -262,7 +267,7 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	}
 	r = eb_plan_slot(plan, renaming->to, &to, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->store, &to.entry, err);
+		r = eb_entry_read_times(plan->ctx, plan->store, &to.entry, err);
 	if (r == 0)
 		r = check_renaming(plan, renaming, &from, &to, err);
 	if (r < 0)
@@ -275,9 +280,10 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	return 0;
 }
 
-int eb_rename_entries(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
-		      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
-		      struct eb_entry *returned, bool *has_ties, struct eb_error *err)
+int eb_rename_entries(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *from,
+		      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
+		      struct eb_entry *moved, struct eb_entry *returned, bool *has_ties,
+		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry arrived = { 0 };
 	struct renaming renaming = { .from = from, .to = to, .flags = flags, .guard = guard };
@@ -285,7 +291,8 @@ int eb_rename_entries(struct eb_store *store, const struct eb_name *from, const 
 	if (from->directory == 0 || to->directory == 0)
 		return eb_error_set(err, -EINVAL, "the top directory cannot be moved or replaced");
 
-	int r = eb_mutate_entry(store, plan_renaming, &renaming, &renaming.moved, &arrived, err);
+	int r = eb_mutate_entry(ctx, store, plan_renaming, &renaming, &renaming.moved, &arrived,
+				err);
 
 	renaming.returned.revision = arrived.revision;
 	if (r == 0 && moved)

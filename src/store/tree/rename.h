@@ -10,6 +10,7 @@ enum eb_rename_flags {
 };
 
 /* As eb_rename(). Sets *has_ties if holds have yet to follow the file. */
-int eb_rename_entries(struct eb_store *store, const struct eb_name *from, const struct eb_name *to,
-		      unsigned flags, const struct eb_guard *guard, struct eb_entry *moved,
-		      struct eb_entry *returned, bool *has_ties, struct eb_error *err);
+int eb_rename_entries(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *from,
+		      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
+		      struct eb_entry *moved, struct eb_entry *returned, bool *has_ties,
+		      struct eb_error *err);

@@ -29,7 +29,7 @@ int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
 		eb_txn_if_prefix(&plan->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
 
-	int r = eb_etcd_txn(plan->store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(plan->ctx, plan->store->etcd, &txn, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -92,8 +92,8 @@ static int plan_refusal(struct eb_mutation *plan, struct removal *removal,
 	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->request->name, NULL);
 
 	if (!(removal->request->flags & EB_REMOVE_WHEN_FREE))
-		return eb_held_error(plan->store, holders, NULL, err);
-	eb_held_error(plan->store, holders,
+		return eb_held_error(plan->ctx, plan->store, holders, NULL, err);
+	eb_held_error(plan->ctx, plan->store, holders,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
 	mark.purge = removal->request->flags & EB_REMOVE_PURGE;
@@ -175,6 +175,7 @@ static int plan_removal(struct eb_mutation *plan, void *context, struct eb_error
 
 /* Directories whose histories are yet to be purged. */
 struct purging {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	uint64_t *pending;
 	size_t count;
@@ -185,8 +186,8 @@ static int remove_one(struct purging *purging, struct eb_unlink *request, struct
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
 	struct removal removal = { .request = request };
-	int r = eb_mutate_entry(purging->store, plan_removal, &removal, &removal.entry, &removed,
-				err);
+	int r = eb_mutate_entry(purging->ctx, purging->store, plan_removal, &removal,
+				&removal.entry, &removed, err);
 
 	if (r == -ENOSPC && removal.held.code)
 		return eb_error_wrap(err, r, "it is held, and cannot be marked for deletion");
@@ -221,25 +222,27 @@ static int purge_pending(struct purging *purging, struct eb_error *err)
 	int r = 0;
 
 	while (r == 0 && purging->count > 0)
-		r = eb_history_each(purging->store, purging->pending[--purging->count],
-				    purge_history, purging, err);
+		r = eb_history_each(purging->ctx, purging->store,
+				    purging->pending[--purging->count], purge_history, purging,
+				    err);
 	free(purging->pending);
 	return r;
 }
 
-int eb_purge_removed(struct eb_store *store, uint64_t directory, struct eb_error *err)
+int eb_purge_removed(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+		     struct eb_error *err)
 {
-	struct purging purging = { .store = store };
+	struct purging purging = { .ctx = ctx, .store = store };
 
 	EB_PUSH(purging.pending, purging.count, directory);
 	return purge_pending(&purging, err);
 }
 
-int eb_unlink(struct eb_store *store, struct eb_unlink *request, struct eb_entry *out,
-	      struct eb_error *err)
+int eb_unlink(const struct eb_ctx *ctx, struct eb_store *store, struct eb_unlink *request,
+	      struct eb_entry *out, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	struct purging purging = { .store = store };
+	struct purging purging = { .ctx = ctx, .store = store };
 	int r = remove_one(&purging, request, &removed, err);
 
 	if (r < 0)
@@ -282,10 +285,10 @@ static int plan_undo(struct eb_mutation *plan, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_undo_remove(struct eb_store *store, const struct eb_name *name,
+int eb_undo_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err)
 {
 	struct undoing undoing = { .name = name, .removed = removed };
 
-	return eb_mutate_entry(store, plan_undo, &undoing, &undoing.entry, out, err);
+	return eb_mutate_entry(ctx, store, plan_undo, &undoing, &undoing.entry, out, err);
 }

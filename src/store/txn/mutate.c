@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/hurry.h"
 #include "store/internal.h"
 
 #define SETTLE_MS 1000
@@ -61,15 +60,15 @@ static int unknown_outcome(struct eb_error *err, const char *why)
 }
 
 /* M3: advances the receipt unless the attempt did. Then the outcome is final. */
-static int settle(struct eb_store *store, const struct attempt *attempt, int64_t *revision,
-		  struct eb_error *err)
+static int settle(const struct eb_ctx *ctx, struct eb_store *store, const struct attempt *attempt,
+		  int64_t *revision, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
 	advance_receipt(store, &txn, attempt, eb_span_text("fenced"));
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -83,40 +82,37 @@ static int settle(struct eb_store *store, const struct attempt *attempt, int64_t
 	return shows_landing(receipt, attempt, revision) ? LANDED : LOST_RACE;
 }
 
-static int settle_chore(struct eb_store *store, const void *attempt, struct eb_error *err)
+static int settle_chore(const struct eb_ctx *ctx, struct eb_store *store, const void *attempt,
+			struct eb_error *err)
 {
 	int64_t revision = 0;
 
-	return settle(store, attempt, &revision, err);
-}
-
-/* The caller may have been interrupted, but the truth is worth a moment more. */
-static int settle_promptly(struct eb_store *store, const struct attempt *attempt, int64_t *revision)
-{
-	EB_LAST_WORD(SETTLE_MS);
-
-	return settle(store, attempt, revision, NULL);
+	return settle(ctx, store, attempt, &revision, err);
 }
 
 /* The write that raises etcd's space alarm may be stored all the same. */
-static int check_refused_for_space(struct eb_store *store, const struct attempt *attempt,
-				   int64_t *revision, struct eb_error *err)
+static int check_refused_for_space(const struct eb_ctx *ctx, struct eb_store *store,
+				   const struct attempt *attempt, int64_t *revision,
+				   struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = receipt_key(store, attempt);
 
-	if (eb_etcd_get(store->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
+	if (eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
 		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown");
 	return shows_landing(eb_reply_kv(reply, 0), attempt, revision) ? LANDED : -ENOSPC;
 }
 
 /* `err` already says that the outcome is unknown, and why. */
-static int after_silence(struct eb_store *store, const struct attempt *attempt, bool may_ask,
-			 int64_t *revision, struct eb_error *err)
+static int after_silence(const struct eb_ctx *ctx, struct eb_store *store,
+			 const struct attempt *attempt, bool may_ask, int64_t *revision,
+			 struct eb_error *err)
 {
-	int r = may_ask ? settle_promptly(store, attempt, revision) : -ETIMEDOUT;
+	/* The caller may have cancelled, but the truth is worth a moment more. */
+	int r = may_ask ? settle(EB_CTX_DETACHED(SETTLE_MS), store, attempt, revision, NULL)
+			: -ETIMEDOUT;
 
-	if (r == LOST_RACE && eb_etcd_interrupted())
+	if (r == LOST_RACE && eb_ctx_cancelled(ctx))
 		return eb_error_set(err, -EINTR, "interrupted; nothing was changed");
 	if (r >= 0)
 		return r;
@@ -126,9 +122,9 @@ static int after_silence(struct eb_store *store, const struct attempt *attempt, 
 	return EB_E_OUTCOME_UNKNOWN;
 }
 
-static int after_failed_compare(struct eb_store *store, const struct attempt *attempt,
-				const struct eb_reply *reply, int64_t *revision,
-				struct eb_error *err)
+static int after_failed_compare(const struct eb_ctx *ctx, struct eb_store *store,
+				const struct attempt *attempt, const struct eb_reply *reply,
+				int64_t *revision, struct eb_error *err)
 {
 	const struct eb_kv *receipt = eb_reply_kv(reply, 1);
 
@@ -140,12 +136,12 @@ static int after_failed_compare(struct eb_store *store, const struct attempt *at
 		return LOST_RACE;
 	}
 
-	int r = settle(store, attempt, revision, NULL);
+	int r = settle(ctx, store, attempt, revision, NULL);
 
 	if (r >= 0)
 		return r;
 	unknown_outcome(err, "it did not say whether the change landed");
-	return after_silence(store, attempt, r == EB_E_LEASE_LOST || eb_etcd_interrupted(),
+	return after_silence(ctx, store, attempt, r == EB_E_LEASE_LOST || eb_ctx_cancelled(ctx),
 			     revision, err);
 }
 
@@ -154,7 +150,7 @@ static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, i
 {
 	struct eb_store *store = plan->store;
 	struct attempt attempt = { .token = eb_random_u64() };
-	int r = eb_receipt_take(store->session, &attempt.receipt, err);
+	int r = eb_receipt_take(plan->ctx, store->session, &attempt.receipt, err);
 
 	if (r < 0)
 		return r;
@@ -166,18 +162,18 @@ static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, i
 
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
 
-	r = eb_etcd_txn(store->etcd, &plan->txn, reply, err);
+	r = eb_etcd_txn(plan->ctx, store->etcd, &plan->txn, reply, err);
 	if (r == EB_E_LEASE_LOST) {
 		eb_session_lost(store->session, attempt.receipt.lease);
 		return LOST_RACE;
 	}
 	if (r == -ENOSPC)
-		return check_refused_for_space(store, &attempt, revision, err);
+		return check_refused_for_space(plan->ctx, store, &attempt, revision, err);
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		return after_silence(store, &attempt, eb_monotonic_ms() + SETTLE_MS < deadline_ms,
-				     revision, err);
+		return after_silence(plan->ctx, store, &attempt,
+				     eb_monotonic_ms() + SETTLE_MS < deadline_ms, revision, err);
 	if (r == 0 && !(*reply)->succeeded)
-		return after_failed_compare(store, &attempt, *reply, revision, err);
+		return after_failed_compare(plan->ctx, store, &attempt, *reply, revision, err);
 	if (r == 0) {
 		*revision = (*reply)->revision;
 		attempt.receipt.version++;
@@ -189,7 +185,7 @@ static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, i
 static int run_deletion(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
 			struct eb_error *err)
 {
-	int r = eb_etcd_txn(plan->store->etcd, &plan->txn, reply, err);
+	int r = eb_etcd_txn(plan->ctx, plan->store->etcd, &plan->txn, reply, err);
 
 	if (r < 0)
 		return r;
@@ -240,8 +236,8 @@ static int judge_deletion(int r, struct eb_error *err)
 								   : "others have acted since");
 }
 
-int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *context,
-			  int64_t *revision, struct eb_error *err)
+int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+			  void *context, int64_t *revision, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
 	int64_t unused = 0;
@@ -250,7 +246,7 @@ int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *con
 	revision = revision ? revision : &unused;
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
-		struct eb_mutation plan = { .store = store, .fresh = tries > 0 };
+		struct eb_mutation plan = { .ctx = ctx, .store = store, .fresh = tries > 0 };
 		int64_t settings_revision = eb_store_settings_revision(store);
 		int r = wait_for_turn(tries, deadline_ms, err);
 
@@ -270,19 +266,20 @@ int eb_mutate_bookkeeping(struct eb_store *store, eb_planner *planner, void *con
 	return 0;
 }
 
-int eb_mutate(struct eb_store *store, eb_planner *planner, void *context, int64_t *revision,
-	      struct eb_error *err)
+int eb_mutate(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner, void *context,
+	      int64_t *revision, struct eb_error *err)
 {
 	int r = eb_store_require_writable(store, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(store, planner, context, revision, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, planner, context, revision, err);
 }
 
-int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
-		    struct eb_entry *planned, struct eb_entry *out, struct eb_error *err)
+int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+		    void *context, struct eb_entry *planned, struct eb_entry *out,
+		    struct eb_error *err)
 {
 	int64_t revision = 0;
-	int r = eb_mutate(store, planner, context, &revision, err);
+	int r = eb_mutate(ctx, store, planner, context, &revision, err);
 
 	if (revision > 0)
 		planned->revision = revision;
@@ -296,22 +293,23 @@ int eb_mutate_entry(struct eb_store *store, eb_planner *planner, void *context,
 
 int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err)
 {
-	return eb_space_admit_records(plan->store, eb_txn_bytes(&plan->txn), err);
+	return eb_space_admit_records(plan->ctx, plan->store, eb_txn_bytes(&plan->txn), err);
 }
 
 int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err)
 {
-	int r = plan->lease ? 0 : eb_session_lease(plan->store->session, &plan->lease, err);
+	int r = plan->lease ? 0
+			    : eb_session_lease(plan->ctx, plan->store->session, &plan->lease, err);
 
 	*lease = plan->lease;
 	return r;
 }
 
-int eb_nothing_changed(int r, struct eb_error *err)
+int eb_nothing_changed(const struct eb_ctx *ctx, int r, struct eb_error *err)
 {
 	if (r != EB_E_OUTCOME_UNKNOWN)
 		return r;
-	if (eb_etcd_interrupted())
+	if (eb_ctx_cancelled(ctx))
 		return eb_error_set(err, -EINTR, "interrupted; no file was changed");
 	return eb_error_set(err, -ETIMEDOUT,
 			    "etcd stopped answering; no file was changed; check that it is up and "

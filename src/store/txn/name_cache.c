@@ -125,7 +125,7 @@ int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb
 	} else {
 		eb_slot_clear(slot);
 
-		int r = eb_slot_read(plan->store, name, slot, err);
+		int r = eb_slot_read(plan->ctx, plan->store, name, slot, err);
 
 		if (r < 0)
 			return r;

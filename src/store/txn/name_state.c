@@ -125,14 +125,15 @@ static void confirm_step(const struct eb_store *store, const struct eb_kv *kv,
 		kv && eb_open_entry(store, kv, &entry, NULL) == 0 && entry.inode == step->inode;
 }
 
-int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err)
+int eb_slot_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		 struct eb_slot *slot, struct eb_error *err)
 {
-	return eb_slot_read_along(store, NULL, 0, name, slot, err);
+	return eb_slot_read_along(ctx, store, NULL, 0, name, slot, err);
 }
 
-int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
-		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err)
+int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
+		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -159,7 +160,7 @@ int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_
 			   (struct eb_get){
 				   .key = eb_key_name(root, EB_AREA_ENTRY, &steps[i].name).text });
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	if (r == 0)
 		r = eb_store_learn_settings(store, eb_reply_kv(reply, SETTINGS), err);

@@ -49,12 +49,13 @@ void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);
 void eb_slot_clear(struct eb_slot *slot);
 
 /* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
-int eb_slot_read(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err);
+int eb_slot_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+		 struct eb_slot *slot, struct eb_error *err);
 
 /* The same, with the steps of eb_lookup_along(). */
-int eb_slot_read_along(struct eb_store *store, struct eb_path_step *steps, size_t step_count,
-		       const struct eb_name *name, struct eb_slot *slot, struct eb_error *err);
+int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
+		       struct eb_error *err);
 
 /* Each refuses, or adds the compares that keep its answer true until the plan lands. */
 int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err);

@@ -46,24 +46,25 @@ static int plan_commit(struct eb_mutation *plan, void *context, struct eb_error 
 	return r;
 }
 
-static int secure_chunks(struct commit *commit, struct eb_error *err)
+static int secure_chunks(const struct eb_ctx *ctx, struct commit *commit, struct eb_error *err)
 {
 	size_t count = 0;
 	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(&commit->pieces->layout, &count);
 
 	commit->base = NULL;
-	return eb_upload_secure(commit->pieces->upload, ids, count, err);
+	return eb_upload_secure(ctx, commit->pieces->upload, ids, count, err);
 }
 
-static int run_commit(struct commit *commit, struct eb_entry *entry, struct eb_error *err)
+static int run_commit(const struct eb_ctx *ctx, struct commit *commit, struct eb_entry *entry,
+		      struct eb_error *err)
 {
 	for (int i = 0; i < SECURINGS_MAX; i++) {
-		int r = eb_mutate_entry(commit->pieces->store, plan_commit, commit, &commit->entry,
-					entry, err);
+		int r = eb_mutate_entry(ctx, commit->pieces->store, plan_commit, commit,
+					&commit->entry, entry, err);
 
 		if (r != EB_UPLOAD_UNSURE)
 			return r;
-		r = secure_chunks(commit, err);
+		r = secure_chunks(ctx, commit, err);
 		if (r < 0)
 			return r;
 	}
@@ -72,7 +73,7 @@ static int run_commit(struct commit *commit, struct eb_entry *entry, struct eb_e
 		"the connection to etcd keeps breaking; no file was changed; try again");
 }
 
-int eb_commit(struct eb_pieces *pieces, const struct eb_source *base,
+int eb_commit(const struct eb_ctx *ctx, struct eb_pieces *pieces, const struct eb_source *base,
 	      const struct eb_generation *content, const struct eb_save *save,
 	      struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
 {
@@ -87,7 +88,7 @@ int eb_commit(struct eb_pieces *pieces, const struct eb_source *base,
 		.save = save,
 		.pin = reader && is_large ? eb_new_number() : 0,
 	};
-	int r = run_commit(&commit, &saved, err);
+	int r = run_commit(ctx, &commit, &saved, err);
 
 	if (r == EB_E_OUTCOME_UNKNOWN)
 		eb_pin_drop(store, commit.pin);

@@ -127,8 +127,8 @@ static enum origin stretch_at(const struct eb_draft *draft, uint64_t offset, uin
 	return KEPT;
 }
 
-ssize_t eb_draft_read(struct eb_draft *draft, void *out, size_t size, uint64_t offset,
-		      struct eb_error *err)
+ssize_t eb_draft_read(const struct eb_ctx *ctx, struct eb_draft *draft, void *out, size_t size,
+		      uint64_t offset, struct eb_error *err)
 {
 	size = offset < draft->size ? EB_MIN(size, draft->size - offset) : 0;
 	for (uint64_t at = offset, end = 0; at < offset + size; at = end) {
@@ -139,7 +139,7 @@ ssize_t eb_draft_read(struct eb_draft *draft, void *out, size_t size, uint64_t o
 		if (origin == WRITTEN)
 			r = eb_spool_read(&draft->spool, to, end - at, at, err);
 		else if (origin == KEPT)
-			r = eb_reader_read(draft->source, to, end - at, at, err);
+			r = eb_reader_read(ctx, draft->source, to, end - at, at, err);
 		else
 			memset(to, 0, end - at);
 		if (r < 0)
@@ -153,8 +153,8 @@ static bool is_refusal(int r)
 	return r == -ENOSPC || r == -EACCES || r == -EROFS;
 }
 
-static int feed_stream(struct eb_draft *draft, struct eb_span bytes, uint64_t offset, bool is_first,
-		       struct eb_error *err)
+static int feed_stream(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_span bytes,
+		       uint64_t offset, bool is_first, struct eb_error *err)
 {
 	if (draft->stream && offset < eb_writer_size(draft->stream))
 		drop_stream(draft);
@@ -163,15 +163,15 @@ static int feed_stream(struct eb_draft *draft, struct eb_span bytes, uint64_t of
 	if (!draft->stream || offset != eb_writer_size(draft->stream))
 		return 0;
 
-	int r = eb_writer_write(draft->stream, bytes.data, bytes.size, err);
+	int r = eb_writer_write(ctx, draft->stream, bytes.data, bytes.size, err);
 
 	if (r < 0)
 		drop_stream(draft);
 	return is_refusal(r) ? r : 0;
 }
 
-int eb_draft_write(struct eb_draft *draft, const void *data, size_t size, uint64_t offset,
-		   struct eb_error *err)
+int eb_draft_write(const struct eb_ctx *ctx, struct eb_draft *draft, const void *data, size_t size,
+		   uint64_t offset, struct eb_error *err)
 {
 	bool is_first = draft->extents.count == 0;
 
@@ -180,12 +180,12 @@ int eb_draft_write(struct eb_draft *draft, const void *data, size_t size, uint64
 	if (size == 0)
 		return 0;
 
-	int r = is_first ? eb_space_admit(draft->store, 0, err) : 0;
+	int r = is_first ? eb_space_admit(ctx, draft->store, 0, err) : 0;
 
 	if (is_refusal(r))
 		return r;
 	/* The stream goes first, so that the pool is at work while we copy. */
-	r = feed_stream(draft, eb_span_of(data, size), offset, is_first, err);
+	r = feed_stream(ctx, draft, eb_span_of(data, size), offset, is_first, err);
 	if (r == 0)
 		r = eb_spool_write(&draft->spool, eb_span_of(data, size), offset, err);
 	if (r < 0) {
@@ -223,29 +223,30 @@ void eb_draft_copy(struct eb_draft *draft, struct eb_reader *source)
 }
 
 /* Writes the content from an offset to its end. Kept bytes must be those of the writer's base. */
-static int write_rest(struct eb_draft *draft, struct eb_writer *writer, uint64_t offset,
-		      struct eb_error *err)
+static int write_rest(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_writer *writer,
+		      uint64_t offset, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf buffer = { 0 };
 	int r = 0;
 
 	for (uint64_t end = 0; r == 0 && offset < draft->size; offset = end) {
 		if (stretch_at(draft, offset, draft->size, &end) == KEPT) {
-			r = eb_writer_write_base(writer, offset, end - offset, err);
+			r = eb_writer_write_base(ctx, writer, offset, end - offset, err);
 			continue;
 		}
 		end = EB_MIN(end, offset + COPY_BYTES);
 
 		uint8_t *bytes = eb_buf_reserve(&buffer, end - offset);
-		ssize_t size = eb_draft_read(draft, bytes, end - offset, offset, err);
+		ssize_t size = eb_draft_read(ctx, draft, bytes, end - offset, offset, err);
 
-		r = size < 0 ? (int)size : eb_writer_write(writer, bytes, (size_t)size, err);
+		r = size < 0 ? (int)size : eb_writer_write(ctx, writer, bytes, (size_t)size, err);
 	}
 	return r;
 }
 
-static int commit_content(struct eb_draft *draft, const struct eb_save *save, bool use_source,
-			  struct eb_entry *entry, struct eb_reader **saved, struct eb_error *err)
+static int commit_content(const struct eb_ctx *ctx, struct eb_draft *draft,
+			  const struct eb_save *save, bool use_source, struct eb_entry *entry,
+			  struct eb_reader **saved, struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = EB_TAKE(draft->stream);
 
@@ -253,9 +254,9 @@ static int commit_content(struct eb_draft *draft, const struct eb_save *save, bo
 		writer =
 			eb_writer_new(draft->store, &save->name, use_source ? draft->source : NULL);
 
-	int r = write_rest(draft, writer, eb_writer_size(writer), err);
+	int r = write_rest(ctx, draft, writer, eb_writer_size(writer), err);
 
-	return r < 0 ? r : eb_writer_commit(writer, save, entry, saved, err);
+	return r < 0 ? r : eb_writer_commit(ctx, writer, save, entry, saved, err);
 }
 
 static bool only_appends(const struct eb_draft *draft)
@@ -266,11 +267,11 @@ static bool only_appends(const struct eb_draft *draft)
 	       (draft->extents.count == 0 || draft->extents.items[0].start >= base_size);
 }
 
-static int append_to_newest(struct eb_draft *draft, struct eb_save *save, struct eb_entry *entry,
-			    struct eb_reader **saved, struct eb_error *err)
+static int append_to_newest(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_save *save,
+			    struct eb_entry *entry, struct eb_reader **saved, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *newest = NULL;
-	int r = eb_reader_open(draft->store, &save->name, 0, &newest, err);
+	int r = eb_reader_open(ctx, draft->store, &save->name, 0, &newest, err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
@@ -279,14 +280,14 @@ static int append_to_newest(struct eb_draft *draft, struct eb_save *save, struct
 	struct eb_writer *writer = eb_writer_new(draft->store, &save->name, newest);
 
 	save->expected = newest ? eb_reader_generation(newest)->id : 0;
-	r = newest ? eb_writer_write_base(writer, 0, eb_reader_size(newest), err) : 0;
+	r = newest ? eb_writer_write_base(ctx, writer, 0, eb_reader_size(newest), err) : 0;
 	if (r == 0)
-		r = write_rest(draft, writer, draft->kept, err);
-	return r < 0 ? r : eb_writer_commit(writer, save, entry, saved, err);
+		r = write_rest(ctx, draft, writer, draft->kept, err);
+	return r < 0 ? r : eb_writer_commit(ctx, writer, save, entry, saved, err);
 }
 
-static int replay_appends(struct eb_draft *draft, struct eb_save *save, struct eb_entry *entry,
-			  struct eb_reader **saved, struct eb_error *err)
+static int replay_appends(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_save *save,
+			  struct eb_entry *entry, struct eb_reader **saved, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + eb_store_timeout_ms(draft->store);
 	uint64_t tried = 0;
@@ -295,14 +296,14 @@ static int replay_appends(struct eb_draft *draft, struct eb_save *save, struct e
 	/* A refusal that is not about a newer generation will not go away. */
 	do {
 		tried = save->expected;
-		r = append_to_newest(draft, save, entry, saved, err);
+		r = append_to_newest(ctx, draft, save, entry, saved, err);
 	} while ((eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && save->expected != tried &&
 		 eb_monotonic_ms() < deadline_ms);
 	return r;
 }
 
-int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_race race,
-		    struct eb_entry *entry, struct eb_error *err)
+int eb_draft_commit(const struct eb_ctx *ctx, struct eb_draft *draft, const struct eb_save *save,
+		    enum eb_race race, struct eb_entry *entry, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *saved = NULL;
 	struct eb_save terms = *save;
@@ -316,13 +317,13 @@ int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_
 	terms.expect = race == EB_RACE_REPLACE ? EB_EXPECT_ANYTHING : EB_EXPECT_ID;
 	terms.expected = draft->base ? eb_reader_generation(draft->base)->id : 0;
 
-	int r = commit_content(draft, &terms, true, entry, &saved, err);
+	int r = commit_content(ctx, draft, &terms, true, entry, &saved, err);
 
 	/* We still have every byte that was written, so lost chunks can be sent again. */
 	if (r == EB_E_CHUNKS_LOST && (streamed || draft->kept == 0))
-		r = commit_content(draft, &terms, draft->kept > 0, entry, &saved, err);
+		r = commit_content(ctx, draft, &terms, draft->kept > 0, entry, &saved, err);
 	if (eb_lost_race(r) && race == EB_RACE_APPEND && only_appends(draft) && !draft->in_doubt)
-		r = replay_appends(draft, &terms, entry, &saved, err);
+		r = replay_appends(ctx, draft, &terms, entry, &saved, err);
 	draft->in_doubt |= r == EB_E_OUTCOME_UNKNOWN; /* D3 */
 	if (r < 0)
 		return r;

@@ -31,14 +31,14 @@ bool eb_draft_is_rewrite(const struct eb_draft *draft);
 /* The generation it started from or last committed, or NULL. Borrowed. */
 struct eb_reader *eb_draft_base(const struct eb_draft *draft);
 
-ssize_t eb_draft_read(struct eb_draft *draft, void *out, size_t size, uint64_t offset,
-		      struct eb_error *err);
+ssize_t eb_draft_read(const struct eb_ctx *ctx, struct eb_draft *draft, void *out, size_t size,
+		      uint64_t offset, struct eb_error *err);
 
 /* Fails when the local disk is full, and as early as it is known that etcd is (-ENOSPC) or that it
  * refuses us. An etcd that is merely unreachable fails the commit instead, so that all of the
  * bytes can be rescued. */
-int eb_draft_write(struct eb_draft *draft, const void *data, size_t size, uint64_t offset,
-		   struct eb_error *err);
+int eb_draft_write(const struct eb_ctx *ctx, struct eb_draft *draft, const void *data, size_t size,
+		   uint64_t offset, struct eb_error *err);
 int eb_draft_truncate(struct eb_draft *draft, uint64_t size, struct eb_error *err);
 
 /* Makes the content that of another generation in the same store, reading and sending no chunk. */
@@ -55,8 +55,8 @@ enum eb_race {
  * expectation itself. On failure the draft is as it was: try again, or rescue it. After an
  * append has been replayed, size and content are the new generation's. Once a commit's outcome has
  * been unknown, appends are refused like other changes. `entry` may be NULL. */
-int eb_draft_commit(struct eb_draft *draft, const struct eb_save *save, enum eb_race race,
-		    struct eb_entry *entry, struct eb_error *err);
+int eb_draft_commit(const struct eb_ctx *ctx, struct eb_draft *draft, const struct eb_save *save,
+		    enum eb_race race, struct eb_entry *entry, struct eb_error *err);
 
 /* A draft's content, for rescue: the first `kept` bytes of `source`, then zeros, with the extents
  * written over both. Reading within an extent needs no etcd. Valid until the draft changes. */

@@ -129,8 +129,8 @@ static void end_new_run(struct eb_pieces *pieces)
 	pieces->new_run = 0;
 }
 
-static int adopt(struct eb_pieces *pieces, struct novelty *novelties, size_t count,
-		 struct eb_error *err)
+static int adopt(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct novelty *novelties,
+		 size_t count, struct eb_error *err)
 {
 	struct eb_id ids[EB_CONTENT_BATCH];
 	bool adopted[EB_CONTENT_BATCH] = { false };
@@ -143,7 +143,7 @@ static int adopt(struct eb_pieces *pieces, struct novelty *novelties, size_t cou
 	if (!is_worth_asking(pieces, bytes))
 		return 0;
 
-	int r = eb_upload_adopt(pieces->upload, ids, count, adopted, err);
+	int r = eb_upload_adopt(ctx, pieces->upload, ids, count, adopted, err);
 
 	for (size_t i = 0; i < count; i++) {
 		novelties[i].adopted = adopted[i];
@@ -154,8 +154,8 @@ static int adopt(struct eb_pieces *pieces, struct novelty *novelties, size_t cou
 }
 
 /* Reads the chunks that the novelties were probably edited from, in one call. */
-static int fetch_bases(struct eb_pieces *pieces, struct novelty *novelties, size_t count,
-		       struct eb_error *err)
+static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+		       struct novelty *novelties, size_t count, struct eb_error *err)
 {
 	struct eb_cached *chunks[EB_CONTENT_BATCH] = { 0 };
 	struct novelty *owners[EB_CONTENT_BATCH];
@@ -181,7 +181,7 @@ static int fetch_bases(struct eb_pieces *pieces, struct novelty *novelties, size
 	if (base_count == 0)
 		return 0;
 
-	int r = eb_content_get(eb_basis_source(pieces->basis), bases, base_count, chunks, err);
+	int r = eb_content_get(ctx, eb_basis_source(pieces->basis), bases, base_count, chunks, err);
 
 	for (size_t i = 0; i < base_count; i++)
 		owners[i]->base = chunks[i];
@@ -219,7 +219,8 @@ static void encode(struct eb_pieces *pieces, struct novelty *novelty, struct eb_
 	eb_chunk_encode(&store->coding, EB_CHUNK_PATCH, &item->patch, eb_buf_span(&patch), stored);
 }
 
-static int store_novelty(struct eb_pieces *pieces, struct novelty *novelty, struct eb_error *err)
+static int store_novelty(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+			 struct novelty *novelty, struct eb_error *err)
 {
 	struct eb_item *item = &novelty->item;
 	struct eb_buf stored = { 0 };
@@ -227,7 +228,7 @@ static int store_novelty(struct eb_pieces *pieces, struct novelty *novelty, stru
 
 	if (!novelty->adopted) {
 		encode(pieces, novelty, &stored);
-		r = eb_upload_add(pieces->upload,
+		r = eb_upload_add(ctx, pieces->upload,
 				  item->kind == EB_ITEM_PATCH ? &item->patch : &item->id, &stored,
 				  err);
 	}
@@ -235,25 +236,25 @@ static int store_novelty(struct eb_pieces *pieces, struct novelty *novelty, stru
 	return r;
 }
 
-int eb_pieces_store(struct eb_pieces *pieces, const struct eb_segment *segment, bool remember,
-		    struct eb_error *err)
+int eb_pieces_store(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+		    const struct eb_segment *segment, bool remember, struct eb_error *err)
 {
 	struct novelty novelties[EB_CONTENT_BATCH];
 	size_t count = sift(pieces, segment, remember, novelties);
-	int r = adopt(pieces, novelties, count, err);
+	int r = adopt(ctx, pieces, novelties, count, err);
 
 	if (r == 0)
-		r = fetch_bases(pieces, novelties, count, err);
+		r = fetch_bases(ctx, pieces, novelties, count, err);
 	for (size_t i = 0; i < count; i++) {
 		if (r == 0)
-			r = store_novelty(pieces, &novelties[i], err);
+			r = store_novelty(ctx, pieces, &novelties[i], err);
 		eb_content_release(pieces->store, &novelties[i].base, 1);
 	}
 	return r;
 }
 
-static int store_manifest(struct eb_pieces *pieces, const struct eb_manifest *manifest,
-			  struct eb_error *err)
+static int store_manifest(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+			  const struct eb_manifest *manifest, struct eb_error *err)
 {
 	struct eb_buf stored = { 0 };
 	bool adopted = false;
@@ -266,15 +267,16 @@ static int store_manifest(struct eb_pieces *pieces, const struct eb_manifest *ma
 	eb_cache_offer(pieces->store->cache, &manifest->id, eb_buf_span(&manifest->plain));
 	/* Only a file whose chunks etcd had is likely to find its manifests there too. */
 	if (eb_upload_has_adopted(pieces->upload))
-		r = eb_upload_adopt(pieces->upload, &manifest->id, 1, &adopted, err);
+		r = eb_upload_adopt(ctx, pieces->upload, &manifest->id, 1, &adopted, err);
 	if (r < 0 || adopted)
 		return r;
 	eb_chunk_encode(&pieces->store->coding, EB_CHUNK_MANIFEST, &manifest->id,
 			eb_buf_span(&manifest->plain), &stored);
-	return eb_upload_add(pieces->upload, &manifest->id, &stored, err);
+	return eb_upload_add(ctx, pieces->upload, &manifest->id, &stored, err);
 }
 
-int eb_pieces_finish(struct eb_pieces *pieces, struct eb_item *root, struct eb_error *err)
+int eb_pieces_finish(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct eb_item *root,
+		     struct eb_error *err)
 {
 	struct eb_layout *layout = &pieces->layout;
 	int r = 0;
@@ -292,8 +294,8 @@ int eb_pieces_finish(struct eb_pieces *pieces, struct eb_item *root, struct eb_e
 
 	for (size_t i = 0; i < layout->manifest_count; i++) {
 		if (r == 0)
-			r = store_manifest(pieces, &manifests[i], err);
+			r = store_manifest(ctx, pieces, &manifests[i], err);
 		eb_buf_clear(&manifests[i].plain);
 	}
-	return r < 0 ? r : eb_upload_end(pieces->upload, err);
+	return r < 0 ? r : eb_upload_end(ctx, pieces->upload, err);
 }

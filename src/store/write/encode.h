@@ -45,8 +45,9 @@ size_t eb_pieces_reserve(struct eb_pieces *pieces);
 void eb_pieces_borrow(struct eb_pieces *pieces, const struct eb_item *item);
 
 /* Safe from any thread. `remember` keeps the plain bytes in the cache, for the next edit. */
-int eb_pieces_store(struct eb_pieces *pieces, const struct eb_segment *segment, bool remember,
-		    struct eb_error *err);
+int eb_pieces_store(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+		    const struct eb_segment *segment, bool remember, struct eb_error *err);
 
 /* Once every segment is stored: completes the layout, and stores its manifests. */
-int eb_pieces_finish(struct eb_pieces *pieces, struct eb_item *root, struct eb_error *err);
+int eb_pieces_finish(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct eb_item *root,
+		     struct eb_error *err);

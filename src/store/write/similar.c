@@ -19,6 +19,7 @@
 #define SCORE_NEEDED 40
 
 struct search {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_name *name;
 	const struct eb_sketch *sketch;
@@ -111,7 +112,7 @@ static int search_neighbours(struct search *search, uint64_t size, struct eb_err
 	if (eb_txn_ops(&txn) == 0)
 		return 0;
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(search->ctx, store->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < reply->result_count; i++) {
 		unsigned bonus = i < asked ? SCORE_RECENT : 0;
@@ -129,14 +130,14 @@ static const struct eb_generation *newest_with_bytes(const struct eb_history *hi
 	return NULL;
 }
 
-int eb_find_similar(struct eb_store *store, const struct eb_name *name,
+int eb_find_similar(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
 		    const struct eb_sketch *sketch, uint64_t size, struct eb_reader **base,
 		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	struct search search = { .store = store, .name = name, .sketch = sketch };
+	struct search search = { .ctx = ctx, .store = store, .name = name, .sketch = sketch };
 	bool is_recent = eb_recent_peek(store, name, &slot);
-	int r = is_recent ? 0 : eb_slot_read(store, name, &slot, err);
+	int r = is_recent ? 0 : eb_slot_read(ctx, store, name, &slot, err);
 
 	*base = NULL;
 	if (r < 0)

@@ -98,21 +98,22 @@ static int plan_key(struct eb_mutation *plan, void *context, struct eb_error *er
 	return r;
 }
 
-static void make_key(struct eb_upload *upload)
+static void make_key(const struct eb_ctx *ctx, struct eb_upload *upload)
 {
 	struct eb_error *failure = &upload->key_failure;
 
 	upload->key = eb_new_number();
 
-	int r = eb_mutate(upload->store, plan_key, upload, NULL, failure);
+	int r = eb_mutate(ctx, upload->store, plan_key, upload, NULL, failure);
 
-	failure->code = eb_nothing_changed(r, failure);
+	failure->code = eb_nothing_changed(ctx, r, failure);
 	if (r < 0)
 		drop_key(upload);
 }
 
 /* Gives the writer key, making one if there is none or if it is the one that was found `lost`. */
-static int current_key(struct eb_upload *upload, uint64_t lost, uint64_t *key, struct eb_error *err)
+static int current_key(const struct eb_ctx *ctx, struct eb_upload *upload, uint64_t lost,
+		       uint64_t *key, struct eb_error *err)
 {
 	EB_GUARD(&upload->key_mutex);
 
@@ -123,7 +124,7 @@ static int current_key(struct eb_upload *upload, uint64_t lost, uint64_t *key, s
 		drop_key(upload);
 	}
 	if (!upload->key && !upload->key_failure.code)
-		make_key(upload);
+		make_key(ctx, upload);
 	*key = upload->key;
 	if (upload->key_failure.code && err)
 		*err = upload->key_failure;
@@ -133,8 +134,8 @@ static int current_key(struct eb_upload *upload, uint64_t lost, uint64_t *key, s
 typedef void request_builder(const struct eb_store *store, struct eb_txn *txn, const void *context);
 
 /* U1, U2. Returns 1 if one of the request's own compares failed. */
-static int send_as_writer(struct eb_upload *upload, request_builder *build, const void *context,
-			  struct eb_error *err)
+static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
+			  request_builder *build, const void *context, struct eb_error *err)
 {
 	struct eb_store *store = upload->store;
 	uint64_t number = 0;
@@ -142,7 +143,7 @@ static int send_as_writer(struct eb_upload *upload, request_builder *build, cons
 	for (int i = 0; i < KEYS_MAX; i++) {
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-		int r = current_key(upload, number, &number, err);
+		int r = current_key(ctx, upload, number, &number, err);
 
 		if (r < 0)
 			return r;
@@ -153,9 +154,9 @@ static int send_as_writer(struct eb_upload *upload, request_builder *build, cons
 		eb_txn_touch(&txn, key.text);
 		eb_txn_else_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
 		build(store, &txn, context);
-		r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+		r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 		if (r < 0)
-			return eb_nothing_changed(r, err);
+			return eb_nothing_changed(ctx, r, err);
 		if (reply->succeeded) {
 			EB_GUARD(&upload->mutex);
 
@@ -188,12 +189,13 @@ static void put_chunks(const struct eb_store *store, struct eb_txn *txn, const v
 	}
 }
 
-static int send_batch(struct eb_upload *upload, struct batch *batch, struct eb_error *err)
+static int send_batch(const struct eb_ctx *ctx, struct eb_upload *upload, struct batch *batch,
+		      struct eb_error *err)
 {
-	int r = batch->count ? eb_space_admit(upload->store, batch->bytes, err) : 0;
+	int r = batch->count ? eb_space_admit(ctx, upload->store, batch->bytes, err) : 0;
 
 	if (r == 0 && batch->count)
-		r = send_as_writer(upload, put_chunks, batch, err);
+		r = send_as_writer(ctx, upload, put_chunks, batch, err);
 	batch_clear(batch);
 	return r;
 }
@@ -225,8 +227,8 @@ static void queue_chunk(struct eb_upload *upload, struct chunk *chunk, struct ba
 		move_batch(&ready[1], waiting);
 }
 
-int eb_upload_add(struct eb_upload *upload, const struct eb_id *id, struct eb_buf *stored,
-		  struct eb_error *err)
+int eb_upload_add(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *id,
+		  struct eb_buf *stored, struct eb_error *err)
 {
 	struct chunk chunk = { *id, *stored, eb_store_is_damaged(upload->store, id) };
 	struct batch ready[2] = { 0 };
@@ -234,18 +236,19 @@ int eb_upload_add(struct eb_upload *upload, const struct eb_id *id, struct eb_bu
 	*stored = (struct eb_buf){ 0 };
 	queue_chunk(upload, &chunk, ready);
 
-	int r = send_batch(upload, &ready[0], err);
+	int r = send_batch(ctx, upload, &ready[0], err);
 
 	if (r == 0)
-		r = send_batch(upload, &ready[1], err);
+		r = send_batch(ctx, upload, &ready[1], err);
 	batch_clear(&ready[1]);
 	return r;
 }
 
-int eb_upload_end(struct eb_upload *upload, struct eb_error *err)
+int eb_upload_end(const struct eb_ctx *ctx, struct eb_upload *upload, struct eb_error *err)
 {
-	return upload->waiting.count ? eb_space_admit(upload->store, upload->waiting.bytes, err)
-				     : 0;
+	return upload->waiting.count
+		       ? eb_space_admit(ctx, upload->store, upload->waiting.bytes, err)
+		       : 0;
 }
 
 struct stamping {
@@ -266,8 +269,8 @@ static void touch_stamps(const struct eb_store *store, struct eb_txn *txn, const
 }
 
 /* A stale answer costs a chunk sent twice or a stamp refused, so any member's will do. */
-static int probe(struct eb_store *store, const struct eb_id *ids, size_t count, bool *present,
-		 struct eb_error *err)
+static int probe(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_id *ids,
+		 size_t count, bool *present, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -279,7 +282,7 @@ static int probe(struct eb_store *store, const struct eb_id *ids, size_t count, 
 				   .count_only = true,
 				   .serializable = true });
 
-	int r = eb_etcd_txn(store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; i < count; i++)
 		present[i] = r == 0 && reply->results[i].count > 0 &&
@@ -287,18 +290,18 @@ static int probe(struct eb_store *store, const struct eb_id *ids, size_t count, 
 	return r;
 }
 
-int eb_upload_adopt(struct eb_upload *upload, const struct eb_id *ids, size_t count, bool *adopted,
-		    struct eb_error *err)
+int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
+		    size_t count, bool *adopted, struct eb_error *err)
 {
 	struct stamping stamping = { .count = 0 };
-	int r = probe(upload->store, ids, count, adopted, err);
+	int r = probe(ctx, upload->store, ids, count, adopted, err);
 
 	for (size_t i = 0; i < count; i++)
 		if (adopted[i])
 			stamping.ids[stamping.count++] = ids[i];
 	if (r < 0 || stamping.count == 0)
 		return r;
-	r = send_as_writer(upload, touch_stamps, &stamping, err);
+	r = send_as_writer(ctx, upload, touch_stamps, &stamping, err);
 	for (size_t i = 0; r != 0 && i < count; i++)
 		adopted[i] = false;
 
@@ -316,8 +319,8 @@ static bool is_waiting(const struct eb_upload *upload, const struct eb_id *id)
 	return false;
 }
 
-int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t count,
-		     struct eb_error *err)
+int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
+		     size_t count, struct eb_error *err)
 {
 	struct stamping stamping = { .count = 0 };
 	int r = 0;
@@ -334,7 +337,7 @@ int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t c
 		    (stamping.count > 0 && i == count - 1)) {
 			bool first = upload->last_revision == 0;
 
-			r = send_as_writer(upload, touch_stamps, &stamping, err);
+			r = send_as_writer(ctx, upload, touch_stamps, &stamping, err);
 			stamping.count = 0;
 			if (first) /* a key replaced now has lost no stamp of this round */
 				upload->unsure = false;
@@ -348,10 +351,11 @@ int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t c
 	return r;
 }
 
-static int check_key(struct eb_upload *upload, const char *key, struct eb_error *err)
+static int check_key(const struct eb_ctx *ctx, struct eb_upload *upload, const char *key,
+		     struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_etcd_get(upload->store->etcd, (struct eb_get){ .key = key }, &reply, err);
+	int r = eb_etcd_get(ctx, upload->store->etcd, (struct eb_get){ .key = key }, &reply, err);
 	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
 
 	upload->unsure |= r == 0 && (!kv || kv->mod_revision < upload->last_revision);
@@ -362,7 +366,7 @@ int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb
 {
 	struct eb_key key = writer_key(upload->store, upload->key);
 	bool relies_on_key = upload->last_revision > 0;
-	int r = relies_on_key && plan->fresh ? check_key(upload, key.text, err) : 0;
+	int r = relies_on_key && plan->fresh ? check_key(plan->ctx, upload, key.text, err) : 0;
 
 	if (r < 0)
 		return r;

@@ -20,19 +20,19 @@ struct eb_upload *eb_upload_new(struct eb_store *store);
 void eb_upload_free(struct eb_upload *upload);
 
 /* Stamps those of up to EB_CONTENT_BATCH chunks that etcd has already, and says which. */
-int eb_upload_adopt(struct eb_upload *upload, const struct eb_id *ids, size_t count, bool *adopted,
-		    struct eb_error *err);
+int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
+		    size_t count, bool *adopted, struct eb_error *err);
 
 /* Takes over a chunk's stored form, leaving it empty. Sends a request once one is full. */
-int eb_upload_add(struct eb_upload *upload, const struct eb_id *id, struct eb_buf *stored,
-		  struct eb_error *err);
+int eb_upload_add(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *id,
+		  struct eb_buf *stored, struct eb_error *err);
 
 /* No more chunks will come. What is left will ride in the commit, if there is room for it. */
-int eb_upload_end(struct eb_upload *upload, struct eb_error *err);
+int eb_upload_end(const struct eb_ctx *ctx, struct eb_upload *upload, struct eb_error *err);
 
 /* Stamps all of a file's chunks, borrowed ones too; EB_E_CHUNKS_LOST if one is gone. */
-int eb_upload_secure(struct eb_upload *upload, const struct eb_id *ids, size_t count,
-		     struct eb_error *err);
+int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
+		     size_t count, struct eb_error *err);
 
 /* Adds the last chunks, the compare of U2 and the end of the writer key. */
 int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb_error *err);

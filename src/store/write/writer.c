@@ -123,13 +123,11 @@ static void run_job(void *argument)
 {
 	struct job *job = argument;
 	struct eb_writer *writer = job->writer;
-	const atomic_bool *flag = eb_etcd_interrupt_on(&writer->cancelled);
+	const struct eb_ctx *ctx = EB_CTX_CANCELLED_BY(&writer->cancelled);
 	struct eb_error err = { 0 };
 	int r = atomic_load(&writer->cancelled)
 			? 0
-			: eb_pieces_store(&writer->pieces, &job->segment, false, &err);
-
-	eb_etcd_interrupt_on(flag);
+			: eb_pieces_store(ctx, &writer->pieces, &job->segment, false, &err);
 
 	EB_GUARD(&writer->mutex);
 
@@ -141,18 +139,20 @@ static void run_job(void *argument)
 }
 
 /* Waits until fewer than `limit` jobs run, or one has failed. */
-static int wait_for_jobs(struct eb_writer *writer, size_t limit, struct eb_error *err)
+static int wait_for_jobs(const struct eb_ctx *ctx, struct eb_writer *writer, size_t limit,
+			 struct eb_error *err)
 {
 	EB_GUARD(&writer->mutex);
 	int r = 0;
 
 	while (r == 0 && writer->running >= limit && !writer->failure.code)
-		r = eb_store_wait(&writer->job_done, &writer->mutex, err);
+		r = eb_ctx_wait(ctx, &writer->job_done, &writer->mutex, err);
 	return r < 0 ? r : writer->failure.code;
 }
 
 /* Settles on a base before the first piece is stored. Any base that cannot be read is none. */
-static int prepare(struct eb_writer *writer, bool is_long, struct eb_error *err)
+static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_long,
+		   struct eb_error *err)
 {
 	const struct eb_buf *start = &writer->filling->segment.bytes;
 	const struct eb_layout *layout = NULL;
@@ -164,12 +164,12 @@ static int prepare(struct eb_writer *writer, bool is_long, struct eb_error *err)
 	writer->content.sketch =
 		eb_sketch_of(eb_span_of(start->data, EB_MIN(start->size, EB_SKETCH_INPUT)));
 	if (!writer->base && writer->size > 0)
-		r = eb_find_similar(writer->store, &writer->name, &writer->content.sketch,
+		r = eb_find_similar(ctx, writer->store, &writer->name, &writer->content.sketch,
 				    writer->size, &writer->base, err);
 	if (r == 0 && writer->base && is_long)
-		r = eb_reader_hold(writer->base, err);
+		r = eb_reader_hold(ctx, writer->base, err);
 	if (r == 0 && writer->base)
-		r = eb_reader_layout(writer->base, &layout, err);
+		r = eb_reader_layout(ctx, writer->base, &layout, err);
 	if (r == 0 && writer->base)
 		writer->pieces.basis = eb_basis_new(eb_reader_source(writer->base), layout);
 	return r == EB_E_CORRUPT || eb_lost_race(r) || r == EB_E_TOO_NEW ? 0 : r;
@@ -186,12 +186,12 @@ static struct job *start_job(struct eb_writer *writer)
 }
 
 /* Hands the filling segment to the pool, and carries its uncut bytes into the next. */
-static int dispatch(struct eb_writer *writer, struct eb_error *err)
+static int dispatch(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
 {
-	int r = prepare(writer, true, err);
+	int r = prepare(ctx, writer, true, err);
 
 	if (r == 0)
-		r = wait_for_jobs(writer, writer->store->workers, err);
+		r = wait_for_jobs(ctx, writer, writer->store->workers, err);
 	if (r < 0)
 		return r;
 
@@ -228,7 +228,8 @@ static void add_piece(struct eb_writer *writer, size_t size)
 
 /* Takes in up to SLICE bytes that have been put after the filling segment's own. A slice is
  * shorter than any chunk, so it ends at most one. */
-static int take_slice(struct eb_writer *writer, size_t size, struct eb_error *err)
+static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t size,
+		      struct eb_error *err)
 {
 	struct eb_segment *segment = &writer->filling->segment;
 	size_t searched = uncut_bytes(writer);
@@ -243,12 +244,13 @@ static int take_slice(struct eb_writer *writer, size_t size, struct eb_error *er
 
 	if (length > 0)
 		add_piece(writer, length);
-	return segment->cut >= SEGMENT_BYTES ? dispatch(writer, err) : 0;
+	return segment->cut >= SEGMENT_BYTES ? dispatch(ctx, writer, err) : 0;
 }
 
 static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
 {
-	struct eb_writer *writer = context;
+	const struct eb_writer_feed *feed = context;
+	struct eb_writer *writer = feed->writer;
 	int r = 0;
 
 	for (size_t done = 0; r == 0 && done < bytes.size; done += SLICE) {
@@ -256,13 +258,13 @@ static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
 
 		memcpy(eb_buf_reserve(&writer->filling->segment.bytes, size), bytes.data + done,
 		       size);
-		r = take_slice(writer, size, err);
+		r = take_slice(feed->ctx, writer, size, err);
 	}
 	return r;
 }
 
 /* More bytes follow. A file's last chunk ended for no reason in its content, so it is cut anew. */
-static int carry_on(struct eb_writer *writer, struct eb_error *err)
+static int carry_on(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
 {
 	const struct eb_item *held = writer->held;
 	int r = outcome(writer, 0, NULL, err);
@@ -273,38 +275,47 @@ static int carry_on(struct eb_writer *writer, struct eb_error *err)
 		return r;
 	writer->held = NULL;
 	writer->size -= held->size;
-	return eb_reader_lend(writer->base, eb_reader_size(writer->base) - held->size, held->size,
-			      take_bytes, writer, err);
+	return eb_reader_lend(ctx, writer->base, eb_reader_size(writer->base) - held->size,
+			      held->size, take_bytes, &(struct eb_writer_feed){ ctx, writer }, err);
 }
 
-int eb_writer_write(struct eb_writer *writer, const void *data, size_t size, struct eb_error *err)
+int eb_writer_write(const struct eb_ctx *ctx, struct eb_writer *writer, const void *data,
+		    size_t size, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = size > 0 ? carry_on(writer, &why) : 0;
+	int r = size > 0 ? carry_on(ctx, writer, &why) : 0;
 
 	if (r == 0)
-		r = take_bytes(eb_span_of(data, size), writer, &why);
+		r = take_bytes(eb_span_of(data, size), &(struct eb_writer_feed){ ctx, writer },
+			       &why);
 	return outcome(writer, r, &why, err);
 }
 
-int eb_writer_write_from(struct eb_writer *writer, int fd, eb_progress *progress, void *context,
-			 struct eb_error *err)
+int eb_writer_sink(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	const struct eb_writer_feed *feed = context;
+
+	return eb_writer_write(feed->ctx, feed->writer, bytes.data, bytes.size, err);
+}
+
+int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int fd,
+			 eb_progress *progress, void *context, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = carry_on(writer, &why);
+	int r = carry_on(ctx, writer, &why);
 
 	while (r == 0) {
 		ssize_t size =
 			read(fd, eb_buf_reserve(&writer->filling->segment.bytes, SLICE), SLICE);
 
-		if (eb_etcd_interrupted())
+		if (eb_ctx_cancelled(ctx))
 			r = eb_error_set(&why, -EINTR, "interrupted; no file was changed");
 		else if (size < 0 && errno != EINTR)
 			r = eb_error_errno(&why, "read");
 		else if (size == 0)
 			break;
 		else if (size > 0)
-			r = take_slice(writer, (size_t)size, &why);
+			r = take_slice(ctx, writer, (size_t)size, &why);
 		if (progress)
 			progress(writer->size, context);
 	}
@@ -312,8 +323,9 @@ int eb_writer_write_from(struct eb_writer *writer, int fd, eb_progress *progress
 }
 
 /* Writes what one item of the base has of a stretch, and moves *offset past it. */
-static int write_item(struct eb_writer *writer, const struct eb_layout *layout, uint64_t *offset,
-		      uint64_t end, struct eb_error *err)
+static int write_item(const struct eb_ctx *ctx, struct eb_writer *writer,
+		      const struct eb_layout *layout, uint64_t *offset, uint64_t end,
+		      struct eb_error *err)
 {
 	size_t index = eb_layout_find(layout, *offset);
 	const struct eb_item *item = &layout->items[index];
@@ -322,13 +334,13 @@ static int write_item(struct eb_writer *writer, const struct eb_layout *layout, 
 	*offset = EB_MIN(end, layout->offsets[index + 1]);
 	if (uncut_bytes(writer) > 0 || *offset - start < item->size ||
 	    eb_item_is_damaged(writer->store, item))
-		return eb_reader_lend(writer->base, start, *offset - start, take_bytes, writer,
-				      err);
+		return eb_reader_lend(ctx, writer->base, start, *offset - start, take_bytes,
+				      &(struct eb_writer_feed){ ctx, writer }, err);
 	if (item->size > EB_FILE_MAX - writer->size)
 		return eb_file_too_large(err);
 
 	bool is_first = writer->size == 0;
-	int r = prepare(writer, layout->count > 1, err);
+	int r = prepare(ctx, writer, layout->count > 1, err);
 
 	if (is_first && index == 0)
 		writer->content.sketch = eb_reader_generation(writer->base)->sketch;
@@ -340,8 +352,8 @@ static int write_item(struct eb_writer *writer, const struct eb_layout *layout, 
 	return r;
 }
 
-int eb_writer_write_base(struct eb_writer *writer, uint64_t offset, uint64_t size,
-			 struct eb_error *err)
+int eb_writer_write_base(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t offset,
+			 uint64_t size, struct eb_error *err)
 {
 	const struct eb_layout *layout = NULL;
 	struct eb_error why = { 0 };
@@ -350,18 +362,18 @@ int eb_writer_write_base(struct eb_writer *writer, uint64_t offset, uint64_t siz
 
 	if (size > 0) {
 		assert(writer->base && end <= eb_reader_size(writer->base));
-		r = carry_on(writer, &why);
+		r = carry_on(ctx, writer, &why);
 		if (r == 0)
-			r = eb_reader_layout(writer->base, &layout, &why);
+			r = eb_reader_layout(ctx, writer->base, &layout, &why);
 		while (r == 0 && offset < end)
-			r = write_item(writer, layout, &offset, end, &why);
+			r = write_item(ctx, writer, layout, &offset, end, &why);
 	}
 	return outcome(writer, r, &why, err);
 }
 
-static int finish(struct eb_writer *writer, struct eb_error *err)
+static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
 {
-	int r = prepare(writer, false, err);
+	int r = prepare(ctx, writer, false, err);
 
 	writer->finished = true;
 	if (writer->held)
@@ -369,33 +381,35 @@ static int finish(struct eb_writer *writer, struct eb_error *err)
 	if (uncut_bytes(writer) > 0)
 		add_piece(writer, uncut_bytes(writer));
 	if (r == 0)
-		r = eb_pieces_store(&writer->pieces, &writer->filling->segment, true, err);
+		r = eb_pieces_store(ctx, &writer->pieces, &writer->filling->segment, true, err);
 	if (r == 0)
-		r = wait_for_jobs(writer, 1, err);
+		r = wait_for_jobs(ctx, writer, 1, err);
 	if (r == 0)
-		r = eb_pieces_finish(&writer->pieces, &writer->content.root, err);
+		r = eb_pieces_finish(ctx, &writer->pieces, &writer->content.root, err);
 	if (r == 0)
 		writer->content.added_bytes = eb_upload_added_bytes(writer->pieces.upload);
 	return r;
 }
 
-int eb_writer_finish(struct eb_writer *writer, struct eb_error *err)
+int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
 	int r = outcome(writer, 0, NULL, err);
 
-	return r < 0 || writer->finished ? r : outcome(writer, finish(writer, &why), &why, err);
+	return r < 0 || writer->finished ? r
+					 : outcome(writer, finish(ctx, writer, &why), &why, err);
 }
 
-int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
-		     struct eb_reader **reader, struct eb_error *err)
+int eb_writer_commit(const struct eb_ctx *ctx, struct eb_writer *writer, const struct eb_save *save,
+		     struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
 {
-	int r = eb_writer_finish(writer, err);
+	int r = eb_writer_finish(ctx, writer, err);
 
 	if (r == 0 && writer->committed)
 		return eb_error_set(err, -EINVAL, "this writer has committed; open another");
 	if (r == 0)
-		r = eb_commit(&writer->pieces, writer->base ? eb_reader_source(writer->base) : NULL,
+		r = eb_commit(ctx, &writer->pieces,
+			      writer->base ? eb_reader_source(writer->base) : NULL,
 			      &writer->content, save, entry, reader, err);
 	writer->committed = r == 0 || r == EB_E_OUTCOME_UNKNOWN;
 	return r;

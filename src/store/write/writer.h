@@ -17,18 +17,26 @@ struct eb_writer *eb_writer_new(struct eb_store *store, const struct eb_name *na
 				struct eb_reader *base);
 
 /* May report the failure of an earlier write's upload. -EFBIG past EB_FILE_MAX. */
-int eb_writer_write(struct eb_writer *writer, const void *data, size_t size, struct eb_error *err);
+int eb_writer_write(const struct eb_ctx *ctx, struct eb_writer *writer, const void *data,
+		    size_t size, struct eb_error *err);
+
+/* Writes what a reader lends. Its context is a struct eb_writer_feed. */
+eb_sink eb_writer_sink;
+struct eb_writer_feed {
+	const struct eb_ctx *ctx;
+	struct eb_writer *writer;
+};
 
 /* Writes all that a descriptor gives, reading straight into the writer's buffers. `progress`,
  * which may be NULL, is told the total so far. */
 typedef void eb_progress(uint64_t bytes, void *context);
-int eb_writer_write_from(struct eb_writer *writer, int fd, eb_progress *progress, void *context,
-			 struct eb_error *err);
+int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int fd,
+			 eb_progress *progress, void *context, struct eb_error *err);
 
 /* Writes a stretch of the base that the writer was given. Where whole chunks line up they are
  * neither read nor hashed. */
-int eb_writer_write_base(struct eb_writer *writer, uint64_t offset, uint64_t size,
-			 struct eb_error *err);
+int eb_writer_write_base(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t offset,
+			 uint64_t size, struct eb_error *err);
 
 uint64_t eb_writer_size(const struct eb_writer *writer);
 
@@ -37,7 +45,7 @@ bool eb_writer_failed(const struct eb_writer *writer);
 
 /* Ends the content and waits for its upload, as the commit would. For a caller that has more to do
  * before committing, but only if the upload succeeds. */
-int eb_writer_finish(struct eb_writer *writer, struct eb_error *err);
+int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err);
 
 /* Ends the content and publishes it. May be called again after a refusal, with another save.
  * `entry` gets the new entry and `reader` the new generation; either may be NULL.
@@ -47,8 +55,8 @@ int eb_writer_finish(struct eb_writer *writer, struct eb_error *err);
  *   EB_E_CHUNKS_LOST      not published: chunks that it relied on were collected; write it all
  * again other < 0     not published
  */
-int eb_writer_commit(struct eb_writer *writer, const struct eb_save *save, struct eb_entry *entry,
-		     struct eb_reader **reader, struct eb_error *err);
+int eb_writer_commit(const struct eb_ctx *ctx, struct eb_writer *writer, const struct eb_save *save,
+		     struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err);
 
 /* Accepts NULL. */
 void eb_writer_free(struct eb_writer *writer);

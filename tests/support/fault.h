@@ -1,4 +1,5 @@
-/* fault.h - the seam by which tests fail or delay a client's attempts. Safe from any thread.
+/* fault.h - fail or delay a client's attempts, whose calls the linker sends here. Safe from any
+ *thread.
  *
  * A call makes one attempt, and another each time it is sent again. To sweep an operation:
  *
@@ -42,7 +43,7 @@ bool eb_fault_disarm(struct eb_etcd *etcd);
  * many there were. */
 int eb_fault_deliver(struct eb_etcd *etcd, struct eb_error *err);
 
-struct eb_attempt {
+struct eb_fault_target {
 	const char *method; /* etcd's name for it: "Txn", "LeaseGrant", "Watch" and so on */
 	bool writes;	    /* a transaction that puts or deletes */
 	size_t bytes;
@@ -51,5 +52,5 @@ struct eb_attempt {
 /* For what a plan cannot say. The hook runs before each attempt, on the thread that makes it and
  * with no lock held: it may block, or run a rival's operation on another client. Its fault wins
  * over the plan's. NULL removes it, though a run that has begun may still be going. */
-typedef enum eb_fault eb_fault_hook(const struct eb_attempt *attempt, void *context);
+typedef enum eb_fault eb_fault_hook(const struct eb_fault_target *attempt, void *context);
 void eb_fault_set_hook(struct eb_etcd *etcd, eb_fault_hook *hook, void *context);

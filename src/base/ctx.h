@@ -1,0 +1,38 @@
+/* ctx.h - when a caller wants to stop waiting.
+ *
+ * Every function that can wait takes a context first, or an operation's own state that holds one.
+ * It is never NULL. A cancelled wait ends within a tenth of a second: with -EINTR, or with
+ * EB_E_OUTCOME_UNKNOWN if a change is on its way.
+ */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct eb_ctx {
+	const atomic_bool *cancel; /* NULL: never. A signal handler may set the flag. */
+	int64_t call_timeout_ms;   /* of each call to etcd, if shorter than the client's; 0: none */
+};
+
+extern const struct eb_ctx eb_ctx_background;
+#define EB_BACKGROUND (&eb_ctx_background)
+
+/* Each of these lasts until the enclosing block ends. A detached context is for a call that is
+ * worth a moment even after the caller has cancelled. */
+#define EB_CTX_CANCELLED_BY(flag) (&(const struct eb_ctx){ .cancel = (flag) })
+#define EB_CTX_DETACHED(ms) (&(const struct eb_ctx){ .call_timeout_ms = (ms) })
+#define EB_CTX_WITH_TIMEOUT(ctx, ms)                                                               \
+	(&(const struct eb_ctx){ (ctx)->cancel, eb_ctx_timeout_ms(ctx, ms) })
+
+/* The context's timeout for a call, or `most_ms` if that is shorter. */
+int64_t eb_ctx_timeout_ms(const struct eb_ctx *ctx, int64_t most_ms);
+
+bool eb_ctx_cancelled(const struct eb_ctx *ctx);
+
+/* Each gives -EINTR once cancelled. Waiting on a condition variable lasts only a moment. */
+int eb_ctx_check(const struct eb_ctx *ctx, struct eb_error *err);
+int eb_ctx_sleep(const struct eb_ctx *ctx, int64_t ms, struct eb_error *err);
+int eb_ctx_wait(const struct eb_ctx *ctx, pthread_cond_t *cond, pthread_mutex_t *mutex,
+		struct eb_error *err);
