@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "store/store.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 
@@ -70,13 +71,13 @@ static int write_out(struct eb_span bytes, void *context, struct eb_error *err)
 static int save_with_library(struct session *session, struct eb_error *err)
 {
 	struct eb_save save = { 0 };
-	int r = eb_resolve(EB_BACKGROUND, session->store, EB_TRIAL_FILE, 0, &save.name, err);
+	int r = eb_resolve(EB_BACKGROUND, session->store->meta, EB_TRIAL_FILE, 0, &save.name, err);
 
 	if (r < 0)
 		return r;
 
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(session->store, &save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(session->store->io, &save.name, NULL);
 
 	r = eb_writer_write_from(EB_BACKGROUND, writer, session->fd, NULL, NULL, err);
 	return r < 0 ? r : eb_writer_commit(EB_BACKGROUND, writer, &save, NULL, NULL, err);
@@ -86,10 +87,10 @@ static int load_with_library(struct session *session, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name = { 0 };
-	int r = eb_resolve(EB_BACKGROUND, session->store, EB_TRIAL_FILE, 0, &name, err);
+	int r = eb_resolve(EB_BACKGROUND, session->store->meta, EB_TRIAL_FILE, 0, &name, err);
 
 	if (r == 0)
-		r = eb_reader_open(EB_BACKGROUND, session->store, &name, 0, &reader, err);
+		r = eb_reader_open(EB_BACKGROUND, session->store->io, &name, 0, &reader, err);
 	return r < 0 ? r : eb_reader_stream(EB_BACKGROUND, reader, write_out, session, err);
 }
 

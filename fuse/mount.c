@@ -15,7 +15,7 @@
 #include "fuse/lookup/readdir.h"
 #include "fuse/lookup/revalidate.h"
 #include "fuse/ops.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/tree/lookup.h"
 #include "store/tree/watch.h"
 
@@ -135,14 +135,15 @@ static void *run_collector(void *argument)
 			session->hooks->upkeep(session->hooks->context);
 		if (!session->fs.options.read_only)
 			(void)eb_collect_if_due(EB_CTX_CANCELLED_BY(&session->stop_collecting),
-						session->fs.store, NULL);
+						session->fs.store->space, NULL);
 	}
 	return NULL;
 }
 
 static void shorten_timeout(struct eb_store *store, int64_t timeout_ms)
 {
-	eb_store_set_timeout(store, EB_MIN(eb_store_timeout_ms(store), timeout_ms));
+	eb_etcd_set_timeout(store->ns->etcd,
+			    EB_MIN(eb_etcd_timeout_ms(store->ns->etcd), timeout_ms));
 }
 
 /* Returns true once no notification is left that needs the workers to finish (F4). */
@@ -232,7 +233,7 @@ static void serve(struct session *session)
 	struct eb_fs *fs = &session->fs;
 
 	session->main_thread = pthread_self();
-	session->changes = eb_changes_watch(fs->store, &handler, fs);
+	session->changes = eb_changes_watch(fs->store->meta, &handler, fs);
 	session->lock_thread = eb_thread_start("locks", eb_waiters_run, fs);
 	session->collector = eb_thread_start("collector", run_collector, session);
 	session->minder = eb_thread_start("minder", run_minder, session);
@@ -318,7 +319,7 @@ int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *m
 		 struct eb_mount_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry root = { 0 };
-	int r = eb_lookup(ctx, store, &(struct eb_name){ 0 }, &root, err);
+	int r = eb_lookup(ctx, store->meta, &(struct eb_name){ 0 }, &root, err);
 
 	if (r < 0)
 		return r;

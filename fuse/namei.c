@@ -74,7 +74,7 @@ int eb_names_make(struct eb_task *task, struct eb_node *parent, const char *text
 	model.device = device;
 	model.target = eb_strdup(target);
 	if (r == 0)
-		r = eb_make(&task->ctx, fs->store, &name, &model, &entry, &task->err);
+		r = eb_make(&task->ctx, fs->store->meta, &name, &model, &entry, &task->err);
 	if (r < 0)
 		return r;
 
@@ -168,8 +168,8 @@ static int remove_stored(const struct party *party, unsigned flags, struct eb_en
 	struct eb_task *task = party->task;
 	struct eb_fs *fs = task->fs;
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_remove(&party->task->ctx, fs->store, &party->name, flags | EB_REMOVE_MAY_RETURN,
-			  &advisory, removed, &task->err);
+	int r = eb_remove(&party->task->ctx, fs->store->meta, &party->name,
+			  flags | EB_REMOVE_MAY_RETURN, &advisory, removed, &task->err);
 
 	if (r < 0)
 		return r;
@@ -248,15 +248,17 @@ static int rename_unpublished(const struct party *from, const struct party *to,
 	struct eb_fs *fs = task->fs;
 	struct eb_file *displaced = unpublished_file(to);
 	uint64_t claim = 0;
-	int r = no_replace ? eb_claim(&from->task->ctx, fs->store, &to->name, &claim, &task->err)
-			   : 0;
+	int r = no_replace
+			? eb_claim(&from->task->ctx, fs->store->meta, &to->name, &claim, &task->err)
+			: 0;
 
 	if (r < 0)
 		return r;
 	r = vacate(from, file);
 	if (r < 0) {
 		if (claim)
-			(void)eb_claim_release(&from->task->ctx, fs->store, &to->name, claim, NULL);
+			(void)eb_claim_release(&from->task->ctx, fs->store->meta, &to->name, claim,
+					       NULL);
 		return r;
 	}
 	if (displaced)
@@ -289,7 +291,7 @@ static int try_rename(const struct party *from, const struct party *to, unsigned
 	eb_reliance_add(&reliance, fs, &from->name, NULL);
 	pthread_mutex_unlock(&fs->mutex);
 
-	int r = eb_rename(&from->task->ctx, fs->store, &from->name, &to->name,
+	int r = eb_rename(&from->task->ctx, fs->store->meta, &from->name, &to->name,
 			  flags | EB_RENAME_MAY_RETURN, &reliance.guard, moved, returned,
 			  &from->task->err);
 

@@ -376,7 +376,8 @@ static void op_statfs(fuse_req_t request, fuse_ino_t id)
 
 	(void)id;
 	begin(&task, request);
-	if (!succeeded(&task, eb_usage_capacity(&task.ctx, task.fs->store, &capacity, &task.err)))
+	if (!succeeded(&task,
+		       eb_usage_capacity(&task.ctx, task.fs->store->space, &capacity, &task.err)))
 		return;
 
 	struct statvfs status = {

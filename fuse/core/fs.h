@@ -22,7 +22,6 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "base/pool.h"
 #include "fuse/model/failed_saves.h"
 #include "fuse/model/lock_table.h"
 #include "fuse/model/node.h"

@@ -77,7 +77,8 @@ static int change_in_store(struct eb_task *task, struct eb_node *node,
 	uint64_t began = eb_nodes_tick(&fs->nodes);
 	pthread_mutex_unlock(&fs->mutex);
 
-	int r = eb_set_attributes(&task->ctx, fs->store, &name, inode, change, &entry, &task->err);
+	int r = eb_set_attributes(&task->ctx, fs->store->meta, &name, inode, change, &entry,
+				  &task->err);
 
 	/* The kernel will walk the caller's path again, and must then find what is there now. */
 	if (eb_lost_race(r) || r == -ENOENT) {

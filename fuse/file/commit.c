@@ -150,7 +150,7 @@ static bool still_blank(struct eb_task *task, struct eb_file *file)
 	if (file->edit.claim || (base && eb_reader_size(base) > 0))
 		return false;
 
-	int r = eb_lookup(&task->ctx, task->fs->store, &name, &entry, NULL);
+	int r = eb_lookup(&task->ctx, task->fs->store->meta, &name, &entry, NULL);
 
 	return r == -ENOENT || (r == 0 && S_ISREG(entry.mode) && eb_entry_size(&entry) == 0);
 }
@@ -196,7 +196,7 @@ void eb_commit_unclaim(struct eb_task *task, struct eb_file *file)
 
 	if (!file->edit.claim)
 		return;
-	(void)eb_claim_release(&task->ctx, task->fs->store, &name, file->edit.claim,
+	(void)eb_claim_release(&task->ctx, task->fs->store->meta, &name, file->edit.claim,
 			       NULL); /* it keeps trying */
 
 	EB_GUARD(&task->fs->mutex);
@@ -210,8 +210,8 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 
 	if (!S_ISREG(file->edit.unlinked.mode))
 		return;
-	if (eb_undo_remove(&task->ctx, task->fs->store, &name, &file->edit.unlinked, NULL, &err) <
-	    0)
+	if (eb_undo_remove(&task->ctx, task->fs->store->meta, &name, &file->edit.unlinked, NULL,
+			   &err) < 0)
 		eb_log(EB_LOG_WARNING, "%s was unlinked to be replaced, and is only in history: %s",
 		       name.text, eb_error_message(&err).text);
 

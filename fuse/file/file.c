@@ -157,7 +157,7 @@ static int refresh_once(struct eb_task *task, struct eb_file *file)
 		return r == -ENOENT ? 0 : r;
 	if (!S_ISREG(entry.mode) || shows(task->fs, file, &entry))
 		return 0;
-	r = eb_reader_open_generation(&task->ctx, task->fs->store, &name, &entry.generation,
+	r = eb_reader_open_generation(&task->ctx, task->fs->store->io, &name, &entry.generation,
 				      entry.revision, &reader, &task->err);
 	if (r < 0)
 		return r;

@@ -57,7 +57,7 @@ static void give_draft(struct eb_fs *fs, struct eb_file *file, struct eb_reader 
 		return;
 
 	struct eb_name name = eb_fs_name_of(fs, file->node);
-	struct eb_draft *draft = eb_draft_new(fs->store, &name, base);
+	struct eb_draft *draft = eb_draft_new(fs->store->io, &name, base);
 
 	EB_GUARD(&fs->mutex);
 	file->draft = draft;

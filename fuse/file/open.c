@@ -24,8 +24,9 @@ static int open_reader(struct eb_task *task, struct eb_file *file, bool second_w
 	pthread_mutex_unlock(&fs->mutex);
 
 	int r = gone ? EB_E_COLLECTED
-		     : eb_reader_open_generation(&task->ctx, fs->store, &name, &entry.generation,
-						 entry.revision, &reader, &task->err);
+		     : eb_reader_open_generation(&task->ctx, fs->store->io, &name,
+						 &entry.generation, entry.revision, &reader,
+						 &task->err);
 
 	if (eb_lost_race(r) && file->node->kind == EB_NODE_STORED) {
 		if (!second_walk)
@@ -75,7 +76,8 @@ int eb_file_create(struct eb_task *task, const struct eb_name *name, const struc
 {
 	struct eb_fs *fs = task->fs;
 	uint64_t claim = 0;
-	int r = flags & O_EXCL ? eb_claim(&task->ctx, fs->store, name, &claim, &task->err) : 0;
+	int r = flags & O_EXCL ? eb_claim(&task->ctx, fs->store->meta, name, &claim, &task->err)
+			       : 0;
 
 	if (r < 0)
 		return r;

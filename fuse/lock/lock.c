@@ -53,7 +53,7 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks all = { 0 };
 	struct eb_fs *fs = task->fs;
-	int r = eb_locks_list(&task->ctx, fs->store, &wanted->name, &all, &task->err);
+	int r = eb_locks_list(&task->ctx, fs->store->meta, &wanted->name, &all, &task->err);
 
 	if (r < 0)
 		return r;
@@ -78,8 +78,8 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 static int store_lock(struct eb_task *task, struct eb_lock *lock, bool held,
 		      struct eb_lock *blocker)
 {
-	int r = held ? eb_lock_change(&task->ctx, task->fs->store, lock, blocker, &task->err)
-		     : eb_lock_take(&task->ctx, task->fs->store, lock, blocker, &task->err);
+	int r = held ? eb_lock_change(&task->ctx, task->fs->store->meta, lock, blocker, &task->err)
+		     : eb_lock_take(&task->ctx, task->fs->store->meta, lock, blocker, &task->err);
 
 	/* To fcntl's callers EACCES means "held by another", and they would wait for ever. */
 	return r == -EACCES ? eb_error_wrap(&task->err, -ENOLCK, "locking %s", lock->name.text) : r;
@@ -115,7 +115,7 @@ static int release_holder(struct eb_task *task, struct eb_holder *holder)
 
 	int r = fs->options.read_only
 			? 0
-			: eb_lock_release(&task->ctx, fs->store, &holder->lock, &task->err);
+			: eb_lock_release(&task->ctx, fs->store->meta, &holder->lock, &task->err);
 
 	EB_GUARD(&fs->mutex);
 	eb_waiters_wake(fs, holder->name);

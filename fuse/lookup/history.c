@@ -72,7 +72,8 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 	int r = eb_name_make(folder->directory, text, &name, &task->err);
 
 	if (r == 0)
-		r = eb_history_read(&task->ctx, task->fs->store, &name, &history, NULL, &task->err);
+		r = eb_history_read(&task->ctx, task->fs->store->meta, &name, &history, NULL,
+				    &task->err);
 	if (r == 0) {
 		folder->mtime_ns = history.generations[0].time_ns;
 		return answer(task->fs, EB_NODE_HISTORY_OF_NAME, &name, folder, found);
@@ -82,8 +83,8 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 
 	struct removed_search search = { &name, 0 };
 
-	r = eb_history_each(&task->ctx, task->fs->store, name.directory, match_removed, &search,
-			    &task->err);
+	r = eb_history_each(&task->ctx, task->fs->store->meta, name.directory, match_removed,
+			    &search, &task->err);
 	if (r < 0 || !search.directory)
 		return r < 0 ? r : -ENOENT;
 
@@ -107,7 +108,7 @@ static int find_generation(struct eb_task *task, const struct eb_name *name, con
 	    eb_parse_u64(text, &number, NULL) < 0)
 		return -ENOENT;
 
-	int r = eb_history_read(&task->ctx, task->fs->store, name, &history, &entry.revision,
+	int r = eb_history_read(&task->ctx, task->fs->store->meta, name, &history, &entry.revision,
 				&task->err);
 
 	if (r == 0 && !history.removed_ns)
@@ -165,10 +166,11 @@ int eb_fs_history_list(struct eb_task *task, struct eb_node *directory, struct e
 	struct eb_name name = eb_fs_name_of(task->fs, directory);
 
 	if (directory->kind == EB_NODE_HISTORY)
-		return eb_history_each(&task->ctx, task->fs->store, name.directory, list_name, page,
-				       &task->err);
+		return eb_history_each(&task->ctx, task->fs->store->meta, name.directory, list_name,
+				       page, &task->err);
 
-	int r = eb_history_read(&task->ctx, task->fs->store, &name, &history, NULL, &task->err);
+	int r = eb_history_read(&task->ctx, task->fs->store->meta, &name, &history, NULL,
+				&task->err);
 
 	for (size_t i = history.count; i > 0; i--) {
 		const struct eb_generation *generation = &history.generations[i - 1];

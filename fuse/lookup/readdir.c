@@ -106,7 +106,7 @@ static int turn_page(struct eb_task *task, struct eb_listing *listing)
 	const char *after = listing->stored && page.count ? page.items[page.count - 1].name : NULL;
 	bool stored = listing->directory->kind == EB_NODE_STORED;
 	uint64_t began = stored ? eb_fs_tick(task->fs) : 0;
-	int r = stored ? eb_list(&task->ctx, task->fs->store, listing->id, after, &other,
+	int r = stored ? eb_list(&task->ctx, task->fs->store->meta, listing->id, after, &other,
 				 &task->err)
 		       : eb_fs_history_list(task, listing->directory, &other);
 

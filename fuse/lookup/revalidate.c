@@ -101,7 +101,8 @@ static int read_along(struct eb_task *task, struct eb_path_step *steps, size_t s
 {
 	struct eb_fs *fs = task->fs;
 	uint64_t clock = eb_fs_tick(fs);
-	int r = eb_lookup_along(&task->ctx, fs->store, steps, step_count, name, entry, &task->err);
+	int r = eb_lookup_along(&task->ctx, fs->store->meta, steps, step_count, name, entry,
+				&task->err);
 
 	if (began)
 		*began = clock;

@@ -64,10 +64,10 @@ static size_t duty_count(const struct eb_agent_config *config)
 }
 
 static void warn_of_keys(const struct eb_ctx *ctx, struct eb_site *site,
-			 const struct eb_namespaces *list)
+			 const struct eb_namespace_list *list)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		const struct eb_namespace *each = &list->items[i];
+		const struct eb_namespace_info *each = &list->items[i];
 		int r = eb_site_store(ctx, site, each->name, &(struct eb_store *){ NULL }, NULL);
 
 		if (r == -ENOKEY || r == -EKEYREJECTED)
@@ -83,7 +83,7 @@ static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_round_clear) struct eb_round round = eb_round_new(config);
-	const struct eb_namespaces *list = NULL;
+	const struct eb_namespace_list *list = NULL;
 	int r = config->all_namespaces ? eb_site_list(ctx, round.site, &list, err) : 0;
 
 	if (r == -EACCES)
@@ -207,7 +207,7 @@ static int gather_rules(struct eb_round *round, struct eb_store *store, void *ag
 static int64_t dispatch(const struct eb_ctx *ctx, bool unsettled, void *context)
 {
 	struct agent *agent = context;
-	const struct eb_namespaces *list = NULL;
+	const struct eb_namespace_list *list = NULL;
 
 	eb_round_run(ctx, &agent->round, unsettled, gather_rules, agent);
 	for (size_t i = 0; i < agent->post_count; i++)

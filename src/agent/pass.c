@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "store/hold/reconcile.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/tree/presence.h"
 #include "sync/rule.h"
 
@@ -54,7 +54,7 @@ void eb_round_run(const struct eb_ctx *ctx, struct eb_round *round, bool unsettl
 		  void *context)
 {
 	const struct eb_agent_config *config = round->config;
-	const struct eb_namespaces *list = NULL;
+	const struct eb_namespace_list *list = NULL;
 	struct eb_error why = { 0 };
 
 	round->ctx = ctx;
@@ -79,7 +79,7 @@ int eb_duty_holds(struct eb_round *round, struct eb_store *store, void *context,
 		  struct eb_error *err)
 {
 	int64_t wait_ms = 0;
-	int r = eb_holds_settle(round->ctx, store, &wait_ms, err);
+	int r = eb_holds_settle(round->ctx, store->meta, &wait_ms, err);
 
 	(void)context;
 	round->wait_ms = eb_sooner_wait(round->wait_ms, wait_ms);
@@ -91,7 +91,7 @@ int eb_duty_collect(struct eb_round *round, struct eb_store *store, void *contex
 {
 	(void)context;
 	round->wait_ms = eb_sooner_wait(round->wait_ms, EB_COLLECT_POLL_MS);
-	return eb_collect_if_due(round->ctx, store, err);
+	return eb_collect_if_due(round->ctx, store->space, err);
 }
 
 int eb_duty_backup(struct eb_round *round, struct eb_store *store, void *context,

@@ -16,7 +16,7 @@ struct eb_survey {
 
 struct post {
 	const struct eb_survey *survey;
-	struct eb_root root; /* empty in a gap */
+	struct eb_keyspace keys; /* empty in a gap */
 	struct eb_watch *watch;
 };
 
@@ -29,22 +29,22 @@ static void relay(const struct post *post, const struct eb_event *event)
 {
 	static const char *const named[] = { EB_AREA_ENTRY, EB_AREA_LOCK, EB_AREA_CLAIM,
 					     EB_AREA_NAME_NOTE };
-	const struct eb_root *root = &post->root;
+	const struct eb_keyspace *keys = &post->keys;
 	const char *key = event->kv.key;
 	const char *rest = NULL;
 	struct eb_name name;
 
-	if (root->size == 0 || eb_key_within(root, EB_AREA_SETTINGS, key)) {
+	if (keys->root_size == 0 || eb_key_within(keys, EB_AREA_SETTINGS, key)) {
 		tell(post, EB_NEWS_NAMESPACES, NULL);
 		return;
 	}
-	if (eb_key_within(root, EB_AREA_NOTE, key))
+	if (eb_key_within(keys, EB_AREA_NOTE, key))
 		tell(post, EB_NEWS_NOTES, NULL);
-	if (eb_key_within(root, EB_AREA_TIE, key) ||
-	    (event->deleted && eb_key_within(root, EB_AREA_ENTRY, key)))
+	if (eb_key_within(keys, EB_AREA_TIE, key) ||
+	    (event->deleted && eb_key_within(keys, EB_AREA_ENTRY, key)))
 		tell(post, EB_NEWS_HOLDS, NULL);
 	for (size_t i = 0; i < EB_COUNT(named); i++)
-		if (eb_key_parse_name(eb_key_within(root, named[i], key), &name, &rest))
+		if (eb_key_parse_name(eb_key_within(keys, named[i], key), &name, &rest))
 			tell(post, EB_NEWS_NAME, &name);
 }
 
@@ -84,7 +84,7 @@ static void leave_post(void *value)
 }
 
 /* Takes the range's post over from `old` if it had one. */
-static void man_post(struct eb_survey *survey, struct eb_map *old, struct eb_root root,
+static void man_post(struct eb_survey *survey, struct eb_map *old, struct eb_keyspace keys,
 		     const char *first, const char *end)
 {
 	static const struct eb_watch_handler handler = { on_live, on_events, on_lost };
@@ -93,7 +93,7 @@ static void man_post(struct eb_survey *survey, struct eb_map *old, struct eb_roo
 
 	if (!post) {
 		post = EB_NEW(struct post);
-		*post = (struct post){ .survey = survey, .root = root };
+		*post = (struct post){ .survey = survey, .keys = keys };
 		post->watch = eb_watch_range(survey->etcd, first, end, &handler, post);
 	}
 	eb_map_put(&survey->posts, eb_span_text(range), post);
@@ -108,21 +108,21 @@ static struct eb_key beyond(struct eb_key folder)
 
 static int by_key(const void *a, const void *b)
 {
-	return strcmp(((const struct eb_root *)a)->text, ((const struct eb_root *)b)->text);
+	return strcmp(((const struct eb_keyspace *)a)->root, ((const struct eb_keyspace *)b)->root);
 }
 
 void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t count, bool all)
 {
-	EB_AUTO_FREE struct eb_root *roots = eb_alloc(count + 1, sizeof(*roots));
-	const struct eb_root gap = { 0 };
+	EB_AUTO_FREE struct eb_keyspace *roots = eb_alloc(count + 1, sizeof(*roots));
+	const struct eb_keyspace gap = { 0 };
 	struct eb_map old = survey->posts;
-	struct eb_root top;
+	struct eb_keyspace top;
 	size_t known = 0;
 
-	if (eb_root_make(survey->prefix, "", &top, NULL) < 0)
+	if (eb_keyspace_make(survey->prefix, "", &top, NULL) < 0)
 		return;
 	for (size_t i = 0; i < count; i++)
-		known += eb_root_make(survey->prefix, names[i], &roots[known], NULL) == 0;
+		known += eb_keyspace_make(survey->prefix, names[i], &roots[known], NULL) == 0;
 	qsort(roots, known, sizeof(*roots), by_key);
 	survey->posts = (struct eb_map){ 0 };
 
@@ -132,7 +132,7 @@ void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t 
 		struct eb_key meta = eb_key(&roots[i], EB_AREA_META);
 
 		if (all)
-			man_post(survey, &old, gap, from.text, roots[i].text);
+			man_post(survey, &old, gap, from.text, roots[i].root);
 		man_post(survey, &old, roots[i], meta.text, beyond(meta).text);
 		from = beyond(eb_key(&roots[i], ""));
 	}

@@ -42,7 +42,7 @@ static void clear_assignment(struct eb_assignment *assignment)
 void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct eb_site *site,
 		    const char *const *names, size_t count)
 {
-	const struct eb_namespaces *list = NULL;
+	const struct eb_namespace_list *list = NULL;
 	int r = eb_site_list(ctx, site, &list, NULL);
 
 	if (r == -EACCES)

@@ -8,7 +8,6 @@
 
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
-#include "store/format/settings.h"
 
 #define MAGIC "etcdblob backup\n"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)

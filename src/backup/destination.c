@@ -39,9 +39,9 @@ static int read_config(const struct eb_ctx *ctx, const struct eb_backup_place *p
 	int r = open_config_store(ctx, place, &store, err);
 
 	if (r == 0)
-		r = eb_resolve(ctx, store, place->config_path, EB_RESOLVE_FOLLOW, &name, err);
+		r = eb_resolve(ctx, store->meta, place->config_path, EB_RESOLVE_FOLLOW, &name, err);
 	if (r == 0)
-		r = eb_reader_open(ctx, store, &name, 0, &reader, err);
+		r = eb_reader_open(ctx, store->io, &name, 0, &reader, err);
 	if (r < 0)
 		return r;
 	if (eb_reader_size(reader) > EB_S3_CONFIG_MAX)

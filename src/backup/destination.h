@@ -2,7 +2,7 @@
 #pragma once
 #include "backup/s3_settings.h"
 #include "etcd/client.h"
-#include "store/store.h"
+#include "store/namespace/config.h"
 
 struct eb_shelf;
 

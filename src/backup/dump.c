@@ -10,13 +10,12 @@
 
 #include "backup/dump_check.h"
 #include "backup/dump_keys.h"
-#include "store/internal.h"
 
 #define CHUNKS_PER_CALL 8
 
 struct dumper {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_namespace *ns;
 	const struct eb_dump_sink *sink;
 	struct eb_dump_check check;
 	int64_t revision; /* for chunks; 0 once the dump's own is compacted */
@@ -33,16 +32,16 @@ static void dumper_clear(struct dumper *dumper)
 	eb_dump_check_clear(&dumper->check);
 }
 
-int eb_dump_start(const struct eb_ctx *ctx, struct eb_store *store, struct eb_dump *dump,
+int eb_dump_start(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_dump *dump,
 		  struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
-	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	struct eb_key key = eb_key(&ns->keys, EB_AREA_SETTINGS);
+	int r = eb_etcd_get(ctx, ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
-	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(store->etcd) };
+	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(ns->etcd) };
 	if (r == 0)
-		r = eb_store_learn_settings(store, eb_reply_kv(reply, 0), err);
+		r = eb_namespace_learn_settings(ns, eb_reply_kv(reply, 0), err);
 	if (r < 0)
 		return r;
 
@@ -61,7 +60,7 @@ void eb_dump_clear(struct eb_dump *dump)
 static int take_record(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	struct dumper *dumper = context;
-	const char *key = kv->key + dumper->store->root.size;
+	const char *key = kv->key + dumper->ns->keys.root_size;
 	int r = eb_dump_check_record(&dumper->check, key, kv->value, err);
 
 	return r < 0 ? r : dumper->sink->record(key, kv->value, dumper->sink->context, err);
@@ -75,13 +74,13 @@ static void ask_for_chunks(struct dumper *dumper, size_t first)
 	dumper->first = first;
 	dumper->count = EB_MIN(dumper->check.need_count - first, CHUNKS_PER_CALL);
 	for (size_t i = 0; i < dumper->count; i++) {
-		struct eb_key key = eb_key_chunk(&dumper->store->root, EB_AREA_DATA,
+		struct eb_key key = eb_key_chunk(&dumper->ns->keys, EB_AREA_DATA,
 						 &dumper->check.needs[first + i]->id);
 
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .revision = dumper->revision });
 	}
 	dumper->call =
-		dumper->count ? eb_etcd_txn_start(dumper->ctx, dumper->store->etcd, &txn) : NULL;
+		dumper->count ? eb_etcd_txn_start(dumper->ctx, dumper->ns->etcd, &txn) : NULL;
 }
 
 static int take_chunk(struct dumper *dumper, const struct eb_id *id, const struct eb_kv *kv,
@@ -123,22 +122,22 @@ static int take_batch(struct dumper *dumper, struct eb_error *err)
 	return r;
 }
 
-int eb_dump_run(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_dump *dump,
+int eb_dump_run(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct eb_dump *dump,
 		const struct eb_dump_sink *sink, struct eb_dump_totals *totals,
 		struct eb_error *err)
 {
 	EB_CLEANUP(dumper_clear)
 	struct dumper dumper = {
 		.ctx = ctx,
-		.store = store,
+		.ns = ns,
 		.sink = sink,
-		.check = { .cipher = store->cipher, .totals.opened = true },
+		.check = { .cipher = ns->keys.coding.cipher, .totals.opened = true },
 		.revision = dump->revision,
 	};
-	int r = eb_dump_each_record(ctx, store, dump->revision, take_record, &dumper, err);
+	int r = eb_dump_each_record(ctx, ns, dump->revision, take_record, &dumper, err);
 
 	/* After a restore of etcd's own snapshot, the same revision may name another state. */
-	if (r == 0 && eb_etcd_epoch(store->etcd) != dump->epoch)
+	if (r == 0 && eb_etcd_epoch(ns->etcd) != dump->epoch)
 		return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd broke");
 	if (r == 0)
 		ask_for_chunks(&dumper, 0);

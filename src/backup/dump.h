@@ -4,8 +4,7 @@
  * after the record or manifest that names it. Keys are relative to the namespace's root.
  */
 #pragma once
-#include "chunk/id.h"
-#include "store/store.h"
+#include "store/namespace/namespace.h"
 
 /* A function that returns non-zero ends the stream with that value. */
 struct eb_dump_sink {
@@ -29,7 +28,7 @@ struct eb_dump {
 	uint64_t epoch; /* of the client */
 };
 
-int eb_dump_start(const struct eb_ctx *ctx, struct eb_store *store, struct eb_dump *dump,
+int eb_dump_start(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_dump *dump,
 		  struct eb_error *err);
 void eb_dump_clear(struct eb_dump *dump);
 
@@ -39,6 +38,6 @@ void eb_dump_clear(struct eb_dump *dump);
  *   EB_E_CORRUPT  the namespace is damaged
  *   EB_E_COMPACTED   the moment can no longer be read: start again
  */
-int eb_dump_run(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_dump *dump,
+int eb_dump_run(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct eb_dump *dump,
 		const struct eb_dump_sink *sink, struct eb_dump_totals *totals,
 		struct eb_error *err);

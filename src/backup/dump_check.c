@@ -7,7 +7,6 @@
 #include "backup/dump_keys.h"
 #include "store/format/record_file.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 
 /* What fits in one transaction with the longest key and a compare. */
 #define RECORD_BYTES_MAX (EB_TXN_MAX_BYTES - 8 * EB_KIB)
@@ -57,21 +56,21 @@ static int need_item(struct eb_dump_check *check, const struct eb_item *item, st
 	return r;
 }
 
-static int check_entry(struct eb_dump_check *check, const struct eb_store *opener,
+static int check_entry(struct eb_dump_check *check, const struct eb_keyspace *keys,
 		       const struct eb_kv *kv, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	int r = eb_open_entry(opener, kv, &entry, err);
+	int r = eb_open_entry(keys, kv, &entry, err);
 
 	check->totals.files += S_ISREG(entry.mode);
 	return r < 0 ? r : need_item(check, &entry.generation.root, err);
 }
 
-static int check_history(struct eb_dump_check *check, const struct eb_store *opener,
+static int check_history(struct eb_dump_check *check, const struct eb_keyspace *keys,
 			 const struct eb_kv *kv, struct eb_error *err)
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
-	int r = eb_open_history(opener, kv, &history, err);
+	int r = eb_open_history(keys, kv, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++)
 		r = need_item(check, &history.generations[i].root, err);
@@ -81,21 +80,20 @@ static int check_history(struct eb_dump_check *check, const struct eb_store *ope
 static int check_value(struct eb_dump_check *check, const struct eb_kv *kv, struct eb_error *err)
 {
 	/* With no root, since the keys are relative. */
-	const struct eb_store opener = { .cipher = check->cipher };
-	const struct eb_root *root = &opener.root;
+	const struct eb_keyspace *keys = &(struct eb_keyspace){ .coding.cipher = check->cipher };
 	struct eb_name name = { 0 };
 
-	check->has_root_entry |= strcmp(kv->key, eb_key_name(root, EB_AREA_ENTRY, &name).text) == 0;
+	check->has_root_entry |= strcmp(kv->key, eb_key_name(keys, EB_AREA_ENTRY, &name).text) == 0;
 	check->has_root_place |=
-		strcmp(kv->key, eb_key_number(root, EB_AREA_PLACE, EB_ROOT_DIRECTORY).text) == 0;
+		strcmp(kv->key, eb_key_number(keys, EB_AREA_PLACE, EB_ROOT_DIRECTORY).text) == 0;
 	if (!check->totals.opened)
 		return 0;
-	if (eb_key_within(root, EB_AREA_ENTRY, kv->key))
-		return check_entry(check, &opener, kv, err);
-	if (eb_key_within(root, EB_AREA_HISTORY, kv->key))
-		return check_history(check, &opener, kv, err);
-	if (eb_key_within(root, EB_AREA_PLACE, kv->key))
-		return eb_open_place(&opener, kv, &name, err);
+	if (eb_key_within(keys, EB_AREA_ENTRY, kv->key))
+		return check_entry(check, keys, kv, err);
+	if (eb_key_within(keys, EB_AREA_HISTORY, kv->key))
+		return check_history(check, keys, kv, err);
+	if (eb_key_within(keys, EB_AREA_PLACE, kv->key))
+		return eb_open_place(keys, kv, &name, err);
 	return 0;
 }
 

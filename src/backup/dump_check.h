@@ -6,8 +6,6 @@
 #pragma once
 #include "backup/dump.h"
 #include "base/map.h"
-#include "chunk/crypto.h"
-#include "store/format/keys.h"
 
 struct eb_dump_need {
 	struct eb_id id;
@@ -18,7 +16,7 @@ struct eb_dump_need {
 /* Start with `cipher` and totals.opened set, and all else zero. If totals.opened is false, values
  * cannot be read, and only keys, order and sizes are checked. */
 struct eb_dump_check {
-	struct eb_cipher *cipher; /* borrowed */
+	const struct eb_cipher *cipher; /* borrowed */
 	struct eb_dump_totals totals;
 
 	struct eb_dump_need **needs; /* in the order in which they were found */

@@ -2,11 +2,9 @@
 
 #include <string.h>
 
-#include "store/internal.h"
-
 /* A record can be 100 KiB of attributes, or 1,000 generations. */
 #define PAGE 128
-#define KEY_MAX (sizeof(struct eb_key) - sizeof(struct eb_root))
+#define KEY_MAX (sizeof(struct eb_key) - sizeof(struct eb_keyspace))
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -43,7 +41,7 @@ bool eb_dump_carries(const char *key)
 
 struct walk {
 	const struct eb_ctx *ctx;
-	const struct eb_store *store;
+	const struct eb_namespace *ns;
 	int64_t revision;
 	eb_kv_visitor *visit;
 	void *context;
@@ -61,7 +59,7 @@ static int visit_if_carried(const struct eb_kv *kv, void *context, struct eb_err
 {
 	const struct walk *walk = context;
 
-	if (kv->lease || !eb_dump_carries(kv->key + walk->store->root.size))
+	if (kv->lease || !eb_dump_carries(kv->key + walk->ns->keys.root_size))
 		return 0;
 	return walk->visit(kv, walk->context, err);
 }
@@ -69,7 +67,7 @@ static int visit_if_carried(const struct eb_kv *kv, void *context, struct eb_err
 /* Deals with this key and all that share its first part, and moves past them. */
 static int take_area(struct walk *walk, const struct eb_kv *first, struct eb_error *err)
 {
-	const char *key = first->key + walk->store->root.size;
+	const char *key = first->key + walk->ns->keys.root_size;
 	const char *slash = strchr(key, '/');
 
 	walk->after.size = 0;
@@ -81,28 +79,28 @@ static int take_area(struct walk *walk, const struct eb_kv *first, struct eb_err
 	walk->area.size = 0;
 	eb_buf_append(&walk->area, first->key, (size_t)(slash + 1 - first->key));
 	eb_buf_printf(&walk->after, "%s\xff", eb_buf_text(&walk->area));
-	if (lies_in_area_left_out(eb_buf_text(&walk->area) + walk->store->root.size))
+	if (lies_in_area_left_out(eb_buf_text(&walk->area) + walk->ns->keys.root_size))
 		return 0;
-	return eb_etcd_scan(walk->ctx, walk->store->etcd, eb_buf_text(&walk->area), PAGE,
+	return eb_etcd_scan(walk->ctx, walk->ns->etcd, eb_buf_text(&walk->area), PAGE,
 			    &walk->revision, visit_if_carried, walk, err);
 }
 
-int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_store *store, int64_t revision,
+int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_namespace *ns, int64_t revision,
 			eb_kv_visitor *visit, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(walk_clear)
 	struct walk walk = {
-		.ctx = ctx, .store = store, .revision = revision, .visit = visit, .context = context
+		.ctx = ctx, .ns = ns, .revision = revision, .visit = visit, .context = context
 	};
 
 	for (;;) {
 		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-		struct eb_get get = { .key = store->root.text,
+		struct eb_get get = { .key = ns->keys.root,
 				      .prefix = true,
 				      .after = walk.after.size ? eb_buf_text(&walk.after) : NULL,
 				      .limit = 1,
 				      .revision = revision };
-		int r = eb_etcd_get(ctx, store->etcd, get, &reply, err);
+		int r = eb_etcd_get(ctx, ns->etcd, get, &reply, err);
 
 		if (r < 0 || !eb_reply_kv(reply, 0))
 			return r;

@@ -4,12 +4,11 @@
  * to a living client, and hints about one cluster's state.
  */
 #pragma once
-#include "etcd/client.h"
-#include "store/store.h"
+#include "store/namespace/namespace.h"
 
 /* Takes a key relative to the root. False too for one that no namespace may hold. */
 bool eb_dump_carries(const char *key);
 
 /* Visits them in order, without making etcd load the chunks that lie between. */
-int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_store *store, int64_t revision,
+int eb_dump_each_record(const struct eb_ctx *ctx, const struct eb_namespace *ns, int64_t revision,
 			eb_kv_visitor *visit, void *context, struct eb_error *err);

@@ -3,38 +3,39 @@
 #include <errno.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
-#include "store/txn/mutate.h"
+#include "store/namespace/session.h"
+#include "store/space/quota.h"
 
 struct editing {
 	eb_dump_note_editor *edit;
 	const void *context;
 };
 
-static int get_key(const struct eb_ctx *ctx, const struct eb_store *store, const char *area,
+static int get_key(const struct eb_ctx *ctx, const struct eb_meta *meta, const char *area,
 		   struct eb_reply **reply, struct eb_error *err)
 {
-	return eb_etcd_get(ctx, store->etcd,
-			   (struct eb_get){ .key = eb_key(&store->root, area).text }, reply, err);
+	return eb_etcd_get(ctx, meta->ns->etcd,
+			   (struct eb_get){ .key = eb_key(&meta->ns->keys, area).text }, reply,
+			   err);
 }
 
-static int require_room(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
+static int require_room(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_error *err)
 {
-	if (eb_room_for_record(ctx, store))
+	if (eb_room_for_record(ctx, meta->space))
 		return 0;
 	return eb_error_set(err, -ENOSPC, "etcd is full, or does not answer");
 }
 
-int eb_dump_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_buf *note,
+int eb_dump_note_read(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_buf *note,
 		      struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = get_key(ctx, store, EB_AREA_BACKUP_STATUS, &reply, err);
+	int r = get_key(ctx, meta, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	note->size = 0;
 	if (r < 0 || !eb_reply_kv(reply, 0))
 		return r;
-	return eb_value_open(store, eb_reply_kv(reply, 0), note, err);
+	return eb_value_open(&meta->ns->keys, eb_reply_kv(reply, 0), note, err);
 }
 
 static int plan_edit(struct eb_mutation *plan, void *context, struct eb_error *err)
@@ -42,41 +43,41 @@ static int plan_edit(struct eb_mutation *plan, void *context, struct eb_error *e
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
 	const struct editing *editing = context;
-	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_STATUS);
-	int r = get_key(plan->ctx, plan->store, EB_AREA_BACKUP_STATUS, &reply, err);
+	struct eb_key key = eb_key(&plan->ns->keys, EB_AREA_BACKUP_STATUS);
+	int r = get_key(plan->ctx, plan->meta, EB_AREA_BACKUP_STATUS, &reply, err);
 
 	if (r < 0)
 		return r;
 
 	const struct eb_kv *kv = eb_reply_kv(reply, 0);
 
-	if (kv && eb_value_open(plan->store, kv, &note, NULL) < 0)
+	if (kv && eb_value_open(&plan->ns->keys, kv, &note, NULL) < 0)
 		note.size = 0;
 	editing->edit(&note, editing->context);
 	eb_txn_if_revision(&plan->txn, key.text, kv ? kv->mod_revision : 0);
-	eb_value_put(plan->store, &plan->txn, key.text, eb_buf_span(&note), 0);
+	eb_value_put(&plan->ns->keys, &plan->txn, key.text, eb_buf_span(&note), 0);
 	return 0;
 }
 
-int eb_dump_note_edit(const struct eb_ctx *ctx, struct eb_store *store, eb_dump_note_editor *edit,
+int eb_dump_note_edit(const struct eb_ctx *ctx, struct eb_meta *meta, eb_dump_note_editor *edit,
 		      const void *context, struct eb_error *err)
 {
 	struct editing editing = { edit, context };
-	int r = require_room(ctx, store, err);
+	int r = require_room(ctx, meta, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, plan_edit, &editing, NULL, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, meta, plan_edit, &editing, NULL, err);
 }
 
 static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(&plan->store->root, EB_AREA_BACKUP_LOCK);
+	struct eb_key key = eb_key(&plan->ns->keys, EB_AREA_BACKUP_LOCK);
 	int64_t lease = 0;
 	int r = eb_plan_lease(plan, &lease, err);
 
 	(void)context;
 	if (r == 0)
-		r = get_key(plan->ctx, plan->store, EB_AREA_BACKUP_LOCK, &reply, err);
+		r = get_key(plan->ctx, plan->meta, EB_AREA_BACKUP_LOCK, &reply, err);
 	if (r < 0)
 		return r;
 
@@ -90,26 +91,32 @@ static int plan_turn(struct eb_mutation *plan, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_dump_turn_take(const struct eb_ctx *ctx, struct eb_store *store, int64_t *turn,
+int eb_dump_turn_take(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *turn,
 		      struct eb_error *err)
 {
-	int r = require_room(ctx, store, err);
+	int r = require_room(ctx, meta, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, plan_turn, NULL, turn, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, meta, plan_turn, NULL, turn, err);
 }
 
-static int delete_turn(const struct eb_ctx *ctx, struct eb_store *store, const void *turn,
-		       struct eb_error *err)
+struct turn {
+	struct eb_meta *meta;
+	int64_t revision;
+};
+
+static int delete_turn(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	struct eb_key key = eb_key(&store->root, EB_AREA_BACKUP_LOCK);
+	const struct turn *turn = argument;
+	struct eb_key key = eb_key(&turn->meta->ns->keys, EB_AREA_BACKUP_LOCK);
 
-	eb_txn_if_revision(&txn, key.text, *(const int64_t *)turn);
+	eb_txn_if_revision(&txn, key.text, turn->revision);
 	eb_txn_delete(&txn, key.text);
-	return eb_etcd_txn(ctx, store->etcd, &txn, NULL, err);
+	return eb_etcd_txn(ctx, turn->meta->ns->etcd, &txn, NULL, err);
 }
 
-void eb_dump_turn_give_back(struct eb_store *store, int64_t turn)
+void eb_dump_turn_give_back(struct eb_meta *meta, int64_t turn)
 {
-	eb_session_chore(store->session, delete_turn, &turn, sizeof(turn));
+	eb_session_chore(meta->ns->session, delete_turn, &(struct turn){ meta, turn },
+			 sizeof(struct turn));
 }

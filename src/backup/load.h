@@ -1,7 +1,6 @@
 /* load.h - check a backup, or restore it. */
 #pragma once
 #include "backup/backend.h"
-#include "etcd/client.h"
 #include "store/write/writer.h"
 
 /* Start with the first four fields set. */

@@ -7,18 +7,17 @@
 #include <time.h>
 
 #include "base/text.h"
-#include "store/namespace/admin.h"
 
 #define SECONDS_FORMAT "%Y%m%dT%H%M%S"
 #define TAIL_SIZE (sizeof("-20260131T235959.999Z-0123456789abcdef.ebk") - 1)
 
 uint64_t eb_backup_store_of(struct eb_store *store)
 {
-	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
-	uint64_t number = htobe64(eb_store_cluster_id(store));
+	uint64_t number = htobe64(store->ns->cluster_id);
 	uint8_t both[EB_STORE_ID_SIZE + sizeof(number)];
 
-	eb_store_settings(store, &settings);
+	struct eb_settings settings = eb_namespace_settings(store->ns);
+
 	memcpy(both, settings.store_id, EB_STORE_ID_SIZE);
 	memcpy(both + EB_STORE_ID_SIZE, &number, sizeof(number));
 

@@ -1,7 +1,6 @@
 /* name.h - a backup's name says whose it is and when it was made, so a listing tells all that
  * retention needs: NAMESPACE-20260131T235959.999Z-STORE.ebk */
 #pragma once
-#include "store/format/types.h"
 #include "store/store.h"
 
 struct eb_backup_id {

@@ -10,8 +10,9 @@
 #include "base/text.h"
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
-#include "store/internal.h"
 #include "store/namespace/key_wrap.h"
+#include "store/space/admission.h"
+#include "store/space/quota.h"
 
 #define REQUEST_BYTES (768 * EB_KIB)
 #define CLEAN_UP_MS 3000
@@ -21,52 +22,39 @@ struct eb_restore {
 	struct eb_cipher *cipher;
 	struct eb_dump_check check;
 
-	struct eb_store *store; /* NULL: only checking */
-	uint64_t limit_bytes;	/* the namespace's, which counts only once it is complete */
+	struct eb_restore_target target; /* with no namespace: only checking */
+	uint64_t limit_bytes; /* the namespace's, which counts only once it is complete */
 	bool filling;
 	struct eb_txn batch;
 	struct eb_call *call; /* the batch before */
 };
 
-static int new_store(struct eb_etcd *etcd, const struct eb_store_config *config,
-		     struct eb_store **store, struct eb_error *err)
-{
-	*store = eb_store_new(etcd, config);
-	(*store)->space = eb_space_new(*store);
-	config = &(*store)->config;
-
-	int r = eb_namespace_check_name(config->namespace_name, err);
-
-	return r < 0 ? r
-		     : eb_root_make(config->prefix, config->namespace_name, &(*store)->root, err);
-}
-
 int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			    const struct eb_store_config *config, struct eb_error *err)
 {
-	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
-	int r = new_store(etcd, config, &store, err);
+	EB_CLEANUP(eb_restore_target_clear) struct eb_restore_target target = { 0 };
+	int r = eb_restore_target_init(&target, etcd, config, err);
 
-	return r < 0 ? r : eb_restore_claim(ctx, store, false, err);
+	return r < 0 ? r : eb_restore_claim(ctx, &target, false, err);
 }
 
 int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			  const struct eb_store_config *config, uint64_t bytes,
 			  struct eb_error *err)
 {
-	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	EB_CLEANUP(eb_restore_target_clear) struct eb_restore_target target = { 0 };
 	struct eb_room room;
 
 	/* There the guard makes room as it goes. */
 	if (config->private_cluster)
 		return 0;
 
-	int r = new_store(etcd, config, &store, err);
+	int r = eb_restore_target_init(&target, etcd, config, err);
 
 	if (r == 0)
-		r = eb_restore_claim(ctx, store, false, err);
+		r = eb_restore_claim(ctx, &target, false, err);
 	if (r == 0)
-		r = eb_room_read(ctx, store, true, &room, err);
+		r = eb_room_read(ctx, target.space, true, &room, err);
 	if (r != 0 || bytes <= room.headroom)
 		return r;
 	return eb_error_set(
@@ -106,20 +94,20 @@ static int take_key(struct eb_restore *restore, struct eb_settings *settings,
 static int claim(struct eb_restore *restore, const struct eb_settings *settings,
 		 struct eb_error *err)
 {
-	struct eb_store *store = restore->store;
+	struct eb_restore_target *target = &restore->target;
 
-	eb_settings_copy(&store->settings, settings);
-	eb_random_bytes(store->settings.store_id, EB_STORE_ID_SIZE);
-	store->settings.incomplete = true;
-	store->settings.limit_bytes = 0;
+	eb_settings_copy(&target->settings, settings);
+	eb_random_bytes(target->settings.store_id, EB_STORE_ID_SIZE);
+	target->settings.incomplete = true;
+	target->settings.limit_bytes = 0;
 	restore->limit_bytes = settings->limit_bytes;
 
-	int r = eb_restore_claim(restore->ctx, store, false, err);
+	int r = eb_restore_claim(restore->ctx, target, false, err);
 
-	if (r == 0 && !eb_room_for_record(restore->ctx, store))
-		r = eb_space_admit(restore->ctx, store, 1, err);
+	if (r == 0 && !eb_room_for_record(restore->ctx, target->space))
+		r = eb_space_admit(restore->ctx, target->space, 1, err);
 	if (r == 0)
-		r = eb_restore_claim(restore->ctx, store, true, err);
+		r = eb_restore_claim(restore->ctx, target, true, err);
 	restore->filling = r == 0;
 	return r;
 }
@@ -142,7 +130,7 @@ int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		struct eb_store_config named = *config;
 
 		named.namespace_name = named.namespace_name ? named.namespace_name : source_name;
-		r = new_store(etcd, &named, &restore->store, err);
+		r = eb_restore_target_init(&restore->target, etcd, &named, err);
 	}
 	if (r == 0 && etcd)
 		r = claim(restore, &settings, err);
@@ -153,9 +141,9 @@ int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 
 static int wait_for_batch(struct eb_restore *restore, struct eb_error *err)
 {
-	return restore->call
-		       ? eb_restore_wait(restore->ctx, restore->store, EB_TAKE(restore->call), err)
-		       : 0;
+	return restore->call ? eb_restore_wait(restore->ctx, &restore->target,
+					       EB_TAKE(restore->call), err)
+			     : 0;
 }
 
 static int send_batch(struct eb_restore *restore, struct eb_error *err)
@@ -164,9 +152,9 @@ static int send_batch(struct eb_restore *restore, struct eb_error *err)
 
 	if (r < 0 || !eb_txn_has_writes(&restore->batch))
 		return r;
-	r = eb_space_admit(restore->ctx, restore->store, eb_txn_bytes(&restore->batch), err);
+	r = eb_space_admit(restore->ctx, restore->target.space, eb_txn_bytes(&restore->batch), err);
 	if (r == 0)
-		restore->call = eb_restore_send(restore->ctx, restore->store, &restore->batch);
+		restore->call = eb_restore_send(restore->ctx, &restore->target, &restore->batch);
 	return r;
 }
 
@@ -184,11 +172,11 @@ static int take_record(const char *key, struct eb_span value, void *context, str
 	struct eb_restore *restore = context;
 	int r = eb_dump_check_record(&restore->check, key, value, err);
 
-	if (r < 0 || !restore->store)
+	if (r < 0 || !restore->target.ns)
 		return r;
 	r = make_room_in_batch(restore, value.size, err);
 	if (r == 0)
-		eb_txn_put(&restore->batch, eb_key(&restore->store->root, key).text, value, 0);
+		eb_txn_put(&restore->batch, eb_key(&restore->target.ns->keys, key).text, value, 0);
 	return r;
 }
 
@@ -199,17 +187,17 @@ static int take_chunk(const struct eb_id *id, struct eb_span stored, void *conte
 	struct eb_restore *restore = context;
 	int r = eb_dump_check_chunk(&restore->check, id, stored, err);
 
-	if (r < 0 || !restore->store)
+	if (r < 0 || !restore->target.ns)
 		return r;
 	r = make_room_in_batch(restore, stored.size, err);
 	if (r < 0)
 		return r;
 
-	const struct eb_root *root = &restore->store->root;
+	const struct eb_keyspace *keys = &restore->target.ns->keys;
 
 	eb_stamp_encode(stored.size, &stamp);
-	eb_txn_put(&restore->batch, eb_key_chunk(root, EB_AREA_DATA, id).text, stored, 0);
-	eb_txn_put(&restore->batch, eb_key_chunk(root, EB_AREA_STAMP, id).text, eb_buf_span(&stamp),
+	eb_txn_put(&restore->batch, eb_key_chunk(keys, EB_AREA_DATA, id).text, stored, 0);
+	eb_txn_put(&restore->batch, eb_key_chunk(keys, EB_AREA_STAMP, id).text, eb_buf_span(&stamp),
 		   0);
 	return 0;
 }
@@ -222,11 +210,11 @@ struct eb_dump_sink eb_restore_sink(struct eb_restore *restore)
 int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 		      struct eb_error *err)
 {
-	struct eb_store *store = restore->store;
+	struct eb_restore_target *target = &restore->target;
 	int r = eb_dump_check_end(&restore->check, err);
 
 	*totals = restore->check.totals;
-	if (r < 0 || !store)
+	if (r < 0 || !target->ns)
 		return r;
 	r = send_batch(restore, err);
 	if (r == 0)
@@ -236,9 +224,9 @@ int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 
 	/* Even if no answer comes, this put may land: from here on nothing is deleted. */
 	restore->filling = false;
-	store->settings.incomplete = false;
-	store->settings.limit_bytes = restore->limit_bytes;
-	return eb_restore_put_settings(restore->ctx, store, err);
+	target->settings.incomplete = false;
+	target->settings.limit_bytes = restore->limit_bytes;
+	return eb_restore_put_settings(restore->ctx, target, err);
 }
 
 static void delete_what_was_written(struct eb_restore *restore)
@@ -248,7 +236,7 @@ static void delete_what_was_written(struct eb_restore *restore)
 
 	restore->ctx = ctx;
 	wait_for_batch(restore, NULL);
-	if (eb_restore_empty(ctx, restore->store, &why) < 0)
+	if (eb_restore_empty(ctx, &restore->target, &why) < 0)
 		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s",
 		       eb_error_message(&why).text);
 }
@@ -260,7 +248,7 @@ void eb_restore_free(struct eb_restore *restore)
 	if (restore->filling)
 		delete_what_was_written(restore);
 	eb_txn_clear(&restore->batch);
-	eb_store_close(restore->store);
+	eb_restore_target_clear(&restore->target);
 	eb_dump_check_clear(&restore->check);
 	eb_cipher_free(restore->cipher);
 	free(restore);

@@ -6,7 +6,6 @@
  */
 #pragma once
 #include "backup/dump.h"
-#include "etcd/client.h"
 
 struct eb_restore;
 

@@ -6,23 +6,33 @@
  * R3  The store id is this restore's own. It tells a resent put of the settings that it landed.
  */
 #pragma once
-#include "etcd/client.h"
-#include "store/store.h"
+#include "store/space/space.h"
 
-/* These take a store whose settings are the new ones, and keep settings.revision up to date. */
+struct eb_restore_target {
+	struct eb_namespace *ns; /* never opened, so values pass as they are stored */
+	struct eb_space *space;
+	struct eb_settings settings; /* the new ones; each put keeps the revision up to date */
+};
+
+/* Sends nothing. Clear the target either way. */
+int eb_restore_target_init(struct eb_restore_target *target, struct eb_etcd *etcd,
+			   const struct eb_store_config *config, struct eb_error *err);
+void eb_restore_target_clear(struct eb_restore_target *target);
 
 /* Leaves a namespace that has its settings and nothing else. With `write` false, only tells
  * whether it would. */
-int eb_restore_claim(const struct eb_ctx *ctx, struct eb_store *store, bool write,
+int eb_restore_claim(const struct eb_ctx *ctx, struct eb_restore_target *target, bool write,
 		     struct eb_error *err);
 
 /* Deletes all but the settings, and what is leased. */
-int eb_restore_empty(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);
+int eb_restore_empty(const struct eb_ctx *ctx, struct eb_restore_target *target,
+		     struct eb_error *err);
 
-int eb_restore_put_settings(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);
+int eb_restore_put_settings(const struct eb_ctx *ctx, struct eb_restore_target *target,
+			    struct eb_error *err);
 
 /* R1: adds the compare and sends; then waits for the answer. */
-struct eb_call *eb_restore_send(const struct eb_ctx *ctx, struct eb_store *store,
+struct eb_call *eb_restore_send(const struct eb_ctx *ctx, struct eb_restore_target *target,
 				struct eb_txn *txn);
-int eb_restore_wait(const struct eb_ctx *ctx, struct eb_store *store, struct eb_call *call,
-		    struct eb_error *err);
+int eb_restore_wait(const struct eb_ctx *ctx, struct eb_restore_target *target,
+		    struct eb_call *call, struct eb_error *err);

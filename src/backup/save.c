@@ -61,8 +61,8 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 	int r = eb_archive_write_header(&archive, &header, err);
 
 	if (r == 0)
-		r = eb_dump_run(saving->ctx, saving->store, dump, &sink, &saving->result->totals,
-				err);
+		r = eb_dump_run(saving->ctx, saving->store->ns, dump, &sink,
+				&saving->result->totals, err);
 	return r < 0 ? r : eb_archive_write_end(&archive, err);
 }
 
@@ -71,7 +71,7 @@ static int try_once(struct saving *saving, struct eb_error *err)
 	EB_CLEANUP(eb_dump_clear) struct eb_dump dump = { 0 };
 	struct eb_backup_result *result = saving->result;
 	struct eb_shelf *shelf = saving->shelf;
-	int r = eb_dump_start(saving->ctx, saving->store, &dump, err);
+	int r = eb_dump_start(saving->ctx, saving->store->ns, &dump, err);
 
 	if (r < 0)
 		return r;

@@ -100,7 +100,7 @@ static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 
 	if (r < 0 || *wait_ms > 0)
 		return r;
-	r = eb_dump_turn_take(ctx, store, &turn, err);
+	r = eb_dump_turn_take(ctx, store->meta, &turn, err);
 	if (r == EB_E_LOCKED) {
 		*wait_ms = EB_MIN(schedule->interval_ms, TURN_POLL_MS);
 		return 0;
@@ -116,7 +116,7 @@ static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 	r = ask_status(ctx, store, schedule, wait_ms, err);
 	if (r == 0 && *wait_ms == 0)
 		r = save(ctx, store, schedule, wait_ms, err);
-	eb_dump_turn_give_back(store, turn);
+	eb_dump_turn_give_back(store->meta, turn);
 	return r;
 }
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 #include "backup/destination.h"
+#include "store/store.h"
 
 #define EB_DEFAULT_RETENTION 5
 

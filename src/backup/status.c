@@ -91,7 +91,7 @@ int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
 			  struct eb_backup_status *status, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
-	int r = eb_dump_note_read(ctx, store, &note, err);
+	int r = eb_dump_note_read(ctx, store->meta, &note, err);
 
 	*status = (struct eb_backup_status){ 0 };
 	if (r == EB_E_CORRUPT ||
@@ -170,7 +170,7 @@ bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 	ctx = EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS);
 	struct change change = { eb_backup_store_of(store), event };
 	struct eb_error why = { 0 };
-	int r = eb_dump_note_edit(ctx, store, edit_note, &change, &why);
+	int r = eb_dump_note_edit(ctx, store->meta, edit_note, &change, &why);
 
 	if (r < 0)
 		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
@@ -180,7 +180,7 @@ bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 
 int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
-	return eb_dump_note_edit(ctx, store, edit_note,
+	return eb_dump_note_edit(ctx, store->meta, edit_note,
 				 &(struct change){ eb_backup_store_of(store), NULL }, err);
 }
 

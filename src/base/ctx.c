@@ -42,3 +42,14 @@ int eb_ctx_wait(const struct eb_ctx *ctx, pthread_cond_t *cond, pthread_mutex_t 
 		eb_cond_wait_until(cond, mutex, eb_monotonic_ms() + POLL_MS);
 	return r;
 }
+
+int eb_nothing_changed(const struct eb_ctx *ctx, int r, struct eb_error *err)
+{
+	if (r != EB_E_OUTCOME_UNKNOWN)
+		return r;
+	if (eb_ctx_cancelled(ctx))
+		return eb_error_set(err, -EINTR, "interrupted; no file was changed");
+	return eb_error_set(err, -ETIMEDOUT,
+			    "etcd stopped answering; no file was changed; check that it is up and "
+			    "has a quorum, then try again");
+}

@@ -36,3 +36,8 @@ int eb_ctx_check(const struct eb_ctx *ctx, struct eb_error *err);
 int eb_ctx_sleep(const struct eb_ctx *ctx, int64_t ms, struct eb_error *err);
 int eb_ctx_wait(const struct eb_ctx *ctx, pthread_cond_t *cond, pthread_mutex_t *mutex,
 		struct eb_error *err);
+
+/* For a step on the way to the caller's change: whatever became of the step, that change was not
+ * made. Turns EB_E_OUTCOME_UNKNOWN into -EINTR or -ETIMEDOUT, and returns other values as they are.
+ */
+int eb_nothing_changed(const struct eb_ctx *ctx, int r, struct eb_error *err);

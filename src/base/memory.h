@@ -85,3 +85,12 @@ static inline void eb_guard_unlock(pthread_mutex_t **mutex)
 #define EB_GUARD(mutex)                                                                            \
 	EB_CLEANUP(eb_guard_unlock)                                                                \
 	__attribute__((unused)) pthread_mutex_t *eb_guard_ = eb_guard_lock(mutex)
+
+/* For assertions: a mutex that nobody holds is not the caller's. */
+static inline bool eb_is_locked(const pthread_mutex_t *mutex)
+{
+	if (pthread_mutex_trylock((pthread_mutex_t *)mutex) != 0)
+		return true;
+	pthread_mutex_unlock((pthread_mutex_t *)mutex);
+	return false;
+}

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "config/target.h"
+#include "store/store.h"
 
 enum eb_exit_status {
 	EB_EXIT_DONE = 0,

@@ -102,7 +102,7 @@ static int run_df(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
 
 	if (r == 0)
-		r = eb_usage_measure(eb_cli_ctx, store, &usage, err);
+		r = eb_usage_measure(eb_cli_ctx, store->space, &usage, err);
 	if (r < 0)
 		return r;
 	if (eb_cli_has(cli, "json"))

@@ -68,12 +68,12 @@ static int reclaim(struct eb_cli *cli, struct eb_store *store, struct outcome *o
 	if (eb_cli_has(cli, "compact")) {
 		eb_remark("compacting is cluster-wide: it drops the old revisions of every key in "
 			  "etcd");
-		r = eb_reclaim_compact(eb_cli_ctx, store, err);
+		r = eb_reclaim_compact(eb_cli_ctx, store->space, err);
 		outcome->compacted = r == 0;
 	}
 	if (r == 0 && eb_cli_has(cli, "defrag")) {
 		eb_remark("defragmenting each member in turn; it serves nothing meanwhile");
-		r = eb_reclaim_defragment(eb_cli_ctx, store, &outcome->disarmed, err);
+		r = eb_reclaim_defragment(eb_cli_ctx, store->space, &outcome->disarmed, err);
 		outcome->defragmented = r == 0;
 	}
 	return r;
@@ -95,7 +95,7 @@ static int run_gc(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_store(cli, outcome.dry_run ? EB_ACCESS_READ : EB_ACCESS_WRITE, &store, err);
 
 	if (r == 0)
-		r = eb_collect(eb_cli_ctx, store, &options, &outcome.report, err);
+		r = eb_collect(eb_cli_ctx, store->space, &options, &outcome.report, err);
 	if (r < 0)
 		return r;
 

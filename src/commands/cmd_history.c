@@ -102,10 +102,10 @@ static int run_rollback(struct eb_cli *cli, struct eb_error *err)
 		r = check_retained(store, path, number, err);
 	if (r < 0)
 		return r;
-	r = eb_resolve(eb_cli_ctx, store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS, &name,
-		       err);
+	r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
+		       &name, err);
 	if (r == 0)
-		r = eb_rollback(eb_cli_ctx, store, &name, number, NULL, &entry, err);
+		r = eb_rollback(eb_cli_ctx, store->meta, &name, number, NULL, &entry, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	eb_cli_saved(cli, store, path, &entry);

@@ -5,10 +5,10 @@
 #include "commands/entry.h"
 #include "commands/holds.h"
 #include "store/file.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 
-typedef int hold_change(const struct eb_ctx *ctx, struct eb_store *store,
+typedef int hold_change(const struct eb_ctx *ctx, struct eb_meta *meta,
 			const struct eb_name *secret, const struct eb_name *holder,
 			struct eb_error *err);
 
@@ -16,7 +16,7 @@ static int resolve(struct eb_store *store, const char *path, struct eb_name *nam
 		   struct eb_error *err)
 {
 	return eb_blame_path(path,
-			     eb_resolve(eb_cli_ctx, store, path,
+			     eb_resolve(eb_cli_ctx, store->meta, path,
 					EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, name, err),
 			     err);
 }
@@ -41,11 +41,11 @@ static int change_holds(struct eb_cli *cli, hold_change *change, struct eb_error
 		const char *holder_path = eb_cli_value_at(cli, "for", i);
 
 		r = resolve(store, holder_path, &holder, err);
-		if (r == 0 && (r = change(eb_cli_ctx, store, &secret, &holder, err)) < 0)
+		if (r == 0 && (r = change(eb_cli_ctx, store->meta, &secret, &holder, err)) < 0)
 			eb_error_wrap(err, r, "%s for %s", path, holder_path);
 	}
 	if (r == 0)
-		(void)eb_collect_if_due(eb_cli_ctx, store, NULL);
+		(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
 	return r;
 }
 
@@ -68,7 +68,9 @@ static int run_keep(struct eb_cli *cli, struct eb_error *err)
 
 	if (r == 0)
 		r = resolve(store, path, &secret, err);
-	return r < 0 ? r : eb_blame_path(path, eb_hold_keep(eb_cli_ctx, store, &secret, err), err);
+	return r < 0 ? r
+		     : eb_blame_path(path, eb_hold_keep(eb_cli_ctx, store->meta, &secret, err),
+				     err);
 }
 
 struct secret {
@@ -101,7 +103,7 @@ static int read_secrets(struct eb_store *store, const char *only, struct secrets
 	EB_AUTO_FREE struct eb_name *names = only ? EB_NEW(struct eb_name) : NULL;
 	size_t count = 1;
 	int r = only ? resolve(store, only, names, err)
-		     : eb_holds_list(eb_cli_ctx, store, &names, &count, err);
+		     : eb_holds_list(eb_cli_ctx, store->meta, &names, &count, err);
 
 	secrets->items = eb_alloc(count + 1, sizeof(*secrets->items));
 	for (size_t i = 0; r == 0 && i < count; i++) {
@@ -109,7 +111,7 @@ static int read_secrets(struct eb_store *store, const char *only, struct secrets
 
 		r = eb_shown_holds_read(store, &names[i], &secret->shown, err);
 		if (r == 0 && (secret->shown.holds.holder_count || secret->shown.holds.pending))
-			r = eb_path_of(eb_cli_ctx, store, &names[i], &secret->path, err);
+			r = eb_path_of(eb_cli_ctx, store->meta, &names[i], &secret->path, err);
 		if (secret->path)
 			secrets->count++;
 		else

@@ -8,8 +8,7 @@
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
-#include "store/format/settings.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 #include "terraform/secrets.h"
@@ -147,7 +146,7 @@ static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t 
 			struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(store, &arrival->to.save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(store->io, &arrival->to.save.name, NULL);
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	int r = eb_secrets_unpack(arrival->state, write_piece, writer, err);
 
@@ -206,7 +205,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 		return r;
 	if (report)
 		eb_json_print(report);
-	(void)eb_collect_if_due(eb_cli_ctx, store, NULL);
+	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
 	return 0;
 }
 
@@ -279,10 +278,10 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r < 0)
 		return r;
-	r = eb_resolve(eb_cli_ctx, store, path,
+	r = eb_resolve(eb_cli_ctx, store->meta, path,
 		       EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0U), &name, err);
 	if (r == 0)
-		r = eb_reader_open(eb_cli_ctx, store, &name, generation, &reader, err);
+		r = eb_reader_open(eb_cli_ctx, store->io, &name, generation, &reader, err);
 	if (r == 0)
 		r = eb_secrets_pack(eb_cli_ctx, &home, reader, items, err);
 	if (r < 0)

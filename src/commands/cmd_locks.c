@@ -94,7 +94,7 @@ static int print_locks(struct eb_store *store, const struct eb_locks *locks, boo
 
 	for (size_t i = 0; i < locks->count; i++) {
 		EB_AUTO_FREE char *path = NULL;
-		int r = eb_path_of(eb_cli_ctx, store, &locks->items[i].name, &path, err);
+		int r = eb_path_of(eb_cli_ctx, store->meta, &locks->items[i].name, &path, err);
 
 		if (r < 0)
 			return r;
@@ -115,8 +115,8 @@ static int print_locks(struct eb_store *store, const struct eb_locks *locks, boo
 static int find_name(struct eb_store *store, const char *path, struct eb_name *name,
 		     struct eb_error *err)
 {
-	int r = eb_resolve(eb_cli_ctx, store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, name,
-			   err);
+	int r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED,
+			   name, err);
 
 	return eb_blame_path(path, r, err);
 }
@@ -132,7 +132,8 @@ static int run_locks(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0 && path)
 		r = find_name(store, path, &name, err);
 	if (r == 0)
-		r = eb_locks_list(eb_cli_ctx, store, name.text[0] ? &name : NULL, &locks, err);
+		r = eb_locks_list(eb_cli_ctx, store->meta, name.text[0] ? &name : NULL, &locks,
+				  err);
 	return r < 0 ? r : print_locks(store, &locks, eb_cli_has(cli, "json"), err);
 }
 
@@ -148,7 +149,7 @@ static int run_unlock(struct eb_cli *cli, struct eb_error *err)
 		r = find_name(store, path, &name, err);
 	if (r < 0)
 		return r;
-	r = eb_lock_break(eb_cli_ctx, store, &name, id, err);
+	r = eb_lock_break(eb_cli_ctx, store->meta, &name, id, err);
 	if (r == -ENOENT)
 		return eb_error_set(err, r, "'%s' has no lock '%s'; 'etcdblob locks' lists the ids",
 				    path, id);

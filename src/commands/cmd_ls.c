@@ -116,10 +116,11 @@ static int list_directory(struct listing *listing, const char *path, uint64_t di
 	if (strlen(path) > EB_PATH_MAX)
 		return eb_error_set(err, -ELOOP, "directories are nested too deeply to list");
 	if (listing->removed)
-		r = eb_history_each(eb_cli_ctx, listing->store, directory, visit_history, &level,
-				    err);
+		r = eb_history_each(eb_cli_ctx, listing->store->meta, directory, visit_history,
+				    &level, err);
 	if (r == 0 && (!listing->removed || listing->recursive))
-		r = eb_list_each(eb_cli_ctx, listing->store, directory, visit_entry, &level, err);
+		r = eb_list_each(eb_cli_ctx, listing->store->meta, directory, visit_entry, &level,
+				 err);
 	return r;
 }
 
@@ -128,7 +129,7 @@ static int find_removed_directory(struct eb_store *store, const struct eb_name *
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 
-	if (eb_history_read(eb_cli_ctx, store, name, &history, NULL, NULL) < 0 ||
+	if (eb_history_read(eb_cli_ctx, store->meta, name, &history, NULL, NULL) < 0 ||
 	    !history.removed_directory)
 		return eb_error_set(err, -ENOENT, "no such directory, present or removed");
 	entry->mode = S_IFDIR;
@@ -143,12 +144,12 @@ static int list_path(struct listing *listing, const char *path, struct eb_error 
 	unsigned flags = eb_follow_if_directory(path) | (listing->removed ? EB_RESOLVE_REMOVED : 0);
 	struct eb_name name;
 	/* A file may have taken the name of a removed directory. */
-	int r = eb_resolve(eb_cli_ctx, listing->store, listing->removed ? tidy : path, flags, &name,
-			   err);
+	int r = eb_resolve(eb_cli_ctx, listing->store->meta, listing->removed ? tidy : path, flags,
+			   &name, err);
 
 	if (r < 0)
 		return r;
-	r = eb_lookup(eb_cli_ctx, listing->store, &name, &entry, err);
+	r = eb_lookup(eb_cli_ctx, listing->store->meta, &name, &entry, err);
 	if (listing->removed && (r == -ENOENT || (r == 0 && !S_ISDIR(entry.mode))))
 		r = find_removed_directory(listing->store, &name, &entry, err);
 	if (r < 0)

@@ -15,9 +15,9 @@ static bool is_directory(struct eb_store *store, const char *path, int *r, struc
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_name name;
 
-	*r = eb_resolve(eb_cli_ctx, store, path, EB_RESOLVE_FOLLOW, &name, err);
+	*r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW, &name, err);
 	if (*r == 0)
-		*r = eb_lookup(eb_cli_ctx, store, &name, &entry, err);
+		*r = eb_lookup(eb_cli_ctx, store->meta, &name, &entry, err);
 	return *r == 0 && S_ISDIR(entry.mode);
 }
 
@@ -35,7 +35,7 @@ static int choose_destination(const struct eb_cli *cli, struct eb_store *store, 
 
 	*to = eb_path_tidy(whole);
 	if (exact && eb_path_names_directory(typed))
-		r = eb_resolve(eb_cli_ctx, store, typed, 0, &(struct eb_name){ 0 }, err);
+		r = eb_resolve(eb_cli_ctx, store->meta, typed, 0, &(struct eb_name){ 0 }, err);
 
 	/* A link that leads nowhere is no directory, and may be replaced. */
 	return r == -ENOENT || r == -ELOOP || r == -EXDEV || r == -EINVAL ? 0 : r;
@@ -51,12 +51,14 @@ static int make_way(struct eb_store *store, const char *from, const struct eb_na
 	if (strncmp(from, to, size) == 0 && to[size] == '/')
 		return eb_error_set(err, -EINVAL, "a directory cannot move into itself");
 
-	int r = eb_locks_list(eb_cli_ctx, store, source, &locks, err);
+	int r = eb_locks_list(eb_cli_ctx, store->meta, source, &locks, err);
 
 	if (r == 0 && locks.count)
 		return eb_error_set(err, EB_E_LOCKED,
 				    "it is locked; 'etcdblob locks' shows by whom");
-	return r < 0 ? r : eb_resolve(eb_cli_ctx, store, to, EB_RESOLVE_MAKE_PARENTS, target, err);
+	return r < 0 ? r
+		     : eb_resolve(eb_cli_ctx, store->meta, to, EB_RESOLVE_MAKE_PARENTS, target,
+				  err);
 }
 
 static int move(struct eb_cli *cli, struct eb_store *store, const char *from, unsigned flags,
@@ -66,20 +68,21 @@ static int move(struct eb_cli *cli, struct eb_store *store, const char *from, un
 	EB_AUTO_FREE char *to = NULL;
 	struct eb_name source;
 	struct eb_name target;
-	int r = eb_resolve(eb_cli_ctx, store, eb_cli_argument(cli, 0), 0, &source, err);
+	int r = eb_resolve(eb_cli_ctx, store->meta, eb_cli_argument(cli, 0), 0, &source, err);
 
 	if (r == 0)
-		r = eb_lookup(eb_cli_ctx, store, &source, &entry, err);
+		r = eb_lookup(eb_cli_ctx, store->meta, &source, &entry, err);
 	if (r < 0)
 		return eb_blame_path(from, r, err);
 	eb_entry_clear(&entry);
 	r = choose_destination(cli, store, &to, err);
 	if (r == 0)
-		r = eb_resolve(eb_cli_ctx, store, to, 0, &target, err);
+		r = eb_resolve(eb_cli_ctx, store->meta, to, 0, &target, err);
 	if (r == -ENOENT && !(flags & EB_RENAME_EXCHANGE))
 		r = make_way(store, from, &source, to, &target, err);
 	if (r == 0)
-		r = eb_rename(eb_cli_ctx, store, &source, &target, flags, NULL, &entry, NULL, err);
+		r = eb_rename(eb_cli_ctx, store->meta, &source, &target, flags, NULL, &entry, NULL,
+			      err);
 	if (r < 0)
 		return eb_error_wrap(err, r, "cannot move %s to %s", from, to);
 	eb_cli_saved(cli, store, to, &entry);

@@ -127,7 +127,7 @@ static int run_label(struct eb_cli *cli, struct eb_error *err)
 	return edit(cli, apply_labels, err);
 }
 
-static const char *problem_of(const struct eb_namespace *item)
+static const char *problem_of(const struct eb_namespace_info *item)
 {
 	if (item->status == EB_E_TOO_NEW)
 		return "stored by a newer release";
@@ -136,7 +136,7 @@ static const char *problem_of(const struct eb_namespace *item)
 	return item->settings.incomplete ? "a restore into it has not finished" : NULL;
 }
 
-static void add_json(json_t *object, const struct eb_namespace *item)
+static void add_json(json_t *object, const struct eb_namespace_info *item)
 {
 	const struct eb_settings *settings = &item->settings;
 	bool encrypted = settings->wrapped_key.size > 0;
@@ -161,7 +161,7 @@ static void add_json(json_t *object, const struct eb_namespace *item)
 	json_object_set_new(object, "labels", labels);
 }
 
-static void add_row(struct eb_table *table, const struct eb_namespace *item)
+static void add_row(struct eb_table *table, const struct eb_namespace_info *item)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf labels = { 0 };
 	const struct eb_settings *settings = &item->settings;
@@ -186,7 +186,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace *item)
 	eb_table_cell(table, "%s", labels.size ? eb_buf_text(&labels) : "-");
 }
 
-static int find_namespaces(struct eb_cli *cli, struct eb_namespaces *list, struct eb_error *err)
+static int find_namespaces(struct eb_cli *cli, struct eb_namespace_list *list, struct eb_error *err)
 {
 	const char *name = eb_cli_argument(cli, 0);
 	struct subject subject = { 0 };
@@ -197,7 +197,7 @@ static int find_namespaces(struct eb_cli *cli, struct eb_namespaces *list, struc
 	if (!name)
 		return eb_namespace_list(eb_cli_ctx, subject.etcd, subject.config.prefix, list,
 					 err);
-	EB_PUSH(list->items, list->count, (struct eb_namespace){ 0 });
+	EB_PUSH(list->items, list->count, (struct eb_namespace_info){ 0 });
 	memcpy(list->items[0].name, name, strlen(name) + 1);
 	return eb_namespace_get(eb_cli_ctx, subject.etcd, &subject.config, &list->items[0].settings,
 				err);
@@ -205,7 +205,7 @@ static int find_namespaces(struct eb_cli *cli, struct eb_namespaces *list, struc
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_namespaces_clear) struct eb_namespaces list = { 0 };
+	EB_CLEANUP(eb_namespace_list_clear) struct eb_namespace_list list = { 0 };
 	EB_AUTO(json_decref) json_t *json = eb_cli_has(cli, "json") ? json_array() : NULL;
 	EB_CLEANUP(eb_table_clear)
 	struct eb_table table =

@@ -112,7 +112,7 @@ static int check_source_unchanged(const struct put *put, struct eb_error *err)
 static int upload_file(struct put *put, struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(put->store, &put->to.save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(put->store->io, &put->to.save.name, NULL);
 	EB_CLEANUP(eb_meter_end)
 	struct eb_meter meter = eb_meter_start(put->to.path, (uint64_t)put->status.st_size);
 	int r = eb_writer_write_from(eb_cli_ctx, writer, put->fd, eb_meter_update, &meter, err);
@@ -145,15 +145,15 @@ static int put_file(struct put *put, struct eb_error *err)
 static int start_draft(struct put *put, struct eb_draft **draft, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *base = NULL;
-	int r = put->wanted_generation
-			? eb_reader_open(eb_cli_ctx, put->store, &put->to.save.name, 0, &base, err)
-			: 0;
+	int r = put->wanted_generation ? eb_reader_open(eb_cli_ctx, put->store->io,
+							&put->to.save.name, 0, &base, err)
+				       : 0;
 
 	if (r == -ENOENT || (base && eb_reader_generation(base)->id != put->to.save.expected))
 		return eb_path_not_at(put->to.path, put->wanted_generation, err);
 	if (r < 0)
 		return r;
-	*draft = eb_draft_new(put->store, &put->to.save.name, base);
+	*draft = eb_draft_new(put->store->io, &put->to.save.name, base);
 	return base ? eb_draft_truncate(*draft, 0, err) : 0;
 }
 

@@ -18,12 +18,12 @@ static int examine(struct eb_store *store, const struct eb_name *name, struct eb
 		   struct eb_footprint *footprint, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
-	int r = eb_lookup(eb_cli_ctx, store, name, entry, err);
+	int r = eb_lookup(eb_cli_ctx, store->meta, name, entry, err);
 
 	if (r < 0 || !S_ISREG(entry->mode))
 		return r;
-	r = eb_reader_open_generation(eb_cli_ctx, store, name, &entry->generation, entry->revision,
-				      &reader, err);
+	r = eb_reader_open_generation(eb_cli_ctx, store->io, name, &entry->generation,
+				      entry->revision, &reader, err);
 	return r < 0 ? r : eb_reader_footprint(eb_cli_ctx, reader, footprint, err);
 }
 
@@ -112,7 +112,7 @@ static int run_stat(struct eb_cli *cli, struct eb_error *err)
 
 	if (r < 0)
 		return r;
-	r = eb_resolve(eb_cli_ctx, store, path, eb_follow_if_directory(path), &name, err);
+	r = eb_resolve(eb_cli_ctx, store->meta, path, eb_follow_if_directory(path), &name, err);
 	if (r == 0)
 		r = examine(store, &name, &entry, &footprint, err);
 	for (int lookups = 1; eb_lost_race(r) && lookups < MOST_LOOKUPS; lookups++) {

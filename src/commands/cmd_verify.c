@@ -93,14 +93,14 @@ static int check(struct eb_store *store, const char *path, struct eb_verify_repo
 	struct eb_name name;
 
 	if (!path)
-		return eb_verify(eb_cli_ctx, store, &options, report, err);
+		return eb_verify(eb_cli_ctx, store->meta, &options, report, err);
 
-	int r = eb_resolve(eb_cli_ctx, store, path,
+	int r = eb_resolve(eb_cli_ctx, store->meta, path,
 			   EB_RESOLVE_REMOVED | eb_follow_if_directory(path), &name, err);
 
 	options.name = &name;
 	if (r == 0)
-		r = eb_verify(eb_cli_ctx, store, &options, report, err);
+		r = eb_verify(eb_cli_ctx, store->meta, &options, report, err);
 	return eb_blame_path(path, r, err);
 }
 

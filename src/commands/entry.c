@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "store/file.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 
 int eb_cli_check_path(const char *path, struct eb_error *err)
 {
@@ -114,5 +114,5 @@ void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,
 		eb_remark("%s: generation %" PRIu64 ", %s", path, entry->generation.number,
 			  eb_text_size(eb_entry_size(entry)).text);
 	}
-	(void)eb_collect_if_due(eb_cli_ctx, store, NULL);
+	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
 }

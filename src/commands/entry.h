@@ -2,7 +2,6 @@
 #pragma once
 #include "cli/cli.h"
 #include "cli/json.h"
-#include "store/format/types.h"
 
 /* Checks a typed path, and opens the store only if it is good. An empty path is refused: it is
  * most often an unset shell variable. */

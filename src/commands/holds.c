@@ -14,7 +14,7 @@ static int describe(struct eb_store *store, const struct eb_hold *hold, struct e
 		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
-	int r = eb_presence_read(eb_cli_ctx, store, &hold->other, &presence, err);
+	int r = eb_presence_read(eb_cli_ctx, store->meta, &hold->other, &presence, err);
 
 	if (r == EB_E_CORRUPT || r == EB_E_TOO_NEW)
 		shown->state = "damaged";
@@ -25,14 +25,14 @@ static int describe(struct eb_store *store, const struct eb_hold *hold, struct e
 	else
 		shown->state = presence.awaited_ms ? "awaited" : "gone";
 	shown->added = hold->added;
-	return eb_path_of(eb_cli_ctx, store, &hold->other, &shown->path, err);
+	return eb_path_of(eb_cli_ctx, store->meta, &hold->other, &shown->path, err);
 }
 
 int eb_shown_holds_read(struct eb_store *store, const struct eb_name *name,
 			struct eb_shown_holds *shown, struct eb_error *err)
 {
 	const struct eb_holds *holds = &shown->holds;
-	int r = eb_holds_read(eb_cli_ctx, store, name, &shown->holds, err);
+	int r = eb_holds_read(eb_cli_ctx, store->meta, name, &shown->holds, err);
 
 	shown->holders = eb_alloc(holds->holder_count + 1, sizeof(*shown->holders));
 	shown->needs = eb_alloc(holds->need_count + 1, sizeof(*shown->needs));

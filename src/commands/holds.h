@@ -3,6 +3,7 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "store/hold/hold.h"
+#include "store/store.h"
 
 struct eb_shown_hold {
 	char *path;	   /* of the file at the other end */

@@ -6,6 +6,7 @@
 #include "doctor/check.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"
+#include "store/store.h"
 
 /* No release stores anything under this name. */
 #define UNUSED_AREA "never"
@@ -15,7 +16,7 @@
 static int try_writing(const struct eb_exam *exam, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	struct eb_key key = eb_key(&exam->root, UNUSED_AREA);
+	struct eb_key key = eb_key(&exam->ns->keys, UNUSED_AREA);
 
 	eb_txn_if(&txn, key.text, EB_VERSION_COUNT, EB_LESS, 0);
 	eb_txn_delete(&txn, key.text);
@@ -29,7 +30,7 @@ static void report_refusal(struct eb_exam *exam, const char *verb, const char *p
 		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT,
 				"this user may not %s %s; check --prefix and --namespace, or run "
 				"'etcdctl role grant-permission ROLE --prefix %s %s'",
-				verb, exam->root.text, permission, exam->root.text);
+				verb, exam->ns->keys.root, permission, exam->ns->keys.root);
 	else
 		eb_findings_add(exam->findings, "rights", EB_GRADE_FAULT, "%s",
 				eb_error_message(err).text);
@@ -37,7 +38,7 @@ static void report_refusal(struct eb_exam *exam, const char *verb, const char *p
 
 bool eb_exam_rights(struct eb_exam *exam, bool read_only)
 {
-	const struct eb_get everything = { .key = exam->root.text,
+	const struct eb_get everything = { .key = exam->ns->keys.root,
 					   .prefix = true,
 					   .count_only = true };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -51,14 +52,14 @@ bool eb_exam_rights(struct eb_exam *exam, bool read_only)
 		report_refusal(exam, "write", "readwrite", &err);
 	else
 		eb_findings_add(exam->findings, "rights", EB_GRADE_OK, "this user may read %s%s",
-				read_only ? "" : "and write ", exam->root.text);
+				read_only ? "" : "and write ", exam->ns->keys.root);
 	return true;
 }
 
 void eb_exam_limits(struct eb_exam *exam)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	struct eb_key key = eb_key(&exam->root, UNUSED_AREA);
+	struct eb_key key = eb_key(&exam->ns->keys, UNUSED_AREA);
 	struct eb_error err = { 0 };
 
 	for (size_t i = 0; i < EB_TXN_MAX_OPS; i++)

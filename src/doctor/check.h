@@ -3,13 +3,13 @@
 #include "doctor/doctor.h"
 #include "etcd/maintenance.h"
 #include "etcd/tls.h"
-#include "store/format/keys.h"
+#include "store/namespace/namespace.h"
 
 struct eb_exam {
 	const struct eb_ctx *ctx;
 	const struct eb_target *target;
 	struct eb_findings *findings;
-	struct eb_root root;
+	struct eb_namespace *ns; /* never opened */
 	struct eb_tls tls;
 	struct eb_etcd *etcd;
 	struct eb_etcd_status *members; /* of the endpoints that told their status */

@@ -6,6 +6,7 @@
 
 static void exam_clear(struct eb_exam *exam)
 {
+	eb_namespace_free(exam->ns);
 	eb_etcd_close(exam->etcd);
 	eb_tls_clear(&exam->tls);
 	free(exam->members);
@@ -34,13 +35,14 @@ int eb_doctor_examine(const struct eb_ctx *ctx, const struct eb_target *target, 
 {
 	EB_CLEANUP(exam_clear)
 	struct eb_exam exam = { .ctx = ctx, .target = target, .findings = findings };
-	int r = eb_root_make(target->store.prefix, target->store.namespace_name, &exam.root, err);
+	int r = eb_namespace_new(NULL, &target->store, &exam.ns, err);
 
 	if (r < 0 || !eb_exam_own_certificates(&exam))
 		return r;
 	r = eb_etcd_open(&target->etcd, &exam.etcd, err);
 	if (r < 0)
 		return r;
+	exam.ns->etcd = exam.etcd;
 	examine_cluster(&exam, read_only);
 	return eb_ctx_check(ctx, err);
 }

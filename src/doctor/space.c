@@ -10,30 +10,9 @@
 	"remove files with 'etcdblob rm --purge' and run 'etcdblob gc --compact --defrag', which " \
 	"acts on the whole cluster, or raise etcd's --quota-backend-bytes"
 
-/* The smallest quota and the largest sizes, as a save judges them. No quota learned is 0. */
-static struct eb_room measure(const struct eb_exam *exam)
-{
-	struct eb_room room = { 0 };
-
-	for (size_t i = 0; i < exam->member_count; i++) {
-		const struct eb_etcd_status *status = &exam->members[i];
-		uint64_t quota = status->db_size_quota;
-
-		if (quota == 0)
-			(void)eb_etcd_metrics_quota(exam->ctx, exam->etcd, status->endpoint, &quota,
-						    NULL);
-		if (quota > 0 && (room.quota == 0 || quota < room.quota))
-			room.quota = quota;
-		room.alarm |= status->no_space;
-		room.file_size = EB_MAX(room.file_size, status->db_size);
-		room.in_use = EB_MAX(room.in_use, status->db_size_in_use);
-	}
-	return room;
-}
-
 static void judge_room(struct eb_findings *findings, const struct eb_room *room)
 {
-	uint64_t headroom = eb_room_headroom(room->quota, room->file_size, room->in_use);
+	uint64_t headroom = room->headroom;
 	EB_AUTO_FREE char *sizes = eb_format(
 		"etcd uses %s of a file of %s, with a quota of %s", eb_text_size(room->in_use).text,
 		eb_text_size(room->file_size).text, eb_text_size(room->quota).text);
@@ -64,22 +43,25 @@ static void judge_room(struct eb_findings *findings, const struct eb_room *room)
 
 void eb_exam_headroom(struct eb_exam *exam)
 {
-	struct eb_room room = measure(exam);
+	EB_AUTO(eb_space_free) struct eb_space *space = eb_space_new(exam->ns);
+	struct eb_error err = { 0 };
+	struct eb_room room;
 
-	if (exam->member_count == 0) {
+	if (eb_room_read(exam->ctx, space, true, &room, &err) < 0) {
+		eb_findings_add(exam->findings, "headroom", EB_GRADE_SKIPPED, "%s",
+				eb_error_message(&err).text);
+		return;
+	}
+	if (!room.measured) {
 		eb_findings_add(exam->findings, "headroom", EB_GRADE_WARNING,
 				"etcd does not tell this user its size, so saves count only this "
 				"namespace's; upgrade to 3.5.32, 3.6.12 or later");
 		return;
 	}
-	if (room.quota == 0)
-		room.quota = exam->target->store.quota_bytes;
-	if (room.quota == 0) {
-		room.quota = EB_DEFAULT_QUOTA;
+	if (room.quota_source == EB_QUOTA_ASSUMED)
 		eb_findings_add(
 			exam->findings, "headroom", EB_GRADE_WARNING,
 			"etcd does not tell its quota, so its default is assumed; give --quota");
-	}
 	judge_room(exam->findings, &room);
 }
 
@@ -87,7 +69,7 @@ void eb_exam_headroom(struct eb_exam *exam)
 static int read_at(const struct eb_exam *exam, int64_t revision, int64_t *newest,
 		   struct eb_error *err)
 {
-	const struct eb_get get = { .key = exam->root.text,
+	const struct eb_get get = { .key = exam->ns->keys.root,
 				    .revision = revision,
 				    .count_only = true };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "etcd/client.h"
 #include "include/etcdblob.h"
 #include "store/file.h"
 

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "lib/internal.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
 
@@ -57,9 +57,9 @@ static int look_up(struct eb_store *store, const char *path, unsigned flags, str
 		   struct eb_error *err)
 {
 	struct eb_name name;
-	int r = eb_resolve(EB_BACKGROUND, store, path, flags, &name, err);
+	int r = eb_resolve(EB_BACKGROUND, store->meta, path, flags, &name, err);
 
-	return r < 0 ? r : eb_lookup(EB_BACKGROUND, store, &name, entry, err);
+	return r < 0 ? r : eb_lookup(EB_BACKGROUND, store->meta, &name, entry, err);
 }
 
 int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_info **info)
@@ -105,7 +105,8 @@ static int fill_with_names(struct eb_store *store, const char *path, struct eb_b
 	if (r == 0 && !S_ISDIR(entry.mode))
 		return eb_error_set(err, -ENOTDIR, "'%s' is not a directory", path);
 	return r < 0 ? r
-		     : eb_list_each(EB_BACKGROUND, store, entry.directory, add_listed, list, err);
+		     : eb_list_each(EB_BACKGROUND, store->meta, entry.directory, add_listed, list,
+				    err);
 }
 
 static int fill_with_history(struct eb_store *store, const char *path, struct eb_blob_list *list,
@@ -167,7 +168,7 @@ int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags
 				   (flags & EB_BLOB_RECURSIVE) != 0, (flags & EB_BLOB_PURGE) != 0,
 				   &err);
 	if (r == 0)
-		(void)eb_collect_if_due(EB_BACKGROUND, store->store, NULL);
+		(void)eb_collect_if_due(EB_BACKGROUND, store->store->space, NULL);
 	return eb_lib_leave(r, path, &err);
 }
 

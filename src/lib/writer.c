@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/internal.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "store/write/writer.h"
 
 #define AUTHOR_MAX (sizeof(((struct eb_generation *)NULL)->author) - 1)
@@ -63,7 +63,7 @@ int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t 
 	to.path = eb_strdup(path);
 	*writer = EB_NEW(struct eb_blob_writer);
 	(*writer)->store = eb_lib_share(store);
-	(*writer)->writer = eb_writer_new(store->store, &to.save.name, NULL);
+	(*writer)->writer = eb_writer_new(store->store->io, &to.save.name, NULL);
 	(*writer)->to = to;
 	return EB_BLOB_OK;
 }
@@ -133,7 +133,7 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 	if (generation)
 		*generation = entry.generation.number;
 	eb_writer_free(EB_TAKE(writer->writer));
-	(void)eb_collect_if_due(EB_BACKGROUND, store, NULL);
+	(void)eb_collect_if_due(EB_BACKGROUND, store->space, NULL);
 	return EB_BLOB_OK;
 }
 

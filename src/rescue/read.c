@@ -8,9 +8,7 @@
 #include "chunk/cipher.h"
 #include "rescue/folder.h"
 #include "store/format/record_file.h"
-#include "store/internal.h"
 #include "store/namespace/keyfile.h"
-#include "store/space/mark.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
@@ -38,12 +36,7 @@ static struct eb_span span_of(ProtobufCBinaryData field)
 
 static bool came_from(const struct content *content, struct eb_store *store)
 {
-	if (!store)
-		return false;
-
-	EB_GUARD(&store->mutex);
-	return eb_span_equal(span_of(content->input.header->store_id),
-			     eb_span_of(store->settings.store_id, EB_STORE_ID_SIZE));
+	return store && eb_namespace_has_id(store->ns, span_of(content->input.header->store_id));
 }
 
 static int unlock(struct content *content, const struct eb_rescue_access *access,
@@ -53,8 +46,8 @@ static int unlock(struct content *content, const struct eb_rescue_access *access
 	const Etcdblob__RescueHeader *header = content->input.header;
 
 	/* Whatever the header says: it only repeats the settings, which anyone can have altered. */
-	if (came_from(content, access->store) && access->store->cipher) {
-		content->input.file.cipher = access->store->cipher;
+	if (came_from(content, access->store) && access->store->ns->keys.coding.cipher) {
+		content->input.file.cipher = access->store->ns->keys.coding.cipher;
 		return 0;
 	}
 	if (!content->input.about.encrypted)
@@ -125,11 +118,11 @@ static int open_source(const struct eb_ctx *ctx, struct content *content, struct
 	int r = decode_source(content, &generation.root, err);
 
 	if (r == 0)
-		r = eb_revision_now(ctx, store, &revision, err);
+		r = eb_revision_now(ctx, store->ns, &revision, err);
 	if (r < 0)
 		return r;
 	/* The root finds the bytes under whatever name retains them now. */
-	r = eb_reader_open_generation(ctx, store, &(struct eb_name){ 0 }, &generation, revision,
+	r = eb_reader_open_generation(ctx, store->io, &(struct eb_name){ 0 }, &generation, revision,
 				      &content->source, err);
 	return base_error(r, err);
 }
@@ -207,7 +200,7 @@ static int expect_nothing_newer(const struct eb_ctx *ctx, struct eb_store *store
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	const struct eb_generation *current = &entry.generation;
-	int r = eb_lookup(ctx, store, &save->name, &entry, err);
+	int r = eb_lookup(ctx, store->meta, &save->name, &entry, err);
 
 	save->expect = EB_EXPECT_ID;
 	save->expected = current->id;
@@ -232,7 +225,7 @@ static int save_content(const struct eb_ctx *ctx, struct eb_store *store, struct
 	const Etcdblob__RescueHeader *header = content->input.header;
 	struct eb_entry model = eb_entry_new(S_IFREG);
 	struct eb_save save = { .model = &model };
-	int r = eb_resolve(ctx, store, path, EB_RESOLVE_MAKE_PARENTS | EB_RESOLVE_FOLLOW,
+	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_MAKE_PARENTS | EB_RESOLVE_FOLLOW,
 			   &save.name, err);
 
 	if (header->mode != 0)
@@ -241,11 +234,12 @@ static int save_content(const struct eb_ctx *ctx, struct eb_store *store, struct
 		r = expect_nothing_newer(ctx, store, header,
 					 strcmp(path, content->input.about.path) == 0, &save, err);
 	if (r == 0)
-		r = eb_save_check(ctx, store, &save, err);
+		r = eb_save_check(ctx, store->meta, &save, err);
 	if (r < 0)
 		return r;
 
-	EB_AUTO(eb_writer_free) struct eb_writer *writer = eb_writer_new(store, &save.name, NULL);
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(store->io, &save.name, NULL);
 
 	r = content_send(ctx, content, eb_writer_sink, &(struct eb_writer_feed){ ctx, writer },
 			 err);
@@ -256,7 +250,7 @@ int eb_rescue_publish(const struct eb_ctx *ctx, struct eb_store *store, const ch
 		      const char *path, bool force, struct eb_entry *entry, struct eb_error *err)
 {
 	EB_CLEANUP(content_clear) struct content content = { 0 };
-	struct eb_rescue_access access = { .key_file = store->config.key_file, .store = store };
+	struct eb_rescue_access access = { .key_file = store->ns->config.key_file, .store = store };
 	int r = content_open(ctx, &content, id, &access, err);
 
 	if (r < 0)

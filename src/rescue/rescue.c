@@ -10,8 +10,6 @@
 #include "rescue/folder.h"
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"
-#include "store/internal.h"
-#include "store/namespace/admin.h"
 
 #define SOURCE_TIMEOUT_MS 1000
 
@@ -26,7 +24,7 @@ struct job {
 static void encode_source(const struct job *job, struct eb_buf *out)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	const struct eb_cipher *cipher = job->store->cipher;
+	const struct eb_cipher *cipher = job->store->ns->keys.coding.cipher;
 
 	eb_manifest_encode(&eb_reader_generation(job->layout.source)->root, 1,
 			   cipher ? &plain : out);
@@ -37,14 +35,15 @@ static void encode_source(const struct job *job, struct eb_buf *out)
 static int write_header(const struct job *job, bool whole, struct eb_rescue_file *file,
 			struct eb_error *err)
 {
-	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf source = { 0 };
 	Etcdblob__RescueHeader header = ETCDBLOB__RESCUE_HEADER__INIT;
 	const struct eb_reader *base = eb_draft_base(job->draft);
 
-	eb_store_settings(job->store, &settings);
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+
+	eb_namespace_copy_settings(job->store->ns, &settings);
 	header.time = eb_wall_ns();
-	header.prefix = eb_field_of_text(job->store->config.prefix);
+	header.prefix = eb_field_of_text(job->store->ns->config.prefix);
 	header.namespace_name = eb_field_of_text(eb_store_namespace(job->store));
 	header.store_id = eb_field_of(settings.store_id, sizeof(settings.store_id));
 	header.wrapped_key = eb_field_of(settings.wrapped_key.data, settings.wrapped_key.size);
@@ -101,7 +100,7 @@ static int write_file(const struct eb_ctx *ctx, const struct job *job, bool whol
 	if (r < 0)
 		return r;
 
-	struct eb_rescue_file file = { .fd = out.fd, .cipher = job->store->cipher };
+	struct eb_rescue_file file = { .fd = out.fd, .cipher = job->store->ns->keys.coding.cipher };
 	uint64_t done = whole ? job->layout.kept : 0;
 
 	r = write_header(job, whole, &file, err);

@@ -6,6 +6,7 @@
  * R3  A draft of an encrypted namespace is sealed, and opens with the key file alone.
  */
 #pragma once
+#include "store/store.h"
 #include "store/write/draft.h"
 
 /* The folder takes no more once it holds this much; $ETCDBLOB_RESCUE_LIMIT changes the bytes. */

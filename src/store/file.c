@@ -63,20 +63,21 @@ int eb_path_open(const struct eb_ctx *ctx, struct eb_store *store, const char *p
 		 uint64_t generation, struct eb_reader **reader, struct eb_error *err)
 {
 	struct eb_name name;
-	int r = eb_resolve(ctx, store, path,
+	int r = eb_resolve(ctx, store->meta, path,
 			   EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0), &name, err);
 
-	return r < 0 ? r : eb_reader_open(ctx, store, &name, generation, reader, err);
+	return r < 0 ? r : eb_reader_open(ctx, store->io, &name, generation, reader, err);
 }
 
 int eb_path_history(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		    struct eb_history *history, struct eb_error *err)
 {
 	struct eb_name name;
-	int r = eb_resolve(ctx, store, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &name, err);
+	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &name,
+			   err);
 
 	if (r == 0 && name.text[0])
-		r = eb_history_read(ctx, store, &name, history, NULL, err);
+		r = eb_history_read(ctx, store->meta, &name, history, NULL, err);
 	if (r == 0 && history->count == 0)
 		return eb_error_set(err, -ENOENT, "no file of this name has history");
 	return r;
@@ -86,13 +87,13 @@ int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char 
 		   bool recursive, bool purge, struct eb_error *err)
 {
 	struct eb_name name;
-	int r = eb_resolve(ctx, store, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
+	int r = eb_resolve(ctx, store->meta, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
 
 	if (r < 0)
 		return r;
 	if (recursive)
-		return eb_remove_all(ctx, store, &name, purge, NULL, err);
-	return eb_remove(ctx, store, &name,
+		return eb_remove_all(ctx, store->meta, &name, purge, NULL, err);
+	return eb_remove(ctx, store->meta, &name,
 			 EB_REMOVE_FILE | EB_REMOVE_WHEN_FREE | (purge ? EB_REMOVE_PURGE : 0), NULL,
 			 NULL, err);
 }
@@ -107,10 +108,10 @@ int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)
 int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
 		       struct eb_error *err)
 {
-	int r = eb_resolve(ctx, store, save->path, EB_RESOLVE_FOLLOW, &save->save.name, err);
+	int r = eb_resolve(ctx, store->meta, save->path, EB_RESOLVE_FOLLOW, &save->save.name, err);
 
 	if (r == 0)
-		return eb_save_check(ctx, store, &save->save, err);
+		return eb_save_check(ctx, store->meta, &save->save, err);
 	if (r != -ENOENT)
 		return r;
 	if (save->save.expect != EB_EXPECT_ANYTHING && save->save.expected > 0)
@@ -124,6 +125,6 @@ int eb_path_save_settle(const struct eb_ctx *ctx, struct eb_store *store, struct
 {
 	if (!save->parents_missing)
 		return 0;
-	return eb_resolve(ctx, store, save->path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
+	return eb_resolve(ctx, store->meta, save->path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
 			  &save->save.name, err);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "store/read/reader.h"
+#include "store/store.h"
 #include "store/tree/publish.h"
 
 /* eb_path_check(), which also refuses an empty path: that is most often an unset variable. */

@@ -10,46 +10,45 @@
 #include "store/tree/rename.h"
 #include "store/tree/unlink.h"
 
-static int remove_and_settle(const struct eb_ctx *ctx, struct eb_store *store,
+static int remove_and_settle(const struct eb_ctx *ctx, struct eb_meta *meta,
 			     struct eb_unlink removal, struct eb_entry *out, struct eb_error *err)
 {
 	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
 
 	removal.flags &= ~when_free;
 
-	int r = eb_unlink(ctx, store, &removal, out, err);
+	int r = eb_unlink(ctx, meta, &removal, out, err);
 
 	/* Its holders may be gone, with nobody having looked since. */
 	if (r == EB_E_HELD) {
-		eb_holds_settle_around(ctx, store, removal.name);
+		eb_holds_settle_around(ctx, meta, removal.name);
 		removal.flags |= when_free;
-		r = eb_unlink(ctx, store, &removal, out, err);
+		r = eb_unlink(ctx, meta, &removal, out, err);
 		if (r == -ENOENT && when_free)
 			return 0;
 	}
 	if (r == 0 && removal.has_ties)
-		eb_holds_settle_around(ctx, store, removal.name);
+		eb_holds_settle_around(ctx, meta, removal.name);
 	return r;
 }
 
-int eb_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	      unsigned flags, const struct eb_guard *guard, struct eb_entry *out,
 	      struct eb_error *err)
 {
 	struct eb_unlink removal = { .name = name, .flags = flags, .guard = guard };
 
-	return remove_and_settle(ctx, store, removal, out, err);
+	return remove_and_settle(ctx, meta, removal, out, err);
 }
 
-int eb_remove_generation(const struct eb_ctx *ctx, struct eb_store *store,
-			 const struct eb_name *name, uint64_t id, struct eb_extra_plan extra,
-			 struct eb_error *err)
+int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+			 uint64_t id, struct eb_extra_plan extra, struct eb_error *err)
 {
 	struct eb_unlink removal = {
 		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .extra = extra
 	};
 
-	return remove_and_settle(ctx, store, removal, NULL, err);
+	return remove_and_settle(ctx, meta, removal, NULL, err);
 }
 
 /* A directory that is being emptied. */
@@ -60,7 +59,7 @@ struct level {
 
 struct sweep {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	unsigned flags;
 	const struct eb_guard *guard;
 	struct level *levels; /* a stack; the deepest is last */
@@ -86,7 +85,7 @@ static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t
 static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = eb_remove(sweep->ctx, sweep->store, name, sweep->flags, sweep->guard, NULL, &why);
+	int r = eb_remove(sweep->ctx, sweep->meta, name, sweep->flags, sweep->guard, NULL, &why);
 
 	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
 		return 0;
@@ -119,7 +118,7 @@ static int run_sweep(struct sweep *sweep, struct eb_error *err)
 		if (level->directory) {
 			sweep->listing = level->directory;
 			level->directory = 0;
-			r = eb_list_each(sweep->ctx, sweep->store, sweep->listing, remove_child,
+			r = eb_list_each(sweep->ctx, sweep->meta, sweep->listing, remove_child,
 					 sweep, err);
 			continue;
 		}
@@ -153,34 +152,34 @@ static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t 
 		       : eb_error_wrap(err, EB_E_HELD, "%zu files stay, among them", sweep->held);
 }
 
-int eb_remove_all(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_remove_all(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  bool purge, const struct eb_guard *guard, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
 			 (purge ? EB_REMOVE_PURGE : 0);
-	struct sweep sweep = { .ctx = ctx, .store = store, .flags = flags, .guard = guard };
-	int r = eb_lookup(ctx, store, name, &entry, err);
+	struct sweep sweep = { .ctx = ctx, .meta = meta, .flags = flags, .guard = guard };
+	int r = eb_lookup(ctx, meta, name, &entry, err);
 
 	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
 		return r;
 	if (!S_ISDIR(entry.mode))
-		return eb_remove(ctx, store, name, flags, guard, NULL, err);
+		return eb_remove(ctx, meta, name, flags, guard, NULL, err);
 	r = sweep_tree(&sweep, name, entry.directory, err);
 	return r < 0 || !purge || name->directory != 0
 		       ? r
-		       : eb_purge_removed(ctx, store, entry.directory, err);
+		       : eb_purge_removed(ctx, meta, entry.directory, err);
 }
 
-int eb_rename(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *from,
+int eb_rename(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
 	      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
 	      struct eb_entry *moved, struct eb_entry *returned, struct eb_error *err)
 {
 	bool has_ties = false;
-	int r = eb_rename_entries(ctx, store, from, to, flags, guard, moved, returned, &has_ties,
+	int r = eb_rename_entries(ctx, meta, from, to, flags, guard, moved, returned, &has_ties,
 				  err);
 
 	if (r == 0 && has_ties && !(flags & EB_RENAME_MAY_RETURN))
-		eb_holds_settle_around(ctx, store, from);
+		eb_holds_settle_around(ctx, meta, from);
 	return r;
 }

@@ -69,7 +69,7 @@ static bool selects_target(const struct eb_route *route, const struct eb_rule *r
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 
-	eb_store_settings(target, &settings);
+	eb_namespace_copy_settings(target->ns, &settings);
 	return eb_route_selects(route, rule, eb_store_namespace(target), &settings.labels);
 }
 
@@ -95,7 +95,7 @@ static bool is_wanted(const struct eb_route *route, const struct eb_sync_source 
 
 static bool is_from(const struct eb_route *route, const struct eb_mark *mark)
 {
-	return mark->path && mark->cluster_id == eb_store_cluster_id(route->from) &&
+	return mark->path && mark->cluster_id == route->from->ns->cluster_id &&
 	       strcmp(mark->prefix, route->from_prefix) == 0 &&
 	       strcmp(mark->namespace_name, eb_store_namespace(route->from)) == 0;
 }
@@ -151,7 +151,8 @@ static int look(struct update *update, unsigned flags)
 
 	spot_clear(spot);
 
-	int r = eb_resolve(update->ctx, update->target, update->path, flags, &spot->name, err);
+	int r = eb_resolve(update->ctx, update->target->meta, update->path, flags, &spot->name,
+			   err);
 
 	if (r < 0)
 		return r == -ENOENT && !flags ? 0 : r;
@@ -159,9 +160,9 @@ static int look(struct update *update, unsigned flags)
 
 	/* The entry first: a mark that is newer than its file fails the write, where an older one
 	 * would call another agent's copy a stranger's. */
-	r = eb_presence_read(update->ctx, update->target, &spot->name, &spot->presence, err);
+	r = eb_presence_read(update->ctx, update->target->meta, &spot->name, &spot->presence, err);
 	if (r == 0)
-		r = eb_note_read(update->ctx, update->target, eb_note_key_of(&spot->name),
+		r = eb_note_read(update->ctx, update->target->meta, eb_note_key_of(&spot->name),
 				 &spot->note, err);
 	eb_mark_decode(&spot->note, &spot->mark);
 	return r;
@@ -260,15 +261,15 @@ static int transfer(struct update *update, struct eb_save *save)
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = NULL;
 	const struct eb_entry *original = &update->source->presence.entry;
 	struct eb_error *err = &update->why;
-	int r = eb_save_check(update->ctx, update->target, save, err);
+	int r = eb_save_check(update->ctx, update->target->meta, save, err);
 
 	if (r == 0)
-		r = eb_reader_open_generation(update->ctx, update->route->from,
+		r = eb_reader_open_generation(update->ctx, update->route->from->io,
 					      &update->source->name, &original->generation,
 					      original->revision, &reader, err);
 	if (r < 0)
 		return r;
-	writer = eb_writer_new(update->target, &save->name, NULL);
+	writer = eb_writer_new(update->target->io, &save->name, NULL);
 	r = eb_reader_stream(update->ctx, reader, eb_writer_sink,
 			     &(struct eb_writer_feed){ update->ctx, writer }, err);
 	return r < 0 ? r : eb_writer_commit(update->ctx, writer, save, NULL, NULL, err);
@@ -281,7 +282,7 @@ static int write_copy(struct update *update)
 	const struct eb_entry *original = &update->source->presence.entry;
 	const struct spot *spot = &update->spot;
 	struct eb_mark mark = {
-		.cluster_id = eb_store_cluster_id(route->from),
+		.cluster_id = route->from->ns->cluster_id,
 		.prefix = (char *)route->from_prefix,
 		.namespace_name = (char *)eb_store_namespace(route->from),
 		.path = (char *)update->path,
@@ -382,7 +383,7 @@ static int leads_to(const struct eb_ctx *ctx, struct eb_store *target, const cha
 		    const struct eb_name *name, struct eb_error *err)
 {
 	struct eb_name proper;
-	int r = eb_resolve(ctx, target, path, 0, &proper, err);
+	int r = eb_resolve(ctx, target->meta, path, 0, &proper, err);
 
 	if (r < 0)
 		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
@@ -408,7 +409,7 @@ static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct e
 	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
 	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
 	const char *name = eb_store_namespace(target);
-	int r = eb_presence_read(ctx, target, &note->name, &presence, err);
+	int r = eb_presence_read(ctx, target->meta, &note->name, &presence, err);
 	bool is_copy = S_ISREG(presence.entry.mode);
 
 	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
@@ -429,9 +430,9 @@ static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct e
 	if (route->dry_run)
 		return 1;
 	if (!is_copy)
-		return eb_note_apply(ctx, target, &change, err);
+		return eb_note_apply(ctx, target->meta, &change, err);
 	change.action = EB_NOTE_KEEP; /* the removal ends it */
-	r = eb_remove_generation(ctx, target, &note->name, presence.entry.generation.id,
+	r = eb_remove_generation(ctx, target->meta, &note->name, presence.entry.generation.id,
 				 eb_note_plan(&change), err);
 	if (r == 0)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/pool.h"
 #include "sync/pass.h"
 
 struct errand {

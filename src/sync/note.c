@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
 
 #define NOTES_PER_PAGE 512
 
@@ -26,34 +25,34 @@ static struct eb_note_key key_from(const char *text)
 
 struct eb_note_key eb_note_key_of(const struct eb_name *name)
 {
-	static const struct eb_root no_root;
+	static const struct eb_keyspace relative;
 
-	return key_from(eb_key_name(&no_root, EB_AREA_NAME_NOTE, name).text);
+	return key_from(eb_key_name(&relative, EB_AREA_NAME_NOTE, name).text);
 }
 
-static void open_note(const struct eb_store *store, const struct eb_kv *kv, struct eb_note *note)
+static void open_note(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_note *note)
 {
-	note->key = key_from(kv->key + store->root.size);
+	note->key = key_from(kv->key + meta->ns->keys.root_size);
 	note->revision = kv->mod_revision;
-	if (eb_value_open(store, kv, &note->value, NULL) < 0) {
+	if (eb_value_open(&meta->ns->keys, kv, &note->value, NULL) < 0) {
 		note->status = EB_E_CORRUPT;
 		eb_buf_clear(&note->value);
 	}
-	eb_key_parse_name(eb_key_within(&store->root, EB_AREA_NAME_NOTE, kv->key), &note->name,
+	eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_NAME_NOTE, kv->key), &note->name,
 			  NULL);
 }
 
-int eb_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+int eb_note_read(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_note_key key,
 		 struct eb_note *note, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_etcd_get(ctx, store->etcd,
-			    (struct eb_get){ .key = eb_key(&store->root, key.text).text }, &reply,
-			    err);
+	int r = eb_etcd_get(ctx, meta->ns->etcd,
+			    (struct eb_get){ .key = eb_key(&meta->ns->keys, key.text).text },
+			    &reply, err);
 
 	*note = (struct eb_note){ .key = key };
 	if (r == 0 && eb_reply_kv(reply, 0))
-		open_note(store, eb_reply_kv(reply, 0), note);
+		open_note(meta, eb_reply_kv(reply, 0), note);
 	return r;
 }
 
@@ -64,7 +63,7 @@ void eb_note_clear(struct eb_note *note)
 }
 
 struct listing {
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct eb_notes *notes;
 };
 
@@ -74,22 +73,22 @@ static int list_note(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_note note = { 0 };
 
 	(void)err;
-	open_note(listing->store, kv, &note);
+	open_note(listing->meta, kv, &note);
 	EB_PUSH(listing->notes->items, listing->notes->count, note);
 	return 0;
 }
 
-int eb_notes_list(const struct eb_ctx *ctx, struct eb_store *store, const char *topic,
+int eb_notes_list(const struct eb_ctx *ctx, struct eb_meta *meta, const char *topic,
 		  struct eb_notes *notes, struct eb_error *err)
 {
 	struct eb_note_key area = topic ? eb_note_key(topic, "") : key_from(EB_AREA_NAME_NOTE);
-	struct listing listing = { store, notes };
+	struct listing listing = { meta, notes };
 	int64_t revision = 0;
 
 	*notes = (struct eb_notes){ 0 };
 
-	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, area.text).text, NOTES_PER_PAGE,
-			     &revision, list_note, &listing, err);
+	int r = eb_etcd_scan(ctx, meta->ns->etcd, eb_key(&meta->ns->keys, area.text).text,
+			     NOTES_PER_PAGE, &revision, list_note, &listing, err);
 
 	if (r < 0)
 		eb_notes_clear(notes);
@@ -108,11 +107,11 @@ static int plan_change(struct eb_mutation *plan, void *context, struct eb_error 
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
 	const struct eb_note_change *change = context;
-	struct eb_key key = eb_key(&plan->store->root, change->key.text);
+	struct eb_key key = eb_key(&plan->ns->keys, change->key.text);
 
 	/* A first try leaves the check to the compare. */
 	if (plan->fresh) {
-		int r = eb_note_read(plan->ctx, plan->store, change->key, &note, err);
+		int r = eb_note_read(plan->ctx, plan->meta, change->key, &note, err);
 
 		if (r < 0)
 			return r;
@@ -122,16 +121,16 @@ static int plan_change(struct eb_mutation *plan, void *context, struct eb_error 
 	}
 	eb_txn_if_revision(&plan->txn, key.text, change->revision);
 	if (change->action == EB_NOTE_PUT)
-		eb_value_put(plan->store, &plan->txn, key.text, change->value, 0);
+		eb_value_put(&plan->ns->keys, &plan->txn, key.text, change->value, 0);
 	if (change->action == EB_NOTE_DELETE)
 		eb_txn_delete(&plan->txn, key.text);
 	return 0;
 }
 
-int eb_note_apply(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_note_apply(const struct eb_ctx *ctx, struct eb_meta *meta,
 		  const struct eb_note_change *change, struct eb_error *err)
 {
-	return eb_mutate(ctx, store, plan_change, (void *)change, NULL, err);
+	return eb_mutate(ctx, meta, plan_change, (void *)change, NULL, err);
 }
 
 struct eb_extra_plan eb_note_plan(struct eb_note_change *change)

@@ -33,12 +33,12 @@ struct eb_notes {
 };
 
 /* A missing note is no error. */
-int eb_note_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+int eb_note_read(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_note_key key,
 		 struct eb_note *note, struct eb_error *err);
 void eb_note_clear(struct eb_note *note);
 
 /* Those of a topic, or with NULL those of names, at one revision. */
-int eb_notes_list(const struct eb_ctx *ctx, struct eb_store *store, const char *topic,
+int eb_notes_list(const struct eb_ctx *ctx, struct eb_meta *meta, const char *topic,
 		  struct eb_notes *notes, struct eb_error *err);
 void eb_notes_clear(struct eb_notes *notes);
 
@@ -56,7 +56,7 @@ struct eb_note_change {
 	struct eb_span value;
 };
 
-int eb_note_apply(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_note_apply(const struct eb_ctx *ctx, struct eb_meta *meta,
 		  const struct eb_note_change *change, struct eb_error *err);
 
 /* To make the change in the transaction of a save or a removal. Borrows it. */

@@ -68,7 +68,7 @@ static int retire_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	struct eb_error why = { 0 };
-	int r = eb_notes_list(ctx, target, NULL, &notes, &why);
+	int r = eb_notes_list(ctx, target->meta, NULL, &notes, &why);
 
 	if (r < 0)
 		eb_route_fail(&pass->route, "", eb_store_namespace(target), &why);
@@ -168,12 +168,12 @@ static int visit_all(const struct eb_ctx *ctx, struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 	bool at_home = !*eb_site_context(route->to);
-	const struct eb_namespaces *list = NULL;
+	const struct eb_namespace_list *list = NULL;
 	struct eb_error why = { 0 };
 	uint64_t cluster_id = 0;
 	int r = at_home ? 0 : eb_site_cluster_id(ctx, route->to, &cluster_id, &why);
 
-	if (r == 0 && !at_home && cluster_id == eb_store_cluster_id(route->from))
+	if (r == 0 && !at_home && cluster_id == route->from->ns->cluster_id)
 		r = eb_error_set(&why, -EINVAL,
 				 "the context leads to the source's own cluster; correct it");
 	if (r == 0) {
@@ -188,7 +188,7 @@ static int visit_all(const struct eb_ctx *ctx, struct pass *pass)
 		return r;
 	}
 	for (size_t i = 0; r == 0 && i < list->count; i++) {
-		const struct eb_namespace *each = &list->items[i];
+		const struct eb_namespace_info *each = &list->items[i];
 
 		if (each->status < 0 || each->settings.incomplete)
 			pass->may_have_copies = true;

@@ -107,7 +107,7 @@ int eb_rule_read(const struct eb_ctx *ctx, struct eb_store *store, const char *p
 		 struct eb_rule *rule, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
-	int r = eb_note_read(ctx, store, rule_key(path), &note, err);
+	int r = eb_note_read(ctx, store->meta, rule_key(path), &note, err);
 
 	*rule = (struct eb_rule){ 0 };
 	if (r < 0)
@@ -120,7 +120,7 @@ static int set_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 		    const struct eb_span *value, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
-	int r = eb_note_read(ctx, store, key, &note, err);
+	int r = eb_note_read(ctx, store->meta, key, &note, err);
 
 	if (r < 0)
 		return r;
@@ -134,7 +134,7 @@ static int set_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 		change.action = EB_NOTE_PUT;
 		change.value = *value;
 	}
-	return eb_note_apply(ctx, store, &change, err);
+	return eb_note_apply(ctx, store->meta, &change, err);
 }
 
 /* Whoever got in first may have done just the same. */
@@ -189,11 +189,11 @@ int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_ru
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	EB_CLEANUP(eb_notes_clear) struct eb_notes trails = { 0 };
 	size_t topic_size = strlen(eb_note_key(TRAILS, "").text);
-	int r = eb_notes_list(ctx, store, RULES, &notes, err);
+	int r = eb_notes_list(ctx, store->meta, RULES, &notes, err);
 
 	*rules = (struct eb_rules){ 0 };
 	if (r == 0)
-		r = eb_notes_list(ctx, store, TRAILS, &trails, err);
+		r = eb_notes_list(ctx, store->meta, TRAILS, &trails, err);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < trails.count; i++)

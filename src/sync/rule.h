@@ -8,6 +8,7 @@
  * The source's own cluster is the context EB_HOME_CONTEXT.
  */
 #pragma once
+#include "store/store.h"
 #include "sync/note.h"
 #include "sync/selector.h"
 

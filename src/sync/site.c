@@ -5,7 +5,6 @@
 
 #include "base/map.h"
 #include "config/target.h"
-#include "store/format/keys.h"
 
 /* Many namespaces may be open at once, and each is read little. */
 #define CACHE_BYTES (4 * EB_MIB)
@@ -26,7 +25,7 @@ struct eb_site {
 	struct eb_etcd *etcd;
 	struct eb_store_config config;
 	char *prefix;
-	struct eb_namespaces list;
+	struct eb_namespace_list list;
 	bool listed;
 	struct eb_map stores; /* name -> struct opened */
 };
@@ -85,7 +84,7 @@ void eb_site_close(struct eb_site *site)
 	if (!site)
 		return;
 	eb_map_clear_with(&site->stores, close_opened);
-	eb_namespaces_clear(&site->list);
+	eb_namespace_list_clear(&site->list);
 	if (*site->context)
 		eb_etcd_close(site->etcd);
 	eb_target_clear(&site->target);
@@ -146,8 +145,8 @@ static bool is_listed(const struct eb_site *site, const char *name)
 	return false;
 }
 
-int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site, const struct eb_namespaces **list,
-		 struct eb_error *err)
+int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site,
+		 const struct eb_namespace_list **list, struct eb_error *err)
 {
 	struct eb_map_cursor cursor = { 0 };
 
@@ -171,7 +170,7 @@ void eb_site_forget(struct eb_site *site)
 {
 	struct eb_map_cursor cursor = { 0 };
 
-	eb_namespaces_clear(&site->list);
+	eb_namespace_list_clear(&site->list);
 	site->listed = false;
 	while (eb_map_next(&site->stores, &cursor))
 		((struct opened *)cursor.value)->checked = false;
@@ -213,7 +212,9 @@ static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *na
 
 	if (r < 0 && r != -ENOENT)
 		return r;
-	if (r == 0 && known && eb_store_is_namespace(known->store, &settings)) {
+	if (r == 0 && known &&
+	    eb_namespace_has_id(known->store->ns,
+				eb_span_of(settings.store_id, EB_STORE_ID_SIZE))) {
 		known->checked = true;
 		return 0;
 	}

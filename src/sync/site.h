@@ -2,6 +2,7 @@
  * from one thread at a time. */
 #pragma once
 #include "store/namespace/admin.h"
+#include "store/store.h"
 
 /* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */
 struct eb_home {
@@ -42,8 +43,8 @@ int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t 
 
 /* Lends the namespaces, which are read once and then remembered until eb_site_forget(). Someone
  * who may not read the whole prefix gets -EACCES. */
-int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site, const struct eb_namespaces **list,
-		 struct eb_error *err);
+int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site,
+		 const struct eb_namespace_list **list, struct eb_error *err);
 
 /* Settings have changed: namespaces are listed and checked anew. Ends the loan of the list. */
 void eb_site_forget(struct eb_site *site);

@@ -21,16 +21,16 @@ int eb_sync_source_look(const struct eb_ctx *ctx, struct eb_store *store, const 
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note mark = { 0 };
 	const struct eb_presence *presence = &source->presence;
-	int r = eb_resolve(ctx, store, path, EB_RESOLVE_REMOVED, &source->name, err);
+	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_REMOVED, &source->name, err);
 
 	eb_presence_clear(&source->presence);
 	source->state = EB_SOURCE_MISSING;
 	if (r == -ENOENT || r == -ENOTDIR)
 		return 0;
 	if (r == 0)
-		r = eb_presence_read(ctx, store, &source->name, &source->presence, err);
+		r = eb_presence_read(ctx, store->meta, &source->name, &source->presence, err);
 	if (r == 0 && S_ISREG(presence->entry.mode))
-		r = eb_note_read(ctx, store, eb_note_key_of(&source->name), &mark, err);
+		r = eb_note_read(ctx, store->meta, eb_note_key_of(&source->name), &mark, err);
 	if (S_ISREG(presence->entry.mode))
 		source->state = mark.revision || presence->entry.generation.origin.path
 					? EB_SOURCE_A_COPY

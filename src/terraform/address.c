@@ -4,7 +4,6 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "store/format/settings.h"
 #include "store/tree/path.h"
 
 bool eb_url_decode(char *text)

@@ -231,7 +231,8 @@ static enum MHD_Result respond_with_state(struct request *request)
 		      : -ENOENT;
 
 	if (r == 0)
-		r = eb_reader_open(request->ctx, store, &name, 0, &request->reader, &request->err);
+		r = eb_reader_open(request->ctx, store->io, &name, 0, &request->reader,
+				   &request->err);
 	if (r == -ENOENT)
 		return respond_plainly(request, MHD_HTTP_NOT_FOUND, "no such state");
 	/* So that damage at the start, and any in a small state, still gets a status. */

@@ -2,7 +2,6 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "store/format/settings.h"
 #include "terraform/secrets.h"
 
 #define ZLIB_CONST

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 #include "terraform/request.h"
 #include "terraform/state.h"
 
@@ -204,7 +204,7 @@ static void keep_up(const struct eb_ctx *ctx, struct eb_store *store, void *cont
 
 	eb_state_expire_locks(ctx, &(struct eb_state){ .store = store },
 			      service->config.max_lock_age_ms);
-	(void)eb_collect_if_due(ctx, store, NULL);
+	(void)eb_collect_if_due(ctx, store->space, NULL);
 }
 
 static void serve_until(const struct eb_ctx *ctx, struct eb_service *service)

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "etcd/client.h"
-#include "store/store.h"
+#include "store/namespace/config.h"
 
 #define EB_DEFAULT_LISTEN "127.0.0.1:8733"
 

@@ -15,7 +15,7 @@
 int eb_state_resolve(const struct eb_ctx *ctx, const struct eb_state *state, bool make_parents,
 		     struct eb_name *name, struct eb_error *err)
 {
-	return eb_resolve(ctx, state->store, state->path,
+	return eb_resolve(ctx, state->store->meta, state->path,
 			  EB_RESOLVE_FOLLOW | (make_parents ? EB_RESOLVE_MAKE_PARENTS : 0U), name,
 			  err);
 }
@@ -29,7 +29,7 @@ struct eb_guard eb_state_guard(const struct eb_state *state)
 static int free_lock(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
 		     struct eb_error *err)
 {
-	int r = eb_lock_break(ctx, store, &lock->name, lock->id, err);
+	int r = eb_lock_break(ctx, store->meta, &lock->name, lock->id, err);
 
 	return r == -ENOENT ? 0 : r;
 }
@@ -45,7 +45,7 @@ int eb_state_lock(const struct eb_ctx *ctx, const struct eb_state *state, struct
 	EB_PUSH(lock.ranges, lock.range_count, everything);
 	if (r == 0)
 		r = eb_state_resolve(ctx, state, true, &lock.name, err);
-	return r < 0 ? r : eb_lock_take(ctx, state->store, &lock, NULL, err);
+	return r < 0 ? r : eb_lock_take(ctx, state->store->meta, &lock, NULL, err);
 }
 
 /* A state whose directory is missing has no locks. */
@@ -57,7 +57,7 @@ static int list_locks(const struct eb_ctx *ctx, const struct eb_state *state,
 
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
-	return eb_locks_list(ctx, state->store, state->path ? &name : NULL, locks, err);
+	return eb_locks_list(ctx, state->store->meta, state->path ? &name : NULL, locks, err);
 }
 
 int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
@@ -94,7 +94,7 @@ int eb_state_delete(const struct eb_ctx *ctx, const struct eb_state *state, stru
 	int r = eb_state_resolve(ctx, state, false, &name, err);
 
 	if (r == 0)
-		r = eb_remove(ctx, state->store, &name, EB_REMOVE_FILE, &guard, NULL, err);
+		r = eb_remove(ctx, state->store->meta, &name, EB_REMOVE_FILE, &guard, NULL, err);
 	return r == -ENOENT ? 0 : r;
 }
 

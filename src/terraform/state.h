@@ -4,7 +4,6 @@
  * one gives EB_E_LOCKED, eb_state_holder() says who is in the way.
  */
 #pragma once
-#include "store/format/types.h"
 #include "store/store.h"
 
 struct eb_state {

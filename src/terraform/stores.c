@@ -5,7 +5,7 @@
 
 #include "base/system.h"
 #include "store/namespace/admin.h"
-#include "store/space/gc.h"
+#include "store/space/auto_gc.h"
 
 /* Each store has its own threads and cache, so few are kept once nobody uses them. */
 #define CACHE_BYTES (4 * EB_MIB)
@@ -102,9 +102,7 @@ int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const c
 	r = eb_store_open(ctx, stores->etcd, &config, &fresh, err);
 	if (r < 0)
 		return r;
-	eb_settings_clear(&settings);
-	eb_store_settings(fresh, &settings);
-	*store = lend(stores, namespace_name, settings.store_id, fresh);
+	*store = lend(stores, namespace_name, eb_namespace_settings(fresh->ns).store_id, fresh);
 	if (*store != fresh)
 		eb_store_close(fresh);
 	return 0;
@@ -139,7 +137,7 @@ void eb_stores_give_back(const struct eb_ctx *ctx, struct eb_stores *stores, str
 
 	/* Its saves may have left garbage that no background pass has yet seen. */
 	if (surplus)
-		(void)eb_collect_if_due(ctx, surplus, NULL);
+		(void)eb_collect_if_due(ctx, surplus->space, NULL);
 }
 
 void eb_stores_each(const struct eb_ctx *ctx, struct eb_stores *stores,

@@ -1,6 +1,5 @@
 /* stores.h - the namespaces that a server has open. Safe from any thread. */
 #pragma once
-#include "etcd/client.h"
 #include "store/store.h"
 
 struct eb_stores;

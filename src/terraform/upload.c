@@ -35,16 +35,16 @@ static int meet_current(const struct eb_ctx *ctx, struct eb_post *upload, uint64
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_store *store = upload->state->store;
 	struct eb_save *save = &upload->save;
-	int r = eb_lookup(ctx, store, &save->name, &entry, err);
+	int r = eb_lookup(ctx, store->meta, &save->name, &entry, err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
 	save->expected = entry.generation.id;
 	/* A generation that cannot be read must not keep a good one from replacing it. */
 	if (r == 0 && S_ISREG(entry.mode) && (size == 0 || size == eb_entry_size(&entry)))
-		(void)eb_reader_open_generation(ctx, store, &save->name, &entry.generation,
+		(void)eb_reader_open_generation(ctx, store->io, &save->name, &entry.generation,
 						entry.revision, &upload->twin, NULL);
-	return eb_save_check(ctx, store, save, err);
+	return eb_save_check(ctx, store->meta, save, err);
 }
 
 int eb_post_start(const struct eb_ctx *ctx, const struct eb_state *state, uint64_t size,
@@ -72,7 +72,7 @@ int eb_post_start(const struct eb_ctx *ctx, const struct eb_state *state, uint64
 		r = eb_name_make(EB_ROOT_DIRECTORY, "terraform.tfstate", &upload->save.name, err);
 	if (r < 0)
 		return r;
-	upload->writer = eb_writer_new(state->store, &upload->save.name, NULL);
+	upload->writer = eb_writer_new(state->store->io, &upload->save.name, NULL);
 	*out = EB_TAKE(upload);
 	return 0;
 }
@@ -101,7 +101,7 @@ int eb_post_finish(const struct eb_ctx *ctx, struct eb_post *upload, struct eb_e
 		struct eb_save same = upload->save; /* U2 */
 
 		same.expect = EB_EXPECT_ID;
-		if (eb_save_check(ctx, upload->state->store, &same, NULL) == 0)
+		if (eb_save_check(ctx, upload->state->store->meta, &same, NULL) == 0)
 			return 0;
 	}
 

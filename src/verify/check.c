@@ -6,7 +6,6 @@
 
 #include "chunk/patch.h"
 #include "store/format/record_file.h"
-#include "store/internal.h"
 #include "store/namespace/fetch.h"
 #include "store/read/manifest.h"
 
@@ -73,7 +72,7 @@ static void note_damaged(struct eb_checker *checker, const struct eb_id *id)
 static int fetch(struct eb_checker *checker, struct eb_wanted *chunks, size_t count,
 		 struct eb_error *err)
 {
-	int r = eb_fetch(checker->ctx, checker->store, chunks, count, checker->revision, err);
+	int r = eb_fetch(checker->ctx, checker->meta->ns, chunks, count, checker->revision, err);
 
 	if (r < 0)
 		return r;
@@ -104,7 +103,8 @@ static int judge_patch(struct eb_checker *checker, const struct eb_item *item,
 
 	int r = eb_patch_apply(eb_buf_span(&chunks[0].plain), eb_buf_span(&chunks[1].plain),
 			       (size_t)item->size, &result, NULL);
-	struct eb_id id = eb_id_of(checker->store->cipher, EB_CHUNK_DATA, eb_buf_span(&result));
+	struct eb_id id = eb_id_of(checker->meta->ns->keys.coding.cipher, EB_CHUNK_DATA,
+				   eb_buf_span(&result));
 
 	if (r == 0 && eb_id_equal(&id, &item->id))
 		return 0;

@@ -6,7 +6,7 @@
 /* Fill in the first four fields. The revision may be moved on; verdicts stay true. */
 struct eb_checker {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	const struct eb_verify_options *options;
 	int64_t revision;
 

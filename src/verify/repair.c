@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "store/format/record_other.h"
-#include "store/internal.h"
+#include "store/space/quota.h"
 #include "store/space/stamps.h"
 
 #define BATCH 100
@@ -24,9 +24,9 @@ static void strays_clear(struct strays *strays)
 	eb_map_clear(&strays->stamped);
 }
 
-static bool may_put(const struct eb_ctx *ctx, struct eb_store *store)
+static bool may_put(const struct eb_ctx *ctx, struct eb_meta *meta)
 {
-	return !store->config.read_only && eb_room_for_record(ctx, store);
+	return !meta->ns->config.read_only && eb_room_for_record(ctx, meta->space);
 }
 
 static int look_for_data(struct strays *strays, struct eb_error *err)
@@ -39,13 +39,13 @@ static int look_for_data(struct strays *strays, struct eb_error *err)
 	strays->doubtful_count = 0;
 	for (size_t i = 0; i < count; i++)
 		eb_txn_get(&txn,
-			   (struct eb_get){ .key = eb_key_chunk(&checker->store->root, EB_AREA_DATA,
-								&strays->doubtful[i])
+			   (struct eb_get){ .key = eb_key_chunk(&checker->meta->ns->keys,
+								EB_AREA_DATA, &strays->doubtful[i])
 							   .text,
 					    .revision = checker->revision,
 					    .count_only = true });
 
-	int r = count ? eb_etcd_txn(checker->ctx, checker->store->etcd, &txn, &reply, err) : 0;
+	int r = count ? eb_etcd_txn(checker->ctx, checker->meta->ns->etcd, &txn, &reply, err) : 0;
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct eb_span id = eb_id_span(&strays->doubtful[i]);
@@ -76,18 +76,18 @@ static int visit_data(const struct eb_kv *kv, void *context, struct eb_error *er
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct strays *strays = context;
-	struct eb_store *store = strays->checker->store;
-	const char *name = eb_key_within(&store->root, EB_AREA_DATA, kv->key);
+	struct eb_meta *meta = strays->checker->meta;
+	const char *name = eb_key_within(&meta->ns->keys, EB_AREA_DATA, kv->key);
 	struct eb_id id;
 
 	(void)err;
 	if (!name || !eb_id_parse(name, &id) || eb_map_has(&strays->stamped, eb_id_span(&id)))
 		return 0;
 	strays->found++;
-	if (!may_put(strays->checker->ctx, store))
+	if (!may_put(strays->checker->ctx, meta))
 		return 0;
 
-	struct eb_key stamp = eb_key_chunk(&store->root, EB_AREA_STAMP, &id);
+	struct eb_key stamp = eb_key_chunk(&meta->ns->keys, EB_AREA_STAMP, &id);
 
 	eb_stamp_encode(kv->value.size, &value);
 	eb_txn_if_revision(&txn, kv->key, kv->mod_revision);
@@ -95,9 +95,9 @@ static int visit_data(const struct eb_kv *kv, void *context, struct eb_error *er
 	eb_txn_put(&txn, stamp.text, eb_buf_span(&value), 0);
 	/* Its bytes are unchecked unless a file needs it, so no save may rely on them. */
 	if (!eb_map_has(&strays->checker->whole, eb_id_span(&id)))
-		eb_txn_put(&txn, eb_key_chunk(&store->root, EB_AREA_DAMAGED, &id).text,
+		eb_txn_put(&txn, eb_key_chunk(&meta->ns->keys, EB_AREA_DAMAGED, &id).text,
 			   eb_span_text(""), 0);
-	eb_etcd_txn(strays->checker->ctx, store->etcd, &txn, NULL, NULL);
+	eb_etcd_txn(strays->checker->ctx, meta->ns->etcd, &txn, NULL, NULL);
 	return 0;
 }
 
@@ -105,14 +105,15 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 {
 	EB_CLEANUP(strays_clear) struct strays strays = { .checker = checker };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = checker->store;
-	struct eb_key data = eb_key(&store->root, EB_AREA_DATA);
-	int r = eb_stamps_each(checker->ctx, store, checker->revision, visit_stamp, &strays, err);
+	struct eb_meta *meta = checker->meta;
+	struct eb_key data = eb_key(&meta->ns->keys, EB_AREA_DATA);
+	int r = eb_stamps_each(checker->ctx, meta->ns, checker->revision, visit_stamp, &strays,
+			       err);
 
 	if (r == 0)
 		r = look_for_data(&strays, err);
 	if (r == 0)
-		r = eb_etcd_get(checker->ctx, store->etcd,
+		r = eb_etcd_get(checker->ctx, meta->ns->etcd,
 				(struct eb_get){ .key = data.text,
 						 .prefix = true,
 						 .revision = checker->revision,
@@ -120,7 +121,7 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 				&reply, err);
 	/* Listing the data makes etcd load it all, so do that only if the counts differ. */
 	if (r == 0 && reply->results[0].count > strays.paired)
-		r = eb_etcd_scan(checker->ctx, store->etcd, data.text, DATA_PAGE,
+		r = eb_etcd_scan(checker->ctx, meta->ns->etcd, data.text, DATA_PAGE,
 				 &checker->revision, visit_data, &strays, err);
 	*found = strays.found;
 	return r;
@@ -131,8 +132,8 @@ static int unmark_if_untrue(const struct eb_kv *kv, void *context, struct eb_err
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_checker *checker = context;
-	const struct eb_root *root = &checker->store->root;
-	const char *name = eb_key_within(root, EB_AREA_DAMAGED, kv->key);
+	const struct eb_keyspace *keys = &checker->meta->ns->keys;
+	const char *name = eb_key_within(keys, EB_AREA_DAMAGED, kv->key);
 	struct eb_id id;
 
 	if (!name || !eb_id_parse(name, &id) || eb_map_has(&checker->damaged, eb_id_span(&id)))
@@ -141,32 +142,32 @@ static int unmark_if_untrue(const struct eb_kv *kv, void *context, struct eb_err
 		if (checker->options->name)
 			return 0;
 		/* No file needs it. While it has a stamp, a save might still rely on it. */
-		eb_txn_if_revision(&txn, eb_key_chunk(root, EB_AREA_STAMP, &id).text, 0);
+		eb_txn_if_revision(&txn, eb_key_chunk(keys, EB_AREA_STAMP, &id).text, 0);
 	}
 	eb_txn_if_revision(&txn, kv->key, kv->mod_revision);
 	eb_txn_delete(&txn, kv->key);
-	return eb_etcd_txn(checker->ctx, checker->store->etcd, &txn, NULL, err);
+	return eb_etcd_txn(checker->ctx, checker->meta->ns->etcd, &txn, NULL, err);
 }
 
 static int put_marks(struct eb_checker *checker)
 {
-	struct eb_store *store = checker->store;
+	struct eb_meta *meta = checker->meta;
 	struct eb_map_cursor cursor = { 0 };
 
 	for (bool more = eb_map_next(&checker->damaged, &cursor); more;) {
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 
-		eb_txn_if_exists(&txn, eb_key(&store->root, EB_AREA_SETTINGS).text);
+		eb_txn_if_exists(&txn, eb_key(&meta->ns->keys, EB_AREA_SETTINGS).text);
 		for (; more && eb_txn_ops(&txn) < BATCH;
 		     more = eb_map_next(&checker->damaged, &cursor)) {
 			struct eb_id id;
 
 			memcpy(id.bytes, cursor.key.data, sizeof(id.bytes));
-			eb_txn_put(&txn, eb_key_chunk(&store->root, EB_AREA_DAMAGED, &id).text,
+			eb_txn_put(&txn, eb_key_chunk(&meta->ns->keys, EB_AREA_DAMAGED, &id).text,
 				   eb_span_text(""), 0);
 		}
 
-		int r = eb_etcd_txn(checker->ctx, store->etcd, &txn, NULL, NULL);
+		int r = eb_etcd_txn(checker->ctx, meta->ns->etcd, &txn, NULL, NULL);
 
 		if (r < 0)
 			return r;
@@ -177,24 +178,21 @@ static int put_marks(struct eb_checker *checker)
 /* A save through this store may build on a lookup from before the marks were put. */
 static void remember_marks(struct eb_checker *checker)
 {
-	EB_GUARD(&checker->store->mutex);
-
 	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&checker->damaged, &cursor);)
-		eb_map_put(&checker->store->damaged, cursor.key, NULL);
+		eb_namespace_add_damage(checker->meta->ns, cursor.key);
 }
 
 bool eb_repair_marks(struct eb_checker *checker)
 {
-	struct eb_store *store = checker->store;
+	struct eb_meta *meta = checker->meta;
 
-	if (store->config.read_only)
+	if (meta->ns->config.read_only)
 		return false;
 
 	/* A mark that stays by mistake costs one chunk stored twice, so a failure here is no
 	 * matter. */
-	eb_etcd_scan(checker->ctx, store->etcd, eb_key(&store->root, EB_AREA_DAMAGED).text, 1024,
-		     &checker->revision, unmark_if_untrue, checker, NULL);
+	eb_etcd_scan(checker->ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_DAMAGED).text,
+		     1024, &checker->revision, unmark_if_untrue, checker, NULL);
 	remember_marks(checker);
-	return checker->damaged.count > 0 && may_put(checker->ctx, store) &&
-	       put_marks(checker) == 0;
+	return checker->damaged.count > 0 && may_put(checker->ctx, meta) && put_marks(checker) == 0;
 }

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
-#include "store/space/mark.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/path.h"
 #include "verify/repair.h"
@@ -32,7 +30,7 @@ struct finding {
 
 struct walk {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct eb_checker *checker;
 	struct eb_verify_report *report;
 
@@ -125,14 +123,14 @@ static bool enqueue(struct walk *walk, uint64_t id, const char *path, bool remov
 static int get(const struct walk *walk, const char *key, struct eb_reply **reply,
 	       struct eb_error *err)
 {
-	return eb_etcd_get(walk->ctx, walk->store->etcd,
+	return eb_etcd_get(walk->ctx, walk->meta->ns->etcd,
 			   (struct eb_get){ .key = key, .revision = walk->checker->revision },
 			   reply, err);
 }
 
 static int scan(struct walk *walk, const char *prefix, eb_kv_visitor *visit, struct eb_error *err)
 {
-	return eb_etcd_scan(walk->ctx, walk->store->etcd, prefix, PAGE, &walk->checker->revision,
+	return eb_etcd_scan(walk->ctx, walk->meta->ns->etcd, prefix, PAGE, &walk->checker->revision,
 			    visit, walk, err);
 }
 
@@ -142,7 +140,8 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_error why = { 0 };
 	struct eb_name place;
-	int r = get(walk, eb_key_number(&walk->store->root, EB_AREA_PLACE, id).text, &reply, err);
+	int r = get(walk, eb_key_number(&walk->meta->ns->keys, EB_AREA_PLACE, id).text, &reply,
+		    err);
 
 	if (r < 0)
 		return r;
@@ -150,7 +149,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 		blame(finding, true, "the directory is also at another path, or inside itself");
 	else if (!eb_reply_kv(reply, 0))
 		blame(finding, true, "the record of the directory's place is missing");
-	else if (eb_open_place(walk->store, eb_reply_kv(reply, 0), &place, &why) < 0)
+	else if (eb_open_place(&walk->meta->ns->keys, eb_reply_kv(reply, 0), &place, &why) < 0)
 		blame(finding, true, why.cause);
 	else if (!eb_name_equal(&place, name))
 		blame(finding, true, "the record of the directory's place names another");
@@ -160,7 +159,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 static bool name_of(struct walk *walk, const char *area, const struct eb_kv *kv,
 		    struct eb_name *name)
 {
-	if (eb_key_parse_name(eb_key_within(&walk->store->root, area, kv->key), name, NULL))
+	if (eb_key_parse_name(eb_key_within(&walk->meta->ns->keys, area, kv->key), name, NULL))
 		return true;
 	report_key(walk, kv->key, "the key holds no valid name");
 	return false;
@@ -181,7 +180,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 
 	if (walk->directory->removed)
 		blame(finding, true, "it lies in a directory that no path leads to");
-	if (eb_open_entry(walk->store, kv, &entry, &why) < 0) {
+	if (eb_open_entry(&walk->meta->ns->keys, kv, &entry, &why) < 0) {
 		blame(finding, true, why.cause);
 		return 0;
 	}
@@ -213,7 +212,7 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 
 	struct finding *finding = finding_for(walk, &name);
 
-	if (eb_open_history(walk->store, kv, &history, &why) < 0) {
+	if (eb_open_history(&walk->meta->ns->keys, kv, &history, &why) < 0) {
 		blame(finding, false, why.cause);
 		return 0;
 	}
@@ -255,18 +254,18 @@ static void report_findings(struct walk *walk)
 
 static int read_waiting(struct walk *walk, struct eb_error *err)
 {
-	const struct eb_root *root = &walk->store->root;
+	const struct eb_keyspace *keys = &walk->meta->ns->keys;
 	int r = 0;
 
 	while (r == 0 && walk->waiting_count > 0) {
 		struct directory directory = walk->waiting[--walk->waiting_count];
 
 		walk->directory = &directory;
-		r = scan(walk, eb_key_in_directory(root, EB_AREA_ENTRY, directory.id).text,
+		r = scan(walk, eb_key_in_directory(keys, EB_AREA_ENTRY, directory.id).text,
 			 visit_entry, err);
 		if (r == 0)
 			r = scan(walk,
-				 eb_key_in_directory(root, EB_AREA_HISTORY, directory.id).text,
+				 eb_key_in_directory(keys, EB_AREA_HISTORY, directory.id).text,
 				 visit_history, err);
 		report_findings(walk);
 		walk->directory = NULL;
@@ -279,12 +278,12 @@ static int read_waiting(struct walk *walk, struct eb_error *err)
 static int visit_unreached(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	struct walk *walk = context;
-	const char *within = eb_key_within(&walk->store->root, EB_AREA_ENTRY, kv->key);
+	const char *within = eb_key_within(&walk->meta->ns->keys, EB_AREA_ENTRY, kv->key);
 	char digits[17] = "";
 	uint64_t id = 0;
 
 	if (!within)
-		within = eb_key_within(&walk->store->root, EB_AREA_HISTORY, kv->key);
+		within = eb_key_within(&walk->meta->ns->keys, EB_AREA_HISTORY, kv->key);
 	if (within && strcspn(within, "/") == sizeof(digits) - 1 && strchr(within, '/'))
 		memcpy(digits, within, sizeof(digits) - 1);
 	if (!eb_key_parse_number(digits, &id)) {
@@ -304,7 +303,7 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_item root;
 
 	(void)err;
-	if (eb_open_pin(walk->store, kv, &root, &why) < 0)
+	if (eb_open_pin(&walk->meta->ns->keys, kv, &root, &why) < 0)
 		report_key(walk, kv->key, eb_error_message(&why).text);
 	return 0;
 }
@@ -313,7 +312,7 @@ static int visit_tie(const struct eb_kv *kv, void *context, struct eb_error *err
 {
 	struct walk *walk = context;
 	const char *fault = NULL;
-	int r = eb_tie_check(walk->ctx, walk->store, kv, walk->checker->revision, &fault, err);
+	int r = eb_tie_check(walk->ctx, walk->meta, kv, walk->checker->revision, &fault, err);
 
 	if (fault)
 		report_key(walk, kv->key, fault);
@@ -322,7 +321,7 @@ static int visit_tie(const struct eb_kv *kv, void *context, struct eb_error *err
 
 static int walk_namespace(struct walk *walk, struct eb_error *err)
 {
-	const struct eb_root *root = &walk->store->root;
+	const struct eb_keyspace *keys = &walk->meta->ns->keys;
 
 	/* Directory 0 holds nothing but the root's own entry. */
 	enqueue(walk, 0, "/", false);
@@ -330,13 +329,13 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 	int r = read_waiting(walk, err);
 
 	if (r == 0)
-		r = scan(walk, eb_key(root, EB_AREA_ENTRY).text, visit_unreached, err);
+		r = scan(walk, eb_key(keys, EB_AREA_ENTRY).text, visit_unreached, err);
 	if (r == 0)
-		r = scan(walk, eb_key(root, EB_AREA_HISTORY).text, visit_unreached, err);
+		r = scan(walk, eb_key(keys, EB_AREA_HISTORY).text, visit_unreached, err);
 	if (r == 0)
-		r = scan(walk, eb_key(root, EB_AREA_PIN).text, visit_pin, err);
+		r = scan(walk, eb_key(keys, EB_AREA_PIN).text, visit_pin, err);
 	if (r == 0)
-		r = scan(walk, eb_key(root, EB_AREA_TIE).text, visit_tie, err);
+		r = scan(walk, eb_key(keys, EB_AREA_TIE).text, visit_tie, err);
 	return r < 0 ? r : eb_repair_strays(walk->checker, &walk->report->stray_chunks, err);
 }
 
@@ -344,7 +343,7 @@ static int visit_one(struct walk *walk, const char *area, const struct eb_name *
 		     eb_kv_visitor *visit, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = get(walk, eb_key_name(&walk->store->root, area, name).text, &reply, err);
+	int r = get(walk, eb_key_name(&walk->meta->ns->keys, area, name).text, &reply, err);
 
 	return r == 0 && eb_reply_kv(reply, 0) ? visit(eb_reply_kv(reply, 0), walk, err) : r;
 }
@@ -352,7 +351,7 @@ static int visit_one(struct walk *walk, const char *area, const struct eb_name *
 static int walk_name(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_AUTO_FREE char *path = NULL;
-	int r = eb_path_of(walk->ctx, walk->store, name, &path, err);
+	int r = eb_path_of(walk->ctx, walk->meta, name, &path, err);
 
 	if (r < 0)
 		return r;
@@ -377,13 +376,13 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp(((const struct eb_damage *)a)->path, ((const struct eb_damage *)b)->path);
 }
 
-int eb_verify(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_verify(const struct eb_ctx *ctx, struct eb_meta *meta,
 	      const struct eb_verify_options *options, struct eb_verify_report *report,
 	      struct eb_error *err)
 {
 	struct eb_verify_options chosen = options ? *options : (struct eb_verify_options){ 0 };
 	EB_CLEANUP(eb_checker_clear)
-	struct eb_checker checker = { .ctx = ctx, .store = store, .options = &chosen };
+	struct eb_checker checker = { .ctx = ctx, .meta = meta, .options = &chosen };
 	int r = EB_E_COMPACTED;
 
 	if (chosen.name && chosen.name->directory == 0)
@@ -392,11 +391,11 @@ int eb_verify(const struct eb_ctx *ctx, struct eb_store *store,
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		EB_CLEANUP(walk_clear)
 		struct walk walk = {
-			.ctx = ctx, .store = store, .checker = &checker, .report = report
+			.ctx = ctx, .meta = meta, .checker = &checker, .report = report
 		};
 
 		eb_verify_report_clear(report);
-		r = eb_revision_now(ctx, store, &checker.revision, err);
+		r = eb_revision_now(ctx, meta->ns, &checker.revision, err);
 		if (r == 0)
 			r = chosen.name ? walk_name(&walk, chosen.name, err)
 					: walk_namespace(&walk, err);

@@ -1,7 +1,6 @@
 /* verify.h - check every retained generation against its hashes, reading from etcd itself. */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 struct eb_verify_options {
 	const struct eb_name *name; /* this name and all under it; NULL: the whole namespace */
@@ -34,7 +33,7 @@ struct eb_verify_report {
 /* Returns 0 if the check could be made, whatever it found. Where it may write, it marks damaged
  * chunks so that the next save stores them again, and drops marks that no longer hold.
  * `options` may be NULL. Clear the report either way. */
-int eb_verify(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_verify(const struct eb_ctx *ctx, struct eb_meta *meta,
 	      const struct eb_verify_options *options, struct eb_verify_report *report,
 	      struct eb_error *err);
 void eb_verify_report_clear(struct eb_verify_report *report);

@@ -5,10 +5,10 @@
 
 #include "base/system.h"
 #include "store/format/record_file.h"
-#include "store/internal.h"
 #include "store/names.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/fetch.h"
+#include "store/space/gc.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
@@ -43,8 +43,9 @@ struct rig rig_join(struct etcd_server *server, const struct rig *other)
 {
 	struct rig rig = { .etcd = etcd_server_connect(server) };
 
-	ASSERT_OK(eb_store_open(test_ctx, rig.etcd, &other->store->config, &rig.store, &rig.err),
-		  &rig.err);
+	ASSERT_OK(
+		eb_store_open(test_ctx, rig.etcd, &other->store->ns->config, &rig.store, &rig.err),
+		&rig.err);
 	return rig;
 }
 
@@ -69,7 +70,7 @@ void rig_retain(struct rig *rig, uint32_t generations, int64_t removed_ms)
 {
 	struct eb_settings wanted = { .keep = generations, .keep_removed_ms = removed_ms };
 
-	ASSERT_OK(eb_namespace_edit(test_ctx, rig->etcd, &rig->store->config, copy_retention,
+	ASSERT_OK(eb_namespace_edit(test_ctx, rig->etcd, &rig->store->ns->config, copy_retention,
 				    &wanted, &rig->err),
 		  &rig->err);
 }
@@ -94,9 +95,9 @@ struct eb_name rig_name(struct rig *rig, const char *path)
 {
 	struct eb_name name;
 
-	if (eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_REMOVED, &name, NULL) < 0)
-		ASSERT_OK(eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_MAKE_PARENTS, &name,
-				     &rig->err),
+	if (eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_REMOVED, &name, NULL) < 0)
+		ASSERT_OK(eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_MAKE_PARENTS,
+				     &name, &rig->err),
 			  &rig->err);
 	return name;
 }
@@ -104,14 +105,14 @@ struct eb_name rig_name(struct rig *rig, const char *path)
 int rig_try_put(struct rig *rig, const char *path, const struct eb_buf *content)
 {
 	struct eb_save save = { 0 };
-	int r = eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_MAKE_PARENTS, &save.name,
+	int r = eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_MAKE_PARENTS, &save.name,
 			   &rig->err);
 
 	if (r < 0)
 		return r;
 
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig->store, &save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(rig->store->io, &save.name, NULL);
 
 	r = eb_writer_write(test_ctx, writer, content->data, content->size, &rig->err);
 	return r < 0 ? r : eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig->err);
@@ -128,11 +129,11 @@ int rig_try_get(struct rig *rig, const char *path, uint64_t generation, struct e
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name;
-	int r = eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err);
+	int r = eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_REMOVED, &name, &rig->err);
 
 	content->size = 0;
 	if (r == 0)
-		r = eb_reader_open(test_ctx, rig->store, &name, generation, &reader, &rig->err);
+		r = eb_reader_open(test_ctx, rig->store->io, &name, generation, &reader, &rig->err);
 	return r < 0 ? r : eb_reader_stream(test_ctx, reader, rig_append, content, &rig->err);
 }
 
@@ -160,13 +161,14 @@ void rig_remove(struct rig *rig, const char *path)
 {
 	struct eb_name name = rig_name(rig, path);
 
-	ASSERT_OK(eb_remove_all(test_ctx, rig->store, &name, false, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig->store->meta, &name, false, NULL, &rig->err),
+		  &rig->err);
 }
 
 void rig_purge(struct rig *rig, const char *path)
 {
 	struct eb_name name = rig_name(rig, path);
-	int r = eb_remove_all(test_ctx, rig->store, &name, true, NULL, &rig->err);
+	int r = eb_remove_all(test_ctx, rig->store->meta, &name, true, NULL, &rig->err);
 
 	ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
 }
@@ -175,7 +177,7 @@ struct eb_collect_report rig_collect(struct rig *rig)
 {
 	struct eb_collect_report report;
 
-	ASSERT_OK(eb_collect(test_ctx, rig->store, NULL, &report, &rig->err), &rig->err);
+	ASSERT_OK(eb_collect(test_ctx, rig->store->space, NULL, &report, &rig->err), &rig->err);
 	return report;
 }
 
@@ -183,7 +185,7 @@ void rig_assert_sound(struct rig *rig)
 {
 	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
 
-	ASSERT_OK(eb_verify(test_ctx, rig->store, NULL, &report, &rig->err), &rig->err);
+	ASSERT_OK(eb_verify(test_ctx, rig->store->meta, NULL, &report, &rig->err), &rig->err);
 	if (report.damage_count > 0)
 		ck_abort_msg("%s: %s", report.damage[0].path, report.damage[0].reason);
 	ck_assert_uint_eq(report.stray_chunks, 0);
@@ -192,7 +194,7 @@ void rig_assert_sound(struct rig *rig)
 int64_t rig_count(struct rig *rig, const char *area)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key prefix = eb_key(&rig->store->root, area);
+	struct eb_key prefix = eb_key(&rig->store->ns->keys, area);
 	struct eb_get get = { .key = prefix.text, .prefix = true, .count_only = true };
 
 	ASSERT_OK(eb_etcd_get(test_ctx, rig->etcd, get, &reply, &rig->err), &rig->err);
@@ -201,9 +203,10 @@ int64_t rig_count(struct rig *rig, const char *area)
 
 int64_t rig_count_top(struct rig *rig, const char *area)
 {
-	const struct eb_root *root = &rig->store->root;
+	const struct eb_keyspace *keys = &rig->store->ns->keys;
 
-	return rig_count(rig, eb_key_in_directory(root, area, EB_ROOT_DIRECTORY).text + root->size);
+	return rig_count(rig,
+			 eb_key_in_directory(keys, area, EB_ROOT_DIRECTORY).text + keys->root_size);
 }
 
 void rig_raw_get(struct rig *rig, const char *key, struct eb_buf *value)
@@ -239,7 +242,7 @@ struct eb_item rig_root(struct rig *rig, const char *path)
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_name name = rig_name(rig, path);
 
-	ASSERT_OK(eb_lookup(test_ctx, rig->store, &name, &entry, &rig->err), &rig->err);
+	ASSERT_OK(eb_lookup(test_ctx, rig->store->meta, &name, &entry, &rig->err), &rig->err);
 	return entry.generation.root;
 }
 
@@ -249,7 +252,7 @@ struct eb_item rig_item(struct rig *rig, const char *path, size_t index)
 	EB_AUTO_FREE struct eb_item *items = NULL;
 	size_t count = 0;
 
-	ASSERT_OK(eb_fetch(test_ctx, rig->store, &manifest, 1, 0, &rig->err), &rig->err);
+	ASSERT_OK(eb_fetch(test_ctx, rig->store->ns, &manifest, 1, 0, &rig->err), &rig->err);
 	ASSERT_OK(eb_manifest_decode(eb_buf_span(&manifest.plain), &items, &count, &rig->err),
 		  &rig->err);
 	eb_buf_clear(&manifest.plain);

@@ -1,7 +1,7 @@
 /* rig.h - a client of a fresh namespace, and ways to look behind the store's back. */
 #pragma once
-#include "store/format/settings.h"
-#include "store/space/gc.h"
+#include "store/space/gc_policy.h"
+#include "store/store.h"
 #include "tests/support/etcd_server.h"
 #include "tests/support/fault.h"
 #include "tests/support/support.h"

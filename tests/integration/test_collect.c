@@ -2,9 +2,11 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "store/format/record_file.h"
-#include "store/internal.h"
 #include "store/read/reader.h"
+#include "store/space/auto_gc.h"
+#include "store/space/gc.h"
 #include "store/space/stamps.h"
+#include "store/space/usage.h"
 #include "tests/integration/rig.h"
 
 #define DAY_MS EB_DEFAULT_KEEP_REMOVED_MS
@@ -13,7 +15,7 @@ static uint64_t stored_bytes(struct rig *rig)
 {
 	uint64_t bytes = 0;
 
-	ASSERT_OK(eb_stamps_total(test_ctx, rig->store, &bytes, &rig->err), &rig->err);
+	ASSERT_OK(eb_stamps_total(test_ctx, rig->store->ns, &bytes, &rig->err), &rig->err);
 	return bytes;
 }
 
@@ -27,9 +29,9 @@ START_TEST(a_replaced_file_leaves_only_the_new_bytes)
 	rig_put_noise(&rig, "f", 2, EB_MIB);
 	int64_t before = rig_count(&rig, EB_AREA_DATA);
 
-	ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
-	ASSERT_OK(eb_collect(test_ctx, rig.store, &(struct eb_collect_options){ .dry_run = true },
-			     &dry, &rig.err),
+	ASSERT_OK(eb_usage_measure(test_ctx, rig.store->space, &usage, &rig.err), &rig.err);
+	ASSERT_OK(eb_collect(test_ctx, rig.store->space,
+			     &(struct eb_collect_options){ .dry_run = true }, &dry, &rig.err),
 		  &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), before);
 
@@ -74,7 +76,8 @@ START_TEST(an_open_file_outlives_its_purge)
 	struct eb_name name = rig_name(&other, "f");
 
 	rig_put(&rig, "f", &content);
-	ASSERT_OK(eb_reader_open(test_ctx, other.store, &name, 0, &reader, &other.err), &other.err);
+	ASSERT_OK(eb_reader_open(test_ctx, other.store->io, &name, 0, &reader, &other.err),
+		  &other.err);
 	rig_purge(&rig, "f");
 
 	struct eb_collect_report report = rig_collect(&rig);
@@ -99,7 +102,8 @@ START_TEST(a_pin_whose_manifest_is_gone_stops_nothing)
 	rig_put_noise(&rig, "f", 1, 100);
 	rig_purge(&rig, "f");
 	eb_manifest_encode(&gone, 1, &pin);
-	rig_raw_put(&rig, eb_key_number(&rig.store->root, EB_AREA_PIN, 7).text, eb_buf_span(&pin));
+	rig_raw_put(&rig, eb_key_number(&rig.store->ns->keys, EB_AREA_PIN, 7).text,
+		    eb_buf_span(&pin));
 	ck_assert_uint_eq(rig_collect(&rig).deleted_chunks, 1);
 }
 END_TEST
@@ -107,29 +111,30 @@ END_TEST
 START_TEST(any_unreadable_root_stops_every_delete)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	const struct eb_root *root = &rig.store->root;
+	const struct eb_keyspace *keys = &rig.store->ns->keys;
 	struct eb_name name = rig_name(&rig, "other");
 
 	rig_put_noise(&rig, "f", 1, 100);
 	rig_put_noise(&rig, "f", 2, 2 * EB_MIB);
 	struct eb_item manifest = rig_root(&rig, "f");
 	int64_t chunks = rig_count(&rig, EB_AREA_STAMP);
-	const struct eb_key keys[] = {
-		eb_key_name(root, EB_AREA_ENTRY, &name),
-		eb_key_name(root, EB_AREA_HISTORY, &name),
-		eb_key_number(root, EB_AREA_PIN, 7),
-		eb_key_chunk(root, EB_AREA_DATA, &manifest.id),
+	const struct eb_key roots[] = {
+		eb_key_name(keys, EB_AREA_ENTRY, &name),
+		eb_key_name(keys, EB_AREA_HISTORY, &name),
+		eb_key_number(keys, EB_AREA_PIN, 7),
+		eb_key_chunk(keys, EB_AREA_DATA, &manifest.id),
 	};
 
-	for (size_t i = 0; i < EB_COUNT(keys); i++) {
-		rig_raw_put(&rig, keys[i].text, eb_span_text("\xff\xff\xff"));
-		ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err),
+	for (size_t i = 0; i < EB_COUNT(roots); i++) {
+		rig_raw_put(&rig, roots[i].text, eb_span_text("\xff\xff\xff"));
+		ck_assert_int_eq(eb_collect(test_ctx, rig.store->space, NULL, NULL, &rig.err),
 				 EB_E_CORRUPT);
 		ck_assert_int_eq(rig.err.remedy, EB_REMEDY_REPLACE_DAMAGED_FILE);
-		rig_raw_delete(&rig, keys[i].text);
+		rig_raw_delete(&rig, roots[i].text);
 	}
 	/* The manifest is now missing. */
-	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store->space, NULL, NULL, &rig.err),
+			 EB_E_CORRUPT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_STAMP), chunks);
 
 	rig_purge(&rig, "f");
@@ -163,7 +168,7 @@ static void backdate_removal(struct rig *rig, const char *path)
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 	struct eb_name name = rig_name(rig, path);
-	struct eb_key key = eb_key_name(&rig->store->root, EB_AREA_HISTORY, &name);
+	struct eb_key key = eb_key_name(&rig->store->ns->keys, EB_AREA_HISTORY, &name);
 	BYTES value = { 0 };
 
 	rig_raw_get(rig, key.text, &value);
@@ -199,10 +204,10 @@ START_TEST(a_lowered_keep_is_applied_by_itself)
 	for (uint64_t seed = 1; seed <= 5; seed++)
 		rig_put_noise(&rig, "f", seed, 100);
 	rig_collect(&rig);
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 0);
 
 	rig_retain(&rig, 2, DAY_MS);
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 1);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 1);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 2);
 	ASSERT_OK(rig_try_get(&rig, "f", 4, &got), &rig.err);
 	ck_assert_int_eq(rig_try_get(&rig, "f", 3, &got), -ENOENT);
@@ -218,7 +223,7 @@ START_TEST(short_lived_clients_add_up_what_they_retire)
 		RIG client = rig_join(etcd_fixture, &rig);
 
 		rig_put_noise(&client, "f", seed, 600 * EB_KIB);
-		passes += eb_collect_if_due(test_ctx, client.store, &client.err);
+		passes += eb_collect_if_due(test_ctx, client.store->space, &client.err);
 	}
 	ck_assert_int_eq(passes, 2);
 	ck_assert_uint_lt(stored_bytes(&rig), 700 * EB_KIB);
@@ -226,7 +231,7 @@ START_TEST(short_lived_clients_add_up_what_they_retire)
 
 	uint64_t calls = eb_etcd_traffic(rig.etcd).calls;
 
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 0);
 	ck_assert_uint_eq(eb_etcd_traffic(rig.etcd).calls, calls + 1);
 }
 END_TEST
@@ -236,11 +241,11 @@ START_TEST(a_purge_makes_a_pass_due)
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 
 	rig_put_noise(&rig, "f", 1, 3 * EB_MIB);
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 0);
 	rig_purge(&rig, "f");
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 1);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 1);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 0);
-	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store, &rig.err), 0);
+	ck_assert_int_eq(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), 0);
 }
 END_TEST
 
@@ -254,7 +259,7 @@ START_TEST(time_alone_makes_a_pass_due)
 	rig_put_noise(&rig, "f", 1, 100);
 	rig_remove(&rig, "f");
 	while (rig_count(&rig, EB_AREA_DATA) > 0) {
-		ASSERT_OK(eb_collect_if_due(test_ctx, rig.store, &rig.err), &rig.err);
+		ASSERT_OK(eb_collect_if_due(test_ctx, rig.store->space, &rig.err), &rig.err);
 		eb_sleep_ms(50);
 	}
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_HISTORY), 0);

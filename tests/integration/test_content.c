@@ -3,7 +3,6 @@
 
 #include "base/system.h"
 #include "bench/generate.h"
-#include "store/internal.h"
 #include "store/namespace/keyfile.h"
 #include "store/read/footprint.h"
 #include "store/tree/lookup.h"
@@ -38,7 +37,8 @@ static struct eb_reader *open_reader(struct rig *rig, const char *path)
 	struct eb_name name = rig_name(rig, path);
 	struct eb_reader *reader = NULL;
 
-	ASSERT_OK(eb_reader_open(test_ctx, rig->store, &name, 0, &reader, &rig->err), &rig->err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig->store->io, &name, 0, &reader, &rig->err),
+		  &rig->err);
 	return reader;
 }
 
@@ -64,7 +64,7 @@ static struct eb_draft *open_draft(struct rig *rig, const char *path)
 	EB_AUTO(eb_reader_close) struct eb_reader *base = open_reader(rig, path);
 	struct eb_name name = rig_name(rig, path);
 
-	return eb_draft_new(rig->store, &name, base);
+	return eb_draft_new(rig->store->io, &name, base);
 }
 
 static int commit_draft(struct rig *rig, struct eb_draft *draft, const char *path,
@@ -109,10 +109,11 @@ START_TEST(a_small_save_after_a_lookup_is_one_call)
 	for (int i = 0; i < 20 && fewest > 1; i++) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 		EB_AUTO(eb_writer_free)
-		struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+		struct eb_writer *writer = eb_writer_new(rig.store->io, &save.name, NULL);
 
 		content.data[100]++;
-		ASSERT_OK(eb_lookup(test_ctx, rig.store, &save.name, &entry, &rig.err), &rig.err);
+		ASSERT_OK(eb_lookup(test_ctx, rig.store->meta, &save.name, &entry, &rig.err),
+			  &rig.err);
 
 		uint64_t before = eb_etcd_traffic(rig.etcd).calls;
 
@@ -314,7 +315,7 @@ static void check_draft_against_a_buffer(struct rig *rig, uint64_t seed)
 {
 	struct test_random random = { seed };
 	struct eb_name name = rig_name(rig, "f");
-	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig->store, &name, NULL);
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig->store->io, &name, NULL);
 	BYTES model = { 0 };
 
 	for (int step = 0; step < 300; step++) {
@@ -391,10 +392,10 @@ START_TEST(an_expected_number_does_not_match_a_later_namesake)
 				.expect = EB_EXPECT_NUMBER,
 				.expected = 1 };
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(rig.store->io, &save.name, NULL);
 
 	put_text(&rig, "f", "first");
-	ASSERT_OK(eb_save_check(test_ctx, rig.store, &save, &rig.err), &rig.err);
+	ASSERT_OK(eb_save_check(test_ctx, rig.store->meta, &save, &rig.err), &rig.err);
 	rig_purge(&rig, "f");
 	put_text(&rig, "f", "also generation 1");
 	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
@@ -414,7 +415,7 @@ START_TEST(a_copied_generation_sends_no_chunk)
 
 	struct eb_name name = rig_name(&rig, "b/copy");
 	EB_AUTO(eb_reader_close) struct eb_reader *source = open_reader(&rig, "a/f");
-	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store, &name, NULL);
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store->io, &name, NULL);
 	int64_t chunks = rig_count(&rig, EB_AREA_DATA);
 
 	eb_draft_copy(draft, source);
@@ -430,7 +431,7 @@ START_TEST(a_file_may_have_4_gib_and_no_more_than_the_limit)
 	const uint64_t size = 4 * (uint64_t)EB_GIB + 3;
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 	struct eb_name name = rig_name(&rig, "f");
-	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store, &name, NULL);
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store->io, &name, NULL);
 	char tail[8] = "unread";
 
 	ck_assert_int_eq(eb_draft_truncate(draft, EB_FILE_MAX + 1, &rig.err), -EFBIG);
@@ -532,7 +533,7 @@ START_TEST(an_outage_that_is_over_does_not_fail_the_commit)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 	struct eb_name name = rig_name(&rig, "f");
-	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store, &name, NULL);
+	EB_AUTO(eb_draft_free) struct eb_draft *draft = eb_draft_new(rig.store->io, &name, NULL);
 	BYTES content = rig_noise(32, 2 * EB_MIB);
 	static struct stall stall;
 	size_t written = 0;
@@ -549,8 +550,8 @@ START_TEST(an_outage_that_is_over_does_not_fail_the_commit)
 						       .then = EB_FAULT_REFUSE,
 						       .give_up = true });
 	stall.over = true;
-	eb_pool_free(rig.store->pool); /* waits for its jobs */
-	rig.store->pool = eb_pool_new(rig.store->workers);
+	eb_pool_free(rig.store->io->pool); /* waits for its jobs */
+	rig.store->io->pool = eb_pool_new(rig.store->io->workers);
 	ck_assert(eb_fault_disarm(rig.etcd));
 
 	ASSERT_OK(commit_draft(&rig, draft, "f", EB_RACE_REFUSE), &rig.err);
@@ -565,7 +566,7 @@ START_TEST(an_origin_that_could_not_be_read_back_is_refused)
 	struct eb_save save = { .name = rig_name(&rig, "f"),
 				.origin = &(struct eb_origin){ .path = path } };
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(rig.store->io, &save.name, NULL);
 
 	memset(path, 'a', EB_PATH_MAX + 1);
 	ck_assert_int_eq(eb_writer_commit(test_ctx, writer, &save, NULL, NULL, &rig.err),
@@ -584,7 +585,7 @@ START_TEST(known_bytes_after_a_run_of_new_ones_are_soon_recognised)
 
 	/* Each worker may pass on a segment before an answer comes, and a slow answer costs a
 	 * round. */
-	size_t needless = 2 * (new_bytes / 4 + rig.store->workers * 2 * EB_MIB);
+	size_t needless = 2 * (new_bytes / 4 + rig.store->io->workers * 2 * EB_MIB);
 	BYTES known = rig_noise(1, needless + 8 * EB_MIB);
 
 	rig_put(&rig, "known", &known);
@@ -604,14 +605,14 @@ START_TEST(drafts_past_the_memory_that_they_share_spill_sooner)
 
 	/* From the end, so that none of it is streamed. */
 	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
-		drafts[i] = eb_draft_new(rig.store, &name, NULL);
+		drafts[i] = eb_draft_new(rig.store->io, &name, NULL);
 		ASSERT_OK(eb_draft_write(test_ctx, drafts[i], content.data + i + 1, EB_MIB - i - 1,
 					 i + 1, &rig.err),
 			  &rig.err);
 		ASSERT_OK(eb_draft_write(test_ctx, drafts[i], content.data, i + 1, 0, &rig.err),
 			  &rig.err);
 	}
-	ck_assert_uint_le(rig.store->draft_memory, 16 * EB_MIB);
+	ck_assert_uint_le(rig.store->io->draft_memory, 16 * EB_MIB);
 	for (size_t i = 0; i < EB_COUNT(drafts); i++) {
 		ck_assert_int_eq(
 			eb_draft_read(test_ctx, drafts[i], got.data, got.size, 0, &rig.err),
@@ -619,7 +620,7 @@ START_TEST(drafts_past_the_memory_that_they_share_spill_sooner)
 		ck_assert(eb_span_equal(eb_buf_span(&got), eb_buf_span(&content)));
 		eb_draft_free(drafts[i]);
 	}
-	ck_assert_uint_eq(rig.store->draft_memory, 0);
+	ck_assert_uint_eq(rig.store->io->draft_memory, 0);
 }
 END_TEST
 
@@ -633,7 +634,7 @@ static int upload_noise(struct rig *rig, struct eb_upload *upload, uint8_t seed)
 START_TEST(a_writer_key_that_could_not_be_made_is_not_waited_for_twice)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_upload *upload = eb_upload_new(rig.store);
+	struct eb_upload *upload = eb_upload_new(rig.store->io);
 
 	put_text(&rig, "f", "so that there is a lease");
 	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "store/internal.h"
 #include "store/names.h"
+#include "store/space/gc.h"
 #include "store/tree/history.h"
 #include "store/tree/lookup.h"
 #include "store/tree/unlink.h"
@@ -48,9 +48,11 @@ static void garbage(struct rig *rig)
 		for (uint8_t n = i; n < i + 15; n++) {
 			struct eb_id id = { { n } };
 
-			eb_txn_put(&txn, eb_key_chunk(&rig->store->root, EB_AREA_DATA, &id).text,
+			eb_txn_put(&txn,
+				   eb_key_chunk(&rig->store->ns->keys, EB_AREA_DATA, &id).text,
 				   eb_span_text("x"), 0);
-			eb_txn_put(&txn, eb_key_chunk(&rig->store->root, EB_AREA_STAMP, &id).text,
+			eb_txn_put(&txn,
+				   eb_key_chunk(&rig->store->ns->keys, EB_AREA_STAMP, &id).text,
 				   eb_span_text(""), 0);
 		}
 		ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
@@ -86,28 +88,30 @@ static const struct eb_name name_b = { EB_ROOT_DIRECTORY, "b" };
 
 static int rename_over(struct rig *rig)
 {
-	return eb_rename(test_ctx, rig->store, &name_a, &name_b, 0, NULL, NULL, NULL, &rig->err);
+	return eb_rename(test_ctx, rig->store->meta, &name_a, &name_b, 0, NULL, NULL, NULL,
+			 &rig->err);
 }
 
 static int remove_file(struct rig *rig)
 {
-	return eb_remove(test_ctx, rig->store, &name_a, EB_REMOVE_FILE, NULL, NULL, &rig->err);
+	return eb_remove(test_ctx, rig->store->meta, &name_a, EB_REMOVE_FILE, NULL, NULL,
+			 &rig->err);
 }
 
 static int purge_file(struct rig *rig)
 {
-	return eb_remove(test_ctx, rig->store, &name_a, EB_REMOVE_FILE | EB_REMOVE_PURGE, NULL,
-			 NULL, &rig->err);
+	return eb_remove(test_ctx, rig->store->meta, &name_a, EB_REMOVE_FILE | EB_REMOVE_PURGE,
+			 NULL, NULL, &rig->err);
 }
 
 static int roll_back(struct rig *rig)
 {
-	return eb_rollback(test_ctx, rig->store, &name_a, 1, NULL, NULL, &rig->err);
+	return eb_rollback(test_ctx, rig->store->meta, &name_a, 1, NULL, NULL, &rig->err);
 }
 
 static int collect(struct rig *rig)
 {
-	return eb_collect(test_ctx, rig->store, NULL, NULL, &rig->err);
+	return eb_collect(test_ctx, rig->store->space, NULL, NULL, &rig->err);
 }
 
 static const struct operation operations[] = {
@@ -160,14 +164,14 @@ static char *describe(struct rig *rig, bool with_history)
 		EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 		struct eb_name name = rig_name(rig, paths[i]);
-		int r = eb_lookup(test_ctx, rig->store, &name, &entry, &rig->err);
+		int r = eb_lookup(test_ctx, rig->store->meta, &name, &entry, &rig->err);
 
 		ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
 		eb_buf_printf(&out, "%s:", paths[i]);
 		if (r == 0)
 			describe_generation(&entry.generation, &out);
-		r = with_history ? eb_history_read(test_ctx, rig->store, &name, &history, NULL,
-						   &rig->err)
+		r = with_history ? eb_history_read(test_ctx, rig->store->meta, &name, &history,
+						   NULL, &rig->err)
 				 : 0;
 		ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
 		eb_buf_printf(&out, " [");

@@ -1,6 +1,5 @@
 #include <stdio.h>
 
-#include "base/pool.h"
 #include "store/hold/hold.h"
 #include "store/hold/reconcile.h"
 #include "store/names.h"
@@ -24,7 +23,7 @@ static struct eb_name file(struct rig *rig, const char *path)
 static bool exists(struct rig *rig, const struct eb_name *name)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	int r = eb_lookup(test_ctx, rig->store, name, &entry, &rig->err);
+	int r = eb_lookup(test_ctx, rig->store->meta, name, &entry, &rig->err);
 
 	ck_assert(r == 0 || r == -ENOENT);
 	return r == 0;
@@ -34,18 +33,18 @@ static size_t holder_count(struct rig *rig, const struct eb_name *name)
 {
 	EB_CLEANUP(eb_holds_clear) struct eb_holds holds = { 0 };
 
-	ASSERT_OK(eb_holds_read(test_ctx, rig->store, name, &holds, &rig->err), &rig->err);
+	ASSERT_OK(eb_holds_read(test_ctx, rig->store->meta, name, &holds, &rig->err), &rig->err);
 	return holds.holder_count;
 }
 
 static void hold(struct rig *rig, const struct eb_name *secret, const struct eb_name *holder)
 {
-	ASSERT_OK(eb_hold_add(test_ctx, rig->store, secret, holder, &rig->err), &rig->err);
+	ASSERT_OK(eb_hold_add(test_ctx, rig->store->meta, secret, holder, &rig->err), &rig->err);
 }
 
 static int rm(struct rig *rig, const struct eb_name *name, unsigned flags)
 {
-	return eb_remove(test_ctx, rig->store, name, flags, NULL, NULL, &rig->err);
+	return eb_remove(test_ctx, rig->store->meta, name, flags, NULL, NULL, &rig->err);
 }
 
 struct race {
@@ -59,7 +58,8 @@ static void *add_hold(void *argument)
 {
 	struct race *race = argument;
 
-	race->result = eb_hold_add(test_ctx, race->rig->store, &race->secret, &race->holder, NULL);
+	race->result =
+		eb_hold_add(test_ctx, race->rig->store->meta, &race->secret, &race->holder, NULL);
 	return NULL;
 }
 
@@ -89,7 +89,7 @@ static void *run_races(void *argument)
 		if (removed == 0)
 			file(remover, victim->text);
 		else
-			ck_assert_int_eq(eb_hold_remove(test_ctx, adder.store, &race.secret,
+			ck_assert_int_eq(eb_hold_remove(test_ctx, adder.store->meta, &race.secret,
 							&race.holder, NULL),
 					 0);
 	}
@@ -138,8 +138,8 @@ START_TEST(a_hold_at_any_point_of_a_removal_or_rename_is_respected)
 
 		eb_fault_set_hook(rig.etcd, spring, &ambush);
 
-		int r = _i ? eb_rename(test_ctx, rig.store, &ambush.race.secret, &moved, 0, NULL,
-				       NULL, NULL, NULL)
+		int r = _i ? eb_rename(test_ctx, rig.store->meta, &ambush.race.secret, &moved, 0,
+				       NULL, NULL, NULL, NULL)
 			   : rm(&rig, &ambush.race.secret, EB_REMOVE_FILE);
 
 		eb_fault_set_hook(rig.etcd, NULL, NULL);
@@ -169,7 +169,7 @@ START_TEST(two_holds_cannot_close_a_cycle_together)
 		hold(&rig, &ambush.race.holder, &a);
 		eb_fault_set_hook(rig.etcd, spring, &ambush);
 
-		int r = eb_hold_add(test_ctx, rig.store, &a, &b, &rig.err);
+		int r = eb_hold_add(test_ctx, rig.store->meta, &a, &b, &rig.err);
 
 		eb_fault_set_hook(rig.etcd, NULL, NULL);
 		if (ambush.calls_left >= 0) {
@@ -204,8 +204,9 @@ START_TEST(settling_finishes_what_a_dead_client_left)
 		bool struck = eb_fault_disarm(rig.etcd);
 
 		if (struck)
-			ASSERT_OK(eb_holds_settle(test_ctx, agent.store, &wait_ms, &agent.err),
-				  &agent.err);
+			ASSERT_OK(
+				eb_holds_settle(test_ctx, agent.store->meta, &wait_ms, &agent.err),
+				&agent.err);
 		ck_assert_int_eq(rig_count_top(&agent, EB_AREA_ENTRY), 0);
 		ck_assert_int_eq(rig_count(&agent, EB_AREA_TIE), 0);
 		if (!struck) {
@@ -232,7 +233,8 @@ START_TEST(a_holder_may_have_more_holds_than_fit_a_transaction)
 		hold(&rig, &secret, &holder);
 		ck_assert_int_eq(rm(&rig, &secret, RM), EB_E_HELD);
 	}
-	ASSERT_OK(eb_rename(test_ctx, rig.store, &holder, &moved, 0, NULL, NULL, NULL, &rig.err),
+	ASSERT_OK(eb_rename(test_ctx, rig.store->meta, &holder, &moved, 0, NULL, NULL, NULL,
+			    &rig.err),
 		  &rig.err);
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 71);
 	ASSERT_OK(rm(&rig, &moved, RM), &rig.err);
@@ -251,7 +253,7 @@ START_TEST(a_secret_that_is_renamed_aside_stays_held_until_it_is_replaced)
 
 	hold(&rig, &names[0], &holder);
 	for (size_t i = 0; i < 2; i++) {
-		ck_assert_int_eq(eb_rename(test_ctx, rig.store, &names[i], &names[i + 1],
+		ck_assert_int_eq(eb_rename(test_ctx, rig.store->meta, &names[i], &names[i + 1],
 					   EB_RENAME_MAY_RETURN, NULL, NULL, NULL, NULL),
 				 0);
 		ck_assert_int_eq(rm(&rig, &names[i + 1], unlink), EB_E_HELD);

@@ -6,8 +6,8 @@
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
-#include "store/internal.h"
 #include "store/names.h"
+#include "store/namespace/session.h"
 #include "store/tree/history.h"
 #include "store/write/writer.h"
 #include "tests/integration/rig.h"
@@ -183,7 +183,7 @@ static void end_lease_and_collect(struct race *race)
 static void begin_with_lease(struct race *race, uint64_t at)
 {
 	race_begin(race, etcd_fixture, at);
-	ASSERT_OK(eb_session_lease(test_ctx, race->actor.store->session, &race->lease,
+	ASSERT_OK(eb_session_lease(test_ctx, race->actor.store->ns->session, &race->lease,
 				   &race->actor.err),
 		  &race->actor.err);
 }
@@ -235,7 +235,7 @@ START_TEST(a_commit_whose_chunks_went_with_its_lease_is_refused)
 
 	struct rig *actor = &race.actor;
 	struct eb_save terms = { .name = rig_name(actor, "f") };
-	struct eb_writer *writer = eb_writer_new(actor->store, &terms.name, NULL);
+	struct eb_writer *writer = eb_writer_new(actor->store->io, &terms.name, NULL);
 
 	ASSERT_OK(eb_writer_write(test_ctx, writer, race.content.data, race.content.size,
 				  &actor->err),
@@ -295,10 +295,10 @@ START_TEST(a_rollback_or_rename_never_names_collected_chunks)
 		race_arm(&race, purge_base_and_collect);
 
 		struct rig *actor = &race.actor;
-		int r = _i == 0 ? eb_rollback(test_ctx, actor->store, &from, 1, NULL, NULL,
+		int r = _i == 0 ? eb_rollback(test_ctx, actor->store->meta, &from, 1, NULL, NULL,
 					      &actor->err)
-				: eb_rename(test_ctx, actor->store, &from, &to, 0, NULL, NULL, NULL,
-					    &actor->err);
+				: eb_rename(test_ctx, actor->store->meta, &from, &to, 0, NULL, NULL,
+					    NULL, &actor->err);
 
 		ck_assert_int_eq(r, race.struck ? -ENOENT : 0);
 	} while (race_end(&race, false));
@@ -397,7 +397,7 @@ START_TEST(a_commit_after_a_restore_checks_its_chunks)
 	BYTES content = rig_noise(1, 24 * EB_MIB);
 	struct eb_save save = { .name = rig_name(&rig, "f") };
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(rig.store->io, &save.name, NULL);
 	size_t half = content.size / 2;
 
 	ASSERT_OK(eb_writer_write(test_ctx, writer, content.data, half, &rig.err), &rig.err);
@@ -427,11 +427,12 @@ START_TEST(a_save_after_a_restore_relies_on_no_lost_generation)
 	etcd_server_snapshot(server);
 	rig_put(&rig, "f", &text);
 	rig_assert_holds(&rig, "f", &text);
-	ASSERT_OK(eb_reader_open(test_ctx, rig.store, &save.name, 0, &base, &rig.err), &rig.err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig.store->io, &save.name, 0, &base, &rig.err),
+		  &rig.err);
 	etcd_server_restore(server);
 
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig.store, &save.name, base);
+	struct eb_writer *writer = eb_writer_new(rig.store->io, &save.name, base);
 
 	text.data[10] ^= 1;
 	int r = eb_writer_write(test_ctx, writer, text.data, text.size, &rig.err);

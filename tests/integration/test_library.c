@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/pool.h"
 #include "base/system.h"
 #include "lib/internal.h"
 #include "store/hold/hold.h"
@@ -109,12 +108,12 @@ static void spoil(const char *area, const char *name)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_error err = { 0 };
-	struct eb_root root;
+	struct eb_keyspace keys;
 	struct eb_name place;
 
-	ASSERT_OK(eb_root_make(NULL, space, &root, &err), &err);
+	ASSERT_OK(eb_keyspace_make(NULL, space, &keys, &err), &err);
 	ASSERT_OK(eb_name_make(EB_ROOT_DIRECTORY, name, &place, &err), &err);
-	eb_txn_put(&txn, eb_key_name(&root, area, &place).text, eb_span_text("\xff\xff"), 0);
+	eb_txn_put(&txn, eb_key_name(&keys, area, &place).text, eb_span_text("\xff\xff"), 0);
 	ASSERT_OK(eb_etcd_txn(test_ctx, etcd, &txn, NULL, &err), &err);
 }
 
@@ -198,11 +197,11 @@ START_TEST(a_commit_that_meets_a_lock_can_be_repeated)
 	struct eb_error err = { 0 };
 
 	EB_PUSH(lock.ranges, lock.range_count, (struct eb_lock_range){ 0, UINT64_MAX, true });
-	ASSERT_OK(eb_lock_take(test_ctx, inner, &lock, NULL, &err), &err);
+	ASSERT_OK(eb_lock_take(test_ctx, inner->meta, &lock, NULL, &err), &err);
 	ASSERT_STATUS(eb_blob_writer_commit(writer, NULL), EB_BLOB_LOCKED);
 	ASSERT_STATUS(eb_blob_writer_commit(cut_short, NULL), EB_BLOB_LOCKED);
 	ASSERT_STATUS(eb_blob_writer_write(cut_short, "rest", 4), EB_BLOB_INVALID);
-	ASSERT_OK(eb_lock_release(test_ctx, inner, &lock, &err), &err);
+	ASSERT_OK(eb_lock_release(test_ctx, inner->meta, &lock, &err), &err);
 	ASSERT_DONE(finish(writer));
 	ASSERT_STATUS(finish(cut_short), EB_BLOB_INVALID);
 	assert_reads("f", EB_BLOB_CURRENT, "patient");
@@ -216,8 +215,8 @@ START_TEST(a_pipe_is_the_wrong_type_and_no_conflict)
 	struct eb_blob_reader *reader = NULL;
 	struct eb_error err = { 0 };
 
-	ASSERT_OK(eb_make(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "p" }, &fifo, NULL,
-			  &err),
+	ASSERT_OK(eb_make(test_ctx, inner->meta, &(struct eb_name){ EB_ROOT_DIRECTORY, "p" }, &fifo,
+			  NULL, &err),
 		  &err);
 	ASSERT_STATUS(finish(writer), EB_BLOB_WRONG_TYPE);
 	ASSERT_STATUS(eb_blob_writer_open(store, "p", EB_BLOB_ALWAYS, &writer), EB_BLOB_WRONG_TYPE);
@@ -255,7 +254,8 @@ START_TEST(a_held_file_goes_with_its_holder)
 
 	save("secret", "key");
 	save("holder", "state");
-	ASSERT_OK(eb_hold_add(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "secret" },
+	ASSERT_OK(eb_hold_add(test_ctx, inner->meta,
+			      &(struct eb_name){ EB_ROOT_DIRECTORY, "secret" },
 			      &(struct eb_name){ EB_ROOT_DIRECTORY, "holder" }, &err),
 		  &err);
 	ASSERT_STATUS(eb_blob_remove(store, "secret", 0), EB_BLOB_HELD);
@@ -307,8 +307,8 @@ START_TEST(a_listing_shows_each_type_and_passes_over_damage)
 	ASSERT_DONE(finish(writer));
 	save("a/inside", "");
 	link.target = "b";
-	ASSERT_OK(eb_make(test_ctx, inner, &(struct eb_name){ EB_ROOT_DIRECTORY, "c" }, &link, NULL,
-			  &err),
+	ASSERT_OK(eb_make(test_ctx, inner->meta, &(struct eb_name){ EB_ROOT_DIRECTORY, "c" }, &link,
+			  NULL, &err),
 		  &err);
 	spoil(EB_AREA_ENTRY, "d");
 

@@ -6,11 +6,9 @@
 #include "base/log.h"
 #include "rescue/folder.h"
 #include "store/format/record_other.h"
-#include "store/internal.h"
 #include "store/names.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"
-#include "store/space/mark.h"
 #include "tests/integration/rig.h"
 #include "tests/support/fault.h"
 
@@ -25,7 +23,7 @@ static void use_empty_folder(void)
 static struct eb_draft *new_draft(struct rig *rig, const char *path, const struct eb_buf *content)
 {
 	struct eb_name name = rig_name(rig, path);
-	struct eb_draft *draft = eb_draft_new(rig->store, &name, NULL);
+	struct eb_draft *draft = eb_draft_new(rig->store->io, &name, NULL);
 
 	ASSERT_OK(eb_draft_write(test_ctx, draft, content->data, content->size, 0, &rig->err),
 		  &rig->err);
@@ -39,9 +37,9 @@ static struct eb_draft *edit(struct rig *rig, const char *path, struct eb_buf *c
 	struct eb_name name = rig_name(rig, path);
 	size_t middle = content->size / 2;
 
-	ASSERT_OK(eb_reader_open(test_ctx, rig->store, &name, 0, &base, &rig->err), &rig->err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig->store->io, &name, 0, &base, &rig->err), &rig->err);
 
-	struct eb_draft *draft = eb_draft_new(rig->store, &name, base);
+	struct eb_draft *draft = eb_draft_new(rig->store->io, &name, base);
 
 	memset(content->data + middle, '!', 6);
 	eb_buf_append(content, "\0\0\0\0end", 7);
@@ -183,7 +181,8 @@ START_TEST(with_etcd_down_an_edit_keeps_its_changes_and_names_its_base)
 		struct eb_name from = rig_name(&rig, "f");
 		struct eb_name to = rig_name(&rig, "moved");
 
-		ASSERT_OK(eb_rename(test_ctx, rig.store, &from, &to, 0, NULL, NULL, NULL, &rig.err),
+		ASSERT_OK(eb_rename(test_ctx, rig.store->meta, &from, &to, 0, NULL, NULL, NULL,
+				    &rig.err),
 			  &rig.err);
 		assert_gives(id, (struct eb_rescue_access){ .store = rig.store }, &content);
 
@@ -231,8 +230,9 @@ START_TEST(a_sealed_draft_opens_with_the_key_file_alone)
 	ck_assert_int_eq(eb_rescue_publish(test_ctx, plain.store, id.text, NULL, true, NULL, NULL),
 			 -ENOKEY);
 
-	ASSERT_OK(eb_namespace_rekey(test_ctx, rig.etcd, &rig.store->config, other_key, &rig.err),
-		  &rig.err);
+	ASSERT_OK(
+		eb_namespace_rekey(test_ctx, rig.etcd, &rig.store->ns->config, other_key, &rig.err),
+		&rig.err);
 	assert_gives(id, (struct eb_rescue_access){ .key_file = other_key, .store = rig.store },
 		     &content);
 }
@@ -242,24 +242,27 @@ END_TEST
 START_TEST(a_sealed_draft_is_published_though_the_settings_had_lost_their_key)
 {
 	EB_AUTO_FREE char *key_file = eb_format("%s/key", test_folder());
-	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 
 	ck_assert_int_eq(eb_keyfile_create(key_file, NULL, NULL), 0);
 	use_empty_folder();
 
 	RIG rig = rig_open(etcd_fixture, NULL, &(struct eb_store_config){ .key_file = key_file });
-	struct eb_key key = eb_key(&rig.store->root, EB_AREA_SETTINGS);
+	struct eb_key key = eb_key(&rig.store->ns->keys, EB_AREA_SETTINGS);
 	BYTES content = rig_noise(1, 1000);
 	BYTES genuine = { 0 };
 	BYTES altered = { 0 };
 	DRAFT draft = new_draft(&rig, "f", &content);
 
 	rig_raw_get(&rig, key.text, &genuine);
-	eb_store_settings(rig.store, &settings);
+
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+
+	eb_namespace_copy_settings(rig.store->ns, &settings);
 	eb_buf_clear(&settings.wrapped_key);
 	eb_settings_encode(&settings, &altered);
 	rig_raw_put(&rig, key.text, eb_buf_span(&altered));
-	ck_assert_int_eq(eb_revision_now(test_ctx, rig.store, &(int64_t){ 0 }, NULL), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_revision_now(test_ctx, rig.store->ns, &(int64_t){ 0 }, NULL),
+			 EB_E_CORRUPT);
 
 	struct eb_rescue_id id = rescue(&rig, draft, "f");
 

@@ -12,7 +12,7 @@ static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
 	EB_AUTO(eb_restore_free) struct eb_restore *restore = NULL;
 	struct eb_dump_totals totals;
 
-	ASSERT_OK(eb_dump_start(test_ctx, from->store, &dump, err), err);
+	ASSERT_OK(eb_dump_start(test_ctx, from->store->ns, &dump, err), err);
 
 	int r = eb_restore_begin(test_ctx, etcd, config, eb_store_namespace(from->store),
 				 eb_buf_span(&dump.settings), &restore, err);
@@ -22,7 +22,7 @@ static int copy_namespace(struct rig *from, struct eb_etcd *etcd,
 
 	struct eb_dump_sink sink = eb_restore_sink(restore);
 
-	r = eb_dump_run(test_ctx, from->store, &dump, &sink, &totals, err);
+	r = eb_dump_run(test_ctx, from->store->ns, &dump, &sink, &totals, err);
 	return r < 0 ? r : eb_restore_finish(restore, &totals, err);
 }
 

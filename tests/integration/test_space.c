@@ -5,8 +5,9 @@
 #include "etcd/maintenance.h"
 #include "store/space/admission.h"
 #include "store/space/compact.h"
-#include "store/space/mark.h"
 #include "store/space/quota.h"
+#include "store/space/stamps.h"
+#include "store/space/usage.h"
 #include "store/tree/create.h"
 #include "store/tree/history.h"
 #include "tests/integration/rig.h"
@@ -81,7 +82,7 @@ START_TEST(a_roomy_cluster_is_seldom_asked)
 	statuses = 0;
 	started_ms = eb_monotonic_ms();
 	for (int i = 0; i < 64; i++)
-		ASSERT_OK(eb_space_admit(test_ctx, rig.store, EB_MIB, &rig.err), &rig.err);
+		ASSERT_OK(eb_space_admit(test_ctx, rig.store->space, EB_MIB, &rig.err), &rig.err);
 	ck_assert_int_le(statuses, 3 + (eb_monotonic_ms() - started_ms) / 1000);
 	eb_fault_set_hook(rig.etcd, NULL, NULL);
 }
@@ -115,10 +116,10 @@ START_TEST(a_namespace_stays_within_its_limit_and_collects_before_it_refuses)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
 	ck_assert_int_eq(rig_try_put(&rig, "g", &more), -ENOSPC);
 	ASSERT_CONTAINS(rig.err.cause, "limit of 5");
-	ASSERT_OK(eb_stamps_total(test_ctx, rig.store, &stored, &rig.err), &rig.err);
+	ASSERT_OK(eb_stamps_total(test_ctx, rig.store->ns, &stored, &rig.err), &rig.err);
 	ck_assert_uint_le(stored, settings.limit_bytes);
 
-	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &capacity, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store->space, &capacity, &rig.err), &rig.err);
 	ck_assert_uint_eq(capacity.total, settings.limit_bytes);
 	ck_assert_uint_eq(capacity.available, settings.limit_bytes - stored);
 	rig_purge(&rig, "f");
@@ -137,7 +138,7 @@ START_TEST(saves_keep_to_the_write_rate_and_can_be_interrupted)
 	ck_assert_int_ge(eb_monotonic_ms() - started_ms, 600);
 
 	test_ctx = EB_CTX_CANCELLED_BY(&stop);
-	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 4 * EB_GIB, &rig.err), -EINTR);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store->space, 4 * EB_GIB, &rig.err), -EINTR);
 	test_ctx = EB_BACKGROUND;
 	rig_put_noise(&rig, "f", 2, 100);
 }
@@ -149,15 +150,15 @@ START_TEST(an_unreachable_etcd_is_not_a_full_one)
 	struct eb_capacity before;
 	struct eb_capacity after;
 
-	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &before, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store->space, &before, &rig.err), &rig.err);
 	eb_fault_arm(rig.etcd, (struct eb_fault_plan){ .at = 1,
 						       .fault = EB_FAULT_REFUSE,
 						       .then = EB_FAULT_REFUSE,
 						       .give_up = true });
-	eb_space_forget(rig.store);
-	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 0, &rig.err), 0);
-	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 1, &rig.err), -ETIMEDOUT);
-	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store, &after, &rig.err), &rig.err);
+	eb_space_invalidate(rig.store->space);
+	ck_assert_int_eq(eb_space_precheck(test_ctx, rig.store->space, &rig.err), 0);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store->space, 1, &rig.err), -ETIMEDOUT);
+	ASSERT_OK(eb_usage_capacity(test_ctx, rig.store->space, &after, &rig.err), &rig.err);
 	ck_assert_uint_eq(after.available, before.available);
 	eb_fault_disarm(rig.etcd);
 }
@@ -175,7 +176,7 @@ START_TEST(a_private_cluster_makes_its_own_room)
 
 	for (uint64_t seed = 1; seed <= 10; seed++)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
-	ASSERT_OK(eb_room_read(test_ctx, rig.store, true, &room, &rig.err), &rig.err);
+	ASSERT_OK(eb_room_read(test_ctx, rig.store->space, true, &room, &rig.err), &rig.err);
 	ck_assert_uint_eq(room.quota, 16 * EB_MIB);
 	ck_assert(!room.alarm);
 	rig_assert_sound(&rig);
@@ -216,7 +217,7 @@ START_TEST(a_denied_status_leaves_the_guard_working)
 		sizes_are_hidden = hidden;
 		rig_put_noise(&rig, "f", 1, 4 * EB_MIB);
 		ck_assert_int_eq(rig_try_put(&rig, "g", &too_much), -ENOSPC);
-		ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
+		ASSERT_OK(eb_usage_measure(test_ctx, rig.store->space, &usage, &rig.err), &rig.err);
 		ck_assert(usage.room.measured == !hidden);
 		ASSERT_OK(__real_eb_etcd_status(test_ctx, rig.etcd, 0, &status, &rig.err),
 			  &rig.err);
@@ -230,7 +231,7 @@ static struct eb_room room_given(struct etcd_server *server, uint64_t quota)
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .quota_bytes = quota });
 	struct eb_usage usage;
 
-	ASSERT_OK(eb_usage_measure(test_ctx, rig.store, &usage, &rig.err), &rig.err);
+	ASSERT_OK(eb_usage_measure(test_ctx, rig.store->space, &usage, &rig.err), &rig.err);
 	return usage.room;
 }
 
@@ -266,20 +267,20 @@ START_TEST(the_member_with_the_largest_file_counts)
 
 		rig_raw_put(&rig, "/filler",
 			    eb_span_of(filler.data, filler.size / (is_near ? 2 : 1)));
-		ASSERT_OK(eb_revision_now(test_ctx, rig.store, &revision, &rig.err), &rig.err);
+		ASSERT_OK(eb_revision_now(test_ctx, rig.store->ns, &revision, &rig.err), &rig.err);
 		eb_sleep_ms(is_near ? 150 : 0);
 		do
 			ASSERT_OK(eb_etcd_status(test_ctx, rig.etcd, 2, &third, &rig.err),
 				  &rig.err);
 		while (third.revision < revision);
 	}
-	ASSERT_OK(eb_reclaim_compact(test_ctx, rig.store, &rig.err), &rig.err);
+	ASSERT_OK(eb_reclaim_compact(test_ctx, rig.store->space, &rig.err), &rig.err);
 	ASSERT_OK(eb_etcd_defragment(test_ctx, rig.etcd, 0, &rig.err), &rig.err);
 	ASSERT_OK(eb_etcd_defragment(test_ctx, rig.etcd, 1, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store, 100, &rig.err), -ENOSPC);
+	ck_assert_int_eq(eb_space_admit(test_ctx, rig.store->space, 100, &rig.err), -ENOSPC);
 	ck_assert_int_eq(rig.err.remedy, EB_REMEDY_DEFRAGMENT);
 
-	ASSERT_OK(eb_reclaim_defragment(test_ctx, rig.store, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_reclaim_defragment(test_ctx, rig.store->space, NULL, &rig.err), &rig.err);
 	rig_put(&rig, "f", &filler);
 }
 END_TEST
@@ -294,7 +295,8 @@ static int churn_records(struct rig *rig)
 	int r = 0;
 
 	for (int i = 0; r == 0 && i < 1000; i++)
-		r = eb_set_attributes(test_ctx, rig->store, &name, 0, &change, NULL, &rig->err);
+		r = eb_set_attributes(test_ctx, rig->store->meta, &name, 0, &change, NULL,
+				      &rig->err);
 	return r;
 }
 
@@ -314,10 +316,10 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 		full = rig_try_put(&rig, "g", &content) < 0;
 	}
 	ASSERT_CONTAINS(rig.err.cause, "nearly full");
-	ASSERT_OK(eb_rollback(test_ctx, rig.store, &name, 1, NULL, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_rollback(test_ctx, rig.store->meta, &name, 1, NULL, NULL, &rig.err), &rig.err);
 
 	ck_assert_int_eq(churn_records(&rig), -ENOSPC);
-	ASSERT_OK(eb_room_read(test_ctx, rig.store, true, &room, &rig.err), &rig.err);
+	ASSERT_OK(eb_room_read(test_ctx, rig.store->space, true, &room, &rig.err), &rig.err);
 	ck_assert(!room.alarm);
 	rig_remove(&rig, "g");
 }
@@ -345,10 +347,11 @@ START_TEST(a_first_write_gives_a_private_cluster_time_to_make_room)
 	while (room.headroom > 0) {
 		rig_raw_put(&rig, "junk", eb_buf_span(&junk));
 		eb_sleep_ms(10);
-		ASSERT_OK(eb_room_read(test_ctx, rig.store, false, &room, &rig.err), &rig.err);
+		ASSERT_OK(eb_room_read(test_ctx, rig.store->space, false, &room, &rig.err),
+			  &rig.err);
 	}
 	eb_fault_set_hook(rig.etcd, slow_compaction, NULL);
-	ASSERT_OK(eb_space_admit(test_ctx, rig.store, 0, &rig.err), &rig.err);
+	ASSERT_OK(eb_space_precheck(test_ctx, rig.store->space, &rig.err), &rig.err);
 }
 END_TEST
 
@@ -368,7 +371,7 @@ START_TEST(a_private_cluster_with_no_room_for_any_write_is_defragmented)
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
 
 	brimming = true;
-	eb_space_forget(rig.store);
+	eb_space_invalidate(rig.store->space);
 	eb_fault_set_hook(rig.etcd, notice_defragmentation, NULL);
 	rig_put_noise(&rig, "f", 1, EB_MIB);
 	ck_assert(!brimming);

@@ -93,7 +93,7 @@ static void put_a_strangers_file(struct world *world)
 {
 	struct eb_name name = rig_name(&world->target, PATH);
 
-	eb_remove(test_ctx, world->target.store, &name, EB_REMOVE_FILE, NULL, NULL, NULL);
+	eb_remove(test_ctx, world->target.store->meta, &name, EB_REMOVE_FILE, NULL, NULL, NULL);
 	rig_put_noise(&world->target, PATH, 99, 10);
 }
 

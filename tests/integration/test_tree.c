@@ -3,9 +3,9 @@
 
 #include "base/system.h"
 #include "etcd/lease.h"
-#include "store/internal.h"
 #include "store/names.h"
 #include "store/namespace/admin.h"
+#include "store/namespace/session.h"
 #include "store/read/pin.h"
 #include "store/tree/create.h"
 #include "store/tree/history.h"
@@ -27,7 +27,7 @@ static struct rig open_keeping_ten(void)
 static int try_save(struct rig *rig, const struct eb_save *save, const char *text)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(rig->store, &save->name, NULL);
+	struct eb_writer *writer = eb_writer_new(rig->store->io, &save->name, NULL);
 
 	ASSERT_OK(eb_writer_write(test_ctx, writer, text, strlen(text), &rig->err), &rig->err);
 	return eb_writer_commit(test_ctx, writer, save, NULL, NULL, &rig->err);
@@ -43,7 +43,7 @@ static int try_move(struct rig *rig, const char *from, const char *to, unsigned 
 	struct eb_name old = rig_name(rig, from);
 	struct eb_name new = rig_name(rig, to);
 
-	return eb_rename(test_ctx, rig->store, &old, &new, flags,
+	return eb_rename(test_ctx, rig->store->meta, &old, &new, flags,
 			 &(struct eb_guard){ .advisory = true }, NULL, NULL, &rig->err);
 }
 
@@ -59,14 +59,15 @@ static void assert_history(struct rig *rig, const char *path, const char *expect
 	BYTES found = { 0 };
 	struct eb_name name;
 
-	if (eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_REMOVED, &name, &rig->err) == 0)
-		eb_history_read(test_ctx, rig->store, &name, &history, NULL, &rig->err);
+	if (eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_REMOVED, &name, &rig->err) == 0)
+		eb_history_read(test_ctx, rig->store->meta, &name, &history, NULL, &rig->err);
 	for (size_t i = 0; i < history.count; i++) {
 		EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 		uint64_t number = history.generations[i].number;
 
-		ASSERT_OK(eb_reader_open(test_ctx, rig->store, &name, number, &reader, &rig->err),
-			  &rig->err);
+		ASSERT_OK(
+			eb_reader_open(test_ctx, rig->store->io, &name, number, &reader, &rig->err),
+			&rig->err);
 		eb_buf_printf(&found, "%d:", (int)number);
 		ASSERT_OK(eb_reader_stream(test_ctx, reader, rig_append, &found, &rig->err),
 			  &rig->err);
@@ -81,7 +82,7 @@ static void make_link(struct rig *rig, const char *path, char *target)
 	struct eb_name name = rig_name(rig, path);
 
 	model.target = target;
-	ASSERT_OK(eb_make(test_ctx, rig->store, &name, &model, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_make(test_ctx, rig->store->meta, &name, &model, NULL, &rig->err), &rig->err);
 }
 
 static void assert_resolves(struct rig *rig, const char *path, const char *expected)
@@ -89,9 +90,9 @@ static void assert_resolves(struct rig *rig, const char *path, const char *expec
 	EB_AUTO_FREE char *found = NULL;
 	struct eb_name name;
 
-	ASSERT_OK(eb_resolve(test_ctx, rig->store, path, EB_RESOLVE_FOLLOW, &name, &rig->err),
+	ASSERT_OK(eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_FOLLOW, &name, &rig->err),
 		  &rig->err);
-	ASSERT_OK(eb_path_of(test_ctx, rig->store, &name, &found, &rig->err), &rig->err);
+	ASSERT_OK(eb_path_of(test_ctx, rig->store->meta, &name, &found, &rig->err), &rig->err);
 	ck_assert_str_eq(found, expected);
 }
 
@@ -135,10 +136,10 @@ START_TEST(history_outlives_its_directory_until_a_purge)
 	struct eb_name revived;
 
 	put(&rig, "a/b/f", "one");
-	ASSERT_OK(eb_remove_all(test_ctx, rig.store, &top, false, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig.store->meta, &top, false, NULL, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_ENTRY), 1);
 	assert_history(&rig, "a/b/f", "1:one ");
-	ASSERT_OK(eb_resolve(test_ctx, rig.store, "a/b/f", EB_RESOLVE_MAKE_PARENTS, &revived,
+	ASSERT_OK(eb_resolve(test_ctx, rig.store->meta, "a/b/f", EB_RESOLVE_MAKE_PARENTS, &revived,
 			     &rig.err),
 		  &rig.err);
 	put(&rig, "a/b/f", "two");
@@ -146,8 +147,9 @@ START_TEST(history_outlives_its_directory_until_a_purge)
 
 	struct eb_name inner = rig_name(&rig, "a/b");
 
-	ASSERT_OK(eb_remove_all(test_ctx, rig.store, &inner, false, NULL, &rig.err), &rig.err);
-	ASSERT_OK(eb_remove_all(test_ctx, rig.store, &top, true, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig.store->meta, &inner, false, NULL, &rig.err),
+		  &rig.err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig.store->meta, &top, true, NULL, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_HISTORY), 0);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_PLACE), 1);
 }
@@ -161,22 +163,26 @@ START_TEST(a_removed_file_comes_back_as_it_was)
 	struct eb_name name = rig_name(&rig, "f");
 
 	put(&rig, "f", "one");
-	ASSERT_OK(eb_set_attributes(test_ctx, rig.store, &name, 0,
+	ASSERT_OK(eb_set_attributes(test_ctx, rig.store->meta, &name, 0,
 				    &(struct eb_attributes){ .set = EB_SET_MODE, .mode = 0640 },
 				    NULL, &rig.err),
 		  &rig.err);
-	ASSERT_OK(eb_remove(test_ctx, rig.store, &name, EB_REMOVE_FILE, NULL, &removed, &rig.err),
+	ASSERT_OK(eb_remove(test_ctx, rig.store->meta, &name, EB_REMOVE_FILE, NULL, &removed,
+			    &rig.err),
 		  &rig.err);
-	ASSERT_OK(eb_undo_remove(test_ctx, rig.store, &name, &removed, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_undo_remove(test_ctx, rig.store->meta, &name, &removed, NULL, &rig.err),
+		  &rig.err);
 	assert_history(&rig, "f", "1:one ");
 
 	rig_remove(&rig, "f");
-	ASSERT_OK(eb_rollback(test_ctx, rig.store, &name, 1, NULL, &back, &rig.err), &rig.err);
+	ASSERT_OK(eb_rollback(test_ctx, rig.store->meta, &name, 1, NULL, &back, &rig.err),
+		  &rig.err);
 	ck_assert_uint_eq(back.mode, S_IFREG | 0640);
 	assert_history(&rig, "f", "2:one 1:one ");
-	ck_assert_int_eq(eb_rollback(test_ctx, rig.store, &name, 9, NULL, NULL, &rig.err), -ENOENT);
+	ck_assert_int_eq(eb_rollback(test_ctx, rig.store->meta, &name, 9, NULL, NULL, &rig.err),
+			 -ENOENT);
 	rig_remove(&rig, "f");
-	ck_assert_int_eq(eb_undo_remove(test_ctx, rig.store, &name, &removed, NULL, &rig.err),
+	ck_assert_int_eq(eb_undo_remove(test_ctx, rig.store->meta, &name, &removed, NULL, &rig.err),
 			 EB_E_CONFLICT);
 }
 END_TEST
@@ -254,7 +260,8 @@ static void remove_d(struct rig *rig)
 {
 	struct eb_name name = rig_name(rig, "d");
 
-	ASSERT_OK(eb_remove_all(test_ctx, rig->store, &name, false, NULL, &rig->err), &rig->err);
+	ASSERT_OK(eb_remove_all(test_ctx, rig->store->meta, &name, false, NULL, &rig->err),
+		  &rig->err);
 }
 
 START_TEST(no_file_lands_in_a_removed_directory)
@@ -266,8 +273,8 @@ START_TEST(no_file_lands_in_a_removed_directory)
 	struct rival rival = { &other, fill_d };
 
 	eb_fault_set_hook(rig.etcd, act_before_write, &rival);
-	ck_assert_int_eq(eb_remove(test_ctx, rig.store, &directory, EB_REMOVE_DIRECTORY, NULL, NULL,
-				   &rig.err),
+	ck_assert_int_eq(eb_remove(test_ctx, rig.store->meta, &directory, EB_REMOVE_DIRECTORY, NULL,
+				   NULL, &rig.err),
 			 -ENOTEMPTY);
 	rival.act = remove_d;
 	ck_assert_int_eq(try_save(&rig, &save, "late"), -ENOENT);
@@ -290,13 +297,15 @@ START_TEST(paths_follow_links_within_the_namespace)
 	assert_resolves(&rig, "//./cert", "v1/cert");
 	assert_resolves(&rig, "live/current/", "v1");
 	assert_resolves(&rig, "/", "");
-	ck_assert_int_eq(eb_resolve(test_ctx, rig.store, "out/f", 0, &name, &rig.err), -ENOENT);
-	ck_assert_int_eq(eb_resolve(test_ctx, rig.store, "absolute/f", 0, &name, &rig.err),
+	ck_assert_int_eq(eb_resolve(test_ctx, rig.store->meta, "out/f", 0, &name, &rig.err),
 			 -ENOENT);
-	ck_assert_int_eq(eb_resolve(test_ctx, rig.store, "loop/f", 0, &name, &rig.err), -ELOOP);
-	ck_assert_int_eq(eb_resolve(test_ctx, rig.store, "v1/cert/f", 0, &name, &rig.err),
+	ck_assert_int_eq(eb_resolve(test_ctx, rig.store->meta, "absolute/f", 0, &name, &rig.err),
+			 -ENOENT);
+	ck_assert_int_eq(eb_resolve(test_ctx, rig.store->meta, "loop/f", 0, &name, &rig.err),
+			 -ELOOP);
+	ck_assert_int_eq(eb_resolve(test_ctx, rig.store->meta, "v1/cert/f", 0, &name, &rig.err),
 			 -ENOTDIR);
-	ck_assert_int_eq(eb_resolve(test_ctx, rig.store, "v1/../cert", 0, &name, &rig.err),
+	ck_assert_int_eq(eb_resolve(test_ctx, rig.store->meta, "v1/../cert", 0, &name, &rig.err),
 			 -EINVAL);
 }
 END_TEST
@@ -311,16 +320,18 @@ START_TEST(a_claim_keeps_others_out_until_its_save)
 	uint64_t second = 0;
 
 	put(&rig, "g", "");
-	ASSERT_OK(eb_claim(test_ctx, rig.store, &save.name, &claim, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_claim(test_ctx, other.store, &save.name, &second, &other.err),
+	ASSERT_OK(eb_claim(test_ctx, rig.store->meta, &save.name, &claim, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_claim(test_ctx, other.store->meta, &save.name, &second, &other.err),
 			 EB_E_CLAIMED);
 	ck_assert_int_eq(try_save(&other, &save, "theirs"), EB_E_CLAIMED);
 	ck_assert_int_eq(try_move(&other, "g", "d/f", 0), EB_E_CLAIMED);
-	ck_assert_int_eq(eb_remove(test_ctx, other.store, &directory, EB_REMOVE_DIRECTORY, NULL,
-				   NULL, &other.err),
+	ck_assert_int_eq(eb_remove(test_ctx, other.store->meta, &directory, EB_REMOVE_DIRECTORY,
+				   NULL, NULL, &other.err),
 			 -ENOTEMPTY);
-	ASSERT_OK(eb_claim_release(test_ctx, rig.store, &save.name, claim, &rig.err), &rig.err);
-	ASSERT_OK(eb_claim(test_ctx, other.store, &save.name, &save.claim, &other.err), &other.err);
+	ASSERT_OK(eb_claim_release(test_ctx, rig.store->meta, &save.name, claim, &rig.err),
+		  &rig.err);
+	ASSERT_OK(eb_claim(test_ctx, other.store->meta, &save.name, &save.claim, &other.err),
+		  &other.err);
 	ASSERT_OK(try_save(&other, &save, "claimed"), &other.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_CLAIM), 0);
 	assert_history(&rig, "d/f", "1:claimed ");
@@ -349,18 +360,19 @@ START_TEST(locks_exclude_by_kind_and_range)
 	LOCK total = lock_of(&rig, "f", EB_LOCK_TOTAL, (struct eb_lock_range){ 99, 99, false });
 	LOCK blocker = { 0 };
 
-	ASSERT_OK(eb_lock_take(test_ctx, rig.store, &writer, NULL, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_lock_take(test_ctx, rig.store, &reader, &blocker, &rig.err),
+	ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &writer, NULL, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_lock_take(test_ctx, rig.store->meta, &reader, &blocker, &rig.err),
 			 EB_E_LOCKED);
 	ck_assert_str_eq(blocker.id, writer.id);
 	writer.ranges[0].last = 8;
-	ASSERT_OK(eb_lock_change(test_ctx, rig.store, &writer, NULL, &rig.err), &rig.err);
-	ASSERT_OK(eb_lock_take(test_ctx, rig.store, &reader, NULL, &rig.err), &rig.err);
-	ASSERT_OK(eb_lock_take(test_ctx, rig.store, &whole, NULL, &rig.err), &rig.err);
-	ck_assert_int_eq(eb_lock_take(test_ctx, rig.store, &total, NULL, &rig.err), EB_E_LOCKED);
+	ASSERT_OK(eb_lock_change(test_ctx, rig.store->meta, &writer, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &reader, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &whole, NULL, &rig.err), &rig.err);
+	ck_assert_int_eq(eb_lock_take(test_ctx, rig.store->meta, &total, NULL, &rig.err),
+			 EB_E_LOCKED);
 	ck_assert_int_eq(try_save(&rig, &(struct eb_save){ .name = writer.name }, "x"),
 			 EB_E_LOCKED);
-	ck_assert_int_eq(eb_lock_break(test_ctx, rig.store, &writer.name, "wrong", &rig.err),
+	ck_assert_int_eq(eb_lock_break(test_ctx, rig.store->meta, &writer.name, "wrong", &rig.err),
 			 -ENOENT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_LOCK), 3);
 }
@@ -373,15 +385,15 @@ START_TEST(a_lock_goes_with_a_rename)
 	LOCK lock = lock_of(&rig, "f", EB_LOCK_RANGES, (struct eb_lock_range){ 0, 9, true });
 
 	put(&rig, "f", "x");
-	ASSERT_OK(eb_lock_take(test_ctx, rig.store, &lock, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &lock, NULL, &rig.err), &rig.err);
 	move(&other, "f", "g");
 	put(&other, "f", "free again");
-	ASSERT_OK(eb_lock_change(test_ctx, rig.store, &lock, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_lock_change(test_ctx, rig.store->meta, &lock, NULL, &rig.err), &rig.err);
 	ck_assert_str_eq(lock.name.text, "g");
 	move(&other, "g", "h");
-	ASSERT_OK(eb_lock_release(test_ctx, rig.store, &lock, &rig.err), &rig.err);
+	ASSERT_OK(eb_lock_release(test_ctx, rig.store->meta, &lock, &rig.err), &rig.err);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_LOCK), 0);
-	ck_assert_int_eq(eb_lock_release(test_ctx, rig.store, &lock, &rig.err), -ENOLCK);
+	ck_assert_int_eq(eb_lock_release(test_ctx, rig.store->meta, &lock, &rig.err), -ENOLCK);
 }
 END_TEST
 
@@ -402,10 +414,10 @@ START_TEST(locks_too_large_for_one_request_hold_up_a_rename)
 			EB_PUSH(lock.ranges, lock.range_count,
 				(struct eb_lock_range){ at, at, false });
 		}
-		ASSERT_OK(eb_lock_take(test_ctx, rig.store, &lock, NULL, &rig.err), &rig.err);
+		ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &lock, NULL, &rig.err), &rig.err);
 	}
 	ck_assert_int_eq(
-		eb_rename(test_ctx, rig.store, &from, &to, 0, &guard, NULL, NULL, &rig.err),
+		eb_rename(test_ctx, rig.store->meta, &from, &to, 0, &guard, NULL, NULL, &rig.err),
 		EB_E_LOCKED);
 	ASSERT_CONTAINS(rig.err.cause, "too large");
 }
@@ -421,13 +433,14 @@ START_TEST(a_lost_lease_fences_its_locks_and_keeps_its_pins)
 	int64_t lease = 0;
 
 	rig_put_noise(&rig, "f", 1, EB_MIB);
-	ASSERT_OK(eb_reader_open(test_ctx, rig.store, &lock.name, 0, &reader, &rig.err), &rig.err);
-	ASSERT_OK(eb_lock_take(test_ctx, rig.store, &lock, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_reader_open(test_ctx, rig.store->io, &lock.name, 0, &reader, &rig.err),
+		  &rig.err);
+	ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &lock, NULL, &rig.err), &rig.err);
 	ASSERT_OK(try_save(&rig, &save, "held"), &rig.err);
-	ASSERT_OK(eb_session_lease(test_ctx, rig.store->session, &lease, &rig.err), &rig.err);
+	ASSERT_OK(eb_session_lease(test_ctx, rig.store->ns->session, &lease, &rig.err), &rig.err);
 	ASSERT_OK(eb_lease_revoke(test_ctx, rig.etcd, lease, &rig.err), &rig.err);
 	ck_assert_int_eq(try_save(&rig, &save, "fenced"), -ENOLCK);
-	ck_assert_int_eq(eb_lock_change(test_ctx, rig.store, &lock, NULL, &rig.err), -ENOLCK);
+	ck_assert_int_eq(eb_lock_change(test_ctx, rig.store->meta, &lock, NULL, &rig.err), -ENOLCK);
 	put(&rig, "f", "on a new lease");
 	while (rig_count(&rig, EB_AREA_PIN) == 0)
 		eb_sleep_ms(10);
@@ -439,9 +452,9 @@ END_TEST
 
 START_TEST(a_removed_namespace_takes_no_more_saves)
 {
-	EB_CLEANUP(eb_namespaces_clear) struct eb_namespaces list = { 0 };
+	EB_CLEANUP(eb_namespace_list_clear) struct eb_namespace_list list = { 0 };
 	RIG rig = open_keeping_ten();
-	const struct eb_store_config *config = &rig.store->config;
+	const struct eb_store_config *config = &rig.store->ns->config;
 	struct eb_save save = { .name = rig_name(&rig, "f") };
 	struct eb_settings settings = eb_settings_default();
 	EB_AUTO_FREE char *stranger = eb_format("%s/%s", config->prefix, config->namespace_name);
@@ -470,11 +483,9 @@ static enum eb_fault note_write(const struct eb_fault_target *attempt, void *see
 	return EB_FAULT_NONE;
 }
 
-static int do_nothing(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
-		      struct eb_error *err)
+static int do_nothing(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	(void)ctx;
-	(void)store;
 	(void)argument;
 	(void)err;
 	return 0;
@@ -492,20 +503,21 @@ START_TEST(pins_do_not_come_back_into_a_namesake)
 
 	rig_put_noise(&other, "f", 1, EB_MIB);
 	root = rig_root(&other, "f");
-	ASSERT_OK(eb_pin_take(test_ctx, rig.store, &root, &pin, &rig.err), &rig.err);
-	ASSERT_OK(eb_session_lease(test_ctx, rig.store->session, &lease, &rig.err), &rig.err);
-	ASSERT_OK(eb_namespace_remove(test_ctx, rig.etcd, &rig.store->config, true, &rig.err),
+	ASSERT_OK(eb_pin_take(test_ctx, rig.store->io, &root, &pin, &rig.err), &rig.err);
+	ASSERT_OK(eb_session_lease(test_ctx, rig.store->ns->session, &lease, &rig.err), &rig.err);
+	ASSERT_OK(eb_namespace_remove(test_ctx, rig.etcd, &rig.store->ns->config, true, &rig.err),
 		  &rig.err);
-	ASSERT_OK(eb_namespace_create(test_ctx, rig.etcd, &rig.store->config, &settings, &rig.err),
+	ASSERT_OK(eb_namespace_create(test_ctx, rig.etcd, &rig.store->ns->config, &settings,
+				      &rig.err),
 		  &rig.err);
 
 	eb_fault_set_hook(rig.etcd, note_write, &restoring);
-	eb_session_lost(rig.store->session, lease);
+	eb_session_lost(rig.store->ns->session, lease);
 	while (!atomic_load(&restoring))
 		eb_sleep_ms(1);
 	/* The keeper does one thing at a time, so it has finished once a later chore has run. */
-	eb_session_chore(rig.store->session, do_nothing, "", 1);
-	eb_session_catch_up(test_ctx, rig.store->session, 60000);
+	eb_session_chore(rig.store->ns->session, do_nothing, "", 1);
+	eb_session_catch_up(test_ctx, rig.store->ns->session, 60000);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_PIN), 0);
 }
 END_TEST

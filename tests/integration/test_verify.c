@@ -5,8 +5,8 @@
 #include "store/format/record_file.h"
 #include "store/format/record_other.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/namespace/keyfile.h"
+#include "store/space/gc.h"
 #include "tests/integration/rig.h"
 #include "verify/verify.h"
 
@@ -17,8 +17,8 @@ static struct eb_verify_report verify(struct rig *rig, const char *path)
 	struct eb_name name = rig_name(rig, path);
 	struct eb_verify_report report;
 
-	ASSERT_OK(eb_verify(test_ctx, rig->store, &(struct eb_verify_options){ .name = &name },
-			    &report, &rig->err),
+	ASSERT_OK(eb_verify(test_ctx, rig->store->meta,
+			    &(struct eb_verify_options){ .name = &name }, &report, &rig->err),
 		  &rig->err);
 	return report;
 }
@@ -61,7 +61,7 @@ enum harm {
 
 static void harm_chunk(struct rig *rig, const struct eb_id *id, enum harm harm)
 {
-	struct eb_key key = eb_key_chunk(&rig->store->root, EB_AREA_DATA, id);
+	struct eb_key key = eb_key_chunk(&rig->store->ns->keys, EB_AREA_DATA, id);
 	BYTES value = { 0 };
 
 	rig_raw_get(rig, key.text, &value);
@@ -70,8 +70,8 @@ static void harm_chunk(struct rig *rig, const struct eb_id *id, enum harm harm)
 	} else if (harm == TRUNCATE) {
 		value.size /= 2;
 	} else if (harm == SWAP) {
-		eb_chunk_encode(&rig->store->coding, EB_CHUNK_DATA, id, eb_span_text("other"),
-				&value);
+		eb_chunk_encode(&rig->store->ns->keys.coding, EB_CHUNK_DATA, id,
+				eb_span_text("other"), &value);
 	} else if (harm == OVERSIZE) {
 		memset(eb_buf_reserve(&value, EB_CHUNK_STORED_MAX), 0, EB_CHUNK_STORED_MAX);
 		value.size = EB_CHUNK_STORED_MAX + 1;
@@ -81,7 +81,7 @@ static void harm_chunk(struct rig *rig, const struct eb_id *id, enum harm harm)
 	else
 		rig_raw_delete(rig, key.text);
 	if (harm == LOSE_BOTH)
-		rig_raw_delete(rig, eb_key_chunk(&rig->store->root, EB_AREA_STAMP, id).text);
+		rig_raw_delete(rig, eb_key_chunk(&rig->store->ns->keys, EB_AREA_STAMP, id).text);
 }
 
 enum victim {
@@ -174,11 +174,11 @@ static struct eb_id store_chunk(struct rig *rig, enum eb_chunk_kind kind, struct
 	BYTES stamp = { 0 };
 	BYTES stored = { 0 };
 
-	eb_chunk_encode(&rig->store->coding, kind, &id, plain, &stored);
+	eb_chunk_encode(&rig->store->ns->keys.coding, kind, &id, plain, &stored);
 	eb_stamp_encode(stored.size, &stamp);
-	rig_raw_put(rig, eb_key_chunk(&rig->store->root, EB_AREA_DATA, &id).text,
+	rig_raw_put(rig, eb_key_chunk(&rig->store->ns->keys, EB_AREA_DATA, &id).text,
 		    eb_buf_span(&stored));
-	rig_raw_put(rig, eb_key_chunk(&rig->store->root, EB_AREA_STAMP, &id).text,
+	rig_raw_put(rig, eb_key_chunk(&rig->store->ns->keys, EB_AREA_STAMP, &id).text,
 		    eb_buf_span(&stamp));
 	return id;
 }
@@ -209,8 +209,8 @@ static void forge_file(struct rig *rig, const char *path, struct eb_item root)
 	struct eb_name name = rig_name(rig, path);
 
 	entry.generation = (struct eb_generation){ .number = 1, .id = 1, .root = root };
-	eb_put_entry(rig->store, &txn, &name, &entry);
-	eb_put_history(rig->store, &txn, &name,
+	eb_put_entry(&rig->store->ns->keys, &txn, &name, &entry);
+	eb_put_history(&rig->store->ns->keys, &txn, &name,
 		       &(struct eb_history){ .generations = &entry.generation, .count = 1 });
 	ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
 }
@@ -271,13 +271,14 @@ START_TEST(manifests_that_loop_or_nest_without_end_are_refused)
 	ck_assert_uint_eq(rig_collect(&rig).deleted_chunks, 0);
 
 	eb_manifest_encode(&root, 1, &plain);
-	eb_chunk_encode(&rig.store->coding, EB_CHUNK_MANIFEST, &root.id, eb_buf_span(&plain),
-			&stored);
-	rig_raw_put(&rig, eb_key_chunk(&rig.store->root, EB_AREA_DATA, &root.id).text,
+	eb_chunk_encode(&rig.store->ns->keys.coding, EB_CHUNK_MANIFEST, &root.id,
+			eb_buf_span(&plain), &stored);
+	rig_raw_put(&rig, eb_key_chunk(&rig.store->ns->keys, EB_AREA_DATA, &root.id).text,
 		    eb_buf_span(&stored));
 	assert_refused(&rig, "f", EB_E_CORRUPT);
 	assert_one_damaged(&rig, "f", short_id(&root.id).text);
-	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_CORRUPT);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store->space, NULL, NULL, &rig.err),
+			 EB_E_CORRUPT);
 }
 END_TEST
 
@@ -324,7 +325,8 @@ START_TEST(an_item_of_a_newer_kind_stops_readers_and_the_collector)
 
 	assert_refused(&rig, "f", EB_E_TOO_NEW);
 	assert_one_damaged(&rig, "f", "newer");
-	ck_assert_int_eq(eb_collect(test_ctx, rig.store, NULL, NULL, &rig.err), EB_E_TOO_NEW);
+	ck_assert_int_eq(eb_collect(test_ctx, rig.store->space, NULL, NULL, &rig.err),
+			 EB_E_TOO_NEW);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DATA), 2);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_DAMAGED), 0);
 }
@@ -337,7 +339,7 @@ START_TEST(truncated_and_oversized_records_are_named_and_can_be_purged)
 	for (size_t i = 0; i < 2 * EB_COUNT(areas); i++) {
 		RIG rig = rig_open(etcd_fixture, NULL, NULL);
 		struct eb_name name = rig_name(&rig, "f");
-		struct eb_key key = eb_key_name(&rig.store->root, areas[i / 2], &name);
+		struct eb_key key = eb_key_name(&rig.store->ns->keys, areas[i / 2], &name);
 		BYTES value = rig_noise(1, 1400 * EB_KIB);
 
 		rig_put_noise(&rig, "f", 1, 100);
@@ -370,8 +372,8 @@ START_TEST(orphans_and_directories_inside_themselves_are_found)
 
 	struct eb_name outer = rig_name(&rig, "d");
 	struct eb_name inner = rig_name(&rig, "d/loop");
-	struct eb_key outer_key = eb_key_name(&rig.store->root, EB_AREA_ENTRY, &outer);
-	struct eb_key inner_key = eb_key_name(&rig.store->root, EB_AREA_ENTRY, &inner);
+	struct eb_key outer_key = eb_key_name(&rig.store->ns->keys, EB_AREA_ENTRY, &outer);
+	struct eb_key inner_key = eb_key_name(&rig.store->ns->keys, EB_AREA_ENTRY, &inner);
 
 	rig_raw_get(&rig, outer_key.text, &value);
 	rig_raw_put(&rig, inner_key.text, eb_buf_span(&value));
@@ -393,9 +395,9 @@ START_TEST(a_directory_whose_place_is_missing_or_wrong_is_named)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
 	struct eb_key a =
-		eb_key_number(&rig.store->root, EB_AREA_PLACE, rig_name(&rig, "a/f").directory);
+		eb_key_number(&rig.store->ns->keys, EB_AREA_PLACE, rig_name(&rig, "a/f").directory);
 	struct eb_key b =
-		eb_key_number(&rig.store->root, EB_AREA_PLACE, rig_name(&rig, "b/f").directory);
+		eb_key_number(&rig.store->ns->keys, EB_AREA_PLACE, rig_name(&rig, "b/f").directory);
 	BYTES value = { 0 };
 
 	rig_raw_get(&rig, a.text, &value);
@@ -420,7 +422,7 @@ START_TEST(keys_that_hold_no_name_are_reported)
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++) {
 		EB_AUTO_FREE char *key =
-			eb_format("%sjunk", eb_key(&rig.store->root, areas[i]).text);
+			eb_format("%sjunk", eb_key(&rig.store->ns->keys, areas[i]).text);
 
 		rig_raw_put(&rig, key, eb_span_text("x"));
 
@@ -440,8 +442,8 @@ START_TEST(strays_are_made_harmless)
 	struct eb_item hollow = store_data(&rig, "a stamp with no data");
 	BYTES content = { 0 };
 
-	rig_raw_delete(&rig, eb_key_chunk(&rig.store->root, EB_AREA_STAMP, &unstamped.id).text);
-	rig_raw_delete(&rig, eb_key_chunk(&rig.store->root, EB_AREA_DATA, &hollow.id).text);
+	rig_raw_delete(&rig, eb_key_chunk(&rig.store->ns->keys, EB_AREA_STAMP, &unstamped.id).text);
+	rig_raw_delete(&rig, eb_key_chunk(&rig.store->ns->keys, EB_AREA_DATA, &hollow.id).text);
 
 	REPORT report = verify(&rig, "");
 

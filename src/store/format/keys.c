@@ -10,7 +10,8 @@
 
 #define NUMBER_DIGITS 16
 
-int eb_root_make(const char *prefix, const char *name, struct eb_root *root, struct eb_error *err)
+int eb_keyspace_make(const char *prefix, const char *name, struct eb_keyspace *keys,
+		     struct eb_error *err)
 {
 	prefix = prefix ? prefix : EB_DEFAULT_PREFIX;
 	name = name ? name : EB_DEFAULT_NAMESPACE;
@@ -29,17 +30,18 @@ int eb_root_make(const char *prefix, const char *name, struct eb_root *root, str
 
 	if (r < 0)
 		return r;
-	root->size = (size_t)snprintf(root->text, sizeof(root->text), "%.*s/%s%s", (int)size,
-				      prefix, name, name[0] ? "/" : "");
+	keys->coding = (struct eb_coding){ 0 };
+	keys->root_size = (size_t)snprintf(keys->root, sizeof(keys->root), "%.*s/%s%s", (int)size,
+					   prefix, name, name[0] ? "/" : "");
 	return 0;
 }
 
-static struct eb_key join(const struct eb_root *root, const char *area, const char *first,
+static struct eb_key join(const struct eb_keyspace *keys, const char *area, const char *first,
 			  const char *second, const char *end)
 {
 	struct eb_key key;
 
-	snprintf(key.text, sizeof(key.text), "%s%s%s%s%s", root->text, area, first, second, end);
+	snprintf(key.text, sizeof(key.text), "%s%s%s%s%s", keys->root, area, first, second, end);
 	return key;
 }
 
@@ -51,44 +53,47 @@ static struct eb_short_text number_text(uint64_t number, const char *end)
 	return digits;
 }
 
-struct eb_key eb_key(const struct eb_root *root, const char *area)
+struct eb_key eb_key(const struct eb_keyspace *keys, const char *area)
 {
-	return join(root, area, "", "", "");
+	return join(keys, area, "", "", "");
 }
 
-struct eb_key eb_key_number(const struct eb_root *root, const char *area, uint64_t number)
+struct eb_key eb_key_number(const struct eb_keyspace *keys, const char *area, uint64_t number)
 {
-	return join(root, area, number_text(number, "").text, "", "");
+	return join(keys, area, number_text(number, "").text, "", "");
 }
 
-struct eb_key eb_key_chunk(const struct eb_root *root, const char *area, const struct eb_id *id)
+struct eb_key eb_key_chunk(const struct eb_keyspace *keys, const char *area, const struct eb_id *id)
 {
-	return join(root, area, eb_id_text(id).text, "", "");
+	return join(keys, area, eb_id_text(id).text, "", "");
 }
 
-struct eb_key eb_key_name(const struct eb_root *root, const char *area, const struct eb_name *name)
+struct eb_key eb_key_name(const struct eb_keyspace *keys, const char *area,
+			  const struct eb_name *name)
 {
-	return join(root, area, number_text(name->directory, "/").text, name->text, "");
+	return join(keys, area, number_text(name->directory, "/").text, name->text, "");
 }
 
-struct eb_key eb_key_in_directory(const struct eb_root *root, const char *area, uint64_t directory)
+struct eb_key eb_key_in_directory(const struct eb_keyspace *keys, const char *area,
+				  uint64_t directory)
 {
-	return join(root, area, number_text(directory, "/").text, "", "");
+	return join(keys, area, number_text(directory, "/").text, "", "");
 }
 
-struct eb_key eb_key_under_name(const struct eb_root *root, const char *area,
+struct eb_key eb_key_under_name(const struct eb_keyspace *keys, const char *area,
 				const struct eb_name *name)
 {
-	return join(root, area, number_text(name->directory, "/").text, name->text, "/");
+	return join(keys, area, number_text(name->directory, "/").text, name->text, "/");
 }
 
-const char *eb_key_within(const struct eb_root *root, const char *area, const char *key)
+const char *eb_key_within(const struct eb_keyspace *keys, const char *area, const char *key)
 {
 	size_t size = strlen(area);
 
-	if (strncmp(key, root->text, root->size) != 0 || strncmp(key + root->size, area, size) != 0)
+	if (strncmp(key, keys->root, keys->root_size) != 0 ||
+	    strncmp(key + keys->root_size, area, size) != 0)
 		return NULL;
-	return key + root->size + size;
+	return key + keys->root_size + size;
 }
 
 /* Returns what follows the digits, or NULL. */

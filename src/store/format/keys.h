@@ -1,8 +1,9 @@
 /* keys.h - where everything of a namespace lies in etcd. docs/format.md has the table.
  *
- * Keys are returned by value, for use within one expression: eb_key_entry(root, name).text.
+ * Keys are returned by value, for use within one expression: eb_key(keys, area).text.
  */
 #pragma once
+#include "chunk/codec.h"
 #include "store/format/types.h"
 
 #define EB_DEFAULT_PREFIX "/etcdblob"
@@ -38,10 +39,11 @@
 #define EB_AREA_RECEIPT "leased/receipt/" /* random */
 #define EB_AREA_PIN "leased/pin/"	  /* random */
 
-/* "<prefix>/<namespace>/" */
-struct eb_root {
-	char text[EB_PREFIX_MAX + EB_NAMESPACE_MAX + 3];
-	size_t size;
+/* Where a namespace lies, and how its values are encoded. All zeros gives keys relative to any. */
+struct eb_keyspace {
+	char root[EB_PREFIX_MAX + EB_NAMESPACE_MAX + 3]; /* "<prefix>/<namespace>/" */
+	size_t root_size;
+	struct eb_coding coding; /* its cipher is borrowed */
 };
 
 struct eb_key {
@@ -49,20 +51,24 @@ struct eb_key {
 };
 
 /* Checks both parts; NULL is the default. With a name of "", the root is "<prefix>/". */
-int eb_root_make(const char *prefix, const char *name, struct eb_root *root, struct eb_error *err);
+int eb_keyspace_make(const char *prefix, const char *name, struct eb_keyspace *keys,
+		     struct eb_error *err);
 
-struct eb_key eb_key(const struct eb_root *root, const char *area);
-struct eb_key eb_key_number(const struct eb_root *root, const char *area, uint64_t number);
-struct eb_key eb_key_chunk(const struct eb_root *root, const char *area, const struct eb_id *id);
-struct eb_key eb_key_name(const struct eb_root *root, const char *area, const struct eb_name *name);
+struct eb_key eb_key(const struct eb_keyspace *keys, const char *area);
+struct eb_key eb_key_number(const struct eb_keyspace *keys, const char *area, uint64_t number);
+struct eb_key eb_key_chunk(const struct eb_keyspace *keys, const char *area,
+			   const struct eb_id *id);
+struct eb_key eb_key_name(const struct eb_keyspace *keys, const char *area,
+			  const struct eb_name *name);
 
 /* Prefixes: all of one directory's names in an area; all that lies under one name. */
-struct eb_key eb_key_in_directory(const struct eb_root *root, const char *area, uint64_t directory);
-struct eb_key eb_key_under_name(const struct eb_root *root, const char *area,
+struct eb_key eb_key_in_directory(const struct eb_keyspace *keys, const char *area,
+				  uint64_t directory);
+struct eb_key eb_key_under_name(const struct eb_keyspace *keys, const char *area,
 				const struct eb_name *name);
 
 /* What follows the area in a key, or NULL if the key lies elsewhere. */
-const char *eb_key_within(const struct eb_root *root, const char *area, const char *key);
+const char *eb_key_within(const struct eb_keyspace *keys, const char *area, const char *key);
 
 /* These parse what eb_key_within() returned, NULL included. A name may be followed by "/more":
  * *rest then points at "more", else it is NULL. With no `rest`, nothing may follow. */

@@ -6,83 +6,83 @@
 #include "chunk/cipher.h"
 #include "store/format/record_file.h"
 #include "store/format/record_other.h"
-#include "store/internal.h"
 
-static struct eb_span context_of(const struct eb_store *store, const char *key)
+static struct eb_span context_of(const struct eb_keyspace *keys, const char *key)
 {
-	return eb_span_text(key + store->root.size);
+	return eb_span_text(key + keys->root_size);
 }
 
-void eb_value_seal(const struct eb_store *store, const char *key, struct eb_span plain,
+void eb_value_seal(const struct eb_keyspace *keys, const char *key, struct eb_span plain,
 		   struct eb_buf *value)
 {
 	value->size = 0;
-	if (store->cipher)
-		eb_seal(store->cipher, context_of(store, key), plain, value);
+	if (keys->coding.cipher)
+		eb_seal(keys->coding.cipher, context_of(keys, key), plain, value);
 	else
 		eb_buf_append(value, plain.data, plain.size);
 }
 
-void eb_value_put(const struct eb_store *store, struct eb_txn *txn, const char *key,
+void eb_value_put(const struct eb_keyspace *keys, struct eb_txn *txn, const char *key,
 		  struct eb_span plain, int64_t lease)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 
-	eb_value_seal(store, key, plain, &value);
+	eb_value_seal(keys, key, plain, &value);
 	eb_txn_put(txn, key, eb_buf_span(&value), lease);
 }
 
-int eb_value_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_buf *plain,
+int eb_value_open(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_buf *plain,
 		  struct eb_error *err)
 {
 	plain->size = 0;
-	if (store->cipher)
-		return eb_unseal(store->cipher, context_of(store, kv->key), kv->value, plain, err);
+	if (keys->coding.cipher)
+		return eb_unseal(keys->coding.cipher, context_of(keys, kv->key), kv->value, plain,
+				 err);
 	eb_buf_append(plain, kv->value.data, kv->value.size);
 	return 0;
 }
 
-void eb_put_entry(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+void eb_put_entry(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
 		  const struct eb_entry *entry)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
 	eb_entry_encode(entry, &record);
-	eb_value_put(store, txn, eb_key_name(&store->root, EB_AREA_ENTRY, name).text,
-		     eb_buf_span(&record), 0);
+	eb_value_put(keys, txn, eb_key_name(keys, EB_AREA_ENTRY, name).text, eb_buf_span(&record),
+		     0);
 }
 
-void eb_put_history(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+void eb_put_history(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
 		    const struct eb_history *history)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	struct eb_key key = eb_key_name(&store->root, EB_AREA_HISTORY, name);
+	struct eb_key key = eb_key_name(keys, EB_AREA_HISTORY, name);
 
 	if (history->count == 0 && history->removed_directory == 0) {
 		eb_txn_delete(txn, key.text);
 		return;
 	}
 	eb_history_encode(history, &record);
-	eb_value_put(store, txn, key.text, eb_buf_span(&record), 0);
+	eb_value_put(keys, txn, key.text, eb_buf_span(&record), 0);
 }
 
-void eb_put_place(const struct eb_store *store, struct eb_txn *txn, uint64_t directory,
+void eb_put_place(const struct eb_keyspace *keys, struct eb_txn *txn, uint64_t directory,
 		  const struct eb_name *name)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
 	eb_place_encode(name, &record);
-	eb_value_put(store, txn, eb_key_number(&store->root, EB_AREA_PLACE, directory).text,
+	eb_value_put(keys, txn, eb_key_number(keys, EB_AREA_PLACE, directory).text,
 		     eb_buf_span(&record), 0);
 }
 
-void eb_put_touched(const struct eb_store *store, struct eb_txn *txn, uint64_t directory)
+void eb_put_touched(const struct eb_keyspace *keys, struct eb_txn *txn, uint64_t directory)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
 	eb_touched_encode(eb_wall_ns(), &record);
-	eb_txn_put(txn, eb_key_number(&store->root, EB_AREA_TOUCHED, directory).text,
-		   eb_buf_span(&record), 0);
+	eb_txn_put(txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text, eb_buf_span(&record),
+		   0);
 }
 
 void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry)
@@ -95,11 +95,11 @@ void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry)
 	entry->ctime_ns = EB_MAX(entry->ctime_ns, time_ns);
 }
 
-int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct eb_entry *entry,
+int eb_open_entry(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_entry *entry,
 		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	int r = eb_value_open(store, kv, &record, err);
+	int r = eb_value_open(keys, kv, &record, err);
 
 	*entry = (struct eb_entry){ 0 };
 	if (r == 0)
@@ -108,32 +108,32 @@ int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct e
 	return r;
 }
 
-int eb_open_history(const struct eb_store *store, const struct eb_kv *kv,
+int eb_open_history(const struct eb_keyspace *keys, const struct eb_kv *kv,
 		    struct eb_history *history, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	int r = eb_value_open(store, kv, &record, err);
+	int r = eb_value_open(keys, kv, &record, err);
 
 	*history = (struct eb_history){ 0 };
 	return r < 0 ? r : eb_history_decode(eb_buf_span(&record), history, err);
 }
 
-int eb_open_place(const struct eb_store *store, const struct eb_kv *kv, struct eb_name *name,
+int eb_open_place(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_name *name,
 		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	int r = eb_value_open(store, kv, &record, err);
+	int r = eb_value_open(keys, kv, &record, err);
 
 	return r < 0 ? r : eb_place_decode(eb_buf_span(&record), name, err);
 }
 
-int eb_open_pin(const struct eb_store *store, const struct eb_kv *kv, struct eb_item *root,
+int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_item *root,
 		struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	EB_AUTO_FREE struct eb_item *items = NULL;
 	size_t count = 0;
-	int r = eb_value_open(store, kv, &record, err);
+	int r = eb_value_open(keys, kv, &record, err);
 
 	if (r == 0)
 		r = eb_manifest_decode(eb_buf_span(&record), &items, &count, err);
@@ -145,11 +145,11 @@ int eb_open_pin(const struct eb_store *store, const struct eb_kv *kv, struct eb_
 	return 0;
 }
 
-int eb_open_lock(const struct eb_store *store, const struct eb_kv *kv, struct eb_lock *lock,
+int eb_open_lock(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_lock *lock,
 		 struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	int r = eb_value_open(store, kv, &record, err);
+	int r = eb_value_open(keys, kv, &record, err);
 
 	*lock = (struct eb_lock){ 0 };
 	return r < 0 ? r : eb_lock_decode(eb_buf_span(&record), lock, err);

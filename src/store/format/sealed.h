@@ -5,39 +5,39 @@
  */
 #pragma once
 #include "etcd/txn.h"
+#include "store/format/keys.h"
 #include "store/format/lock_record.h"
-#include "store/store.h"
 
 /* Any record's bytes. Opening replaces the contents of `plain`. */
-void eb_value_seal(const struct eb_store *store, const char *key, struct eb_span plain,
+void eb_value_seal(const struct eb_keyspace *keys, const char *key, struct eb_span plain,
 		   struct eb_buf *value);
-void eb_value_put(const struct eb_store *store, struct eb_txn *txn, const char *key,
+void eb_value_put(const struct eb_keyspace *keys, struct eb_txn *txn, const char *key,
 		  struct eb_span plain, int64_t lease);
-int eb_value_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_buf *plain,
+int eb_value_open(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_buf *plain,
 		  struct eb_error *err);
 
-void eb_put_entry(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+void eb_put_entry(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
 		  const struct eb_entry *entry);
 
 /* Deletes a history with nothing left in it. */
-void eb_put_history(const struct eb_store *store, struct eb_txn *txn, const struct eb_name *name,
+void eb_put_history(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
 		    const struct eb_history *history);
-void eb_put_place(const struct eb_store *store, struct eb_txn *txn, uint64_t directory,
+void eb_put_place(const struct eb_keyspace *keys, struct eb_txn *txn, uint64_t directory,
 		  const struct eb_name *name);
 
 /* Sets a directory's mtime to now, where no commit compares it. Once per directory per txn. */
-void eb_put_touched(const struct eb_store *store, struct eb_txn *txn, uint64_t directory);
+void eb_put_touched(const struct eb_keyspace *keys, struct eb_txn *txn, uint64_t directory);
 
 /* Takes a directory's mtime from its key in EB_AREA_TOUCHED, which may be NULL. */
 void eb_apply_touched(const struct eb_kv *kv, struct eb_entry *entry);
 
-int eb_open_entry(const struct eb_store *store, const struct eb_kv *kv, struct eb_entry *entry,
+int eb_open_entry(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_entry *entry,
 		  struct eb_error *err);
-int eb_open_history(const struct eb_store *store, const struct eb_kv *kv,
+int eb_open_history(const struct eb_keyspace *keys, const struct eb_kv *kv,
 		    struct eb_history *history, struct eb_error *err);
-int eb_open_place(const struct eb_store *store, const struct eb_kv *kv, struct eb_name *name,
+int eb_open_place(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_name *name,
 		  struct eb_error *err);
-int eb_open_pin(const struct eb_store *store, const struct eb_kv *kv, struct eb_item *root,
+int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_item *root,
 		struct eb_error *err);
-int eb_open_lock(const struct eb_store *store, const struct eb_kv *kv, struct eb_lock *lock,
+int eb_open_lock(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_lock *lock,
 		 struct eb_error *err);

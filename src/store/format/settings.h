@@ -1,9 +1,7 @@
 /* settings.h - a namespace's settings, their defaults and their bounds. */
 #pragma once
 #include "chunk/codec.h"
-#include "etcd/client.h"
 #include "store/format/types.h"
-#include "store/store.h"
 
 #define EB_FORMAT 1
 #define EB_STORE_ID_SIZE 16
@@ -38,8 +36,3 @@ int eb_label_check(const char *name, const char *value, struct eb_error *err);
 
 /* -EINVAL for retention or labels out of bounds. */
 int eb_settings_check(const struct eb_settings *settings, struct eb_error *err);
-
-/* eb_namespace_get(), which also tells the cluster's id. */
-int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-		      const struct eb_store_config *config, struct eb_settings *settings,
-		      uint64_t *cluster_id, struct eb_error *err);

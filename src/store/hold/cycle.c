@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
-#include "store/internal.h"
+#include "base/map.h"
 #include "store/tree/path.h"
 
-static int push_directory_of(const struct eb_ctx *ctx, struct eb_store *store,
+static int push_directory_of(const struct eb_ctx *ctx, struct eb_meta *meta,
 			     const struct eb_name *name, struct eb_name **stack, size_t *count,
 			     struct eb_error *err)
 {
@@ -14,14 +14,14 @@ static int push_directory_of(const struct eb_ctx *ctx, struct eb_store *store,
 	if (name->directory <= EB_ROOT_DIRECTORY)
 		return 0;
 
-	int r = eb_place_read(ctx, store, name->directory, &place, err);
+	int r = eb_place_read(ctx, meta, name->directory, &place, err);
 
 	if (r == 0)
 		EB_PUSH(*stack, *count, place);
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_require_independent(const struct eb_ctx *ctx, struct eb_meta *meta,
 			   const struct eb_name *start, const struct eb_name *goal, bool upward,
 			   struct eb_error *err)
 {
@@ -32,9 +32,9 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
 	EB_PUSH(stack, count, *start);
 	while (count > 0) {
 		EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-		struct eb_mutation unsent = { .ctx = ctx, .store = store };
+		struct eb_mutation unsent = eb_mutation_new(ctx, meta);
 		struct eb_name name = stack[--count];
-		struct eb_key key = eb_key_name(&store->root, EB_AREA_TIE, &name);
+		struct eb_key key = eb_key_name(&meta->ns->keys, EB_AREA_TIE, &name);
 
 		if (eb_name_equal(&name, goal) && upward)
 			return eb_error_set(err, EB_E_HOLD_CYCLE,
@@ -55,7 +55,7 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
 
 		eb_txn_clear(&unsent.txn);
 		if (r == 0 && upward)
-			r = push_directory_of(ctx, store, &name, &stack, &count, err);
+			r = push_directory_of(ctx, meta, &name, &stack, &count, err);
 		if (r < 0)
 			return r;
 		for (size_t i = 0; i < ties.count; i++)
@@ -68,15 +68,15 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
 int eb_plan_hold(struct eb_mutation *plan, const struct eb_tie *hold, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = plan->store;
-	struct eb_key key = eb_key(&store->root, EB_AREA_HOLDING);
+	struct eb_meta *meta = plan->meta;
+	struct eb_key key = eb_key(&meta->ns->keys, EB_AREA_HOLDING);
 	const struct eb_name *secret = hold->kind == EB_TIE_BY ? &hold->name : &hold->other;
 	const struct eb_name *holder = hold->kind == EB_TIE_BY ? &hold->other : &hold->name;
-	int r = eb_etcd_get(plan->ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply,
+	int r = eb_etcd_get(plan->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply,
 			    err);
 
 	if (r == 0)
-		r = eb_require_independent(plan->ctx, store, secret, holder, false, err);
+		r = eb_require_independent(plan->ctx, meta, secret, holder, false, err);
 	if (r < 0)
 		return r;
 

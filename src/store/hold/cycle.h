@@ -4,7 +4,7 @@
 
 /* EB_E_HOLD_CYCLE if `start` needs `goal`, by any chain of holds. With `upward` a name needs its
  * directory too, which cannot go before it. */
-int eb_require_independent(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_require_independent(const struct eb_ctx *ctx, struct eb_meta *meta,
 			   const struct eb_name *start, const struct eb_name *goal, bool upward,
 			   struct eb_error *err);
 

@@ -6,7 +6,6 @@
 
 #include "store/hold/cycle.h"
 #include "store/hold/reconcile.h"
-#include "store/internal.h"
 #include "store/txn/name_cache.h"
 
 #define TIES_PER_PAGE 1024
@@ -48,11 +47,11 @@ static int plan_addition(struct eb_mutation *plan, void *context, struct eb_erro
 	r = eb_plan_hold(plan, hold, err);
 	/* Only a new hold is refused for this: one that a rename brings there still protects. */
 	return r < 0 ? r
-		     : eb_require_independent(plan->ctx, plan->store, &hold->name, &hold->other,
+		     : eb_require_independent(plan->ctx, plan->meta, &hold->name, &hold->other,
 					      true, err);
 }
 
-int eb_hold_add(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_add(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		const struct eb_name *holder, struct eb_error *err)
 {
 	struct eb_tie hold = eb_tie_new(EB_TIE_BY, secret, holder);
@@ -63,7 +62,7 @@ int eb_hold_add(const struct eb_ctx *ctx, struct eb_store *store, const struct e
 	if (eb_name_equal(secret, holder))
 		return eb_error_set(err, -EINVAL,
 				    "a file cannot hold itself: that would be a cycle");
-	return eb_mutate(ctx, store, plan_addition, &hold, NULL, err);
+	return eb_mutate(ctx, meta, plan_addition, &hold, NULL, err);
 }
 
 static int plan_cut(struct eb_mutation *plan, void *context, struct eb_error *err)
@@ -90,36 +89,36 @@ static int plan_cut(struct eb_mutation *plan, void *context, struct eb_error *er
 	return 0;
 }
 
-int eb_hold_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		   const struct eb_name *holder, struct eb_error *err)
 {
 	struct eb_tie hold = eb_tie_new(EB_TIE_BY, secret, holder);
-	int r = eb_mutate(ctx, store, plan_cut, &hold, NULL, err);
+	int r = eb_mutate(ctx, meta, plan_cut, &hold, NULL, err);
 
 	/* The hold may have yet to follow a renamed holder. */
 	if (r == -ENOENT) {
-		eb_holds_settle_around(ctx, store, holder);
-		r = eb_mutate(ctx, store, plan_cut, &hold, NULL, err);
+		eb_holds_settle_around(ctx, meta, holder);
+		r = eb_mutate(ctx, meta, plan_cut, &hold, NULL, err);
 	}
 	if (r == 0)
-		eb_holds_settle_around(ctx, store, secret);
+		eb_holds_settle_around(ctx, meta, secret);
 	return r;
 }
 
-int eb_hold_keep(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_keep(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		 struct eb_error *err)
 {
 	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, secret, NULL);
 
-	return eb_mutate(ctx, store, plan_cut, &mark, NULL, err);
+	return eb_mutate(ctx, meta, plan_cut, &mark, NULL, err);
 }
 
-int eb_holds_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_holds_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  struct eb_holds *holds, struct eb_error *err)
 {
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
-	struct eb_mutation unsent = { .ctx = ctx, .store = store };
+	struct eb_mutation unsent = eb_mutation_new(ctx, meta);
 	int r = eb_plan_ties(&unsent, name, &ties, err);
 
 	if (r == 0)
@@ -154,7 +153,7 @@ void eb_holds_clear(struct eb_holds *holds)
 }
 
 struct listing {
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct eb_name *names;
 	size_t count;
 };
@@ -165,7 +164,7 @@ static int list_secret(const struct eb_kv *kv, void *context, struct eb_error *e
 	struct eb_tie tie;
 
 	(void)err;
-	if (!eb_tie_open(listing->store, kv, &tie) ||
+	if (!eb_tie_open(listing->meta, kv, &tie) ||
 	    (tie.kind != EB_TIE_BY && tie.kind != EB_TIE_PENDING))
 		return 0;
 	if (listing->count == 0 || !eb_name_equal(&listing->names[listing->count - 1], &tie.name))
@@ -173,12 +172,12 @@ static int list_secret(const struct eb_kv *kv, void *context, struct eb_error *e
 	return 0;
 }
 
-int eb_holds_list(const struct eb_ctx *ctx, struct eb_store *store, struct eb_name **names,
+int eb_holds_list(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_name **names,
 		  size_t *count, struct eb_error *err)
 {
-	struct listing listing = { .store = store };
+	struct listing listing = { .meta = meta };
 	int64_t revision = 0;
-	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, EB_AREA_TIE).text,
+	int r = eb_etcd_scan(ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_TIE).text,
 			     TIES_PER_PAGE, &revision, list_secret, &listing, err);
 
 	*names = listing.names;

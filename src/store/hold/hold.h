@@ -25,22 +25,22 @@ struct eb_holds {
 /* The secret is a regular file; the holder is one too, or a directory. A hold that is there
  * already is no error. EB_E_HOLD_CYCLE if the secret needs the holder, by any chain of holds;
  * EB_E_CONFLICT if its deletion is pending. */
-int eb_hold_add(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_add(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		const struct eb_name *holder, struct eb_error *err);
 
 /* Then completes the pending deletions that this frees. -ENOENT if there is no such hold. */
-int eb_hold_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		   const struct eb_name *holder, struct eb_error *err);
 
 /* Takes back a pending deletion; -ENOENT if there is none. */
-int eb_hold_keep(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *secret,
+int eb_hold_keep(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,
 		 struct eb_error *err);
 
 /* One read, unless the file was renamed a moment ago. */
-int eb_holds_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_holds_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  struct eb_holds *holds, struct eb_error *err);
 void eb_holds_clear(struct eb_holds *holds);
 
 /* The names that are held or pending. The caller frees *names. */
-int eb_holds_list(const struct eb_ctx *ctx, struct eb_store *store, struct eb_name **names,
+int eb_holds_list(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_name **names,
 		  size_t *count, struct eb_error *err);

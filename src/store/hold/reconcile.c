@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "base/map.h"
 #include "store/hold/cycle.h"
-#include "store/internal.h"
 #include "store/tree/path.h"
 #include "store/tree/presence.h"
 #include "store/tree/unlink.h"
@@ -21,7 +21,7 @@ struct visit {
 
 struct settling {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct visit *stack;
 	size_t count;
 	struct eb_map spread; /* a set of names, as keys */
@@ -45,7 +45,7 @@ static void push(struct settling *settling, const struct eb_name *name, bool spr
 
 static void spread_once(struct settling *settling, const struct eb_ties *ties)
 {
-	struct eb_key key = eb_key_name(&settling->store->root, "", &settling->current.name);
+	struct eb_key key = eb_key_name(&settling->meta->ns->keys, "", &settling->current.name);
 
 	if (!settling->current.spread || eb_map_has(&settling->spread, eb_span_text(key.text)))
 		return;
@@ -157,7 +157,7 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 	const struct eb_name *name = &settling->current.name;
 	EB_AUTO_FREE char *path = NULL;
 	struct eb_unlink removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
-	int r = eb_unlink(settling->ctx, settling->store, &removal, NULL, err);
+	int r = eb_unlink(settling->ctx, settling->meta, &removal, NULL, err);
 
 	if (r == EB_E_LOCKED)
 		settling->wait_ms = eb_sooner_wait(settling->wait_ms, LOCK_POLL_MS);
@@ -166,9 +166,9 @@ static int complete_deletion(struct settling *settling, struct eb_error *err)
 	if (r < 0)
 		return eb_error_wrap(err, r, "the pending deletion of %s", name->text);
 	push(settling, name, true);
-	eb_path_of(settling->ctx, settling->store, name, &path, NULL);
+	eb_path_of(settling->ctx, settling->meta, name, &path, NULL);
 	eb_log(EB_LOG_INFO, "removed %s from namespace %s: nothing holds it any more",
-	       path ? path : name->text, eb_store_namespace(settling->store));
+	       path ? path : name->text, settling->meta->ns->config.namespace_name);
 	return 0;
 }
 
@@ -183,7 +183,7 @@ static int settle(struct settling *settling, struct eb_error *err)
 
 		settling->current = settling->stack[--settling->count];
 		while (r == 0)
-			r = eb_mutate(settling->ctx, settling->store, plan_step, settling, NULL,
+			r = eb_mutate(settling->ctx, settling->meta, plan_step, settling, NULL,
 				      &why);
 		if (r == -ENOENT)
 			r = settling->pending ? complete_deletion(settling, &why) : 0;
@@ -195,10 +195,10 @@ static int settle(struct settling *settling, struct eb_error *err)
 	return failure;
 }
 
-void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_store *store,
+void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_meta *meta,
 			    const struct eb_name *name)
 {
-	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .store = store };
+	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .meta = meta };
 	struct eb_error err = { 0 };
 
 	push(&settling, name, true);
@@ -221,7 +221,7 @@ static int count_tie(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_tie tie;
 
 	(void)err;
-	if (!eb_tie_open(census->settling->store, kv, &tie))
+	if (!eb_tie_open(census->settling->meta, kv, &tie))
 		return 0;
 	if (tie.kind == EB_TIE_WENT || tie.kind == EB_TIE_PENDING)
 		push(census->settling, &tie.name, false);
@@ -235,15 +235,15 @@ static int push_empty(struct settling *settling, const struct eb_name *names, si
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = settling->store;
+	struct eb_meta *meta = settling->meta;
 
 	for (size_t i = 0; i < count; i++) {
-		struct eb_key key = eb_key_name(&store->root, EB_AREA_ENTRY, &names[i]);
+		struct eb_key key = eb_key_name(&meta->ns->keys, EB_AREA_ENTRY, &names[i]);
 
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
 	}
 
-	int r = eb_etcd_txn(settling->ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(settling->ctx, meta->ns->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++)
 		if (reply->results[i].count == 0)
@@ -251,13 +251,13 @@ static int push_empty(struct settling *settling, const struct eb_name *names, si
 	return r;
 }
 
-int eb_holds_settle(const struct eb_ctx *ctx, struct eb_store *store, int64_t *wait_ms,
+int eb_holds_settle(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *wait_ms,
 		    struct eb_error *err)
 {
-	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .store = store };
+	EB_CLEANUP(settling_clear) struct settling settling = { .ctx = ctx, .meta = meta };
 	struct census census = { .settling = &settling };
 	int64_t revision = 0;
-	int r = eb_etcd_scan(ctx, store->etcd, eb_key(&store->root, EB_AREA_TIE).text,
+	int r = eb_etcd_scan(ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_TIE).text,
 			     TIES_PER_PAGE, &revision, count_tie, &census, err);
 
 	for (size_t at = 0; r == 0 && at < census.count; at += EB_TXN_MAX_OPS)

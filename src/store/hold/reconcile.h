@@ -3,15 +3,14 @@
  * Each step compares the name's entry and history, so it never acts on a name that has come back.
  */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 /* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
  * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
  * time alone will make another call worth while, or 0. */
-int eb_holds_settle(const struct eb_ctx *ctx, struct eb_store *store, int64_t *wait_ms,
+int eb_holds_settle(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *wait_ms,
 		    struct eb_error *err);
 
 /* Settles one name and those tied to it. What fails is logged, and left for the next time. */
-void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_store *store,
+void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_meta *meta,
 			    const struct eb_name *name);

@@ -9,7 +9,6 @@
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/namespace/key_wrap.h"
 
 static const char *name_of(const struct eb_store_config *config)
@@ -17,23 +16,24 @@ static const char *name_of(const struct eb_store_config *config)
 	return config->namespace_name ? config->namespace_name : EB_DEFAULT_NAMESPACE;
 }
 
-static int root_of(const struct eb_store_config *config, struct eb_root *root, struct eb_error *err)
+static int keyspace_of(const struct eb_store_config *config, struct eb_keyspace *keys,
+		       struct eb_error *err)
 {
 	int r = eb_namespace_check_name(name_of(config), err);
 
-	return r < 0 ? r : eb_root_make(config->prefix, name_of(config), root, err);
+	return r < 0 ? r : eb_keyspace_make(config->prefix, name_of(config), keys, err);
 }
 
 /* On success the reply's first result is the settings key. */
 static int fetch_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-			  const struct eb_store_config *config, struct eb_root *root,
+			  const struct eb_store_config *config, struct eb_keyspace *keys,
 			  struct eb_reply **reply, struct eb_error *err)
 {
-	int r = root_of(config, root, err);
+	int r = keyspace_of(config, keys, err);
 
 	if (r < 0)
 		return r;
-	r = eb_etcd_get(ctx, etcd, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text },
+	r = eb_etcd_get(ctx, etcd, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text },
 			reply, err);
 	if (r == 0 && !eb_reply_kv(*reply, 0))
 		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE,
@@ -46,8 +46,8 @@ int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		      uint64_t *cluster_id, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_root root;
-	int r = fetch_settings(ctx, etcd, config, &root, &reply, err);
+	struct eb_keyspace keys;
+	int r = fetch_settings(ctx, etcd, config, &keys, &reply, err);
 
 	*settings = (struct eb_settings){ 0 };
 	if (r < 0)
@@ -75,12 +75,12 @@ int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 /* Adds the settings to `txn`, to replace those that were read. Returns 1 if someone else got in
  * first. A resent copy knows its own work by the value. */
 static int write_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-			  const struct eb_root *root, struct eb_txn *txn,
+			  const struct eb_keyspace *keys, struct eb_txn *txn,
 			  const struct eb_settings *settings, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(root, EB_AREA_SETTINGS);
+	struct eb_key key = eb_key(keys, EB_AREA_SETTINGS);
 	int r = eb_settings_check(settings, err);
 
 	if (r < 0)
@@ -106,10 +106,10 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	struct eb_cipher *cipher = config->key_file ? eb_cipher_generate() : NULL;
 	EB_CLEANUP(eb_settings_clear) struct eb_settings made = { 0 };
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	struct eb_store sealer = { .cipher = cipher };
+	struct eb_keyspace keys;
 	struct eb_entry top = eb_entry_new(S_IFDIR);
 	const struct eb_name top_name = { 0 };
-	int r = root_of(config, &sealer.root, err);
+	int r = keyspace_of(config, &keys, err);
 
 	eb_settings_copy(&made, settings);
 	eb_buf_clear(&made.wrapped_key);
@@ -121,11 +121,12 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		r = eb_settings_wrap_key(&made, name_of(config), cipher, config->key_file, err);
 	if (r < 0)
 		return r;
+	keys.coding.cipher = cipher;
 	top.inode = top.directory = EB_ROOT_DIRECTORY;
 	top.mode = S_IFDIR | 0755;
-	eb_put_entry(&sealer, &txn, &top_name, &top);
-	eb_put_place(&sealer, &txn, EB_ROOT_DIRECTORY, &top_name);
-	r = write_settings(ctx, etcd, &sealer.root, &txn, &made, err);
+	eb_put_entry(&keys, &txn, &top_name, &top);
+	eb_put_place(&keys, &txn, EB_ROOT_DIRECTORY, &top_name);
+	r = write_settings(ctx, etcd, &keys, &txn, &made, err);
 	return r > 0 ? eb_error_advise(err, -EEXIST, EB_REMEDY_CHANGE_NAMESPACE,
 				       "namespace %s exists", name_of(config))
 		     : r;
@@ -135,8 +136,8 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, eb_settings_editor *edit, void *context,
 		      struct eb_error *err)
 {
-	struct eb_root root;
-	int r = root_of(config, &root, err);
+	struct eb_keyspace keys;
+	int r = keyspace_of(config, &keys, err);
 
 	if (r < 0)
 		return r;
@@ -157,7 +158,7 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			return eb_error_set(err, -EINVAL,
 					    "a namespace's codec cannot change; make another "
 					    "namespace and copy the files");
-		r = write_settings(ctx, etcd, &root, &txn, &settings, err);
+		r = write_settings(ctx, etcd, &keys, &txn, &settings, err);
 	} while (r > 0);
 	return r;
 }
@@ -198,8 +199,8 @@ int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *found = NULL;
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_root root;
-	int r = fetch_settings(ctx, etcd, config, &root, &found, err);
+	struct eb_keyspace keys;
+	int r = fetch_settings(ctx, etcd, config, &keys, &found, err);
 
 	if (r < 0)
 		return r;
@@ -209,9 +210,9 @@ int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	eb_txn_if(&txn, settings->key, EB_CREATE_REVISION, EB_EQUAL, settings->create_revision);
 	if (!force)
 		eb_txn_if_prefix(&txn,
-				 eb_key_in_directory(&root, EB_AREA_ENTRY, EB_ROOT_DIRECTORY).text,
+				 eb_key_in_directory(&keys, EB_AREA_ENTRY, EB_ROOT_DIRECTORY).text,
 				 EB_CREATE_REVISION, EB_EQUAL, 0);
-	eb_txn_delete_prefix(&txn, root.text);
+	eb_txn_delete_prefix(&txn, keys.root);
 	eb_txn_else_get(&txn, (struct eb_get){ .key = settings->key });
 	r = eb_etcd_txn(ctx, etcd, &txn, &reply, err);
 	if (r < 0 || reply->succeeded)
@@ -226,11 +227,11 @@ int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 
 /* Finds the first key after `after`, and moves `after` beyond all that share its folder. Returns 1
  * with the folder's name, which may be no namespace's, or 0 at the end. */
-static int next_name(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_root *top,
+static int next_name(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_keyspace *top,
 		     struct eb_buf *after, char name[EB_NAMESPACE_MAX + 2], struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_get get = { .key = top->text, .prefix = true, .limit = 1, .keys_only = true };
+	struct eb_get get = { .key = top->root, .prefix = true, .limit = 1, .keys_only = true };
 
 	get.after = after->size ? eb_buf_text(after) : NULL;
 
@@ -240,31 +241,31 @@ static int next_name(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struc
 	if (!kv)
 		return r;
 
-	const char *start = kv->key + top->size;
+	const char *start = kv->key + top->root_size;
 	size_t size = strcspn(start, "/");
 	bool in_folder = start[size] == '/' && (uint8_t)start[size + 1] != 0xff;
 
 	snprintf(name, EB_NAMESPACE_MAX + 2, "%.*s", in_folder ? (int)size : 0, start);
 	after->size = 0;
 	if (in_folder)
-		eb_buf_printf(after, "%s%.*s/\xff", top->text, (int)size, start);
+		eb_buf_printf(after, "%s%.*s/\xff", top->root, (int)size, start);
 	else /* a stranger's key, which may go on past a NUL */
 		eb_buf_printf(after, "%s\x01", kv->key);
 	return 1;
 }
 
 int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
-		      struct eb_namespaces *list, struct eb_error *err)
+		      struct eb_namespace_list *list, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf after = { 0 };
 	char name[EB_NAMESPACE_MAX + 2];
-	struct eb_root top;
-	int r = eb_root_make(prefix, "", &top, err);
+	struct eb_keyspace top;
+	int r = eb_keyspace_make(prefix, "", &top, err);
 
-	*list = (struct eb_namespaces){ 0 };
+	*list = (struct eb_namespace_list){ 0 };
 	while (r == 0 && (r = next_name(ctx, etcd, &top, &after, name, err)) > 0) {
 		struct eb_store_config config = { .prefix = prefix, .namespace_name = name };
-		struct eb_namespace found = { 0 };
+		struct eb_namespace_info found = { 0 };
 
 		r = eb_namespace_get(ctx, etcd, &config, &found.settings, err);
 		if (r == 0 || r == EB_E_CORRUPT || r == EB_E_TOO_NEW) {
@@ -277,14 +278,14 @@ int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char
 		}
 	}
 	if (r < 0)
-		eb_namespaces_clear(list);
+		eb_namespace_list_clear(list);
 	return r;
 }
 
-void eb_namespaces_clear(struct eb_namespaces *list)
+void eb_namespace_list_clear(struct eb_namespace_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
 		eb_settings_clear(&list->items[i].settings);
 	free(list->items);
-	*list = (struct eb_namespaces){ 0 };
+	*list = (struct eb_namespace_list){ 0 };
 }

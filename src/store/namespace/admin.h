@@ -1,13 +1,9 @@
 /* admin.h - make, list, change and remove namespaces. Only making and rekeying an encrypted
  * one need its key. Each function uses the prefix, namespace_name and key_file of its config. */
 #pragma once
+#include "etcd/client.h"
 #include "store/format/settings.h"
-
-/* An open store's settings, as it last read them. */
-void eb_store_settings(struct eb_store *store, struct eb_settings *settings);
-
-/* Whether these are settings of the namespace that was opened, and not of a namesake. */
-bool eb_store_is_namespace(struct eb_store *store, const struct eb_settings *settings);
+#include "store/namespace/config.h"
 
 /* Takes codec, retention, limit and labels from `settings`. Encrypted if the config has a key
  * file. -EEXIST if it is there. */
@@ -18,6 +14,11 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		     const struct eb_store_config *config, struct eb_settings *settings,
 		     struct eb_error *err);
+
+/* eb_namespace_get(), which also tells the cluster's id. */
+int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+		      const struct eb_store_config *config, struct eb_settings *settings,
+		      uint64_t *cluster_id, struct eb_error *err);
 
 /* `edit` changes retention, limit or labels; it runs again if someone else got in first. */
 typedef int eb_settings_editor(struct eb_settings *settings, void *context, struct eb_error *err);
@@ -35,18 +36,18 @@ int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			const struct eb_store_config *config, bool force, struct eb_error *err);
 
-struct eb_namespace {
+struct eb_namespace_info {
 	char name[EB_NAMESPACE_MAX + 1];
 	int status; /* 0, or why the settings are unreadable: EB_E_CORRUPT, EB_E_TOO_NEW */
 	struct eb_settings settings;
 };
 
-struct eb_namespaces {
-	struct eb_namespace *items;
+struct eb_namespace_list {
+	struct eb_namespace_info *items;
 	size_t count;
 };
 
 /* Needs the right to read the whole prefix. */
 int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
-		      struct eb_namespaces *list, struct eb_error *err);
-void eb_namespaces_clear(struct eb_namespaces *list);
+		      struct eb_namespace_list *list, struct eb_error *err);
+void eb_namespace_list_clear(struct eb_namespace_list *list);

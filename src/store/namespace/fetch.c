@@ -2,12 +2,10 @@
 
 #include <errno.h>
 
-#include "store/internal.h"
-
 /* Keeps a reply of the largest values that etcd takes within a few tens of MiB. */
 #define CHUNKS_PER_CALL 16
 
-static int fetch_batch(const struct eb_ctx *ctx, struct eb_store *store,
+static int fetch_batch(const struct eb_ctx *ctx, struct eb_namespace *ns,
 		       struct eb_wanted *const *batch, size_t count, struct eb_get get,
 		       struct eb_error *err)
 {
@@ -15,20 +13,20 @@ static int fetch_batch(const struct eb_ctx *ctx, struct eb_store *store,
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
 	for (size_t i = 0; i < count; i++) {
-		struct eb_key key = eb_key_chunk(&store->root, EB_AREA_DATA, &batch[i]->id);
+		struct eb_key key = eb_key_chunk(&ns->keys, EB_AREA_DATA, &batch[i]->id);
 
 		get.key = key.text;
 		eb_txn_get(&txn, get);
 	}
 
-	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, ns->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		const struct eb_kv *kv = eb_reply_kv(reply, i);
 		struct eb_wanted *chunk = batch[i];
 
 		chunk->stored_size = kv ? kv->value.size : 0;
-		chunk->status = kv ? eb_chunk_decode(&store->coding, chunk->kind, &chunk->id,
+		chunk->status = kv ? eb_chunk_decode(&ns->keys.coding, chunk->kind, &chunk->id,
 						     kv->value, &chunk->plain, NULL)
 				   : -ENOENT;
 	}
@@ -36,7 +34,7 @@ static int fetch_batch(const struct eb_ctx *ctx, struct eb_store *store,
 }
 
 /* Reads the chunks that do not have a status of 0 yet. */
-static int fetch_rest(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+static int fetch_rest(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 		      size_t count, struct eb_get get, struct eb_error *err)
 {
 	struct eb_wanted *batch[CHUNKS_PER_CALL];
@@ -47,14 +45,14 @@ static int fetch_rest(const struct eb_ctx *ctx, struct eb_store *store, struct e
 		if (chunks[i].status < 0)
 			batch[size++] = &chunks[i];
 		if (size == CHUNKS_PER_CALL || (size > 0 && i == count - 1)) {
-			r = fetch_batch(ctx, store, batch, size, get, err);
+			r = fetch_batch(ctx, ns, batch, size, get, err);
 			size = 0;
 		}
 	}
 	return r;
 }
 
-int eb_fetch(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+int eb_fetch(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 	     size_t count, int64_t revision, struct eb_error *err)
 {
 	int r = 0;
@@ -63,15 +61,15 @@ int eb_fetch(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted 
 		chunks[i].status = -ENOENT;
 	/* A chunk never changes and is checked, so any member's copy will do, if it has one. */
 	if (revision == 0)
-		r = fetch_rest(ctx, store, chunks, count, (struct eb_get){ .serializable = true },
+		r = fetch_rest(ctx, ns, chunks, count, (struct eb_get){ .serializable = true },
 			       err);
-	return r < 0 ? r : eb_fetch_again(ctx, store, chunks, count, revision, err);
+	return r < 0 ? r : eb_fetch_again(ctx, ns, chunks, count, revision, err);
 }
 
-int eb_fetch_again(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+int eb_fetch_again(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 		   size_t count, int64_t revision, struct eb_error *err)
 {
-	return fetch_rest(ctx, store, chunks, count, (struct eb_get){ .revision = revision }, err);
+	return fetch_rest(ctx, ns, chunks, count, (struct eb_get){ .revision = revision }, err);
 }
 
 int eb_wanted_error(const struct eb_wanted *chunk, struct eb_error *err)

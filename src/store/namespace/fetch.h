@@ -1,7 +1,6 @@
 /* fetch.h - read chunks from etcd and check them, past the cache. */
 #pragma once
-#include "chunk/id.h"
-#include "store/store.h"
+#include "store/namespace/namespace.h"
 
 struct eb_wanted {
 	struct eb_id id;
@@ -14,11 +13,11 @@ struct eb_wanted {
 
 /* Reads any number of chunks, in batches, as of `revision`; 0 is now. Fails only if etcd does
  * (EB_E_COMPACTED: the revision is compacted); each chunk has its own status. */
-int eb_fetch(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+int eb_fetch(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 	     size_t count, int64_t revision, struct eb_error *err);
 
 /* Reads again those of them that have a status other than 0. */
-int eb_fetch_again(const struct eb_ctx *ctx, struct eb_store *store, struct eb_wanted *chunks,
+int eb_fetch_again(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 		   size_t count, int64_t revision, struct eb_error *err);
 
 /* Turns a chunk's status into an error that names it: a missing chunk is EB_E_CORRUPT too. */

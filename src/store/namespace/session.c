@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/map.h"
+#include "base/pool.h"
 #include "base/system.h"
 #include "etcd/lease.h"
-#include "store/internal.h"
 
 #define RENEWALS_PER_LEASE 4
 #define RETRY_MS 200
@@ -19,7 +20,9 @@ struct chore {
 };
 
 struct eb_session {
-	struct eb_store *store;
+	struct eb_namespace *ns;
+	atomic_bool closing;
+
 	pthread_mutex_t mutex; /* guards all below, and is never held across a call to etcd */
 	pthread_cond_t wake;
 	pthread_t keeper;
@@ -36,11 +39,11 @@ struct eb_session {
 
 static void *keep_session(void *argument);
 
-struct eb_session *eb_session_new(struct eb_store *store)
+struct eb_session *eb_session_new(struct eb_namespace *ns)
 {
 	struct eb_session *session = EB_NEW(struct eb_session);
 
-	session->store = store;
+	session->ns = ns;
 	session->last_chore = &session->chores;
 	pthread_mutex_init(&session->mutex, NULL);
 	pthread_cond_init(&session->wake, NULL);
@@ -70,12 +73,13 @@ void eb_session_free(struct eb_session *session)
 	if (!session)
 		return;
 	pthread_mutex_lock(&session->mutex);
+	session->closing = true;
 	pthread_cond_signal(&session->wake);
 	pthread_mutex_unlock(&session->mutex);
 	if (session->has_keeper)
 		pthread_join(session->keeper, NULL);
 	if (session->lease)
-		eb_lease_revoke(EB_CTX_DETACHED(REVOKE_MS), session->store->etcd, session->lease,
+		eb_lease_revoke(EB_CTX_DETACHED(REVOKE_MS), session->ns->etcd, session->lease,
 				NULL);
 	while (session->chores)
 		drop_first_chore(session);
@@ -97,7 +101,7 @@ static void wake_keeper(struct eb_session *session)
 
 static int64_t renewal_interval_ms(const struct eb_session *session)
 {
-	return session->store->config.lease_seconds * 1000 / RENEWALS_PER_LEASE;
+	return session->ns->config.lease_seconds * 1000 / RENEWALS_PER_LEASE;
 }
 
 int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
@@ -109,8 +113,8 @@ int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64
 	if (*lease)
 		return 0;
 
-	int r = eb_lease_grant(ctx, session->store->etcd, session->store->config.lease_seconds,
-			       lease, err);
+	int r = eb_lease_grant(ctx, session->ns->etcd, session->ns->config.lease_seconds, lease,
+			       err);
 
 	if (r < 0)
 		return r;
@@ -207,21 +211,28 @@ void eb_session_keep(struct eb_session *session, const char *key, struct eb_span
 	free_value(eb_map_put(&session->kept, map_key(key), copy));
 }
 
-static int delete_key(const struct eb_ctx *ctx, struct eb_store *store, const void *key,
-		      struct eb_error *err)
+struct discarded {
+	struct eb_etcd *etcd;
+	struct eb_key key;
+};
+
+static int delete_key(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	const struct discarded *discarded = argument;
 
-	eb_txn_delete(&txn, key);
-	return eb_etcd_txn(ctx, store->etcd, &txn, NULL, err);
+	eb_txn_delete(&txn, discarded->key.text);
+	return eb_etcd_txn(ctx, discarded->etcd, &txn, NULL, err);
 }
 
-void eb_session_discard(struct eb_session *session, const char *key)
+void eb_session_discard(struct eb_session *session, struct eb_key key)
 {
+	struct discarded discarded = { session->ns->etcd, key };
+
 	pthread_mutex_lock(&session->mutex);
-	free_value(eb_map_remove(&session->kept, map_key(key)));
+	free_value(eb_map_remove(&session->kept, map_key(key.text)));
 	pthread_mutex_unlock(&session->mutex);
-	eb_session_chore(session, delete_key, key, strlen(key) + 1);
+	eb_session_chore(session, delete_key, &discarded, sizeof(discarded));
 }
 
 /* The keeper's steps are entered and left with the mutex held. */
@@ -233,7 +244,7 @@ static int renew(const struct eb_ctx *ctx, struct eb_session *session)
 
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = eb_lease_renew(ctx, session->store->etcd, lease, NULL);
+	int r = eb_lease_renew(ctx, session->ns->etcd, lease, NULL);
 
 	if (r == EB_E_LEASE_LOST)
 		eb_session_lost(session, lease);
@@ -244,13 +255,13 @@ static int renew(const struct eb_ctx *ctx, struct eb_session *session)
 }
 
 /* A later namesake could not read our pins, and would collect nothing while they last. */
-static void require_same_namespace(struct eb_store *store, struct eb_txn *txn)
+static void require_same_namespace(struct eb_namespace *ns, struct eb_txn *txn)
 {
-	struct eb_key settings = eb_key(&store->root, EB_AREA_SETTINGS);
+	struct eb_key settings = eb_key(&ns->keys, EB_AREA_SETTINGS);
 
 	eb_txn_if_exists(txn, settings.text);
 	eb_txn_if(txn, settings.text, EB_CREATE_REVISION, EB_LESS,
-		  eb_store_settings_revision(store) + 1);
+		  eb_namespace_settings(ns).revision + 1);
 }
 
 static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
@@ -276,9 +287,9 @@ static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 			   eb_buf_span(cursor.value), lease);
 	pthread_mutex_unlock(&session->mutex);
 	for (size_t i = 0; i * EB_TXN_MAX_OPS < count; i++) {
-		require_same_namespace(session->store, &txns[i]);
+		require_same_namespace(session->ns, &txns[i]);
 		if (r == 0)
-			r = eb_etcd_txn(ctx, session->store->etcd, &txns[i], NULL, NULL);
+			r = eb_etcd_txn(ctx, session->ns->etcd, &txns[i], NULL, NULL);
 		eb_txn_clear(&txns[i]);
 	}
 	pthread_mutex_lock(&session->mutex);
@@ -292,7 +303,7 @@ static int run_chore(const struct eb_ctx *ctx, struct eb_session *session)
 
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = chore->run(ctx, session->store, chore->argument, NULL);
+	int r = chore->run(ctx, chore->argument, NULL);
 
 	pthread_mutex_lock(&session->mutex);
 	if (eb_unanswered(r))
@@ -304,7 +315,7 @@ static int run_chore(const struct eb_ctx *ctx, struct eb_session *session)
 static void *keep_session(void *argument)
 {
 	struct eb_session *session = argument;
-	const atomic_bool *closing = &session->store->closing;
+	const atomic_bool *closing = &session->closing;
 	int64_t interval_ms = renewal_interval_ms(session);
 	const struct eb_ctx *ctx = EB_CTX_WITH_TIMEOUT(EB_CTX_CANCELLED_BY(closing), interval_ms);
 	EB_GUARD(&session->mutex);

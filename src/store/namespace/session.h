@@ -5,14 +5,13 @@
  * Since a live lease would keep a forgotten key for ever, the keeper also retries chores.
  */
 #pragma once
-#include "base/buf.h"
-#include "store/store.h"
+#include "store/namespace/namespace.h"
 
 struct eb_session;
 
-struct eb_session *eb_session_new(struct eb_store *store);
+struct eb_session *eb_session_new(struct eb_namespace *ns);
 
-/* Revokes the lease if etcd answers promptly. Set store->closing first. Accepts NULL. */
+/* Revokes the lease if etcd answers promptly.  Accepts NULL. */
 void eb_session_free(struct eb_session *session);
 
 int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
@@ -35,8 +34,7 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt);
 
 /* Runs on the keeper, in order, on a copy of the argument, again and again until etcd answers. */
-typedef int eb_chore(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
-		     struct eb_error *err);
+typedef int eb_chore(const struct eb_ctx *ctx, const void *argument, struct eb_error *err);
 void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size);
 
 /* Waits for the chores so far, but no longer than this. Not for the keeper's own thread. */
@@ -46,4 +44,4 @@ void eb_session_catch_up(const struct eb_ctx *ctx, struct eb_session *session, i
 void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value);
 
 /* Deletes a key of ours, as a chore. Its name must never be used again. */
-void eb_session_discard(struct eb_session *session, const char *key);
+void eb_session_discard(struct eb_session *session, struct eb_key key);

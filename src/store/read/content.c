@@ -4,13 +4,12 @@
 #include <errno.h>
 
 #include "chunk/patch.h"
-#include "store/internal.h"
 #include "store/namespace/fetch.h"
 #include "store/txn/name_state.h"
 
 /* The chunks that a batch of items needs. */
 struct needs {
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_wanted chunks[2 * EB_CONTENT_BATCH];
 	size_t count;
 	struct eb_cached *bases[EB_CONTENT_BATCH]; /* of patches, where the cache had them */
@@ -20,7 +19,7 @@ static void needs_clear(struct needs *needs)
 {
 	for (size_t i = 0; i < needs->count; i++)
 		eb_buf_clear(&needs->chunks[i].plain);
-	eb_content_release(needs->store, needs->bases, EB_CONTENT_BATCH);
+	eb_content_release(needs->io, needs->bases, EB_CONTENT_BATCH);
 }
 
 static void need(struct needs *needs, const struct eb_id *id, enum eb_chunk_kind kind)
@@ -41,7 +40,7 @@ static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *sou
 			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, source->store, &source->name, &slot, err);
+	int r = eb_slot_read(ctx, source->io->meta, &source->name, &slot, err);
 
 	if (r < 0 || eb_slot_retains(&slot, &source->root))
 		return r;
@@ -53,11 +52,11 @@ static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *sou
 static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
 		       struct needs *needs, struct eb_error *err)
 {
-	int r = eb_fetch(ctx, source->store, needs->chunks, needs->count, 0, err);
+	int r = eb_fetch(ctx, source->io->ns, needs->chunks, needs->count, 0, err);
 	const struct eb_wanted *failed = first_failure(needs);
 
 	if (r == 0 && failed && failed->status == -ENOENT) {
-		r = eb_fetch_again(ctx, source->store, needs->chunks, needs->count,
+		r = eb_fetch_again(ctx, source->io->ns, needs->chunks, needs->count,
 				   source->revision, err);
 		if (r == EB_E_COMPACTED)
 			r = explain_missing(ctx, source, err);
@@ -66,12 +65,12 @@ static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
 	return r == 0 && failed ? eb_wanted_error(failed, err) : r;
 }
 
-static int apply_patch(const struct eb_store *store, const struct eb_item *item,
-		       struct eb_span base, struct eb_span patch, struct eb_buf *plain,
-		       struct eb_error *err)
+static int apply_patch(const struct eb_io *io, const struct eb_item *item, struct eb_span base,
+		       struct eb_span patch, struct eb_buf *plain, struct eb_error *err)
 {
 	if (eb_patch_apply(base, patch, item->size, plain, NULL) == 0) {
-		struct eb_id id = eb_id_of(store->cipher, EB_CHUNK_DATA, eb_buf_span(plain));
+		struct eb_id id =
+			eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain));
 
 		if (eb_id_equal(&id, &item->id))
 			return 0;
@@ -97,13 +96,12 @@ static int assemble(struct needs *needs, const struct eb_item *items, size_t cou
 
 		struct eb_wanted *base = needs->bases[i] ? NULL : next++;
 
-		r = apply_patch(needs->store, &items[i],
+		r = apply_patch(needs->io, &items[i],
 				base ? eb_buf_span(&base->plain) : eb_cached_bytes(needs->bases[i]),
 				eb_buf_span(&own->plain), &plain[i], err);
 		/* A chunk that is read alone may be about to be edited, and patched again. */
 		if (base && count == 1)
-			needs->bases[i] =
-				eb_cache_add(needs->store->cache, &base->id, &base->plain);
+			needs->bases[i] = eb_cache_add(needs->io->cache, &base->id, &base->plain);
 	}
 	return r;
 }
@@ -112,7 +110,7 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 		    const struct eb_item *items, size_t count, struct eb_buf *plain,
 		    struct eb_error *err)
 {
-	EB_CLEANUP(needs_clear) struct needs needs = { .store = source->store };
+	EB_CLEANUP(needs_clear) struct needs needs = { .io = source->io };
 
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
@@ -124,7 +122,7 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 			continue;
 		}
 		need(&needs, &item->patch, EB_CHUNK_PATCH);
-		needs.bases[i] = eb_cache_find(source->store->cache, &item->base);
+		needs.bases[i] = eb_cache_find(source->io->cache, &item->base);
 		if (!needs.bases[i])
 			need(&needs, &item->base, EB_CHUNK_DATA);
 	}
@@ -142,7 +140,7 @@ int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
 		   struct eb_error *err)
 {
-	struct eb_cache *cache = source->store->cache;
+	struct eb_cache *cache = source->io->cache;
 	struct eb_buf plain[EB_CONTENT_BATCH] = { 0 };
 	struct eb_item missing[EB_CONTENT_BATCH];
 	size_t missing_count = 0;
@@ -158,7 +156,7 @@ int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 			      : 0;
 
 	if (r < 0) {
-		eb_content_release(source->store, chunks, count);
+		eb_content_release(source->io, chunks, count);
 		return r;
 	}
 	for (size_t i = 0, next = 0; i < count; i++)
@@ -167,9 +165,9 @@ int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 	return 0;
 }
 
-void eb_content_release(struct eb_store *store, struct eb_cached **chunks, size_t count)
+void eb_content_release(struct eb_io *io, struct eb_cached **chunks, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (chunks[i])
-			eb_cache_release(store->cache, EB_TAKE(chunks[i]));
+			eb_cache_release(io->cache, EB_TAKE(chunks[i]));
 }

@@ -1,14 +1,12 @@
 /* content.h - the plain bytes of a generation's items, patches applied and every id checked. */
 #pragma once
-#include "store/format/types.h"
-#include "store/read/cache.h"
-#include "store/store.h"
+#include "store/read/io.h"
 
 #define EB_CONTENT_BATCH 16
 
 /* A generation, and where and when it was retained. */
 struct eb_source {
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_name name;
 	struct eb_item root;
 	int64_t revision;
@@ -25,4 +23,4 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
 		   struct eb_error *err);
-void eb_content_release(struct eb_store *store, struct eb_cached **chunks, size_t count);
+void eb_content_release(struct eb_io *io, struct eb_cached **chunks, size_t count);

@@ -1,11 +1,9 @@
 #include "store/read/footprint.h"
 
 #include "store/format/record_other.h"
-#include "store/internal.h"
 
-static int add_stored_sizes(const struct eb_ctx *ctx, struct eb_store *store,
-			    const struct eb_id *ids, size_t count, uint64_t *total,
-			    struct eb_error *err)
+static int add_stored_sizes(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_id *ids,
+			    size_t count, uint64_t *total, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -14,9 +12,9 @@ static int add_stored_sizes(const struct eb_ctx *ctx, struct eb_store *store,
 		eb_txn_get(
 			&txn,
 			(struct eb_get){
-				.key = eb_key_chunk(&store->root, EB_AREA_STAMP, &ids[i]).text });
+				.key = eb_key_chunk(&io->ns->keys, EB_AREA_STAMP, &ids[i]).text });
 
-	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, io->ns->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		const struct eb_kv *stamp = eb_reply_kv(reply, i);
@@ -45,7 +43,7 @@ int eb_reader_footprint(const struct eb_ctx *ctx, struct eb_reader *reader,
 	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(layout, &count);
 
 	for (size_t i = 0; r == 0 && i < count; i += EB_TXN_MAX_OPS)
-		r = add_stored_sizes(ctx, eb_reader_source(reader)->store, ids + i,
+		r = add_stored_sizes(ctx, eb_reader_source(reader)->io, ids + i,
 				     EB_MIN(count - i, EB_TXN_MAX_OPS), &footprint->stored_size,
 				     err);
 	return r;

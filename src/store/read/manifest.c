@@ -70,7 +70,7 @@ static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
 		else
 			EB_PUSH(layout->items, layout->count, items[i]);
 	}
-	eb_content_release(source->store, chunks, manifest_count);
+	eb_content_release(source->io, chunks, manifest_count);
 	return r;
 }
 

@@ -3,8 +3,6 @@
  * The tree is cut by content, like the file, so an edit rewrites one short manifest per level.
  */
 #pragma once
-#include "chunk/crypto.h"
-#include "chunk/cut.h"
 #include "store/read/content.h"
 
 /* Twice what the largest file needs. These bound what a stored tree can make a reader allocate. */

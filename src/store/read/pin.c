@@ -4,20 +4,20 @@
 
 #include "store/format/record_file.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
+#include "store/namespace/session.h"
 
-static struct eb_key pin_key(const struct eb_store *store, uint64_t pin)
+static struct eb_key pin_key(const struct eb_keyspace *keys, uint64_t pin)
 {
-	return eb_key_number(&store->root, EB_AREA_PIN, pin);
+	return eb_key_number(keys, EB_AREA_PIN, pin);
 }
 
-static void pin_value(const struct eb_store *store, const struct eb_item *root, uint64_t pin,
+static void pin_value(const struct eb_keyspace *keys, const struct eb_item *root, uint64_t pin,
 		      struct eb_buf *value)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
 	eb_manifest_encode(root, 1, &record);
-	eb_value_seal(store, pin_key(store, pin).text, eb_buf_span(&record), value);
+	eb_value_seal(keys, pin_key(keys, pin).text, eb_buf_span(&record), value);
 }
 
 int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,
@@ -29,23 +29,23 @@ int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t p
 
 	if (r < 0)
 		return r;
-	pin_value(plan->store, root, pin, &value);
-	eb_txn_put(&plan->txn, pin_key(plan->store, pin).text, eb_buf_span(&value), lease);
+	pin_value(&plan->ns->keys, root, pin, &value);
+	eb_txn_put(&plan->txn, pin_key(&plan->ns->keys, pin).text, eb_buf_span(&value), lease);
 	return 0;
 }
 
-void eb_pin_keep(struct eb_store *store, const struct eb_item *root, uint64_t pin)
+void eb_pin_keep(struct eb_io *io, const struct eb_item *root, uint64_t pin)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 
-	pin_value(store, root, pin, &value);
-	eb_session_keep(store->session, pin_key(store, pin).text, eb_buf_span(&value));
+	pin_value(&io->ns->keys, root, pin, &value);
+	eb_session_keep(io->ns->session, pin_key(&io->ns->keys, pin).text, eb_buf_span(&value));
 }
 
-void eb_pin_drop(struct eb_store *store, uint64_t pin)
+void eb_pin_drop(struct eb_io *io, uint64_t pin)
 {
 	if (pin)
-		eb_session_discard(store->session, pin_key(store, pin).text);
+		eb_session_discard(io->ns->session, pin_key(&io->ns->keys, pin));
 }
 
 struct pinning {
@@ -60,17 +60,17 @@ static int plan_pinning(struct eb_mutation *plan, void *context, struct eb_error
 	return eb_plan_pin(plan, pinning->root, pinning->pin, err);
 }
 
-int eb_pin_take(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_item *root,
+int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_item *root,
 		uint64_t *pin, struct eb_error *err)
 {
 	struct pinning pinning = { root, eb_new_number() };
-	int r = eb_mutate_bookkeeping(ctx, store, plan_pinning, &pinning, NULL, err);
+	int r = eb_mutate_bookkeeping(ctx, io->meta, plan_pinning, &pinning, NULL, err);
 
 	*pin = r == 0 ? pinning.pin : 0;
 	if (r == 0)
-		eb_pin_keep(store, root, pinning.pin);
+		eb_pin_keep(io, root, pinning.pin);
 	if (r == EB_E_OUTCOME_UNKNOWN) {
-		eb_pin_drop(store, pinning.pin);
+		eb_pin_drop(io, pinning.pin);
 		return eb_nothing_changed(ctx, r, err);
 	}
 	return r == -EACCES || r == -ENOSPC ? 0 : r;

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "store/format/protobuf.h"
-#include "store/internal.h"
 #include "store/read/pin.h"
 #include "store/txn/name_cache.h"
 
@@ -39,13 +38,13 @@ struct eb_reader {
 	size_t ahead; /* the first item not yet asked for */
 };
 
-struct eb_reader *eb_reader_new(struct eb_store *store, const struct eb_name *name,
+struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
 				const struct eb_generation *generation, int64_t revision)
 {
 	struct eb_reader *reader = EB_NEW(struct eb_reader);
 
 	atomic_init(&reader->users, 1);
-	reader->source = (struct eb_source){ store, *name, generation->root, revision };
+	reader->source = (struct eb_source){ io, *name, generation->root, revision };
 	eb_generation_copy(&reader->generation, generation);
 	pthread_mutex_init(&reader->mutex, NULL);
 	return reader;
@@ -63,12 +62,12 @@ void eb_reader_close(struct eb_reader *reader)
 	if (!reader || atomic_fetch_sub(&reader->users, 1) > 1)
 		return;
 
-	struct eb_store *store = reader->source.store;
+	struct eb_io *io = reader->source.io;
 
 	if (reader->prefetching)
-		atomic_fetch_sub(&store->prefetchers, 1);
-	eb_pin_drop(store, reader->pin);
-	eb_cache_release(store->cache, reader->held);
+		atomic_fetch_sub(&io->prefetchers, 1);
+	eb_pin_drop(io, reader->pin);
+	eb_cache_release(io->cache, reader->held);
 	eb_layout_clear(&reader->layout);
 	eb_generation_clear(&reader->generation);
 	pthread_mutex_destroy(&reader->mutex);
@@ -94,7 +93,7 @@ int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb
 	if (source->root.kind == EB_ITEM_NONE || !begin_holding(reader))
 		return 0;
 	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_ITEM_MANIFEST)
-		r = eb_pin_take(ctx, source->store, &source->root, &pin, err);
+		r = eb_pin_take(ctx, source->io, &source->root, &pin, err);
 	else
 		r = eb_content_get(ctx, source, &source->root, 1, &held, err);
 
@@ -113,15 +112,15 @@ void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_
 	reader->holding = true;
 	reader->pin = pin;
 	if (!pin)
-		reader->held = eb_cache_find(reader->source.store->cache, &reader->source.root.id);
+		reader->held = eb_cache_find(reader->source.io->cache, &reader->source.root.id);
 }
 
-int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 			      const struct eb_name *name, const struct eb_generation *generation,
 			      int64_t revision, struct eb_reader **out, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close)
-	struct eb_reader *reader = eb_reader_new(store, name, generation, revision);
+	struct eb_reader *reader = eb_reader_new(io, name, generation, revision);
 	int r = eb_reader_hold(ctx, reader, err);
 
 	if (r == 0)
@@ -145,7 +144,7 @@ static int choose_generation(const struct eb_slot *slot, uint64_t number,
 	return r;
 }
 
-int eb_reader_open(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
 		   uint64_t number, struct eb_reader **out, struct eb_error *err)
 {
 	int r = EB_E_COLLECTED;
@@ -154,14 +153,14 @@ int eb_reader_open(const struct eb_ctx *ctx, struct eb_store *store, const struc
 		EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 		const struct eb_generation *generation = NULL;
 
-		r = eb_slot_read(ctx, store, name, &slot, err);
+		r = eb_slot_read(ctx, io->meta, name, &slot, err);
 		if (r < 0)
 			return r;
 		r = choose_generation(&slot, number, &generation, err);
 		if (r == 0)
-			r = eb_reader_open_generation(ctx, store, name, generation, slot.revision,
-						      out, err);
-		eb_recent_remember(store, &slot);
+			r = eb_reader_open_generation(ctx, io, name, generation, slot.revision, out,
+						      err);
+		eb_recent_remember(io->meta, &slot);
 	}
 	return r;
 }
@@ -217,7 +216,7 @@ struct load {
 
 static void run_load(const struct eb_ctx *ctx, struct load *load)
 {
-	struct eb_cache *cache = load->source.store->cache;
+	struct eb_cache *cache = load->source.io->cache;
 	struct eb_buf plain[PREFETCH_BATCH_ITEMS] = { 0 };
 	struct eb_error err = { 0 };
 	int r = eb_content_load(ctx, &load->source, load->items, load->count, plain, &err);
@@ -235,14 +234,14 @@ static void run_prefetch(void *argument)
 {
 	EB_AUTO_FREE struct load *load = argument;
 
-	run_load(EB_CTX_CANCELLED_BY(&load->source.store->closing), load);
-	eb_content_release(load->source.store, load->chunks, load->count);
+	run_load(EB_CTX_CANCELLED_BY(&load->source.io->closing), load);
+	eb_content_release(load->source.io, load->chunks, load->count);
 }
 
 static void prefetch_batch(struct eb_reader *reader, size_t end)
 {
 	EB_AUTO_FREE struct load *load = EB_NEW(struct load);
-	struct eb_store *store = reader->source.store;
+	struct eb_io *io = reader->source.io;
 	uint64_t bytes = 0;
 
 	load->source = reader->source;
@@ -250,18 +249,18 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
 	       load->count < PREFETCH_BATCH_ITEMS) {
 		const struct eb_item *item = &reader->layout.items[reader->ahead++];
 		bool must_load = false;
-		struct eb_cached *chunk = eb_cache_claim(store->cache, &item->id, &must_load);
+		struct eb_cached *chunk = eb_cache_claim(io->cache, &item->id, &must_load);
 
 		bytes += item->size;
 		if (!must_load) {
-			eb_cache_release(store->cache, chunk);
+			eb_cache_release(io->cache, chunk);
 			continue;
 		}
 		load->items[load->count] = *item;
 		load->chunks[load->count++] = chunk;
 	}
 	if (load->count > 0)
-		eb_pool_submit(store->pool, run_prefetch, EB_TAKE(load));
+		eb_pool_submit(io->pool, run_prefetch, EB_TAKE(load));
 }
 
 /* Notes that an item is being read, and if that is in order, asks for those that follow, up to
@@ -269,7 +268,7 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
  * read in order so far. */
 static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 {
-	struct eb_store *store = reader->source.store;
+	struct eb_io *io = reader->source.io;
 	const uint64_t *offsets = reader->layout.offsets;
 	EB_GUARD(&reader->mutex);
 
@@ -283,10 +282,10 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 	if (reader->ahead >= end || (index > 0 && run == 0))
 		return run;
 	if (!reader->prefetching)
-		atomic_fetch_add(&store->prefetchers, 1);
+		atomic_fetch_add(&io->prefetchers, 1);
 	reader->prefetching = true;
 
-	uint64_t share = store->config.cache_bytes / 4 / atomic_load(&store->prefetchers);
+	uint64_t share = io->ns->config.cache_bytes / 4 / atomic_load(&io->prefetchers);
 	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share, 4 * run));
 
 	while (reader->ahead < end &&
@@ -298,7 +297,7 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 static int acquire(const struct eb_ctx *ctx, struct eb_reader *reader, const struct eb_item *item,
 		   struct eb_cached **chunk, struct eb_error *err)
 {
-	struct eb_cache *cache = reader->source.store->cache;
+	struct eb_cache *cache = reader->source.io->cache;
 
 	for (;;) {
 		bool must_load = false;
@@ -362,7 +361,7 @@ static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t o
 
 static void give_back(const struct eb_reader *reader, const struct loan *loan)
 {
-	eb_cache_release_spent(reader->source.store->cache, loan->chunk,
+	eb_cache_release_spent(reader->source.io->cache, loan->chunk,
 			       loan->passing ? loan->bytes.size : 0);
 }
 

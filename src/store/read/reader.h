@@ -13,12 +13,12 @@
 struct eb_reader;
 
 /* Opens a name's generation by number; 0 is the current one. */
-int eb_reader_open(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
 		   uint64_t number, struct eb_reader **out, struct eb_error *err);
 
 /* Opens a generation that the name retained at `revision`, without looking it up again.
  * EB_E_COLLECTED if it is found to have been collected since: look again. */
-int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 			      const struct eb_name *name, const struct eb_generation *generation,
 			      int64_t revision, struct eb_reader **out, struct eb_error *err);
 
@@ -50,7 +50,7 @@ int eb_reader_stream(const struct eb_ctx *ctx, struct eb_reader *reader, eb_sink
 /* The rest is for a writer, whose base is a reader. */
 
 /* A reader that has neither read nor pinned anything yet. */
-struct eb_reader *eb_reader_new(struct eb_store *store, const struct eb_name *name,
+struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
 				const struct eb_generation *generation, int64_t revision);
 
 /* Makes a reader keep its generation, if it does not yet. */

@@ -1,18 +1,12 @@
-/* auto_gc.h - the records by which clients share when to collect; see proto/upkeep.proto. */
+/* auto_gc.h - run the collector when it is worth a pass. */
 #pragma once
-#include "store/space/gc.h"
+#include "store/space/space.h"
 
-struct eb_pass_summary {
-	int64_t revision; /* at which it marked */
-	int64_t duration_ns;
-	int64_t next_expiry_ns; /* of a removed name's history; INT64_MAX: none */
-	const struct eb_collect_report *report;
-};
+/* How often a long-running process should call eb_collect_if_due(). */
+#define EB_COLLECT_POLL_MS 5000
 
-/* Deletes the tickets that the pass has served, and says when the next is due. Being hints, these
- * are left as they are where etcd refuses. */
-void eb_schedule_record(const struct eb_ctx *ctx, struct eb_store *store,
-			const struct eb_pass_summary *pass);
-
-/* Makes a small write that changes nothing, if etcd takes it. */
-void eb_schedule_touch(const struct eb_ctx *ctx, struct eb_store *store);
+/* Runs a pass if enough has been retired, by any client, or if history has expired; otherwise it
+ * costs one small read. Call it after a command's writes, and from a background thread.
+ * Returns 1 if a pass ran and 0 if none was due. A failure
+ * loses nothing and is logged here, so callers may ignore it. */
+int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err);

@@ -4,8 +4,8 @@
 
 #include "base/system.h"
 #include "etcd/maintenance.h"
-#include "store/internal.h"
-#include "store/space/auto_gc.h"
+#include "store/space/gc_state.h"
+#include "store/space/quota.h"
 
 /* etcd commits its writes to the file ten times a second. */
 #define COMMIT_WAIT_MS 150
@@ -22,41 +22,41 @@ static int explain_denial(int r, const char *command, struct eb_error *err)
 }
 
 /* Freed pages are counted as free only once a later write has been committed. */
-static int recount(const struct eb_ctx *ctx, struct eb_store *store, struct eb_room *room,
+static int recount(const struct eb_ctx *ctx, struct eb_space *space, struct eb_room *room,
 		   struct eb_error *err)
 {
-	eb_schedule_touch(ctx, store);
+	eb_gc_touch(ctx, space);
 	eb_sleep_ms(COMMIT_WAIT_MS);
-	eb_space_forget(store);
-	return eb_room_read(ctx, store, true, room, err);
+	eb_space_invalidate(space);
+	return eb_room_read(ctx, space, true, room, err);
 }
 
-int eb_reclaim_compact(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
+int eb_reclaim_compact(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
+	struct eb_key key = eb_key(&space->ns->keys, EB_AREA_SETTINGS);
 	struct eb_room room;
 
 	/* Some versions keep what was deleted at the very revision of a compaction. */
-	eb_schedule_touch(ctx, store);
-	int r = eb_etcd_get(ctx, store->etcd,
+	eb_gc_touch(ctx, space);
+	int r = eb_etcd_get(ctx, space->ns->etcd,
 			    (struct eb_get){ .key = key.text, .count_only = true }, &reply, err);
 
 	if (r == 0)
-		r = eb_etcd_compact(ctx, store->etcd, reply->revision, err);
+		r = eb_etcd_compact(ctx, space->ns->etcd, reply->revision, err);
 	if (r < 0)
 		return explain_denial(r, "compact", err);
-	return recount(ctx, store, &room, err);
+	return recount(ctx, space, &room, err);
 }
 
 /* Disarming a member that is still full would only let the next write raise the alarm again. */
-static int disarm(const struct eb_ctx *ctx, struct eb_store *store, size_t *disarmed,
+static int disarm(const struct eb_ctx *ctx, struct eb_space *space, size_t *disarmed,
 		  struct eb_error *err)
 {
 	EB_AUTO_FREE struct eb_alarm *alarms = NULL;
 	struct eb_room room;
 	size_t count = 0;
-	int r = eb_room_read(ctx, store, true, &room, err);
+	int r = eb_room_read(ctx, space, true, &room, err);
 
 	if (r < 0 || !room.alarm)
 		return r;
@@ -66,31 +66,31 @@ static int disarm(const struct eb_ctx *ctx, struct eb_store *store, size_t *disa
 			"etcd is still full, so its alarm stays up; delete more, or raise "
 			"its --quota-backend-bytes");
 
-	r = eb_etcd_alarms(ctx, store->etcd, &alarms, &count, err);
+	r = eb_etcd_alarms(ctx, space->ns->etcd, &alarms, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (alarms[i].kind != EB_ALARM_NO_SPACE)
 			continue;
-		r = eb_etcd_disarm(ctx, store->etcd, alarms[i], err);
+		r = eb_etcd_disarm(ctx, space->ns->etcd, alarms[i], err);
 		if (r == 0 && disarmed)
 			(*disarmed)++;
 	}
 	return explain_denial(r, "alarm disarm", err);
 }
 
-int eb_reclaim_defragment(const struct eb_ctx *ctx, struct eb_store *store, size_t *disarmed,
+int eb_reclaim_defragment(const struct eb_ctx *ctx, struct eb_space *space, size_t *disarmed,
 			  struct eb_error *err)
 {
 	if (disarmed)
 		*disarmed = 0;
-	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++) {
-		int r = eb_etcd_defragment(ctx, store->etcd, i, err);
+	for (size_t i = 0; i < eb_etcd_endpoint_count(space->ns->etcd); i++) {
+		int r = eb_etcd_defragment(ctx, space->ns->etcd, i, err);
 
 		if (r < 0)
 			return eb_error_wrap(err, explain_denial(r, "defrag", err), "defragment %s",
-					     eb_etcd_endpoint_name(store->etcd, i));
+					     eb_etcd_endpoint_name(space->ns->etcd, i));
 	}
-	eb_space_forget(store);
-	return disarm(ctx, store, disarmed, err);
+	eb_space_invalidate(space);
+	return disarm(ctx, space, disarmed, err);
 }
 
 static bool looks_full(const struct eb_room *room)
@@ -98,22 +98,22 @@ static bool looks_full(const struct eb_room *room)
 	return !room->alarm && eb_room_headroom_defragmented(room) < LARGEST_REQUEST;
 }
 
-int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_store *store, bool needed,
+int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_space *space, bool needed,
 		       struct eb_error *err)
 {
 	struct eb_room room = { 0 };
-	int r = eb_reclaim_compact(ctx, store, err);
+	int r = eb_reclaim_compact(ctx, space, err);
 
 	if (r == 0)
-		r = eb_room_read(ctx, store, false, &room, err);
+		r = eb_room_read(ctx, space, false, &room, err);
 	if (r < 0)
 		return r;
 	/* With no room for the write that updates the count, only a defragmentation does. */
-	if (needed && !eb_room_for_record(ctx, store))
-		return eb_reclaim_defragment(ctx, store, NULL, err);
+	if (needed && !eb_room_for_record(ctx, space))
+		return eb_reclaim_defragment(ctx, space, NULL, err);
 	/* A refusal would rest on this count, and a busy disk makes it late. */
 	for (int i = 0; r == 0 && needed && looks_full(&room) && i < RECOUNTS_MAX; i++)
-		r = recount(ctx, store, &room, err);
+		r = recount(ctx, space, &room, err);
 	if (r < 0)
 		return r;
 
@@ -122,6 +122,6 @@ int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_store *store, bool ne
 
 	if (room.alarm || (needed && in_the_way) ||
 	    waste > EB_MAX(room.in_use, WASTE_WORTH_A_PAUSE))
-		return eb_reclaim_defragment(ctx, store, NULL, err);
+		return eb_reclaim_defragment(ctx, space, NULL, err);
 	return 0;
 }

@@ -5,31 +5,31 @@
 #include <errno.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
+#include "store/space/quota.h"
 
 #define BATCH 60 /* two compares each */
 
 struct expiry {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_space *space;
 	const struct eb_marks *marks;
 	struct eb_collect_report *report;
 };
 
 static struct eb_key key_of(const struct expiry *expiry, const struct eb_lapse *lapse)
 {
-	return eb_key_name(&expiry->store->root, EB_AREA_HISTORY, &lapse->name);
+	return eb_key_name(&expiry->space->ns->keys, EB_AREA_HISTORY, &lapse->name);
 }
 
 /* Returns 1 if it landed, and 0 if a compare failed. */
 static int run(const struct expiry *expiry, struct eb_txn *txn, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = expiry->store;
+	struct eb_space *space = expiry->space;
 
-	eb_txn_if_revision(txn, eb_key(&store->root, EB_AREA_SETTINGS).text,
+	eb_txn_if_revision(txn, eb_key(&space->ns->keys, EB_AREA_SETTINGS).text,
 			   expiry->marks->settings_revision);
-	int r = eb_etcd_txn(expiry->ctx, store->etcd, txn, &reply, err);
+	int r = eb_etcd_txn(expiry->ctx, space->ns->etcd, txn, &reply, err);
 
 	return r < 0 ? r : reply->succeeded;
 }
@@ -48,8 +48,8 @@ static int delete_together(const struct expiry *expiry, const struct eb_lapse *c
 		/* The record of a removed directory is the only way to the histories below it. */
 		if (directory)
 			eb_txn_if_prefix(&txn,
-					 eb_key_in_directory(&expiry->store->root, EB_AREA_HISTORY,
-							     directory)
+					 eb_key_in_directory(&expiry->space->ns->keys,
+							     EB_AREA_HISTORY, directory)
 						 .text,
 					 EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
@@ -112,8 +112,8 @@ static int trim(const struct expiry *expiry, const struct eb_lapse *lapse, struc
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = key_of(expiry, lapse);
-	int r = eb_etcd_get(expiry->ctx, expiry->store->etcd, (struct eb_get){ .key = key.text },
-			    &reply, err);
+	int r = eb_etcd_get(expiry->ctx, expiry->space->ns->etcd,
+			    (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -122,14 +122,14 @@ static int trim(const struct expiry *expiry, const struct eb_lapse *lapse, struc
 
 	if (!kv || kv->mod_revision != lapse->revision)
 		return 0;
-	r = eb_open_history(expiry->store, kv, &history, err);
+	r = eb_open_history(&expiry->space->ns->keys, kv, &history, err);
 	if (r < 0)
 		return r;
 
 	while (history.count > expiry->marks->keep)
 		eb_generation_clear(&history.generations[--history.count]);
 	eb_txn_if_revision(&txn, key.text, lapse->revision);
-	eb_put_history(expiry->store, &txn, &lapse->name, &history);
+	eb_put_history(&expiry->space->ns->keys, &txn, &lapse->name, &history);
 	r = run(expiry, &txn, err);
 	if (r > 0)
 		expiry->report->trimmed_generations += lapse->surplus;
@@ -143,7 +143,7 @@ static int trim_all(const struct expiry *expiry, struct eb_error *err)
 	for (size_t i = 0; i < expiry->marks->lapse_count; i++) {
 		if (expiry->marks->lapses[i].expired)
 			continue;
-		if (trimmed++ % BATCH == 0 && !eb_room_for_record(expiry->ctx, expiry->store))
+		if (trimmed++ % BATCH == 0 && !eb_room_for_record(expiry->ctx, expiry->space))
 			return 0;
 
 		int r = trim(expiry, &expiry->marks->lapses[i], err);
@@ -154,10 +154,10 @@ static int trim_all(const struct expiry *expiry, struct eb_error *err)
 	return 0;
 }
 
-int eb_expire(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_marks *marks,
+int eb_expire(const struct eb_ctx *ctx, struct eb_space *space, const struct eb_marks *marks,
 	      struct eb_collect_report *report, struct eb_error *err)
 {
-	const struct expiry expiry = { ctx, store, marks, report };
+	const struct expiry expiry = { ctx, space, marks, report };
 	int r = delete_expired(&expiry, false, err);
 
 	if (r == 0)

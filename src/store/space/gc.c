@@ -21,16 +21,16 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/internal.h"
-#include "store/space/auto_gc.h"
 #include "store/space/expire.h"
+#include "store/space/gc_state.h"
+#include "store/space/quota.h"
 
 #define BATCH (EB_TXN_MAX_OPS / 3)
 #define TRIES 5
 
 struct sweep {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_space *space;
 	const struct eb_marks *marks;
 	bool dry_run;
 	struct eb_collect_report *report;
@@ -40,9 +40,9 @@ struct sweep {
 	int64_t fence; /* its revision; 0: there is none */
 };
 
-static int check_epoch(struct eb_store *store, const struct eb_marks *marks, struct eb_error *err)
+static int check_epoch(struct eb_space *space, const struct eb_marks *marks, struct eb_error *err)
 {
-	if (eb_etcd_epoch(store->etcd) == marks->epoch)
+	if (eb_etcd_epoch(space->ns->etcd) == marks->epoch)
 		return 0;
 	return eb_error_set(err, EB_E_COMPACTED, "the connection to etcd was lost meanwhile");
 }
@@ -62,19 +62,19 @@ static void count_kept(struct eb_collect_report *report, const struct eb_stamp *
 
 static void plan_deletes(const struct sweep *sweep, struct eb_txn *txn)
 {
-	const struct eb_root *root = &sweep->store->root;
+	const struct eb_keyspace *keys = &sweep->space->ns->keys;
 
 	if (sweep->fence > 0) /* C5 */
-		eb_txn_if(txn, eb_key(root, EB_AREA_FENCE).text, EB_MOD_REVISION, EB_GREATER,
+		eb_txn_if(txn, eb_key(keys, EB_AREA_FENCE).text, EB_MOD_REVISION, EB_GREATER,
 			  sweep->fence - 1);
 	for (size_t i = 0; i < sweep->count; i++) {
 		const struct eb_id *id = &sweep->batch[i].id;
-		struct eb_key stamp = eb_key_chunk(root, EB_AREA_STAMP, id);
+		struct eb_key stamp = eb_key_chunk(keys, EB_AREA_STAMP, id);
 
 		eb_txn_if_revision(txn, stamp.text, sweep->batch[i].revision); /* C2 */
 		eb_txn_delete(txn, stamp.text);
-		eb_txn_delete(txn, eb_key_chunk(root, EB_AREA_DATA, id).text);
-		eb_txn_delete(txn, eb_key_chunk(root, EB_AREA_DAMAGED, id).text);
+		eb_txn_delete(txn, eb_key_chunk(keys, EB_AREA_DATA, id).text);
+		eb_txn_delete(txn, eb_key_chunk(keys, EB_AREA_DAMAGED, id).text);
 		eb_txn_else_get(txn, (struct eb_get){ .key = stamp.text });
 	}
 }
@@ -102,15 +102,15 @@ static int raise_fence(struct sweep *sweep, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = sweep->store;
+	struct eb_space *space = sweep->space;
 
 	sweep->fence_tried = true;
-	if (!eb_room_for_record(sweep->ctx, store))
+	if (!eb_room_for_record(sweep->ctx, space))
 		return 0;
-	eb_txn_if_exists(&txn, eb_key(&store->root, EB_AREA_SETTINGS).text);
-	eb_txn_put(&txn, eb_key(&store->root, EB_AREA_FENCE).text, eb_span_text(""), 0);
+	eb_txn_if_exists(&txn, eb_key(&space->ns->keys, EB_AREA_SETTINGS).text);
+	eb_txn_put(&txn, eb_key(&space->ns->keys, EB_AREA_FENCE).text, eb_span_text(""), 0);
 
-	int r = eb_etcd_txn(sweep->ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(sweep->ctx, space->ns->etcd, &txn, &reply, err);
 
 	if (r == 0)
 		sweep->fence = reply->revision;
@@ -122,12 +122,12 @@ static int try_deletes(struct sweep *sweep, struct eb_error *err)
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	size_t count = sweep->count;
-	int r = check_epoch(sweep->store, sweep->marks, err); /* C5 */
+	int r = check_epoch(sweep->space, sweep->marks, err); /* C5 */
 
 	if (r < 0)
 		return r;
 	plan_deletes(sweep, &txn);
-	r = eb_etcd_txn(sweep->ctx, sweep->store->etcd, &txn, &reply, err);
+	r = eb_etcd_txn(sweep->ctx, sweep->space->ns->etcd, &txn, &reply, err);
 	if (r < 0)
 		return r;
 	take_reply(sweep, reply);
@@ -181,11 +181,11 @@ static void count_lapses(const struct eb_marks *marks, struct eb_collect_report 
 }
 
 /* Leaves marks that are fit to sweep by. */
-static int mark_and_expire(const struct eb_ctx *ctx, struct eb_store *store, bool dry_run,
+static int mark_and_expire(const struct eb_ctx *ctx, struct eb_space *space, bool dry_run,
 			   struct eb_marks *marks, struct eb_collect_report *report,
 			   struct eb_error *err)
 {
-	int r = eb_mark(ctx, store, marks, err);
+	int r = eb_mark(ctx, space, marks, err);
 
 	if (r < 0)
 		return r;
@@ -196,47 +196,47 @@ static int mark_and_expire(const struct eb_ctx *ctx, struct eb_store *store, boo
 	if (dry_run || marks->lapse_count == 0)
 		return 0;
 
-	r = check_epoch(store, marks, err);
+	r = check_epoch(space, marks, err);
 	if (r == 0)
-		r = eb_expire(ctx, store, marks, report, err);
+		r = eb_expire(ctx, space, marks, report, err);
 	if (r < 0)
 		return r;
 	eb_marks_clear(marks);
-	r = eb_mark(ctx, store, marks, err);
+	r = eb_mark(ctx, space, marks, err);
 	return r == 0 && marks->unreadable > 0 ? refuse_unreadable(marks, err) : r;
 }
 
-static int run_pass(const struct eb_ctx *ctx, struct eb_store *store, bool dry_run,
+static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, bool dry_run,
 		    struct eb_collect_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
 	struct sweep sweep = {
-		.ctx = ctx, .store = store, .marks = &marks, .dry_run = dry_run, .report = report
+		.ctx = ctx, .space = space, .marks = &marks, .dry_run = dry_run, .report = report
 	};
-	uint64_t retired = atomic_load(&store->retired);
+	uint64_t retired = atomic_load(&space->garbage);
 	int64_t started_ns = eb_monotonic_ns();
-	int r = mark_and_expire(ctx, store, dry_run, &marks, report, err);
+	int r = mark_and_expire(ctx, space, dry_run, &marks, report, err);
 
 	if (r == 0)
-		r = eb_stamps_each(ctx, store, marks.revision, visit_stamp, &sweep, err);
+		r = eb_stamps_each(ctx, space->ns, marks.revision, visit_stamp, &sweep, err);
 	if (r == 0)
 		r = delete_batch(&sweep, err);
 	if (r < 0 || dry_run)
 		return r;
 
 	/* If more was retired meanwhile, the count stays, and costs one pass too many at worst. */
-	atomic_compare_exchange_strong(&store->retired, &retired, 0);
-	eb_schedule_record(ctx, store,
-			   &(struct eb_pass_summary){
-				   .revision = marks.revision,
-				   .duration_ns = eb_monotonic_ns() - started_ns,
-				   .next_expiry_ns = marks.next_expiry_ns,
-				   .report = report,
-			   });
+	atomic_compare_exchange_strong(&space->garbage, &retired, 0);
+	eb_gc_record(ctx, space,
+		     &(struct eb_pass_summary){
+			     .revision = marks.revision,
+			     .duration_ns = eb_monotonic_ns() - started_ns,
+			     .next_expiry_ns = marks.next_expiry_ns,
+			     .report = report,
+		     });
 	return 0;
 }
 
-int eb_collect(const struct eb_ctx *ctx, struct eb_store *store,
+int eb_collect(const struct eb_ctx *ctx, struct eb_space *space,
 	       const struct eb_collect_options *options, struct eb_collect_report *report,
 	       struct eb_error *err)
 {
@@ -247,17 +247,17 @@ int eb_collect(const struct eb_ctx *ctx, struct eb_store *store,
 	if (!report)
 		report = &unwanted;
 	*report = (struct eb_collect_report){ 0 };
-	if (store->config.read_only && !dry_run)
+	if (space->ns->config.read_only && !dry_run)
 		return eb_error_set(err, -EROFS, "cannot collect: the namespace is open read-only");
 
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		if (dry_run)
 			*report = (struct eb_collect_report){ 0 };
 		report->kept_chunks = report->kept_bytes = report->busy_bytes = 0;
-		r = run_pass(ctx, store, dry_run, report, err);
+		r = run_pass(ctx, space, dry_run, report, err);
 	}
 	if (report->deleted_chunks > 0 && !dry_run)
-		eb_space_forget(store);
+		eb_space_invalidate(space);
 	if (r == EB_E_COMPACTED)
 		return eb_error_wrap(err, -ETIMEDOUT, "gave up collecting after %d tries", TRIES);
 	return r;

@@ -7,9 +7,8 @@
 #include "store/format/record_file.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
-#include "store/namespace/admin.h"
 #include "store/namespace/fetch.h"
+#include "store/namespace/session.h"
 
 /* An entry can be 100 KiB of attributes, and a history 1,000 generations. */
 #define RECORD_PAGE 128
@@ -24,7 +23,7 @@ static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_
 /* Roots are marked in the order of eb_need, so a chunk's first mark is its strongest. */
 struct marker {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_space *space;
 	struct eb_marks *marks;
 	enum eb_need need;
 	int64_t now_ns;
@@ -121,7 +120,7 @@ static int read_manifests(struct marker *marker, struct eb_error *err)
 		for (size_t i = 0; i < count; i++)
 			batch[i] = (struct eb_wanted){ .id = marker->queue[--marker->queued],
 						       .kind = EB_CHUNK_MANIFEST };
-		r = eb_fetch(marker->ctx, marker->store, batch, count, marker->marks->revision,
+		r = eb_fetch(marker->ctx, marker->space->ns, batch, count, marker->marks->revision,
 			     err);
 		for (size_t i = 0; i < count; i++) {
 			if (r == 0)
@@ -139,7 +138,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	struct eb_error why = { 0 };
 
 	(void)err;
-	if (eb_open_entry(marker->store, kv, &entry, &why) < 0)
+	if (eb_open_entry(&marker->space->ns->keys, kv, &entry, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
 	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
 	marker->marks->files += S_ISREG(entry.mode);
@@ -162,7 +161,7 @@ static size_t note_lapse(struct marker *marker, const struct eb_kv *kv,
 			 const struct eb_history *history)
 {
 	struct eb_marks *marks = marker->marks;
-	const char *name = eb_key_within(&marker->store->root, EB_AREA_HISTORY, kv->key);
+	const char *name = eb_key_within(&marker->space->ns->keys, EB_AREA_HISTORY, kv->key);
 	size_t kept = EB_MIN(history->count, marks->keep);
 	struct eb_lapse lapse = { .revision = kv->mod_revision,
 				  .expired = has_expired(marker, history),
@@ -182,7 +181,7 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	struct eb_error why = { 0 };
 
 	(void)err;
-	if (eb_open_history(marker->store, kv, &history, &why) < 0)
+	if (eb_open_history(&marker->space->ns->keys, kv, &history, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
 
 	size_t kept = note_lapse(marker, kv, &history);
@@ -202,7 +201,7 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_item root;
 
 	(void)err;
-	if (eb_open_pin(marker->store, kv, &root, &why) < 0)
+	if (eb_open_pin(&marker->space->ns->keys, kv, &root, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
 	mark_item(marker, &root);
 	return 0;
@@ -230,12 +229,12 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 		{ EB_AREA_PIN, KEY_PAGE, visit_pin, EB_NEED_BUSY },
 		{ EB_AREA_WRITER, KEY_PAGE, visit_writer, EB_NEED_BUSY },
 	};
-	struct eb_store *store = marker->store;
+	struct eb_space *space = marker->space;
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++) {
 		marker->need = areas[i].need;
-		int r = eb_etcd_scan(marker->ctx, store->etcd,
-				     eb_key(&store->root, areas[i].area).text, areas[i].page,
+		int r = eb_etcd_scan(marker->ctx, space->ns->etcd,
+				     eb_key(&space->ns->keys, areas[i].area).text, areas[i].page,
 				     &marker->marks->revision, areas[i].visit, marker, err);
 
 		if (r == 0)
@@ -250,35 +249,23 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 	return read_manifests(marker, err);
 }
 
-int eb_revision_now(const struct eb_ctx *ctx, struct eb_store *store, int64_t *revision,
-		    struct eb_error *err)
-{
-	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key(&store->root, EB_AREA_SETTINGS);
-	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
-
-	if (r < 0)
-		return r;
-	*revision = reply->revision;
-	return eb_store_learn_settings(store, eb_reply_kv(reply, 0), err);
-}
-
-int eb_mark(const struct eb_ctx *ctx, struct eb_store *store, struct eb_marks *marks,
+int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *marks,
 	    struct eb_error *err)
 {
-	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	EB_CLEANUP(marker_clear)
-	struct marker marker = { .ctx = ctx, .store = store, .marks = marks };
+	struct marker marker = { .ctx = ctx, .space = space, .marks = marks };
 
 	/* Pins and writer keys that we have let go of would keep what we have just retired. */
-	eb_session_catch_up(ctx, store->session, OWN_CHORES_MS);
-	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(store->etcd),
+	eb_session_catch_up(ctx, space->ns->session, OWN_CHORES_MS);
+	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(space->ns->etcd),
 				    .next_expiry_ns = INT64_MAX };
-	int r = eb_revision_now(ctx, store, &marks->revision, err);
+	int r = eb_revision_now(ctx, space->ns, &marks->revision, err);
 
 	if (r < 0)
 		return r;
-	eb_store_settings(store, &settings);
+
+	struct eb_settings settings = eb_namespace_settings(space->ns);
+
 	marks->settings_revision = settings.revision;
 	marks->keep = EB_MAX(settings.keep, 1);
 

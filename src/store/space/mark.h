@@ -2,7 +2,7 @@
  * bounded pages, and no file's data. */
 #pragma once
 #include "base/map.h"
-#include "store/format/types.h"
+#include "store/space/space.h"
 #include "store/space/stamps.h"
 
 /* A chunk has the first that applies. */
@@ -47,12 +47,8 @@ struct eb_marks {
 };
 
 /* EB_E_COMPACTED if the revision is compacted meanwhile. Clear the marks either way. */
-int eb_mark(const struct eb_ctx *ctx, struct eb_store *store, struct eb_marks *marks,
+int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *marks,
 	    struct eb_error *err);
 void eb_marks_clear(struct eb_marks *marks);
 
 enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);
-
-/* Reads the settings afresh, and gives the revision at which they were true. */
-int eb_revision_now(const struct eb_ctx *ctx, struct eb_store *store, int64_t *revision,
-		    struct eb_error *err);

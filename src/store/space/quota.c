@@ -9,36 +9,11 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "etcd/maintenance.h"
-#include "store/internal.h"
 #include "store/space/stamps.h"
 
 #define MEMBERS_VALID_NS (60 * EB_NS_PER_SECOND)
 #define OTHER_MEMBER_TIMEOUT_MS 500
 #define RECORD_MARGIN (256 * EB_KIB)
-
-uint64_t eb_room_reserve(uint64_t quota)
-{
-	return EB_MIN(quota / 4, quota / 10 + 32 * EB_MIB);
-}
-
-static uint64_t short_of(uint64_t bound, uint64_t size)
-{
-	return size < bound ? bound - size : 0;
-}
-
-uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use)
-{
-	uint64_t reserve = eb_room_reserve(quota);
-
-	if (file_size >= quota - reserve / 2)
-		return 0;
-	return short_of(quota - reserve, in_use);
-}
-
-uint64_t eb_room_headroom_defragmented(const struct eb_room *room)
-{
-	return eb_room_headroom(room->quota, room->in_use, room->in_use);
-}
 
 static bool is_recent(const struct eb_members *members)
 {
@@ -54,47 +29,48 @@ struct note {
 	struct eb_id check; /* it is written without a lock, so a reader may meet a torn one */
 };
 
-static char *note_path(const struct eb_store *store)
+static char *note_path(uint64_t cluster_id)
 {
 	EB_AUTO_FREE char *folder = NULL;
 
 	if (eb_state_folder("room", &folder, NULL) < 0)
 		return NULL;
-	return eb_format("%s/%016" PRIx64, folder, store->cluster_id);
+	return eb_format("%s/%016" PRIx64, folder, cluster_id);
 }
 
-static struct note note_of(const struct eb_store *store, const struct eb_members *members)
+static struct note note_of(const struct eb_space *space, const struct eb_members *members)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
 	struct note note = { .members = *members };
 
-	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++)
-		eb_buf_printf(&names, "%s,", eb_etcd_endpoint_name(store->etcd, i));
+	for (size_t i = 0; i < eb_etcd_endpoint_count(space->ns->etcd); i++)
+		eb_buf_printf(&names, "%s,", eb_etcd_endpoint_name(space->ns->etcd, i));
 	note.endpoints = eb_id_of(NULL, EB_CHUNK_DATA, eb_buf_span(&names));
 	note.check = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_of(&note, offsetof(struct note, check)));
 	return note;
 }
 
-static bool load_note(const struct eb_store *store, struct eb_members *members)
+static bool load_note(const struct eb_space *space, uint64_t cluster_id, struct eb_members *members)
 {
-	EB_AUTO_FREE char *path = note_path(store);
+	EB_AUTO_FREE char *path = note_path(cluster_id);
 	EB_AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	struct note note;
 
 	if (fd < 0 || eb_read_all(fd, &note, sizeof(note)) != (ssize_t)sizeof(note))
 		return false;
 
-	struct note expected = note_of(store, &note.members);
+	struct note expected = note_of(space, &note.members);
 
 	*members = note.members;
 	return eb_id_equal(&note.check, &expected.check) && is_recent(members);
 }
 
-static void save_note(const struct eb_store *store, const struct eb_members *members)
+static void save_note(const struct eb_space *space, uint64_t cluster_id,
+		      const struct eb_members *members)
 {
-	EB_AUTO_FREE char *path = note_path(store);
+	EB_AUTO_FREE char *path = note_path(cluster_id);
 	EB_AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-	struct note note = note_of(store, members);
+	struct note note = note_of(space, members);
 
 	if (fd < 0 || eb_write_all(fd, &note, sizeof(note)) < 0)
 		eb_log(EB_LOG_DEBUG, "cannot note the cluster's quota for later commands");
@@ -107,11 +83,12 @@ static void lower_quota(struct eb_members *members, uint64_t quota)
 }
 
 /* Returns false if the member gave no answer at all, so that asking again might tell more. */
-static bool learn_quota(const struct eb_ctx *ctx, struct eb_store *store,
+static bool learn_quota(const struct eb_ctx *ctx, struct eb_space *space,
 			const struct eb_etcd_status *status, struct eb_members *members)
 {
 	uint64_t quota = status->db_size_quota;
-	int r = quota ? 0 : eb_etcd_metrics_quota(ctx, store->etcd, status->endpoint, &quota, NULL);
+	int r = quota ? 0
+		      : eb_etcd_metrics_quota(ctx, space->ns->etcd, status->endpoint, &quota, NULL);
 
 	if (r == 0)
 		lower_quota(members, quota);
@@ -119,56 +96,56 @@ static bool learn_quota(const struct eb_ctx *ctx, struct eb_store *store,
 }
 
 /* A member that is down takes no writes either, so it is passed over. */
-static void ask_other_members(const struct eb_ctx *ctx, struct eb_store *store, size_t asked,
+static void ask_other_members(const struct eb_ctx *ctx, struct eb_space *space, size_t asked,
 			      struct eb_members *members)
 {
 	ctx = EB_CTX_WITH_TIMEOUT(ctx, OTHER_MEMBER_TIMEOUT_MS);
 
-	for (size_t i = 0; i < eb_etcd_endpoint_count(store->etcd); i++) {
+	for (size_t i = 0; i < eb_etcd_endpoint_count(space->ns->etcd); i++) {
 		struct eb_etcd_status status;
 
-		if (i == asked || eb_etcd_status(ctx, store->etcd, i, &status, NULL) < 0)
+		if (i == asked || eb_etcd_status(ctx, space->ns->etcd, i, &status, NULL) < 0)
 			continue;
 		members->largest_file = EB_MAX(members->largest_file, status.db_size);
-		learn_quota(ctx, store, &status, members);
+		learn_quota(ctx, space, &status, members);
 	}
 }
 
-static struct eb_members known_members(struct eb_store *store)
+static struct eb_members known_members(struct eb_space *space)
 {
-	EB_GUARD(&store->mutex);
-	return store->members;
+	EB_GUARD(&space->mutex);
+	return space->members;
 }
 
-static struct eb_members learn_members(const struct eb_ctx *ctx, struct eb_store *store,
+static struct eb_members learn_members(const struct eb_ctx *ctx, struct eb_space *space,
 				       const struct eb_etcd_status *status, bool thorough)
 {
-	struct eb_members known = known_members(store);
+	struct eb_members known = known_members(space);
 	struct eb_members members;
 
 	if (!thorough && is_recent(&known))
 		return known;
-	if (thorough || !load_note(store, &members)) {
+	if (thorough || !load_note(space, status->cluster_id, &members)) {
 		members = (struct eb_members){ .largest_file = status->db_size,
 					       .in_use = status->db_size_in_use };
-		bool answered = learn_quota(ctx, store, status, &members);
+		bool answered = learn_quota(ctx, space, status, &members);
 
 		if (status->endpoint != EB_ANY_ENDPOINT)
-			ask_other_members(ctx, store, status->endpoint, &members);
+			ask_other_members(ctx, space, status->endpoint, &members);
 		if (answered || members.quota > 0) {
 			members.time_ns = eb_wall_ns();
-			save_note(store, &members);
+			save_note(space, status->cluster_id, &members);
 		} else {
 			members.quota = known.quota;
 		}
 	}
 
-	EB_GUARD(&store->mutex);
-	store->members = members;
+	EB_GUARD(&space->mutex);
+	space->members = members;
 	return members;
 }
 
-static void choose_quota(const struct eb_store *store, const struct eb_etcd_status *status,
+static void choose_quota(const struct eb_space *space, const struct eb_etcd_status *status,
 			 const struct eb_members *members, struct eb_room *room)
 {
 	if (status->db_size_quota > 0) {
@@ -178,8 +155,8 @@ static void choose_quota(const struct eb_store *store, const struct eb_etcd_stat
 	} else if (members->quota > 0) {
 		room->quota = members->quota;
 		room->quota_source = EB_QUOTA_METRICS;
-	} else if (store->config.quota_bytes > 0) {
-		room->quota = store->config.quota_bytes;
+	} else if (space->ns->config.quota_bytes > 0) {
+		room->quota = space->ns->config.quota_bytes;
 		room->quota_source = EB_QUOTA_CONFIGURED;
 	} else {
 		room->quota = EB_DEFAULT_QUOTA;
@@ -189,10 +166,10 @@ static void choose_quota(const struct eb_store *store, const struct eb_etcd_stat
 
 /* Some versions keep Status for root. The metrics page may tell the sizes all the same; failing
  * that, our own chunks are all that can be counted. */
-static int read_status(const struct eb_ctx *ctx, struct eb_store *store,
+static int read_status(const struct eb_ctx *ctx, struct eb_space *space,
 		       struct eb_etcd_status *status, bool *measured, struct eb_error *err)
 {
-	int r = eb_etcd_status(ctx, store->etcd, EB_ANY_ENDPOINT, status, err);
+	int r = eb_etcd_status(ctx, space->ns->etcd, EB_ANY_ENDPOINT, status, err);
 
 	*measured = r == 0;
 	if (r != -EACCES)
@@ -200,38 +177,38 @@ static int read_status(const struct eb_ctx *ctx, struct eb_store *store,
 
 	*status = (struct eb_etcd_status){ .endpoint = EB_ANY_ENDPOINT };
 	*measured =
-		eb_etcd_metric(ctx, store->etcd, EB_ANY_ENDPOINT,
+		eb_etcd_metric(ctx, space->ns->etcd, EB_ANY_ENDPOINT,
 			       "etcd_mvcc_db_total_size_in_bytes", &status->db_size, NULL) == 0 &&
-		eb_etcd_metric(ctx, store->etcd, EB_ANY_ENDPOINT,
+		eb_etcd_metric(ctx, space->ns->etcd, EB_ANY_ENDPOINT,
 			       "etcd_mvcc_db_total_size_in_use_in_bytes", &status->db_size_in_use,
 			       NULL) == 0;
 	if (*measured)
 		return 0;
-	r = eb_stamps_total(ctx, store, &status->db_size, err);
+	r = eb_stamps_total(ctx, space->ns, &status->db_size, err);
 	status->db_size_in_use = status->db_size;
 	return r;
 }
 
-int eb_room_read(const struct eb_ctx *ctx, struct eb_store *store, bool thorough,
+int eb_room_read(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
 		 struct eb_room *room, struct eb_error *err)
 {
 	struct eb_etcd_status status;
 
 	*room = (struct eb_room){ 0 };
-	int r = read_status(ctx, store, &status, &room->measured, err);
+	int r = read_status(ctx, space, &status, &room->measured, err);
 
 	if (r < 0)
 		return r;
 
-	struct eb_members members = learn_members(ctx, store, &status, thorough);
+	struct eb_members members = learn_members(ctx, space, &status, thorough);
 
-	choose_quota(store, &status, &members, room);
+	choose_quota(space, &status, &members, room);
 	room->alarm = status.no_space;
 	room->in_use = status.db_size_in_use;
 	room->file_size = status.db_size;
-	if (room->measured && eb_etcd_endpoint_count(store->etcd) > 1) {
+	if (room->measured && eb_etcd_endpoint_count(space->ns->etcd) > 1) {
 		/* At worst, all that was written since has made the largest file larger. */
-		uint64_t grown = short_of(room->in_use, members.in_use);
+		uint64_t grown = room->in_use - EB_MIN(room->in_use, members.in_use);
 
 		room->file_size = EB_MAX(room->file_size, members.largest_file + grown);
 	}
@@ -240,10 +217,10 @@ int eb_room_read(const struct eb_ctx *ctx, struct eb_store *store, bool thorough
 	return 0;
 }
 
-bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_store *store)
+bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_space *space)
 {
 	struct eb_room room;
 
-	return eb_room_read(ctx, store, false, &room, NULL) == 0 && !room.alarm &&
+	return eb_room_read(ctx, space, false, &room, NULL) == 0 && !room.alarm &&
 	       room.file_size + RECORD_MARGIN < room.quota;
 }

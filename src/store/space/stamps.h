@@ -1,7 +1,6 @@
 /* stamps.h - which chunks are stored, learned without making etcd load any. */
 #pragma once
-#include "chunk/id.h"
-#include "store/store.h"
+#include "store/namespace/namespace.h"
 
 struct eb_stamp {
 	struct eb_id id;
@@ -11,8 +10,8 @@ struct eb_stamp {
 
 /* Visits them as of `revision`; 0 is now. A key that names no chunk is passed over. */
 typedef int eb_stamp_visitor(const struct eb_stamp *stamp, void *context, struct eb_error *err);
-int eb_stamps_each(const struct eb_ctx *ctx, struct eb_store *store, int64_t revision,
+int eb_stamps_each(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t revision,
 		   eb_stamp_visitor *visit, void *context, struct eb_error *err);
 
-int eb_stamps_total(const struct eb_ctx *ctx, struct eb_store *store, uint64_t *bytes,
+int eb_stamps_total(const struct eb_ctx *ctx, struct eb_namespace *ns, uint64_t *bytes,
 		    struct eb_error *err);

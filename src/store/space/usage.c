@@ -2,12 +2,19 @@
 
 #include <errno.h>
 
-#include "store/namespace/admin.h"
-#include "store/space/admission.h"
+#include "base/system.h"
 #include "store/space/mark.h"
 #include "store/space/quota.h"
 
 #define TRIES 5
+#define CAPACITY_VALID_MS 1000
+
+static struct eb_capacity capacity_of(const struct eb_room *room, uint64_t limit, uint64_t stored)
+{
+	uint64_t available = EB_MIN(room->headroom, eb_left_of_limit(limit, stored));
+
+	return (struct eb_capacity){ .total = stored + available, .available = available };
+}
 
 struct tally {
 	const struct eb_marks *marks;
@@ -34,11 +41,11 @@ static int add_chunk(const struct eb_stamp *stamp, void *context, struct eb_erro
 	return 0;
 }
 
-static int count_chunks(const struct eb_ctx *ctx, struct eb_store *store, struct eb_usage *usage,
+static int count_chunks(const struct eb_ctx *ctx, struct eb_space *space, struct eb_usage *usage,
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
-	int r = eb_mark(ctx, store, &marks, err);
+	int r = eb_mark(ctx, space, &marks, err);
 
 	if (r < 0)
 		return r;
@@ -49,26 +56,65 @@ static int count_chunks(const struct eb_ctx *ctx, struct eb_store *store, struct
 		.logical_bytes = marks.logical_bytes,
 		.unreadable = marks.unreadable - marks.unreadable_lapsed,
 	};
-	return eb_stamps_each(ctx, store, marks.revision, add_chunk,
+	return eb_stamps_each(ctx, space->ns, marks.revision, add_chunk,
 			      &(struct tally){ &marks, usage }, err);
 }
 
-int eb_usage_measure(const struct eb_ctx *ctx, struct eb_store *store, struct eb_usage *usage,
+int eb_usage_measure(const struct eb_ctx *ctx, struct eb_space *space, struct eb_usage *usage,
 		     struct eb_error *err)
 {
-	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	int r = EB_E_COMPACTED;
 
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++)
-		r = count_chunks(ctx, store, usage, err);
+		r = count_chunks(ctx, space, usage, err);
 	if (r == 0)
-		r = eb_room_read(ctx, store, true, &usage->room, err);
+		r = eb_room_read(ctx, space, true, &usage->room, err);
 	if (r < 0)
 		return r;
 
-	eb_store_settings(store, &settings);
+	struct eb_settings settings = eb_namespace_settings(space->ns);
+
 	usage->limit_bytes = settings.limit_bytes;
-	usage->capacity =
-		eb_space_capacity_of(&usage->room, usage->limit_bytes, usage->stored_bytes);
+	usage->capacity = capacity_of(&usage->room, usage->limit_bytes, usage->stored_bytes);
+	return 0;
+}
+
+static int measure_capacity(const struct eb_ctx *ctx, struct eb_space *space,
+			    struct eb_capacity *capacity, struct eb_error *err)
+{
+	struct eb_room room;
+	uint64_t stored = 0;
+	int r = eb_room_read(ctx, space, false, &room, err);
+
+	if (r == 0)
+		r = eb_stamps_total(ctx, space->ns, &stored, err);
+	if (r == 0)
+		*capacity =
+			capacity_of(&room, eb_namespace_settings(space->ns).limit_bytes, stored);
+	return r;
+}
+
+int eb_usage_capacity(const struct eb_ctx *ctx, struct eb_space *space,
+		      struct eb_capacity *capacity, struct eb_error *err)
+{
+	pthread_mutex_lock(&space->mutex);
+	bool known = space->has_capacity;
+	bool valid = eb_monotonic_ms() < space->capacity_until_ms;
+
+	*capacity = space->capacity;
+	pthread_mutex_unlock(&space->mutex);
+	if (valid)
+		return 0;
+
+	int r = measure_capacity(known ? EB_CTX_WITH_TIMEOUT(ctx, CAPACITY_VALID_MS) : ctx, space,
+				 capacity, err);
+
+	if (r < 0 && !known)
+		return r;
+
+	EB_GUARD(&space->mutex);
+	space->capacity = *capacity;
+	space->has_capacity = true;
+	space->capacity_until_ms = eb_monotonic_ms() + CAPACITY_VALID_MS;
 	return 0;
 }

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
+#include "store/namespace/session.h"
 #include "store/tree/lookup.h"
 #include "store/txn/name_cache.h"
 
@@ -32,17 +32,17 @@ static int plan_make(struct eb_mutation *plan, void *context, struct eb_error *e
 		uint64_t revived = slot.history.removed_directory;
 
 		entry->directory = revived ? revived : eb_new_number();
-		eb_put_place(plan->store, &plan->txn, entry->directory, making->name);
+		eb_put_place(&plan->ns->keys, &plan->txn, entry->directory, making->name);
 		slot.history.removed_directory = 0;
 		if (revived)
-			eb_put_history(plan->store, &plan->txn, making->name, &slot.history);
+			eb_put_history(&plan->ns->keys, &plan->txn, making->name, &slot.history);
 	}
-	eb_put_entry(plan->store, &plan->txn, making->name, entry);
-	eb_put_touched(plan->store, &plan->txn, making->name->directory);
+	eb_put_entry(&plan->ns->keys, &plan->txn, making->name, entry);
+	eb_put_touched(&plan->ns->keys, &plan->txn, making->name->directory);
 	return eb_plan_admit(plan, err);
 }
 
-int eb_make(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_make(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	    const struct eb_entry *model, struct eb_entry *out, struct eb_error *err)
 {
 	struct making making = { .name = name, .model = model };
@@ -54,7 +54,7 @@ int eb_make(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_na
 	if (target_size >= EB_PATH_MAX)
 		return eb_error_set(err, -ENAMETOOLONG, "a link's target must be under %d bytes",
 				    EB_PATH_MAX);
-	return eb_mutate_entry(ctx, store, plan_make, &making, &making.entry, out, err);
+	return eb_mutate_entry(ctx, meta, plan_make, &making, &making.entry, out, err);
 }
 
 struct changing {
@@ -68,7 +68,7 @@ static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_er
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct changing *changing = context;
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 	int r = eb_plan_slot(plan, changing->name, &slot, err);
 
 	if (r == 0)
@@ -76,7 +76,7 @@ static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_er
 	if (r == 0 && changing->inode && changing->inode != slot.entry.inode)
 		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, store, &slot.entry, err);
+		r = eb_entry_read_times(plan->ctx, meta, &slot.entry, err);
 	if (r == 0)
 		r = eb_entry_apply(&slot.entry, changing->change, err);
 	if (r < 0)
@@ -84,23 +84,24 @@ static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_er
 	if (S_ISDIR(slot.entry.mode) && (changing->change->set & EB_SET_MTIME))
 		eb_txn_delete(
 			&plan->txn,
-			eb_key_number(&store->root, EB_AREA_TOUCHED, slot.entry.directory).text);
-	eb_put_entry(store, &plan->txn, changing->name, &slot.entry);
+			eb_key_number(&meta->ns->keys, EB_AREA_TOUCHED, slot.entry.directory).text);
+	eb_put_entry(&meta->ns->keys, &plan->txn, changing->name, &slot.entry);
 	eb_entry_clear(&changing->entry);
 	eb_entry_copy(&changing->entry, &slot.entry);
 	return eb_plan_admit(plan, err);
 }
 
-int eb_set_attributes(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_set_attributes(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		      uint64_t inode, const struct eb_attributes *change, struct eb_entry *out,
 		      struct eb_error *err)
 {
 	struct changing changing = { .name = name, .inode = inode, .change = change };
 
-	return eb_mutate_entry(ctx, store, plan_attributes, &changing, &changing.entry, out, err);
+	return eb_mutate_entry(ctx, meta, plan_attributes, &changing, &changing.entry, out, err);
 }
 
 struct claim {
+	struct eb_meta *meta;
 	struct eb_name name;
 	uint64_t number;
 };
@@ -118,7 +119,7 @@ static int plan_claim(struct eb_mutation *plan, void *context, struct eb_error *
 		r = eb_plan_lease(plan, &lease, err);
 	if (r < 0)
 		return r;
-	eb_txn_put(&plan->txn, eb_key_name(&plan->store->root, EB_AREA_CLAIM, &claim->name).text,
+	eb_txn_put(&plan->txn, eb_key_name(&plan->ns->keys, EB_AREA_CLAIM, &claim->name).text,
 		   eb_span_of(&claim->number, sizeof(claim->number)), lease);
 	return 0;
 }
@@ -136,34 +137,33 @@ static int plan_release(struct eb_mutation *plan, void *context, struct eb_error
 	return eb_slot_require_unclaimed(plan, &slot, claim->number, err);
 }
 
-static int release_claim(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
-			 struct eb_error *err)
+static int release_claim(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	struct claim claim = *(const struct claim *)argument;
-	int r = eb_mutate(ctx, store, plan_release, &claim, NULL, err);
+	int r = eb_mutate(ctx, claim.meta, plan_release, &claim, NULL, err);
 
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_claim(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_claim(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	     uint64_t *claim, struct eb_error *err)
 {
-	struct claim wanted = { *name, eb_new_number() };
-	int r = eb_mutate(ctx, store, plan_claim, &wanted, NULL, err);
+	struct claim wanted = { meta, *name, eb_new_number() };
+	int r = eb_mutate(ctx, meta, plan_claim, &wanted, NULL, err);
 
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		eb_session_chore(store->session, release_claim, &wanted, sizeof(wanted));
+		eb_session_chore(meta->ns->session, release_claim, &wanted, sizeof(wanted));
 	*claim = r == 0 ? wanted.number : 0;
 	return r;
 }
 
-int eb_claim_release(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_claim_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		     uint64_t claim, struct eb_error *err)
 {
-	struct claim held = { *name, claim };
-	int r = release_claim(ctx, store, &held, err);
+	struct claim held = { meta, *name, claim };
+	int r = release_claim(ctx, &held, err);
 
 	if (r < 0)
-		eb_session_chore(store->session, release_claim, &held, sizeof(held));
+		eb_session_chore(meta->ns->session, release_claim, &held, sizeof(held));
 	return r;
 }

@@ -1,25 +1,24 @@
 /* create.h - changes that touch one name and make no generation: new entries, claims, attributes.
  */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 /* Makes anything but a file from `model` (see eb_entry_new). -EEXIST if the name is taken,
  * EB_E_CLAIMED if it is claimed. A directory takes over the history that lay under a removed one of
  * its name. */
-int eb_make(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_make(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	    const struct eb_entry *model, struct eb_entry *out, struct eb_error *err);
 
 /* EB_E_CONFLICT if `inode` is not 0 and the name now has another. */
-int eb_set_attributes(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_set_attributes(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		      uint64_t inode, const struct eb_attributes *change, struct eb_entry *out,
 		      struct eb_error *err);
 
 /* A claim reserves a missing name for the file that will be saved there. It ends with that save,
  * on release, or with the store's lease. -EEXIST if the name is taken, EB_E_CLAIMED if it is
  * claimed. */
-int eb_claim(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_claim(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	     uint64_t *claim, struct eb_error *err);
 
-int eb_claim_release(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_claim_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		     uint64_t claim, struct eb_error *err);

@@ -4,17 +4,16 @@
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/tree/publish.h"
 #include "store/txn/name_cache.h"
 
 #define HISTORIES_PER_PAGE 64
 
-int eb_history_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		    struct eb_history *history, int64_t *revision, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, store, name, &slot, err);
+	int r = eb_slot_read(ctx, meta, name, &slot, err);
 
 	*history = (struct eb_history){ 0 };
 	if (r == 0)
@@ -28,7 +27,7 @@ int eb_history_read(const struct eb_ctx *ctx, struct eb_store *store, const stru
 }
 
 struct visit {
-	struct eb_store *store;
+	struct eb_meta *meta;
 	eb_history_visitor *visitor;
 	void *context;
 };
@@ -39,21 +38,21 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	const struct visit *visit = context;
 	struct eb_name name;
 
-	if (!eb_key_parse_name(eb_key_within(&visit->store->root, EB_AREA_HISTORY, kv->key), &name,
-			       NULL))
+	if (!eb_key_parse_name(eb_key_within(&visit->meta->ns->keys, EB_AREA_HISTORY, kv->key),
+			       &name, NULL))
 		return 0;
-	eb_open_history(visit->store, kv, &history, NULL);
+	eb_open_history(&visit->meta->ns->keys, kv, &history, NULL);
 	return visit->visitor(&name, &history, visit->context, err);
 }
 
-int eb_history_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_history_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		    eb_history_visitor *visit, void *context, struct eb_error *err)
 {
-	struct visit relay = { store, visit, context };
+	struct visit relay = { meta, visit, context };
 	int64_t revision = 0;
 
-	return eb_etcd_scan(ctx, store->etcd,
-			    eb_key_in_directory(&store->root, EB_AREA_HISTORY, directory).text,
+	return eb_etcd_scan(ctx, meta->ns->etcd,
+			    eb_key_in_directory(&meta->ns->keys, EB_AREA_HISTORY, directory).text,
 			    HISTORIES_PER_PAGE, &revision, visit_history, &relay, err);
 }
 
@@ -91,7 +90,7 @@ static int plan_rollback(struct eb_mutation *plan, void *context, struct eb_erro
 	return eb_plan_publish(plan, &slot, &save, &content, &rollback->entry, err);
 }
 
-int eb_rollback(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		uint64_t number, const struct eb_guard *guard, struct eb_entry *out,
 		struct eb_error *err)
 {
@@ -99,5 +98,5 @@ int eb_rollback(const struct eb_ctx *ctx, struct eb_store *store, const struct e
 
 	if (guard)
 		rollback.save.guard = *guard;
-	return eb_mutate_entry(ctx, store, plan_rollback, &rollback, &rollback.entry, out, err);
+	return eb_mutate_entry(ctx, meta, plan_rollback, &rollback, &rollback.entry, out, err);
 }

@@ -1,21 +1,20 @@
 /* history.h - the generations that a name retains. */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 /* -ENOENT if the name retains none. `revision`, which may be NULL, gets when this was true. */
-int eb_history_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		    struct eb_history *history, int64_t *revision, struct eb_error *err);
 
 /* Each name in a directory that has a history record, removed names and directories too. An
  * unreadable record shows as an empty history. */
 typedef int eb_history_visitor(const struct eb_name *name, const struct eb_history *history,
 			       void *context, struct eb_error *err);
-int eb_history_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_history_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		    eb_history_visitor *visit, void *context, struct eb_error *err);
 
 /* Makes a new generation with the bytes of an old one; sends no chunk. Brings back a removed
  * file, if its directory exists. `out` may be NULL. */
-int eb_rollback(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		uint64_t number, const struct eb_guard *guard, struct eb_entry *out,
 		struct eb_error *err);

@@ -8,7 +8,6 @@
 #include "proto/holds.pb-c.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/tree/path.h"
 
 #define RECORD_MAX 4096
@@ -31,22 +30,22 @@ struct eb_tie eb_tie_new(enum eb_tie_kind kind, const struct eb_name *name,
 	return tie;
 }
 
-static struct eb_key key_of(const struct eb_store *store, const struct eb_tie *tie)
+static struct eb_key key_of(const struct eb_meta *meta, const struct eb_tie *tie)
 {
-	static const struct eb_root no_root;
-	struct eb_key key = eb_key_under_name(&store->root, EB_AREA_TIE, &tie->name);
+	static const struct eb_keyspace relative;
+	struct eb_key key = eb_key_under_name(&meta->ns->keys, EB_AREA_TIE, &tie->name);
 	struct eb_key end = tie->kind == EB_TIE_PENDING
-				    ? eb_key(&no_root, words[tie->kind])
-				    : eb_key_name(&no_root, words[tie->kind], &tie->other);
+				    ? eb_key(&relative, words[tie->kind])
+				    : eb_key_name(&relative, words[tie->kind], &tie->other);
 
 	strncat(key.text, end.text, sizeof(key.text) - strlen(key.text) - 1);
 	return key;
 }
 
-static struct eb_key other_end(const struct eb_store *store, const struct eb_tie *tie)
+static struct eb_key other_end(const struct eb_meta *meta, const struct eb_tie *tie)
 {
 	return key_of(
-		store,
+		meta,
 		&(struct eb_tie){ .kind = tie->kind ^ 1U, .name = tie->other, .other = tie->name });
 }
 
@@ -61,18 +60,18 @@ static bool parse_kind(const char *rest, struct eb_tie *tie)
 	return strcmp(rest, words[EB_TIE_PENDING]) == 0;
 }
 
-bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_tie *tie)
+bool eb_tie_open(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_tie *tie)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	EB_AUTO_MESSAGE Etcdblob__Tie *message = NULL;
 	const char *rest = NULL;
 
 	*tie = (struct eb_tie){ .revision = kv->mod_revision };
-	if (!eb_key_parse_name(eb_key_within(&store->root, EB_AREA_TIE, kv->key), &tie->name,
+	if (!eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_TIE, kv->key), &tie->name,
 			       &rest) ||
 	    !rest || !parse_kind(rest, tie))
 		return false;
-	if (eb_value_open(store, kv, &record, NULL) == 0)
+	if (eb_value_open(&meta->ns->keys, kv, &record, NULL) == 0)
 		message = eb_message_unpack(&etcdblob__tie__descriptor, eb_buf_span(&record),
 					    RECORD_MAX);
 	if (!message || message->time == 0)
@@ -84,19 +83,19 @@ bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb
 	return true;
 }
 
-int eb_tie_check(const struct eb_ctx *ctx, const struct eb_store *store, const struct eb_kv *kv,
+int eb_tie_check(const struct eb_ctx *ctx, const struct eb_meta *meta, const struct eb_kv *kv,
 		 int64_t revision, const char **fault, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_tie tie;
-	bool sound = eb_tie_open(store, kv, &tie) && tie.made.time_ns != 0;
+	bool sound = eb_tie_open(meta, kv, &tie) && tie.made.time_ns != 0;
 
 	*fault = sound ? NULL : "the record of a hold is unreadable";
 	if (!sound || tie.kind == EB_TIE_PENDING)
 		return 0;
 
-	struct eb_key key = other_end(store, &tie);
-	int r = eb_etcd_get(ctx, store->etcd,
+	struct eb_key key = other_end(meta, &tie);
+	int r = eb_etcd_get(ctx, meta->ns->etcd,
 			    (struct eb_get){ .key = key.text, .revision = revision }, &reply, err);
 
 	if (r == 0 && !eb_reply_kv(reply, 0))
@@ -108,8 +107,8 @@ int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb
 		 struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key prefix = eb_key_under_name(&plan->store->root, EB_AREA_TIE, name);
-	int r = eb_etcd_get(plan->ctx, plan->store->etcd,
+	struct eb_key prefix = eb_key_under_name(&plan->ns->keys, EB_AREA_TIE, name);
+	int r = eb_etcd_get(plan->ctx, plan->ns->etcd,
 			    (struct eb_get){ .key = prefix.text, .prefix = true }, &reply, err);
 
 	*ties = (struct eb_ties){ 0 };
@@ -118,7 +117,7 @@ int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb
 	for (size_t i = 0; i < reply->results[0].kv_count; i++) {
 		struct eb_tie tie;
 
-		if (eb_tie_open(plan->store, &reply->results[0].kvs[i], &tie))
+		if (eb_tie_open(plan->meta, &reply->results[0].kvs[i], &tie))
 			EB_PUSH(ties->items, ties->count, tie);
 	}
 	eb_txn_if_prefix(&plan->txn, prefix.text, EB_MOD_REVISION, EB_LESS, reply->revision + 1);
@@ -138,7 +137,7 @@ int eb_slot_ties(struct eb_mutation *plan, const struct eb_slot *slot, struct eb
 void eb_slot_keep_untied(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	eb_txn_if_prefix(&plan->txn,
-			 eb_key_under_name(&plan->store->root, EB_AREA_TIE, &slot->name).text,
+			 eb_key_under_name(&plan->ns->keys, EB_AREA_TIE, &slot->name).text,
 			 EB_CREATE_REVISION, EB_EQUAL, 0);
 }
 
@@ -177,30 +176,30 @@ void eb_tie_write(struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	Etcdblob__Tie message = ETCDBLOB__TIE__INIT;
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 
 	message.time = tie->made.time_ns;
 	message.author = eb_field_of_text(tie->made.author);
 	message.purge = tie->purge;
 	message.for_good = tie->for_good;
 	eb_message_pack(&message.base, &record);
-	eb_value_put(store, &plan->txn, key_of(store, tie).text, eb_buf_span(&record), 0);
+	eb_value_put(&meta->ns->keys, &plan->txn, key_of(meta, tie).text, eb_buf_span(&record), 0);
 	if (tie->kind != EB_TIE_PENDING)
-		eb_value_put(store, &plan->txn, other_end(store, tie).text, eb_buf_span(&record),
-			     0);
+		eb_value_put(&meta->ns->keys, &plan->txn, other_end(meta, tie).text,
+			     eb_buf_span(&record), 0);
 }
 
 void eb_tie_keep(struct eb_mutation *plan, const struct eb_tie *tie)
 {
-	eb_txn_if_revision(&plan->txn, key_of(plan->store, tie).text, tie->revision);
+	eb_txn_if_revision(&plan->txn, key_of(plan->meta, tie).text, tie->revision);
 }
 
 void eb_tie_cut(struct eb_mutation *plan, const struct eb_tie *tie)
 {
 	eb_tie_keep(plan, tie);
-	eb_txn_delete(&plan->txn, key_of(plan->store, tie).text);
+	eb_txn_delete(&plan->txn, key_of(plan->meta, tie).text);
 	if (tie->kind != EB_TIE_PENDING)
-		eb_txn_delete(&plan->txn, other_end(plan->store, tie).text);
+		eb_txn_delete(&plan->txn, other_end(plan->meta, tie).text);
 }
 
 static bool has_ties_of(const struct eb_ties *ties, const struct eb_name *name)
@@ -217,7 +216,7 @@ static int add_earlier_ties(struct eb_mutation *plan, struct eb_tie came, struct
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-	int r = eb_slot_read(plan->ctx, plan->store, &came.other, &slot, err);
+	int r = eb_slot_read(plan->ctx, plan->meta, &came.other, &slot, err);
 
 	if (r == 0)
 		r = eb_plan_ties(plan, &came.other, &ties, err);
@@ -251,7 +250,7 @@ int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct
 	return r;
 }
 
-int eb_held_error(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_ties *holders,
+int eb_held_error(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_ties *holders,
 		  const char *remedy, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
@@ -262,7 +261,7 @@ int eb_held_error(const struct eb_ctx *ctx, struct eb_store *store, const struct
 		const struct eb_name *holder = &holders->items[named].other;
 		EB_AUTO_FREE char *path = NULL;
 
-		eb_path_of(ctx, store, holder, &path, NULL);
+		eb_path_of(ctx, meta, holder, &path, NULL);
 		eb_buf_printf(&names, "%s%s", named ? ", " : "", path ? path : holder->text);
 	}
 	if (named < holders->count)

@@ -54,11 +54,11 @@ struct eb_tie eb_tie_new(enum eb_tie_kind kind, const struct eb_name *name,
 
 /* False for a key that is no tie's. A hold counts whatever its value, but a deletion is pending
  * only if its value is sound. */
-bool eb_tie_open(const struct eb_store *store, const struct eb_kv *kv, struct eb_tie *tie);
+bool eb_tie_open(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_tie *tie);
 
 /* For a check of the namespace at `revision`: *fault says what is wrong with a key of EB_AREA_TIE,
  * or is NULL. */
-int eb_tie_check(const struct eb_ctx *ctx, const struct eb_store *store, const struct eb_kv *kv,
+int eb_tie_check(const struct eb_ctx *ctx, const struct eb_meta *meta, const struct eb_kv *kv,
 		 int64_t revision, const char **fault, struct eb_error *err);
 
 /* Adds the compare that the name gains no tie before the plan lands. */
@@ -88,5 +88,5 @@ int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct
 		    struct eb_error *err);
 
 /* EB_E_HELD, with the holders' paths and then `remedy`; NULL advises ending the holds. */
-int eb_held_error(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_ties *holders,
+int eb_held_error(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_ties *holders,
 		  const char *remedy, struct eb_error *err);

@@ -8,7 +8,7 @@
 
 #include "store/format/record_other.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
+#include "store/namespace/session.h"
 #include "store/txn/name_cache.h"
 
 #define LOCKS_PER_PAGE 256
@@ -16,26 +16,28 @@
 /* Renames that can overtake one search for a lock. */
 #define CHASES_MAX 16
 
-/* Finds a lock by its id alone. Holds no pointer, so a chore can keep it. */
+/* Finds a lock by its id alone. Owns nothing, so a chore can keep it. */
 struct lock_handle {
+	struct eb_meta *meta;
 	struct eb_name name;
 	char id[EB_LOCK_ID_MAX + 1];
 };
 
-static struct lock_handle handle_of(const struct eb_name *name, const char *id)
+static struct lock_handle handle_of(struct eb_meta *meta, const struct eb_name *name,
+				    const char *id)
 {
-	struct lock_handle handle = { .name = *name };
+	struct lock_handle handle = { .meta = meta, .name = *name };
 
 	snprintf(handle.id, sizeof(handle.id), "%s", id);
 	return handle;
 }
 
 /* Looks for a lock that is not on its name: a rename may have taken it along. */
-static int chase(const struct eb_ctx *ctx, struct eb_store *store, const char *id,
+static int chase(const struct eb_ctx *ctx, struct eb_meta *meta, const char *id,
 		 struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks all = { 0 };
-	int r = eb_locks_list(ctx, store, NULL, &all, err);
+	int r = eb_locks_list(ctx, meta, NULL, &all, err);
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (strcmp(all.items[i].id, id) == 0) {
@@ -114,11 +116,11 @@ static int plan_taking(struct eb_mutation *plan, void *context, struct eb_error 
 		return r;
 
 	struct eb_key key =
-		eb_lock_key(plan->store, &lock->name, own ? own->holder : eb_new_number());
+		eb_lock_key(plan->meta, &lock->name, own ? own->holder : eb_new_number());
 
 	eb_lock_encode(lock, &record);
 	eb_txn_if_revision(&plan->txn, key.text, own ? own->mod_revision : 0);
-	eb_value_put(plan->store, &plan->txn, key.text, eb_buf_span(&record),
+	eb_value_put(&plan->ns->keys, &plan->txn, key.text, eb_buf_span(&record),
 		     own ? own->lease : lease);
 	return 0;
 }
@@ -138,7 +140,7 @@ static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_erro
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	const struct lock_handle *handle = context;
-	int r = eb_slot_read(plan->ctx, plan->store, &handle->name, &slot, err);
+	int r = eb_slot_read(plan->ctx, plan->meta, &handle->name, &slot, err);
 	const struct eb_slot_lock *held = eb_slot_find_lock(&slot, handle->id);
 
 	if (r < 0)
@@ -147,79 +149,79 @@ static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_erro
 		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_LOCK,
 				       "it has no lock with id %s", handle->id);
 
-	struct eb_key key = eb_lock_key(plan->store, &handle->name, held->holder);
+	struct eb_key key = eb_lock_key(plan->meta, &handle->name, held->holder);
 
 	eb_txn_if(&plan->txn, key.text, EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
 	eb_txn_delete(&plan->txn, key.text);
 	return 0;
 }
 
-int eb_lock_break(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  const char *id, struct eb_error *err)
 {
-	struct lock_handle handle = handle_of(name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
+	struct lock_handle handle = handle_of(meta, name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
 
-	return eb_mutate(ctx, store, plan_breaking, &handle, NULL, err);
+	return eb_mutate(ctx, meta, plan_breaking, &handle, NULL, err);
 }
 
-static int release(const struct eb_ctx *ctx, struct eb_store *store, const void *argument,
-		   struct eb_error *err)
+static int release(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	struct lock_handle handle = *(const struct lock_handle *)argument;
 	int r = -ENOENT;
 
 	for (int i = 0; r == -ENOENT && i < CHASES_MAX; i++) {
-		r = i > 0 ? chase(ctx, store, handle.id, &handle.name, err) : 0;
+		r = i > 0 ? chase(ctx, handle.meta, handle.id, &handle.name, err) : 0;
 		if (r == 0)
-			r = eb_mutate_bookkeeping(ctx, store, plan_breaking, &handle, NULL, err);
+			r = eb_mutate_bookkeeping(ctx, handle.meta, plan_breaking, &handle, NULL,
+						  err);
 	}
 	return r;
 }
 
-int eb_lock_release(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
+int eb_lock_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_lock *lock,
 		    struct eb_error *err)
 {
-	struct lock_handle handle = handle_of(&lock->name, lock->id);
-	int r = release(ctx, store, &handle, err);
+	struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
+	int r = release(ctx, &handle, err);
 
 	if (r < 0 && r != -ENOLCK)
-		eb_session_chore(store->session, release, &handle, sizeof(handle));
+		eb_session_chore(meta->ns->session, release, &handle, sizeof(handle));
 	return r;
 }
 
-int eb_lock_take(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
+int eb_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_lock *lock,
 		 struct eb_lock *blocker, struct eb_error *err)
 {
 	struct taking taking = { lock, false, blocker };
 	int r = check_lock(lock, err);
 
 	if (r == 0)
-		r = eb_mutate_bookkeeping(ctx, store, plan_taking, &taking, NULL, err);
+		r = eb_mutate_bookkeeping(ctx, meta, plan_taking, &taking, NULL, err);
 	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
-		struct lock_handle handle = handle_of(&lock->name, lock->id);
+		struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
 
-		eb_session_chore(store->session, release, &handle, sizeof(handle));
+		eb_session_chore(meta->ns->session, release, &handle, sizeof(handle));
 	}
 	return r;
 }
 
-int eb_lock_change(const struct eb_ctx *ctx, struct eb_store *store, struct eb_lock *lock,
+int eb_lock_change(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_lock *lock,
 		   struct eb_lock *blocker, struct eb_error *err)
 {
 	struct taking taking = { lock, true, blocker };
 	int r = check_lock(lock, err);
 
 	for (int i = 0; r == 0; i++) {
-		r = eb_mutate_bookkeeping(ctx, store, plan_taking, &taking, NULL, err);
+		r = eb_mutate_bookkeeping(ctx, meta, plan_taking, &taking, NULL, err);
 		if (r != -ENOLCK || i == CHASES_MAX)
 			break;
-		r = chase(ctx, store, lock->id, &lock->name, err);
+		r = chase(ctx, meta, lock->id, &lock->name, err);
 	}
 	return r;
 }
 
 struct listing {
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct eb_locks *locks;
 };
 
@@ -229,22 +231,22 @@ static int list_lock(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_slot_lock held;
 
 	(void)err;
-	if (eb_slot_lock_read(listing->store, kv, &held))
+	if (eb_slot_lock_read(listing->meta, kv, &held))
 		EB_PUSH(listing->locks->items, listing->locks->count, held.lock);
 	return 0;
 }
 
-int eb_locks_list(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_locks_list(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  struct eb_locks *locks, struct eb_error *err)
 {
-	struct eb_key prefix = name ? eb_key_under_name(&store->root, EB_AREA_LOCK, name)
-				    : eb_key(&store->root, EB_AREA_LOCK);
-	struct listing listing = { store, locks };
+	struct eb_key prefix = name ? eb_key_under_name(&meta->ns->keys, EB_AREA_LOCK, name)
+				    : eb_key(&meta->ns->keys, EB_AREA_LOCK);
+	struct listing listing = { meta, locks };
 	int64_t revision = 0;
 
 	*locks = (struct eb_locks){ 0 };
 
-	int r = eb_etcd_scan(ctx, store->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
+	int r = eb_etcd_scan(ctx, meta->ns->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
 			     &listing, err);
 
 	if (r < 0)

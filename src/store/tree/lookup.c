@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/txn/name_cache.h"
 
 /* etcd walks the rest of the range for each page, so pages are large; but a page of entries with
@@ -13,7 +12,7 @@
 #define PAGE_ENTRIES_MIN 16
 
 /* Gives directories their mtimes, which lie under keys of their own. */
-static int read_touched(const struct eb_ctx *ctx, struct eb_store *store,
+static int read_touched(const struct eb_ctx *ctx, struct eb_meta *meta,
 			struct eb_entry *const *directories, size_t count, struct eb_error *err)
 {
 	for (size_t first = 0; first < count; first += EB_TXN_MAX_OPS) {
@@ -22,13 +21,13 @@ static int read_touched(const struct eb_ctx *ctx, struct eb_store *store,
 		size_t batch = EB_MIN(count - first, EB_TXN_MAX_OPS);
 
 		for (size_t i = 0; i < batch; i++) {
-			struct eb_key key = eb_key_number(&store->root, EB_AREA_TOUCHED,
+			struct eb_key key = eb_key_number(&meta->ns->keys, EB_AREA_TOUCHED,
 							  directories[first + i]->directory);
 
 			eb_txn_get(&txn, (struct eb_get){ .key = key.text });
 		}
 
-		int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+		int r = eb_etcd_txn(ctx, meta->ns->etcd, &txn, &reply, err);
 
 		if (r < 0)
 			return r;
@@ -38,24 +37,24 @@ static int read_touched(const struct eb_ctx *ctx, struct eb_store *store,
 	return 0;
 }
 
-int eb_entry_read_times(const struct eb_ctx *ctx, struct eb_store *store, struct eb_entry *entry,
+int eb_entry_read_times(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_entry *entry,
 			struct eb_error *err)
 {
-	return S_ISDIR(entry->mode) ? read_touched(ctx, store, &entry, 1, err) : 0;
+	return S_ISDIR(entry->mode) ? read_touched(ctx, meta, &entry, 1, err) : 0;
 }
 
-int eb_lookup(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_lookup(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	      struct eb_entry *entry, struct eb_error *err)
 {
-	return eb_lookup_along(ctx, store, NULL, 0, name, entry, err);
+	return eb_lookup_along(ctx, meta, NULL, 0, name, entry, err);
 }
 
-int eb_lookup_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+int eb_lookup_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
 		    size_t step_count, const struct eb_name *name, struct eb_entry *entry,
 		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read_along(ctx, store, steps, step_count, name, &slot, err);
+	int r = eb_slot_read_along(ctx, meta, steps, step_count, name, &slot, err);
 
 	*entry = (struct eb_entry){ .revision = slot.revision };
 	if (r < 0)
@@ -63,34 +62,34 @@ int eb_lookup_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 	r = eb_slot_require_entry(&slot, err);
 	if (r == 0) {
 		eb_entry_copy(entry, &slot.entry);
-		r = eb_entry_read_times(ctx, store, entry, err);
+		r = eb_entry_read_times(ctx, meta, entry, err);
 		if (r < 0)
 			eb_entry_clear(entry);
 	}
-	eb_recent_remember(store, &slot);
+	eb_recent_remember(meta, &slot);
 	return r;
 }
 
-static int read_page(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+static int read_page(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		     const char *after, struct eb_reply **reply, struct eb_error *err)
 {
-	struct eb_key prefix = eb_key_in_directory(&store->root, EB_AREA_ENTRY, directory);
+	struct eb_key prefix = eb_key_in_directory(&meta->ns->keys, EB_AREA_ENTRY, directory);
 	EB_AUTO_FREE char *last = after ? eb_format("%s%s", prefix.text, after) : NULL;
 	struct eb_get get = { .key = prefix.text, .prefix = true, .after = last };
 	int r = -E2BIG;
 
 	for (get.limit = PAGE_ENTRIES; r == -E2BIG && get.limit >= PAGE_ENTRIES_MIN;
 	     get.limit /= 16)
-		r = eb_etcd_get(ctx, store->etcd, get, reply, err);
+		r = eb_etcd_get(ctx, meta->ns->etcd, get, reply, err);
 	return r;
 }
 
-int eb_list(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory, const char *after,
+int eb_list(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory, const char *after,
 	    struct eb_page *page, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	size_t directory_count = 0;
-	int r = read_page(ctx, store, directory, after, &reply, err);
+	int r = read_page(ctx, meta, directory, after, &reply, err);
 
 	*page = (struct eb_page){ 0 };
 	if (r < 0)
@@ -105,18 +104,18 @@ int eb_list(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory
 		struct eb_listed *item = &page->items[page->count];
 		struct eb_name name;
 
-		if (!eb_key_parse_name(eb_key_within(&store->root, EB_AREA_ENTRY, kv->key), &name,
-				       NULL))
+		if (!eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_ENTRY, kv->key),
+				       &name, NULL))
 			continue;
 		page->count++;
 		item->name = eb_strdup(name.text);
-		item->status = eb_open_entry(store, kv, &item->entry, NULL);
+		item->status = eb_open_entry(&meta->ns->keys, kv, &item->entry, NULL);
 		item->entry.revision = reply->revision;
 		if (S_ISDIR(item->entry.mode))
 			directories[directory_count++] = &item->entry;
 	}
 	page->more = result->more && page->count > 0;
-	r = read_touched(ctx, store, directories, directory_count, err);
+	r = read_touched(ctx, meta, directories, directory_count, err);
 	if (r < 0)
 		eb_page_clear(page);
 	return r;
@@ -132,14 +131,14 @@ void eb_page_clear(struct eb_page *page)
 	*page = (struct eb_page){ 0 };
 }
 
-int eb_list_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_list_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		 eb_list_visitor *visit, void *context, struct eb_error *err)
 {
 	EB_AUTO_FREE char *after = NULL;
 
 	for (;;) {
 		EB_CLEANUP(eb_page_clear) struct eb_page page = { 0 };
-		int r = eb_list(ctx, store, directory, after, &page, err);
+		int r = eb_list(ctx, meta, directory, after, &page, err);
 
 		for (size_t i = 0; r == 0 && i < page.count; i++)
 			r = visit(&page.items[i], context, err);

@@ -8,11 +8,11 @@
 
 /* Sets entry->revision on -ENOENT too. A change to the same name soon afterwards builds on this
  * read and needs none of its own. */
-int eb_lookup(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_lookup(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	      struct eb_entry *entry, struct eb_error *err);
 
 /* eb_lookup(), which in the same read checks the steps that led there. */
-int eb_lookup_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+int eb_lookup_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
 		    size_t step_count, const struct eb_name *name, struct eb_entry *entry,
 		    struct eb_error *err);
 
@@ -31,15 +31,15 @@ struct eb_page {
 /* The next page of a directory: names after `after`, or from the start if that is NULL. Each page
  * is read at its own revision, so, as with readdir, only names that stay put are sure to be
  * listed once. */
-int eb_list(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory, const char *after,
+int eb_list(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory, const char *after,
 	    struct eb_page *page, struct eb_error *err);
 void eb_page_clear(struct eb_page *page);
 
 /* Every page. A visitor that returns non-zero ends the listing with that value. */
 typedef int eb_list_visitor(const struct eb_listed *item, void *context, struct eb_error *err);
-int eb_list_each(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_list_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		 eb_list_visitor *visit, void *context, struct eb_error *err);
 
 /* The same, reading the key. Does nothing for an entry that is no directory. */
-int eb_entry_read_times(const struct eb_ctx *ctx, struct eb_store *store, struct eb_entry *entry,
+int eb_entry_read_times(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_entry *entry,
 			struct eb_error *err);

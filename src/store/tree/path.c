@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/tree/create.h"
 #include "store/txn/name_cache.h"
 
@@ -15,7 +14,7 @@
 /* A path being resolved. */
 struct walk {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	unsigned flags;
 	char *path; /* owned; links rewrite it */
 	char *rest;
@@ -105,7 +104,7 @@ static int make_and_enter(struct walk *walk, const struct eb_name *name, struct 
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry made = { 0 };
 	struct eb_entry model = eb_entry_new(S_IFDIR);
-	int r = eb_make(walk->ctx, walk->store, name, &model, &made, err);
+	int r = eb_make(walk->ctx, walk->meta, name, &model, &made, err);
 
 	if (r == -EEXIST || r == EB_E_CLAIMED)
 		return 1;
@@ -121,7 +120,7 @@ static int not_a_directory(const struct eb_name *name, struct eb_error *err)
 static int step(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
 
 	if (r == 0 && slot.entry_revision)
 		r = eb_slot_require_entry(&slot, err);
@@ -133,7 +132,7 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 		return follow_link(walk, slot.entry.target, err);
 	if (!slot.entry_revision && !slot.claim_revision &&
 	    (walk->flags & EB_RESOLVE_MAKE_PARENTS)) {
-		eb_recent_remember(walk->store, &slot);
+		eb_recent_remember(walk->meta, &slot);
 		return make_and_enter(walk, name, err);
 	}
 	if (slot.history.removed_directory && (walk->flags & EB_RESOLVE_REMOVED))
@@ -147,12 +146,12 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 static int follow_last(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
 
 	if (r < 0)
 		return r;
 	if (!S_ISLNK(slot.entry.mode)) {
-		eb_recent_remember(walk->store, &slot);
+		eb_recent_remember(walk->meta, &slot);
 		return 0;
 	}
 	r = follow_link(walk, slot.entry.target, err);
@@ -181,7 +180,7 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 	if (!eb_path_names_directory(path))
 		return 0;
 
-	int r = eb_slot_read(walk->ctx, walk->store, name, &slot, err);
+	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
 	bool is_file = slot.entry.mode && !S_ISDIR(slot.entry.mode);
 	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !slot.entry_revision &&
 			slot.history.count > 0 && !slot.history.removed_directory;
@@ -189,12 +188,12 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 	return r == 0 && (is_file || was_file) ? not_a_directory(name, err) : r;
 }
 
-int eb_resolve(const struct eb_ctx *ctx, struct eb_store *store, const char *path, unsigned flags,
+int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,
 	       struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(walk_clear)
 	struct walk walk = {
-		.ctx = ctx, .store = store, .flags = flags, .directory = EB_ROOT_DIRECTORY
+		.ctx = ctx, .meta = meta, .flags = flags, .directory = EB_ROOT_DIRECTORY
 	};
 	int r = eb_path_check(path, err);
 
@@ -222,12 +221,12 @@ int eb_resolve(const struct eb_ctx *ctx, struct eb_store *store, const char *pat
 	return 0;
 }
 
-int eb_place_read(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_place_read(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		  struct eb_name *place, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = eb_key_number(&store->root, EB_AREA_PLACE, directory);
-	int r = eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	struct eb_key key = eb_key_number(&meta->ns->keys, EB_AREA_PLACE, directory);
+	int r = eb_etcd_get(ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -236,7 +235,7 @@ int eb_place_read(const struct eb_ctx *ctx, struct eb_store *store, uint64_t dir
 
 	if (!kv)
 		return eb_error_set(err, -ENOENT, "its directory does not exist");
-	return eb_open_place(store, kv, place, err);
+	return eb_open_place(&meta->ns->keys, kv, place, err);
 }
 
 int eb_too_deep(struct eb_error *err)
@@ -245,7 +244,7 @@ int eb_too_deep(struct eb_error *err)
 			       "directories lie over %d deep, or in a cycle", EB_DEPTH_MAX);
 }
 
-int eb_path_of(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_path_of(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	       char **path, struct eb_error *err)
 {
 	EB_AUTO_FREE char *built = eb_strdup(name->text);
@@ -254,7 +253,7 @@ int eb_path_of(const struct eb_ctx *ctx, struct eb_store *store, const struct eb
 	for (size_t depth = 0; place.directory > EB_ROOT_DIRECTORY; depth++) {
 		EB_AUTO_FREE char *below = EB_TAKE(built);
 		uint64_t directory = place.directory;
-		int r = depth < EB_DEPTH_MAX ? eb_place_read(ctx, store, directory, &place, err)
+		int r = depth < EB_DEPTH_MAX ? eb_place_read(ctx, meta, directory, &place, err)
 					     : eb_too_deep(err);
 
 		if (r == -ENOENT) {

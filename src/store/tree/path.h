@@ -1,7 +1,6 @@
 /* path.h - paths to names, and back. */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 /* No chain of directories is longer, so one that is has a cycle. */
 #define EB_DEPTH_MAX (EB_PATH_MAX / 2)
@@ -13,7 +12,7 @@ enum eb_resolve_flags {
 };
 
 /* Where a directory is. -ENOENT if it has been removed. */
-int eb_place_read(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_place_read(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		  struct eb_name *place, struct eb_error *err);
 
 int eb_too_deep(struct eb_error *err);
@@ -30,10 +29,10 @@ unsigned eb_follow_if_directory(const char *path);
 
 /* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
  * followed within the namespace. As on a disk, "a/" never means the file a. */
-int eb_resolve(const struct eb_ctx *ctx, struct eb_store *store, const char *path, unsigned flags,
+int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,
 	       struct eb_name *name, struct eb_error *err);
 
 /* The reverse, with no leading slash. A removed directory shows as "(removed ID)". The caller
  * frees *path. */
-int eb_path_of(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_path_of(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	       char **path, struct eb_error *err);

@@ -17,11 +17,11 @@ int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns)
 	return slot->claim_revision ? CLAIM_POLL_MS : 0;
 }
 
-int eb_presence_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		     struct eb_presence *presence, struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, store, name, &slot, err);
+	int r = eb_slot_read(ctx, meta, name, &slot, err);
 
 	*presence = (struct eb_presence){ 0 };
 	if (r == 0)
@@ -33,7 +33,7 @@ int eb_presence_read(const struct eb_ctx *ctx, struct eb_store *store, const str
 	if (!slot.entry_revision)
 		presence->awaited_ms = eb_slot_awaited_ms(
 			&slot, slot.history.may_return ? slot.history.removed_ns : 0);
-	eb_recent_remember(store, &slot);
+	eb_recent_remember(meta, &slot);
 	return 0;
 }
 

@@ -8,7 +8,7 @@ struct eb_presence {
 };
 
 /* An empty name is no error. */
-int eb_presence_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		     struct eb_presence *presence, struct eb_error *err);
 void eb_presence_clear(struct eb_presence *presence);
 

@@ -9,7 +9,6 @@
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -58,15 +57,15 @@ static int check_save(struct eb_mutation *plan, const struct eb_slot *slot,
 	return r < 0 ? r : eb_slot_require_unclaimed(plan, slot, save->claim, err);
 }
 
-int eb_save_check(const struct eb_ctx *ctx, struct eb_store *store, struct eb_save *save,
+int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save,
 		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	struct eb_mutation unsent = { .ctx = ctx, .store = store };
-	int r = eb_store_require_writable(store, err);
+	struct eb_mutation unsent = eb_mutation_new(ctx, meta);
+	int r = eb_namespace_require_writable(meta->ns, err);
 
 	if (r == 0)
-		r = eb_slot_read(ctx, store, &save->name, &slot, err);
+		r = eb_slot_read(ctx, meta, &save->name, &slot, err);
 	if (r == 0)
 		r = check_save(&unsent, &slot, save, err);
 	eb_txn_clear(&unsent.txn);
@@ -76,19 +75,11 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_store *store, struct eb_sa
 		save->expect = EB_EXPECT_ID;
 		save->expected = slot.entry.generation.id;
 	}
-	eb_recent_remember(store, &slot);
+	eb_recent_remember(meta, &slot);
 	return 0;
 }
 
-static uint32_t generations_kept(struct eb_store *store)
-{
-	EB_GUARD(&store->mutex);
-
-	return store->settings.keep;
-}
-
-uint64_t eb_slot_add_generation(struct eb_store *store, struct eb_slot *slot,
-				struct eb_entry *entry)
+uint64_t eb_slot_add_generation(struct eb_meta *meta, struct eb_slot *slot, struct eb_entry *entry)
 {
 	struct eb_history *history = &slot->history;
 
@@ -99,7 +90,7 @@ uint64_t eb_slot_add_generation(struct eb_store *store, struct eb_slot *slot,
 		eb_generation_copy(&history->generations[history->count++],
 				   &slot->entry.generation);
 	}
-	return eb_history_add(history, &entry->generation, generations_kept(store));
+	return eb_history_add(history, &entry->generation, eb_namespace_settings(meta->ns).keep);
 }
 
 static void describe_generation(struct eb_generation *generation, const struct eb_save *save,
@@ -126,7 +117,7 @@ int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct
 		    const struct eb_generation *content, struct eb_entry *entry,
 		    struct eb_error *err)
 {
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 	bool is_new = slot->entry.mode == 0;
 	int r = check_save(plan, slot, save, err);
 
@@ -151,12 +142,12 @@ int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct
 		return r;
 	describe_generation(&entry->generation, save, content, now_ns);
 
-	uint64_t freed = eb_slot_add_generation(store, slot, entry);
+	uint64_t freed = eb_slot_add_generation(meta, slot, entry);
 
-	eb_put_entry(store, &plan->txn, &slot->name, entry);
-	eb_put_history(store, &plan->txn, &slot->name, &slot->history);
+	eb_put_entry(&meta->ns->keys, &plan->txn, &slot->name, entry);
+	eb_put_history(&meta->ns->keys, &plan->txn, &slot->name, &slot->history);
 	if (is_new)
-		eb_put_touched(store, &plan->txn, slot->name.directory);
+		eb_put_touched(&meta->ns->keys, &plan->txn, slot->name.directory);
 	if (freed > 0)
 		eb_retire(plan, freed);
 	return eb_plan_admit(plan, err);

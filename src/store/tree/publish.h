@@ -25,7 +25,7 @@ struct eb_save {
 
 /* Fails as the commit would if it came now, so that nothing is uploaded in vain. Turns an
  * expected number into an id, which no later generation can repeat. */
-int eb_save_check(const struct eb_ctx *ctx, struct eb_store *store, struct eb_save *save,
+int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save,
 		  struct eb_error *err);
 
 /* Checks the save against the slot, and adds its compares and puts. Of `content` it takes the
@@ -37,5 +37,4 @@ int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct
 
 /* Numbers the entry's generation and adds it to the slot's history, in memory, under the
  * namespace's retention. Returns about how many stored bytes that may free. */
-uint64_t eb_slot_add_generation(struct eb_store *store, struct eb_slot *slot,
-				struct eb_entry *entry);
+uint64_t eb_slot_add_generation(struct eb_meta *meta, struct eb_slot *slot, struct eb_entry *entry);

@@ -12,7 +12,6 @@
 #include "store/format/record_other.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
@@ -39,7 +38,7 @@ static bool is_directory(const struct eb_slot *slot)
 	return S_ISDIR(slot->entry.mode);
 }
 
-static int require_outside(const struct eb_ctx *ctx, struct eb_store *store, uint64_t moving,
+static int require_outside(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t moving,
 			   uint64_t destination, struct eb_error *err)
 {
 	struct eb_name place = { .directory = destination };
@@ -49,7 +48,7 @@ static int require_outside(const struct eb_ctx *ctx, struct eb_store *store, uin
 			return eb_error_set(err, -EINVAL, "a directory cannot move into itself");
 
 		int r = depth < EB_DEPTH_MAX
-				? eb_place_read(ctx, store, place.directory, &place, err)
+				? eb_place_read(ctx, meta, place.directory, &place, err)
 				: eb_too_deep(err);
 
 		if (r < 0)
@@ -64,21 +63,21 @@ static int forbid_cycles(struct eb_mutation *plan, const struct eb_slot *from,
 			 const struct eb_slot *to, bool exchange, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = plan->store;
-	struct eb_key key = eb_key(&store->root, EB_AREA_MOVES);
+	struct eb_meta *meta = plan->meta;
+	struct eb_key key = eb_key(&meta->ns->keys, EB_AREA_MOVES);
 	bool back = exchange && is_directory(to);
 
 	if (from->name.directory == to->name.directory || !(is_directory(from) || back))
 		return 0;
 
-	int r = eb_etcd_get(plan->ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply,
+	int r = eb_etcd_get(plan->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply,
 			    err);
 
 	if (r == 0 && is_directory(from))
-		r = require_outside(plan->ctx, store, from->entry.directory, to->name.directory,
+		r = require_outside(plan->ctx, meta, from->entry.directory, to->name.directory,
 				    err);
 	if (r == 0 && back)
-		r = require_outside(plan->ctx, store, to->entry.directory, from->name.directory,
+		r = require_outside(plan->ctx, meta, to->entry.directory, from->name.directory,
 				    err);
 	if (r < 0)
 		return r;
@@ -120,7 +119,7 @@ static int spare_held(struct eb_mutation *plan, const struct eb_slot *arriving,
 		r = eb_plan_holders(plan, &ties, &holders, err);
 	if (r < 0 || holders.count == 0)
 		return r;
-	return eb_held_error(plan->ctx, plan->store, &holders, "only a regular file can replace it",
+	return eb_held_error(plan->ctx, plan->meta, &holders, "only a regular file can replace it",
 			     err);
 }
 
@@ -158,13 +157,13 @@ static void move_locks(struct eb_mutation *plan, const struct eb_slot *from,
 	eb_slot_keep_locks(plan, from);
 	for (size_t i = 0; i < from->lock_count; i++) {
 		const struct eb_slot_lock *held = &from->locks[i];
-		struct eb_key old = eb_lock_key(plan->store, &from->name, held->holder);
+		struct eb_key old = eb_lock_key(plan->meta, &from->name, held->holder);
 
 		eb_lock_encode(&held->lock, &record);
 		eb_txn_if_revision(&plan->txn, old.text, held->mod_revision);
 		eb_txn_delete(&plan->txn, old.text);
-		eb_value_put(plan->store, &plan->txn,
-			     eb_lock_key(plan->store, to, held->holder).text, eb_buf_span(&record),
+		eb_value_put(&plan->ns->keys, &plan->txn,
+			     eb_lock_key(plan->meta, to, held->holder).text, eb_buf_span(&record),
 			     held->lease);
 	}
 }
@@ -185,11 +184,11 @@ static uint64_t arrive(struct eb_mutation *plan, const struct eb_slot *from, str
 		generation->origin = (struct eb_origin){ 0 };
 		generation->series = 0;
 		generation->time_ns = now_ns;
-		freed = eb_slot_add_generation(plan->store, to, entry);
+		freed = eb_slot_add_generation(plan->meta, to, entry);
 	}
 	if (S_ISDIR(entry->mode))
-		eb_put_place(plan->store, &plan->txn, entry->directory, &to->name);
-	eb_put_entry(plan->store, &plan->txn, &to->name, entry);
+		eb_put_place(&plan->ns->keys, &plan->txn, entry->directory, &to->name);
+	eb_put_entry(&plan->ns->keys, &plan->txn, &to->name, entry);
 	move_locks(plan, from, &to->name);
 	return freed;
 }
@@ -198,16 +197,16 @@ static uint64_t arrive(struct eb_mutation *plan, const struct eb_slot *from, str
 static void depart(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
 		   int64_t now_ns)
 {
-	const struct eb_root *root = &plan->store->root;
+	const struct eb_keyspace *keys = &plan->ns->keys;
 	struct eb_tie went = eb_tie_new(EB_TIE_WENT, renaming->from, renaming->to);
 
 	went.made.time_ns = now_ns;
 	went.for_good = !(renaming->flags & EB_RENAME_MAY_RETURN);
 	from->history.may_return = !went.for_good;
 	renaming->has_ties = from->has_ties;
-	eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, &from->name).text);
+	eb_txn_delete(&plan->txn, eb_key_name(keys, EB_AREA_ENTRY, &from->name).text);
 	if (went.for_good)
-		eb_txn_delete(&plan->txn, eb_key_name(root, EB_AREA_NAME_NOTE, &from->name).text);
+		eb_txn_delete(&plan->txn, eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
 	if (from->has_ties)
 		eb_tie_write(plan, &went);
 	else
@@ -217,7 +216,7 @@ static void depart(struct eb_mutation *plan, struct renaming *renaming, struct e
 static void plan_moves(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
 		       struct eb_slot *to)
 {
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
 	int64_t now_ns = eb_wall_ns();
 
@@ -236,11 +235,11 @@ static void plan_moves(struct eb_mutation *plan, struct renaming *renaming, stru
 		if (S_ISREG(from->entry.mode) && to->entry_revision)
 			eb_history_forget_temporary(&from->history, &from->entry, now_ns);
 	}
-	eb_put_history(store, &plan->txn, &from->name, &from->history);
-	eb_put_history(store, &plan->txn, &to->name, &to->history);
-	eb_put_touched(store, &plan->txn, from->name.directory);
+	eb_put_history(&meta->ns->keys, &plan->txn, &from->name, &from->history);
+	eb_put_history(&meta->ns->keys, &plan->txn, &to->name, &to->history);
+	eb_put_touched(&meta->ns->keys, &plan->txn, from->name.directory);
 	if (to->name.directory != from->name.directory)
-		eb_put_touched(store, &plan->txn, to->name.directory);
+		eb_put_touched(&meta->ns->keys, &plan->txn, to->name.directory);
 	if (freed > 0)
 		eb_retire(plan, freed);
 }
@@ -255,7 +254,7 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	if (r == 0)
 		r = eb_slot_require_entry(&from, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, plan->store, &from.entry, err);
+		r = eb_entry_read_times(plan->ctx, plan->meta, &from.entry, err);
 	if (r < 0)
 		return r;
 	if (eb_name_equal(renaming->from, renaming->to)) {
@@ -267,7 +266,7 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	}
 	r = eb_plan_slot(plan, renaming->to, &to, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, plan->store, &to.entry, err);
+		r = eb_entry_read_times(plan->ctx, plan->meta, &to.entry, err);
 	if (r == 0)
 		r = check_renaming(plan, renaming, &from, &to, err);
 	if (r < 0)
@@ -280,7 +279,7 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 	return 0;
 }
 
-int eb_rename_entries(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *from,
+int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
 		      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
 		      struct eb_entry *moved, struct eb_entry *returned, bool *has_ties,
 		      struct eb_error *err)
@@ -291,7 +290,7 @@ int eb_rename_entries(const struct eb_ctx *ctx, struct eb_store *store, const st
 	if (from->directory == 0 || to->directory == 0)
 		return eb_error_set(err, -EINVAL, "the top directory cannot be moved or replaced");
 
-	int r = eb_mutate_entry(ctx, store, plan_renaming, &renaming, &renaming.moved, &arrived,
+	int r = eb_mutate_entry(ctx, meta, plan_renaming, &renaming, &renaming.moved, &arrived,
 				err);
 
 	renaming.returned.revision = arrived.revision;

@@ -1,7 +1,6 @@
 /* rename.h - move or exchange two names. names.h reconciles their holds. */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 enum eb_rename_flags {
 	EB_RENAME_NO_REPLACE = 1 << 0,
@@ -10,7 +9,7 @@ enum eb_rename_flags {
 };
 
 /* As eb_rename(). Sets *has_ties if holds have yet to follow the file. */
-int eb_rename_entries(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *from,
+int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
 		      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
 		      struct eb_entry *moved, struct eb_entry *returned, bool *has_ties,
 		      struct eb_error *err);

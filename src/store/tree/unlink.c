@@ -6,7 +6,6 @@
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/tree/history.h"
 #include "store/tree/hold_edges.h"
 #include "store/txn/garbage_hint.h"
@@ -18,25 +17,25 @@ int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const char *const areas[] = { EB_AREA_ENTRY, EB_AREA_CLAIM };
-	const struct eb_root *root = &plan->store->root;
+	const struct eb_keyspace *keys = &plan->ns->keys;
 	uint64_t directory = slot->entry.directory;
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++) {
-		struct eb_key prefix = eb_key_in_directory(root, areas[i], directory);
+		struct eb_key prefix = eb_key_in_directory(keys, areas[i], directory);
 
 		eb_txn_get(&txn, (struct eb_get){
 					 .key = prefix.text, .prefix = true, .count_only = true });
 		eb_txn_if_prefix(&plan->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
 
-	int r = eb_etcd_txn(plan->ctx, plan->store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(plan->ctx, plan->ns->etcd, &txn, &reply, err);
 
 	if (r < 0)
 		return r;
 	if (reply->results[0].count > 0 || reply->results[1].count > 0)
 		return eb_error_set(err, -ENOTEMPTY, "the directory is not empty");
-	eb_txn_delete(&plan->txn, eb_key_number(root, EB_AREA_PLACE, directory).text);
-	eb_txn_delete(&plan->txn, eb_key_number(root, EB_AREA_TOUCHED, directory).text);
+	eb_txn_delete(&plan->txn, eb_key_number(keys, EB_AREA_PLACE, directory).text);
+	eb_txn_delete(&plan->txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text);
 	return 0;
 }
 
@@ -77,8 +76,7 @@ static void plan_purge(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	uint64_t freed = 0;
 
-	eb_txn_delete(&plan->txn,
-		      eb_key_name(&plan->store->root, EB_AREA_HISTORY, &slot->name).text);
+	eb_txn_delete(&plan->txn, eb_key_name(&plan->ns->keys, EB_AREA_HISTORY, &slot->name).text);
 	for (size_t i = 0; i < slot->history.count; i++)
 		freed += slot->history.generations[i].added_bytes;
 	eb_retire(plan, EB_MAX(freed, slot->entry.generation.root.size));
@@ -92,8 +90,8 @@ static int plan_refusal(struct eb_mutation *plan, struct removal *removal,
 	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->request->name, NULL);
 
 	if (!(removal->request->flags & EB_REMOVE_WHEN_FREE))
-		return eb_held_error(plan->ctx, plan->store, holders, NULL, err);
-	eb_held_error(plan->ctx, plan->store, holders,
+		return eb_held_error(plan->ctx, plan->meta, holders, NULL, err);
+	eb_held_error(plan->ctx, plan->meta, holders,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
 	mark.purge = removal->request->flags & EB_REMOVE_PURGE;
@@ -136,7 +134,7 @@ static int plan_removal(struct eb_mutation *plan, void *context, struct eb_error
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
 	struct removal *removal = context;
 	const struct eb_unlink *request = removal->request;
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 	int r = eb_plan_slot(plan, request->name, &slot, err);
 
 	removal->held.code = 0;
@@ -159,24 +157,24 @@ static int plan_removal(struct eb_mutation *plan, void *context, struct eb_error
 	eb_entry_copy(&removal->entry, &slot.entry);
 	removal->removed_directory = slot.history.removed_directory;
 	slot.history.may_return = request->flags & EB_REMOVE_MAY_RETURN;
-	eb_txn_delete(&plan->txn, eb_key_name(&store->root, EB_AREA_ENTRY, request->name).text);
+	eb_txn_delete(&plan->txn, eb_key_name(&meta->ns->keys, EB_AREA_ENTRY, request->name).text);
 	if (!slot.history.may_return)
 		eb_txn_delete(&plan->txn,
-			      eb_key_name(&store->root, EB_AREA_NAME_NOTE, request->name).text);
+			      eb_key_name(&meta->ns->keys, EB_AREA_NAME_NOTE, request->name).text);
 	if (removal->purge) {
 		plan_purge(plan, &slot);
 		return 0;
 	}
 	eb_history_vacate(&slot.history, &slot.entry, eb_wall_ns());
-	eb_put_history(store, &plan->txn, request->name, &slot.history);
-	eb_put_touched(store, &plan->txn, request->name->directory);
+	eb_put_history(&meta->ns->keys, &plan->txn, request->name, &slot.history);
+	eb_put_touched(&meta->ns->keys, &plan->txn, request->name->directory);
 	return 0;
 }
 
 /* Directories whose histories are yet to be purged. */
 struct purging {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
 	uint64_t *pending;
 	size_t count;
 };
@@ -186,8 +184,8 @@ static int remove_one(struct purging *purging, struct eb_unlink *request, struct
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
 	struct removal removal = { .request = request };
-	int r = eb_mutate_entry(purging->ctx, purging->store, plan_removal, &removal,
-				&removal.entry, &removed, err);
+	int r = eb_mutate_entry(purging->ctx, purging->meta, plan_removal, &removal, &removal.entry,
+				&removed, err);
 
 	if (r == -ENOSPC && removal.held.code)
 		return eb_error_wrap(err, r, "it is held, and cannot be marked for deletion");
@@ -222,27 +220,26 @@ static int purge_pending(struct purging *purging, struct eb_error *err)
 	int r = 0;
 
 	while (r == 0 && purging->count > 0)
-		r = eb_history_each(purging->ctx, purging->store,
-				    purging->pending[--purging->count], purge_history, purging,
-				    err);
+		r = eb_history_each(purging->ctx, purging->meta, purging->pending[--purging->count],
+				    purge_history, purging, err);
 	free(purging->pending);
 	return r;
 }
 
-int eb_purge_removed(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_purge_removed(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		     struct eb_error *err)
 {
-	struct purging purging = { .ctx = ctx, .store = store };
+	struct purging purging = { .ctx = ctx, .meta = meta };
 
 	EB_PUSH(purging.pending, purging.count, directory);
 	return purge_pending(&purging, err);
 }
 
-int eb_unlink(const struct eb_ctx *ctx, struct eb_store *store, struct eb_unlink *request,
+int eb_unlink(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_unlink *request,
 	      struct eb_entry *out, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	struct purging purging = { .ctx = ctx, .store = store };
+	struct purging purging = { .ctx = ctx, .meta = meta };
 	int r = remove_one(&purging, request, &removed, err);
 
 	if (r < 0)
@@ -279,16 +276,16 @@ static int plan_undo(struct eb_mutation *plan, void *context, struct eb_error *e
 	eb_entry_clear(&undoing->entry);
 	eb_entry_copy(&undoing->entry, undoing->removed);
 	slot.history.removed_ns = 0;
-	eb_put_entry(plan->store, &plan->txn, undoing->name, &undoing->entry);
-	eb_put_history(plan->store, &plan->txn, undoing->name, &slot.history);
-	eb_put_touched(plan->store, &plan->txn, undoing->name->directory);
+	eb_put_entry(&plan->ns->keys, &plan->txn, undoing->name, &undoing->entry);
+	eb_put_history(&plan->ns->keys, &plan->txn, undoing->name, &slot.history);
+	eb_put_touched(&plan->ns->keys, &plan->txn, undoing->name->directory);
 	return 0;
 }
 
-int eb_undo_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_undo_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err)
 {
 	struct undoing undoing = { .name = name, .removed = removed };
 
-	return eb_mutate_entry(ctx, store, plan_undo, &undoing, &undoing.entry, out, err);
+	return eb_mutate_entry(ctx, meta, plan_undo, &undoing, &undoing.entry, out, err);
 }

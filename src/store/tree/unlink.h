@@ -23,17 +23,17 @@ struct eb_unlink {
 };
 
 /* `out` gets what was removed, with the revision of its removal. EB_E_HELD names the holders. */
-int eb_unlink(const struct eb_ctx *ctx, struct eb_store *store, struct eb_unlink *request,
+int eb_unlink(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_unlink *request,
 	      struct eb_entry *out, struct eb_error *err);
 
 /* Deletes the histories of the removed names in a directory, and under them. */
-int eb_purge_removed(const struct eb_ctx *ctx, struct eb_store *store, uint64_t directory,
+int eb_purge_removed(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		     struct eb_error *err);
 
 /* Puts back a file that eb_remove() returned, with the same generation, unless the name has been
  * used since (EB_E_CONFLICT). For a tool that unlinks its target and then fails to write the new
  * one. */
-int eb_undo_remove(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_undo_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err);
 
 /* The slot's directory has no entry and no claim; the plan then ends the directory. */

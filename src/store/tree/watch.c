@@ -2,34 +2,33 @@
 
 #include "etcd/watch.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 
 struct eb_changes {
-	struct eb_store *store;
+	struct eb_meta *meta;
 	struct eb_changes_handler handler;
 	void *context;
 	struct eb_watch *watch;
 };
 
-static void describe(const struct eb_store *store, const struct eb_event *event,
+static void describe(const struct eb_meta *meta, const struct eb_event *event,
 		     struct eb_change *change, struct eb_entry *entry)
 {
-	const struct eb_root *root = &store->root;
+	const struct eb_keyspace *keys = &meta->ns->keys;
 	const char *key = event->kv.key;
 	const char *holder = NULL;
 
 	change->revision = event->kv.mod_revision;
 	change->deleted = event->deleted;
-	if (eb_key_parse_name(eb_key_within(root, EB_AREA_ENTRY, key), &change->name, NULL)) {
+	if (eb_key_parse_name(eb_key_within(keys, EB_AREA_ENTRY, key), &change->name, NULL)) {
 		change->kind = EB_CHANGE_ENTRY;
-		if (!event->deleted && eb_open_entry(store, &event->kv, entry, NULL) == 0)
+		if (!event->deleted && eb_open_entry(&meta->ns->keys, &event->kv, entry, NULL) == 0)
 			change->entry = entry;
-	} else if (eb_key_parse_number(eb_key_within(root, EB_AREA_TOUCHED, key),
+	} else if (eb_key_parse_number(eb_key_within(keys, EB_AREA_TOUCHED, key),
 				       &change->name.directory)) {
 		change->kind = EB_CHANGE_TOUCHED;
-	} else if (eb_key_parse_name(eb_key_within(root, EB_AREA_LOCK, key), &change->name,
+	} else if (eb_key_parse_name(eb_key_within(keys, EB_AREA_LOCK, key), &change->name,
 				     &holder) ||
-		   eb_key_parse_name(eb_key_within(root, EB_AREA_CLAIM, key), &change->name,
+		   eb_key_parse_name(eb_key_within(keys, EB_AREA_CLAIM, key), &change->name,
 				     NULL)) {
 		change->kind = EB_CHANGE_LOCKS;
 	} else {
@@ -44,7 +43,7 @@ static void on_events(const struct eb_event *events, size_t count, void *context
 	EB_AUTO_FREE struct eb_entry *entries = eb_alloc(count, sizeof(*entries));
 
 	for (size_t i = 0; i < count; i++)
-		describe(changes->store, &events[i], &described[i], &entries[i]);
+		describe(changes->meta, &events[i], &described[i], &entries[i]);
 	changes->handler.changed(described, count, changes->context);
 	for (size_t i = 0; i < count; i++)
 		eb_entry_clear(&entries[i]);
@@ -64,14 +63,14 @@ static void on_lost(const struct eb_error *why, void *context)
 	changes->handler.lost(why, changes->context);
 }
 
-struct eb_changes *eb_changes_watch(struct eb_store *store,
-				    const struct eb_changes_handler *handler, void *context)
+struct eb_changes *eb_changes_watch(struct eb_meta *meta, const struct eb_changes_handler *handler,
+				    void *context)
 {
 	static const struct eb_watch_handler relay = { on_live, on_events, on_lost };
 	struct eb_changes *changes = EB_NEW(struct eb_changes);
 
-	*changes = (struct eb_changes){ .store = store, .handler = *handler, .context = context };
-	changes->watch = eb_watch_start(store->etcd, eb_key(&store->root, EB_AREA_META).text,
+	*changes = (struct eb_changes){ .meta = meta, .handler = *handler, .context = context };
+	changes->watch = eb_watch_start(meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_META).text,
 					&relay, changes);
 	return changes;
 }

@@ -1,7 +1,6 @@
 /* watch.h - follow what every host, this one too, changes in a namespace. */
 #pragma once
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/txn/mutate.h"
 
 struct eb_changes;
 
@@ -35,8 +34,8 @@ struct eb_changes_handler {
 };
 
 /* Returns at once. */
-struct eb_changes *eb_changes_watch(struct eb_store *store,
-				    const struct eb_changes_handler *handler, void *context);
+struct eb_changes *eb_changes_watch(struct eb_meta *meta, const struct eb_changes_handler *handler,
+				    void *context);
 
 /* No handler runs after this returns. Accepts NULL. */
 void eb_changes_stop(struct eb_changes *changes);

@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "proto/upkeep.pb-c.h"
 #include "store/format/protobuf.h"
-#include "store/internal.h"
 
 /* A smaller amount gets a ticket of this size with a matching chance. The sum comes out right on
  * average, across any number of short processes, and nearly every small save is spared a put. */
@@ -15,11 +14,11 @@
 
 void eb_retire(struct eb_mutation *plan, uint64_t bytes)
 {
-	struct eb_store *store = plan->store;
+	struct eb_meta *meta = plan->meta;
 
 	bytes += KEYS_COST;
 	if (!eb_txn_has_puts(&plan->txn) || eb_txn_ops(&plan->txn) + SPARE_OPS > EB_TXN_MAX_OPS) {
-		atomic_fetch_add(&store->retired, bytes);
+		eb_space_add_garbage(meta->space, bytes);
 		return;
 	}
 
@@ -33,6 +32,6 @@ void eb_retire(struct eb_mutation *plan, uint64_t bytes)
 
 	ticket.bytes = EB_MAX(bytes, TICKET_BYTES);
 	eb_message_pack(&ticket.base, &value);
-	eb_txn_put(&plan->txn, eb_key_number(&store->root, EB_AREA_TICKET, draw).text,
+	eb_txn_put(&plan->txn, eb_key_number(&meta->ns->keys, EB_AREA_TICKET, draw).text,
 		   eb_buf_span(&value), 0);
 }

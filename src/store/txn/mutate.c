@@ -3,7 +3,8 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/internal.h"
+#include "store/namespace/session.h"
+#include "store/space/admission.h"
 
 #define SETTLE_MS 1000
 #define QUICK_TRIES 3
@@ -18,19 +19,25 @@ enum outcome {
 
 /* A transaction on its way, and the receipt value that only it writes. */
 struct attempt {
+	struct eb_meta *meta;
 	struct eb_receipt receipt;
 	uint64_t token;
 };
 
-static struct eb_key receipt_key(const struct eb_store *store, const struct attempt *attempt)
+struct eb_mutation eb_mutation_new(const struct eb_ctx *ctx, struct eb_meta *meta)
 {
-	return eb_key_number(&store->root, EB_AREA_RECEIPT, attempt->receipt.number);
+	return (struct eb_mutation){ .ctx = ctx, .meta = meta, .ns = meta->ns };
 }
 
-static void advance_receipt(const struct eb_store *store, struct eb_txn *txn,
+static struct eb_key receipt_key(const struct eb_meta *meta, const struct attempt *attempt)
+{
+	return eb_key_number(&meta->ns->keys, EB_AREA_RECEIPT, attempt->receipt.number);
+}
+
+static void advance_receipt(const struct eb_meta *meta, struct eb_txn *txn,
 			    const struct attempt *attempt, struct eb_span value)
 {
-	struct eb_key key = receipt_key(store, attempt);
+	struct eb_key key = receipt_key(meta, attempt);
 
 	eb_txn_if(txn, key.text, EB_VERSION_COUNT, EB_EQUAL, attempt->receipt.version);
 	eb_txn_put(txn, key.text, value, attempt->receipt.lease);
@@ -60,15 +67,15 @@ static int unknown_outcome(struct eb_error *err, const char *why)
 }
 
 /* M3: advances the receipt unless the attempt did. Then the outcome is final. */
-static int settle(const struct eb_ctx *ctx, struct eb_store *store, const struct attempt *attempt,
+static int settle(const struct eb_ctx *ctx, struct eb_meta *meta, const struct attempt *attempt,
 		  int64_t *revision, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
-	advance_receipt(store, &txn, attempt, eb_span_text("fenced"));
+	advance_receipt(meta, &txn, attempt, eb_span_text("fenced"));
 
-	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, meta->ns->etcd, &txn, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -82,34 +89,34 @@ static int settle(const struct eb_ctx *ctx, struct eb_store *store, const struct
 	return shows_landing(receipt, attempt, revision) ? LANDED : LOST_RACE;
 }
 
-static int settle_chore(const struct eb_ctx *ctx, struct eb_store *store, const void *attempt,
-			struct eb_error *err)
+static int settle_chore(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
+	const struct attempt *attempt = argument;
 	int64_t revision = 0;
 
-	return settle(ctx, store, attempt, &revision, err);
+	return settle(ctx, attempt->meta, attempt, &revision, err);
 }
 
 /* The write that raises etcd's space alarm may be stored all the same. */
-static int check_refused_for_space(const struct eb_ctx *ctx, struct eb_store *store,
+static int check_refused_for_space(const struct eb_ctx *ctx, struct eb_meta *meta,
 				   const struct attempt *attempt, int64_t *revision,
 				   struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key key = receipt_key(store, attempt);
+	struct eb_key key = receipt_key(meta, attempt);
 
-	if (eb_etcd_get(ctx, store->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
+	if (eb_etcd_get(ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0)
 		return eb_error_wrap(err, EB_E_OUTCOME_UNKNOWN, "outcome unknown");
 	return shows_landing(eb_reply_kv(reply, 0), attempt, revision) ? LANDED : -ENOSPC;
 }
 
 /* `err` already says that the outcome is unknown, and why. */
-static int after_silence(const struct eb_ctx *ctx, struct eb_store *store,
+static int after_silence(const struct eb_ctx *ctx, struct eb_meta *meta,
 			 const struct attempt *attempt, bool may_ask, int64_t *revision,
 			 struct eb_error *err)
 {
 	/* The caller may have cancelled, but the truth is worth a moment more. */
-	int r = may_ask ? settle(EB_CTX_DETACHED(SETTLE_MS), store, attempt, revision, NULL)
+	int r = may_ask ? settle(EB_CTX_DETACHED(SETTLE_MS), meta, attempt, revision, NULL)
 			: -ETIMEDOUT;
 
 	if (r == LOST_RACE && eb_ctx_cancelled(ctx))
@@ -118,11 +125,11 @@ static int after_silence(const struct eb_ctx *ctx, struct eb_store *store,
 		return r;
 	if (r == EB_E_LEASE_LOST)
 		return unknown_outcome(err, "so was the lease that would tell");
-	eb_session_chore(store->session, settle_chore, attempt, sizeof(*attempt));
+	eb_session_chore(meta->ns->session, settle_chore, attempt, sizeof(*attempt));
 	return EB_E_OUTCOME_UNKNOWN;
 }
 
-static int after_failed_compare(const struct eb_ctx *ctx, struct eb_store *store,
+static int after_failed_compare(const struct eb_ctx *ctx, struct eb_meta *meta,
 				const struct attempt *attempt, const struct eb_reply *reply,
 				int64_t *revision, struct eb_error *err)
 {
@@ -132,60 +139,60 @@ static int after_failed_compare(const struct eb_ctx *ctx, struct eb_store *store
 		return LANDED;
 	if (!reply->resent) {
 		if ((receipt ? receipt->version : 0) == attempt->receipt.version)
-			eb_receipt_give_back(store->session, &attempt->receipt);
+			eb_receipt_give_back(meta->ns->session, &attempt->receipt);
 		return LOST_RACE;
 	}
 
-	int r = settle(ctx, store, attempt, revision, NULL);
+	int r = settle(ctx, meta, attempt, revision, NULL);
 
 	if (r >= 0)
 		return r;
 	unknown_outcome(err, "it did not say whether the change landed");
-	return after_silence(ctx, store, attempt, r == EB_E_LEASE_LOST || eb_ctx_cancelled(ctx),
+	return after_silence(ctx, meta, attempt, r == EB_E_LEASE_LOST || eb_ctx_cancelled(ctx),
 			     revision, err);
 }
 
 static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
 			    struct eb_error *err)
 {
-	struct eb_store *store = plan->store;
-	struct attempt attempt = { .token = eb_random_u64() };
-	int r = eb_receipt_take(plan->ctx, store->session, &attempt.receipt, err);
+	struct eb_meta *meta = plan->meta;
+	struct attempt attempt = { .meta = meta, .token = eb_random_u64() };
+	int r = eb_receipt_take(plan->ctx, meta->ns->session, &attempt.receipt, err);
 
 	if (r < 0)
 		return r;
 	if (plan->lease && plan->lease != attempt.receipt.lease) {
-		eb_receipt_give_back(store->session, &attempt.receipt);
+		eb_receipt_give_back(meta->ns->session, &attempt.receipt);
 		return LOST_RACE;
 	}
-	advance_receipt(store, &plan->txn, &attempt, token_of(&attempt));
+	advance_receipt(meta, &plan->txn, &attempt, token_of(&attempt));
 
-	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
+	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(meta->ns->etcd);
 
-	r = eb_etcd_txn(plan->ctx, store->etcd, &plan->txn, reply, err);
+	r = eb_etcd_txn(plan->ctx, meta->ns->etcd, &plan->txn, reply, err);
 	if (r == EB_E_LEASE_LOST) {
-		eb_session_lost(store->session, attempt.receipt.lease);
+		eb_session_lost(meta->ns->session, attempt.receipt.lease);
 		return LOST_RACE;
 	}
 	if (r == -ENOSPC)
-		return check_refused_for_space(plan->ctx, store, &attempt, revision, err);
+		return check_refused_for_space(plan->ctx, meta, &attempt, revision, err);
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		return after_silence(plan->ctx, store, &attempt,
+		return after_silence(plan->ctx, meta, &attempt,
 				     eb_monotonic_ms() + SETTLE_MS < deadline_ms, revision, err);
 	if (r == 0 && !(*reply)->succeeded)
-		return after_failed_compare(plan->ctx, store, &attempt, *reply, revision, err);
+		return after_failed_compare(plan->ctx, meta, &attempt, *reply, revision, err);
 	if (r == 0) {
 		*revision = (*reply)->revision;
 		attempt.receipt.version++;
 	}
-	eb_receipt_give_back(store->session, &attempt.receipt);
+	eb_receipt_give_back(meta->ns->session, &attempt.receipt);
 	return r < 0 ? r : LANDED;
 }
 
 static int run_deletion(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
 			struct eb_error *err)
 {
-	int r = eb_etcd_txn(plan->ctx, plan->store->etcd, &plan->txn, reply, err);
+	int r = eb_etcd_txn(plan->ctx, plan->ns->etcd, &plan->txn, reply, err);
 
 	if (r < 0)
 		return r;
@@ -199,7 +206,7 @@ static int run_plan(struct eb_mutation *plan, int64_t settings_revision, int64_t
 		    struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key settings = eb_key(&plan->store->root, EB_AREA_SETTINGS);
+	struct eb_key settings = eb_key(&plan->ns->keys, EB_AREA_SETTINGS);
 
 	eb_txn_if_revision(&plan->txn, settings.text, settings_revision);
 	eb_txn_else_get(&plan->txn, (struct eb_get){ .key = settings.text });
@@ -208,7 +215,7 @@ static int run_plan(struct eb_mutation *plan, int64_t settings_revision, int64_t
 						  : run_deletion(plan, &reply, revision, err);
 
 	if (outcome == LOST_RACE && reply && !reply->succeeded) {
-		int r = eb_store_learn_settings(plan->store, eb_reply_kv(reply, 0), err);
+		int r = eb_namespace_learn_settings(plan->ns, eb_reply_kv(reply, 0), err);
 
 		if (r < 0)
 			return r;
@@ -236,20 +243,21 @@ static int judge_deletion(int r, struct eb_error *err)
 								   : "others have acted since");
 }
 
-int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
 			  void *context, int64_t *revision, struct eb_error *err)
 {
-	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(store->etcd);
+	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(meta->ns->etcd);
 	int64_t unused = 0;
 	int outcome = LOST_RACE;
 
 	revision = revision ? revision : &unused;
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
-		struct eb_mutation plan = { .ctx = ctx, .store = store, .fresh = tries > 0 };
-		int64_t settings_revision = eb_store_settings_revision(store);
+		struct eb_mutation plan = eb_mutation_new(ctx, meta);
+		int64_t settings_revision = eb_namespace_settings(meta->ns).revision;
 		int r = wait_for_turn(tries, deadline_ms, err);
 
+		plan.fresh = tries > 0;
 		if (r == 0)
 			r = planner(&plan, context, err);
 		if (outcome == MAYBE_DELETED)
@@ -266,20 +274,20 @@ int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_store *store, eb_p
 	return 0;
 }
 
-int eb_mutate(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner, void *context,
+int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner, void *context,
 	      int64_t *revision, struct eb_error *err)
 {
-	int r = eb_store_require_writable(store, err);
+	int r = eb_namespace_require_writable(meta->ns, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(ctx, store, planner, context, revision, err);
+	return r < 0 ? r : eb_mutate_bookkeeping(ctx, meta, planner, context, revision, err);
 }
 
-int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
 		    void *context, struct eb_entry *planned, struct eb_entry *out,
 		    struct eb_error *err)
 {
 	int64_t revision = 0;
-	int r = eb_mutate(ctx, store, planner, context, &revision, err);
+	int r = eb_mutate(ctx, meta, planner, context, &revision, err);
 
 	if (revision > 0)
 		planned->revision = revision;
@@ -293,25 +301,13 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_store *store, eb_planner
 
 int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err)
 {
-	return eb_space_admit_records(plan->ctx, plan->store, eb_txn_bytes(&plan->txn), err);
+	return eb_space_admit_records(plan->ctx, plan->meta->space, eb_txn_bytes(&plan->txn), err);
 }
 
 int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err)
 {
-	int r = plan->lease ? 0
-			    : eb_session_lease(plan->ctx, plan->store->session, &plan->lease, err);
+	int r = plan->lease ? 0 : eb_session_lease(plan->ctx, plan->ns->session, &plan->lease, err);
 
 	*lease = plan->lease;
 	return r;
-}
-
-int eb_nothing_changed(const struct eb_ctx *ctx, int r, struct eb_error *err)
-{
-	if (r != EB_E_OUTCOME_UNKNOWN)
-		return r;
-	if (eb_ctx_cancelled(ctx))
-		return eb_error_set(err, -EINTR, "interrupted; no file was changed");
-	return eb_error_set(err, -ETIMEDOUT,
-			    "etcd stopped answering; no file was changed; check that it is up and "
-			    "has a quorum, then try again");
 }

@@ -9,19 +9,30 @@
  *     revisions that it compares never come back.
  */
 #pragma once
-#include "etcd/txn.h"
-#include "store/format/types.h"
-#include "store/store.h"
+#include "store/space/space.h"
+
+struct eb_recent;
+
+/* What changes to names need. The layers of names and holds keep no other state. */
+struct eb_meta {
+	struct eb_namespace *ns;
+	struct eb_space *space;
+	struct eb_recent *recent;
+};
 
 /* One try at a change. */
 struct eb_mutation {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_meta *meta;
+	struct eb_namespace *ns;
 	struct eb_txn txn;
 	bool fresh;	  /* reads must come from etcd, not from a recent lookup */
 	bool used_recent; /* set by eb_plan_slot() */
 	int64_t lease;	  /* set by eb_plan_lease() */
 };
+
+/* Outside eb_mutate(), for a planner's checks alone. Clear its txn afterwards. */
+struct eb_mutation eb_mutation_new(const struct eb_ctx *ctx, struct eb_meta *meta);
 
 /* Reads what it needs and fills in plan->txn, or refuses. It runs again whenever a compare fails,
  * so it must leave its context fit for that. A plan with no writes means: nothing to do. */
@@ -38,22 +49,17 @@ struct eb_extra_plan {
  *
  * If the reply to a transaction that only deletes is lost, the planner runs again. Should it then
  * find nothing left (-ENOENT), that is success. */
-int eb_mutate(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner, void *context,
+int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner, void *context,
 	      int64_t *revision, struct eb_error *err);
 
 /* The same for pins and locks, which change no file, so that a read-only store may put them. */
-int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
 			  void *context, int64_t *revision, struct eb_error *err);
 
 /* Hands a planner's entry to the caller, who may not want it, if the change landed. */
-int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_store *store, eb_planner *planner,
+int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
 		    void *context, struct eb_entry *planned, struct eb_entry *out,
 		    struct eb_error *err);
-
-/* For a step on the way to the caller's change: whatever became of the step, that change was not
- * made. Turns EB_E_OUTCOME_UNKNOWN into -EINTR or -ETIMEDOUT, and returns other values as they are.
- */
-int eb_nothing_changed(const struct eb_ctx *ctx, int r, struct eb_error *err);
 
 /* Asks the space guard's leave for what the plan has so far. For changes that can be repeated
  * without bound; those that make room, or guard a file, are never refused. */

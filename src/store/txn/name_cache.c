@@ -1,7 +1,6 @@
 #include "store/txn/name_cache.h"
 
 #include "base/system.h"
-#include "store/internal.h"
 
 #define REMEMBERED 32
 
@@ -45,9 +44,9 @@ static struct lookup *find(struct eb_recent *recent, const struct eb_name *name)
 	return NULL;
 }
 
-void eb_recent_remember(struct eb_store *store, struct eb_slot *slot)
+void eb_recent_remember(struct eb_meta *meta, struct eb_slot *slot)
 {
-	struct eb_recent *recent = store->recent;
+	struct eb_recent *recent = meta->recent;
 
 	/* The root's name is that of an unused place in the ring. */
 	if (slot->name.directory == 0) {
@@ -62,34 +61,34 @@ void eb_recent_remember(struct eb_store *store, struct eb_slot *slot)
 		lookup = &recent->lookups[recent->next++ % REMEMBERED];
 	eb_slot_clear(&lookup->slot);
 	*lookup = (struct lookup){ slot->name, *slot, eb_monotonic_ms() + USABLE_MS,
-				   eb_etcd_epoch(store->etcd) };
+				   eb_etcd_epoch(meta->ns->etcd) };
 	*slot = (struct eb_slot){ 0 };
 }
 
-static struct lookup *find_usable(struct eb_store *store, const struct eb_name *name)
+static struct lookup *find_usable(struct eb_meta *meta, const struct eb_name *name)
 {
-	struct lookup *lookup = find(store->recent, name);
+	struct lookup *lookup = find(meta->recent, name);
 
 	if (!lookup || eb_monotonic_ms() >= lookup->usable_until_ms ||
-	    lookup->epoch != eb_etcd_epoch(store->etcd))
+	    lookup->epoch != eb_etcd_epoch(meta->ns->etcd))
 		return NULL;
 	return lookup;
 }
 
-bool eb_recent_peek(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot)
+bool eb_recent_peek(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot)
 {
-	EB_GUARD(&store->recent->mutex);
-	const struct lookup *lookup = find_usable(store, name);
+	EB_GUARD(&meta->recent->mutex);
+	const struct lookup *lookup = find_usable(meta, name);
 
 	if (lookup)
 		eb_slot_copy(slot, &lookup->slot);
 	return lookup != NULL;
 }
 
-bool eb_recent_take(struct eb_store *store, const struct eb_name *name, struct eb_slot *slot)
+bool eb_recent_take(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot)
 {
-	EB_GUARD(&store->recent->mutex);
-	struct lookup *lookup = find_usable(store, name);
+	EB_GUARD(&meta->recent->mutex);
+	struct lookup *lookup = find_usable(meta, name);
 
 	if (!lookup)
 		return false;
@@ -98,10 +97,10 @@ bool eb_recent_take(struct eb_store *store, const struct eb_name *name, struct e
 	return true;
 }
 
-size_t eb_recent_names(struct eb_store *store, uint64_t directory, struct eb_name *names,
+size_t eb_recent_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
 		       size_t capacity)
 {
-	struct eb_recent *recent = store->recent;
+	struct eb_recent *recent = meta->recent;
 	EB_GUARD(&recent->mutex);
 	size_t count = 0;
 
@@ -118,21 +117,21 @@ size_t eb_recent_names(struct eb_store *store, uint64_t directory, struct eb_nam
 int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb_slot *slot,
 		 struct eb_error *err)
 {
-	const struct eb_root *root = &plan->store->root;
+	const struct eb_keyspace *keys = &plan->ns->keys;
 
-	if (eb_recent_take(plan->store, name, slot) && !plan->fresh) {
+	if (eb_recent_take(plan->meta, name, slot) && !plan->fresh) {
 		plan->used_recent = true;
 	} else {
 		eb_slot_clear(slot);
 
-		int r = eb_slot_read(plan->ctx, plan->store, name, slot, err);
+		int r = eb_slot_read(plan->ctx, plan->meta, name, slot, err);
 
 		if (r < 0)
 			return r;
 	}
-	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_ENTRY, name).text,
+	eb_txn_if_revision(&plan->txn, eb_key_name(keys, EB_AREA_ENTRY, name).text,
 			   slot->entry_revision);
-	eb_txn_if_revision(&plan->txn, eb_key_name(root, EB_AREA_HISTORY, name).text,
+	eb_txn_if_revision(&plan->txn, eb_key_name(keys, EB_AREA_HISTORY, name).text,
 			   slot->history_revision);
 	return 0;
 }

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
-#include "store/internal.h"
 
 #define DAMAGE_MARKS_MAX 10000
 #define GUARD_COMPARES_MAX 60
@@ -49,27 +48,27 @@ void eb_slot_clear(struct eb_slot *slot)
 	*slot = (struct eb_slot){ 0 };
 }
 
-struct eb_key eb_lock_key(const struct eb_store *store, const struct eb_name *name, uint64_t holder)
+struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name, uint64_t holder)
 {
-	struct eb_key key = eb_key_under_name(&store->root, EB_AREA_LOCK, name);
+	struct eb_key key = eb_key_under_name(&meta->ns->keys, EB_AREA_LOCK, name);
 	size_t size = strlen(key.text);
 
 	snprintf(key.text + size, sizeof(key.text) - size, "%016" PRIx64, holder);
 	return key;
 }
 
-bool eb_slot_lock_read(const struct eb_store *store, const struct eb_kv *kv,
+bool eb_slot_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
 		       struct eb_slot_lock *held)
 {
 	struct eb_lock *lock = &held->lock;
 	const char *holder = NULL;
 	struct eb_name name;
 
-	if (!eb_key_parse_name(eb_key_within(&store->root, EB_AREA_LOCK, kv->key), &name,
+	if (!eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_LOCK, kv->key), &name,
 			       &holder) ||
 	    !eb_key_parse_number(holder, &held->holder))
 		return false;
-	if (eb_open_lock(store, kv, lock, NULL) < 0) {
+	if (eb_open_lock(&meta->ns->keys, kv, lock, NULL) < 0) {
 		*lock = (struct eb_lock){ .kind = EB_LOCK_TOTAL, .process = "(unreadable)" };
 		snprintf(lock->id, sizeof(lock->id), "%s", holder);
 		EB_PUSH(lock->ranges, lock->range_count,
@@ -82,7 +81,7 @@ bool eb_slot_lock_read(const struct eb_store *store, const struct eb_kv *kv,
 	return true;
 }
 
-static void fill_slot(const struct eb_store *store, const struct eb_reply *reply,
+static void fill_slot(const struct eb_meta *meta, const struct eb_reply *reply,
 		      struct eb_slot *slot)
 {
 	const struct eb_kv *entry = eb_reply_kv(reply, ENTRY);
@@ -95,12 +94,13 @@ static void fill_slot(const struct eb_store *store, const struct eb_reply *reply
 	slot->has_ties = reply->results[TIES].count > 0;
 	if (entry) {
 		slot->entry_revision = entry->mod_revision;
-		slot->entry_status = eb_open_entry(store, entry, &slot->entry, NULL);
+		slot->entry_status = eb_open_entry(&meta->ns->keys, entry, &slot->entry, NULL);
 	}
 	slot->entry.revision = reply->revision;
 	if (history) {
 		slot->history_revision = history->mod_revision;
-		slot->history_status = eb_open_history(store, history, &slot->history, NULL);
+		slot->history_status =
+			eb_open_history(&meta->ns->keys, history, &slot->history, NULL);
 	}
 	if (claim) {
 		slot->claim_revision = claim->mod_revision;
@@ -111,65 +111,65 @@ static void fill_slot(const struct eb_store *store, const struct eb_reply *reply
 	for (size_t i = 0; i < locks->kv_count; i++) {
 		struct eb_slot_lock held;
 
-		if (eb_slot_lock_read(store, &locks->kvs[i], &held))
+		if (eb_slot_lock_read(meta, &locks->kvs[i], &held))
 			EB_PUSH(slot->locks, slot->lock_count, held);
 	}
 }
 
-static void confirm_step(const struct eb_store *store, const struct eb_kv *kv,
+static void confirm_step(const struct eb_meta *meta, const struct eb_kv *kv,
 			 struct eb_path_step *step)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 
-	step->confirmed =
-		kv && eb_open_entry(store, kv, &entry, NULL) == 0 && entry.inode == step->inode;
+	step->confirmed = kv && eb_open_entry(&meta->ns->keys, kv, &entry, NULL) == 0 &&
+			  entry.inode == step->inode;
 }
 
-int eb_slot_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_slot_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		 struct eb_slot *slot, struct eb_error *err)
 {
-	return eb_slot_read_along(ctx, store, NULL, 0, name, slot, err);
+	return eb_slot_read_along(ctx, meta, NULL, 0, name, slot, err);
 }
 
-int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
 		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
 		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	const struct eb_root *root = &store->root;
+	const struct eb_keyspace *keys = &meta->ns->keys;
 
 	*slot = (struct eb_slot){ .name = *name };
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(root, EB_AREA_SETTINGS).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(root, EB_AREA_DAMAGED).text,
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
 					  .prefix = true,
 					  .limit = DAMAGE_MARKS_MAX });
 	eb_txn_get(&txn,
-		   (struct eb_get){ .key = eb_key_number(root, EB_AREA_PLACE, name->directory).text,
+		   (struct eb_get){ .key = eb_key_number(keys, EB_AREA_PLACE, name->directory).text,
 				    .count_only = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(root, EB_AREA_ENTRY, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(root, EB_AREA_HISTORY, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(root, EB_AREA_CLAIM, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(root, EB_AREA_LOCK, name).text,
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_ENTRY, name).text });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_HISTORY, name).text });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_CLAIM, name).text });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_LOCK, name).text,
 					  .prefix = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(root, EB_AREA_TIE, name).text,
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_TIE, name).text,
 					  .prefix = true,
 					  .count_only = true });
 	for (size_t i = 0; i < step_count; i++)
 		eb_txn_get(&txn,
 			   (struct eb_get){
-				   .key = eb_key_name(root, EB_AREA_ENTRY, &steps[i].name).text });
+				   .key = eb_key_name(keys, EB_AREA_ENTRY, &steps[i].name).text });
 
-	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, meta->ns->etcd, &txn, &reply, err);
 
 	if (r == 0)
-		r = eb_store_learn_settings(store, eb_reply_kv(reply, SETTINGS), err);
+		r = eb_namespace_learn_settings(meta->ns, eb_reply_kv(reply, SETTINGS), err);
 	if (r < 0)
 		return r;
-	eb_store_learn_damage(store, &reply->results[DAMAGE]);
-	fill_slot(store, reply, slot);
+	eb_namespace_learn_damage(meta->ns, &reply->results[DAMAGE]);
+	fill_slot(meta, reply, slot);
 	for (size_t i = 0; i < step_count; i++)
-		confirm_step(store, eb_reply_kv(reply, STEPS + i), &steps[i]);
+		confirm_step(meta, eb_reply_kv(reply, STEPS + i), &steps[i]);
 	return 0;
 }
 
@@ -194,16 +194,15 @@ int eb_slot_require_parent(struct eb_mutation *plan, const struct eb_slot *slot,
 {
 	if (!slot->has_parent)
 		return eb_error_set(err, -ENOENT, "its directory does not exist");
-	eb_txn_if_exists(
-		&plan->txn,
-		eb_key_number(&plan->store->root, EB_AREA_PLACE, slot->name.directory).text);
+	eb_txn_if_exists(&plan->txn,
+			 eb_key_number(&plan->ns->keys, EB_AREA_PLACE, slot->name.directory).text);
 	return 0;
 }
 
 int eb_slot_require_unclaimed(struct eb_mutation *plan, const struct eb_slot *slot, uint64_t claim,
 			      struct eb_error *err)
 {
-	struct eb_key key = eb_key_name(&plan->store->root, EB_AREA_CLAIM, &slot->name);
+	struct eb_key key = eb_key_name(&plan->ns->keys, EB_AREA_CLAIM, &slot->name);
 
 	if (slot->claim_revision && (claim == 0 || claim != slot->claim))
 		return eb_error_set(err, EB_E_CLAIMED,
@@ -237,7 +236,7 @@ const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const c
 void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot)
 {
 	eb_txn_if_prefix(&plan->txn,
-			 eb_key_under_name(&plan->store->root, EB_AREA_LOCK, &slot->name).text,
+			 eb_key_under_name(&plan->ns->keys, EB_AREA_LOCK, &slot->name).text,
 			 EB_MOD_REVISION, EB_LESS, slot->revision + 1);
 }
 
@@ -285,7 +284,7 @@ int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
 		/* A commit has room for only so many compares; a lost lease loses them all. */
 		if (i < GUARD_COMPARES_MAX)
 			eb_txn_if(&plan->txn,
-				  eb_lock_key(plan->store, &own->lock.name, own->holder).text,
+				  eb_lock_key(plan->meta, &own->lock.name, own->holder).text,
 				  EB_CREATE_REVISION, EB_EQUAL, own->create_revision);
 	}
 	if (guard->advisory)

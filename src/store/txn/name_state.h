@@ -1,6 +1,5 @@
 /* name_state.h - all that etcd holds about one name, read at one revision. */
 #pragma once
-#include "store/format/keys.h"
 #include "store/format/lock_record.h"
 #include "store/txn/mutate.h"
 
@@ -49,11 +48,11 @@ void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);
 void eb_slot_clear(struct eb_slot *slot);
 
 /* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
-int eb_slot_read(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_slot_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		 struct eb_slot *slot, struct eb_error *err);
 
 /* The same, with the steps of eb_lookup_along(). */
-int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_step *steps,
+int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
 		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
 		       struct eb_error *err);
 
@@ -80,12 +79,11 @@ int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
 /* No lock has come or changed since the read. */
 void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot);
 const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id);
-struct eb_key eb_lock_key(const struct eb_store *store, const struct eb_name *name,
-			  uint64_t holder);
+struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name, uint64_t holder);
 
 /* Fills in a lock from its key and value; false if the key is no lock's. An unreadable record
  * becomes a total lock whose id is its holder, so that it can be listed and broken. */
-bool eb_slot_lock_read(const struct eb_store *store, const struct eb_kv *kv,
+bool eb_slot_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
 		       struct eb_slot_lock *held);
 
 /* True if the name keeps these bytes from the collector. */

@@ -59,7 +59,7 @@ static int run_commit(const struct eb_ctx *ctx, struct commit *commit, struct eb
 		      struct eb_error *err)
 {
 	for (int i = 0; i < SECURINGS_MAX; i++) {
-		int r = eb_mutate_entry(ctx, commit->pieces->store, plan_commit, commit,
+		int r = eb_mutate_entry(ctx, commit->pieces->io->meta, plan_commit, commit,
 					&commit->entry, entry, err);
 
 		if (r != EB_UPLOAD_UNSURE)
@@ -78,7 +78,7 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_pieces *pieces, const struct e
 	      struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry saved = { 0 };
-	struct eb_store *store = pieces->store;
+	struct eb_io *io = pieces->io;
 	const struct eb_item *root = &content->root;
 	bool is_large = root->size > EB_UNPINNED_MAX || root->kind == EB_ITEM_MANIFEST;
 	struct commit commit = {
@@ -91,14 +91,14 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_pieces *pieces, const struct e
 	int r = run_commit(ctx, &commit, &saved, err);
 
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		eb_pin_drop(store, commit.pin);
+		eb_pin_drop(io, commit.pin);
 	if (r < 0)
 		return r;
 	eb_upload_committed(pieces->upload);
 	if (commit.pin)
-		eb_pin_keep(store, root, commit.pin);
+		eb_pin_keep(io, root, commit.pin);
 	if (reader) {
-		*reader = eb_reader_new(store, &save->name, &saved.generation, saved.revision);
+		*reader = eb_reader_new(io, &save->name, &saved.generation, saved.revision);
 		eb_reader_adopt(*reader, &pieces->layout, commit.pin);
 	}
 	if (entry)

@@ -1,6 +1,6 @@
 #include "store/write/delta_base.h"
 
-#include "store/internal.h"
+#include "base/map.h"
 
 /* How far from where it is expected a chunk is looked for by its edges. */
 #define SEARCH_ITEMS 2048
@@ -51,11 +51,12 @@ const struct eb_source *eb_basis_source(const struct eb_basis *basis)
 	return basis->source;
 }
 
-bool eb_item_is_damaged(struct eb_store *store, const struct eb_item *item)
+bool eb_item_is_damaged(struct eb_io *io, const struct eb_item *item)
 {
 	if (item->kind != EB_ITEM_PATCH)
-		return eb_store_is_damaged(store, &item->id);
-	return eb_store_is_damaged(store, &item->base) || eb_store_is_damaged(store, &item->patch);
+		return eb_namespace_is_damaged(io->ns, &item->id);
+	return eb_namespace_is_damaged(io->ns, &item->base) ||
+	       eb_namespace_is_damaged(io->ns, &item->patch);
 }
 
 static void recognise(struct eb_basis *basis, const struct eb_item *old, uint64_t offset)
@@ -70,7 +71,7 @@ bool eb_basis_borrow(struct eb_basis *basis, struct eb_item *item, uint64_t offs
 {
 	const struct eb_item *old = eb_map_get(&basis->contents, eb_id_span(&item->id));
 
-	if (!old || old->size != item->size || eb_item_is_damaged(basis->source->store, old))
+	if (!old || old->size != item->size || eb_item_is_damaged(basis->source->io, old))
 		return eb_basis_stores(basis, &item->id);
 	recognise(basis, old, offset);
 	*item = *old;
@@ -80,7 +81,7 @@ bool eb_basis_borrow(struct eb_basis *basis, struct eb_item *item, uint64_t offs
 bool eb_basis_stores(const struct eb_basis *basis, const struct eb_id *id)
 {
 	return eb_map_has(&basis->stored, eb_id_span(id)) &&
-	       !eb_store_is_damaged(basis->source->store, id);
+	       !eb_namespace_is_damaged(basis->source->io->ns, id);
 }
 
 static uint64_t shared_bytes(const struct eb_item *old, const struct eb_item *item)
@@ -133,7 +134,7 @@ bool eb_basis_guess(struct eb_basis *basis, const struct eb_item *item, uint64_t
 	if (!old || old->size < item->size / 2)
 		return false;
 	*base = old->kind == EB_ITEM_PATCH ? old->base : old->id;
-	return !eb_store_is_damaged(basis->source->store, base);
+	return !eb_namespace_is_damaged(basis->source->io->ns, base);
 }
 
 void eb_basis_score(struct eb_basis *basis, bool patched)

@@ -12,7 +12,7 @@ struct eb_basis *eb_basis_new(const struct eb_source *source, const struct eb_la
 void eb_basis_free(struct eb_basis *basis);
 
 const struct eb_source *eb_basis_source(const struct eb_basis *basis);
-bool eb_item_is_damaged(struct eb_store *store, const struct eb_item *item);
+bool eb_item_is_damaged(struct eb_io *io, const struct eb_item *item);
 
 /* If the old generation has the bytes of a data item at `offset` of the new one, makes the item
  * say how they are stored. */

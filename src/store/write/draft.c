@@ -20,7 +20,7 @@
 #define COPY_BYTES (256 * EB_KIB)
 
 struct eb_draft {
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_name name;
 	struct eb_reader *base;	  /* what the name is expected to have */
 	struct eb_reader *source; /* the base, unless another file was copied in */
@@ -59,14 +59,13 @@ static void set_base(struct eb_draft *draft, struct eb_reader *base)
 	draft->in_doubt = false;
 }
 
-struct eb_draft *eb_draft_new(struct eb_store *store, const struct eb_name *name,
-			      struct eb_reader *base)
+struct eb_draft *eb_draft_new(struct eb_io *io, const struct eb_name *name, struct eb_reader *base)
 {
 	struct eb_draft *draft = EB_NEW(struct eb_draft);
 
-	draft->store = store;
+	draft->io = io;
 	draft->name = *name;
-	eb_spool_init(&draft->spool, store);
+	eb_spool_init(&draft->spool, io);
 	set_base(draft, base);
 	return draft;
 }
@@ -159,7 +158,7 @@ static int feed_stream(const struct eb_ctx *ctx, struct eb_draft *draft, struct 
 	if (draft->stream && offset < eb_writer_size(draft->stream))
 		drop_stream(draft);
 	if (is_first && offset == 0 && draft->kept == 0 && !draft->stream)
-		draft->stream = eb_writer_new(draft->store, &draft->name, draft->source);
+		draft->stream = eb_writer_new(draft->io, &draft->name, draft->source);
 	if (!draft->stream || offset != eb_writer_size(draft->stream))
 		return 0;
 
@@ -180,7 +179,7 @@ int eb_draft_write(const struct eb_ctx *ctx, struct eb_draft *draft, const void 
 	if (size == 0)
 		return 0;
 
-	int r = is_first ? eb_space_admit(ctx, draft->store, 0, err) : 0;
+	int r = is_first ? eb_space_precheck(ctx, draft->io->meta->space, err) : 0;
 
 	if (is_refusal(r))
 		return r;
@@ -251,8 +250,7 @@ static int commit_content(const struct eb_ctx *ctx, struct eb_draft *draft,
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = EB_TAKE(draft->stream);
 
 	if (!writer)
-		writer =
-			eb_writer_new(draft->store, &save->name, use_source ? draft->source : NULL);
+		writer = eb_writer_new(draft->io, &save->name, use_source ? draft->source : NULL);
 
 	int r = write_rest(ctx, draft, writer, eb_writer_size(writer), err);
 
@@ -271,13 +269,13 @@ static int append_to_newest(const struct eb_ctx *ctx, struct eb_draft *draft, st
 			    struct eb_entry *entry, struct eb_reader **saved, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *newest = NULL;
-	int r = eb_reader_open(ctx, draft->store, &save->name, 0, &newest, err);
+	int r = eb_reader_open(ctx, draft->io, &save->name, 0, &newest, err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
 
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(draft->store, &save->name, newest);
+	struct eb_writer *writer = eb_writer_new(draft->io, &save->name, newest);
 
 	save->expected = newest ? eb_reader_generation(newest)->id : 0;
 	r = newest ? eb_writer_write_base(ctx, writer, 0, eb_reader_size(newest), err) : 0;
@@ -289,7 +287,7 @@ static int append_to_newest(const struct eb_ctx *ctx, struct eb_draft *draft, st
 static int replay_appends(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_save *save,
 			  struct eb_entry *entry, struct eb_reader **saved, struct eb_error *err)
 {
-	int64_t deadline_ms = eb_monotonic_ms() + eb_store_timeout_ms(draft->store);
+	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(draft->io->ns->etcd);
 	uint64_t tried = 0;
 	int r = 0;
 

@@ -13,8 +13,7 @@ struct eb_draft;
 
 /* Does not wait for etcd. With no `base`, the draft starts empty and changed; that is all that a
  * new file or O_TRUNC needs. The name is only a hint for finding similar content. */
-struct eb_draft *eb_draft_new(struct eb_store *store, const struct eb_name *name,
-			      struct eb_reader *base);
+struct eb_draft *eb_draft_new(struct eb_io *io, const struct eb_name *name, struct eb_reader *base);
 
 /* Drops what is not committed. Accepts NULL. */
 void eb_draft_free(struct eb_draft *draft);

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "chunk/patch.h"
-#include "store/internal.h"
 
 /* Below this, sending a chunk again costs less than asking whether etcd has it. */
 #define ASK_FROM (32 * EB_KIB)
@@ -31,9 +30,9 @@ struct novelty {
 	bool adopted;
 };
 
-void eb_pieces_init(struct eb_pieces *pieces, struct eb_store *store)
+void eb_pieces_init(struct eb_pieces *pieces, struct eb_io *io)
 {
-	*pieces = (struct eb_pieces){ .store = store, .upload = eb_upload_new(store) };
+	*pieces = (struct eb_pieces){ .io = io, .upload = eb_upload_new(io) };
 	pthread_mutex_init(&pieces->mutex, NULL);
 }
 
@@ -92,11 +91,12 @@ static size_t sift(struct eb_pieces *pieces, const struct eb_segment *segment, b
 		struct eb_span plain = eb_span_of(bytes, piece->size);
 		struct eb_item item = { .kind = EB_ITEM_DATA,
 					.size = piece->size,
-					.id = eb_id_of(pieces->store->cipher, EB_CHUNK_DATA, plain),
+					.id = eb_id_of(pieces->io->ns->keys.coding.cipher,
+						       EB_CHUNK_DATA, plain),
 					.edges = eb_edges_of(plain) };
 
 		if (remember)
-			eb_cache_offer(pieces->store->cache, &item.id, plain);
+			eb_cache_offer(pieces->io->cache, &item.id, plain);
 		if (pieces->basis && eb_basis_borrow(pieces->basis, &item, piece->offset)) {
 			atomic_store(&pieces->borrowed, true);
 			place(pieces, piece->index, &item);
@@ -162,7 +162,7 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 	struct eb_item bases[EB_CONTENT_BATCH];
 	size_t base_count = 0;
 
-	if (!pieces->basis || pieces->store->coding.codec != EB_CODEC_ZSTD)
+	if (!pieces->basis || pieces->io->ns->keys.coding.codec != EB_CODEC_ZSTD)
 		return 0;
 	for (size_t i = 0; i < count; i++) {
 		struct novelty *novelty = &novelties[i];
@@ -170,7 +170,7 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 
 		/* A damaged chunk is repaired by storing it whole. */
 		if (novelty->adopted || novelty->plain.size < PATCH_FROM ||
-		    eb_store_is_damaged(pieces->store, &novelty->item.id) ||
+		    eb_namespace_is_damaged(pieces->io->ns, &novelty->item.id) ||
 		    !eb_basis_guess(pieces->basis, &novelty->item, novelty->piece->offset,
 				    &base.id))
 			continue;
@@ -193,7 +193,7 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 static void encode(struct eb_pieces *pieces, struct novelty *novelty, struct eb_buf *stored)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
-	const struct eb_store *store = pieces->store;
+	const struct eb_io *io = pieces->io;
 	struct eb_item *item = &novelty->item;
 	struct eb_span plain = novelty->plain;
 	struct eb_span base = novelty->base ? eb_cached_bytes(novelty->base) : eb_span_of(NULL, 0);
@@ -203,7 +203,7 @@ static void encode(struct eb_pieces *pieces, struct novelty *novelty, struct eb_
 		       eb_patch_make(base, plain, plain.size / PATCH_GAIN, &patch);
 
 	if (!patched || patch.size > plain.size / PATCH_PLAINLY_SMALL) {
-		eb_chunk_encode(&store->coding, EB_CHUNK_DATA, &item->id, plain, stored);
+		eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_DATA, &item->id, plain, stored);
 		patched = patched && patch.size <= stored->size / PATCH_GAIN;
 	}
 	if (novelty->base)
@@ -214,9 +214,10 @@ static void encode(struct eb_pieces *pieces, struct novelty *novelty, struct eb_
 	}
 	atomic_store(&pieces->borrowed, true);
 	item->kind = EB_ITEM_PATCH;
-	item->patch = eb_id_of(store->cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
+	item->patch = eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
 	eb_buf_clear(stored);
-	eb_chunk_encode(&store->coding, EB_CHUNK_PATCH, &item->patch, eb_buf_span(&patch), stored);
+	eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_PATCH, &item->patch, eb_buf_span(&patch),
+			stored);
 }
 
 static int store_novelty(const struct eb_ctx *ctx, struct eb_pieces *pieces,
@@ -248,7 +249,7 @@ int eb_pieces_store(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 	for (size_t i = 0; i < count; i++) {
 		if (r == 0)
 			r = store_novelty(ctx, pieces, &novelties[i], err);
-		eb_content_release(pieces->store, &novelties[i].base, 1);
+		eb_content_release(pieces->io, &novelties[i].base, 1);
 	}
 	return r;
 }
@@ -264,13 +265,13 @@ static int store_manifest(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 		atomic_store(&pieces->borrowed, true);
 		return 0;
 	}
-	eb_cache_offer(pieces->store->cache, &manifest->id, eb_buf_span(&manifest->plain));
+	eb_cache_offer(pieces->io->cache, &manifest->id, eb_buf_span(&manifest->plain));
 	/* Only a file whose chunks etcd had is likely to find its manifests there too. */
 	if (eb_upload_has_adopted(pieces->upload))
 		r = eb_upload_adopt(ctx, pieces->upload, &manifest->id, 1, &adopted, err);
 	if (r < 0 || adopted)
 		return r;
-	eb_chunk_encode(&pieces->store->coding, EB_CHUNK_MANIFEST, &manifest->id,
+	eb_chunk_encode(&pieces->io->ns->keys.coding, EB_CHUNK_MANIFEST, &manifest->id,
 			eb_buf_span(&manifest->plain), &stored);
 	return eb_upload_add(ctx, pieces->upload, &manifest->id, &stored, err);
 }
@@ -290,7 +291,7 @@ int eb_pieces_finish(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct 
 	}
 
 	EB_AUTO_FREE struct eb_manifest *manifests =
-		eb_layout_build(pieces->store->cipher, layout, root);
+		eb_layout_build(pieces->io->ns->keys.coding.cipher, layout, root);
 
 	for (size_t i = 0; i < layout->manifest_count; i++) {
 		if (r == 0)

@@ -24,7 +24,7 @@ struct eb_segment {
 
 struct eb_pieces {
 	/* Fixed before the first segment is stored. */
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_upload *upload;
 	struct eb_basis *basis; /* may be NULL */
 
@@ -37,7 +37,7 @@ struct eb_pieces {
 	uint64_t unasked;	   /* bytes, since it was last asked */
 };
 
-void eb_pieces_init(struct eb_pieces *pieces, struct eb_store *store);
+void eb_pieces_init(struct eb_pieces *pieces, struct eb_io *io);
 void eb_pieces_clear(struct eb_pieces *pieces);
 
 /* Appends a place for a piece, or an item of the base as it is. */

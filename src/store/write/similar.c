@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "store/format/sealed.h"
-#include "store/internal.h"
 #include "store/txn/name_cache.h"
 
 /* What new bytes must amount to before it pays to ask for a few neighbours, or to list some. */
@@ -20,7 +19,7 @@
 
 struct search {
 	const struct eb_ctx *ctx;
-	struct eb_store *store;
+	struct eb_io *io;
 	const struct eb_name *name;
 	const struct eb_sketch *sketch;
 	struct eb_reader *best;
@@ -38,14 +37,14 @@ static void consider(struct search *search, const struct eb_name *name,
 	    generation->time_ns <= eb_reader_generation(search->best)->time_ns)
 		return;
 	eb_reader_close(search->best);
-	search->best = eb_reader_new(search->store, name, generation, revision);
+	search->best = eb_reader_new(search->io, name, generation, revision);
 	search->best_score = score;
 }
 
-static void ask_for(struct eb_txn *txn, const struct eb_store *store, const struct eb_name *name)
+static void ask_for(struct eb_txn *txn, const struct eb_io *io, const struct eb_name *name)
 {
 	eb_txn_get(txn,
-		   (struct eb_get){ .key = eb_key_name(&store->root, EB_AREA_ENTRY, name).text });
+		   (struct eb_get){ .key = eb_key_name(&io->ns->keys, EB_AREA_ENTRY, name).text });
 }
 
 /* ".state.json.Xy12ab" and "state.json~" both suggest "state.json". Returns how many. */
@@ -63,7 +62,7 @@ static size_t ask_for_targets(struct eb_txn *txn, const struct search *search)
 		guess.text[size] = '\0';
 		if (eb_name_equal(&guess, search->name))
 			continue;
-		ask_for(txn, search->store, &guess);
+		ask_for(txn, search->io, &guess);
 		count++;
 	}
 	return count;
@@ -77,11 +76,11 @@ static void consider_result(struct search *search, const struct eb_reply *reply,
 	for (size_t i = 0; i < result->kv_count; i++) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 		const char *rest =
-			eb_key_within(&search->store->root, EB_AREA_ENTRY, result->kvs[i].key);
+			eb_key_within(&search->io->ns->keys, EB_AREA_ENTRY, result->kvs[i].key);
 		struct eb_name name;
 
 		if (eb_key_parse_name(rest, &name, NULL) &&
-		    eb_open_entry(search->store, &result->kvs[i], &entry, NULL) == 0)
+		    eb_open_entry(&search->io->ns->keys, &result->kvs[i], &entry, NULL) == 0)
 			consider(search, &name, &entry.generation, reply->revision, bonus);
 	}
 }
@@ -90,21 +89,21 @@ static int search_neighbours(struct search *search, uint64_t size, struct eb_err
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_store *store = search->store;
+	struct eb_io *io = search->io;
 	uint64_t directory = search->name->directory;
 	struct eb_name recent[NAMES_RECENT];
 	size_t guessed = ask_for_targets(&txn, search);
-	size_t recent_count = eb_recent_names(store, directory, recent, NAMES_RECENT);
+	size_t recent_count = eb_recent_names(io->meta, directory, recent, NAMES_RECENT);
 
 	for (size_t i = 0; i < recent_count; i++)
 		if (!eb_name_equal(&recent[i], search->name))
-			ask_for(&txn, store, &recent[i]);
+			ask_for(&txn, io, &recent[i]);
 
 	size_t asked = eb_txn_ops(&txn);
 
 	if (size >= LIST_FROM)
 		eb_txn_get(&txn,
-			   (struct eb_get){ .key = eb_key_in_directory(&store->root, EB_AREA_ENTRY,
+			   (struct eb_get){ .key = eb_key_in_directory(&io->ns->keys, EB_AREA_ENTRY,
 								       directory)
 							   .text,
 					    .prefix = true,
@@ -112,7 +111,7 @@ static int search_neighbours(struct search *search, uint64_t size, struct eb_err
 	if (eb_txn_ops(&txn) == 0)
 		return 0;
 
-	int r = eb_etcd_txn(search->ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(search->ctx, io->ns->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; r == 0 && i < reply->result_count; i++) {
 		unsigned bonus = i < asked ? SCORE_RECENT : 0;
@@ -130,14 +129,14 @@ static const struct eb_generation *newest_with_bytes(const struct eb_history *hi
 	return NULL;
 }
 
-int eb_find_similar(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_find_similar(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
 		    const struct eb_sketch *sketch, uint64_t size, struct eb_reader **base,
 		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	struct search search = { .ctx = ctx, .store = store, .name = name, .sketch = sketch };
-	bool is_recent = eb_recent_peek(store, name, &slot);
-	int r = is_recent ? 0 : eb_slot_read(ctx, store, name, &slot, err);
+	struct search search = { .ctx = ctx, .io = io, .name = name, .sketch = sketch };
+	bool is_recent = eb_recent_peek(io->meta, name, &slot);
+	int r = is_recent ? 0 : eb_slot_read(ctx, io->meta, name, &slot, err);
 
 	*base = NULL;
 	if (r < 0)
@@ -149,7 +148,7 @@ int eb_find_similar(const struct eb_ctx *ctx, struct eb_store *store, const stru
 	if (own)
 		consider(&search, name, own, slot.revision, SCORE_NAMED);
 	if (!is_recent)
-		eb_recent_remember(store, &slot);
+		eb_recent_remember(io->meta, &slot);
 	if (!is_in_use && size >= ASK_FROM)
 		r = search_neighbours(&search, size, err);
 	if (r < 0)

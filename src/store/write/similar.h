@@ -7,6 +7,6 @@
 #include "store/read/reader.h"
 
 /* `size` is how much is known of the new bytes so far. *base is NULL if nothing fits. */
-int eb_find_similar(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_name *name,
+int eb_find_similar(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
 		    const struct eb_sketch *sketch, uint64_t size, struct eb_reader **base,
 		    struct eb_error *err);

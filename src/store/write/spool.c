@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "chunk/cipher.h"
-#include "store/internal.h"
 
 #define MEMORY_PER_DRAFT EB_MIB
 #define MEMORY_PER_STORE (16 * EB_MIB)
@@ -15,19 +14,19 @@
 #define SEALED_BLOCK (BLOCK + EB_SEAL_OVERHEAD)
 #define SEALED_AT_ONCE (4 * BLOCK)
 
-void eb_spool_init(struct eb_spool *spool, struct eb_store *store)
+void eb_spool_init(struct eb_spool *spool, struct eb_io *io)
 {
-	*spool = (struct eb_spool){ .store = store, .memory_limit = MEMORY_PER_DRAFT, .fd = -1 };
+	*spool = (struct eb_spool){ .io = io, .memory_limit = MEMORY_PER_DRAFT, .fd = -1 };
 }
 
 void eb_spool_clear(struct eb_spool *spool)
 {
-	atomic_fetch_sub(&spool->store->draft_memory, spool->memory.size);
+	atomic_fetch_sub(&spool->io->draft_memory, spool->memory.size);
 	eb_buf_clear(&spool->memory);
 	eb_cipher_free(spool->cipher);
 	if (spool->fd >= 0)
 		close(spool->fd);
-	eb_spool_init(spool, spool->store);
+	eb_spool_init(spool, spool->io);
 }
 
 static void close_file(void *argument)
@@ -40,7 +39,7 @@ static void close_file(void *argument)
 void eb_spool_clear_soon(struct eb_spool *spool)
 {
 	if (spool->fd >= 0)
-		eb_pool_submit(spool->store->pool, close_file,
+		eb_pool_submit(spool->io->pool, close_file,
 			       eb_memdup(&spool->fd, sizeof(spool->fd)));
 	spool->fd = -1;
 	eb_spool_clear(spool);
@@ -72,7 +71,7 @@ static int open_file(struct eb_spool *spool, struct eb_error *err)
 			return spill_error(-errno, err);
 		unlink(path);
 	}
-	if (spool->store->cipher)
+	if (spool->io->ns->keys.coding.cipher)
 		spool->cipher = eb_cipher_generate();
 	return 0;
 }
@@ -163,11 +162,11 @@ static void grow_memory(struct eb_spool *spool, size_t end)
 
 	if (extra == 0)
 		return;
-	if (atomic_load(&spool->store->draft_memory) + extra > MEMORY_PER_STORE) {
+	if (atomic_load(&spool->io->draft_memory) + extra > MEMORY_PER_STORE) {
 		spool->memory_limit = spool->memory.size;
 		return;
 	}
-	atomic_fetch_add(&spool->store->draft_memory, extra);
+	atomic_fetch_add(&spool->io->draft_memory, extra);
 	eb_buf_reserve(&spool->memory, extra);
 	spool->memory.size = end;
 }

@@ -5,18 +5,17 @@
  * under a key that exists only in memory.
  */
 #pragma once
-#include "chunk/crypto.h"
-#include "store/store.h"
+#include "store/read/io.h"
 
 struct eb_spool {
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_buf memory;
 	size_t memory_limit; /* offsets from here on lie in the file */
 	int fd;
 	struct eb_cipher *cipher;
 };
 
-void eb_spool_init(struct eb_spool *spool, struct eb_store *store);
+void eb_spool_init(struct eb_spool *spool, struct eb_io *io);
 
 /* Forgets every byte, and leaves it fit for use. */
 void eb_spool_clear(struct eb_spool *spool);

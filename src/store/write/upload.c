@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "base/map.h"
 #include "store/format/record_other.h"
-#include "store/internal.h"
+#include "store/namespace/session.h"
+#include "store/space/admission.h"
 
 /* Bytes per request set etcd's speed; larger requests only delay its other clients. */
 #define REQUEST_BYTES (768 * EB_KIB)
@@ -27,7 +29,7 @@ struct batch {
 };
 
 struct eb_upload {
-	struct eb_store *store;
+	struct eb_io *io;
 
 	pthread_mutex_t key_mutex; /* held while a writer key is made; taken before `mutex` */
 	uint64_t key;		   /* key_mutex; 0: none */
@@ -44,12 +46,12 @@ struct eb_upload {
 	bool unsure;
 };
 
-struct eb_upload *eb_upload_new(struct eb_store *store)
+struct eb_upload *eb_upload_new(struct eb_io *io)
 {
 	struct eb_upload *upload = EB_NEW(struct eb_upload);
 
-	upload->store = store;
-	upload->epoch = eb_etcd_epoch(store->etcd);
+	upload->io = io;
+	upload->epoch = eb_etcd_epoch(io->ns->etcd);
 	pthread_mutex_init(&upload->key_mutex, NULL);
 	pthread_mutex_init(&upload->mutex, NULL);
 	return upload;
@@ -63,16 +65,15 @@ static void batch_clear(struct batch *batch)
 	batch->bytes = 0;
 }
 
-static struct eb_key writer_key(const struct eb_store *store, uint64_t number)
+static struct eb_key writer_key(const struct eb_io *io, uint64_t number)
 {
-	return eb_key_number(&store->root, EB_AREA_WRITER, number);
+	return eb_key_number(&io->ns->keys, EB_AREA_WRITER, number);
 }
 
 static void drop_key(struct eb_upload *upload)
 {
 	if (upload->key)
-		eb_session_discard(upload->store->session,
-				   writer_key(upload->store, upload->key).text);
+		eb_session_discard(upload->io->ns->session, writer_key(upload->io, upload->key));
 	upload->key = 0;
 }
 
@@ -93,7 +94,7 @@ static int plan_key(struct eb_mutation *plan, void *context, struct eb_error *er
 	int r = eb_plan_lease(plan, &lease, err);
 
 	if (r == 0)
-		eb_txn_put(&plan->txn, writer_key(plan->store, upload->key).text, eb_span_text(""),
+		eb_txn_put(&plan->txn, writer_key(upload->io, upload->key).text, eb_span_text(""),
 			   lease);
 	return r;
 }
@@ -104,7 +105,7 @@ static void make_key(const struct eb_ctx *ctx, struct eb_upload *upload)
 
 	upload->key = eb_new_number();
 
-	int r = eb_mutate(ctx, upload->store, plan_key, upload, NULL, failure);
+	int r = eb_mutate(ctx, upload->io->meta, plan_key, upload, NULL, failure);
 
 	failure->code = eb_nothing_changed(ctx, r, failure);
 	if (r < 0)
@@ -131,13 +132,13 @@ static int current_key(const struct eb_ctx *ctx, struct eb_upload *upload, uint6
 	return upload->key_failure.code;
 }
 
-typedef void request_builder(const struct eb_store *store, struct eb_txn *txn, const void *context);
+typedef void request_builder(const struct eb_io *io, struct eb_txn *txn, const void *context);
 
 /* U1, U2. Returns 1 if one of the request's own compares failed. */
 static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 			  request_builder *build, const void *context, struct eb_error *err)
 {
-	struct eb_store *store = upload->store;
+	struct eb_io *io = upload->io;
 	uint64_t number = 0;
 
 	for (int i = 0; i < KEYS_MAX; i++) {
@@ -148,13 +149,13 @@ static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 		if (r < 0)
 			return r;
 
-		struct eb_key key = writer_key(store, number);
+		struct eb_key key = writer_key(io, number);
 
 		eb_txn_if_exists(&txn, key.text);
 		eb_txn_touch(&txn, key.text);
 		eb_txn_else_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
-		build(store, &txn, context);
-		r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+		build(io, &txn, context);
+		r = eb_etcd_txn(ctx, io->ns->etcd, &txn, &reply, err);
 		if (r < 0)
 			return eb_nothing_changed(ctx, r, err);
 		if (reply->succeeded) {
@@ -170,7 +171,7 @@ static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 			    "our lease keeps expiring; no file was changed; raise --lease");
 }
 
-static void put_chunks(const struct eb_store *store, struct eb_txn *txn, const void *context)
+static void put_chunks(const struct eb_io *io, struct eb_txn *txn, const void *context)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf stamp = { 0 };
 	const struct batch *batch = context;
@@ -179,20 +180,20 @@ static void put_chunks(const struct eb_store *store, struct eb_txn *txn, const v
 		const struct chunk *chunk = &batch->chunks[i];
 
 		eb_stamp_encode(chunk->stored.size, &stamp);
-		eb_txn_put(txn, eb_key_chunk(&store->root, EB_AREA_STAMP, &chunk->id).text,
+		eb_txn_put(txn, eb_key_chunk(&io->ns->keys, EB_AREA_STAMP, &chunk->id).text,
 			   eb_buf_span(&stamp), 0);
-		eb_txn_put(txn, eb_key_chunk(&store->root, EB_AREA_DATA, &chunk->id).text,
+		eb_txn_put(txn, eb_key_chunk(&io->ns->keys, EB_AREA_DATA, &chunk->id).text,
 			   eb_buf_span(&chunk->stored), 0);
 		if (chunk->repairs)
-			eb_txn_delete(txn,
-				      eb_key_chunk(&store->root, EB_AREA_DAMAGED, &chunk->id).text);
+			eb_txn_delete(
+				txn, eb_key_chunk(&io->ns->keys, EB_AREA_DAMAGED, &chunk->id).text);
 	}
 }
 
 static int send_batch(const struct eb_ctx *ctx, struct eb_upload *upload, struct batch *batch,
 		      struct eb_error *err)
 {
-	int r = batch->count ? eb_space_admit(ctx, upload->store, batch->bytes, err) : 0;
+	int r = batch->count ? eb_space_admit(ctx, upload->io->meta->space, batch->bytes, err) : 0;
 
 	if (r == 0 && batch->count)
 		r = send_as_writer(ctx, upload, put_chunks, batch, err);
@@ -230,7 +231,7 @@ static void queue_chunk(struct eb_upload *upload, struct chunk *chunk, struct ba
 int eb_upload_add(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *id,
 		  struct eb_buf *stored, struct eb_error *err)
 {
-	struct chunk chunk = { *id, *stored, eb_store_is_damaged(upload->store, id) };
+	struct chunk chunk = { *id, *stored, eb_namespace_is_damaged(upload->io->ns, id) };
 	struct batch ready[2] = { 0 };
 
 	*stored = (struct eb_buf){ 0 };
@@ -247,7 +248,7 @@ int eb_upload_add(const struct eb_ctx *ctx, struct eb_upload *upload, const stru
 int eb_upload_end(const struct eb_ctx *ctx, struct eb_upload *upload, struct eb_error *err)
 {
 	return upload->waiting.count
-		       ? eb_space_admit(ctx, upload->store, upload->waiting.bytes, err)
+		       ? eb_space_admit(ctx, upload->io->meta->space, upload->waiting.bytes, err)
 		       : 0;
 }
 
@@ -256,12 +257,12 @@ struct stamping {
 	size_t count;
 };
 
-static void touch_stamps(const struct eb_store *store, struct eb_txn *txn, const void *context)
+static void touch_stamps(const struct eb_io *io, struct eb_txn *txn, const void *context)
 {
 	const struct stamping *stamping = context;
 
 	for (size_t i = 0; i < stamping->count; i++) {
-		struct eb_key key = eb_key_chunk(&store->root, EB_AREA_STAMP, &stamping->ids[i]);
+		struct eb_key key = eb_key_chunk(&io->ns->keys, EB_AREA_STAMP, &stamping->ids[i]);
 
 		eb_txn_if_exists(txn, key.text);
 		eb_txn_touch(txn, key.text);
@@ -269,8 +270,8 @@ static void touch_stamps(const struct eb_store *store, struct eb_txn *txn, const
 }
 
 /* A stale answer costs a chunk sent twice or a stamp refused, so any member's will do. */
-static int probe(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_id *ids,
-		 size_t count, bool *present, struct eb_error *err)
+static int probe(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_id *ids, size_t count,
+		 bool *present, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -278,15 +279,15 @@ static int probe(const struct eb_ctx *ctx, struct eb_store *store, const struct 
 	for (size_t i = 0; i < count; i++)
 		eb_txn_get(&txn,
 			   (struct eb_get){
-				   .key = eb_key_chunk(&store->root, EB_AREA_DATA, &ids[i]).text,
+				   .key = eb_key_chunk(&io->ns->keys, EB_AREA_DATA, &ids[i]).text,
 				   .count_only = true,
 				   .serializable = true });
 
-	int r = eb_etcd_txn(ctx, store->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(ctx, io->ns->etcd, &txn, &reply, err);
 
 	for (size_t i = 0; i < count; i++)
 		present[i] = r == 0 && reply->results[i].count > 0 &&
-			     !eb_store_is_damaged(store, &ids[i]);
+			     !eb_namespace_is_damaged(io->ns, &ids[i]);
 	return r;
 }
 
@@ -294,7 +295,7 @@ int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const st
 		    size_t count, bool *adopted, struct eb_error *err)
 {
 	struct stamping stamping = { .count = 0 };
-	int r = probe(ctx, upload->store, ids, count, adopted, err);
+	int r = probe(ctx, upload->io, ids, count, adopted, err);
 
 	for (size_t i = 0; i < count; i++)
 		if (adopted[i])
@@ -326,7 +327,7 @@ int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const s
 	int r = 0;
 
 	/* The old key, if it lives, goes on protecting the chunks until they are stamped anew. */
-	upload->epoch = eb_etcd_epoch(upload->store->etcd);
+	upload->epoch = eb_etcd_epoch(upload->io->ns->etcd);
 	upload->last_revision = 0;
 	upload->unsure = false;
 	upload->key_failure.code = 0; /* no other thread is at work by now */
@@ -355,7 +356,7 @@ static int check_key(const struct eb_ctx *ctx, struct eb_upload *upload, const c
 		     struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = eb_etcd_get(ctx, upload->store->etcd, (struct eb_get){ .key = key }, &reply, err);
+	int r = eb_etcd_get(ctx, upload->io->ns->etcd, (struct eb_get){ .key = key }, &reply, err);
 	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
 
 	upload->unsure |= r == 0 && (!kv || kv->mod_revision < upload->last_revision);
@@ -364,21 +365,21 @@ static int check_key(const struct eb_ctx *ctx, struct eb_upload *upload, const c
 
 int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb_error *err)
 {
-	struct eb_key key = writer_key(upload->store, upload->key);
+	struct eb_key key = writer_key(upload->io, upload->key);
 	bool relies_on_key = upload->last_revision > 0;
 	int r = relies_on_key && plan->fresh ? check_key(plan->ctx, upload, key.text, err) : 0;
 
 	if (r < 0)
 		return r;
 	if (upload->unsure ||
-	    (relies_on_key && upload->epoch != eb_etcd_epoch(upload->store->etcd)))
+	    (relies_on_key && upload->epoch != eb_etcd_epoch(upload->io->ns->etcd)))
 		return EB_UPLOAD_UNSURE;
 	if (relies_on_key)
 		eb_txn_if(&plan->txn, key.text, EB_MOD_REVISION, EB_GREATER,
 			  upload->last_revision - 1);
 	if (upload->key)
 		eb_txn_delete(&plan->txn, key.text);
-	put_chunks(upload->store, &plan->txn, &upload->waiting);
+	put_chunks(upload->io, &plan->txn, &upload->waiting);
 	return 0;
 }
 

@@ -9,14 +9,14 @@
  * Adding and adopting are safe from any thread. The rest is for when those have ended.
  */
 #pragma once
-#include "store/txn/mutate.h"
+#include "store/read/io.h"
 
 /* From a planner: call eb_upload_secure(), then plan again. */
 #define EB_UPLOAD_UNSURE EB_E_PRIVATE
 
 struct eb_upload;
 
-struct eb_upload *eb_upload_new(struct eb_store *store);
+struct eb_upload *eb_upload_new(struct eb_io *io);
 void eb_upload_free(struct eb_upload *upload);
 
 /* Stamps those of up to EB_CONTENT_BATCH chunks that etcd has already, and says which. */

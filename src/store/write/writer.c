@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "store/internal.h"
 #include "store/write/commit.h"
 #include "store/write/similar.h"
 
@@ -23,7 +22,7 @@ struct job {
 };
 
 struct eb_writer {
-	struct eb_store *store;
+	struct eb_io *io;
 	struct eb_name name;
 	struct eb_reader *base;
 	struct eb_pieces pieces;
@@ -51,16 +50,16 @@ static struct job *new_job(struct eb_writer *writer)
 	return job;
 }
 
-struct eb_writer *eb_writer_new(struct eb_store *store, const struct eb_name *name,
+struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
 				struct eb_reader *base)
 {
 	struct eb_writer *writer = EB_NEW(struct eb_writer);
 
-	writer->store = store;
+	writer->io = io;
 	writer->name = *name;
 	writer->base = base && eb_reader_size(base) > 0 ? eb_reader_share(base) : NULL;
 	writer->filling = new_job(writer);
-	eb_pieces_init(&writer->pieces, store);
+	eb_pieces_init(&writer->pieces, io);
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_cond_init(&writer->job_done, NULL);
 	return writer;
@@ -156,7 +155,7 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 {
 	const struct eb_buf *start = &writer->filling->segment.bytes;
 	const struct eb_layout *layout = NULL;
-	int r = eb_store_require_writable(writer->store, err);
+	int r = eb_namespace_require_writable(writer->io->ns, err);
 
 	if (r < 0 || writer->prepared)
 		return r;
@@ -164,7 +163,7 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 	writer->content.sketch =
 		eb_sketch_of(eb_span_of(start->data, EB_MIN(start->size, EB_SKETCH_INPUT)));
 	if (!writer->base && writer->size > 0)
-		r = eb_find_similar(ctx, writer->store, &writer->name, &writer->content.sketch,
+		r = eb_find_similar(ctx, writer->io, &writer->name, &writer->content.sketch,
 				    writer->size, &writer->base, err);
 	if (r == 0 && writer->base && is_long)
 		r = eb_reader_hold(ctx, writer->base, err);
@@ -191,7 +190,7 @@ static int dispatch(const struct eb_ctx *ctx, struct eb_writer *writer, struct e
 	int r = prepare(ctx, writer, true, err);
 
 	if (r == 0)
-		r = wait_for_jobs(ctx, writer, writer->store->workers, err);
+		r = wait_for_jobs(ctx, writer, writer->io->workers, err);
 	if (r < 0)
 		return r;
 
@@ -206,7 +205,7 @@ static int dispatch(const struct eb_ctx *ctx, struct eb_writer *writer, struct e
 	eb_buf_reserve(&next->bytes, SEGMENT_CAPACITY);
 	eb_buf_append(&next->bytes, bytes->data + full->segment.cut,
 		      bytes->size - full->segment.cut);
-	eb_pool_submit(writer->store->pool, run_job, full);
+	eb_pool_submit(writer->io->pool, run_job, full);
 	return 0;
 }
 
@@ -333,7 +332,7 @@ static int write_item(const struct eb_ctx *ctx, struct eb_writer *writer,
 
 	*offset = EB_MIN(end, layout->offsets[index + 1]);
 	if (uncut_bytes(writer) > 0 || *offset - start < item->size ||
-	    eb_item_is_damaged(writer->store, item))
+	    eb_item_is_damaged(writer->io, item))
 		return eb_reader_lend(ctx, writer->base, start, *offset - start, take_bytes,
 				      &(struct eb_writer_feed){ ctx, writer }, err);
 	if (item->size > EB_FILE_MAX - writer->size)

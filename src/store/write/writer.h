@@ -13,7 +13,7 @@ struct eb_writer;
 
 /* Does not wait for etcd. With no `base`, the writer looks for one: the name's newest generation,
  * or a similar file beside it. */
-struct eb_writer *eb_writer_new(struct eb_store *store, const struct eb_name *name,
+struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
 				struct eb_reader *base);
 
 /* May report the failure of an earlier write's upload. -EFBIG past EB_FILE_MAX. */

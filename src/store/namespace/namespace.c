@@ -1,0 +1,197 @@
+#include "store/namespace/namespace.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "chunk/cipher.h"
+#include "store/format/record_other.h"
+#include "store/namespace/admin.h"
+#include "store/namespace/key_wrap.h"
+
+struct eb_namespace_state {
+	struct eb_cipher *cipher;
+	pthread_mutex_t mutex; /* guards what follows */
+	struct eb_settings settings;
+	struct eb_map damaged; /* a set of chunk ids */
+};
+
+static struct eb_store_config complete_config(const struct eb_store_config *given)
+{
+	struct eb_store_config config = *given;
+
+	config.prefix = eb_strdup(given->prefix ? given->prefix : EB_DEFAULT_PREFIX);
+	config.namespace_name =
+		eb_strdup(given->namespace_name ? given->namespace_name : EB_DEFAULT_NAMESPACE);
+	config.key_file = eb_strdup(given->key_file);
+	if (config.cache_bytes == 0)
+		config.cache_bytes = EB_DEFAULT_CACHE_BYTES;
+	if (config.lease_seconds <= 0)
+		config.lease_seconds = EB_DEFAULT_LEASE_SECONDS;
+	return config;
+}
+
+int eb_namespace_new(struct eb_etcd *etcd, const struct eb_store_config *config,
+		     struct eb_namespace **out, struct eb_error *err)
+{
+	EB_AUTO(eb_namespace_free) struct eb_namespace *ns = EB_NEW(struct eb_namespace);
+
+	ns->etcd = etcd;
+	ns->config = complete_config(config);
+	ns->state = EB_NEW(struct eb_namespace_state);
+	ns->state->settings.incomplete = true;
+	pthread_mutex_init(&ns->state->mutex, NULL);
+
+	int r = eb_namespace_check_name(ns->config.namespace_name, err);
+
+	if (r == 0)
+		r = eb_keyspace_make(ns->config.prefix, ns->config.namespace_name, &ns->keys, err);
+	if (r == 0)
+		*out = EB_TAKE(ns);
+	return r;
+}
+
+int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_error *err)
+{
+	const struct eb_store_config *config = &ns->config;
+	struct eb_settings *settings = &ns->state->settings;
+	int r = eb_namespace_read(ctx, ns->etcd, config, settings, &ns->cluster_id, err);
+
+	if (r == -ENOENT && config->create && !config->read_only) {
+		struct eb_settings defaults = eb_settings_default();
+
+		r = eb_nothing_changed(
+			ctx, eb_namespace_create(ctx, ns->etcd, config, &defaults, err), err);
+		if (r == 0 || r == -EEXIST)
+			r = eb_namespace_read(ctx, ns->etcd, config, settings, &ns->cluster_id,
+					      err);
+	}
+	if (r < 0)
+		return r;
+	if (settings->incomplete)
+		return eb_error_advise(err, EB_E_CORRUPT, EB_REMEDY_FINISH_RESTORE,
+				       "namespace %s is an unfinished restore",
+				       config->namespace_name);
+	r = eb_settings_unwrap_key(settings, config->namespace_name, config->key_file,
+				   &ns->state->cipher, err);
+	ns->keys.coding = (struct eb_coding){ settings->codec, ns->state->cipher };
+	return r;
+}
+
+void eb_namespace_free(struct eb_namespace *ns)
+{
+	if (!ns)
+		return;
+	eb_cipher_free(ns->state->cipher);
+	eb_settings_clear(&ns->state->settings);
+	eb_map_clear(&ns->state->damaged);
+	pthread_mutex_destroy(&ns->state->mutex);
+	free(ns->state);
+	free((char *)ns->config.prefix);
+	free((char *)ns->config.namespace_name);
+	free((char *)ns->config.key_file);
+	free(ns);
+}
+
+struct eb_settings eb_namespace_settings(struct eb_namespace *ns)
+{
+	EB_GUARD(&ns->state->mutex);
+	struct eb_settings settings = ns->state->settings;
+
+	settings.labels = (struct eb_pairs){ 0 };
+	settings.wrapped_key = (struct eb_buf){ 0 };
+	return settings;
+}
+
+void eb_namespace_copy_settings(struct eb_namespace *ns, struct eb_settings *settings)
+{
+	EB_GUARD(&ns->state->mutex);
+
+	eb_settings_copy(settings, &ns->state->settings);
+}
+
+bool eb_namespace_has_id(struct eb_namespace *ns, struct eb_span store_id)
+{
+	return eb_span_equal(store_id,
+			     eb_span_of(eb_namespace_settings(ns).store_id, EB_STORE_ID_SIZE));
+}
+
+int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
+				struct eb_error *err)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
+	EB_GUARD(&ns->state->mutex);
+
+	if (kv && kv->mod_revision == ns->state->settings.revision)
+		return 0;
+
+	int r = kv ? eb_settings_decode(kv->value, &settings, err) : 0;
+
+	if (r < 0)
+		return eb_error_wrap(err, r, "namespace %s", ns->config.namespace_name);
+	if (!kv || settings.incomplete ||
+	    memcmp(settings.store_id, ns->state->settings.store_id, EB_STORE_ID_SIZE) != 0)
+		return eb_error_set(err, EB_E_NAMESPACE_GONE,
+				    "namespace %s was removed while in use; open or mount it again",
+				    ns->config.namespace_name);
+	if (!settings.wrapped_key.size != !ns->state->settings.wrapped_key.size)
+		return eb_error_set(err, EB_E_CORRUPT,
+				    "the settings of namespace %s have %s a wrapped key, which no "
+				    "etcdblob does; put them back from an etcd snapshot, or "
+				    "restore a backup",
+				    ns->config.namespace_name,
+				    settings.wrapped_key.size ? "gained" : "lost");
+	settings.revision = kv->mod_revision;
+	eb_settings_clear(&ns->state->settings);
+	eb_settings_copy(&ns->state->settings, &settings);
+	return 0;
+}
+
+int eb_revision_now(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t *revision,
+		    struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&ns->keys, EB_AREA_SETTINGS);
+	int r = eb_etcd_get(ctx, ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+
+	if (r < 0)
+		return r;
+	*revision = reply->revision;
+	return eb_namespace_learn_settings(ns, eb_reply_kv(reply, 0), err);
+}
+
+void eb_namespace_learn_damage(struct eb_namespace *ns, const struct eb_result *marks)
+{
+	EB_GUARD(&ns->state->mutex);
+
+	eb_map_clear(&ns->state->damaged);
+	for (size_t i = 0; i < marks->kv_count; i++) {
+		const char *text = eb_key_within(&ns->keys, EB_AREA_DAMAGED, marks->kvs[i].key);
+		struct eb_id id;
+
+		if (text && eb_id_parse(text, &id))
+			eb_map_put(&ns->state->damaged, eb_id_span(&id), NULL);
+	}
+}
+
+void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id)
+{
+	EB_GUARD(&ns->state->mutex);
+
+	eb_map_put(&ns->state->damaged, id, NULL);
+}
+
+bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id)
+{
+	EB_GUARD(&ns->state->mutex);
+
+	return eb_map_has(&ns->state->damaged, eb_id_span(id));
+}
+
+int eb_namespace_require_writable(const struct eb_namespace *ns, struct eb_error *err)
+{
+	if (ns->config.read_only)
+		return eb_error_set(err, -EROFS, "namespace %s is open read-only",
+				    ns->config.namespace_name);
+	return 0;
+}

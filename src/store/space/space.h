@@ -1,0 +1,50 @@
+/* space.h - a namespace's use of etcd's space. Only this folder touches the fields. */
+#pragma once
+#include "store/namespace/namespace.h"
+#include "store/space/admission_policy.h"
+
+/* What is slow to learn: it takes a call to every member, and before etcd 3.6 an HTTP request. */
+struct eb_members {
+	int64_t time_ns; /* since 1970; 0: never learned */
+	uint64_t quota;	 /* the smallest; 0: no member tells */
+	uint64_t largest_file;
+	uint64_t in_use; /* of the member in use, at that time */
+};
+
+/* What statfs shows, in stored bytes. */
+struct eb_capacity {
+	uint64_t total;	    /* this namespace's chunks plus what is available */
+	uint64_t available; /* the cluster's headroom, or what the namespace's limit leaves */
+};
+
+struct eb_space {
+	struct eb_namespace *ns;
+	_Atomic uint64_t garbage;	  /* bytes that we left with no ticket in etcd */
+	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
+
+	pthread_mutex_t mutex; /* guards all below */
+	struct eb_members members;
+	struct eb_allowance allowance;
+	int64_t rate_paid_ns; /* when all that was admitted will have had its time */
+	int64_t next_glance_ms;
+
+	pthread_cond_t looked;
+	bool looking; /* one thread renews the allowance, and the rest wait for it */
+	uint64_t failures;
+	struct eb_error failure; /* the last, for those who waited */
+
+	struct eb_capacity capacity;
+	int64_t capacity_until_ms;
+	bool has_capacity;
+};
+
+/* Sends nothing. Freeing accepts NULL. */
+struct eb_space *eb_space_new(struct eb_namespace *ns);
+void eb_space_free(struct eb_space *space);
+EB_DEFINE_AUTO(struct eb_space, eb_space_free)
+
+/* Space was freed, so the next save must look again. */
+void eb_space_invalidate(struct eb_space *space);
+
+/* Counts garbage towards the next pass, where no ticket can. */
+void eb_space_add_garbage(struct eb_space *space, uint64_t bytes);
