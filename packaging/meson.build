@@ -30,6 +30,8 @@ configure_file(
 )
 install_man('mount.fuse.etcdblob.8')
 
-install_subdir('../docs', strip_directory: true, install_dir: get_option('datadir') / 'doc/etcdblob')
+doc_dir = get_option('datadir') / 'doc/etcdblob'
+install_subdir('../docs', strip_directory: true, install_dir: doc_dir)
+install_data('../CHANGELOG.md', install_dir: doc_dir)
 
 meson.add_install_script('refresh-linker-cache')
