@@ -18,4 +18,5 @@ core_sources += files(
 core_deps += [
   dependency('libcurl', version: '>= 7.77').partial_dependency(compile_args: true),
   dependency('dl'),
+  dependency('libcrypto', version: '>= 3.0'),
 ]

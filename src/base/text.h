@@ -35,6 +35,7 @@ char *eb_escape(const char *text);
 /* Cuts white space from both ends, in place, and returns the same pointer. */
 char *eb_trim(char *text);
 
-/* Turns a text file as people save it (UTF-8 or UTF-16, a BOM, CRLF) into UTF-8 with LF.
- * Other encodings' bytes pass unchanged; a NUL is -EINVAL. */
+/* Every file that people write passes through here, and becomes UTF-8 with LF and no byte order
+ * mark. UTF-16 is known by its mark alone. Other encodings' bytes pass unchanged, and a NUL is
+ * -EINVAL. Show the message: it names the cause, and quotes nothing. */
 int eb_text_normalize(struct eb_buf *text, struct eb_error *err);

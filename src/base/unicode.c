@@ -1,6 +1,7 @@
 /* The part of text.h that deals with character encodings. */
 #include <errno.h>
 #include <iconv.h>
+#include <openssl/asn1.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -9,28 +10,11 @@
 /* The length of the character that starts the bytes, or 0 if they are not well-formed UTF-8. */
 static size_t decode_utf8(const uint8_t *bytes, size_t size, uint32_t *character)
 {
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	unsigned long value = 0;
+	int length = UTF8_getc(bytes, (int)EB_MIN(size, 4), &value);
 
-	*character = bytes[0];
-	if (bytes[0] < 0x80)
-		return 1;
-	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-		return 0;
-
-	size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
-	uint32_t value = bytes[0] & (0x7fU >> length);
-
-	if (length > size)
-		return 0;
-	for (size_t i = 1; i < length; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		value = value << 6 | (bytes[i] & 0x3fU);
-	}
-	if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
-		return 0;
-	*character = value;
-	return length;
+	*character = (uint32_t)value;
+	return length > 0 && value <= 0x10ffff ? (size_t)length : 0;
 }
 
 bool eb_utf8_valid(struct eb_span bytes)
@@ -83,29 +67,20 @@ char *eb_escape(const char *text)
 	return (char *)out.data;
 }
 
-/* By the byte order mark, or else by the NUL that is half of a first ASCII character. */
-static const char *utf16_encoding(struct eb_span text)
+static bool starts_with(const struct eb_buf *text, const char *mark)
 {
-	if (text.size < 2)
-		return NULL;
-
-	unsigned first = (unsigned)text.data[0] << 8 | text.data[1];
-
-	if (first == 0xfffe || (first != 0 && text.data[1] == 0))
-		return "UTF-16LE";
-	if (first == 0xfeff || (first != 0 && text.data[0] == 0))
-		return "UTF-16BE";
-	return NULL;
+	return text->size >= strlen(mark) && memcmp(text->data, mark, strlen(mark)) == 0;
 }
 
-static int convert_to_utf8(struct eb_buf *text, const char *encoding, struct eb_error *err)
+/* iconv takes the byte order from the mark, and drops it. */
+static int convert_utf16(struct eb_buf *text, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf converted = { 0 };
-	iconv_t converter = iconv_open("UTF-8", encoding);
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
 
 	if ((intptr_t)converter == -1)
-		return eb_error_set(err, -EINVAL, "cannot read %s here; save the file as UTF-8",
-				    encoding);
+		return eb_error_set(err, -EINVAL,
+				    "cannot read UTF-16 here; save the file as UTF-8");
 
 	char *in = (char *)text->data;
 	size_t in_left = text->size;
@@ -115,7 +90,7 @@ static int convert_to_utf8(struct eb_buf *text, const char *encoding, struct eb_
 
 	iconv_close(converter);
 	if (r == (size_t)-1)
-		return eb_error_set(err, -EINVAL, "not valid %s; save the file as UTF-8", encoding);
+		return eb_error_set(err, -EINVAL, "not valid UTF-16; save the file as UTF-8");
 	converted.size = 2 * text->size - room;
 	eb_buf_wipe(text);
 	*text = converted;
@@ -125,15 +100,18 @@ static int convert_to_utf8(struct eb_buf *text, const char *encoding, struct eb_
 
 int eb_text_normalize(struct eb_buf *text, struct eb_error *err)
 {
-	const char *encoding = utf16_encoding(eb_buf_span(text));
-	int r = encoding ? convert_to_utf8(text, encoding, err) : 0;
+	int r = starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff")
+			? convert_utf16(text, err)
+			: 0;
 
 	if (r < 0 || text->size == 0)
 		return r;
 	if (memchr(text->data, '\0', text->size))
-		return eb_error_set(err, -EINVAL, "not a text file: it holds a NUL byte");
+		return eb_error_set(err, -EINVAL,
+				    "it has a NUL byte, so it is binary, UTF-32, or UTF-16 without "
+				    "a byte order mark; save it as text in UTF-8");
 
-	size_t from = text->size >= 3 && memcmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t from = starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
 	size_t to = 0;
 
 	for (; from < text->size; from++) {

@@ -69,7 +69,10 @@ int eb_master_key_parse(struct eb_span text, struct eb_master_key **out, struct 
 	eb_buf_reserve(&copy, text.size + 1);
 	eb_buf_append(&copy, text.data, text.size);
 
-	const char *digits = eb_text_normalize(&copy, NULL) < 0 ? "" : squeeze(&copy);
+	if (eb_text_normalize(&copy, err) < 0)
+		return eb_error_wrap(err, -EINVAL, "not a key file");
+
+	const char *digits = squeeze(&copy);
 
 	if (has_newer_label(digits))
 		return eb_error_set(err, -EPROTONOSUPPORT,

@@ -65,7 +65,9 @@ static int read_pem(const char *option, const char *path, struct eb_buf *pem, st
 
 	if (eb_file_read(path, MAX_FILE_SIZE, &raw, err) < 0)
 		return eb_error_wrap(err, -EACCES, "check %s", option);
-	if (eb_text_normalize(&raw, NULL) < 0 || !strstr(eb_buf_text(&raw), "-----BEGIN "))
+	if (eb_text_normalize(&raw, err) < 0)
+		return eb_error_wrap(err, -EACCES, "check %s: %s is not a PEM file", option, path);
+	if (!strstr(eb_buf_text(&raw), "-----BEGIN "))
 		return eb_error_set(err, -EACCES,
 				    "%s is not a PEM file; give %s one that has a -----BEGIN line",
 				    path, option);

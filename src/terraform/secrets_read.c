@@ -114,8 +114,8 @@ int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_
 	static const char remedy[] = "give the output of 'kubectl get secrets -o json'";
 	json_error_t problem;
 
-	if (eb_text_normalize(text, NULL) < 0)
-		return eb_error_set(err, -EINVAL, "it is not text; %s", remedy);
+	if (eb_text_normalize(text, err) < 0)
+		return -EINVAL;
 	/* jansson's own message would quote the input, which holds secrets. */
 	secrets->json = json_loads(eb_buf_text(text), 0, &problem);
 	if (!secrets->json)

@@ -112,8 +112,8 @@ static int read_pem(const char *path, struct eb_buf *pem, struct eb_error *err)
 {
 	int r = eb_file_read(path, EB_MIB, pem, err);
 
-	if (r == 0 && eb_text_normalize(pem, NULL) < 0)
-		return eb_error_set(err, -EINVAL, "%s is not a PEM file", path);
+	if (r == 0 && eb_text_normalize(pem, err) < 0)
+		return eb_error_wrap(err, -EINVAL, "%s is not a PEM file", path);
 	return r;
 }
 

@@ -44,13 +44,18 @@ def test_an_import_that_must_fail_makes_nothing(eb, etcd):
     assert eb("ls").text == "other\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_one_secret_as_powershell_saves_it(eb, encoding):
     state = text_bytes(MIB)
     text = json.dumps(secrets_of(state)[0], indent=4).replace("\n", "\r\n") + "\r\n"
     (eb.cwd / "secret.json").write_bytes(text.encode(encoding))
     eb("import-k8s", "secret.json", "state")
     assert eb.get("state") == state
+
+
+def test_utf_16_without_a_mark_is_refused_by_name(eb):
+    (eb.cwd / "secret.json").write_bytes(json.dumps(secrets_of(b"{}")[0]).encode("utf-16-be"))
+    assert "without a byte order mark" in eb.fails(2, "import-k8s", "secret.json", "state")
 
 
 DAMAGE = {

@@ -157,7 +157,6 @@ START_TEST(files_read_alike_however_they_were_saved)
 		LITERAL("x\xc3\xa9\r\r"),
 		LITERAL("\xff\xfex\0\xe9\0\r\0\n\0\n\0"),
 		LITERAL("\xfe\xff\0x\0\xe9\0\n\0\n"),
-		LITERAL("x\0\xe9\0\n\0\n\0"),
 	};
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 
@@ -167,6 +166,8 @@ START_TEST(files_read_alike_however_they_were_saved)
 	}
 	ck_assert_int_eq(normalize(LITERAL("\xff\xfex"), &text), -EINVAL);
 	ck_assert_int_eq(normalize(LITERAL("xyz\0"), &text), -EINVAL);
+	ck_assert_int_eq(normalize(LITERAL("x\0\xe9\0\n\0"), &text), -EINVAL);
+	ASSERT_CONTAINS(err.message, "UTF-16 without a byte order mark");
 }
 END_TEST
 
