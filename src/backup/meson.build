@@ -14,4 +14,4 @@ program_sources += files(
   'shelf_folder.c',
   'status.c',
 )
-program_deps += [dependency('expat'), dependency('inih')]
+program_deps += dependency('expat')

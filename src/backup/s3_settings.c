@@ -6,11 +6,13 @@
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "base/curl.h"
 #include "base/file.h"
 #include "base/text.h"
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define LETTERS_AND_DIGITS LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ENDPOINT_RULE "give HOST or HOST:PORT, and nothing more"
 #define DEFAULT_REGION "us-east-1"
 #define DEFAULT_TIMEOUT_MS (5 * INT64_C(60000))
 #define TIMEOUT_MAX_MS (24 * INT64_C(3600000))
@@ -86,12 +88,30 @@ bool eb_is_metadata_address(const struct sockaddr *address)
 	       memcmp(six, google, sizeof(google)) == 0;
 }
 
+/* As libcurl, which makes the requests, reads it. */
 struct endpoint {
-	bool tls;
-	char host[NAME_MAX_BYTES + 1]; /* an IPv6 address has its brackets */
-	uint64_t port;		       /* 0: the scheme's */
+	const struct eb_curl *curl;
+	char *scheme;
+	char *host;  /* an IPv6 address has its brackets */
+	char *port;  /* NULL: the scheme's */
+	char *whole; /* with any user, path or query */
 	bool numeric;
 };
+
+static void endpoint_clear(struct endpoint *endpoint)
+{
+	char *parts[] = { endpoint->scheme, endpoint->host, endpoint->port, endpoint->whole };
+
+	for (size_t i = 0; endpoint->curl && i < EB_COUNT(parts); i++)
+		endpoint->curl->free(parts[i]);
+}
+
+static char *root_url(const struct endpoint *endpoint, const char *subdomain)
+{
+	return eb_format("%s://%s%s%s%s%s/", endpoint->scheme, subdomain, *subdomain ? "." : "",
+			 endpoint->host, endpoint->port ? ":" : "",
+			 endpoint->port ? endpoint->port : "");
+}
 
 /* A name is checked again as it resolves, but behind a proxy this is the only check. */
 static int check_host(const struct reader *reader, struct endpoint *endpoint)
@@ -99,19 +119,16 @@ static int check_host(const struct reader *reader, struct endpoint *endpoint)
 	struct sockaddr_in four = { .sin_family = AF_INET };
 	struct sockaddr_in6 six = { .sin6_family = AF_INET6 };
 	const char *host = endpoint->host;
+	EB_AUTO_FREE char *inner = eb_format("%.*s", (int)strcspn(host + 1, "]"), host + 1);
 	const struct sockaddr *address = NULL;
 
-	if (host[0] == '[' && ends_with(host, "]")) {
-		EB_AUTO_FREE char *inner = eb_must(strndup(host + 1, strlen(host) - 2));
-
-		if (inet_pton(AF_INET6, inner, &six.sin6_addr) == 1)
-			address = (const struct sockaddr *)&six;
-	} else if (inet_aton(host, &four.sin_addr) && made_of(host, LOWER_AND_DIGITS ".")) {
+	if (host[0] == '[' && inet_pton(AF_INET6, inner, &six.sin6_addr) == 1)
+		address = (const struct sockaddr *)&six;
+	else if (!made_of(host, LOWER_AND_DIGITS ".-_"))
+		return refuse(reader, EB_S3_ENDPOINT, ENDPOINT_RULE);
+	else if (inet_aton(host, &four.sin_addr))
 		address = (const struct sockaddr *)&four;
-	}
 	endpoint->numeric = address;
-	if (!address && !made_of(host, LOWER_AND_DIGITS ".-_"))
-		return refuse(reader, EB_S3_ENDPOINT, "give HOST or HOST:PORT, and nothing more");
 	if (address ? eb_is_metadata_address(address)
 		    : strstr(host, "metadata.google.internal") == host)
 		return refuse(reader, EB_S3_ENDPOINT,
@@ -119,29 +136,31 @@ static int check_host(const struct reader *reader, struct endpoint *endpoint)
 	return 0;
 }
 
-static int split_endpoint(const struct reader *reader, char *text, struct endpoint *endpoint)
+static int parse_endpoint(const struct reader *reader, const char *text, struct endpoint *endpoint)
 {
-	for (char *at = text; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	if (strstr(text, "https://") == text && !endpoint->tls)
-		return refuse(reader, EB_S3_INSECURE,
-			      "it means HTTP, yet the endpoint says https; to accept any "
-			      "certificate, use skip-ssl-verify");
-	if (strstr(text, "http://") == text)
-		endpoint->tls = false;
-	if (strstr(text, "http://") == text || strstr(text, "https://") == text)
-		text = strchr(text, ':') + 3;
-	if (ends_with(text, "/"))
-		text[strlen(text) - 1] = '\0';
-	if (strpbrk(text, "/@") || strlen(text) > NAME_MAX_BYTES)
-		return refuse(reader, EB_S3_ENDPOINT, "give HOST or HOST:PORT, and nothing more");
+	const struct eb_curl *curl = endpoint->curl = eb_curl_load(reader->err);
 
-	char *colon = ends_with(text, "]") ? NULL : strrchr(text, ':');
+	if (!curl)
+		return -ELIBACC;
 
-	if (colon && (eb_parse_u64(colon + 1, &endpoint->port, NULL) < 0 || endpoint->port == 0 ||
-		      endpoint->port > UINT16_MAX))
+	CURLU *url = eb_must(curl->url());
+	CURLUcode code = curl->url_set(url, CURLUPART_URL, text, 0);
+
+	curl->url_get(url, CURLUPART_SCHEME, &endpoint->scheme, 0);
+	curl->url_get(url, CURLUPART_HOST, &endpoint->host, 0);
+	curl->url_get(url, CURLUPART_PORT, &endpoint->port, 0);
+	curl->url_get(url, CURLUPART_URL, &endpoint->whole, 0);
+	curl->url_cleanup(url);
+	/* libcurl takes an empty port, as an unset variable leaves, for the usual one. */
+	if (code == CURLUE_BAD_PORT_NUMBER || ends_with(text, ":") || ends_with(text, ":/") ||
+	    (endpoint->port && strcmp(endpoint->port, "0") == 0))
 		return refuse(reader, EB_S3_ENDPOINT, "a port is a number from 1 to 65535");
-	memcpy(endpoint->host, text, colon ? (size_t)(colon - text) : strlen(text));
+
+	EB_AUTO_FREE char *root =
+		code == CURLUE_OK && endpoint->host ? root_url(endpoint, "") : NULL;
+
+	if (!root || strcmp(root, eb_must(endpoint->whole)) != 0 || strstr(root, "http") != root)
+		return refuse(reader, EB_S3_ENDPOINT, ENDPOINT_RULE);
 	return check_host(reader, endpoint);
 }
 
@@ -151,14 +170,24 @@ static int read_endpoint(const struct reader *reader, const char *region, struct
 	bool insecure = false;
 	int r = read_switch(reader, EB_S3_INSECURE, &insecure);
 
+	if (r < 0)
+		return r;
+
 	/* The global name answers for other regions with a redirect, and we follow none. */
 	bool amazon = !given || strcasecmp(given, "s3.amazonaws.com") == 0;
-	EB_AUTO_FREE char *text = amazon ? eb_format("s3.%s.amazonaws.com%s", region,
-						     strstr(region, "cn-") == region ? ".cn" : "")
-					 : eb_strdup(given);
+	const char *scheme = insecure ? "http://" : "https://";
+	EB_AUTO_FREE char *text =
+		amazon ? eb_format("%ss3.%s.amazonaws.com%s", scheme, region,
+				   strstr(region, "cn-") == region ? ".cn" : "")
+		       : eb_format("%s%s", strstr(given, "://") ? "" : scheme, given);
 
-	*endpoint = (struct endpoint){ .tls = !insecure };
-	return r < 0 ? r : split_endpoint(reader, text, endpoint);
+	for (char *at = text; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	if (insecure && strstr(text, "https://") == text)
+		return refuse(reader, EB_S3_INSECURE,
+			      "it means HTTP, yet the endpoint says https; to accept any "
+			      "certificate, use skip-ssl-verify");
+	return parse_endpoint(reader, text, endpoint);
 }
 
 static int choose_lookup(const struct reader *reader, const struct endpoint *endpoint,
@@ -189,8 +218,7 @@ static int read_url(const struct reader *reader, struct eb_s3_settings *settings
 {
 	const char *bucket = reader->options.of[EB_S3_BUCKET];
 	const char *region = reader->options.of[EB_S3_REGION];
-	struct endpoint endpoint;
-	struct eb_buf url = { 0 };
+	EB_CLEANUP(endpoint_clear) struct endpoint endpoint = { 0 };
 	bool dns = false;
 
 	if (!bucket)
@@ -208,12 +236,10 @@ static int read_url(const struct reader *reader, struct eb_s3_settings *settings
 		r = choose_lookup(reader, &endpoint, bucket, &dns);
 	if (r < 0)
 		return r;
-	eb_buf_printf(&url, "http%s://%s%s%s", endpoint.tls ? "s" : "", dns ? bucket : "",
-		      dns ? "." : "", endpoint.host);
-	if (endpoint.port)
-		eb_buf_printf(&url, ":%u", (unsigned)endpoint.port);
-	eb_buf_printf(&url, "/%s%s", dns ? "" : bucket, dns ? "" : "/");
-	settings->url = (char *)eb_buf_text(&url);
+
+	EB_AUTO_FREE char *root = root_url(&endpoint, dns ? bucket : "");
+
+	settings->url = dns ? EB_TAKE(root) : eb_format("%s%s/", root, bucket);
 	return 0;
 }
 
@@ -297,7 +323,11 @@ static int read_authority(const struct reader *reader, struct eb_buf *pem)
 		if (eb_file_read(text, EB_S3_CONFIG_MAX, pem, reader->err) < 0)
 			return blame(reader, EB_S3_ENDPOINT_CA);
 	}
-	if (eb_text_normalize(pem, NULL) < 0 || !holds_certificate(pem))
+	if (eb_text_normalize(pem, reader->err) < 0) {
+		eb_error_wrap(reader->err, -EINVAL, "it holds no certificate in PEM form");
+		return blame(reader, EB_S3_ENDPOINT_CA);
+	}
+	if (!holds_certificate(pem))
 		return refuse(reader, EB_S3_ENDPOINT_CA, "it holds no certificate in PEM form");
 	return 0;
 }

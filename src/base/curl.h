@@ -23,6 +23,11 @@
 	X(multi_info_read)                                                                         \
 	X(multi_remove_handle)                                                                     \
 	X(multi_cleanup)                                                                           \
+	X(url)                                                                                     \
+	X(url_set)                                                                                 \
+	X(url_get)                                                                                 \
+	X(url_cleanup)                                                                             \
+	X(free)                                                                                    \
 	X(slist_append)                                                                            \
 	X(slist_free_all)
 

@@ -27,7 +27,7 @@ static void put_value(struct edit *edit, enum eb_setting setting)
 	if (!value || !*value)
 		return;
 
-	const char *quote = strchr(value, '"') ? "'" : strpbrk(value, " \t'") ? "\"" : "";
+	const char *quote = strchr(value, '"') ? "'" : strpbrk(value, " \t'\u00a0") ? "\"" : "";
 
 	eb_buf_printf(&edit->out, "%s = %s%s%s%s", eb_setting_name(setting), quote, value, quote,
 		      edit->newline);

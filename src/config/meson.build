@@ -3,11 +3,11 @@ config = declare_dependency(
     'config',
     'contexts.c',
     'contexts_edit.c',
-    'ini_text.c',
+    'ini.c',
     'setting.c',
     'target.c',
     c_args: strict_args,
-    dependencies: [core, dependency('inih')],
+    dependencies: core,
   ),
   dependencies: core,
 )

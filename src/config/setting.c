@@ -1,9 +1,9 @@
 #include "config/setting.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "config/ini.h"
 
 static const struct {
 	const char *name;
@@ -42,19 +42,10 @@ bool eb_setting_is_path(enum eb_setting setting)
 	return settings[setting].is_path;
 }
 
-static bool spells(const char *typed, const char *name)
-{
-	for (; *name; typed++, name++) {
-		if ((*typed == '_' ? '-' : tolower((unsigned char)*typed)) != *name)
-			return false;
-	}
-	return *typed == '\0';
-}
-
 bool eb_setting_find(const char *name, enum eb_setting *setting)
 {
 	for (enum eb_setting each = 0; each < EB_SETTING_COUNT; each++) {
-		if (spells(name, settings[each].name)) {
+		if (eb_ini_key_is(name, settings[each].name)) {
 			*setting = each;
 			return true;
 		}

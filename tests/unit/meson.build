@@ -16,6 +16,7 @@ unit_tests += {'mount_process': {'deps': program}}
 unit_tests += {'mount_verdict': {'deps': program}}
 unit_tests += {'commands': {'deps': program}}
 unit_tests += {'config': {'deps': program}}
+unit_tests += {'ini': {'deps': config}}
 unit_tests += {'doctor_version': {'deps': [program]}}
 unit_tests += {'selector': {'deps': [program]}}
 unit_tests += {'backup_text': {'deps': program}}

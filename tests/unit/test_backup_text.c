@@ -51,6 +51,7 @@ START_TEST(settings_give_the_buckets_url)
 		  "https://b.s3.eu-west-1.amazonaws.com/" },
 		{ KEYS "etcd-s3-bucket = a.b", "https://s3.us-east-1.amazonaws.com/a.b/" },
 		{ BUCKET "etcd-s3-endpoint = S3.example:9000", "https://s3.example:9000/b/" },
+		{ BUCKET "etcd-s3-endpoint = HTTPS://s3_1:443/", "https://s3_1:443/b/" },
 		{ BUCKET "etcd-s3-endpoint = http://[::1]:9000/", "http://[::1]:9000/b/" },
 		{ BUCKET "etcd-s3-endpoint = s3.example\netcd-s3-bucket-lookup-type = DNS\n"
 			 "etcd-s3-insecure = Yes",
@@ -70,7 +71,7 @@ END_TEST
 START_TEST(a_file_reads_the_same_however_it_was_saved)
 {
 	static const char *const forms[] = {
-		"etcd-s3-bucket\u00a0=\u00a0b\u00a0\netcd-s3-access-key=id\netcd-s3-secret-key=a#b="
+		"[default]\netcd-s3-bucket=b\netcd-s3-access-key=id\netcd-s3-secret-key=a#b="
 		":;\n"
 		"etcd-s3-folder=x y",
 		"\xef\xbb\xbf# ours\r\n\r\n  ETCD_S3_BUCKET\t= b \r\netcd-s3-access-key = 'id' # "
@@ -108,6 +109,15 @@ START_TEST(bad_settings_are_refused_and_no_secret_is_quoted)
 		{ KEYS "etcd-s3-bucket = b/c", "only the bucket's name" },
 		{ BUCKET "etcd-s3-endpoint = id:hush@s3.example", "HOST:PORT" },
 		{ BUCKET "etcd-s3-endpoint = s3.example/b", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = s3.example?hush", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = s3.example#hush", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = ftp://s3.example", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = file:///hush", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = s3 example", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = [::1%25lo]", "HOST:PORT" },
+		{ BUCKET "etcd-s3-endpoint = s3.example:", "port" },
+		{ BUCKET "etcd-s3-endpoint = s3.example:0", "port" },
+		{ BUCKET "etcd-s3-endpoint = [::1]\netcd-s3-bucket-lookup-type = dns", "path" },
 		{ BUCKET "etcd-s3-endpoint = s3.example:70000", "port" },
 		{ BUCKET "etcd-s3-endpoint = https://s3.example\netcd-s3-insecure = true", "HTTP" },
 		{ BUCKET "etcd-s3-endpoint = 127.0.0.1\netcd-s3-bucket-lookup-type = dns", "path" },
