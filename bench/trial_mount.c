@@ -1,11 +1,7 @@
 #include "bench/trial_mount.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <mntent.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -18,25 +14,15 @@ enum {
 	STOP_MS = 15000,
 };
 
-/* By the kernel's table, because touching the folder would hang along with the mount. */
-static bool is_mounted(const char *folder)
+static bool is_mounted(struct eb_trial_mount *mount)
 {
-	FILE *table = setmntent("/proc/self/mounts", "re");
-	struct mntent entry;
-	char line[4 * PATH_MAX];
-	bool found = false;
-
-	if (!table)
-		return false;
-	while (!found && getmntent_r(table, &entry, line, sizeof(line)))
-		found = strcmp(entry.mnt_dir, folder) == 0;
-	endmntent(table);
-	return found;
+	eb_mountpoint_refresh(&mount->point);
+	return mount->point.ours;
 }
 
 static int await_mount(struct eb_trial_mount *mount, const atomic_bool *stop, struct eb_error *err)
 {
-	while (!is_mounted(mount->folder)) {
+	while (!is_mounted(mount)) {
 		if (eb_child_poll(&mount->process, POLL_MS) || *stop) {
 			int r = eb_child_wait(&mount->process, stop, err);
 
@@ -46,21 +32,22 @@ static int await_mount(struct eb_trial_mount *mount, const atomic_bool *stop, st
 			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
 	}
 	/* The kernel lists a mount before it answers. This looks at no file. */
-	return eb_child_run(EB_WORDS("stat", mount->folder), environ, stop, NULL, err);
+	return eb_child_run(EB_WORDS("stat", mount->point.path), environ, stop, NULL, err);
 }
 
 int eb_trial_mount(struct eb_trial_mount *mount, const char *parent, const char *name,
 		   const char *program, char *const *environment, const atomic_bool *stop,
 		   struct eb_error *err)
 {
-	mount->folder = eb_format("%s/%s", parent, name);
-	mount->file = eb_format("%s/" EB_TRIAL_FILE, mount->folder);
+	mount->point.path = eb_format("%s/%s", parent, name);
+	mount->file = eb_format("%s/" EB_TRIAL_FILE, mount->point.path);
 
-	int r = eb_make_private_folder(mount->folder, err);
+	int r = eb_make_private_folder(mount->point.path, err);
 
 	if (r == 0)
-		r = eb_child_exec(&mount->process, EB_WORDS(program, "mount", "-f", mount->folder),
-				  environment, err);
+		r = eb_child_exec(&mount->process,
+				  EB_WORDS(program, "mount", "-f", mount->point.path), environment,
+				  err);
 	if (r == 0)
 		r = await_mount(mount, stop, err);
 	return r < 0 ? eb_error_wrap(err, r, "cannot mount") : 0;
@@ -76,11 +63,10 @@ void eb_trial_unmount(struct eb_trial_mount *mount)
 	while (!eb_child_poll(&mount->process, POLL_MS) && eb_monotonic_ms() < deadline)
 		continue;
 	eb_child_clear(&mount->process);
-	if (mount->folder && is_mounted(mount->folder) &&
-	    eb_child_run(EB_WORDS("fusermount3", "-uz", mount->folder), environ, NULL, NULL, &err) <
-		    0)
-		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->folder, err.message);
-	free(mount->folder);
+	if (mount->point.path && is_mounted(mount) &&
+	    eb_mountpoint_detach(&mount->point, true, &err) < 0)
+		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->point.path, err.message);
+	eb_mountpoint_clear(&mount->point);
 	free(mount->file);
 	*mount = (struct eb_trial_mount){ 0 };
 }

@@ -1,6 +1,7 @@
 /* trial_mount.h - a trial's mounts: the real program, in a process of its own. */
 #pragma once
 #include "bench/child.h"
+#include "fuse/mountpoint.h"
 
 /* The one file that a trial stores. */
 #define EB_TRIAL_FILE "sample"
@@ -8,7 +9,7 @@
 /* A running `etcdblob mount`. All zeros is none. */
 struct eb_trial_mount {
 	struct eb_child process;
-	char *folder;
+	struct eb_mountpoint point;
 	char *file; /* EB_TRIAL_FILE in it */
 };
 

@@ -39,7 +39,7 @@ static int device_of(const char *path, dev_t *device)
 }
 
 /* Of several mounts on one directory, the last is on top. */
-static void look_up_mount(struct eb_mountpoint *point)
+void eb_mountpoint_refresh(struct eb_mountpoint *point)
 {
 	EB_AUTO(endmntent) FILE *table = setmntent("/proc/self/mounts", "re");
 	EB_AUTO_FREE char *text = eb_alloc(8, PATH_MAX);
@@ -82,7 +82,7 @@ int eb_mountpoint_find(const char *path, struct eb_mountpoint *point, struct eb_
 		return eb_error_errno(err, "the mount needs /proc; cannot read %s", link);
 	resolved[size] = '\0';
 	point->path = eb_strdup(resolved);
-	look_up_mount(point);
+	eb_mountpoint_refresh(point);
 	return 0;
 }
 
@@ -168,7 +168,7 @@ static int clear_dead_mounts(struct eb_mountpoint *point, struct eb_error *err)
 		if (r < 0)
 			return eb_error_wrap(err, r, "clearing a dead mount");
 		eb_log(EB_LOG_INFO, "cleared a dead mount from %s", point->path);
-		look_up_mount(point);
+		eb_mountpoint_refresh(point);
 	}
 	return 0;
 }

@@ -15,6 +15,7 @@ struct eb_mountpoint {
 };
 
 int eb_mountpoint_find(const char *path, struct eb_mountpoint *point, struct eb_error *err);
+void eb_mountpoint_refresh(struct eb_mountpoint *point); /* all but the path */
 void eb_mountpoint_clear(struct eb_mountpoint *point);
 
 /* Fails, with the remedy, unless this user may open /dev/fuse. */
