@@ -33,12 +33,7 @@ const char *eb_s3_option_name(enum eb_s3_option option)
 
 void eb_s3_options_set(struct eb_s3_options *options, enum eb_s3_option option, const char *text)
 {
-	char *old = options->of[option];
-
-	options->of[option] = eb_strdup(text);
-	if (old)
-		explicit_bzero(old, strlen(old));
-	free(old);
+	eb_secret_set(&options->of[option], text);
 }
 
 void eb_s3_options_clear(struct eb_s3_options *options)

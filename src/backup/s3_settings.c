@@ -3,7 +3,9 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/curl.h"
@@ -90,28 +92,10 @@ bool eb_is_metadata_address(const struct sockaddr *address)
 
 /* As libcurl, which makes the requests, reads it. */
 struct endpoint {
-	const struct eb_curl *curl;
-	char *scheme;
-	char *host;  /* an IPv6 address has its brackets */
-	char *port;  /* NULL: the scheme's */
-	char *whole; /* with any user, path or query */
+	char url[2 * NAME_MAX_BYTES];  /* "SCHEME://HOST[:PORT]/" */
+	char host[NAME_MAX_BYTES + 2]; /* an IPv6 address has its brackets; too long if full */
 	bool numeric;
 };
-
-static void endpoint_clear(struct endpoint *endpoint)
-{
-	char *parts[] = { endpoint->scheme, endpoint->host, endpoint->port, endpoint->whole };
-
-	for (size_t i = 0; endpoint->curl && i < EB_COUNT(parts); i++)
-		endpoint->curl->free(parts[i]);
-}
-
-static char *root_url(const struct endpoint *endpoint, const char *subdomain)
-{
-	return eb_format("%s://%s%s%s%s%s/", endpoint->scheme, subdomain, *subdomain ? "." : "",
-			 endpoint->host, endpoint->port ? ":" : "",
-			 endpoint->port ? endpoint->port : "");
-}
 
 /* A name is checked again as it resolves, but behind a proxy this is the only check. */
 static int check_host(const struct reader *reader, struct endpoint *endpoint)
@@ -138,7 +122,9 @@ static int check_host(const struct reader *reader, struct endpoint *endpoint)
 
 static int parse_endpoint(const struct reader *reader, const char *text, struct endpoint *endpoint)
 {
-	const struct eb_curl *curl = endpoint->curl = eb_curl_load(reader->err);
+	const struct eb_curl *curl = eb_curl_load(reader->err);
+	char *whole = NULL;
+	char *host = NULL;
 
 	if (!curl)
 		return -ELIBACC;
@@ -146,20 +132,19 @@ static int parse_endpoint(const struct reader *reader, const char *text, struct 
 	CURLU *url = eb_must(curl->url());
 	CURLUcode code = curl->url_set(url, CURLUPART_URL, text, 0);
 
-	curl->url_get(url, CURLUPART_SCHEME, &endpoint->scheme, 0);
-	curl->url_get(url, CURLUPART_HOST, &endpoint->host, 0);
-	curl->url_get(url, CURLUPART_PORT, &endpoint->port, 0);
-	curl->url_get(url, CURLUPART_URL, &endpoint->whole, 0);
+	curl->url_get(url, CURLUPART_URL, &whole, 0);
+	curl->url_get(url, CURLUPART_HOST, &host, 0);
+	(void)snprintf(endpoint->url, sizeof(endpoint->url), "%s", whole ? whole : "");
+	(void)snprintf(endpoint->host, sizeof(endpoint->host), "%s", host ? host : "");
+	curl->free(whole);
+	curl->free(host);
 	curl->url_cleanup(url);
 	/* libcurl takes an empty port, as an unset variable leaves, for the usual one. */
 	if (code == CURLUE_BAD_PORT_NUMBER || ends_with(text, ":") || ends_with(text, ":/") ||
-	    (endpoint->port && strcmp(endpoint->port, "0") == 0))
+	    ends_with(endpoint->url, ":0/"))
 		return refuse(reader, EB_S3_ENDPOINT, "a port is a number from 1 to 65535");
-
-	EB_AUTO_FREE char *root =
-		code == CURLUE_OK && endpoint->host ? root_url(endpoint, "") : NULL;
-
-	if (!root || strcmp(root, eb_must(endpoint->whole)) != 0 || strstr(root, "http") != root)
+	if (code != CURLUE_OK || strpbrk(text, "@?#%") ||
+	    fnmatch("http*://*/", endpoint->url, FNM_PATHNAME) != 0)
 		return refuse(reader, EB_S3_ENDPOINT, ENDPOINT_RULE);
 	return check_host(reader, endpoint);
 }
@@ -218,7 +203,7 @@ static int read_url(const struct reader *reader, struct eb_s3_settings *settings
 {
 	const char *bucket = reader->options.of[EB_S3_BUCKET];
 	const char *region = reader->options.of[EB_S3_REGION];
-	EB_CLEANUP(endpoint_clear) struct endpoint endpoint = { 0 };
+	struct endpoint endpoint = { 0 };
 	bool dns = false;
 
 	if (!bucket)
@@ -237,9 +222,11 @@ static int read_url(const struct reader *reader, struct eb_s3_settings *settings
 	if (r < 0)
 		return r;
 
-	EB_AUTO_FREE char *root = root_url(&endpoint, dns ? bucket : "");
+	int scheme = (int)(strcspn(endpoint.url, ":") + strlen("://"));
 
-	settings->url = dns ? EB_TAKE(root) : eb_format("%s%s/", root, bucket);
+	settings->url =
+		dns ? eb_format("%.*s%s.%s", scheme, endpoint.url, bucket, endpoint.url + scheme)
+		    : eb_format("%s%s/", endpoint.url, bucket);
 	return 0;
 }
 
@@ -323,10 +310,8 @@ static int read_authority(const struct reader *reader, struct eb_buf *pem)
 		if (eb_file_read(text, EB_S3_CONFIG_MAX, pem, reader->err) < 0)
 			return blame(reader, EB_S3_ENDPOINT_CA);
 	}
-	if (eb_text_normalize(pem, reader->err) < 0) {
-		eb_error_wrap(reader->err, -EINVAL, "it holds no certificate in PEM form");
+	if (eb_text_normalize(pem, reader->err) < 0)
 		return blame(reader, EB_S3_ENDPOINT_CA);
-	}
 	if (!holds_certificate(pem))
 		return refuse(reader, EB_S3_ENDPOINT_CA, "it holds no certificate in PEM form");
 	return 0;
@@ -388,11 +373,8 @@ void eb_s3_settings_clear(struct eb_s3_settings *settings)
 			  settings->region,	   settings->access_key, settings->secret_key,
 			  settings->session_token, settings->proxy };
 
-	for (size_t i = 0; i < EB_COUNT(texts); i++) {
-		if (texts[i])
-			explicit_bzero(texts[i], strlen(texts[i]));
-		free(texts[i]);
-	}
+	for (size_t i = 0; i < EB_COUNT(texts); i++)
+		eb_secret_set(&texts[i], NULL);
 	eb_buf_clear(&settings->ca);
 	*settings = (struct eb_s3_settings){ 0 };
 }

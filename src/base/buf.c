@@ -85,3 +85,13 @@ void eb_buf_wipe(struct eb_buf *buf)
 		explicit_bzero(buf->data, buf->capacity);
 	eb_buf_clear(buf);
 }
+
+void eb_secret_set(char **slot, const char *text)
+{
+	char *old = *slot;
+
+	*slot = eb_strdup(text);
+	if (old)
+		explicit_bzero(old, strlen(old));
+	free(old);
+}

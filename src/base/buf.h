@@ -47,3 +47,6 @@ const char *eb_buf_text(struct eb_buf *buf);
 /* Frees the bytes and leaves an empty buffer. eb_buf_wipe() overwrites them first. */
 void eb_buf_clear(struct eb_buf *buf);
 void eb_buf_wipe(struct eb_buf *buf);
+
+/* Wipes and frees the string in *slot, and puts a copy of `text` there. Either may be NULL. */
+void eb_secret_set(char **slot, const char *text);

@@ -348,13 +348,8 @@ const struct eb_given *eb_invocation_find(const struct eb_invocation *invocation
 
 void eb_invocation_clear(struct eb_invocation *invocation)
 {
-	for (size_t i = 0; i < invocation->option_count; i++) {
-		char *value = invocation->options[i].value;
-
-		if (value)
-			explicit_bzero(value, strlen(value));
-		free(value);
-	}
+	for (size_t i = 0; i < invocation->option_count; i++)
+		eb_secret_set(&invocation->options[i].value, NULL);
 	free(invocation->options);
 	free(invocation->arguments);
 	*invocation = (struct eb_invocation){ 0 };

@@ -1,8 +1,5 @@
 #include "config/setting.h"
 
-#include <string.h>
-
-#include "base/memory.h"
 #include "config/ini.h"
 
 static const struct {
@@ -56,12 +53,7 @@ bool eb_setting_find(const char *name, enum eb_setting *setting)
 void eb_setting_values_set(struct eb_setting_values *values, enum eb_setting setting,
 			   const char *text)
 {
-	char *old = (char *)values->of[setting];
-
-	values->of[setting] = eb_strdup(text);
-	if (old)
-		explicit_bzero(old, strlen(old));
-	free(old);
+	eb_secret_set((char **)&values->of[setting], text);
 }
 
 void eb_setting_values_clear(struct eb_setting_values *values)

@@ -63,9 +63,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 		eb_link_release(etcd->links[i]);
 	if (etcd->transport)
 		eb_transport_free(etcd->transport);
-	if (etcd->password)
-		explicit_bzero(etcd->password, strlen(etcd->password));
-	free(etcd->password);
+	eb_secret_set(&etcd->password, NULL);
 	free(etcd->user);
 	free(etcd->tls_files.cacert);
 	free(etcd->tls_files.cert);
