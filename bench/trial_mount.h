@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "bench/child.h"
+#include "fuse/host/mountpoint.h"
 
 /* The one file that a trial stores. */
 #define EB_TRIAL_FILE "sample"
@@ -10,7 +11,7 @@
 /* A running `etcdblob mount`. All zeros is none. */
 struct eb_trial_mount {
 	struct eb_child process;
-	char *folder;
+	struct eb_mountpoint point;
 	char *file; /* EB_TRIAL_FILE in it */
 };
 

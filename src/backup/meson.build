@@ -20,4 +20,4 @@ program_sources += files(
   'schedule.c',
   'status.c',
 )
-program_deps += [dependency('expat'), dependency('inih')]
+program_deps += dependency('expat')

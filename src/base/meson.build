@@ -19,4 +19,5 @@ core_sources += files(
 core_deps += [
   dependency('libcurl', version: '>= 7.77').partial_dependency(compile_args: true),
   dependency('dl'),
+  dependency('libcrypto', version: '>= 3.0'),
 ]
