@@ -18,7 +18,7 @@
 #define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
 
 /* What a child asks of etcd for the supervisor. */
-struct errand {
+struct job {
 	const struct eb_trial *trial;
 	struct eb_etcd_status status;
 	uint64_t number;
@@ -36,60 +36,60 @@ int eb_trial_connect(const struct eb_trial *trial, struct eb_etcd **etcd, struct
 }
 
 /* Sets the status, and the quota as the number. */
-static int inspect_etcd(void *job, struct eb_error *err)
+static int inspect_etcd(void *argument, struct eb_error *err)
 {
-	struct errand *errand = job;
+	struct job *job = argument;
 	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
-	int r = eb_trial_connect(errand->trial, &etcd, err);
+	int r = eb_trial_connect(job->trial, &etcd, err);
 
 	if (r == 0)
-		r = eb_etcd_status(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &errand->status, err);
+		r = eb_etcd_status(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &job->status, err);
 	if (r < 0)
 		return r;
-	errand->number = errand->trial->store.quota_bytes;
-	if (errand->number == 0)
-		errand->number = errand->status.db_size_quota;
-	if (errand->number == 0 &&
-	    eb_etcd_metrics_quota(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &errand->number, NULL) < 0)
-		errand->number = STOCK_QUOTA;
+	job->number = job->trial->store.quota_bytes;
+	if (job->number == 0)
+		job->number = job->status.db_size_quota;
+	if (job->number == 0 &&
+	    eb_etcd_metrics_quota(EB_BACKGROUND, etcd, EB_ANY_ENDPOINT, &job->number, NULL) < 0)
+		job->number = STOCK_QUOTA;
 	return 0;
 }
 
-static int count_etcd_bytes(void *job, struct eb_error *err)
+static int count_etcd_bytes(void *argument, struct eb_error *err)
 {
-	struct errand *errand = job;
+	struct job *job = argument;
 	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
-	int r = eb_etcd_open(&errand->trial->etcd, &etcd, err); /* no call, which would count */
+	int r = eb_etcd_open(&job->trial->etcd, &etcd, err); /* no call, which would count */
 
 	for (size_t i = 0; r == 0 && i < eb_etcd_endpoint_count(etcd); i++) {
 		uint64_t bytes = 0;
 
 		r = eb_etcd_metric(EB_BACKGROUND, etcd, i,
 				   "etcd_network_client_grpc_received_bytes_total", &bytes, err);
-		errand->number += bytes;
+		job->number += bytes;
 	}
 	return r;
 }
 
-static int delete_keys(void *job, struct eb_error *err)
+static int delete_keys(void *argument, struct eb_error *err)
 {
-	const struct errand *errand = job;
+	const struct job *job = argument;
 	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	int r = eb_trial_connect(errand->trial, &etcd, err);
+	int r = eb_trial_connect(job->trial, &etcd, err);
 
-	eb_txn_delete_prefix(&txn, errand->trial->keys);
+	eb_txn_delete_prefix(&txn, job->trial->keys);
 	return r < 0 ? r : eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
 }
 
 double eb_trial_etcd_bytes(const struct eb_trial *trial)
 {
-	struct errand errand = { .trial = trial };
+	struct job job = { .trial = trial };
 
-	if (eb_child_call(count_etcd_bytes, &errand, sizeof(errand), trial->round->options->stop,
-			  NULL, NULL) < 0)
+	if (eb_child_call(count_etcd_bytes, &job, sizeof(job), trial->round->options->stop, NULL,
+			  NULL) < 0)
 		return NAN;
-	return (double)errand.number;
+	return (double)job.number;
 }
 
 /* Pages, and pages that a copy-on-write tree has not yet freed, take more than the values. */
@@ -99,22 +99,22 @@ static uint64_t room_for(uint64_t budget)
 }
 
 /* The peers know nothing of the quota, and its alarm would stop every client of the cluster. */
-static int check_room(const struct eb_trial *trial, uint64_t budget, struct eb_error *err)
+static int check_space(const struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 {
 	struct eb_results *results = trial->round->results;
-	struct errand errand = { .trial = trial };
-	int r = eb_child_call(inspect_etcd, &errand, sizeof(errand), trial->round->options->stop,
-			      NULL, err);
+	struct job job = { .trial = trial };
+	int r = eb_child_call(inspect_etcd, &job, sizeof(job), trial->round->options->stop, NULL,
+			      err);
 
 	if (r < 0)
 		return r;
-	memcpy(results->etcd_version, errand.status.version, sizeof(results->etcd_version));
-	if (errand.status.db_size + room_for(budget) > errand.number / 4 * 3)
+	memcpy(results->etcd_version, job.status.version, sizeof(results->etcd_version));
+	if (job.status.db_size + room_for(budget) > job.number / 4 * 3)
 		return eb_error_set(
 			err, -ENOSPC,
 			"etcd holds %s of its %s quota, so writing %s more is not safe; "
 			"use a smaller --size, or let bench start its own etcd",
-			eb_text_size(errand.status.db_size).text, eb_text_size(errand.number).text,
+			eb_text_size(job.status.db_size).text, eb_text_size(job.number).text,
 			eb_text_size(budget).text);
 	return 0;
 }
@@ -131,16 +131,16 @@ static int choose_etcd(struct eb_trial *trial, uint64_t budget, struct eb_error 
 		return 0;
 	}
 
-	struct eb_scratch_options options = {
+	struct eb_temp_cluster_options options = {
 		.folder = trial->folder,
 		.members = trial->round->members,
 		.quota = 2 * room_for(budget) > STOCK_QUOTA ? 2 * room_for(budget) : 0,
 	};
-	int r = eb_scratch_start(&options, &trial->scratch, err);
+	int r = eb_temp_cluster_start(&options, &trial->scratch, err);
 
 	if (r < 0)
 		return r;
-	trial->etcd.endpoints = eb_scratch_endpoints(trial->scratch);
+	trial->etcd.endpoints = eb_temp_cluster_endpoints(trial->scratch);
 	trial->store.prefix = EB_DEFAULT_PREFIX;
 	return 0;
 }
@@ -261,7 +261,7 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 	trial->keys = eb_format("%s/%s/", trial->store.prefix, trial->namespace_name);
 	make_environment(trial);
 
-	r = check_room(trial, budget, err);
+	r = check_space(trial, budget, err);
 	if (r == 0)
 		r = write_config(trial, err);
 	if (r == 0)
@@ -274,17 +274,17 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 
 int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 {
-	struct errand errand = { .trial = trial };
+	struct job job = { .trial = trial };
 	struct eb_error failure = { 0 };
 	int r = 0;
 
 	eb_trial_unmount(&trial->mount);
 	if (trial->wrote_keys)
-		r = eb_child_call(delete_keys, &errand, sizeof(errand), NULL, NULL, &failure);
+		r = eb_child_call(delete_keys, &job, sizeof(job), NULL, NULL, &failure);
 	if (r < 0)
 		(void)eb_error_wrap(&failure, r, "the keys under %s are left; delete them",
 				    trial->keys);
-	eb_scratch_stop(trial->scratch);
+	eb_temp_cluster_stop(trial->scratch);
 	if (eb_remove_tree(trial->folder, r < 0 ? NULL : &failure) < 0 && r == 0)
 		r = failure.code;
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "bench/bench.h"
 #include "bench/trial_mount.h"
-#include "cluster/scratch.h"
+#include "cluster/temp_cluster.h"
 #include "store/format/types.h"
 
 /* One run of one workload. */
@@ -22,7 +22,7 @@ struct eb_trial {
 	uint64_t size;
 
 	char *folder;
-	struct eb_scratch *scratch;
+	struct eb_temp_cluster *scratch;
 	struct eb_etcd_config etcd;
 	struct eb_store_config store;
 	char namespace_name[EB_NAMESPACE_MAX + 1];

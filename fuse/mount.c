@@ -23,7 +23,7 @@
 #define WORKERS_MAX 512
 #define IDLE_WORKERS_MAX 8
 #define INSPECTORS_MAX 16
-#define MINDER_PERIOD_MS 200
+#define WATCHDOG_PERIOD_MS 200
 #define STOP_TIMEOUT_MS 5000 /* for each call to etcd, once the mount is stopping */
 #define HOPELESS_TIMEOUT_MS 200
 #define WAKE_SIGNAL SIGUSR1
@@ -31,10 +31,10 @@
 struct session {
 	struct eb_fs fs;
 	const struct eb_mount_hooks *hooks;
-	struct eb_farewell farewell;
+	struct eb_exit_report exit_report;
 	struct eb_changes *changes;
 	pthread_t main_thread;
-	pthread_t minder;
+	pthread_t watchdog;
 	pthread_t lock_thread;
 	pthread_t collector;
 	pthread_cond_t stop_began; /* with fs.mutex */
@@ -42,17 +42,17 @@ struct session {
 	atomic_bool loop_ended;
 };
 
-static sem_t *_Atomic signal_bell;
+static sem_t *_Atomic signal_wake;
 static atomic_bool told_to_stop;
 
 static void on_signal(int number)
 {
 	int saved = errno;
-	sem_t *bell = signal_bell;
+	sem_t *wake = signal_wake;
 
-	if (number != WAKE_SIGNAL && bell) {
+	if (number != WAKE_SIGNAL && wake) {
 		told_to_stop = true;
-		sem_post(bell);
+		sem_post(wake);
 	}
 	errno = saved;
 }
@@ -63,7 +63,7 @@ static void catch_signals(struct eb_fs *fs)
 	struct sigaction action = { .sa_handler = on_signal };
 	sigset_t set;
 
-	signal_bell = &fs->minder_bell;
+	signal_wake = &fs->watchdog_wake;
 	sigemptyset(&set);
 	for (size_t i = 0; i < EB_COUNT(caught); i++) {
 		struct sigaction before;
@@ -82,7 +82,7 @@ static void on_live(int64_t revision, void *context)
 {
 	struct eb_fs *fs = context;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	eb_nodes_watch_live(&fs->nodes, revision);
 	eb_waiters_wake(fs, NULL);
 }
@@ -93,7 +93,7 @@ static void on_lost(const struct eb_error *why, void *context)
 
 	eb_log(EB_LOG_WARNING, "not following changes for now: %s", eb_error_message(why).text);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	eb_nodes_watch_lost(&fs->nodes);
 }
 
@@ -101,13 +101,14 @@ static void on_changed(const struct eb_change *changes, size_t count, void *cont
 {
 	struct eb_fs *fs = context;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	for (const struct eb_change *change = changes; change < changes + count; change++) {
-		struct eb_fact fact = { &change->name, change->entry, change->revision, 0, true };
+		struct eb_observation observation = { &change->name, change->entry,
+						      change->revision, 0, true };
 		struct eb_node *directory = eb_nodes_directory(&fs->nodes, change->name.directory);
 
 		if (change->kind == EB_CHANGE_ENTRY)
-			eb_nodes_learn(&fs->nodes, &fact);
+			eb_nodes_learn(&fs->nodes, &observation);
 		else if (change->kind == EB_CHANGE_LOCKS)
 			eb_waiters_wake(fs, &change->name);
 		else if (change->kind == EB_CHANGE_TOUCHED && directory)
@@ -119,7 +120,7 @@ static bool pause_unless_stopping(struct session *session, int64_t ms)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + ms;
 
-	EB_GUARD(&session->fs.mutex);
+	EB_LOCK_SCOPE(&session->fs.mutex);
 	while (!session->fs.stopping &&
 	       eb_cond_wait_until(&session->stop_began, &session->fs.mutex, deadline_ms))
 		continue;
@@ -154,37 +155,35 @@ static bool begin_stop(struct session *session)
 	shorten_timeout(fs->store, STOP_TIMEOUT_MS);
 	session->stop_collecting = true;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	fs->stopping = true;
 	pthread_cond_broadcast(&session->stop_began);
 	pthread_cond_broadcast(&fs->waiters_changed);
 	return fs->notifying == 0;
 }
 
-static void wait_for_bell(sem_t *bell)
+static void wait_for_wake(sem_t *wake)
 {
 	struct timespec until;
 
 	clock_gettime(CLOCK_REALTIME, &until);
-	until.tv_nsec += MINDER_PERIOD_MS * EB_NS_PER_MS;
+	until.tv_nsec += WATCHDOG_PERIOD_MS * EB_NS_PER_MS;
 	until.tv_sec += until.tv_nsec / EB_NS_PER_SECOND;
 	until.tv_nsec %= EB_NS_PER_SECOND;
-	(void)sem_timedwait(bell, &until);
+	(void)sem_timedwait(wake, &until);
 }
 
-static void *run_minder(void *argument)
+static void *run_watchdog(void *argument)
 {
 	struct session *session = argument;
 	struct eb_fs *fs = &session->fs;
 
-	for (; !session->loop_ended; wait_for_bell(&fs->minder_bell)) {
-		eb_tasks_mind(fs);
-		eb_waiters_mind(fs);
-		eb_farewell_mind(&session->farewell);
-		pthread_mutex_lock(&fs->mutex);
+	for (; !session->loop_ended; wait_for_wake(&fs->watchdog_wake)) {
+		eb_tasks_poll(fs);
+		eb_waiters_poll(fs);
+		eb_exit_report_poll(&session->exit_report);
 		eb_callers_forget(fs, eb_monotonic_ms() - EB_CALLER_MEMORY_MS);
-		eb_stand_ins_forget(fs, eb_monotonic_ms());
-		pthread_mutex_unlock(&fs->mutex);
+		eb_fs_lock_info_forget(fs, eb_monotonic_ms());
 
 		if (!told_to_stop && !fuse_session_exited(fs->session))
 			continue;
@@ -204,15 +203,19 @@ static struct eb_file *any_open_file(const struct eb_fs *fs)
 	return eb_map_next(&fs->files, &cursor) ? cursor.value : NULL;
 }
 
-/* Every other thread has ended, so nothing here waits for a turn. */
-static void settle_open_files(struct eb_fs *fs, enum eb_occasion occasion)
+/* Every other thread has ended, so the node locks are ours to take and keep. */
+static void finish_open_files(struct eb_fs *fs, enum eb_save_trigger trigger)
 {
 	struct eb_map_cursor cursor = { 0 };
 	struct eb_task task;
 
 	eb_task_begin(&task, fs, NULL);
 	while (eb_map_next(&fs->files, &cursor)) {
-		int r = eb_commit_settle(&task, cursor.value, occasion);
+		struct eb_file *file = cursor.value;
+
+		file->node->busy = true;
+
+		int r = eb_finish_draft(&task, file, trigger);
 
 		if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
 			shorten_timeout(fs->store, HOPELESS_TIMEOUT_MS);
@@ -236,7 +239,7 @@ static void serve(struct session *session)
 	session->changes = eb_changes_watch(fs->store->meta, &handler, fs);
 	session->lock_thread = eb_thread_start("locks", eb_waiters_run, fs);
 	session->collector = eb_thread_start("collector", run_collector, session);
-	session->minder = eb_thread_start("minder", run_minder, session);
+	session->watchdog = eb_thread_start("watchdog", run_watchdog, session);
 
 	fuse_loop_cfg_set_max_threads(config, WORKERS_MAX);
 	fuse_loop_cfg_set_idle_threads(config, IDLE_WORKERS_MAX);
@@ -245,17 +248,17 @@ static void serve(struct session *session)
 	fuse_loop_cfg_destroy(config);
 
 	session->loop_ended = true;
-	sem_post(&fs->minder_bell);
-	pthread_join(session->minder, NULL);
-	eb_farewell_close_door(&session->farewell);
+	sem_post(&fs->watchdog_wake);
+	pthread_join(session->watchdog, NULL);
+	eb_exit_report_stop_listening(&session->exit_report);
 	begin_stop(session);
 	pthread_join(session->lock_thread, NULL);
 	pthread_join(session->collector, NULL);
 	eb_changes_stop(session->changes);
 	eb_waiters_dismiss(fs);
 
-	/* Still mounted, so that a writer who is cut off is seen holding its file. */
-	settle_open_files(fs, told_to_stop ? EB_AT_STOP : EB_AT_UNMOUNT);
+	/* Still mounted, so that a writer who is cut off is seen writers its file. */
+	finish_open_files(fs, told_to_stop ? EB_AT_STOP : EB_AT_UNMOUNT);
 }
 
 static struct session *new_session(struct eb_store *store, const struct eb_entry *root)
@@ -265,9 +268,9 @@ static struct session *new_session(struct eb_store *store, const struct eb_entry
 
 	fs->store = store;
 	fs->inspectors = eb_pool_new(INSPECTORS_MAX);
-	sem_init(&fs->minder_bell, 0, 0);
+	sem_init(&fs->watchdog_wake, 0, 0);
 	pthread_mutex_init(&fs->mutex, NULL);
-	pthread_cond_init(&fs->turn_ended, NULL);
+	pthread_cond_init(&fs->unlocked, NULL);
 	pthread_cond_init(&fs->waiters_changed, NULL);
 	pthread_cond_init(&session->stop_began, NULL);
 	eb_nodes_init(&fs->nodes, root);
@@ -278,20 +281,20 @@ static void free_session(struct session *session)
 {
 	struct eb_fs *fs = &session->fs;
 
-	signal_bell = NULL;
+	signal_wake = NULL;
 	eb_pool_free(fs->inspectors);
 	eb_listings_close_all(fs);
 	eb_callers_forget(fs, INT64_MAX);
-	eb_stand_ins_forget(fs, INT64_MAX);
+	eb_fs_lock_info_forget(fs, INT64_MAX);
 	eb_map_clear(&fs->files);
 	eb_nodes_clear(&fs->nodes);
 	if (fs->session)
 		fuse_session_destroy(fs->session);
 	pthread_cond_destroy(&session->stop_began);
 	pthread_cond_destroy(&fs->waiters_changed);
-	pthread_cond_destroy(&fs->turn_ended);
+	pthread_cond_destroy(&fs->unlocked);
 	pthread_mutex_destroy(&fs->mutex);
-	sem_destroy(&fs->minder_bell);
+	sem_destroy(&fs->watchdog_wake);
 	free(session);
 }
 EB_DEFINE_AUTO(struct session, free_session)
@@ -335,10 +338,10 @@ int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *m
 	r = eb_mountpoint_attach(fs->session, mount_point, &fs->device, err);
 	if (r < 0)
 		return r;
-	eb_farewell_open(&session->farewell, fs->device);
+	eb_exit_report_open(&session->exit_report, fs->device);
 	serve(session);
 	eb_mountpoint_leave(fs->session, mount_point, fs->device);
 	*report = (struct eb_mount_report){ fs->rescued, fs->lost };
-	eb_farewell_send(&session->farewell, report);
+	eb_exit_report_send(&session->exit_report, report);
 	return 0;
 }

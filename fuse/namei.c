@@ -1,5 +1,6 @@
 #include "fuse/namei.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 #define RENAME_ATTEMPTS 8
 
 /* As on a local disk, a lock keeps out only those who ask for it. */
-static const struct eb_guard advisory = { .advisory = true };
+static const struct eb_lock_fence advisory = { .advisory = true };
 
 static struct eb_entry new_entry(struct eb_task *task, const struct eb_node *parent, mode_t mode)
 {
@@ -28,7 +29,7 @@ static struct eb_entry new_entry(struct eb_task *task, const struct eb_node *par
 	entry.uid = task->uid;
 	entry.gid = task->gid;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	if (parent->entry.mode & S_ISGID) {
 		entry.gid = parent->entry.gid;
 		entry.mode |= S_ISDIR(mode) ? S_ISGID : 0;
@@ -78,9 +79,9 @@ int eb_names_make(struct eb_task *task, struct eb_node *parent, const char *text
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&fs->mutex);
-	struct eb_fact fact = { &name, &entry, entry.revision, began, true };
-	struct eb_node *node = eb_nodes_obtain(&fs->nodes, &fact);
+	EB_LOCK_SCOPE(&fs->mutex);
+	struct eb_observation observation = { &name, &entry, entry.revision, began, true };
+	struct eb_node *node = eb_nodes_obtain(&fs->nodes, &observation);
 
 	eb_fs_touch_directory(fs, name.directory, entry.revision);
 	if ((node->entry.mode & S_IFMT) != (mode & S_IFMT)) {
@@ -91,157 +92,157 @@ int eb_names_make(struct eb_task *task, struct eb_node *parent, const char *text
 	return 0;
 }
 
-/* A name, and the node that had it when the request came, whose turn we take. */
-struct party {
+/* A name, and the node that had it when the request came, whose lock we take. */
+struct operand {
 	struct eb_task *task;
 	struct eb_name name;
 	struct eb_node *node; /* may be NULL */
 	bool entered;
 };
 
-static int find_party(struct eb_task *task, struct eb_node *parent, const char *text,
-		      struct party *party)
+static int find_operand(struct eb_task *task, struct eb_node *parent, const char *text,
+			struct operand *operand)
 {
-	int r = eb_fs_child(task, parent, text, &party->name);
+	int r = eb_fs_child(task, parent, text, &operand->name);
 
-	party->task = task;
+	operand->task = task;
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&task->fs->mutex);
-	party->node = eb_node_hold(eb_nodes_current(&task->fs->nodes, &party->name));
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	operand->node = eb_node_hold(eb_nodes_current(&task->fs->nodes, &operand->name));
 	return 0;
 }
 
-static int enter_party(struct party *party)
+static int enter_operand(struct operand *operand)
 {
-	int r = party->node ? eb_file_enter(party->task, party->node) : 0;
+	int r = operand->node ? eb_file_enter(operand->task, operand->node) : 0;
 
-	party->entered = party->node && r == 0;
+	operand->entered = operand->node && r == 0;
 	return r;
 }
 
-/* Nothing is committed in a party's turn, so there are no pages to drop at its end (F4). */
-static void leave_party(struct party *party)
+/* Nothing is committed under an operand's lock, so there are no pages to drop at its end (F4). */
+static void leave_operand(struct operand *operand)
 {
-	if (party->entered)
-		eb_turn_end(party->task->fs, &party->node->busy);
-	if (party->node)
-		eb_fs_drop(party->task->fs, party->node);
+	if (operand->entered)
+		eb_task_unlock(operand->task->fs, &operand->node->busy);
+	if (operand->node)
+		eb_fs_drop(operand->task->fs, operand->node);
 }
 
-/* The party's open file, if the store does not know its name yet. */
-static struct eb_file *unpublished_file(const struct party *party)
+/* The operand's open file, if the store does not know its name yet. */
+static struct eb_file *unpublished_file(const struct operand *operand)
 {
-	EB_GUARD(&party->task->fs->mutex);
-	return party->node && party->node->unpublished ? party->node->file : NULL;
+	EB_LOCK_SCOPE(&operand->task->fs->mutex);
+	return operand->node && operand->node->unpublished ? operand->node->file : NULL;
 }
 
-static bool has_unpublished_names(const struct party *party)
+static bool has_unpublished_names(const struct operand *operand)
 {
-	struct eb_fs *fs = party->task->fs;
+	struct eb_fs *fs = operand->task->fs;
 	struct eb_map_cursor cursor = { 0 };
 
-	EB_GUARD(&fs->mutex);
-	if (!party->node || !S_ISDIR(party->node->entry.mode))
+	EB_LOCK_SCOPE(&fs->mutex);
+	if (!operand->node || !S_ISDIR(operand->node->entry.mode))
 		return false;
 	while (eb_map_next(&fs->files, &cursor)) {
 		const struct eb_node *node = ((const struct eb_file *)cursor.value)->node;
 
-		if (node->unpublished && node->name.directory == party->node->entry.directory)
+		if (node->unpublished && node->name.directory == operand->node->entry.directory)
 			return true;
 	}
 	return false;
 }
 
-/* Needs the mutex. */
-static void unlink_party(const struct party *party)
+static void unlink_operand(const struct operand *operand)
 {
-	if (!party->node)
+	assert(eb_is_locked(&operand->task->fs->mutex));
+	if (!operand->node)
 		return;
-	party->node->entry.ctime_ns = eb_wall_ns();
-	eb_node_unlink(&party->task->fs->nodes, party->node);
+	operand->node->entry.ctime_ns = eb_wall_ns();
+	eb_node_unlink(&operand->task->fs->nodes, operand->node);
 }
 
-static int remove_stored(const struct party *party, unsigned flags, struct eb_entry *removed)
+static int remove_stored(const struct operand *operand, unsigned flags, struct eb_entry *removed)
 {
-	struct eb_task *task = party->task;
+	struct eb_task *task = operand->task;
 	struct eb_fs *fs = task->fs;
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_remove(&party->task->ctx, fs->store->meta, &party->name,
+	int r = eb_remove(&operand->task->ctx, fs->store->meta, &operand->name,
 			  flags | EB_REMOVE_MAY_RETURN, &advisory, removed, &task->err);
 
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&fs->mutex);
-	eb_nodes_learn(&fs->nodes,
-		       &(struct eb_fact){ &party->name, NULL, removed->revision, began, true });
-	eb_fs_touch_directory(fs, party->name.directory, removed->revision);
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_nodes_learn(&fs->nodes, &(struct eb_observation){ &operand->name, NULL,
+							     removed->revision, began, true });
+	eb_fs_touch_directory(fs, operand->name.directory, removed->revision);
 	return 0;
 }
 
 /* Leaves the unpublished file's name empty in the store too. */
-static int vacate(const struct party *party, struct eb_file *file)
+static int vacate(const struct operand *operand, struct eb_file *file)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	int r = file->edit.shadows ? remove_stored(party, EB_REMOVE_FILE, &removed) : 0;
+	int r = file->edit.shadows ? remove_stored(operand, EB_REMOVE_FILE, &removed) : 0;
 
 	if (r < 0 && r != -ENOENT)
 		return r;
-	eb_commit_unclaim(party->task, file);
+	eb_commit_unclaim(operand->task, file);
 	return 0;
 }
 
-static int remove_unpublished(const struct party *party, struct eb_file *file)
+static int remove_unpublished(const struct operand *operand, struct eb_file *file)
 {
-	struct eb_fs *fs = party->task->fs;
-	int r = vacate(party, file);
+	struct eb_fs *fs = operand->task->fs;
+	int r = vacate(operand, file);
 
 	if (r < 0)
 		return r;
 
 	/* A tool that cleans up after its failed write has still not replaced its target. */
 	if (file->edit.write_error)
-		eb_commit_restore(party->task, file);
+		eb_commit_restore(operand->task, file);
 
-	EB_GUARD(&fs->mutex);
-	unlink_party(party);
-	eb_fs_touch_directory(fs, party->name.directory, 0);
+	EB_LOCK_SCOPE(&fs->mutex);
+	unlink_operand(operand);
+	eb_fs_touch_directory(fs, operand->name.directory, 0);
 	return 0;
 }
 
 int eb_names_remove(struct eb_task *task, struct eb_node *parent, const char *text, bool directory)
 {
-	EB_CLEANUP(leave_party) struct party party = { 0 };
+	EB_CLEANUP(leave_operand) struct operand operand = { 0 };
 	EB_CLEANUP(eb_entry_clear) struct eb_entry removed = { 0 };
-	int r = find_party(task, parent, text, &party);
+	int r = find_operand(task, parent, text, &operand);
 
 	if (r == 0)
-		r = eb_fs_confirm_paths(task, &party.name, &party.name);
+		r = eb_fs_confirm_paths(task, &operand.name, &operand.name);
 	if (r == 0)
-		r = enter_party(&party);
+		r = enter_operand(&operand);
 	if (r < 0)
 		return r;
-	if (has_unpublished_names(&party))
+	if (has_unpublished_names(&operand))
 		return -ENOTEMPTY;
 
-	struct eb_file *unpublished = unpublished_file(&party);
+	struct eb_file *unpublished = unpublished_file(&operand);
 
 	if (unpublished)
-		return remove_unpublished(&party, unpublished);
-	r = remove_stored(&party, directory ? EB_REMOVE_DIRECTORY : EB_REMOVE_FILE, &removed);
+		return remove_unpublished(&operand, unpublished);
+	r = remove_stored(&operand, directory ? EB_REMOVE_DIRECTORY : EB_REMOVE_FILE, &removed);
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&task->fs->mutex);
-	if (party.node && (party.node->entry.inode == removed.inode || party.node->reserved))
-		unlink_party(&party);
-	eb_caller_unlinked(task, &party.name, &removed);
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	if (operand.node && (operand.node->entry.inode == removed.inode || operand.node->reserved))
+		unlink_operand(&operand);
+	eb_caller_unlinked(task, &operand.name, &removed);
 	return 0;
 }
 
-static int rename_unpublished(const struct party *from, const struct party *to,
+static int rename_unpublished(const struct operand *from, const struct operand *to,
 			      struct eb_file *file, bool no_replace)
 {
 	struct eb_task *task = from->task;
@@ -264,14 +265,14 @@ static int rename_unpublished(const struct party *from, const struct party *to,
 	if (displaced)
 		eb_commit_unclaim(task, displaced);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	file->edit.claim = claim;
 	file->edit.replaces = !claim;
 	file->edit.shadows = displaced ? displaced->edit.shadows : to->node != NULL;
 	file->edit.attributes |= EB_SET_MODE | EB_SET_UID | EB_SET_GID;
 	eb_entry_clear(&file->edit.unlinked);
-	unlink_party(to);
-	eb_node_seat(&fs->nodes, from->node, &to->name);
+	unlink_operand(to);
+	eb_node_bind(&fs->nodes, from->node, &to->name);
 	from->node->reserved = true;
 	from->node->entry.ctime_ns = eb_wall_ns();
 	eb_fs_touch_directory(fs, from->name.directory, 0);
@@ -280,26 +281,26 @@ static int rename_unpublished(const struct party *from, const struct party *to,
 }
 
 /* Returns 1 if the failure came of an unlock that was under way. */
-static int try_rename(const struct party *from, const struct party *to, unsigned flags,
+static int try_rename(const struct operand *from, const struct operand *to, unsigned flags,
 		      struct eb_entry *moved, struct eb_entry *returned)
 {
-	EB_CLEANUP(eb_reliance_clear) struct eb_reliance reliance = { 0 };
+	EB_CLEANUP(eb_fs_fence_clear) struct eb_fs_fence fence = { 0 };
 	struct eb_fs *fs = from->task->fs;
 
 	pthread_mutex_lock(&fs->mutex);
-	eb_reliance_add(&reliance, fs, &to->name, NULL);
-	eb_reliance_add(&reliance, fs, &from->name, NULL);
+	eb_fs_fence_add(&fence, fs, &to->name, NULL);
+	eb_fs_fence_add(&fence, fs, &from->name, NULL);
 	pthread_mutex_unlock(&fs->mutex);
 
 	int r = eb_rename(&from->task->ctx, fs->store->meta, &from->name, &to->name,
-			  flags | EB_RENAME_MAY_RETURN, &reliance.guard, moved, returned,
+			  flags | EB_RENAME_MAY_RETURN, &fence.locks, moved, returned,
 			  &from->task->err);
 
-	EB_GUARD(&fs->mutex);
-	return r == -ENOLCK && eb_reliance_outdated(&reliance, fs) ? 1 : r;
+	EB_LOCK_SCOPE(&fs->mutex);
+	return r == -ENOLCK && eb_fs_fence_outdated(&fence, fs) ? 1 : r;
 }
 
-static int rename_stored(const struct party *from, const struct party *to, unsigned flags)
+static int rename_stored(const struct operand *from, const struct operand *to, unsigned flags)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry moved = { 0 };
 	EB_CLEANUP(eb_entry_clear) struct eb_entry returned = { 0 };
@@ -321,19 +322,19 @@ static int rename_stored(const struct party *from, const struct party *to, unsig
 	if (r != 0)
 		return r < 0 ? r : -ENOLCK;
 
-	struct eb_fact here = { &to->name, &moved, moved.revision, began, true };
-	struct eb_fact there = { &from->name, exchange ? &returned : NULL, moved.revision, began,
-				 true };
+	struct eb_observation here = { &to->name, &moved, moved.revision, began, true };
+	struct eb_observation there = { &from->name, exchange ? &returned : NULL, moved.revision,
+					began, true };
 
-	EB_GUARD(&fs->mutex);
-	eb_reliance_name_left(fs, &from->name);
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_fs_fence_name_left(fs, &from->name);
 	if (exchange)
-		eb_reliance_name_left(fs, &to->name);
+		eb_fs_fence_name_left(fs, &to->name);
 	else if (to->node && to->node->entry.inode != moved.inode)
-		unlink_party(to);
+		unlink_operand(to);
 	eb_nodes_learn(&fs->nodes, &here);
 	eb_nodes_learn(&fs->nodes, &there);
-	eb_nodes_learn(&fs->nodes, &here); /* a pinned node may have been in its seat */
+	eb_nodes_learn(&fs->nodes, &here); /* a pinned node may have had the name */
 
 	/* The kernel knows of this move, so no path leads the old way. */
 	if (from->node)
@@ -347,73 +348,73 @@ static int rename_stored(const struct party *from, const struct party *to, unsig
 
 /* Only the store can exchange names or move a lock. And a file that replaces another must not do
  * so with its last generation, when its writer has moved on from that. */
-static bool must_publish(const struct party *party, bool exchange, bool replaces)
+static bool must_publish(const struct operand *operand, bool exchange, bool replaces)
 {
-	struct eb_fs *fs = party->task->fs;
+	struct eb_fs *fs = operand->task->fs;
 
-	EB_GUARD(&fs->mutex);
-	bool needed = exchange || (replaces && !party->node->unpublished);
+	EB_LOCK_SCOPE(&fs->mutex);
+	bool needed = exchange || (replaces && !operand->node->unpublished);
 
 	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next)
-		needed |= party->node->unpublished && eb_name_equal(holder->name, &party->name);
-	return needed && party->node->file;
+		needed |= operand->node->unpublished && eb_name_equal(holder->name, &operand->name);
+	return needed && operand->node->file;
 }
 
-/* In a turn of its own, as a commit may have pages to drop (F4). The kernel lets no write(2) in
- * between this turn and the rename's. */
-static int publish_if_needed(const struct party *party, bool exchange, bool replaces)
+/* Under the node lock alone, as a commit may have pages to drop (F4). The kernel lets no write(2)
+ * in between this and the rename. */
+static int publish_if_needed(const struct operand *operand, bool exchange, bool replaces)
 {
-	int r = party->node ? eb_file_enter(party->task, party->node) : 0;
+	int r = operand->node ? eb_file_enter(operand->task, operand->node) : 0;
 
-	if (r < 0 || !party->node)
+	if (r < 0 || !operand->node)
 		return r;
-	if (must_publish(party, exchange, replaces))
-		r = eb_commit_settle(party->task, party->node->file, EB_AT_SYNC);
-	eb_file_leave(party->task, party->node);
+	if (must_publish(operand, exchange, replaces))
+		r = eb_finish_draft(operand->task, operand->node->file, EB_AT_SYNC);
+	eb_file_leave(operand->task, operand->node);
 	return r;
 }
 
-static int require_saved(const struct party *party)
+static int require_saved(const struct operand *operand)
 {
-	struct eb_fs *fs = party->task->fs;
+	struct eb_fs *fs = operand->task->fs;
 
-	EB_GUARD(&fs->mutex);
-	if (!party->node || party->node->edited ||
-	    !eb_unsaved_take(&fs->unsaved, &party->node->entry, eb_monotonic_ms()))
+	EB_LOCK_SCOPE(&fs->mutex);
+	if (!operand->node || operand->node->edited ||
+	    !eb_failed_saves_take(&fs->failed_saves, &operand->node->entry, eb_monotonic_ms()))
 		return 0;
-	return eb_error_set(&party->task->err, -EIO,
+	return eb_error_set(&operand->task->err, -EIO,
 			    "%s was not renamed, as its last save failed; rename it again to move "
 			    "what it held before",
-			    party->name.text);
+			    operand->name.text);
 }
 
-static int enter_both(struct party *a, struct party *b)
+static int enter_both(struct operand *a, struct operand *b)
 {
 	bool swap = a->node && b->node && a->node->serial > b->node->serial; /* F3 */
 
 	if (a->node && a->node == b->node)
 		return -ESTALE; /* another host renamed it between our two looks */
 
-	int r = enter_party(swap ? b : a);
+	int r = enter_operand(swap ? b : a);
 
-	return r < 0 ? r : enter_party(swap ? a : b);
+	return r < 0 ? r : enter_operand(swap ? a : b);
 }
 
 int eb_names_rename(struct eb_task *task, struct eb_node *from_parent, const char *from_text,
 		    struct eb_node *to_parent, const char *to_text, unsigned flags)
 {
-	EB_CLEANUP(leave_party) struct party from = { 0 };
-	EB_CLEANUP(leave_party) struct party to = { 0 };
+	EB_CLEANUP(leave_operand) struct operand from = { 0 };
+	EB_CLEANUP(leave_operand) struct operand to = { 0 };
 	bool exchange = flags & RENAME_EXCHANGE;
 	bool no_replace = flags & RENAME_NOREPLACE;
 
 	if (flags & ~(unsigned)(RENAME_EXCHANGE | RENAME_NOREPLACE))
 		return -EINVAL;
 
-	int r = find_party(task, from_parent, from_text, &from);
+	int r = find_operand(task, from_parent, from_text, &from);
 
 	if (r == 0)
-		r = find_party(task, to_parent, to_text, &to);
+		r = find_operand(task, to_parent, to_text, &to);
 	if (r == 0)
 		r = eb_fs_confirm_paths(task, &from.name, &to.name);
 	if (r == 0)

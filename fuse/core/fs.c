@@ -1,5 +1,6 @@
 #include "fuse/core/fs.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -9,7 +10,7 @@
 /* Once the mount is stopping, the reads that a notification waits for may never be served. */
 static bool begin_notifying(struct eb_fs *fs)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	if (!fs->stopping)
 		fs->notifying++;
 	return !fs->stopping;
@@ -17,7 +18,7 @@ static bool begin_notifying(struct eb_fs *fs)
 
 static void end_notifying(struct eb_fs *fs)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	fs->notifying--;
 }
 
@@ -56,19 +57,19 @@ struct eb_node *eb_fs_node(struct eb_fs *fs, fuse_ino_t id)
 
 uint64_t eb_fs_tick(struct eb_fs *fs)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return eb_nodes_tick(&fs->nodes);
 }
 
 struct eb_name eb_fs_name_of(struct eb_fs *fs, const struct eb_node *node)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return node->name;
 }
 
 void eb_fs_drop(struct eb_fs *fs, struct eb_node *node)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	eb_node_drop(&fs->nodes, node, 1);
 }
 
@@ -92,10 +93,11 @@ struct stat eb_fs_stat(const struct eb_fs *fs, const struct eb_node *node)
 	const struct eb_entry *entry = &node->entry;
 	uint64_t size = eb_entry_size(entry);
 
+	assert(eb_is_locked(&fs->mutex));
 	return (struct stat){
 		.st_ino = node->shown_inode,
 		.st_mode = entry->mode,
-		.st_nlink = node->standing == EB_UNLINKED ? 0 : 1,
+		.st_nlink = node->state == EB_UNLINKED ? 0 : 1,
 		.st_uid = fs->options.show_uid ? fs->options.uid : entry->uid,
 		.st_gid = fs->options.show_gid ? fs->options.gid : entry->gid,
 		.st_rdev = entry->device,
@@ -121,6 +123,7 @@ void eb_fs_touch_directory(struct eb_fs *fs, uint64_t directory, int64_t revisio
 {
 	struct eb_node *node = eb_nodes_directory(&fs->nodes, directory);
 
+	assert(eb_is_locked(&fs->mutex));
 	if (!node)
 		return;
 	node->entry.mtime_ns = eb_wall_ns();

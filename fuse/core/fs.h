@@ -1,18 +1,18 @@
 /* fs.h - what the parts of the mount share, and how its threads keep out of each other's way.
  *
  * Threads: libfuse's workers, which each serve one request at a time and may wait for etcd; the
- * watch; the lock thread, which serves waiting lock requests; the collector; and the minder, which
- * never waits for etcd, and so can always interrupt the others.
+ * watch; the lock thread, which serves waiting lock requests; the collector; and the watchdog,
+ * which never waits for etcd, and so can always interrupt the others.
  *
  * F1  One mutex guards every node, handle, lock and list of the mount. It is never held across a
  *     call to etcd, a look at /proc or a notification to the kernel.
- * F2  A node's turn is the right to use its draft, and to change its generation or, from this
+ * F2  A node lock is the right to use its draft, and to change its generation or, from this
  *     mount, its name. It may be held across calls to etcd, so waiting for it can be interrupted.
  *     Reads of an unedited file, and every stat, go without it.
- * F3  A rename takes two turns, the older node's first. Nothing else takes more than one, and
- *     the lock table's turn is never held with a node's.
- * F4  Dropping the kernel's pages waits for reads in flight, which may wait for a turn. So it is
- *     done with no turn held, and never left to a read or a write, whose page it would wait for.
+ * F3  A rename takes two node locks, the older node's first. Nothing else takes more than one, and
+ *     the lock table's own lock is never held with a node's.
+ * F4  Dropping the kernel's pages waits for reads in flight, which may wait for a node lock. So
+ *     it is done with none held, and never left to a read or a write, whose page it would wait for.
  * F5  We never ask the kernel to drop a name. That waits for whoever holds the directory, who may
  *     be waiting for us, and a mount killed at that moment could never exit. Names are instead
  *     given to the kernel for an instant at most; see revalidate.h.
@@ -43,11 +43,11 @@ struct eb_fs {
 	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 	dev_t device;
 	struct eb_pool *inspectors;
-	sem_t minder_bell;
+	sem_t watchdog_wake;
 	atomic_bool direct_writes_drop_pages; /* as they do since Linux 6.6 */
 
 	pthread_mutex_t mutex; /* guards all that follows */
-	pthread_cond_t turn_ended;
+	pthread_cond_t unlocked;
 	struct eb_nodes nodes;
 	struct eb_map callers; /* by thread id; see revalidate.c */
 	struct eb_task *tasks;
@@ -57,14 +57,14 @@ struct eb_fs {
 	bool stopping;
 	unsigned rescued; /* drafts that were not published, */
 	unsigned lost;	  /* and those that could not even be rescued */
-	struct eb_unsaved unsaved;
+	struct eb_failed_saves failed_saves;
 
 	struct eb_lock_table locks;
-	bool locks_busy;	/* the lock table's turn */
+	bool locks_busy;	/* the lock table's own lock */
 	uint64_t locks_changed; /* counts changes to locks, here and elsewhere */
 	struct eb_lock_waiter *waiters;
 	pthread_cond_t waiters_changed;
-	struct eb_map stand_ins;
+	struct eb_map lock_infos;
 };
 
 /* Makes the kernel forget a node's attributes and its pages from `offset` on (F4). */

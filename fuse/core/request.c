@@ -26,7 +26,7 @@ void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request)
 	task->err.cause[0] = '\0';
 	task->ctx = (struct eb_ctx){ .cancel = &task->interrupted };
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	task->next = fs->tasks;
 	fs->tasks = task;
 }
@@ -85,7 +85,7 @@ int eb_task_end(struct eb_task *task, int result)
 
 void eb_task_ignore_signals(struct eb_task *task)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	task->interruptible = false;
 	task->interrupted = false;
 }
@@ -96,7 +96,7 @@ static bool stuck_and_signalled(const struct eb_task *task, int64_t now_ms)
 	       now_ms - task->began_ms >= STUCK_AFTER_MS && fuse_req_interrupted(task->request);
 }
 
-void eb_tasks_mind(struct eb_fs *fs)
+void eb_tasks_poll(struct eb_fs *fs)
 {
 	int64_t now_ms = eb_monotonic_ms();
 	EB_AUTO_FREE pid_t *threads = NULL;
@@ -113,30 +113,30 @@ void eb_tasks_mind(struct eb_fs *fs)
 		if (!eb_process_told_to_stop(threads[i]))
 			continue;
 
-		EB_GUARD(&fs->mutex);
+		EB_LOCK_SCOPE(&fs->mutex);
 		for (struct eb_task *task = fs->tasks; task; task = task->next) {
 			if (task->thread == threads[i] && stuck_and_signalled(task, now_ms))
 				task->interrupted = true;
 		}
-		pthread_cond_broadcast(&fs->turn_ended);
+		pthread_cond_broadcast(&fs->unlocked);
 	}
 }
 
-int eb_turn_take(struct eb_task *task, bool *busy)
+int eb_task_lock(struct eb_task *task, bool *busy)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	while (*busy) {
 		if (task->interrupted)
 			return -EINTR;
-		pthread_cond_wait(&task->fs->turn_ended, &task->fs->mutex);
+		pthread_cond_wait(&task->fs->unlocked, &task->fs->mutex);
 	}
 	*busy = true;
 	return 0;
 }
 
-void eb_turn_end(struct eb_fs *fs, bool *busy)
+void eb_task_unlock(struct eb_fs *fs, bool *busy)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	*busy = false;
-	pthread_cond_broadcast(&fs->turn_ended);
+	pthread_cond_broadcast(&fs->unlocked);
 }

@@ -18,7 +18,7 @@ struct eb_task {
 	struct eb_task *next;
 };
 
-/* Between these two, the minder can interrupt the task's waits. */
+/* Between these two, the watchdog can interrupt the task's waits. */
 void eb_task_begin(struct eb_task *task, struct eb_fs *fs, fuse_req_t request);
 
 /* Logs a failure that an errno value cannot explain, and returns that value: 0, or above. The
@@ -28,9 +28,10 @@ int eb_task_end(struct eb_task *task, int result);
 /* For what must be finished, once begun. */
 void eb_task_ignore_signals(struct eb_task *task);
 
-/* For the minder: interrupts the tasks that are stuck while their caller has been told to stop. */
-void eb_tasks_mind(struct eb_fs *fs);
+/* For the watchdog: interrupts the tasks that are stuck while their caller has been told to stop.
+ */
+void eb_tasks_poll(struct eb_fs *fs);
 
 /* Waits until *busy is false and sets it, or gives -EINTR. Call these without the mutex. */
-int eb_turn_take(struct eb_task *task, bool *busy);
-void eb_turn_end(struct eb_fs *fs, bool *busy);
+int eb_task_lock(struct eb_task *task, bool *busy);
+void eb_task_unlock(struct eb_fs *fs, bool *busy);

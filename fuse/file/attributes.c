@@ -14,7 +14,7 @@
 
 static struct stat remembered(struct eb_fs *fs, const struct eb_node *node)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return eb_fs_stat(fs, node);
 }
 
@@ -22,9 +22,9 @@ static struct stat remembered(struct eb_fs *fs, const struct eb_node *node)
  * the mount point, should not. */
 static bool directory_is_behind(struct eb_fs *fs, const struct eb_node *node)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return fs->nodes.live && node->kind == EB_NODE_STORED && S_ISDIR(node->entry.mode) &&
-	       node->standing == EB_CURRENT &&
+	       node->state == EB_CURRENT &&
 	       (!node->trusted || node->timed_revision < node->touched_revision);
 }
 
@@ -47,10 +47,10 @@ struct stat eb_attributes_get(struct eb_task *task, struct eb_node *node)
 static int change_in_memory(struct eb_task *task, struct eb_node *node,
 			    const struct eb_attributes *change)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	struct eb_file *file = node->file;
 
-	if (node->standing == EB_UNLINKED || node->standing == EB_WITHDRAWN)
+	if (node->state == EB_UNLINKED || node->state == EB_WITHDRAWN)
 		return eb_entry_apply(&node->entry, change, &task->err);
 	if (!file || !file->draft)
 		return 1;
@@ -88,9 +88,10 @@ static int change_in_store(struct eb_task *task, struct eb_node *node,
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&fs->mutex);
-	eb_nodes_learn(&fs->nodes, &(struct eb_fact){ &name, &entry, entry.revision, began, true });
-	if (node->standing != EB_CURRENT)
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_nodes_learn(&fs->nodes,
+		       &(struct eb_observation){ &name, &entry, entry.revision, began, true });
+	if (node->state != EB_CURRENT)
 		(void)eb_entry_apply(&node->entry, change, NULL);
 	return 0;
 }
@@ -176,7 +177,7 @@ int eb_attributes_link(struct eb_task *task, struct eb_node *node, char **target
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	*target = eb_strdup(node->entry.target);
 	return *target ? 0 : -EINVAL;
 }
@@ -192,7 +193,7 @@ int eb_xattr_get(struct eb_fs *fs, const struct eb_node *node, const char *name,
 	if (!is_user_xattr(name))
 		return -EOPNOTSUPP;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	const struct eb_pair *pair = eb_pairs_find(&node->entry.xattrs, name);
 
 	if (!pair)
@@ -203,7 +204,7 @@ int eb_xattr_get(struct eb_fs *fs, const struct eb_node *node, const char *name,
 
 void eb_xattr_list(struct eb_fs *fs, const struct eb_node *node, struct eb_buf *list)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	for (size_t i = 0; i < node->entry.xattrs.count; i++) {
 		const char *name = node->entry.xattrs.items[i].name;
 

@@ -1,5 +1,6 @@
 #include "fuse/file/commit.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
@@ -33,13 +34,13 @@ struct attempt {
 	struct eb_save save;
 	struct eb_entry model;
 	struct eb_xattr_change *xattrs;
-	struct eb_reliance reliance;
+	struct eb_fs_fence fence;
 	uint64_t began;
 };
 
 static void clear_attempt(struct attempt *attempt)
 {
-	eb_reliance_clear(&attempt->reliance);
+	eb_fs_fence_clear(&attempt->fence);
 	free(attempt->xattrs);
 	eb_entry_clear(&attempt->model);
 }
@@ -90,7 +91,7 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	/* If the file has to be made anew, the one it was may live on under another name. */
 	uint64_t spare_inode = eb_entry_new(S_IFREG).inode;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	eb_entry_copy(&attempt->model, &file->node->entry);
 	if (!file->node->unpublished)
 		attempt->model.inode = spare_inode;
@@ -99,8 +100,8 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	attempt->save.series = file->edit.series;
 	attempt->save.model = &attempt->model;
 	add_attributes(file, attempt);
-	eb_reliance_add(&attempt->reliance, fs, &file->node->name, file); /* C2 */
-	attempt->save.guard = attempt->reliance.guard;
+	eb_fs_fence_add(&attempt->fence, fs, &file->node->name, file); /* C2 */
+	attempt->save.fence = attempt->fence.locks;
 	attempt->began = eb_nodes_tick(&fs->nodes);
 	file->node->committing = true;
 }
@@ -119,22 +120,23 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 	int r = eb_draft_commit(&task->ctx, file->draft, &attempt.save, race, &entry, &task->err);
 
 	if (r == 0) {
-		struct eb_fact fact = { &attempt.save.name, &entry, entry.revision, attempt.began,
-					true };
+		struct eb_observation observation = { &attempt.save.name, &entry, entry.revision,
+						      attempt.began, true };
 
 		file->jumped = race == EB_RACE_APPEND &&
 			       (eb_entry_size(&entry) != eb_entry_size(&attempt.model) ||
 				entry.generation.number != attempt.model.generation.number + 1);
-		eb_file_advance(fs, file, &fact, eb_reader_share(eb_draft_base(file->draft)));
+		eb_file_advance(fs, file, &observation,
+				eb_reader_share(eb_draft_base(file->draft)));
 		return 0;
 	}
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	bool renamed = !eb_name_equal(&file->node->name, &attempt.save.name);
 
 	file->node->committing = false;
 	if ((eb_lost_race(r) && renamed) ||
-	    (r == -ENOLCK && (renamed || eb_reliance_outdated(&attempt.reliance, fs))))
+	    (r == -ENOLCK && (renamed || eb_fs_fence_outdated(&attempt.fence, fs))))
 		return TRY_AGAIN;
 	return r;
 }
@@ -158,7 +160,7 @@ static bool still_blank(struct eb_task *task, struct eb_file *file)
 /* Made by an open with O_CREAT that did not mind if the file was there, and still empty. */
 static bool merely_created(struct eb_fs *fs, const struct eb_file *file)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return file->node->unpublished && !file->edit.replaces && !file->edit.claim &&
 	       eb_entry_size(&file->node->entry) == 0;
 }
@@ -194,12 +196,13 @@ void eb_commit_unclaim(struct eb_task *task, struct eb_file *file)
 {
 	struct eb_name name = eb_fs_name_of(task->fs, file->node);
 
+	assert(file->node->busy);
 	if (!file->edit.claim)
 		return;
 	(void)eb_claim_release(&task->ctx, task->fs->store->meta, &name, file->edit.claim,
 			       NULL); /* it keeps trying */
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	file->edit.claim = 0;
 }
 
@@ -208,6 +211,7 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 	struct eb_name name = eb_fs_name_of(task->fs, file->node);
 	struct eb_error err = { 0 };
 
+	assert(file->node->busy);
 	if (!S_ISREG(file->edit.unlinked.mode))
 		return;
 	if (eb_undo_remove(&task->ctx, task->fs->store->meta, &name, &file->edit.unlinked, NULL,
@@ -215,7 +219,7 @@ void eb_commit_restore(struct eb_task *task, struct eb_file *file)
 		eb_log(EB_LOG_WARNING, "%s was unlinked to be replaced, and is only in history: %s",
 		       name.text, eb_error_message(&err).text);
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	eb_entry_clear(&file->edit.unlinked);
 }
 
@@ -243,7 +247,7 @@ static void rescue(const struct eb_ctx *ctx, struct eb_fs *fs, struct eb_file *f
 
 	int r = eb_rescue_draft(ctx, fs->store, file->draft, &request, NULL, NULL);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	if (r == 0)
 		fs->rescued++;
 	else if (finished)
@@ -267,8 +271,8 @@ static int give_up(struct eb_task *task, struct eb_file *file, int code, const c
 	task->ctx = own;
 	task->err.code = 0; /* it has been logged */
 
-	EB_GUARD(&fs->mutex);
-	eb_unsaved_note(&fs->unsaved, &file->node->entry, code == 0, eb_monotonic_ms());
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_failed_saves_note(&fs->failed_saves, &file->node->entry, code == 0, eb_monotonic_ms());
 	eb_node_withdraw(&fs->nodes, file->node); /* C3 */
 	file->error = code ? code : -EIO;
 	for (struct eb_handle *handle = file->handles; handle; handle = handle->next) {
@@ -278,13 +282,13 @@ static int give_up(struct eb_task *task, struct eb_file *file, int code, const c
 	return code;
 }
 
-static int abandon(struct eb_task *task, struct eb_file *file, const struct eb_draft_story *story)
+static int abandon(struct eb_task *task, struct eb_file *file, const struct eb_draft_state *state)
 {
 	int code = file->edit.write_error ? file->edit.write_error : -EIO;
 
-	if (story->write_failed)
+	if (state->write_failed)
 		return give_up(task, file, code, "a write to it failed", false);
-	if (story->killed)
+	if (state->killed)
 		return give_up(task, file, 0, "its writer was killed", false);
 	return give_up(task, file, code, "the mount ended while it was being written", true);
 }
@@ -293,7 +297,7 @@ static int abandon(struct eb_task *task, struct eb_file *file, const struct eb_d
 static bool make_inquiry(const struct eb_task *task, const struct eb_file *file,
 			 struct eb_inquiry *inquiry)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	*inquiry = (struct eb_inquiry){
 		.device = task->fs->device,
 		.inode = file->node->shown_inode,
@@ -311,46 +315,47 @@ static bool make_inquiry(const struct eb_task *task, const struct eb_file *file,
 	return false;
 }
 
-static enum eb_holding holding_of(const struct eb_task *task, const struct eb_file *file)
+static enum eb_open_writers writers_of(const struct eb_task *task, const struct eb_file *file)
 {
 	struct eb_inquiry inquiry;
 
 	if (make_inquiry(task, file, &inquiry))
-		return EB_HELD;
-	return eb_process_holding_within(&inquiry, task->fs->inspectors, INSPECTION_MS);
+		return EB_WRITERS_SOME;
+	return eb_process_writers_within(&inquiry, task->fs->inspectors, INSPECTION_MS);
 }
 
 static bool has_live_draft(struct eb_fs *fs, const struct eb_file *file)
 {
-	EB_GUARD(&fs->mutex);
-	return file->draft && !file->error && file->node->standing != EB_UNLINKED;
+	EB_LOCK_SCOPE(&fs->mutex);
+	return file->draft && !file->error && file->node->state != EB_UNLINKED;
 }
 
-int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasion occasion)
+int eb_finish_draft(struct eb_task *task, struct eb_file *file, enum eb_save_trigger trigger)
 {
 	struct eb_fs *fs = task->fs;
 
+	assert(file->node->busy);
 	if (!has_live_draft(fs, file))
 		return 0;
 
-	struct eb_case facts = {
-		.occasion = occasion,
+	struct eb_save_inputs inputs = {
+		.trigger = trigger,
 		.rewrite = eb_draft_is_rewrite(file->draft) || file->edit.emptied,
 		.publish_partial = fs->options.publish_partial,
 	};
 
-	if (eb_occasion_needs_holding(occasion))
-		facts.holding = holding_of(task, file);
+	if (eb_trigger_needs_writers(trigger))
+		inputs.writers = writers_of(task, file);
 	pthread_mutex_lock(&fs->mutex);
-	facts.story = file->edit.story;
+	inputs.state = file->edit.state;
 	pthread_mutex_unlock(&fs->mutex);
 
-	enum eb_draft_verdict verdict = eb_draft_verdict_of(&facts);
+	enum eb_save_decision decision = eb_save_decide(&inputs);
 
-	if (verdict == EB_DRAFT_WAIT)
+	if (decision == EB_DRAFT_WAIT)
 		return 0;
-	if (verdict == EB_DRAFT_ABANDON)
-		return abandon(task, file, &facts.story);
+	if (decision == EB_DRAFT_ABANDON)
+		return abandon(task, file, &inputs.state);
 
 	int r = publish(task, file);
 
@@ -374,24 +379,24 @@ static void note_close(struct eb_task *task, struct eb_handle *handle)
 	bool writer_killed = edited && writer && writer != task->thread &&
 			     eb_process_if_killed(writer) == writer;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	handle->closed = true;
-	edit->story.closed = true;
+	edit->state.closed = true;
 	if (killed)
-		eb_story_killed(&edit->story,
-				killed == handle->opening.opener || killed == edit->writer);
+		eb_draft_state_killed(&edit->state,
+				      killed == handle->opening.opener || killed == edit->writer);
 	if (writer_killed && writer == edit->writer)
-		eb_story_killed(&edit->story, true);
+		eb_draft_state_killed(&edit->state, true);
 }
 
-static int settle_for(struct eb_task *task, struct eb_handle *handle, enum eb_occasion occasion)
+static int finish_for(struct eb_task *task, struct eb_handle *handle, enum eb_save_trigger trigger)
 {
 	struct eb_file *file = handle->file;
 	int r = eb_file_enter(task, file->node);
 
 	if (r < 0)
 		return r;
-	r = eb_commit_settle(task, file, occasion);
+	r = eb_finish_draft(task, file, trigger);
 	if (r == 0)
 		r = handle->error;
 	eb_file_leave(task, file->node);
@@ -403,7 +408,7 @@ int eb_commit_close(struct eb_task *task, struct eb_handle *handle)
 	if (!handle->writable)
 		return 0;
 	note_close(task, handle);
-	return settle_for(task, handle, EB_AT_CLOSE);
+	return finish_for(task, handle, EB_AT_CLOSE);
 }
 
 int eb_commit_sync(struct eb_task *task, struct eb_handle *handle)
@@ -411,9 +416,9 @@ int eb_commit_sync(struct eb_task *task, struct eb_handle *handle)
 	if (!handle->writable)
 		return 0;
 
-	int r = settle_for(task, handle, EB_AT_SYNC);
+	int r = finish_for(task, handle, EB_AT_SYNC);
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	return r < 0 ? r : handle->file->error;
 }
 
@@ -424,7 +429,7 @@ int eb_commit_unlock(struct eb_task *task, struct eb_handle *handle, bool exclus
 	int error = handle->error;
 	pthread_mutex_unlock(&task->fs->mutex);
 
-	return wanted ? settle_for(task, handle, EB_AT_SYNC) : error;
+	return wanted ? finish_for(task, handle, EB_AT_SYNC) : error;
 }
 
 static int bring_up_to_date(struct eb_task *task, struct eb_file *file)
@@ -446,7 +451,7 @@ static int bring_up_to_date(struct eb_task *task, struct eb_file *file)
 		return r;
 	if (entry.generation.id == (base ? eb_reader_generation(base)->id : 0))
 		return 0;
-	return eb_commit_settle(task, file, EB_AT_SYNC);
+	return eb_finish_draft(task, file, EB_AT_SYNC);
 }
 
 int eb_commit_locked(struct eb_task *task, struct eb_handle *handle)
@@ -457,7 +462,7 @@ int eb_commit_locked(struct eb_task *task, struct eb_handle *handle)
 	if (r < 0)
 		return r;
 	pthread_mutex_lock(&task->fs->mutex);
-	bool named = node->standing != EB_UNLINKED;
+	bool named = node->state != EB_UNLINKED;
 	pthread_mutex_unlock(&task->fs->mutex);
 
 	if (named)
@@ -470,9 +475,9 @@ int eb_commit_locked(struct eb_task *task, struct eb_handle *handle)
  * killed meanwhile: it ends with no close, and has not meant to leave an empty file. */
 static bool is_last_writer(struct eb_fs *fs, const struct eb_handle *handle)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	if (handle->edited && !handle->closed)
-		eb_story_killed(&handle->file->edit.story, false);
+		eb_draft_state_killed(&handle->file->edit.state, false);
 	for (const struct eb_handle *other = handle->file->handles; other; other = other->next) {
 		if (other != handle && other->writable)
 			return false;
@@ -491,8 +496,7 @@ int eb_commit_release(struct eb_task *task, struct eb_handle *handle)
 	eb_task_ignore_signals(task);
 	(void)eb_file_enter(task, node);
 
-	int r = is_last_writer(fs, handle) ? eb_commit_settle(task, handle->file, EB_AT_RELEASE)
-					   : 0;
+	int r = is_last_writer(fs, handle) ? eb_finish_draft(task, handle->file, EB_AT_RELEASE) : 0;
 
 	/* With the last handle goes the file, and with it the word that its pages are stale. */
 	bool stale_pages = handle->file->jumped;

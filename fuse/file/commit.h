@@ -22,11 +22,11 @@ int eb_commit_locked(struct eb_task *task, struct eb_handle *handle);
 /* Frees the handle, whose locks must be gone. */
 int eb_commit_release(struct eb_task *task, struct eb_handle *handle);
 
-/* Does what the verdict says. Hold the turn. */
-int eb_commit_settle(struct eb_task *task, struct eb_file *file, enum eb_occasion occasion);
+/* Does what the decision says. Hold the node lock. */
+int eb_finish_draft(struct eb_task *task, struct eb_file *file, enum eb_save_trigger trigger);
 
-/* Gives up a file's claim on its name, if it has one. Hold the turn. */
+/* Gives up a file's claim on its name, if it has one. Hold the node lock. */
 void eb_commit_unclaim(struct eb_task *task, struct eb_file *file);
 
-/* Puts back what the file's creator unlinked, if anything. Hold the turn. */
+/* Puts back what the file's creator unlinked, if anything. Hold the node lock. */
 void eb_commit_restore(struct eb_task *task, struct eb_file *file);

@@ -1,5 +1,7 @@
 #include "fuse/file/fence.h"
 
+#include <assert.h>
+
 static bool relied_on(const struct eb_holder *holder, const struct eb_name *name,
 		      const struct eb_file *file)
 {
@@ -10,39 +12,42 @@ static bool relied_on(const struct eb_holder *holder, const struct eb_name *name
 	return eb_ranges_exclusive(&holder->lock);
 }
 
-void eb_reliance_add(struct eb_reliance *reliance, const struct eb_fs *fs,
-		     const struct eb_name *name, const struct eb_file *file)
+void eb_fs_fence_add(struct eb_fs_fence *fence, const struct eb_fs *fs, const struct eb_name *name,
+		     const struct eb_file *file)
 {
-	struct eb_guard *guard = &reliance->guard;
+	struct eb_lock_fence *locks = &fence->locks;
 
+	assert(eb_is_locked(&fs->mutex));
 	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
-		if (relied_on(holder, name, file) && guard->lock_count < EB_LOCK_HOLDERS_MAX)
-			EB_PUSH(reliance->ids, guard->lock_count, eb_strdup(holder->lock.id));
+		if (relied_on(holder, name, file) && locks->lock_count < EB_LOCK_HOLDERS_MAX)
+			EB_PUSH(fence->ids, locks->lock_count, eb_strdup(holder->lock.id));
 	}
-	guard->advisory = true;
-	guard->lock_ids = (const char *const *)reliance->ids;
-	reliance->locks_changed = fs->locks_changed;
+	locks->advisory = true;
+	locks->lock_ids = (const char *const *)fence->ids;
+	fence->locks_changed = fs->locks_changed;
 }
 
-bool eb_reliance_outdated(const struct eb_reliance *reliance, const struct eb_fs *fs)
+bool eb_fs_fence_outdated(const struct eb_fs_fence *fence, const struct eb_fs *fs)
 {
-	return reliance->locks_changed != fs->locks_changed;
+	assert(eb_is_locked(&fs->mutex));
+	return fence->locks_changed != fs->locks_changed;
 }
 
-void eb_reliance_name_left(struct eb_fs *fs, const struct eb_name *name)
+void eb_fs_fence_name_left(struct eb_fs *fs, const struct eb_name *name)
 {
+	assert(eb_is_locked(&fs->mutex));
 	for (struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
 		if (eb_name_equal(holder->name, name) &&
-		    holder->handle->file->node->standing == EB_UNLINKED) {
+		    holder->handle->file->node->state == EB_UNLINKED) {
 			holder->overtaken = true;
 			fs->locks_changed++;
 		}
 	}
 }
 
-void eb_reliance_clear(struct eb_reliance *reliance)
+void eb_fs_fence_clear(struct eb_fs_fence *fence)
 {
-	for (size_t i = 0; i < reliance->guard.lock_count; i++)
-		free(reliance->ids[i]);
-	free((void *)reliance->ids);
+	for (size_t i = 0; i < fence->locks.lock_count; i++)
+		free(fence->ids[i]);
+	free((void *)fence->ids);
 }

@@ -1,5 +1,6 @@
 #include "fuse/file/file.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,7 +17,7 @@ static struct eb_span file_key(const struct eb_node *node)
 
 int eb_file_enter(struct eb_task *task, struct eb_node *node)
 {
-	return eb_turn_take(task, &node->busy);
+	return eb_task_lock(task, &node->busy);
 }
 
 void eb_file_leave(struct eb_task *task, struct eb_node *node)
@@ -24,7 +25,7 @@ void eb_file_leave(struct eb_task *task, struct eb_node *node)
 	struct eb_file *file = node->file;
 
 	if (!file || !file->jumped) {
-		eb_turn_end(task->fs, &node->busy);
+		eb_task_unlock(task->fs, &node->busy);
 		return;
 	}
 
@@ -36,7 +37,7 @@ void eb_file_leave(struct eb_task *task, struct eb_node *node)
 
 	file->jumped = false;
 	file->jump_grows = false;
-	eb_turn_end(task->fs, &node->busy);
+	eb_task_unlock(task->fs, &node->busy);
 	eb_fs_drop_pages(task->fs, node, 0);
 	if (grew)
 		eb_fs_show_end(task->fs, node, size, last);
@@ -54,6 +55,7 @@ struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int
 {
 	struct eb_handle *handle = EB_NEW(struct eb_handle);
 
+	assert(node->busy);
 	handle->flags = flags;
 	handle->writable = (flags & O_ACCMODE) != O_RDONLY;
 	handle->uid = task->uid;
@@ -62,7 +64,7 @@ struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int
 		handle->opening = eb_opening_now(task->thread, (flags & O_ACCMODE) == O_RDWR);
 	}
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	if (!node->file) {
 		node->file = EB_NEW(struct eb_file);
 		node->file->node = eb_node_hold(node);
@@ -101,7 +103,7 @@ void eb_file_detach(struct eb_fs *fs, struct eb_handle *handle)
 	bool last = !file->handles;
 
 	if (last) {
-		if (file->node->edited && file->node->standing != EB_UNLINKED)
+		if (file->node->edited && file->node->state != EB_UNLINKED)
 			eb_node_withdraw(&fs->nodes, file->node);
 		file->node->file = NULL;
 		eb_map_remove(&fs->files, file_key(file->node));
@@ -117,19 +119,21 @@ void eb_file_detach(struct eb_fs *fs, struct eb_handle *handle)
 	free(file);
 }
 
-void eb_file_advance(struct eb_fs *fs, struct eb_file *file, const struct eb_fact *fact,
-		     struct eb_reader *reader)
+void eb_file_advance(struct eb_fs *fs, struct eb_file *file,
+		     const struct eb_observation *observation, struct eb_reader *reader)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *old_reader = file->reader;
 	EB_AUTO(eb_draft_free) struct eb_draft *old_draft = file->draft;
 
-	EB_GUARD(&fs->mutex);
-	if (file->jumped && eb_entry_size(fact->entry) > eb_entry_size(&file->node->entry))
+	assert(file->node->busy);
+
+	EB_LOCK_SCOPE(&fs->mutex);
+	if (file->jumped && eb_entry_size(observation->entry) > eb_entry_size(&file->node->entry))
 		file->jump_grows = true;
-	if (file->node->unpublished && fact->change)
-		eb_fs_touch_directory(fs, fact->name->directory, fact->revision);
+	if (file->node->unpublished && observation->change)
+		eb_fs_touch_directory(fs, observation->name->directory, observation->revision);
 	file->node->committing = false;
-	eb_node_advance(&fs->nodes, file->node, fact);
+	eb_node_advance(&fs->nodes, file->node, observation);
 	file->reader = reader;
 	file->draft = NULL;
 	file->error = 0;
@@ -140,7 +144,7 @@ void eb_file_advance(struct eb_fs *fs, struct eb_file *file, const struct eb_fac
 
 static bool shows(struct eb_fs *fs, const struct eb_file *file, const struct eb_entry *entry)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return file->reader && !file->draft && file->node->entry.inode == entry->inode &&
 	       file->node->entry.generation.id == entry->generation.id;
 }
@@ -149,9 +153,9 @@ static int refresh_once(struct eb_task *task, struct eb_file *file)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_name name = eb_fs_name_of(task->fs, file->node);
-	struct eb_fact fact = { .name = &name, .entry = &entry };
+	struct eb_observation observation = { .name = &name, .entry = &entry };
 	struct eb_reader *reader = NULL;
-	int r = eb_fs_read_name(task, &name, &entry, &fact.began);
+	int r = eb_fs_read_name(task, &name, &entry, &observation.began);
 
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
@@ -161,9 +165,9 @@ static int refresh_once(struct eb_task *task, struct eb_file *file)
 				      entry.revision, &reader, &task->err);
 	if (r < 0)
 		return r;
-	fact.revision = entry.revision;
+	observation.revision = entry.revision;
 	file->jumped = true;
-	eb_file_advance(task->fs, file, &fact, reader);
+	eb_file_advance(task->fs, file, &observation, reader);
 	return 0;
 }
 
@@ -171,6 +175,7 @@ int eb_file_refresh(struct eb_task *task, struct eb_file *file)
 {
 	int r = EB_E_COLLECTED;
 
+	assert(file->node->busy);
 	for (int attempt = 0; eb_lost_race(r) && attempt < REFRESH_ATTEMPTS; attempt++)
 		r = refresh_once(task, file);
 	return r;

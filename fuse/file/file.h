@@ -26,7 +26,7 @@ struct eb_handle {
 
 /* What is known of a draft besides its bytes. All zeros between drafts. */
 struct eb_edit {
-	struct eb_draft_story story;
+	struct eb_draft_state state;
 	pid_t writer_thread;
 	pid_t writer;
 	uid_t author;
@@ -44,8 +44,9 @@ struct eb_edit {
 	struct eb_entry unlinked; /* the file that its creator removed to make room for it */
 };
 
-/* Changing any of this takes both the node's turn and the mutex, so either is enough to read it.
- * The exceptions are the draft's content, under the turn alone, and the story, under the mutex. */
+/* Changing any of this takes both the node lock and the mutex, so either is enough to read it.
+ * The exceptions are the draft's content, under the node lock alone, and the state, under the
+ * mutex. */
 struct eb_file {
 	struct eb_node *node;
 	struct eb_handle *handles; /* the oldest first */
@@ -57,21 +58,21 @@ struct eb_file {
 	bool jump_grows; /* and became longer */
 };
 
-/* The turn of a node that may be open. Leaving also brings the kernel's pages up to date. */
+/* The node lock, of a node that may be open. Leaving also brings the kernel's pages up to date. */
 int eb_file_enter(struct eb_task *task, struct eb_node *node);
 void eb_file_leave(struct eb_task *task, struct eb_node *node);
 
-/* A new handle, and with the first one the node's file. Hold the turn. */
+/* A new handle, and with the first one the node's file. Hold the node lock. */
 struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int flags);
 
-/* Frees the handle, and with the last one its file, draft and all. Hold the turn, and a
+/* Frees the handle, and with the last one its file, draft and all. Hold the node lock, and a
  * reference to the node. */
 void eb_file_detach(struct eb_fs *fs, struct eb_handle *handle);
 
 /* Moves the node on to what its name holds now, dropping any draft. Returns 0 with nothing
- * changed if that is no regular file. Hold the turn. */
+ * changed if that is no regular file. Hold the node lock. */
 int eb_file_refresh(struct eb_task *task, struct eb_file *file);
 
-/* Replaces the draft by a generation, taking over the reader. Hold the turn. */
-void eb_file_advance(struct eb_fs *fs, struct eb_file *file, const struct eb_fact *fact,
-		     struct eb_reader *reader);
+/* Replaces the draft by a generation, taking over the reader. Hold the node lock. */
+void eb_file_advance(struct eb_fs *fs, struct eb_file *file,
+		     const struct eb_observation *observation, struct eb_reader *reader);

@@ -1,5 +1,6 @@
 #include "fuse/file/io.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,15 +11,15 @@
 /* The generation that the file shows, or NULL if it has a draft. The caller closes it. */
 static struct eb_reader *share_unedited(struct eb_fs *fs, const struct eb_file *file)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return file->draft || !file->reader ? NULL : eb_reader_share(file->reader);
 }
 
 static ssize_t copy_out(struct eb_task *task, struct eb_file *file, void *out, size_t size,
 			uint64_t offset)
 {
-	if (file->node->kind == EB_NODE_STAND_IN)
-		return (ssize_t)eb_stand_in_read(file->node, out, size, offset);
+	if (file->node->kind == EB_NODE_LOCK_INFO)
+		return (ssize_t)eb_fs_lock_info_read(file->node, out, size, offset);
 
 	ssize_t r = eb_file_enter(task, file->node);
 
@@ -59,11 +60,11 @@ static void give_draft(struct eb_fs *fs, struct eb_file *file, struct eb_reader 
 	struct eb_name name = eb_fs_name_of(fs, file->node);
 	struct eb_draft *draft = eb_draft_new(fs->store->io, &name, base);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	file->draft = draft;
 }
 
-/* Takes the turn, and makes sure of a draft. */
+/* Takes the node lock, and makes sure of a draft. */
 static int begin_edit(struct eb_task *task, struct eb_handle *handle)
 {
 	struct eb_file *file = handle->file;
@@ -85,19 +86,19 @@ static int end_edit(struct eb_task *task, struct eb_file *file, int result)
 	if (!eb_draft_changed(file->draft)) {
 		EB_AUTO(eb_draft_free) struct eb_draft *unused = file->draft;
 
-		EB_GUARD(&task->fs->mutex);
+		EB_LOCK_SCOPE(&task->fs->mutex);
 		file->draft = NULL;
 	}
 	eb_file_leave(task, file->node);
 	return result;
 }
 
-/* Needs the mutex. */
 static void note_change(struct eb_task *task, struct eb_handle *handle)
 {
 	struct eb_file *file = handle->file;
 	struct eb_node *node = file->node;
 
+	assert(eb_is_locked(&task->fs->mutex));
 	handle->edited = true;
 	file->edit.author = handle->uid;
 	file->edit.series = handle->series;
@@ -108,7 +109,7 @@ static void note_change(struct eb_task *task, struct eb_handle *handle)
 	node->entry.ctime_ns = node->entry.mtime_ns;
 	if (handle->flags & O_TRUNC) {
 		file->edit.replaces = true;
-		node->reserved = node->standing == EB_CURRENT;
+		node->reserved = node->state == EB_CURRENT;
 	}
 
 	/* The kernel leaves this to us for direct writes and for O_TRUNC. */
@@ -125,9 +126,9 @@ static void note_resize(struct eb_task *task, struct eb_handle *handle)
 	struct eb_edit *edit = &handle->file->edit;
 	bool to_zero = eb_draft_size(handle->file->draft) == 0;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	note_change(task, handle);
-	eb_story_resized(&edit->story, to_zero);
+	eb_draft_state_resized(&edit->state, to_zero);
 	if (to_zero)
 		edit->write_error = 0;
 	if (!to_zero || !handle->file->node->unpublished)
@@ -143,15 +144,15 @@ static int note_write(struct eb_task *task, struct eb_handle *handle, bool appen
 	if (!eb_draft_changed(handle->file->draft))
 		return result;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	note_change(task, handle);
 	if (new_writer)
 		edit->writer_thread = task->thread;
 	edit->writer = writer;
 	edit->in_place |= !append;
-	eb_story_wrote(&edit->story);
-	if (result < 0 && !edit->story.write_failed) {
-		edit->story.write_failed = true;
+	eb_draft_state_wrote(&edit->state);
+	if (result < 0 && !edit->state.write_failed) {
+		edit->state.write_failed = true;
 		edit->write_error = result == -EINTR ? -EIO : result;
 	}
 	return result;
@@ -162,6 +163,7 @@ int eb_content_begin_rewrite(struct eb_task *task, struct eb_handle *handle)
 	struct eb_file *file = handle->file;
 	int r = file->error;
 
+	assert(file->node->busy);
 	if (r == 0 && file->draft)
 		r = eb_draft_truncate(file->draft, 0, &task->err);
 	if (r < 0)
@@ -179,7 +181,7 @@ static bool leaves_stale_pages(struct eb_fs *fs, const struct eb_handle *handle)
 	if (!handle->direct || fs->direct_writes_drop_pages)
 		return false;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return handle->file->handles->next;
 }
 
@@ -190,8 +192,8 @@ int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_s
 	int r = begin_edit(task, handle);
 
 	if (r == -EINTR) {
-		EB_GUARD(&task->fs->mutex);
-		file->edit.story.write_failed = true;
+		EB_LOCK_SCOPE(&task->fs->mutex);
+		file->edit.state.write_failed = true;
 	}
 	if (r < 0)
 		return r;
@@ -212,7 +214,7 @@ static int resize(struct eb_task *task, struct eb_handle *handle, uint64_t size)
 	if (r == 0 && eb_draft_changed(draft))
 		note_resize(task, handle);
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	handle->file->edit.emptied |= r == 0 && size == 0;
 	return r;
 }
@@ -275,7 +277,7 @@ static int copy_start(struct eb_task *task, struct eb_reader *source, struct eb_
 
 	note_write(task, to, false, r);
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	file->edit.copied = r == 0 ? id : 0;
 	return r;
 }

@@ -18,5 +18,5 @@ int eb_content_allocate(struct eb_task *task, struct eb_handle *handle, int mode
 ssize_t eb_content_copy(struct eb_task *task, struct eb_handle *from, uint64_t from_offset,
 			struct eb_handle *to, uint64_t to_offset, size_t size);
 
-/* For an open that creates or truncates. Hold the turn. */
+/* For an open that creates or truncates. Hold the node lock. */
 int eb_content_begin_rewrite(struct eb_task *task, struct eb_handle *handle);

@@ -14,7 +14,7 @@ static int open_reader(struct eb_task *task, struct eb_file *file, bool second_w
 	struct eb_reader *reader = NULL;
 	struct eb_fs *fs = task->fs;
 
-	if (file->reader || file->draft || file->node->kind == EB_NODE_STAND_IN)
+	if (file->reader || file->draft || file->node->kind == EB_NODE_LOCK_INFO)
 		return 0;
 	pthread_mutex_lock(&fs->mutex);
 	struct eb_name name = file->node->name;
@@ -35,7 +35,7 @@ static int open_reader(struct eb_task *task, struct eb_file *file, bool second_w
 		return r == 0 && !file->reader ? -ENOENT : r;
 	}
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	file->reader = reader;
 	return r;
 }
@@ -47,7 +47,7 @@ static int begin_rewrite(struct eb_task *task, struct eb_handle *handle)
 
 	if (r < 0 || handle->writable)
 		return r;
-	return eb_commit_settle(task, handle->file, EB_AT_SYNC);
+	return eb_finish_draft(task, handle->file, EB_AT_SYNC);
 }
 
 int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct eb_handle **out)
@@ -100,7 +100,7 @@ int eb_file_create(struct eb_task *task, const struct eb_name *name, const struc
 		eb_file_detach(fs, *out);
 	eb_file_leave(task, node);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	*made = eb_fs_describe(fs, node);
 	if (r < 0)
 		eb_node_drop(&fs->nodes, node, 1);

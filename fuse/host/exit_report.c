@@ -34,66 +34,66 @@ static bool peer_is_root_or(int fd, uid_t uid)
 	       (peer.uid == 0 || peer.uid == uid);
 }
 
-static void try_listening(struct eb_farewell *farewell)
+static void try_listening(struct eb_exit_report *exit_report)
 {
 	struct sockaddr_un address;
-	socklen_t size = address_of(farewell->device, &address);
+	socklen_t size = address_of(exit_report->device, &address);
 	int fd = new_socket();
 
 	if (fd < 0)
 		return;
 	if (bind(fd, (struct sockaddr *)&address, size) == 0 &&
-	    listen(fd, EB_FAREWELL_GUESTS_MAX) == 0)
-		farewell->door = fd;
+	    listen(fd, EB_EXIT_REPORT_CLIENTS_MAX) == 0)
+		exit_report->listen_fd = fd;
 	else
 		close(fd);
 }
 
-void eb_farewell_open(struct eb_farewell *farewell, dev_t device)
+void eb_exit_report_open(struct eb_exit_report *exit_report, dev_t device)
 {
-	*farewell = (struct eb_farewell){ .device = device, .door = -1 };
-	try_listening(farewell);
+	*exit_report = (struct eb_exit_report){ .device = device, .listen_fd = -1 };
+	try_listening(exit_report);
 }
 
-void eb_farewell_mind(struct eb_farewell *farewell)
+void eb_exit_report_poll(struct eb_exit_report *exit_report)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < farewell->guest_count; i++) {
-		struct pollfd guest = { .fd = farewell->guests[i] };
+	for (size_t i = 0; i < exit_report->client_count; i++) {
+		struct pollfd client = { .fd = exit_report->clients[i] };
 
-		if (poll(&guest, 1, 0) > 0)
-			close(guest.fd);
+		if (poll(&client, 1, 0) > 0)
+			close(client.fd);
 		else
-			farewell->guests[kept++] = guest.fd;
+			exit_report->clients[kept++] = client.fd;
 	}
-	farewell->guest_count = kept;
-	if (farewell->door < 0)
-		try_listening(farewell);
-	for (int fd; (fd = accept4(farewell->door, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-		if (farewell->guest_count < EB_FAREWELL_GUESTS_MAX &&
+	exit_report->client_count = kept;
+	if (exit_report->listen_fd < 0)
+		try_listening(exit_report);
+	for (int fd; (fd = accept4(exit_report->listen_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+		if (exit_report->client_count < EB_EXIT_REPORT_CLIENTS_MAX &&
 		    peer_is_root_or(fd, geteuid()))
-			farewell->guests[farewell->guest_count++] = fd;
+			exit_report->clients[exit_report->client_count++] = fd;
 		else
 			close(fd);
 	}
 }
 
-void eb_farewell_close_door(struct eb_farewell *farewell)
+void eb_exit_report_stop_listening(struct eb_exit_report *exit_report)
 {
-	eb_farewell_mind(farewell);
-	eb_close_auto(&farewell->door);
-	farewell->door = -1;
+	eb_exit_report_poll(exit_report);
+	eb_close_auto(&exit_report->listen_fd);
+	exit_report->listen_fd = -1;
 }
 
-void eb_farewell_send(struct eb_farewell *farewell, const struct eb_mount_report *report)
+void eb_exit_report_send(struct eb_exit_report *exit_report, const struct eb_mount_report *report)
 {
-	for (size_t i = 0; i < farewell->guest_count; i++)
-		(void)send(farewell->guests[i], report, sizeof(*report),
+	for (size_t i = 0; i < exit_report->client_count; i++)
+		(void)send(exit_report->clients[i], report, sizeof(*report),
 			   MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-int eb_farewell_attend(dev_t device, uid_t owner)
+int eb_exit_report_connect(dev_t device, uid_t owner)
 {
 	struct sockaddr_un address;
 	socklen_t size = address_of(device, &address);
@@ -106,7 +106,7 @@ int eb_farewell_attend(dev_t device, uid_t owner)
 	return -1;
 }
 
-bool eb_farewell_hear(int fd, struct eb_mount_report *report)
+bool eb_exit_report_wait(int fd, struct eb_mount_report *report)
 {
 	bool heard = eb_read_all(fd, report, sizeof(*report)) == sizeof(*report);
 

@@ -156,7 +156,7 @@ int eb_mountpoint_detach(const struct eb_mountpoint *point, bool lazily, struct 
 static int clear_dead_mounts(struct eb_mountpoint *point, struct eb_error *err)
 {
 	while (point->ours) {
-		EB_AUTO_CLOSE int process = eb_farewell_attend(point->device, point->owner);
+		EB_AUTO_CLOSE int process = eb_exit_report_connect(point->device, point->owner);
 
 		if (process >= 0 || !eb_mountpoint_dead(point))
 			return eb_error_set(

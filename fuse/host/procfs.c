@@ -138,13 +138,13 @@ struct eb_opening eb_opening_now(pid_t thread, bool mappable)
 				    mappable };
 }
 
-static enum eb_holding unless_gone(int error)
+static enum eb_open_writers unless_gone(int error)
 {
-	return error == ENOENT || error == ESRCH ? EB_HELD_BY_NOBODY : EB_HELD_PERHAPS;
+	return error == ENOENT || error == ESRCH ? EB_WRITERS_NONE : EB_WRITERS_UNKNOWN;
 }
 
-static enum eb_holding descriptor_holds(const struct eb_inquiry *inquiry, int folder,
-					const char *number)
+static enum eb_open_writers descriptor_holds(const struct eb_inquiry *inquiry, int folder,
+					     const char *number)
 {
 	struct statx file;
 	struct stat link;
@@ -155,28 +155,28 @@ static enum eb_holding descriptor_holds(const struct eb_inquiry *inquiry, int fo
 		bool refused = errno == EACCES && readlinkat(folder, number, target, 1) < 0 &&
 			       errno == EACCES;
 
-		return refused ? EB_HELD_PERHAPS : EB_HELD_BY_NOBODY;
+		return refused ? EB_WRITERS_UNKNOWN : EB_WRITERS_NONE;
 	}
 	if (file.stx_ino != inquiry->inode ||
 	    makedev(file.stx_dev_major, file.stx_dev_minor) != inquiry->device)
-		return EB_HELD_BY_NOBODY;
+		return EB_WRITERS_NONE;
 	if (fstatat(folder, number, &link, AT_SYMLINK_NOFOLLOW) < 0)
 		return unless_gone(errno);
-	return link.st_mode & S_IWUSR ? EB_HELD : EB_HELD_BY_NOBODY;
+	return link.st_mode & S_IWUSR ? EB_WRITERS_SOME : EB_WRITERS_NONE;
 }
 
-static enum eb_holding descriptors_hold(const struct eb_inquiry *inquiry, pid_t thread)
+static enum eb_open_writers descriptors_hold(const struct eb_inquiry *inquiry, pid_t thread)
 {
 	EB_AUTO(closedir) DIR *folder = opendir(proc_path(thread, "fd").text);
-	enum eb_holding holding = EB_HELD_BY_NOBODY;
+	enum eb_open_writers writers = EB_WRITERS_NONE;
 
 	if (!folder)
 		return unless_gone(errno);
-	for (const struct dirent *item; !holding && (item = readdir(folder));) {
+	for (const struct dirent *item; !writers && (item = readdir(folder));) {
 		if (item->d_name[0] != '.')
-			holding = descriptor_holds(inquiry, dirfd(folder), item->d_name);
+			writers = descriptor_holds(inquiry, dirfd(folder), item->d_name);
 	}
-	return holding;
+	return writers;
 }
 
 /* A line is "start-end rw-s offset major:minor inode path". */
@@ -195,7 +195,7 @@ static bool mapping_holds(const struct eb_inquiry *inquiry, const char *line)
 	return makedev(high, low) == inquiry->device && strtoull(rest, NULL, 10) == inquiry->inode;
 }
 
-static enum eb_holding maps_hold(const struct eb_inquiry *inquiry, pid_t thread)
+static enum eb_open_writers maps_hold(const struct eb_inquiry *inquiry, pid_t thread)
 {
 	EB_AUTO(fclose) FILE *maps = fopen(proc_path(thread, "maps").text, "re");
 	EB_AUTO_FREE char *line = NULL;
@@ -205,25 +205,25 @@ static enum eb_holding maps_hold(const struct eb_inquiry *inquiry, pid_t thread)
 		return unless_gone(errno);
 	while (getline(&line, &capacity, maps) > 0) {
 		if (mapping_holds(inquiry, line))
-			return EB_HELD;
+			return EB_WRITERS_SOME;
 	}
-	return EB_HELD_BY_NOBODY;
+	return EB_WRITERS_NONE;
 }
 
-static enum eb_holding mappings_hold(const struct eb_inquiry *inquiry, pid_t thread)
+static enum eb_open_writers mappings_hold(const struct eb_inquiry *inquiry, pid_t thread)
 {
 	bool mappable = false;
 
 	for (size_t i = 0; i < inquiry->opening_count; i++)
 		mappable |= inquiry->openings[i].mappable;
-	return mappable ? maps_hold(inquiry, thread) : EB_HELD_BY_NOBODY;
+	return mappable ? maps_hold(inquiry, thread) : EB_WRITERS_NONE;
 }
 
 bool eb_process_may_map(pid_t thread, dev_t device, uint64_t inode)
 {
 	struct eb_inquiry inquiry = { .device = device, .inode = inode };
 
-	return !thread || maps_hold(&inquiry, thread) != EB_HELD_BY_NOBODY;
+	return !thread || maps_hold(&inquiry, thread) != EB_WRITERS_NONE;
 }
 
 /* A thread through which the process's descriptors can be seen, or 0 if it has none left. */
@@ -246,31 +246,31 @@ static pid_t live_thread(const struct status *status, pid_t thread)
 	return 0;
 }
 
-static enum eb_holding status_holds(const struct eb_inquiry *inquiry, const struct status *status,
-				    pid_t id)
+static enum eb_open_writers status_holds(const struct eb_inquiry *inquiry,
+					 const struct status *status, pid_t id)
 {
 	pid_t thread = live_thread(status, id);
 
 	if (!thread)
-		return EB_HELD_BY_NOBODY;
+		return EB_WRITERS_NONE;
 
-	enum eb_holding holding = descriptors_hold(inquiry, thread);
+	enum eb_open_writers writers = descriptors_hold(inquiry, thread);
 
 	/* Unless it is waiting for us, it may have moved the file to a number we had passed. */
-	if (!holding && thread != inquiry->closer)
-		holding = descriptors_hold(inquiry, thread);
-	return holding ? holding : mappings_hold(inquiry, thread);
+	if (!writers && thread != inquiry->closer)
+		writers = descriptors_hold(inquiry, thread);
+	return writers ? writers : mappings_hold(inquiry, thread);
 }
 
 /* The closer, the last writer and the openers: any doubt about one of them counts. */
-static enum eb_holding parties_hold(const struct eb_inquiry *inquiry)
+static enum eb_open_writers parties_hold(const struct eb_inquiry *inquiry)
 {
 	pid_t parties[EB_INQUIRY_OPENINGS + 2] = { inquiry->closer, inquiry->writer };
 	size_t count = 2;
 
 	for (size_t i = 0; i < inquiry->opening_count; i++) {
 		if (!inquiry->openings[i].opener || !inquiry->openings[i].newest)
-			return EB_HELD_PERHAPS;
+			return EB_WRITERS_UNKNOWN;
 		parties[count++] = inquiry->openings[i].opener;
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -280,17 +280,17 @@ static enum eb_holding parties_hold(const struct eb_inquiry *inquiry)
 			continue;
 
 		int r = read_status(parties[i], &status);
-		enum eb_holding holding =
+		enum eb_open_writers writers =
 			r < 0 ? unless_gone(-r) : status_holds(inquiry, &status, parties[i]);
 
-		if (holding)
-			return holding;
+		if (writers)
+			return writers;
 		for (size_t later = i + 1; later < count; later++) {
 			if (parties[later] == status.process)
 				parties[later] = 0;
 		}
 	}
-	return EB_HELD_BY_NOBODY;
+	return EB_WRITERS_NONE;
 }
 
 /* Most strangers that we may not inspect are other users', so doubt about them does not count. */
@@ -299,7 +299,7 @@ static bool stranger_holds(const struct eb_inquiry *inquiry, pid_t id)
 	struct status status;
 
 	return id != getpid() && read_status(id, &status) == 0 && status.process == id &&
-	       status_holds(inquiry, &status, id) == EB_HELD;
+	       status_holds(inquiry, &status, id) == EB_WRITERS_SOME;
 }
 
 static bool anyone_holds(const struct eb_inquiry *inquiry)
@@ -326,83 +326,83 @@ static bool newcomers_hold(const struct eb_inquiry *inquiry, pid_t after, pid_t 
 	return false;
 }
 
-enum eb_holding eb_process_holding(const struct eb_inquiry *inquiry)
+enum eb_open_writers eb_process_writers(const struct eb_inquiry *inquiry)
 {
-	enum eb_holding holding = parties_hold(inquiry);
+	enum eb_open_writers writers = parties_hold(inquiry);
 
-	if (holding || inquiry->opening_count == 0)
-		return holding;
+	if (writers || inquiry->opening_count == 0)
+		return writers;
 
 	pid_t seen = inquiry->openings[0].newest;
 
 	if (eb_monotonic_ms() - inquiry->openings[0].time_ms > ID_WRAP_MS) {
 		seen = newest_id();
 		if (anyone_holds(inquiry))
-			return EB_HELD;
+			return EB_WRITERS_SOME;
 	}
 	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
 		pid_t newest = newest_id();
 
 		if (newest == seen)
-			return EB_HELD_BY_NOBODY;
+			return EB_WRITERS_NONE;
 		if (newcomers_hold(inquiry, seen, newest))
-			return EB_HELD;
+			return EB_WRITERS_SOME;
 		seen = newest;
 	}
-	return EB_HELD_PERHAPS;
+	return EB_WRITERS_UNKNOWN;
 }
 
 /* Shared by the asker and the pool's thread; the last to leave frees it. */
-struct errand {
+struct job {
 	struct eb_inquiry inquiry;
 	pthread_mutex_t mutex;
 	pthread_cond_t done;
 	int users;
-	enum eb_holding holding;
+	enum eb_open_writers writers;
 };
 
-static void leave_errand_and_unlock(struct errand *errand)
+static void leave_job_and_unlock(struct job *job)
 {
-	bool last = --errand->users == 0;
+	bool last = --job->users == 0;
 
-	pthread_cond_signal(&errand->done);
-	pthread_mutex_unlock(&errand->mutex);
+	pthread_cond_signal(&job->done);
+	pthread_mutex_unlock(&job->mutex);
 	if (last) {
-		pthread_cond_destroy(&errand->done);
-		pthread_mutex_destroy(&errand->mutex);
-		free(errand);
+		pthread_cond_destroy(&job->done);
+		pthread_mutex_destroy(&job->mutex);
+		free(job);
 	}
 }
 
-static void run_errand(void *argument)
+static void run_job(void *argument)
 {
-	struct errand *errand = argument;
-	enum eb_holding holding = eb_process_holding(&errand->inquiry);
+	struct job *job = argument;
+	enum eb_open_writers writers = eb_process_writers(&job->inquiry);
 
-	pthread_mutex_lock(&errand->mutex);
-	errand->holding = holding;
-	leave_errand_and_unlock(errand);
+	pthread_mutex_lock(&job->mutex);
+	job->writers = writers;
+	leave_job_and_unlock(job);
 }
 
-enum eb_holding eb_process_holding_within(const struct eb_inquiry *inquiry, struct eb_pool *pool,
-					  int64_t timeout_ms)
+enum eb_open_writers eb_process_writers_within(const struct eb_inquiry *inquiry,
+					       struct eb_pool *pool, int64_t timeout_ms)
 {
-	struct errand *errand = EB_NEW(struct errand);
+	struct job *job = EB_NEW(struct job);
 	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
 
-	errand->inquiry = *inquiry;
-	errand->users = 2;
-	errand->holding = EB_HELD_PERHAPS;
-	pthread_mutex_init(&errand->mutex, NULL);
-	pthread_cond_init(&errand->done, NULL);
-	eb_pool_submit(pool, run_errand, errand);
+	job->inquiry = *inquiry;
+	job->users = 2;
+	job->writers = EB_WRITERS_UNKNOWN;
+	pthread_mutex_init(&job->mutex, NULL);
+	pthread_cond_init(&job->done, NULL);
+	eb_pool_submit(pool, run_job, job);
 
-	pthread_mutex_lock(&errand->mutex);
-	while (errand->users == 2 && eb_cond_wait_until(&errand->done, &errand->mutex, deadline_ms))
+	pthread_mutex_lock(&job->mutex);
+	while (job->users == 2 && eb_cond_wait_until(&job->done, &job->mutex, deadline_ms))
 		continue;
 
-	enum eb_holding holding = errand->holding;
+	enum eb_open_writers writers = job->writers;
 
-	leave_errand_and_unlock(errand);
-	return holding;
+	leave_job_and_unlock(job);
+	return writers;
 }

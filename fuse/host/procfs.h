@@ -49,9 +49,9 @@ struct eb_inquiry {
 
 /* Whether any process has a writable descriptor or shared mapping of the file. One that was
  * passed over a socket to a process older than its opening is not found. */
-enum eb_holding eb_process_holding(const struct eb_inquiry *inquiry);
+enum eb_open_writers eb_process_writers(const struct eb_inquiry *inquiry);
 
-/* The same on a pool's thread, giving up with EB_HELD_PERHAPS. Some kernels make the inspection of
- * a process wait for its exec, which may be waiting for our answer to a close. */
-enum eb_holding eb_process_holding_within(const struct eb_inquiry *inquiry, struct eb_pool *pool,
-					  int64_t timeout_ms);
+/* The same on a pool's thread, giving up with EB_WRITERS_UNKNOWN. Some kernels make the inspection
+ * of a process wait for its exec, which may be waiting for our answer to a close. */
+enum eb_open_writers eb_process_writers_within(const struct eb_inquiry *inquiry,
+					       struct eb_pool *pool, int64_t timeout_ms);

@@ -13,10 +13,10 @@
  * a request for a whole file that will not wait is given that moment before it is refused. */
 #define RELEASE_LAG_MS 100
 
-static void ring_minder(fuse_req_t request, void *fs)
+static void wake_watchdog(fuse_req_t request, void *fs)
 {
 	(void)request;
-	sem_post(&((struct eb_fs *)fs)->minder_bell);
+	sem_post(&((struct eb_fs *)fs)->watchdog_wake);
 }
 
 static int try_lock(struct eb_fs *fs, const struct eb_lock_waiter *waiter, struct eb_lock *blocker)
@@ -29,7 +29,7 @@ static int try_lock(struct eb_fs *fs, const struct eb_lock_waiter *waiter, struc
 
 static uint64_t changes_so_far(struct eb_fs *fs)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return fs->locks_changed;
 }
 
@@ -46,9 +46,9 @@ void eb_waiters_serve(struct eb_fs *fs, fuse_req_t request, struct eb_handle *ha
 		fuse_reply_err(request, error);
 		return;
 	}
-	fuse_req_interrupt_func(request, ring_minder, fs);
+	fuse_req_interrupt_func(request, wake_watchdog, fs);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	struct eb_lock_waiter **link = &fs->waiters;
 	int64_t now_ms = eb_monotonic_ms();
 
@@ -86,7 +86,7 @@ static void send_answers(struct eb_fs *fs)
 	}
 }
 
-void eb_waiters_mind(struct eb_fs *fs)
+void eb_waiters_poll(struct eb_fs *fs)
 {
 	pthread_mutex_lock(&fs->mutex);
 	for (struct eb_lock_waiter *waiter = fs->waiters; waiter; waiter = waiter->next) {
@@ -107,7 +107,7 @@ void eb_waiters_dismiss(struct eb_fs *fs)
 /* Waits for the first in the queue whose time has come. NULL once the mount is stopping. */
 static struct eb_lock_waiter *next_due(struct eb_fs *fs, uint64_t *changes)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	while (!fs->stopping) {
 		int64_t now_ms = eb_monotonic_ms();
 		int64_t soonest_ms = INT64_MAX;
@@ -156,7 +156,7 @@ static void put_off(struct eb_lock_waiter *waiter, int64_t now_ms)
 static void conclude(struct eb_fs *fs, struct eb_lock_waiter *tried, int error,
 		     const struct eb_lock *blocker, uint64_t changes)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	int64_t now_ms = eb_monotonic_ms();
 
 	tried->trying = false;

@@ -7,8 +7,8 @@
 void eb_waiters_serve(struct eb_fs *fs, fuse_req_t request, struct eb_handle *handle,
 		      const struct eb_lock_request *wanted, bool wait);
 
-/* For the minder: answers those whose callers were sent a signal. */
-void eb_waiters_mind(struct eb_fs *fs);
+/* For the watchdog: answers those whose callers were sent a signal. */
+void eb_waiters_poll(struct eb_fs *fs);
 
 /* The lock thread, whose argument is the eb_fs. It ends once that is stopping. */
 void *eb_waiters_run(void *argument);

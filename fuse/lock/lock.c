@@ -1,5 +1,6 @@
 #include "fuse/lock/lock.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,21 +12,21 @@
 #include "fuse/lookup/lock_info.h"
 #include "store/tree/lock.h"
 
-/* Functions that take or return a holder need the lock table's turn, which keeps it alive. */
+/* Functions that take or return a holder need the lock table's own lock, which keeps it alive. */
 
 static struct eb_holder *find_holder(struct eb_fs *fs, const struct eb_handle *handle,
 				     const struct eb_lock_request *request)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return eb_lock_table_find(&fs->locks, &handle->file->node->name, request->kind,
 				  request->owner);
 }
 
-/* What the owner holds now: no ranges, and no id, if that is nothing. Needs no turn. */
+/* What the owner holds now: no ranges, and no id, if that is nothing. Needs no lock. */
 static void copy_held(struct eb_fs *fs, const struct eb_handle *handle,
 		      const struct eb_lock_request *request, struct eb_lock *lock)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	const struct eb_name *name = &handle->file->node->name;
 	const struct eb_holder *holder =
 		eb_lock_table_find(&fs->locks, name, request->kind, request->owner);
@@ -67,7 +68,7 @@ static int find_blocker(struct eb_task *task, const struct eb_lock *wanted, stru
 	if (!fs->options.read_only)
 		return 0;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	const struct eb_holder *local = eb_lock_table_blocker(&fs->locks, &wanted->name, wanted);
 
 	if (local)
@@ -90,7 +91,7 @@ static void record(struct eb_fs *fs, struct eb_holder *holder, struct eb_handle 
 {
 	const struct eb_name *name = &handle->file->node->name;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	if (holder)
 		eb_lock_clear(&holder->lock);
 	else
@@ -107,6 +108,7 @@ static int release_holder(struct eb_task *task, struct eb_holder *holder)
 {
 	struct eb_fs *fs = task->fs;
 
+	assert(fs->locks_busy);
 	pthread_mutex_lock(&fs->mutex);
 	holder->releasing = true;
 	holder->lock.name = *holder->name;
@@ -117,7 +119,7 @@ static int release_holder(struct eb_task *task, struct eb_holder *holder)
 			? 0
 			: eb_lock_release(&task->ctx, fs->store->meta, &holder->lock, &task->err);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	eb_waiters_wake(fs, holder->name);
 	eb_lock_table_remove(&fs->locks, holder);
 
@@ -125,8 +127,8 @@ static int release_holder(struct eb_task *task, struct eb_holder *holder)
 	return r == -EINTR ? 0 : r;
 }
 
-static int change_in_turn(struct eb_task *task, struct eb_handle *handle,
-			  const struct eb_lock_request *request, struct eb_lock *blocker)
+static int change_locked(struct eb_task *task, struct eb_handle *handle,
+			 const struct eb_lock_request *request, struct eb_lock *blocker)
 {
 	EB_CLEANUP(eb_lock_clear) struct eb_lock lock = { 0 };
 	struct eb_fs *fs = task->fs;
@@ -158,12 +160,12 @@ static int change_in_turn(struct eb_task *task, struct eb_handle *handle,
 static int change(struct eb_task *task, struct eb_handle *handle,
 		  const struct eb_lock_request *request, struct eb_lock *blocker)
 {
-	int r = eb_turn_take(task, &task->fs->locks_busy);
+	int r = eb_task_lock(task, &task->fs->locks_busy);
 
 	if (r < 0)
 		return r;
-	r = change_in_turn(task, handle, request, blocker);
-	eb_turn_end(task->fs, &task->fs->locks_busy);
+	r = change_locked(task, handle, request, blocker);
+	eb_task_unlock(task->fs, &task->fs->locks_busy);
 	return r;
 }
 
@@ -218,9 +220,9 @@ static int set(struct eb_task *task, struct eb_handle *handle,
 			    request->range.first == 0 && request->range.last == EB_LOCK_END;
 
 	if (r == EB_E_LOCKED && as_terraform && blocker)
-		eb_stand_in_offer(task, blocker);
+		eb_fs_lock_info_offer(task, blocker);
 	if (r == 0 && as_terraform)
-		eb_stand_in_withdraw(task, &before.name);
+		eb_fs_lock_info_withdraw(task, &before.name);
 	if (r == 0 && gains) {
 		r = eb_commit_locked(task, handle); /* K1 */
 		if (r < 0)
@@ -295,7 +297,7 @@ int eb_locking_close(struct eb_task *task, struct eb_handle *handle, uint64_t ow
 
 static struct eb_holder *holder_through(struct eb_fs *fs, const struct eb_handle *handle)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return eb_lock_table_through(&fs->locks, handle);
 }
 
@@ -314,9 +316,9 @@ void eb_locking_release(struct eb_task *task, struct eb_handle *handle)
 	if (!any)
 		return;
 	(void)eb_commit_unlock(task, handle, exclusive); /* K2 */
-	if (eb_turn_take(task, &fs->locks_busy) < 0)
+	if (eb_task_lock(task, &fs->locks_busy) < 0)
 		return;
 	for (struct eb_holder *holder; (holder = holder_through(fs, handle));)
 		(void)release_holder(task, holder);
-	eb_turn_end(fs, &fs->locks_busy);
+	eb_task_unlock(fs, &fs->locks_busy);
 }

@@ -25,7 +25,7 @@ static uint64_t inode_of(const struct eb_name *name, const struct eb_generation 
 /* A directory that lets in whoever its parent does. */
 static struct eb_entry folder_in(struct eb_fs *fs, const struct eb_node *parent)
 {
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	return (struct eb_entry){
 		.mode = S_IFDIR | (parent->entry.mode & READ_AND_SEARCH),
 		.uid = parent->entry.uid,
@@ -42,7 +42,7 @@ static int answer(struct eb_fs *fs, enum eb_node_kind kind, const struct eb_name
 {
 	entry->inode = inode_of(name, S_ISREG(entry->mode) ? &entry->generation : NULL);
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	*found = eb_fs_describe(fs, eb_nodes_obtain_virtual(&fs->nodes, kind, name, entry));
 	return 0;
 }

@@ -37,7 +37,7 @@ static void offer_free(struct offer *offer)
 	free(offer);
 }
 
-void eb_stand_in_offer(struct eb_task *task, const struct eb_lock *blocker)
+void eb_fs_lock_info_offer(struct eb_task *task, const struct eb_lock *blocker)
 {
 	EB_AUTO_FREE char *key = key_for_lock(task, &blocker->name);
 	struct offer *offer = EB_NEW(struct offer);
@@ -45,29 +45,29 @@ void eb_stand_in_offer(struct eb_task *task, const struct eb_lock *blocker)
 	offer->until_ms = eb_monotonic_ms() + OFFER_MS;
 	offer->text = task->fs->describe_lock(blocker, blocker->name.text);
 
-	EB_GUARD(&task->fs->mutex);
-	offer_free(eb_map_put(&task->fs->stand_ins, eb_span_text(key), offer));
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	offer_free(eb_map_put(&task->fs->lock_infos, eb_span_text(key), offer));
 }
 
 static bool any_offered(struct eb_fs *fs)
 {
-	EB_GUARD(&fs->mutex);
-	return fs->stand_ins.count > 0;
+	EB_LOCK_SCOPE(&fs->mutex);
+	return fs->lock_infos.count > 0;
 }
 
-void eb_stand_in_withdraw(struct eb_task *task, const struct eb_name *locked)
+void eb_fs_lock_info_withdraw(struct eb_task *task, const struct eb_name *locked)
 {
 	if (!any_offered(task->fs))
 		return;
 
 	EB_AUTO_FREE char *key = key_for_lock(task, locked);
 
-	EB_GUARD(&task->fs->mutex);
-	offer_free(eb_map_remove(&task->fs->stand_ins, eb_span_text(key)));
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	offer_free(eb_map_remove(&task->fs->lock_infos, eb_span_text(key)));
 }
 
-int eb_stand_in_lookup(struct eb_task *task, const struct eb_name *name,
-		       struct fuse_entry_param *found)
+int eb_fs_lock_info_lookup(struct eb_task *task, const struct eb_name *name,
+			   struct fuse_entry_param *found)
 {
 	if (!strstr(name->text, ENDING) || !any_offered(task->fs))
 		return -ENOENT;
@@ -76,8 +76,8 @@ int eb_stand_in_lookup(struct eb_task *task, const struct eb_name *name,
 	EB_AUTO_FREE char *key = key_of(task, name->directory, name->text);
 	struct eb_entry entry = eb_entry_new(S_IFREG);
 
-	EB_GUARD(&fs->mutex);
-	const struct offer *offer = eb_map_get(&fs->stand_ins, eb_span_text(key));
+	EB_LOCK_SCOPE(&fs->mutex);
+	const struct offer *offer = eb_map_get(&fs->lock_infos, eb_span_text(key));
 
 	if (!offer)
 		return -ENOENT;
@@ -85,11 +85,11 @@ int eb_stand_in_lookup(struct eb_task *task, const struct eb_name *name,
 	entry.target = offer->text; /* borrowed; the node's copy never changes */
 	entry.generation.root.size = strlen(offer->text);
 	*found = eb_fs_describe(
-		fs, eb_nodes_obtain_virtual(&fs->nodes, EB_NODE_STAND_IN, name, &entry));
+		fs, eb_nodes_obtain_virtual(&fs->nodes, EB_NODE_LOCK_INFO, name, &entry));
 	return 0;
 }
 
-size_t eb_stand_in_read(const struct eb_node *node, void *out, size_t size, uint64_t offset)
+size_t eb_fs_lock_info_read(const struct eb_node *node, void *out, size_t size, uint64_t offset)
 {
 	size_t length = strlen(node->entry.target);
 
@@ -100,13 +100,14 @@ size_t eb_stand_in_read(const struct eb_node *node, void *out, size_t size, uint
 	return size;
 }
 
-void eb_stand_ins_forget(struct eb_fs *fs, int64_t now_ms)
+void eb_fs_lock_info_forget(struct eb_fs *fs, int64_t now_ms)
 {
+	EB_LOCK_SCOPE(&fs->mutex);
 	struct eb_map_cursor cursor = { 0 };
 
-	while (eb_map_next(&fs->stand_ins, &cursor))
+	while (eb_map_next(&fs->lock_infos, &cursor))
 		if (((const struct offer *)cursor.value)->until_ms <= now_ms)
-			offer_free(eb_map_remove(&fs->stand_ins, cursor.key));
-	if (fs->stand_ins.count == 0)
-		eb_map_clear(&fs->stand_ins);
+			offer_free(eb_map_remove(&fs->lock_infos, cursor.key));
+	if (fs->lock_infos.count == 0)
+		eb_map_clear(&fs->lock_infos);
 }

@@ -9,16 +9,16 @@
 #include "fuse/core/request.h"
 
 /* After the caller was refused an exclusive fcntl lock on a whole file. */
-void eb_stand_in_offer(struct eb_task *task, const struct eb_lock *blocker);
+void eb_fs_lock_info_offer(struct eb_task *task, const struct eb_lock *blocker);
 
 /* After it was granted one, so that it can write the real file. */
-void eb_stand_in_withdraw(struct eb_task *task, const struct eb_name *locked);
+void eb_fs_lock_info_withdraw(struct eb_task *task, const struct eb_name *locked);
 
 /* For a name that is missing. -ENOENT unless the caller has a stand-in there. */
-int eb_stand_in_lookup(struct eb_task *task, const struct eb_name *name,
-		       struct fuse_entry_param *found);
+int eb_fs_lock_info_lookup(struct eb_task *task, const struct eb_name *name,
+			   struct fuse_entry_param *found);
 
-size_t eb_stand_in_read(const struct eb_node *node, void *out, size_t size, uint64_t offset);
+size_t eb_fs_lock_info_read(const struct eb_node *node, void *out, size_t size, uint64_t offset);
 
-/* Drops the offers that have ended by this time. Hold the mutex. */
-void eb_stand_ins_forget(struct eb_fs *fs, int64_t now_ms);
+/* Drops the offers that have ended by this time.  */
+void eb_fs_lock_info_forget(struct eb_fs *fs, int64_t now_ms);

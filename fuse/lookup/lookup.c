@@ -25,5 +25,5 @@ int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
 	if (r != -ENOENT)
 		return r;
 	return is_history ? eb_fs_history_lookup(task, parent, text, found)
-			  : eb_stand_in_lookup(task, &name, found);
+			  : eb_fs_lock_info_lookup(task, &name, found);
 }

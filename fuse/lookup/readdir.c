@@ -29,7 +29,7 @@ int eb_listing_open(struct eb_task *task, struct eb_node *directory, struct eb_l
 
 	struct eb_listing *listing = EB_NEW(struct eb_listing);
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	pthread_mutex_init(&listing->mutex, NULL);
 	listing->directory = directory;
 	listing->id = directory->entry.directory;
@@ -82,7 +82,7 @@ static void start(struct eb_fs *fs, struct eb_listing *listing)
 	listing->started = true;
 	listing->stored = false;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	const struct eb_node *above =
 		eb_nodes_directory(&fs->nodes, listing->directory->name.directory);
 
@@ -91,7 +91,7 @@ static void start(struct eb_fs *fs, struct eb_listing *listing)
 	while (listing->directory->kind == EB_NODE_STORED && eb_map_next(&fs->files, &cursor)) {
 		const struct eb_node *node = ((const struct eb_file *)cursor.value)->node;
 
-		if (!node->unpublished || node->standing != EB_CURRENT ||
+		if (!node->unpublished || node->state != EB_CURRENT ||
 		    node->name.directory != listing->id)
 			continue;
 		add_plain(&listing->page, node->name.text, node);
@@ -99,7 +99,7 @@ static void start(struct eb_fs *fs, struct eb_listing *listing)
 	}
 }
 
-static int turn_page(struct eb_task *task, struct eb_listing *listing)
+static int next_page(struct eb_task *task, struct eb_listing *listing)
 {
 	EB_CLEANUP(eb_page_clear) struct eb_page other = { 0 };
 	struct eb_page page = listing->page;
@@ -126,18 +126,18 @@ static void describe(struct eb_task *task, const struct eb_listing *listing,
 {
 	struct eb_nodes *nodes = &task->fs->nodes;
 	struct eb_name name;
-	struct eb_fact fact = { &name, &item->entry, item->entry.revision, listing->page_began,
-				false };
+	struct eb_observation observation = { &name, &item->entry, item->entry.revision,
+					      listing->page_began, false };
 
 	if (!listing->page_began || item->status < 0 ||
 	    eb_name_make(listing->id, item->name, &name, NULL) < 0)
 		return;
 
-	EB_GUARD(&task->fs->mutex);
-	if (eb_nodes_outdated(nodes, &fact))
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	if (eb_nodes_outdated(nodes, &observation))
 		return;
 
-	struct eb_node *node = eb_nodes_obtain(nodes, &fact);
+	struct eb_node *node = eb_nodes_obtain(nodes, &observation);
 
 	node->listed_ms = task->began_ms;
 	node->listed = eb_nodes_tick(nodes);
@@ -194,7 +194,7 @@ ssize_t eb_listing_read(struct eb_task *task, struct eb_listing *listing, uint64
 {
 	struct reply reply = { task->request, plus, out, size };
 
-	EB_GUARD(&listing->mutex);
+	EB_LOCK_SCOPE(&listing->mutex);
 	if (!listing->started || offset == 0 || offset < listing->page_offset)
 		start(task->fs, listing);
 	for (;;) {
@@ -205,7 +205,7 @@ ssize_t eb_listing_read(struct eb_task *task, struct eb_listing *listing, uint64
 		    offset < listing->page_offset + listing->page.count)
 			return reply.out - out;
 
-		int r = turn_page(task, listing);
+		int r = next_page(task, listing);
 
 		if (r < 0)
 			return r;

@@ -1,5 +1,6 @@
 #include "fuse/lookup/revalidate.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -15,9 +16,9 @@
 struct caller {
 	int64_t seen_ms;
 	bool second_walk;
-	uint64_t refused;    /* the serial of the node that we said ESTALE of */
-	uint64_t vouched;    /* the serial of the node that its last lookup read, */
-	uint64_t vouched_at; /* and the clock then */
+	uint64_t refused;      /* the serial of the node that we said ESTALE of */
+	uint64_t validated;    /* the serial of the node that its last lookup read, */
+	uint64_t validated_at; /* and the clock then */
 	uint64_t missing;  /* the hash of the name that its second walk ended on, not finding it */
 	uint64_t ended_on; /* the same, kept for the rename that it was walked for */
 	struct eb_name unlinked_name;
@@ -29,6 +30,7 @@ static struct caller *caller_of(struct eb_task *task)
 	struct eb_span key = eb_span_of(&task->thread, sizeof(task->thread));
 	struct caller *caller = eb_map_get(&task->fs->callers, key);
 
+	assert(eb_is_locked(&task->fs->mutex));
 	if (!caller) {
 		caller = EB_NEW(struct caller);
 		eb_map_put(&task->fs->callers, key, caller);
@@ -41,6 +43,7 @@ static struct caller *caller_of(struct eb_task *task)
 
 void eb_callers_forget(struct eb_fs *fs, int64_t before_ms)
 {
+	EB_LOCK_SCOPE(&fs->mutex);
 	struct eb_map_cursor cursor = { 0 };
 
 	for (const struct eb_task *task = fs->tasks; task; task = task->next)
@@ -86,14 +89,15 @@ int eb_fs_child(struct eb_task *task, const struct eb_node *parent, const char *
 	if (parent->kind != EB_NODE_STORED)
 		return -EROFS;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	return eb_name_make(parent->entry.directory, text, name, &task->err);
 }
 
-static struct eb_fact fact_of(const struct eb_name *name, const struct eb_entry *entry, int result,
-			      uint64_t began)
+static struct eb_observation
+observation_of(const struct eb_name *name, const struct eb_entry *entry, int result, uint64_t began)
 {
-	return (struct eb_fact){ name, result == 0 ? entry : NULL, entry->revision, began, false };
+	return (struct eb_observation){ name, result == 0 ? entry : NULL, entry->revision, began,
+					false };
 }
 
 static int read_along(struct eb_task *task, struct eb_path_step *steps, size_t step_count,
@@ -109,10 +113,10 @@ static int read_along(struct eb_task *task, struct eb_path_step *steps, size_t s
 	if (r < 0 && r != -ENOENT)
 		return r;
 
-	struct eb_fact fact = fact_of(name, entry, r, clock);
+	struct eb_observation observation = observation_of(name, entry, r, clock);
 
-	EB_GUARD(&fs->mutex);
-	eb_nodes_learn(&fs->nodes, &fact);
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_nodes_learn(&fs->nodes, &observation);
 	return r;
 }
 
@@ -135,9 +139,9 @@ static size_t steps_to(struct eb_fs *fs, const struct eb_name *name, struct eb_p
 {
 	size_t count = 0;
 
-	EB_GUARD(&fs->mutex);
+	EB_LOCK_SCOPE(&fs->mutex);
 	for (const struct eb_node *node = movable_parent(fs, name);
-	     node && node->standing == EB_CURRENT && count < DEPTH_MAX;
+	     node && node->state == EB_CURRENT && count < DEPTH_MAX;
 	     node = movable_parent(fs, &node->name))
 		EB_PUSH(*steps, count,
 			(struct eb_path_step){ node->name, node->entry.inode, false });
@@ -185,13 +189,13 @@ static int refuse(struct caller *caller, const struct eb_node *node)
 {
 	caller->second_walk = true;
 	caller->refused = node ? node->serial : 0;
-	caller->vouched = 0;
+	caller->validated = 0;
 	return -ESTALE;
 }
 
 int eb_fs_walk_again(struct eb_task *task, const struct eb_node *node)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	return refuse(caller_of(task), node);
 }
 
@@ -218,11 +222,11 @@ static void answer(struct eb_task *task, const struct caller *caller, const stru
 static bool answer_from_memory(struct eb_task *task, const struct eb_name *name,
 			       struct fuse_entry_param *found)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	struct caller *caller = caller_of(task);
 	struct eb_node *node = eb_nodes_current(&task->fs->nodes, name);
 
-	caller->vouched = 0;
+	caller->validated = 0;
 	if (!node || !known_without_reading(task, caller, node))
 		return false;
 	answer(task, caller, eb_node_hold(node), found);
@@ -253,18 +257,18 @@ static int answer_missing(struct eb_task *task, struct caller *caller, const str
 	return 0;
 }
 
-static int answer_from_fact(struct eb_task *task, const struct eb_fact *fact,
-			    struct fuse_entry_param *found)
+static int answer_from_observation(struct eb_task *task, const struct eb_observation *observation,
+				   struct fuse_entry_param *found)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	struct caller *caller = caller_of(task);
-	struct eb_node *node = eb_nodes_obtain(&task->fs->nodes, fact);
+	struct eb_node *node = eb_nodes_obtain(&task->fs->nodes, observation);
 
 	if (!node)
-		return answer_missing(task, caller, fact->name, found);
-	if (task->thread && (caller->second_walk || !path_just_moved(task, fact->name))) {
-		caller->vouched = node->serial;
-		caller->vouched_at = eb_nodes_tick(&task->fs->nodes);
+		return answer_missing(task, caller, observation->name, found);
+	if (task->thread && (caller->second_walk || !path_just_moved(task, observation->name))) {
+		caller->validated = node->serial;
+		caller->validated_at = eb_nodes_tick(&task->fs->nodes);
 	}
 	answer(task, caller, node, found);
 	return 0;
@@ -284,42 +288,42 @@ int eb_fs_lookup_stored(struct eb_task *task, const struct eb_name *name, bool h
 	if (r < 0 && (r != -ENOENT || has_fallback))
 		return r;
 
-	struct eb_fact fact = fact_of(name, &entry, r, began);
+	struct eb_observation observation = observation_of(name, &entry, r, began);
 
-	return answer_from_fact(task, &fact, found);
+	return answer_from_observation(task, &observation, found);
 }
 
 static bool needs_reading(struct eb_task *task, const struct eb_node *node)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	const struct caller *caller = caller_of(task);
 
-	if (node->standing != EB_CURRENT || (node->unpublished && node->reserved))
+	if (node->state != EB_CURRENT || (node->unpublished && node->reserved))
 		return false;
 
 	/* A listing lets the kernel skip the lookup, so the word may be from an earlier walk. */
-	return caller->vouched != node->serial ||
-	       (node->listed > caller->vouched_at && !caller->second_walk);
+	return caller->validated != node->serial ||
+	       (node->listed > caller->validated_at && !caller->second_walk);
 }
 
-static int judge(struct eb_task *task, const struct eb_node *node, bool ends_walk)
+static int validate(struct eb_task *task, const struct eb_node *node, bool ends_walk)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	struct caller *caller = caller_of(task);
 	bool second_walk = caller->second_walk;
-	bool vouched = caller->vouched == node->serial;
-	bool stale = node->standing != EB_CURRENT;
+	bool validated = caller->validated == node->serial;
+	bool stale = node->state != EB_CURRENT;
 
 	/* Reaching the refused node again means that no name was involved: /proc/PID/fd/N. */
 	if (second_walk)
-		stale = stale && task->thread && !vouched && caller->refused != node->serial;
-	else if (vouched && node->standing == EB_SUPERSEDED)
-		stale = node->listed > caller->vouched_at;
+		stale = stale && task->thread && !validated && caller->refused != node->serial;
+	else if (validated && node->state == EB_SUPERSEDED)
+		stale = node->listed > caller->validated_at;
 	else
 		stale = stale || just_moved(task, node) || path_just_moved(task, &node->name);
 	if (stale)
 		return refuse(caller, node);
-	caller->vouched = 0;
+	caller->validated = 0;
 	caller->second_walk = second_walk && !ends_walk;
 	return second_walk;
 }
@@ -336,13 +340,13 @@ int eb_fs_confirm(struct eb_task *task, struct eb_node *node, bool ends_walk)
 		if (r < 0 && r != -ENOENT)
 			return r;
 	}
-	return judge(task, node, ends_walk);
+	return validate(task, node, ends_walk);
 }
 
 /* Whether the name's lookup may have been answered without a check of its path (L2). */
 static bool path_unchecked(struct eb_task *task, const struct eb_name *name)
 {
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	const struct eb_node *node = eb_nodes_current(&task->fs->nodes, name);
 
 	return node && movable_parent(task->fs, name) &&
@@ -366,7 +370,7 @@ int eb_fs_confirm_paths(struct eb_task *task, const struct eb_name *from, const 
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&task->fs->mutex);
+	EB_LOCK_SCOPE(&task->fs->mutex);
 	struct caller *caller = caller_of(task);
 	bool second_walk = caller->second_walk || caller->ended_on == eb_name_hash(to);
 

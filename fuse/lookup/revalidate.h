@@ -1,10 +1,10 @@
 /* revalidate.h - turn names into nodes, so that an open sees every earlier save for one read of
  * etcd.
  *
- * L1  The kernel asks again for a file's name on every use. We read it from etcd, and vouch for
- *     the answer to the asking thread, whose open then needs no read of its own.
+ * L1  The kernel asks again for a file's name on every use. We read it from etcd, and mark
+ *     the answer validated for the asking thread, whose open then needs no read of its own.
  * L2  Directories, and files that were just listed, are answered from memory while the watch
- *     keeps them true. Such an answer is not vouched for: the open reads instead.
+ *     keeps them true. Such an answer is not validated: the open reads instead.
  * L3  That read also checks every directory above the name, since the path may have led through
  *     one that another host has just moved.
  * L4  If the node or its path proves stale, we answer ESTALE and the kernel walks the path again.
@@ -44,6 +44,6 @@ void eb_caller_unlinked(struct eb_task *task, const struct eb_name *name,
 bool eb_caller_take_unlinked(struct eb_task *task, const struct eb_name *name,
 			     struct eb_entry *entry);
 
-/* Forgets the threads that were last heard from before this time. Hold the mutex. */
+/* Forgets the threads that were last heard from before this time. */
 #define EB_CALLER_MEMORY_MS 10000
 void eb_callers_forget(struct eb_fs *fs, int64_t before_ms);

@@ -7,10 +7,10 @@
 #pragma once
 #include "store/format/types.h"
 
-#define EB_UNSAVED_MAX 256
-#define EB_UNSAVED_MEMORY_MS 60000
+#define EB_FAILED_SAVES_MAX 256
+#define EB_FAILED_SAVES_MEMORY_MS 60000
 
-struct eb_unsaved_file {
+struct eb_failed_save {
 	uint64_t inode;
 	uint64_t generation; /* the id of the one that the save was to replace */
 	int64_t until_ms;
@@ -18,14 +18,15 @@ struct eb_unsaved_file {
 };
 
 /* All zeros is empty. */
-struct eb_unsaved {
-	struct eb_unsaved_file files[EB_UNSAVED_MAX];
+struct eb_failed_saves {
+	struct eb_failed_save files[EB_FAILED_SAVES_MAX];
 	size_t next;
 };
 
-void eb_unsaved_note(struct eb_unsaved *unsaved, const struct eb_entry *entry, bool killed,
-		     int64_t now_ms);
+void eb_failed_saves_note(struct eb_failed_saves *failed_saves, const struct eb_entry *entry,
+			  bool killed, int64_t now_ms);
 
 /* True once for each failure. Whoever killed a writer knows of it, so that counts only if it left
  * the file empty. */
-bool eb_unsaved_take(struct eb_unsaved *unsaved, const struct eb_entry *entry, int64_t now_ms);
+bool eb_failed_saves_take(struct eb_failed_saves *failed_saves, const struct eb_entry *entry,
+			  int64_t now_ms);

@@ -101,7 +101,7 @@ void eb_nodes_init(struct eb_nodes *nodes, const struct eb_entry *root)
 
 	memset(nodes, 0, sizeof(*nodes));
 	nodes->root = eb_node_hold(add_node(nodes, EB_NODE_STORED, &itself, root));
-	eb_node_seat(nodes, nodes->root, &itself);
+	eb_node_bind(nodes, nodes->root, &itself);
 }
 
 static void free_siblings(void *first)
@@ -147,7 +147,7 @@ struct eb_node *eb_nodes_current(const struct eb_nodes *nodes, const struct eb_n
 {
 	struct eb_node *node = eb_nodes_last(nodes, name);
 
-	return node && node->standing == EB_CURRENT ? node : NULL;
+	return node && node->state == EB_CURRENT ? node : NULL;
 }
 
 struct eb_node *eb_nodes_directory(const struct eb_nodes *nodes, uint64_t directory)
@@ -172,28 +172,28 @@ char *eb_nodes_path(const struct eb_nodes *nodes, const struct eb_name *name)
 
 static void supersede(struct eb_node *node)
 {
-	if (node->standing == EB_CURRENT && is_stored_directory(node))
+	if (node->state == EB_CURRENT && is_stored_directory(node))
 		node->moved_ms = eb_monotonic_ms();
-	node->standing = EB_SUPERSEDED;
+	node->state = EB_SUPERSEDED;
 	node->trusted = false;
 }
 
-void eb_node_seat(struct eb_nodes *nodes, struct eb_node *node, const struct eb_name *name)
+void eb_node_bind(struct eb_nodes *nodes, struct eb_node *node, const struct eb_name *name)
 {
-	struct eb_node *seated = eb_nodes_current(nodes, name);
+	struct eb_node *current = eb_nodes_current(nodes, name);
 
-	if (seated && seated != node)
-		supersede(seated);
+	if (current && current != node)
+		supersede(current);
 	unindex_name(nodes, node);
 	node->name = *name;
-	node->standing = EB_CURRENT;
+	node->state = EB_CURRENT;
 	eb_map_put(&nodes->by_name, name_key(name), node);
 }
 
-static void detach(struct eb_nodes *nodes, struct eb_node *node, enum eb_standing standing)
+static void detach(struct eb_nodes *nodes, struct eb_node *node, enum eb_node_state state)
 {
 	unindex_name(nodes, node);
-	node->standing = standing;
+	node->state = state;
 	node->trusted = false;
 	node->unpublished = false;
 	node->reserved = false;
@@ -211,9 +211,10 @@ void eb_node_unlink(struct eb_nodes *nodes, struct eb_node *node)
 		detach(nodes, same, EB_UNLINKED);
 }
 
-static bool knows_better(const struct eb_node *node, const struct eb_fact *fact)
+static bool knows_better(const struct eb_node *node, const struct eb_observation *observation)
 {
-	return node->learned > fact->began && node->revision > fact->revision; /* N4 */
+	return node->learned > observation->began &&
+	       node->revision > observation->revision; /* N4 */
 }
 
 static bool stands_for(const struct eb_node *node, const struct eb_entry *entry)
@@ -223,120 +224,128 @@ static bool stands_for(const struct eb_node *node, const struct eb_entry *entry)
 	       node->entry.generation.id == entry->generation.id;
 }
 
-bool eb_nodes_outdated(const struct eb_nodes *nodes, const struct eb_fact *fact)
+bool eb_nodes_outdated(const struct eb_nodes *nodes, const struct eb_observation *observation)
 {
-	return nodes->last_change[eb_name_hash(fact->name) % EB_CHANGE_BUCKETS] > fact->revision;
+	return nodes->last_change[eb_name_hash(observation->name) % EB_CHANGE_BUCKETS] >
+	       observation->revision;
 }
 
-static void note_revision(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact)
+static void note_revision(struct eb_nodes *nodes, struct eb_node *node,
+			  const struct eb_observation *observation)
 {
-	node->revision = fact->revision;
+	node->revision = observation->revision;
 	node->learned = eb_nodes_tick(nodes);
 }
 
-static void take_entry(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact)
+static void take_entry(struct eb_nodes *nodes, struct eb_node *node,
+		       const struct eb_observation *observation)
 {
 	struct eb_entry old = node->entry;
 
 	node->entry = (struct eb_entry){ 0 };
-	eb_entry_copy(&node->entry, fact->entry);
-	node->entry.revision = fact->revision;
+	eb_entry_copy(&node->entry, observation->entry);
+	node->entry.revision = observation->revision;
 	eb_entry_clear(&old);
-	note_revision(nodes, node, fact);
+	note_revision(nodes, node, observation);
 
 	/* The watch may know less of a directory's mtime than a read does. */
-	node->timed_revision = fact->began ? fact->revision : 0;
-	if (!fact->began)
-		node->touched_revision = fact->revision;
+	node->timed_revision = observation->began ? observation->revision : 0;
+	if (!observation->began)
+		node->touched_revision = observation->revision;
 }
 
-static void seat_by_fact(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact)
+static void bind_by_observation(struct eb_nodes *nodes, struct eb_node *node,
+				const struct eb_observation *observation)
 {
-	eb_node_seat(nodes, node, fact->name);
-	node->trusted = nodes->live && (!fact->began || fact->began > nodes->live_since) &&
-			!eb_nodes_outdated(nodes, fact); /* N5 */
+	eb_node_bind(nodes, node, observation->name);
+	node->trusted = nodes->live &&
+			(!observation->began || observation->began > nodes->live_since) &&
+			!eb_nodes_outdated(nodes, observation); /* N5 */
 }
 
-static void follow_rename(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact)
+static void follow_rename(struct eb_nodes *nodes, struct eb_node *node,
+			  const struct eb_observation *observation)
 {
-	bool keeps_seat = node->standing == EB_CURRENT && eb_node_pinned(node);
+	bool stays_current = node->state == EB_CURRENT && eb_node_pinned(node);
 
-	if (node->standing == EB_CURRENT)
+	if (node->state == EB_CURRENT)
 		supersede(node);
 	unindex_name(nodes, node);
-	node->name = *fact->name;
+	node->name = *observation->name;
 	node->moved_ms = eb_monotonic_ms(); /* the kernel may still reach it by its old name */
-	note_revision(nodes, node, fact);
-	if (keeps_seat && !eb_nodes_current(nodes, fact->name))
-		eb_node_seat(nodes, node, fact->name);
+	note_revision(nodes, node, observation);
+	if (stays_current && !eb_nodes_current(nodes, observation->name))
+		eb_node_bind(nodes, node, observation->name);
 }
 
 static void tell_node_of_its_file(struct eb_nodes *nodes, struct eb_node *node,
-				  const struct eb_fact *fact)
+				  const struct eb_observation *observation)
 {
-	if (node->standing == EB_UNLINKED || node->unpublished || knows_better(node, fact))
+	if (node->state == EB_UNLINKED || node->unpublished || knows_better(node, observation))
 		return;
-	if (!eb_name_equal(&node->name, fact->name))
-		follow_rename(nodes, node, fact); /* N3 */
-	if (node->standing == EB_WITHDRAWN || node->committing || !stands_for(node, fact->entry))
+	if (!eb_name_equal(&node->name, observation->name))
+		follow_rename(nodes, node, observation); /* N3 */
+	if (node->state == EB_WITHDRAWN || node->committing ||
+	    !stands_for(node, observation->entry))
 		return;
 	if (node->edited)
-		note_revision(nodes, node, fact);
+		note_revision(nodes, node, observation);
 	else
-		take_entry(nodes, node, fact);
+		take_entry(nodes, node, observation);
 
-	const struct eb_node *seated = eb_nodes_current(nodes, fact->name);
+	const struct eb_node *current = eb_nodes_current(nodes, observation->name);
 
-	if (!seated || seated == node)
-		seat_by_fact(nodes, node, fact);
+	if (!current || current == node)
+		bind_by_observation(nodes, node, observation);
 }
 
-static void note_change(struct eb_nodes *nodes, const struct eb_fact *fact)
+static void note_change(struct eb_nodes *nodes, const struct eb_observation *observation)
 {
-	int64_t *last = &nodes->last_change[eb_name_hash(fact->name) % EB_CHANGE_BUCKETS];
+	int64_t *last = &nodes->last_change[eb_name_hash(observation->name) % EB_CHANGE_BUCKETS];
 
-	if (fact->change)
-		*last = EB_MAX(*last, fact->revision);
+	if (observation->change)
+		*last = EB_MAX(*last, observation->revision);
 }
 
-void eb_nodes_learn(struct eb_nodes *nodes, const struct eb_fact *fact)
+void eb_nodes_learn(struct eb_nodes *nodes, const struct eb_observation *observation)
 {
-	struct eb_node *seated = eb_nodes_current(nodes, fact->name);
+	struct eb_node *current = eb_nodes_current(nodes, observation->name);
 
-	note_change(nodes, fact);
-	if (seated && !knows_better(seated, fact) && !stands_for(seated, fact->entry)) {
-		seated->trusted = false;
-		if (!eb_node_pinned(seated) && seated != nodes->root &&
-		    (fact->entry || !seated->unpublished)) { /* N6 */
-			supersede(seated);
-			note_revision(nodes, seated, fact);
+	note_change(nodes, observation);
+	if (current && !knows_better(current, observation) &&
+	    !stands_for(current, observation->entry)) {
+		current->trusted = false;
+		if (!eb_node_pinned(current) && current != nodes->root &&
+		    (observation->entry || !current->unpublished)) { /* N6 */
+			supersede(current);
+			note_revision(nodes, current, observation);
 		}
 	}
-	if (!fact->entry)
+	if (!observation->entry)
 		return;
-	for (struct eb_node *node = first_of_inode(nodes, fact->entry->inode); node;
+	for (struct eb_node *node = first_of_inode(nodes, observation->entry->inode); node;
 	     node = node->sibling)
-		tell_node_of_its_file(nodes, node, fact);
+		tell_node_of_its_file(nodes, node, observation);
 }
 
-struct eb_node *eb_nodes_obtain(struct eb_nodes *nodes, const struct eb_fact *fact)
+struct eb_node *eb_nodes_obtain(struct eb_nodes *nodes, const struct eb_observation *observation)
 {
-	eb_nodes_learn(nodes, fact);
+	eb_nodes_learn(nodes, observation);
 
-	struct eb_node *node = eb_nodes_current(nodes, fact->name);
+	struct eb_node *node = eb_nodes_current(nodes, observation->name);
 
-	if (node || !fact->entry)
+	if (node || !observation->entry)
 		return eb_node_hold(node);
-	if (S_ISDIR(fact->entry->mode)) {
-		node = eb_nodes_directory(nodes, fact->entry->directory);
-		if (node && node->standing != EB_UNLINKED && stands_for(node, fact->entry))
-			return eb_node_hold(node); /* N2: it has moved on since the fact */
+	if (S_ISDIR(observation->entry->mode)) {
+		node = eb_nodes_directory(nodes, observation->entry->directory);
+		if (node && node->state != EB_UNLINKED && stands_for(node, observation->entry))
+			return eb_node_hold(node); /* N2: it has moved on since the observation */
 	}
-	node = add_node(nodes, EB_NODE_STORED, fact->name, fact->entry);
-	node->entry.revision = fact->revision;
-	node->timed_revision = fact->revision;
-	note_revision(nodes, node, fact);
-	seat_by_fact(nodes, node, fact);
+	node = add_node(nodes, EB_NODE_STORED, observation->name, observation->entry);
+	node->entry.revision = observation->revision;
+	node->timed_revision = observation->revision;
+	note_revision(nodes, node, observation);
+	bind_by_observation(nodes, node, observation);
 	return eb_node_hold(node);
 }
 
@@ -347,7 +356,7 @@ struct eb_node *eb_nodes_add_unpublished(struct eb_nodes *nodes, const struct eb
 
 	node->unpublished = true;
 	node->edited = true;
-	eb_node_seat(nodes, node, name);
+	eb_node_bind(nodes, node, name);
 	return eb_node_hold(node);
 }
 
@@ -363,31 +372,34 @@ struct eb_node *eb_nodes_obtain_virtual(struct eb_nodes *nodes, enum eb_node_kin
 	return eb_node_hold(node);
 }
 
-void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact)
+void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node,
+		     const struct eb_observation *observation)
 {
-	bool renamed_since = node->entry.inode == fact->entry->inode && knows_better(node, fact) &&
-			     !eb_name_equal(&node->name, fact->name);
+	bool renamed_since = node->entry.inode == observation->entry->inode &&
+			     knows_better(node, observation) &&
+			     !eb_name_equal(&node->name, observation->name);
 
 	unindex_entry(nodes, node);
-	take_entry(nodes, node, fact);
+	take_entry(nodes, node, observation);
 	index_entry(nodes, node);
 	node->edited = false;
 	node->unpublished = false;
 	node->reserved = false;
 	node->trusted = false;
-	note_change(nodes, fact);
+	note_change(nodes, observation);
 	if (renamed_since)
 		return;
 
-	const struct eb_node *seated = eb_nodes_current(nodes, fact->name);
+	const struct eb_node *current = eb_nodes_current(nodes, observation->name);
 
-	if (!seated || seated == node || !(eb_node_pinned(seated) || knows_better(seated, fact))) {
-		seat_by_fact(nodes, node, fact);
+	if (!current || current == node ||
+	    !(eb_node_pinned(current) || knows_better(current, observation))) {
+		bind_by_observation(nodes, node, observation);
 		return;
 	}
 	unindex_name(nodes, node);
-	node->name = *fact->name;
-	node->standing = EB_SUPERSEDED;
+	node->name = *observation->name;
+	node->state = EB_SUPERSEDED;
 }
 
 void eb_nodes_watch_lost(struct eb_nodes *nodes)

@@ -6,14 +6,14 @@
  *     long as a node lives. A node moves on only by its own commit, or when a lock refreshes it.
  * N2  A directory has one node, wherever it moves.
  * N3  A name has at most one current node. All nodes of a file follow it through renames.
- * N4  Facts come from reads, from our own changes and from the watch, in any order. A read that
- *     began after a node last learned something overrules it, even if etcd was restored to a
- *     lower revision. Between any other two, the greater revision wins.
- * N5  A node is trusted only if the watch will report the next change to its name: the watch was
- *     live before the node was read, and had reported nothing later for that name.
- * N6  No fact unseats a pinned node, whose draft is about to decide what the name holds. Any
- *     other unpublished node gives way to a file that another host saves under its name.
- * N7  A node lives while it has references: the kernel's lookups, and ours.
+ * N4  Observations come from reads, from our own changes and from the watch, in any order. A read
+ * that began after a node last learned something overrules it, even if etcd was restored to a lower
+ * revision. Between any other two, the greater revision wins. N5  A node is trusted only if the
+ * watch will report the next change to its name: the watch was live before the node was read, and
+ * had reported nothing later for that name. N6  No observation displaces a pinned node, whose draft
+ * is about to decide what the name holds. Any other unpublished node gives way to a file that
+ * another host saves under its name. N7  A node lives while it has references: the kernel's
+ * lookups, and ours.
  */
 #pragma once
 #include "base/map.h"
@@ -28,10 +28,10 @@ enum eb_node_kind {
 	EB_NODE_HISTORY,	 /* .history, of the directory entry.directory */
 	EB_NODE_HISTORY_OF_NAME, /* .history/NAME */
 	EB_NODE_OLD_GENERATION,	 /* .history/NAME/NUMBER */
-	EB_NODE_STAND_IN,	 /* see lock_info.h; its bytes are entry.target */
+	EB_NODE_LOCK_INFO,	 /* see lock_info.h; its bytes are entry.target */
 };
 
-enum eb_standing {
+enum eb_node_state {
 	EB_CURRENT,
 	EB_SUPERSEDED, /* by another host, which changed what the name holds */
 	EB_WITHDRAWN,  /* it shows a draft that will never be published */
@@ -46,7 +46,7 @@ struct eb_node {
 	uint64_t references;
 	struct eb_name name; /* the last that it had */
 	struct eb_entry entry;
-	enum eb_standing standing;
+	enum eb_node_state state;
 	struct eb_node *sibling; /* the next with this entry.inode */
 	int64_t revision;	 /* of the last thing that it learned, */
 	uint64_t learned;	 /* and the clock then */
@@ -64,7 +64,7 @@ struct eb_node {
 	uint64_t listed;	  /* and the clock then */
 
 	bool bypassed; /* its last open was for direct writes, which old kernels' pages miss */
-	bool busy;     /* someone has its turn */
+	bool busy;     /* the node lock */
 	struct eb_file *file; /* while it is open */
 };
 
@@ -80,7 +80,7 @@ struct eb_nodes {
 };
 
 /* What a name held at some revision. */
-struct eb_fact {
+struct eb_observation {
 	const struct eb_name *name;
 	const struct eb_entry *entry; /* NULL: nothing */
 	int64_t revision;
@@ -92,13 +92,13 @@ void eb_nodes_init(struct eb_nodes *nodes, const struct eb_entry *root);
 void eb_nodes_clear(struct eb_nodes *nodes);
 uint64_t eb_nodes_tick(struct eb_nodes *nodes);
 
-void eb_nodes_learn(struct eb_nodes *nodes, const struct eb_fact *fact);
+void eb_nodes_learn(struct eb_nodes *nodes, const struct eb_observation *observation);
 
-/* Whether a change to the name, later than the fact, may have been reported. */
-bool eb_nodes_outdated(const struct eb_nodes *nodes, const struct eb_fact *fact);
+/* Whether a change to the name, later than the observation, may have been reported. */
+bool eb_nodes_outdated(const struct eb_nodes *nodes, const struct eb_observation *observation);
 
-/* Learns the fact, and returns the name's node with a new reference; NULL if it has none. */
-struct eb_node *eb_nodes_obtain(struct eb_nodes *nodes, const struct eb_fact *fact);
+/* Learns the observation, and returns the name's node with a new reference; NULL if it has none. */
+struct eb_node *eb_nodes_obtain(struct eb_nodes *nodes, const struct eb_observation *observation);
 
 /* A node for a name that is not in the store yet, with one reference. */
 struct eb_node *eb_nodes_add_unpublished(struct eb_nodes *nodes, const struct eb_name *name,
@@ -123,11 +123,12 @@ struct eb_node *eb_node_hold(struct eb_node *node);
 void eb_node_drop(struct eb_nodes *nodes, struct eb_node *node, uint64_t references);
 bool eb_node_pinned(const struct eb_node *node);
 
-/* Makes the node stand for the fact's generation, after its commit or a refresh. */
-void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node, const struct eb_fact *fact);
+/* Makes the node stand for the observation's generation, after its commit or a refresh. */
+void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node,
+		     const struct eb_observation *observation);
 
 /* Makes it the current node of a name. */
-void eb_node_seat(struct eb_nodes *nodes, struct eb_node *node, const struct eb_name *name);
+void eb_node_bind(struct eb_nodes *nodes, struct eb_node *node, const struct eb_name *name);
 
 void eb_node_withdraw(struct eb_nodes *nodes, struct eb_node *node);
 

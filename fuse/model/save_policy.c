@@ -1,46 +1,46 @@
 #include "fuse/model/save_policy.h"
 
-void eb_story_wrote(struct eb_draft_story *story)
+void eb_draft_state_wrote(struct eb_draft_state *state)
 {
-	story->written = true;
-	story->closed = false;
-	story->killed = false;
+	state->written = true;
+	state->closed = false;
+	state->killed = false;
 }
 
-void eb_story_resized(struct eb_draft_story *story, bool to_zero)
+void eb_draft_state_resized(struct eb_draft_state *state, bool to_zero)
 {
 	if (to_zero)
-		*story = (struct eb_draft_story){ 0 };
-	story->closed = false;
+		*state = (struct eb_draft_state){ 0 };
+	state->closed = false;
 }
 
-void eb_story_killed(struct eb_draft_story *story, bool responsible)
+void eb_draft_state_killed(struct eb_draft_state *state, bool responsible)
 {
-	if (responsible || !story->written)
-		story->killed = true;
+	if (responsible || !state->written)
+		state->killed = true;
 }
 
-bool eb_occasion_needs_holding(enum eb_occasion occasion)
+bool eb_trigger_needs_writers(enum eb_save_trigger trigger)
 {
-	return occasion == EB_AT_CLOSE || occasion == EB_AT_UNMOUNT || occasion == EB_AT_STOP;
+	return trigger == EB_AT_CLOSE || trigger == EB_AT_UNMOUNT || trigger == EB_AT_STOP;
 }
 
-static bool cut_off(const struct eb_case *facts)
+static bool cut_off(const struct eb_save_inputs *inputs)
 {
-	if (facts->occasion == EB_AT_UNMOUNT)
-		return !facts->story.closed || facts->holding == EB_HELD;
-	if (facts->occasion == EB_AT_STOP)
-		return !facts->story.closed || facts->holding != EB_HELD_BY_NOBODY;
+	if (inputs->trigger == EB_AT_UNMOUNT)
+		return !inputs->state.closed || inputs->writers == EB_WRITERS_SOME;
+	if (inputs->trigger == EB_AT_STOP)
+		return !inputs->state.closed || inputs->writers != EB_WRITERS_NONE;
 	return false;
 }
 
-enum eb_draft_verdict eb_draft_verdict_of(const struct eb_case *facts)
+enum eb_save_decision eb_save_decide(const struct eb_save_inputs *inputs)
 {
-	if (facts->occasion == EB_AT_CLOSE && facts->holding != EB_HELD_BY_NOBODY)
+	if (inputs->trigger == EB_AT_CLOSE && inputs->writers != EB_WRITERS_NONE)
 		return EB_DRAFT_WAIT;
-	if (!facts->rewrite || facts->publish_partial)
+	if (!inputs->rewrite || inputs->publish_partial)
 		return EB_DRAFT_PUBLISH;
-	if (facts->story.killed || facts->story.write_failed || cut_off(facts))
+	if (inputs->state.killed || inputs->state.write_failed || cut_off(inputs))
 		return EB_DRAFT_ABANDON;
 	return EB_DRAFT_PUBLISH;
 }

@@ -1,5 +1,5 @@
-/* agent.c - a dispatcher watches home and reads the rules. It wakes a thread for each duty and a
- * courier for each cluster, and does nothing slow itself. */
+/* agent.c - a dispatcher watches home and reads the rules. It wakes a thread for each task and a
+ * sync worker for each cluster, and does nothing slow itself. */
 #include "agent/agent.h"
 
 #include <errno.h>
@@ -14,53 +14,53 @@
 #define STOP_POLL_MS 50
 #define PARTING_TIMEOUT_MS 200
 #define DISPATCH_REST_MS 20
-#define DUTY_REST_MS 200
+#define TASK_REST_MS 200
 
 enum {
 	HOLDS,
 	COLLECTION,
 	BACKUPS,
-	DUTIES
+	TASKS
 };
 
 static const struct {
 	const char *name;
-	eb_duty *run;
-} duties[DUTIES] = {
-	[HOLDS] = { "holds", eb_duty_holds },
-	[COLLECTION] = { "collect", eb_duty_collect },
-	[BACKUPS] = { "backup", eb_duty_backup },
+	eb_task *run;
+} tasks[TASKS] = {
+	[HOLDS] = { "holds", eb_task_holds },
+	[COLLECTION] = { "collect", eb_task_collect },
+	[BACKUPS] = { "backup", eb_task_backup },
 };
 
 struct worker {
-	eb_duty *duty;
-	struct eb_round round;
+	eb_task *task;
+	struct eb_pass pass;
 	struct eb_job *job;
 };
 
-struct post {
-	struct eb_courier *courier;
+struct range {
+	struct eb_sync_worker *sync_worker;
 	struct eb_assignment next; /* the dispatcher's own */
 };
 
 struct agent {
 	const struct eb_agent_config *config;
-	struct worker workers[DUTIES];
+	struct worker workers[TASKS];
 	size_t worker_count;
 	struct eb_job *dispatcher;
 
 	/* The dispatcher's own. */
-	struct eb_round round;
-	struct eb_survey *survey;
+	struct eb_pass pass;
+	struct eb_prefix_watch *prefix_watch;
 
 	pthread_mutex_t mutex; /* for changing the list, which only the dispatcher does */
-	struct post *posts;
-	size_t post_count;
+	struct range *ranges;
+	size_t range_count;
 };
 
-static size_t duty_count(const struct eb_agent_config *config)
+static size_t task_count(const struct eb_agent_config *config)
 {
-	return config->backups->interval_ms > 0 ? DUTIES : BACKUPS;
+	return config->backups->interval_ms > 0 ? TASKS : BACKUPS;
 }
 
 static void warn_of_keys(const struct eb_ctx *ctx, struct eb_site *site,
@@ -82,33 +82,33 @@ static void warn_of_keys(const struct eb_ctx *ctx, struct eb_site *site,
 static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config,
 			struct eb_error *err)
 {
-	EB_CLEANUP(eb_round_clear) struct eb_round round = eb_round_new(config);
+	EB_CLEANUP(eb_pass_clear) struct eb_pass pass = eb_pass_new(config);
 	const struct eb_namespace_list *list = NULL;
-	int r = config->all_namespaces ? eb_site_list(ctx, round.site, &list, err) : 0;
+	int r = config->all_namespaces ? eb_site_list(ctx, pass.site, &list, err) : 0;
 
 	if (r == -EACCES)
 		config->all_namespaces = false;
 	if (!config->all_namespaces)
-		return eb_site_store(ctx, round.site, config->home.store.namespace_name,
+		return eb_site_store(ctx, pass.site, config->home.store.namespace_name,
 				     &(struct eb_store *){ NULL }, err);
 	if (r == 0)
-		warn_of_keys(ctx, round.site, list);
+		warn_of_keys(ctx, pass.site, list);
 	return r;
 }
 
-static int sync_once(struct eb_round *round, struct eb_store *store, void *context,
+static int sync_once(struct eb_pass *pass, struct eb_store *store, void *context,
 		     struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_report_clear) struct eb_sync_report report = { 0 };
-	struct eb_home home = round->config->home;
+	struct eb_home home = pass->config->home;
 
 	(void)context;
 	home.store.namespace_name = eb_store_namespace(store);
 
-	int r = eb_sync_everywhere(round->ctx, &home, false, &report, err);
+	int r = eb_sync_everywhere(pass->ctx, &home, false, &report, err);
 
-	round->failures +=
-		eb_log_sync(round->ctx, home.store.namespace_name, &report, &round->troubles);
+	pass->failures +=
+		eb_log_sync(pass->ctx, home.store.namespace_name, &report, &pass->log_once);
 	return r;
 }
 
@@ -116,17 +116,17 @@ int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config
 		  struct eb_error *err)
 {
 	/* A deletion may take a source away, and a backup should have the result. */
-	eb_duty *const order[] = { eb_duty_holds, sync_once, eb_duty_collect, eb_duty_backup };
+	eb_task *const order[] = { eb_task_holds, sync_once, eb_task_collect, eb_task_backup };
 	struct eb_agent_config checked = *config;
-	EB_CLEANUP(eb_round_clear) struct eb_round round = eb_round_new(&checked);
+	EB_CLEANUP(eb_pass_clear) struct eb_pass pass = eb_pass_new(&checked);
 	size_t failures = 0;
 	int r = check_access(ctx, &checked, err);
 
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < duty_count(config) + 1 && !eb_ctx_cancelled(ctx); i++) {
-		eb_round_run(ctx, &round, false, order[i], NULL);
-		failures += round.failures;
+	for (size_t i = 0; i < task_count(config) + 1 && !eb_ctx_cancelled(ctx); i++) {
+		eb_pass_run(ctx, &pass, false, order[i], NULL);
+		failures += pass.failures;
 	}
 	if (eb_ctx_cancelled(ctx))
 		return eb_error_set(err, -EINTR, "interrupted; the next run does what is left");
@@ -138,42 +138,42 @@ static int64_t run_worker(const struct eb_ctx *ctx, bool unsettled, void *contex
 {
 	struct worker *worker = context;
 
-	eb_round_run(ctx, &worker->round, unsettled, worker->duty, NULL);
-	return worker->round.wait_ms;
+	eb_pass_run(ctx, &worker->pass, unsettled, worker->task, NULL);
+	return worker->pass.wait_ms;
 }
 
 static void finish_worker(void *context)
 {
-	eb_round_clear(&((struct worker *)context)->round);
+	eb_pass_clear(&((struct worker *)context)->pass);
 }
 
-static void hear(enum eb_news news, const struct eb_name *name, void *context)
+static void hear(enum eb_prefix_event event, const struct eb_name *name, void *context)
 {
 	struct agent *agent = context;
-	bool unsettled = news == EB_NEWS_NAMESPACES;
+	bool unsettled = event == EB_EVENT_NAMESPACES;
 
-	if (unsettled || news == EB_NEWS_NOTES)
+	if (unsettled || event == EB_EVENT_NOTES)
 		eb_job_wake(agent->dispatcher, unsettled);
 	for (size_t i = 0; i < agent->worker_count; i++)
-		if (unsettled || (i == HOLDS && news == EB_NEWS_HOLDS))
+		if (unsettled || (i == HOLDS && event == EB_EVENT_HOLDS))
 			eb_job_wake(agent->workers[i].job, unsettled);
 
-	EB_GUARD(&agent->mutex);
+	EB_LOCK_SCOPE(&agent->mutex);
 
-	for (size_t i = 0; i < agent->post_count; i++)
-		eb_courier_hear(news, name, agent->posts[i].courier);
+	for (size_t i = 0; i < agent->range_count; i++)
+		eb_sync_worker_hear(event, name, agent->ranges[i].sync_worker);
 }
 
 static struct eb_assignment *assignment_for(struct agent *agent, const char *context)
 {
-	EB_GUARD(&agent->mutex);
+	EB_LOCK_SCOPE(&agent->mutex);
 
-	for (size_t i = 0; i < agent->post_count; i++)
-		if (strcasecmp(eb_courier_context(agent->posts[i].courier), context) == 0)
-			return &agent->posts[i].next;
-	EB_PUSH(agent->posts, agent->post_count,
-		(struct post){ .courier = eb_courier_start(agent->config, context) });
-	return &agent->posts[agent->post_count - 1].next;
+	for (size_t i = 0; i < agent->range_count; i++)
+		if (strcasecmp(eb_sync_worker_context(agent->ranges[i].sync_worker), context) == 0)
+			return &agent->ranges[i].next;
+	EB_PUSH(agent->ranges, agent->range_count,
+		(struct range){ .sync_worker = eb_sync_worker_start(agent->config, context) });
+	return &agent->ranges[agent->range_count - 1].next;
 }
 
 static void add_parts(struct eb_map *names, const char *path)
@@ -184,14 +184,14 @@ static void add_parts(struct eb_map *names, const char *path)
 		eb_map_put(names, eb_span_text(strsep(&rest, "/")), NULL);
 }
 
-static int gather_rules(struct eb_round *round, struct eb_store *store, void *agent,
+static int gather_rules(struct eb_pass *pass, struct eb_store *store, void *agent,
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_rules_clear) struct eb_rules rules = { 0 };
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
-	int r = eb_rules_read(round->ctx, store, &rules, err);
+	int r = eb_rules_read(pass->ctx, store, &rules, err);
 
-	(void)round;
+	(void)pass;
 	eb_rules_contexts(&rules, &contexts);
 	for (size_t i = 0; i < contexts.count; i++) {
 		struct eb_assignment *next = assignment_for(agent, contexts.names[i]);
@@ -209,31 +209,31 @@ static int64_t dispatch(const struct eb_ctx *ctx, bool unsettled, void *context)
 	struct agent *agent = context;
 	const struct eb_namespace_list *list = NULL;
 
-	eb_round_run(ctx, &agent->round, unsettled, gather_rules, agent);
-	for (size_t i = 0; i < agent->post_count; i++)
-		eb_courier_assign(agent->posts[i].courier, &agent->posts[i].next);
+	eb_pass_run(ctx, &agent->pass, unsettled, gather_rules, agent);
+	for (size_t i = 0; i < agent->range_count; i++)
+		eb_sync_worker_assign(agent->ranges[i].sync_worker, &agent->ranges[i].next);
 
-	int r = eb_site_list(ctx, agent->round.site, &list, NULL);
+	int r = eb_site_list(ctx, agent->pass.site, &list, NULL);
 
 	/* Until there are watches, nothing would wake us. */
 	if (r < 0 && r != -EACCES)
-		return DUTY_REST_MS;
-	eb_survey_site(ctx, agent->survey, agent->round.site,
-		       &agent->config->home.store.namespace_name, 1);
-	return agent->round.wait_ms;
+		return TASK_REST_MS;
+	eb_prefix_watch_site(ctx, agent->prefix_watch, agent->pass.site,
+			     &agent->config->home.store.namespace_name, 1);
+	return agent->pass.wait_ms;
 }
 
 static void finish_dispatch(void *context)
 {
 	struct agent *agent = context;
 
-	eb_survey_free(agent->survey);
-	for (size_t i = 0; i < agent->post_count; i++)
-		eb_courier_stop(agent->posts[i].courier);
-	for (size_t i = 0; i < agent->post_count; i++)
-		eb_courier_free(agent->posts[i].courier);
-	free(agent->posts);
-	eb_round_clear(&agent->round);
+	eb_prefix_watch_free(agent->prefix_watch);
+	for (size_t i = 0; i < agent->range_count; i++)
+		eb_sync_worker_stop(agent->ranges[i].sync_worker);
+	for (size_t i = 0; i < agent->range_count; i++)
+		eb_sync_worker_free(agent->ranges[i].sync_worker);
+	free(agent->ranges);
+	eb_pass_clear(&agent->pass);
 }
 
 static void start(struct agent *agent)
@@ -243,15 +243,15 @@ static void start(struct agent *agent)
 	for (size_t i = 0; i < agent->worker_count; i++) {
 		struct worker *worker = &agent->workers[i];
 
-		worker->duty = duties[i].run;
-		worker->round = eb_round_new(config);
+		worker->task = tasks[i].run;
+		worker->pass = eb_pass_new(config);
 		worker->job = eb_job_new((struct eb_job_work){
-			duties[i].name, run_worker, finish_worker, worker, DUTY_REST_MS });
+			tasks[i].name, run_worker, finish_worker, worker, TASK_REST_MS });
 		eb_job_start(worker->job);
 	}
-	agent->round = eb_round_new(config);
-	agent->survey =
-		eb_survey_new(config->home.etcd, eb_site_prefix(agent->round.site), hear, agent);
+	agent->pass = eb_pass_new(config);
+	agent->prefix_watch = eb_prefix_watch_new(config->home.etcd,
+						  eb_site_prefix(agent->pass.site), hear, agent);
 	agent->dispatcher = eb_job_new((struct eb_job_work){ "dispatch", dispatch, finish_dispatch,
 							     agent, DISPATCH_REST_MS });
 	eb_job_start(agent->dispatcher);
@@ -275,7 +275,7 @@ int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,
 {
 	struct eb_agent_config checked = *config;
 	struct agent agent = { .config = &checked,
-			       .worker_count = duty_count(config),
+			       .worker_count = task_count(config),
 			       .mutex = PTHREAD_MUTEX_INITIALIZER };
 	int r = check_access(ctx, &checked, err);
 

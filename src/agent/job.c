@@ -25,7 +25,7 @@ struct eb_job {
 /* Returns whether the next run is an unsettled one. */
 static bool await_turn(struct eb_job *job, int64_t wait_ms)
 {
-	EB_GUARD(&job->mutex);
+	EB_LOCK_SCOPE(&job->mutex);
 	bool is_long = wait_ms <= 0 || wait_ms >= LONGEST_WAIT_MS;
 	int64_t now_ms = eb_monotonic_ms();
 	int64_t deadline_ms = now_ms + (is_long ? LONGEST_WAIT_MS : wait_ms);
@@ -69,7 +69,7 @@ void eb_job_start(struct eb_job *job)
 
 void eb_job_wake(struct eb_job *job, bool unsettled)
 {
-	EB_GUARD(&job->mutex);
+	EB_LOCK_SCOPE(&job->mutex);
 
 	job->woken = true;
 	job->unsettled |= unsettled;
@@ -90,7 +90,7 @@ void eb_job_free(struct eb_job *job)
 	free(job);
 }
 
-void eb_troubles_add(const struct eb_ctx *ctx, struct eb_troubles *troubles, const char *format,
+void eb_log_once_add(const struct eb_ctx *ctx, struct eb_log_once *log_once, const char *format,
 		     ...)
 {
 	char text[2048];
@@ -102,21 +102,21 @@ void eb_troubles_add(const struct eb_ctx *ctx, struct eb_troubles *troubles, con
 
 	struct eb_span key = eb_span_text(text);
 
-	if (!eb_map_has(&troubles->earlier, key) && !eb_map_has(&troubles->current, key) &&
+	if (!eb_map_has(&log_once->earlier, key) && !eb_map_has(&log_once->current, key) &&
 	    !eb_ctx_cancelled(ctx))
 		eb_log(EB_LOG_WARNING, "%s", text);
-	eb_map_put(&troubles->current, key, NULL);
+	eb_map_put(&log_once->current, key, NULL);
 }
 
-void eb_troubles_turn(struct eb_troubles *troubles)
+void eb_log_once_turn(struct eb_log_once *log_once)
 {
-	eb_map_clear(&troubles->earlier);
-	troubles->earlier = troubles->current;
-	troubles->current = (struct eb_map){ 0 };
+	eb_map_clear(&log_once->earlier);
+	log_once->earlier = log_once->current;
+	log_once->current = (struct eb_map){ 0 };
 }
 
-void eb_troubles_clear(struct eb_troubles *troubles)
+void eb_log_once_clear(struct eb_log_once *log_once)
 {
-	eb_map_clear(&troubles->earlier);
-	eb_map_clear(&troubles->current);
+	eb_map_clear(&log_once->earlier);
+	eb_map_clear(&log_once->current);
 }

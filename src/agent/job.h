@@ -31,14 +31,14 @@ void eb_job_stop(struct eb_job *job);
 void eb_job_free(struct eb_job *job);
 
 /* Logs a lasting trouble when it starts, and not on every run. All zeros is empty. */
-struct eb_troubles {
+struct eb_log_once {
 	struct eb_map earlier;
 	struct eb_map current;
 };
 
-void eb_troubles_add(const struct eb_ctx *ctx, struct eb_troubles *troubles, const char *format,
+void eb_log_once_add(const struct eb_ctx *ctx, struct eb_log_once *log_once, const char *format,
 		     ...) EB_PRINTF(3, 4);
 
 /* Ends a run: what was not added during it will be logged if it comes again. */
-void eb_troubles_turn(struct eb_troubles *troubles);
-void eb_troubles_clear(struct eb_troubles *troubles);
+void eb_log_once_turn(struct eb_log_once *log_once);
+void eb_log_once_clear(struct eb_log_once *log_once);

@@ -6,97 +6,98 @@
 #include "etcd/watch.h"
 #include "store/format/keys.h"
 
-struct eb_survey {
+struct eb_prefix_watch {
 	struct eb_etcd *etcd;
 	char *prefix;
-	eb_news_handler *handler;
+	eb_prefix_event_handler *handler;
 	void *context;
-	struct eb_map posts; /* both ends of a range -> struct post */
+	struct eb_map ranges; /* both ends of a range -> struct range */
 };
 
-struct post {
-	const struct eb_survey *survey;
+struct range {
+	const struct eb_prefix_watch *prefix_watch;
 	struct eb_keyspace keys; /* empty in a gap */
 	struct eb_watch *watch;
 };
 
-static void tell(const struct post *post, enum eb_news news, const struct eb_name *name)
+static void tell(const struct range *range, enum eb_prefix_event event, const struct eb_name *name)
 {
-	post->survey->handler(news, name, post->survey->context);
+	range->prefix_watch->handler(event, name, range->prefix_watch->context);
 }
 
-static void relay(const struct post *post, const struct eb_event *event)
+static void relay(const struct range *range, const struct eb_event *event)
 {
 	static const char *const named[] = { EB_AREA_ENTRY, EB_AREA_LOCK, EB_AREA_CLAIM,
 					     EB_AREA_NAME_NOTE };
-	const struct eb_keyspace *keys = &post->keys;
+	const struct eb_keyspace *keys = &range->keys;
 	const char *key = event->kv.key;
 	const char *rest = NULL;
 	struct eb_name name;
 
 	if (keys->root_size == 0 || eb_key_within(keys, EB_AREA_SETTINGS, key)) {
-		tell(post, EB_NEWS_NAMESPACES, NULL);
+		tell(range, EB_EVENT_NAMESPACES, NULL);
 		return;
 	}
 	if (eb_key_within(keys, EB_AREA_NOTE, key))
-		tell(post, EB_NEWS_NOTES, NULL);
-	if (eb_key_within(keys, EB_AREA_TIE, key) ||
+		tell(range, EB_EVENT_NOTES, NULL);
+	if (eb_key_within(keys, EB_AREA_HOLD, key) ||
 	    (event->deleted && eb_key_within(keys, EB_AREA_ENTRY, key)))
-		tell(post, EB_NEWS_HOLDS, NULL);
+		tell(range, EB_EVENT_HOLDS, NULL);
 	for (size_t i = 0; i < EB_COUNT(named); i++)
 		if (eb_key_parse_name(eb_key_within(keys, named[i], key), &name, &rest))
-			tell(post, EB_NEWS_NAME, &name);
+			tell(range, EB_EVENT_NAME, &name);
 }
 
-static void on_events(const struct eb_event *events, size_t count, void *post)
+static void on_events(const struct eb_event *events, size_t count, void *range)
 {
 	for (size_t i = 0; i < count; i++)
-		relay(post, &events[i]);
+		relay(range, &events[i]);
 }
 
-static void on_live(int64_t revision, void *post)
+static void on_live(int64_t revision, void *range)
 {
 	(void)revision;
-	tell(post, EB_NEWS_NAMESPACES, NULL);
+	tell(range, EB_EVENT_NAMESPACES, NULL);
 }
 
-static void on_lost(const struct eb_error *why, void *post)
+static void on_lost(const struct eb_error *why, void *range)
 {
 	(void)why;
-	(void)post;
+	(void)range;
 }
 
-struct eb_survey *eb_survey_new(struct eb_etcd *etcd, const char *prefix, eb_news_handler *handler,
-				void *context)
+struct eb_prefix_watch *eb_prefix_watch_new(struct eb_etcd *etcd, const char *prefix,
+					    eb_prefix_event_handler *handler, void *context)
 {
-	struct eb_survey *survey = EB_NEW(struct eb_survey);
+	struct eb_prefix_watch *prefix_watch = EB_NEW(struct eb_prefix_watch);
 
-	*survey = (struct eb_survey){ etcd, eb_strdup(prefix), handler, context, { 0 } };
-	return survey;
+	*prefix_watch =
+		(struct eb_prefix_watch){ etcd, eb_strdup(prefix), handler, context, { 0 } };
+	return prefix_watch;
 }
 
-static void leave_post(void *value)
+static void leave_range(void *value)
 {
-	struct post *post = value;
+	struct range *range = value;
 
-	eb_watch_stop(post->watch);
-	free(post);
+	eb_watch_stop(range->watch);
+	free(range);
 }
 
-/* Takes the range's post over from `old` if it had one. */
-static void man_post(struct eb_survey *survey, struct eb_map *old, struct eb_keyspace keys,
-		     const char *first, const char *end)
+/* Takes the range's range over from `old` if it had one. */
+static void watch_range(struct eb_prefix_watch *prefix_watch, struct eb_map *old,
+			struct eb_keyspace keys, const char *first, const char *end)
 {
 	static const struct eb_watch_handler handler = { on_live, on_events, on_lost };
-	EB_AUTO_FREE char *range = eb_format("%s %s", first, end);
-	struct post *post = eb_map_remove(old, eb_span_text(range));
+	EB_AUTO_FREE char *bounds = eb_format("%s %s", first, end);
+	struct range *range = eb_map_remove(old, eb_span_text(bounds));
 
-	if (!post) {
-		post = EB_NEW(struct post);
-		*post = (struct post){ .survey = survey, .keys = keys };
-		post->watch = eb_watch_range(survey->etcd, first, end, &handler, post);
+	if (!range) {
+		range = EB_NEW(struct range);
+		*range = (struct range){ .prefix_watch = prefix_watch, .keys = keys };
+		range->watch = eb_watch_range(prefix_watch->etcd, first, end, &handler, range);
 	}
-	eb_map_put(&survey->posts, eb_span_text(range), post);
+	eb_map_put(&prefix_watch->ranges, eb_span_text(bounds), range);
 }
 
 /* The first key after all that start with `folder`, which ends in a slash. */
@@ -111,20 +112,21 @@ static int by_key(const void *a, const void *b)
 	return strcmp(((const struct eb_keyspace *)a)->root, ((const struct eb_keyspace *)b)->root);
 }
 
-void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t count, bool all)
+void eb_prefix_watch_cover(struct eb_prefix_watch *prefix_watch, const char *const *names,
+			   size_t count, bool all)
 {
 	EB_AUTO_FREE struct eb_keyspace *roots = eb_alloc(count + 1, sizeof(*roots));
 	const struct eb_keyspace gap = { 0 };
-	struct eb_map old = survey->posts;
+	struct eb_map old = prefix_watch->ranges;
 	struct eb_keyspace top;
 	size_t known = 0;
 
-	if (eb_keyspace_make(survey->prefix, "", &top, NULL) < 0)
+	if (eb_keyspace_make(prefix_watch->prefix, "", &top, NULL) < 0)
 		return;
 	for (size_t i = 0; i < count; i++)
-		known += eb_keyspace_make(survey->prefix, names[i], &roots[known], NULL) == 0;
+		known += eb_keyspace_make(prefix_watch->prefix, names[i], &roots[known], NULL) == 0;
 	qsort(roots, known, sizeof(*roots), by_key);
-	survey->posts = (struct eb_map){ 0 };
+	prefix_watch->ranges = (struct eb_map){ 0 };
 
 	struct eb_key from = eb_key(&top, "");
 
@@ -132,20 +134,20 @@ void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t 
 		struct eb_key meta = eb_key(&roots[i], EB_AREA_META);
 
 		if (all)
-			man_post(survey, &old, gap, from.text, roots[i].root);
-		man_post(survey, &old, roots[i], meta.text, beyond(meta).text);
+			watch_range(prefix_watch, &old, gap, from.text, roots[i].root);
+		watch_range(prefix_watch, &old, roots[i], meta.text, beyond(meta).text);
 		from = beyond(eb_key(&roots[i], ""));
 	}
 	if (all)
-		man_post(survey, &old, gap, from.text, beyond(eb_key(&top, "")).text);
-	eb_map_clear_with(&old, leave_post);
+		watch_range(prefix_watch, &old, gap, from.text, beyond(eb_key(&top, "")).text);
+	eb_map_clear_with(&old, leave_range);
 }
 
-void eb_survey_free(struct eb_survey *survey)
+void eb_prefix_watch_free(struct eb_prefix_watch *prefix_watch)
 {
-	if (!survey)
+	if (!prefix_watch)
 		return;
-	eb_map_clear_with(&survey->posts, leave_post);
-	free(survey->prefix);
-	free(survey);
+	eb_map_clear_with(&prefix_watch->ranges, leave_range);
+	free(prefix_watch->prefix);
+	free(prefix_watch);
 }

@@ -8,25 +8,27 @@
 #include "etcd/client.h"
 #include "store/format/types.h"
 
-enum eb_news {
-	EB_NEWS_NAMESPACES, /* one came, went or changed; or changes of any kind were missed */
-	EB_NEWS_NOTES,	    /* a topic's note changed */
-	EB_NEWS_HOLDS,	    /* a hold changed, or a name went that may have had one */
-	EB_NEWS_NAME,	    /* a name's entry, locks, claim or note changed */
+enum eb_prefix_event {
+	EB_EVENT_NAMESPACES, /* one came, went or changed; or changes of any kind were missed */
+	EB_EVENT_NOTES,	     /* a topic's note changed */
+	EB_EVENT_HOLDS,	     /* a hold changed, or a name went that may have had one */
+	EB_EVENT_NAME,	     /* a name's entry, locks, claim or note changed */
 };
 
-/* Called on the watches' threads, several at once. `name` is NULL but for EB_NEWS_NAME. */
-typedef void eb_news_handler(enum eb_news news, const struct eb_name *name, void *context);
+/* Called on the watches' threads, several at once. `name` is NULL but for EB_EVENT_NAME. */
+typedef void eb_prefix_event_handler(enum eb_prefix_event event, const struct eb_name *name,
+				     void *context);
 
-struct eb_survey;
+struct eb_prefix_watch;
 
 /* Watches nothing yet. Use it from one thread at a time. */
-struct eb_survey *eb_survey_new(struct eb_etcd *etcd, const char *prefix, eb_news_handler *handler,
-				void *context);
+struct eb_prefix_watch *eb_prefix_watch_new(struct eb_etcd *etcd, const char *prefix,
+					    eb_prefix_event_handler *handler, void *context);
 
 /* Watches these namespaces from now on, and, if they are `all` there are, the gaps between them.
- * Each new watch says EB_NEWS_NAMESPACES once it is live. */
-void eb_survey_cover(struct eb_survey *survey, const char *const *names, size_t count, bool all);
+ * Each new watch says EB_EVENT_NAMESPACES once it is live. */
+void eb_prefix_watch_cover(struct eb_prefix_watch *prefix_watch, const char *const *names,
+			   size_t count, bool all);
 
 /* No handler runs after this returns. Accepts NULL. */
-void eb_survey_free(struct eb_survey *survey);
+void eb_prefix_watch_free(struct eb_prefix_watch *prefix_watch);

@@ -11,7 +11,7 @@
 #define RETRY_MOST_MS 30000
 #define PARTING_TIMEOUT_MS 200
 
-struct eb_courier {
+struct eb_sync_worker {
 	const struct eb_agent_config *config;
 	char *context;
 	struct eb_job *job;
@@ -20,9 +20,10 @@ struct eb_courier {
 	struct eb_assignment assignment; /* mutex */
 
 	/* The job's own. */
-	struct eb_round home;
+	struct eb_pass home;
 	struct eb_site *away;
-	struct eb_survey *survey; /* of `away`; the agent passes on what happens at home */
+	struct eb_prefix_watch
+		*prefix_watch; /* of `away`; the agent passes on what happens at home */
 	int64_t retry_ms;
 };
 
@@ -39,14 +40,14 @@ static void clear_assignment(struct eb_assignment *assignment)
 	eb_map_clear(&assignment->names);
 }
 
-void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct eb_site *site,
-		    const char *const *names, size_t count)
+void eb_prefix_watch_site(const struct eb_ctx *ctx, struct eb_prefix_watch *prefix_watch,
+			  struct eb_site *site, const char *const *names, size_t count)
 {
 	const struct eb_namespace_list *list = NULL;
 	int r = eb_site_list(ctx, site, &list, NULL);
 
 	if (r == -EACCES)
-		eb_survey_cover(survey, names, count, false);
+		eb_prefix_watch_cover(prefix_watch, names, count, false);
 	if (r < 0)
 		return;
 
@@ -54,158 +55,163 @@ void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct e
 
 	for (size_t i = 0; i < list->count; i++)
 		all[i] = list->items[i].name;
-	eb_survey_cover(survey, all, list->count, true);
+	eb_prefix_watch_cover(prefix_watch, all, list->count, true);
 }
 
-static void hang_up(struct eb_courier *courier)
+static void hang_up(struct eb_sync_worker *sync_worker)
 {
-	eb_survey_free(EB_TAKE(courier->survey));
-	if (courier->away)
-		eb_etcd_set_timeout(eb_site_etcd(courier->away), PARTING_TIMEOUT_MS);
-	eb_site_close(EB_TAKE(courier->away));
+	eb_prefix_watch_free(EB_TAKE(sync_worker->prefix_watch));
+	if (sync_worker->away)
+		eb_etcd_set_timeout(eb_site_etcd(sync_worker->away), PARTING_TIMEOUT_MS);
+	eb_site_close(EB_TAKE(sync_worker->away));
 }
 
-static bool dial(const struct eb_ctx *ctx, struct eb_courier *courier)
+static bool dial(const struct eb_ctx *ctx, struct eb_sync_worker *sync_worker)
 {
 	struct eb_error why = { 0 };
 
-	if (!*courier->context || courier->away)
+	if (!*sync_worker->context || sync_worker->away)
 		return true;
-	if (eb_site_open(&courier->config->home, courier->context, &courier->away, &why) < 0) {
-		eb_troubles_add(ctx, &courier->home.troubles, "sync to %s: %s", courier->context,
-				eb_error_message(&why).text);
+	if (eb_site_open(&sync_worker->config->home, sync_worker->context, &sync_worker->away,
+			 &why) < 0) {
+		eb_log_once_add(ctx, &sync_worker->home.log_once, "sync to %s: %s",
+				sync_worker->context, eb_error_message(&why).text);
 		return false;
 	}
-	courier->survey = eb_survey_new(eb_site_etcd(courier->away), eb_site_prefix(courier->away),
-					eb_courier_hear, courier);
+	sync_worker->prefix_watch = eb_prefix_watch_new(eb_site_etcd(sync_worker->away),
+							eb_site_prefix(sync_worker->away),
+							eb_sync_worker_hear, sync_worker);
 	return true;
 }
 
-static char **copy_sources(struct eb_courier *courier, size_t *count)
+static char **copy_sources(struct eb_sync_worker *sync_worker, size_t *count)
 {
-	EB_GUARD(&courier->mutex);
+	EB_LOCK_SCOPE(&sync_worker->mutex);
 	struct eb_map_cursor cursor = { 0 };
 	char **names = NULL;
 
-	while (eb_map_next(&courier->assignment.sources, &cursor))
+	while (eb_map_next(&sync_worker->assignment.sources, &cursor))
 		EB_PUSH(names, *count, eb_strdup((const char *)cursor.key.data));
 	return names;
 }
 
-static void deliver(const struct eb_ctx *ctx, struct eb_courier *courier, const char *name,
+static void deliver(const struct eb_ctx *ctx, struct eb_sync_worker *sync_worker, const char *name,
 		    struct outcome *outcome)
 {
 	EB_CLEANUP(eb_sync_report_clear) struct eb_sync_report report = { 0 };
-	struct eb_site *home = courier->home.site;
+	struct eb_site *home = sync_worker->home.site;
 
-	eb_sync_pass(ctx, home, name, courier->away ? courier->away : home, false, &report);
-	outcome->failed |= eb_log_sync(ctx, name, &report, &courier->home.troubles) > 0;
+	eb_sync_pass(ctx, home, name, sync_worker->away ? sync_worker->away : home, false, &report);
+	outcome->failed |= eb_log_sync(ctx, name, &report, &sync_worker->home.log_once) > 0;
 	outcome->wait_ms = eb_sooner_wait(outcome->wait_ms, report.wait_ms);
 	for (size_t i = 0; i < report.count; i++)
 		outcome->unreachable |= report.rows[i].state == EB_COPY_UNREACHABLE;
 }
 
-static void deliver_all(const struct eb_ctx *ctx, struct eb_courier *courier,
+static void deliver_all(const struct eb_ctx *ctx, struct eb_sync_worker *sync_worker,
 			const char *const *names, size_t count, struct outcome *outcome)
 {
 	for (size_t i = 0; i < count && !outcome->unreachable; i++)
-		deliver(ctx, courier, names[i], outcome);
-	if (!courier->away || outcome->unreachable)
+		deliver(ctx, sync_worker, names[i], outcome);
+	if (!sync_worker->away || outcome->unreachable)
 		return;
 
-	const char *named = eb_site_namespace(courier->away);
+	const char *named = eb_site_namespace(sync_worker->away);
 
-	eb_survey_site(ctx, courier->survey, courier->away, named ? &named : names,
-		       named ? 1 : count);
+	eb_prefix_watch_site(ctx, sync_worker->prefix_watch, sync_worker->away,
+			     named ? &named : names, named ? 1 : count);
 }
 
 static int64_t run(const struct eb_ctx *ctx, bool unsettled, void *context)
 {
-	struct eb_courier *courier = context;
+	struct eb_sync_worker *sync_worker = context;
 	struct outcome outcome = { 0 };
 	size_t count = 0;
-	EB_AUTO_FREE char **names = copy_sources(courier, &count);
+	EB_AUTO_FREE char **names = copy_sources(sync_worker, &count);
 
-	if (unsettled || courier->retry_ms)
-		eb_site_forget(courier->home.site);
-	if ((unsettled || courier->retry_ms) && courier->away)
-		eb_site_forget(courier->away);
-	if (count > 0 && dial(ctx, courier))
-		deliver_all(ctx, courier, (const char *const *)names, count, &outcome);
+	if (unsettled || sync_worker->retry_ms)
+		eb_site_forget(sync_worker->home.site);
+	if ((unsettled || sync_worker->retry_ms) && sync_worker->away)
+		eb_site_forget(sync_worker->away);
+	if (count > 0 && dial(ctx, sync_worker))
+		deliver_all(ctx, sync_worker, (const char *const *)names, count, &outcome);
 	else
 		outcome.failed = count > 0;
-	eb_troubles_turn(&courier->home.troubles);
+	eb_log_once_turn(&sync_worker->home.log_once);
 	for (size_t i = 0; i < count; i++)
 		free(names[i]);
 
 	/* Dialling again reads the context anew, in case that is what gets mended. */
 	if (count == 0 || outcome.unreachable)
-		hang_up(courier);
+		hang_up(sync_worker);
 	if (outcome.unreachable)
-		courier->retry_ms = RETRY_LEAST_MS;
+		sync_worker->retry_ms = RETRY_LEAST_MS;
 	else if (outcome.failed)
-		courier->retry_ms = EB_MIN(2 * courier->retry_ms + RETRY_LEAST_MS, RETRY_MOST_MS);
+		sync_worker->retry_ms =
+			EB_MIN(2 * sync_worker->retry_ms + RETRY_LEAST_MS, RETRY_MOST_MS);
 	else
-		courier->retry_ms = 0;
-	return eb_sooner_wait(outcome.wait_ms, courier->retry_ms);
+		sync_worker->retry_ms = 0;
+	return eb_sooner_wait(outcome.wait_ms, sync_worker->retry_ms);
 }
 
 static void finish(void *context)
 {
-	struct eb_courier *courier = context;
+	struct eb_sync_worker *sync_worker = context;
 
-	hang_up(courier);
-	eb_round_clear(&courier->home);
+	hang_up(sync_worker);
+	eb_pass_clear(&sync_worker->home);
 }
 
-struct eb_courier *eb_courier_start(const struct eb_agent_config *config, const char *context)
+struct eb_sync_worker *eb_sync_worker_start(const struct eb_agent_config *config,
+					    const char *context)
 {
-	struct eb_courier *courier = EB_NEW(struct eb_courier);
+	struct eb_sync_worker *sync_worker = EB_NEW(struct eb_sync_worker);
 
-	courier->config = config;
-	courier->context = eb_strdup(context);
-	courier->home = eb_round_new(config);
-	pthread_mutex_init(&courier->mutex, NULL);
-	courier->job = eb_job_new((struct eb_job_work){ "sync", run, finish, courier, REST_MS });
-	eb_job_start(courier->job);
-	return courier;
+	sync_worker->config = config;
+	sync_worker->context = eb_strdup(context);
+	sync_worker->home = eb_pass_new(config);
+	pthread_mutex_init(&sync_worker->mutex, NULL);
+	sync_worker->job =
+		eb_job_new((struct eb_job_work){ "sync", run, finish, sync_worker, REST_MS });
+	eb_job_start(sync_worker->job);
+	return sync_worker;
 }
 
-const char *eb_courier_context(const struct eb_courier *courier)
+const char *eb_sync_worker_context(const struct eb_sync_worker *sync_worker)
 {
-	return courier->context;
+	return sync_worker->context;
 }
 
-void eb_courier_assign(struct eb_courier *courier, struct eb_assignment *assignment)
+void eb_sync_worker_assign(struct eb_sync_worker *sync_worker, struct eb_assignment *assignment)
 {
-	EB_GUARD(&courier->mutex);
+	EB_LOCK_SCOPE(&sync_worker->mutex);
 
-	clear_assignment(&courier->assignment);
-	courier->assignment = *assignment;
+	clear_assignment(&sync_worker->assignment);
+	sync_worker->assignment = *assignment;
 	*assignment = (struct eb_assignment){ 0 };
-	eb_job_wake(courier->job, false);
+	eb_job_wake(sync_worker->job, false);
 }
 
-void eb_courier_hear(enum eb_news news, const struct eb_name *name, void *context)
+void eb_sync_worker_hear(enum eb_prefix_event event, const struct eb_name *name, void *context)
 {
-	struct eb_courier *courier = context;
-	EB_GUARD(&courier->mutex);
+	struct eb_sync_worker *sync_worker = context;
+	EB_LOCK_SCOPE(&sync_worker->mutex);
 
-	if (news == EB_NEWS_NAMESPACES ||
-	    (name && eb_map_has(&courier->assignment.names, eb_span_text(name->text))))
-		eb_job_wake(courier->job, news == EB_NEWS_NAMESPACES);
+	if (event == EB_EVENT_NAMESPACES ||
+	    (name && eb_map_has(&sync_worker->assignment.names, eb_span_text(name->text))))
+		eb_job_wake(sync_worker->job, event == EB_EVENT_NAMESPACES);
 }
 
-void eb_courier_stop(struct eb_courier *courier)
+void eb_sync_worker_stop(struct eb_sync_worker *sync_worker)
 {
-	eb_job_stop(courier->job);
+	eb_job_stop(sync_worker->job);
 }
 
-void eb_courier_free(struct eb_courier *courier)
+void eb_sync_worker_free(struct eb_sync_worker *sync_worker)
 {
-	eb_job_free(courier->job);
-	clear_assignment(&courier->assignment);
-	pthread_mutex_destroy(&courier->mutex);
-	free(courier->context);
-	free(courier);
+	eb_job_free(sync_worker->job);
+	clear_assignment(&sync_worker->assignment);
+	pthread_mutex_destroy(&sync_worker->mutex);
+	free(sync_worker->context);
+	free(sync_worker);
 }

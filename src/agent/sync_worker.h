@@ -5,10 +5,11 @@
 #include "agent/prefix_watch.h"
 #include "base/map.h"
 
-struct eb_courier;
+struct eb_sync_worker;
 
-struct eb_courier *eb_courier_start(const struct eb_agent_config *config, const char *context);
-const char *eb_courier_context(const struct eb_courier *courier);
+struct eb_sync_worker *eb_sync_worker_start(const struct eb_agent_config *config,
+					    const char *context);
+const char *eb_sync_worker_context(const struct eb_sync_worker *sync_worker);
 
 /* What it is to do; all zeros is nothing. */
 struct eb_assignment {
@@ -17,13 +18,13 @@ struct eb_assignment {
 };
 
 /* Both are safe from any thread. Assigning takes the assignment over, leaving it empty. */
-void eb_courier_assign(struct eb_courier *courier, struct eb_assignment *assignment);
-eb_news_handler eb_courier_hear;
+void eb_sync_worker_assign(struct eb_sync_worker *sync_worker, struct eb_assignment *assignment);
+eb_prefix_event_handler eb_sync_worker_hear;
 
 /* As for a job. */
-void eb_courier_stop(struct eb_courier *courier);
-void eb_courier_free(struct eb_courier *courier);
+void eb_sync_worker_stop(struct eb_sync_worker *sync_worker);
+void eb_sync_worker_free(struct eb_sync_worker *sync_worker);
 
-/* Has a survey watch all of a site's namespaces, or, where they cannot be listed, these. */
-void eb_survey_site(const struct eb_ctx *ctx, struct eb_survey *survey, struct eb_site *site,
-		    const char *const *names, size_t count);
+/* Has a prefix watch watch all of a site's namespaces, or, where they cannot be listed, these. */
+void eb_prefix_watch_site(const struct eb_ctx *ctx, struct eb_prefix_watch *prefix_watch,
+			  struct eb_site *site, const char *const *names, size_t count);

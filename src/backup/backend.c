@@ -3,50 +3,50 @@
 #include <string.h>
 #include <unistd.h>
 
-void eb_shelved_list_clear(struct eb_shelved_list *list)
+void eb_backup_list_clear(struct eb_backup_list *list)
 {
 	free(list->items);
-	*list = (struct eb_shelved_list){ 0 };
+	*list = (struct eb_backup_list){ 0 };
 }
 
-void eb_shelved_list_offer(struct eb_shelved_list *list, const char *name, uint64_t size)
+void eb_backup_list_offer(struct eb_backup_list *list, const char *name, uint64_t size)
 {
-	struct eb_shelved item = { .size = size };
+	struct eb_backup_info item = { .size = size };
 
 	if (eb_backup_name_parse(name, &item.id))
 		EB_PUSH(list->items, list->count, item);
 }
 
-void eb_shelf_free(struct eb_shelf *shelf)
+void eb_backend_free(struct eb_backend *backend)
 {
-	if (!shelf)
+	if (!backend)
 		return;
-	free(shelf->where);
-	shelf->kind->free(shelf);
+	free(backend->where);
+	backend->kind->free(backend);
 }
 
-char *eb_shelf_location(const struct eb_shelf *shelf, const char *name)
+char *eb_backend_location(const struct eb_backend *backend, const char *name)
 {
-	return eb_format("%s%s", shelf->where, shelf->one_file ? "" : name);
+	return eb_format("%s%s", backend->where, backend->one_file ? "" : name);
 }
 
 static int newest_first(const void *first, const void *second)
 {
-	const struct eb_backup_id *a = &((const struct eb_shelved *)first)->id;
-	const struct eb_backup_id *b = &((const struct eb_shelved *)second)->id;
+	const struct eb_backup_id *a = &((const struct eb_backup_info *)first)->id;
+	const struct eb_backup_id *b = &((const struct eb_backup_info *)second)->id;
 
 	if (a->time_ns != b->time_ns)
 		return a->time_ns > b->time_ns ? -1 : 1;
 	return strcmp(eb_backup_name(a).text, eb_backup_name(b).text);
 }
 
-int eb_shelf_list(struct eb_shelf *shelf, struct eb_shelved_list *list, struct eb_error *err)
+int eb_backend_list(struct eb_backend *backend, struct eb_backup_list *list, struct eb_error *err)
 {
 	size_t kept = 1;
 
-	*list = (struct eb_shelved_list){ 0 };
+	*list = (struct eb_backup_list){ 0 };
 
-	int r = shelf->kind->list(shelf, list, err);
+	int r = backend->kind->list(backend, list, err);
 
 	if (r < 0 || list->count == 0)
 		return r;
@@ -60,14 +60,14 @@ int eb_shelf_list(struct eb_shelf *shelf, struct eb_shelved_list *list, struct e
 	return 0;
 }
 
-static ssize_t read_shelf(void *out, size_t size, void *context, struct eb_error *err)
+static ssize_t read_backend(void *out, size_t size, void *context, struct eb_error *err)
 {
-	struct eb_shelf *shelf = context;
+	struct eb_backend *backend = context;
 
-	return shelf->kind->read(shelf, out, size, err);
+	return backend->kind->read(backend, out, size, err);
 }
 
-struct eb_archive eb_shelf_archive(struct eb_shelf *shelf)
+struct eb_archive eb_backend_archive(struct eb_backend *backend)
 {
-	return (struct eb_archive){ .source = read_shelf, .context = shelf };
+	return (struct eb_archive){ .source = read_backend, .context = backend };
 }

@@ -20,7 +20,7 @@
 #define ABORT_MS 10000
 
 struct bucket {
-	struct eb_shelf shelf;
+	struct eb_backend backend;
 	const struct eb_ctx *ctx;
 	struct eb_s3_settings settings;
 	struct eb_s3 *s3;
@@ -44,7 +44,7 @@ static int ask(const struct eb_ctx *ctx, struct bucket *bucket, const char *verb
 {
 	int r = eb_s3_send(ctx, bucket->s3, &request, &bucket->reply, err);
 
-	return r < 0 ? eb_error_wrap(err, r, "cannot %s %s%s", verb, bucket->shelf.where,
+	return r < 0 ? eb_error_wrap(err, r, "cannot %s %s%s", verb, bucket->backend.where,
 				     request.name ? request.name : "")
 		     : 0;
 }
@@ -104,15 +104,15 @@ static int fetch_next(struct bucket *bucket, struct eb_error *err)
 	return r;
 }
 
-static int open_backup(struct eb_shelf *shelf, const char *name, struct eb_error *err)
+static int open_backup(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
-	choose((struct bucket *)shelf, name);
-	return fetch_next((struct bucket *)shelf, err);
+	choose((struct bucket *)backend, name);
+	return fetch_next((struct bucket *)backend, err);
 }
 
-static ssize_t read_bytes(struct eb_shelf *shelf, void *out, size_t size, struct eb_error *err)
+static ssize_t read_bytes(struct eb_backend *backend, void *out, size_t size, struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 	const struct eb_buf *body = &bucket->reply.body;
 	size_t done = 0;
 
@@ -131,9 +131,9 @@ static ssize_t read_bytes(struct eb_shelf *shelf, void *out, size_t size, struct
 	return (ssize_t)done;
 }
 
-static int create(struct eb_shelf *shelf, const char *name, struct eb_error *err)
+static int create(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 
 	(void)err;
 	choose(bucket, name);
@@ -201,9 +201,9 @@ static int send_part(struct bucket *bucket, struct eb_error *err)
 	return 0;
 }
 
-static int write_bytes(struct eb_shelf *shelf, struct eb_span bytes, struct eb_error *err)
+static int write_bytes(struct eb_backend *backend, struct eb_span bytes, struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 
 	bucket->size += bytes.size;
 	for (size_t done = 0; done < bytes.size;) {
@@ -242,9 +242,9 @@ static int complete_upload(struct bucket *bucket, struct eb_error *err)
 	return r;
 }
 
-static int commit(struct eb_shelf *shelf, struct eb_error *err)
+static int commit(struct eb_backend *backend, struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 
 	if (bucket->parts == 0)
 		return put_part(bucket, NULL, err);
@@ -254,9 +254,9 @@ static int commit(struct eb_shelf *shelf, struct eb_error *err)
 	return r < 0 ? r : complete_upload(bucket, err);
 }
 
-static void discard(struct eb_shelf *shelf)
+static void discard(struct eb_backend *backend)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 	struct eb_error why = { 0 };
 
 	eb_buf_clear(&bucket->part);
@@ -276,7 +276,7 @@ static void discard(struct eb_shelf *shelf)
 }
 
 /* `token` is NULL for the first page. */
-static int list_page(struct bucket *bucket, const char *token, struct eb_shelved_list *list,
+static int list_page(struct bucket *bucket, const char *token, struct eb_backup_list *list,
 		     struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf query = { 0 };
@@ -300,14 +300,15 @@ static int list_page(struct bucket *bucket, const char *token, struct eb_shelved
 	/* No name has a slash, so whatever lies deeper is passed over too. */
 	for (size_t i = 0; r == 0 && i < answer->object_count; i++)
 		if (strncmp(answer->objects[i].key, folder, strlen(folder)) == 0)
-			eb_shelved_list_offer(list, answer->objects[i].key + strlen(folder),
-					      answer->objects[i].size);
+			eb_backup_list_offer(list, answer->objects[i].key + strlen(folder),
+					     answer->objects[i].size);
 	return r;
 }
 
-static int list_backups(struct eb_shelf *shelf, struct eb_shelved_list *list, struct eb_error *err)
+static int list_backups(struct eb_backend *backend, struct eb_backup_list *list,
+			struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 	struct eb_s3_answer *answer = &bucket->reply.answer;
 	EB_AUTO_FREE char *token = NULL;
 
@@ -319,7 +320,7 @@ static int list_backups(struct eb_shelf *shelf, struct eb_shelved_list *list, st
 		if (list->count > LISTED_MAX)
 			return eb_error_set(err, -EIO,
 					    "%s lists over %d backups; use another folder",
-					    shelf->where, LISTED_MAX);
+					    backend->where, LISTED_MAX);
 		if (!answer->next_token || (token && strcmp(token, answer->next_token) == 0))
 			break;
 		free(token);
@@ -328,18 +329,18 @@ static int list_backups(struct eb_shelf *shelf, struct eb_shelved_list *list, st
 	return odd_answer(bucket, "its listing does not come to an end", err);
 }
 
-static int remove_backup(struct eb_shelf *shelf, const char *name, struct eb_error *err)
+static int remove_backup(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 	int r = ask(bucket->ctx, bucket, "remove",
 		    (struct eb_s3_request){ .method = "DELETE", .name = name }, err);
 
 	return r == -ENOENT ? 0 : r;
 }
 
-static void free_bucket(struct eb_shelf *shelf)
+static void free_bucket(struct eb_backend *backend)
 {
-	struct bucket *bucket = (struct bucket *)shelf;
+	struct bucket *bucket = (struct bucket *)backend;
 
 	eb_s3_close(bucket->s3);
 	eb_s3_settings_clear(&bucket->settings);
@@ -351,10 +352,10 @@ static void free_bucket(struct eb_shelf *shelf)
 	free(bucket);
 }
 
-int eb_shelf_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *options,
-		       struct eb_shelf **out, struct eb_error *err)
+int eb_backend_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *options,
+			 struct eb_backend **out, struct eb_error *err)
 {
-	static const struct eb_shelf_kind kind = {
+	static const struct eb_backend_kind kind = {
 		.create = create,
 		.write = write_bytes,
 		.commit = commit,
@@ -366,9 +367,9 @@ int eb_shelf_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *opt
 		.free = free_bucket,
 	};
 	struct bucket *bucket = EB_NEW(struct bucket);
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = &bucket->shelf;
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = &bucket->backend;
 
-	shelf->kind = &kind;
+	backend->kind = &kind;
 	bucket->ctx = ctx;
 
 	int r = eb_s3_settings_make(options, &bucket->settings, err);
@@ -377,7 +378,7 @@ int eb_shelf_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *opt
 		r = eb_s3_open(&bucket->settings, &bucket->s3, err);
 	if (r < 0)
 		return r;
-	shelf->where = eb_strdup(bucket->settings.where);
-	*out = EB_TAKE(shelf);
+	backend->where = eb_strdup(bucket->settings.where);
+	*out = EB_TAKE(backend);
 	return 0;
 }

@@ -6,18 +6,19 @@
 #include "store/namespace/admin.h"
 #include "store/tree/path.h"
 
-void eb_backup_place_clear(struct eb_backup_place *place)
+void eb_backup_destination_clear(struct eb_backup_destination *destination)
 {
-	eb_s3_options_clear(&place->s3);
+	eb_s3_options_clear(&destination->s3);
 }
 
 /* The key is for the namespace that is backed up; the one with the file may need none. */
-static int open_config_store(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+static int open_config_store(const struct eb_ctx *ctx,
+			     const struct eb_backup_destination *destination,
 			     struct eb_store **store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
-	struct eb_store_config config = place->config_store;
-	int r = eb_namespace_get(ctx, place->etcd, &config, &settings, err);
+	struct eb_store_config config = destination->config_store;
+	int r = eb_namespace_get(ctx, destination->etcd, &config, &settings, err);
 
 	if (r == -ENOENT)
 		return eb_error_set(err, r,
@@ -27,19 +28,20 @@ static int open_config_store(const struct eb_ctx *ctx, const struct eb_backup_pl
 	config.read_only = true;
 	if (settings.wrapped_key.size == 0)
 		config.key_file = NULL;
-	return r < 0 ? r : eb_store_open(ctx, place->etcd, &config, store, err);
+	return r < 0 ? r : eb_store_open(ctx, destination->etcd, &config, store, err);
 }
 
-static int read_config(const struct eb_ctx *ctx, const struct eb_backup_place *place,
+static int read_config(const struct eb_ctx *ctx, const struct eb_backup_destination *destination,
 		       struct eb_buf *text, struct eb_error *err)
 {
 	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	struct eb_name name;
-	int r = open_config_store(ctx, place, &store, err);
+	int r = open_config_store(ctx, destination, &store, err);
 
 	if (r == 0)
-		r = eb_resolve(ctx, store->meta, place->config_path, EB_RESOLVE_FOLLOW, &name, err);
+		r = eb_resolve(ctx, store->meta, destination->config_path, EB_RESOLVE_FOLLOW, &name,
+			       err);
 	if (r == 0)
 		r = eb_reader_open(ctx, store->io, &name, 0, &reader, err);
 	if (r < 0)
@@ -54,33 +56,38 @@ static int read_config(const struct eb_ctx *ctx, const struct eb_backup_place *p
 	return got < 0 ? (int)got : 0;
 }
 
-int eb_backup_place_open(const struct eb_ctx *ctx, const struct eb_backup_place *place,
-			 struct eb_shelf **shelf, struct eb_error *err)
+int eb_backup_destination_open(const struct eb_ctx *ctx,
+			       const struct eb_backup_destination *destination,
+			       struct eb_backend **backend, struct eb_error *err)
 {
 	EB_CLEANUP(eb_s3_options_clear) struct eb_s3_options stored = { 0 };
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
 
-	if (place->folder)
-		return eb_shelf_of_folder(place->folder, shelf, err);
-	if (!place->config_path)
-		return eb_shelf_of_bucket(ctx, &place->s3, shelf, err);
+	if (destination->folder)
+		return eb_backend_of_folder(destination->folder, backend, err);
+	if (!destination->config_path)
+		return eb_backend_of_bucket(ctx, &destination->s3, backend, err);
 
-	int r = read_config(ctx, place, &text, err);
+	int r = read_config(ctx, destination, &text, err);
 
 	if (r == 0)
 		r = eb_s3_options_parse(eb_buf_span(&text), &stored, err);
 	if (r == 0)
-		r = eb_shelf_of_bucket(ctx, &stored, shelf, err);
-	return r < 0 ? eb_error_wrap(err, r, "the S3 settings in '%s'", place->config_path) : 0;
+		r = eb_backend_of_bucket(ctx, &stored, backend, err);
+	return r < 0 ? eb_error_wrap(err, r, "the S3 settings in '%s'", destination->config_path)
+		     : 0;
 }
 
-char *eb_backup_place_label(const struct eb_ctx *ctx, const struct eb_backup_place *place)
+char *eb_backup_destination_label(const struct eb_ctx *ctx,
+				  const struct eb_backup_destination *destination)
 {
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
 
-	if (place->config_path && !place->folder)
-		return eb_format("the bucket named in '%s' of namespace %s", place->config_path,
-				 place->config_store.namespace_name);
-	return eb_strdup(eb_backup_place_open(ctx, place, &shelf, NULL) == 0 ? shelf->where
-									     : "nowhere");
+	if (destination->config_path && !destination->folder)
+		return eb_format("the bucket named in '%s' of namespace %s",
+				 destination->config_path,
+				 destination->config_store.namespace_name);
+	return eb_strdup(eb_backup_destination_open(ctx, destination, &backend, NULL) == 0
+				 ? backend->where
+				 : "nowhere");
 }

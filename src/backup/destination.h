@@ -4,11 +4,11 @@
 #include "etcd/client.h"
 #include "store/namespace/config.h"
 
-struct eb_shelf;
+struct eb_backend;
 
 /* The first of `folder` and `config_path` that is set counts; with neither, `s3` does. Borrows
  * all but `s3`. */
-struct eb_backup_place {
+struct eb_backup_destination {
 	const char *folder;
 
 	/* A file of S3 settings, and the namespace that has it. */
@@ -19,12 +19,14 @@ struct eb_backup_place {
 	struct eb_s3_options s3;
 };
 
-void eb_backup_place_clear(struct eb_backup_place *place);
+void eb_backup_destination_clear(struct eb_backup_destination *destination);
 
 /* Reads the stored settings afresh, if there are any. Sends nothing to S3. */
-int eb_backup_place_open(const struct eb_ctx *ctx, const struct eb_backup_place *place,
-			 struct eb_shelf **shelf, struct eb_error *err);
+int eb_backup_destination_open(const struct eb_ctx *ctx,
+			       const struct eb_backup_destination *destination,
+			       struct eb_backend **backend, struct eb_error *err);
 
 /* Says which place it is, for people and for telling two apart. Reads nothing from etcd, and holds
  * no secret. The caller frees it. */
-char *eb_backup_place_label(const struct eb_ctx *ctx, const struct eb_backup_place *place);
+char *eb_backup_destination_label(const struct eb_ctx *ctx,
+				  const struct eb_backup_destination *destination);

@@ -38,20 +38,21 @@ static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum 
 	return 0;
 }
 
-static int need_item(struct eb_dump_check *check, const struct eb_item *item, struct eb_error *err)
+static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref,
+		    struct eb_error *err)
 {
 	int r = 0;
 
-	switch (item->kind) {
-	case EB_ITEM_NONE:
+	switch (ref->kind) {
+	case EB_REF_NONE:
 		break;
-	case EB_ITEM_DATA:
-		return need_chunk(check, &item->id, EB_CHUNK_DATA, err);
-	case EB_ITEM_MANIFEST:
-		return need_chunk(check, &item->id, EB_CHUNK_MANIFEST, err);
-	case EB_ITEM_PATCH:
-		r = need_chunk(check, &item->base, EB_CHUNK_DATA, err);
-		return r < 0 ? r : need_chunk(check, &item->patch, EB_CHUNK_PATCH, err);
+	case EB_REF_DATA:
+		return need_chunk(check, &ref->id, EB_CHUNK_DATA, err);
+	case EB_REF_MANIFEST:
+		return need_chunk(check, &ref->id, EB_CHUNK_MANIFEST, err);
+	case EB_REF_PATCH:
+		r = need_chunk(check, &ref->base, EB_CHUNK_DATA, err);
+		return r < 0 ? r : need_chunk(check, &ref->patch, EB_CHUNK_PATCH, err);
 	}
 	return r;
 }
@@ -63,7 +64,7 @@ static int check_entry(struct eb_dump_check *check, const struct eb_keyspace *ke
 	int r = eb_open_entry(keys, kv, &entry, err);
 
 	check->totals.files += S_ISREG(entry.mode);
-	return r < 0 ? r : need_item(check, &entry.generation.root, err);
+	return r < 0 ? r : need_ref(check, &entry.generation.root, err);
 }
 
 static int check_history(struct eb_dump_check *check, const struct eb_keyspace *keys,
@@ -73,7 +74,7 @@ static int check_history(struct eb_dump_check *check, const struct eb_keyspace *
 	int r = eb_open_history(keys, kv, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++)
-		r = need_item(check, &history.generations[i].root, err);
+		r = need_ref(check, &history.generations[i].root, err);
 	return r;
 }
 
@@ -121,14 +122,14 @@ static int check_content(struct eb_dump_check *check, const struct eb_dump_need 
 			 struct eb_span stored, struct eb_error *err)
 {
 	const struct eb_coding coding = { .cipher = check->cipher };
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
 	size_t count = 0;
 	int r = eb_chunk_decode(&coding, need->kind, &need->id, stored, &check->plain, err);
 
 	if (r == 0 && need->kind == EB_CHUNK_MANIFEST)
-		r = eb_manifest_decode(eb_buf_span(&check->plain), &items, &count, err);
+		r = eb_manifest_decode(eb_buf_span(&check->plain), &refs, &count, err);
 	for (size_t i = 0; r == 0 && i < count; i++)
-		r = need_item(check, &items[i], err);
+		r = need_ref(check, &refs[i], err);
 	return r;
 }
 

@@ -18,7 +18,7 @@ static ssize_t read_some(void *out, size_t size, void *context, struct eb_error 
 	if (eb_ctx_cancelled(load->ctx))
 		return eb_error_set(err, -EINTR, "interrupted");
 
-	ssize_t got = load->shelf->kind->read(load->shelf, out, size, err);
+	ssize_t got = load->backend->kind->read(load->backend, out, size, err);
 
 	load->size += got > 0 ? (size_t)got : 0;
 	if (load->progress)
@@ -28,7 +28,7 @@ static ssize_t read_some(void *out, size_t size, void *context, struct eb_error 
 
 static int blame(const struct eb_backup_load *load, int code, struct eb_error *err)
 {
-	EB_AUTO_FREE char *location = eb_shelf_location(load->shelf, load->name);
+	EB_AUTO_FREE char *location = eb_backend_location(load->backend, load->name);
 
 	if (code == EB_E_CORRUPT)
 		return eb_error_wrap(err, code, "backup %s is damaged; use another copy", location);
@@ -37,7 +37,7 @@ static int blame(const struct eb_backup_load *load, int code, struct eb_error *e
 	return code;
 }
 
-/* Reads what the shelf has opened. With no `etcd`, only checks it. */
+/* Reads what the backend has opened. With no `etcd`, only checks it. */
 static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 		    const struct eb_store_config *config, struct eb_error *err)
 {
@@ -72,7 +72,7 @@ static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 
 int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct eb_error *err)
 {
-	int r = load->shelf->kind->open(load->shelf, load->name, err);
+	int r = load->backend->kind->open(load->backend, load->name, err);
 
 	return r < 0 ? r
 		     : run_pass(load, NULL, &(struct eb_store_config){ .key_file = key_file }, err);
@@ -81,27 +81,27 @@ int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct e
 int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_error *err)
 {
-	struct eb_shelf *shelf = load->shelf;
+	struct eb_backend *backend = load->backend;
 	int r = eb_restore_check_target(load->ctx, etcd, config, err);
 
 	if (r == 0)
-		r = shelf->kind->open(shelf, load->name, err);
-	if (r == 0 && !shelf->one_pass) {
+		r = backend->kind->open(backend, load->name, err);
+	if (r == 0 && !backend->one_pass) {
 		r = run_pass(load, NULL, config, err);
 		if (r == 0)
-			r = eb_restore_check_room(load->ctx, etcd, config, load->size, err);
+			r = eb_restore_check_space(load->ctx, etcd, config, load->size, err);
 		if (r == 0)
-			r = shelf->kind->open(shelf, load->name, err);
+			r = backend->kind->open(backend, load->name, err);
 	}
 	return r < 0 ? r : run_pass(load, etcd, config, err);
 }
 
-int eb_backup_find_latest(struct eb_shelf *shelf, const char *namespace_name,
+int eb_backup_find_latest(struct eb_backend *backend, const char *namespace_name,
 			  struct eb_backup_name *name, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
 	const struct eb_backup_id *newest = NULL;
-	int r = eb_shelf_list(shelf, &list, err);
+	int r = eb_backend_list(backend, &list, err);
 
 	if (r < 0)
 		return r;
@@ -115,13 +115,13 @@ int eb_backup_find_latest(struct eb_shelf *shelf, const char *namespace_name,
 			return eb_error_set(err, -EINVAL,
 					    "%s has backups of several namespaces called %s; name "
 					    "one that 'etcdblob backup ls' lists",
-					    shelf->where, namespace_name);
+					    backend->where, namespace_name);
 	}
 	if (!newest)
 		return eb_error_set(err, -ENOENT,
 				    "%s has no backup of a namespace %s; name one that 'etcdblob "
 				    "backup ls' lists",
-				    shelf->where, namespace_name);
+				    backend->where, namespace_name);
 	*name = eb_backup_name(newest);
 	return 0;
 }

@@ -6,7 +6,7 @@
 /* Start with the first four fields set. */
 struct eb_backup_load {
 	const struct eb_ctx *ctx;
-	struct eb_shelf *shelf;
+	struct eb_backend *backend;
 	const char *name;
 	eb_progress *progress; /* or NULL; counts from 0 in each pass */
 	void *context;
@@ -27,5 +27,5 @@ int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_error *err);
 
 /* The newest backup of a namespace. Refuses to choose between namesakes. */
-int eb_backup_find_latest(struct eb_shelf *shelf, const char *namespace_name,
+int eb_backup_find_latest(struct eb_backend *backend, const char *namespace_name,
 			  struct eb_backup_name *name, struct eb_error *err);

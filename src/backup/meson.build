@@ -7,7 +7,6 @@ program_sources += files(
   'dump.c',
   'dump_check.c',
   'dump_keys.c',
-  'dump_note.c',
   'load.c',
   'name.c',
   'restore.c',
@@ -19,5 +18,6 @@ program_sources += files(
   'save.c',
   'schedule.c',
   'status.c',
+  'status_record.c',
 )
 program_deps += dependency('expat')

@@ -38,12 +38,12 @@ int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	return r < 0 ? r : eb_restore_claim(ctx, &target, false, err);
 }
 
-int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-			  const struct eb_store_config *config, uint64_t bytes,
-			  struct eb_error *err)
+int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			   const struct eb_store_config *config, uint64_t bytes,
+			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_restore_target_clear) struct eb_restore_target target = { 0 };
-	struct eb_room room;
+	struct eb_quota_status quota;
 
 	/* There the guard makes room as it goes. */
 	if (config->private_cluster)
@@ -54,16 +54,16 @@ int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	if (r == 0)
 		r = eb_restore_claim(ctx, &target, false, err);
 	if (r == 0)
-		r = eb_room_read(ctx, target.space, true, &room, err);
-	if (r != 0 || bytes <= room.headroom)
+		r = eb_quota_read(ctx, target.space, true, &quota, err);
+	if (r != 0 || bytes <= quota.headroom)
 		return r;
 	return eb_error_set(
 		err, -ENOSPC,
 		"the backup needs %s, and etcd has room for %s under its quota of %s%s; "
 		"raise the quota, or free space and run 'etcdblob gc --compact --defrag'",
-		eb_text_size(bytes).text, eb_text_size(room.headroom).text,
-		eb_text_size(room.quota).text,
-		room.quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
+		eb_text_size(bytes).text, eb_text_size(quota.headroom).text,
+		eb_text_size(quota.quota).text,
+		quota.quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
 }
 
 /* Opens the data key if that can be done, and ties it to the new name. */
@@ -104,7 +104,7 @@ static int claim(struct eb_restore *restore, const struct eb_settings *settings,
 
 	int r = eb_restore_claim(restore->ctx, target, false, err);
 
-	if (r == 0 && !eb_room_for_record(restore->ctx, target->space))
+	if (r == 0 && !eb_quota_fits_record(restore->ctx, target->space))
 		r = eb_space_admit(restore->ctx, target->space, 1, err);
 	if (r == 0)
 		r = eb_restore_claim(restore->ctx, target, true, err);
@@ -159,7 +159,7 @@ static int send_batch(struct eb_restore *restore, struct eb_error *err)
 }
 
 /* For up to two more puts, of this many bytes. */
-static int make_room_in_batch(struct eb_restore *restore, size_t bytes, struct eb_error *err)
+static int flush_if_full(struct eb_restore *restore, size_t bytes, struct eb_error *err)
 {
 	bool fits = eb_txn_ops(&restore->batch) + 2 <= EB_TXN_MAX_OPS &&
 		    eb_txn_bytes(&restore->batch) + bytes <= REQUEST_BYTES;
@@ -174,7 +174,7 @@ static int take_record(const char *key, struct eb_span value, void *context, str
 
 	if (r < 0 || !restore->target.ns)
 		return r;
-	r = make_room_in_batch(restore, value.size, err);
+	r = flush_if_full(restore, value.size, err);
 	if (r == 0)
 		eb_txn_put(&restore->batch, eb_key(&restore->target.ns->keys, key).text, value, 0);
 	return r;
@@ -189,7 +189,7 @@ static int take_chunk(const struct eb_id *id, struct eb_span stored, void *conte
 
 	if (r < 0 || !restore->target.ns)
 		return r;
-	r = make_room_in_batch(restore, stored.size, err);
+	r = flush_if_full(restore, stored.size, err);
 	if (r < 0)
 		return r;
 

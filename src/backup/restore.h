@@ -15,9 +15,9 @@ int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 
 /* -ENOSPC if the space guard is sure to stop so many bytes part of the way. What had been written
  * by then would take up the cluster's room until its next compaction. */
-int eb_restore_check_room(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-			  const struct eb_store_config *config, uint64_t bytes,
-			  struct eb_error *err);
+int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			   const struct eb_store_config *config, uint64_t bytes,
+			   struct eb_error *err);
 
 /* `source_name` and `settings` are the dumped namespace's. An encrypted one needs its key only to
  * change its name, but without the key its contents go unchecked.

@@ -241,39 +241,39 @@ static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t dea
 	return result;
 }
 
-struct verdict {
+struct status {
 	int code;
 	bool passing; /* another try may go better */
 };
 
-static struct verdict judge_transport(const struct eb_ctx *ctx, const struct eb_s3 *s3,
-				      CURLcode result, struct eb_error *err)
+static struct status classify_transport(const struct eb_ctx *ctx, const struct eb_s3 *s3,
+					CURLcode result, struct eb_error *err)
 {
 	/* libcurl's detail can quote the proxy's URL, password and all. */
 	bool private = s3->settings->proxy && strchr(s3->detail, '@');
 	const char *why = s3->detail[0] && !private ? s3->detail : s3->curl->easy_strerror(result);
 	const char *remedy = "check the endpoint";
-	struct verdict verdict = { -EIO, true };
+	struct status status = { -EIO, true };
 
 	if (eb_ctx_cancelled(ctx))
-		return (struct verdict){ eb_error_set(err, -EINTR, "interrupted"), false };
+		return (struct status){ eb_error_set(err, -EINTR, "interrupted"), false };
 	if (s3->met_metadata_address || s3->overlong) {
 		why = s3->overlong ? "the answer is longer than was asked for"
 				   : "that is a cloud's metadata address";
-		verdict.passing = false;
+		status.passing = false;
 	} else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
 		remedy = "give its authority as s3-endpoint-ca";
-		verdict = (struct verdict){ -EACCES, false };
+		status = (struct status){ -EACCES, false };
 	} else if (result == CURLE_SSL_CONNECT_ERROR) {
 		remedy = "if it serves plain HTTP, set s3-insecure";
-		verdict.passing = !strstr(why, "wrong version number");
+		status.passing = !strstr(why, "wrong version number");
 	} else if (result == CURLE_OPERATION_TIMEDOUT) {
 		remedy = "check the endpoint, or raise s3-timeout";
-		verdict.code = -ETIMEDOUT;
+		status.code = -ETIMEDOUT;
 	}
-	eb_error_set(err, verdict.code, "no answer from %s%s: %s; %s", s3->settings->url,
+	eb_error_set(err, status.code, "no answer from %s%s: %s; %s", s3->settings->url,
 		     s3->settings->proxy ? " through the proxy" : "", why, remedy);
-	return verdict;
+	return status;
 }
 
 /* Some servers quote the request in their errors. */
@@ -285,7 +285,7 @@ static void hide(char *text, const char *secret)
 
 static const struct known_error {
 	const char *name;
-	struct verdict verdict;
+	struct status status;
 	const char *remedy;
 } known_errors[] = {
 	{ "NoSuchKey", { -ENOENT, false }, "; 'etcdblob backup ls' lists the backups" },
@@ -306,14 +306,14 @@ static const struct known_error {
 	{ "BadDigest", { -EIO, true }, "" },
 };
 
-static struct verdict judge_error(const struct eb_s3 *s3, struct eb_error *err)
+static struct status classify_error(const struct eb_s3 *s3, struct eb_error *err)
 {
 	const struct eb_s3_reply *reply = s3->reply;
 	const struct eb_s3_answer *answer = &reply->answer;
 	long status = reply->status;
 	struct known_error kind = {
-		.verdict = { status == 401 || status == 403 ? -EACCES : -EIO,
-			     status == 408 || status == 429 || (status >= 500 && status != 501) },
+		.status = { status == 401 || status == 403 ? -EACCES : -EIO,
+			    status == 408 || status == 429 || (status >= 500 && status != 501) },
 		.remedy =
 			status / 100 == 3 ? "; no redirect is followed, so check the endpoint" : "",
 	};
@@ -325,16 +325,16 @@ static struct verdict judge_error(const struct eb_s3 *s3, struct eb_error *err)
 	hide(answer->message, s3->settings->secret_key);
 	hide(answer->message, s3->settings->session_token);
 	size -= size > 0 && answer->message[size - 1] == '.';
-	eb_error_set(err, kind.verdict.code, "S3 answered %ld%s%.60s%s%.*s%s%.60s%s", status,
+	eb_error_set(err, kind.status.code, "S3 answered %ld%s%.60s%s%.*s%s%.60s%s", status,
 		     answer->code ? " " : "", answer->code ? answer->code : "", size ? ": " : "",
 		     (int)EB_MIN(size, 300), size ? answer->message : "",
 		     answer->region ? "; its region is " : "", answer->region ? answer->region : "",
 		     kind.remedy);
-	return kind.verdict;
+	return kind.status;
 }
 
-static struct verdict judge_answer(const struct eb_s3 *s3, const struct eb_s3_request *request,
-				   struct eb_error *err)
+static struct status classify_answer(const struct eb_s3 *s3, const struct eb_s3_request *request,
+				     struct eb_error *err)
 {
 	struct eb_s3_reply *reply = s3->reply;
 	bool good = reply->status / 100 == 2;
@@ -343,12 +343,12 @@ static struct verdict judge_answer(const struct eb_s3 *s3, const struct eb_s3_re
 	if (!good || request->expected)
 		eb_s3_answer_parse(eb_buf_span(&reply->body), &reply->answer);
 	if (!good || eb_s3_answer_is(&reply->answer, "Error"))
-		return judge_error(s3, err);
+		return classify_error(s3, err);
 	if (!request->expected || eb_s3_answer_is(&reply->answer, request->expected))
-		return (struct verdict){ 0, false };
+		return (struct status){ 0, false };
 	eb_error_set(err, -EIO, "%s does not answer as S3 does; check the endpoint",
 		     s3->settings->url);
-	return (struct verdict){ -EIO, true };
+	return (struct status){ -EIO, true };
 }
 
 /* False if there is no time for another try. */
@@ -371,7 +371,7 @@ int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_re
 		eb_monotonic_ms() +
 		(request->timeout_ms ? EB_MIN(request->timeout_ms, timeout_ms) : timeout_ms);
 	struct eb_error why = { 0 };
-	struct verdict verdict;
+	struct status status;
 	int r = set_connection(s3, err);
 
 	if (r < 0)
@@ -385,13 +385,13 @@ int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_re
 	for (int tries = 1;; tries++) {
 		CURLcode result = try_once(ctx, s3, deadline_ms);
 
-		verdict = result == CURLE_OK ? judge_answer(s3, request, &why)
-					     : judge_transport(ctx, s3, result, &why);
-		if (!verdict.passing || tries == TRIES || !back_off(ctx, tries, deadline_ms))
+		status = result == CURLE_OK ? classify_answer(s3, request, &why)
+					    : classify_transport(ctx, s3, result, &why);
+		if (!status.passing || tries == TRIES || !back_off(ctx, tries, deadline_ms))
 			break;
 		eb_log(EB_LOG_DEBUG, "trying again: %s", eb_error_message(&why).text);
 	}
 	SET(s3, HTTPHEADER, NULL);
 	s3->curl->slist_free_all(headers);
-	return verdict.code < 0 ? eb_error_copy(err, verdict.code, &why) : 0;
+	return status.code < 0 ? eb_error_copy(err, status.code, &why) : 0;
 }

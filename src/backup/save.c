@@ -19,7 +19,7 @@ struct saving {
 	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const struct eb_backup_request *request;
-	struct eb_shelf *shelf;
+	struct eb_backend *backend;
 	const char *s3_config; /* what this backup uses, if it is a file of the namespace's own */
 	struct eb_backup_result *result;
 };
@@ -27,11 +27,11 @@ struct saving {
 void eb_backup_result_clear(struct eb_backup_result *result)
 {
 	free(result->location);
-	eb_shelved_list_clear(&result->pruned);
+	eb_backup_list_clear(&result->pruned);
 	*result = (struct eb_backup_result){ 0 };
 }
 
-static int pass_to_shelf(struct eb_span bytes, void *context, struct eb_error *err)
+static int pass_to_backend(struct eb_span bytes, void *context, struct eb_error *err)
 {
 	const struct saving *saving = context;
 	const struct eb_backup_request *request = saving->request;
@@ -39,13 +39,13 @@ static int pass_to_shelf(struct eb_span bytes, void *context, struct eb_error *e
 	saving->result->size += bytes.size;
 	if (request->progress)
 		request->progress(saving->result->size, request->context);
-	return saving->shelf->kind->write(saving->shelf, bytes, err);
+	return saving->backend->kind->write(saving->backend, bytes, err);
 }
 
 static int write_archive(struct saving *saving, const struct eb_dump *dump, struct eb_error *err)
 {
 	EB_CLEANUP(eb_archive_clear)
-	struct eb_archive archive = { .sink = pass_to_shelf, .context = saving };
+	struct eb_archive archive = { .sink = pass_to_backend, .context = saving };
 	struct eb_dump_sink sink = eb_archive_sink(&archive);
 	struct eb_backup_status status = { 0 };
 
@@ -70,7 +70,7 @@ static int try_once(struct saving *saving, struct eb_error *err)
 {
 	EB_CLEANUP(eb_dump_clear) struct eb_dump dump = { 0 };
 	struct eb_backup_result *result = saving->result;
-	struct eb_shelf *shelf = saving->shelf;
+	struct eb_backend *backend = saving->backend;
 	int r = eb_dump_start(saving->ctx, saving->store->ns, &dump, err);
 
 	if (r < 0)
@@ -78,12 +78,12 @@ static int try_once(struct saving *saving, struct eb_error *err)
 	result->id.time_ns = eb_wall_ns() / EB_NS_PER_MS * EB_NS_PER_MS;
 	result->revision = dump.revision;
 	result->size = 0;
-	r = shelf->kind->create(shelf, eb_backup_name(&result->id).text, err);
+	r = backend->kind->create(backend, eb_backup_name(&result->id).text, err);
 	if (r == 0)
 		r = write_archive(saving, &dump, err);
 	if (r == 0)
-		r = shelf->kind->commit(shelf, err);
-	shelf->kind->discard(shelf);
+		r = backend->kind->commit(backend, err);
+	backend->kind->discard(backend);
 	return r;
 }
 
@@ -96,7 +96,7 @@ static int save(struct saving *saving, struct eb_error *err)
 	memcpy(result->id.namespace_name, name, strlen(name) + 1);
 	result->id.store = eb_backup_store_of(saving->store);
 	for (int tries = 1; (r = try_once(saving, err)) == EB_E_COMPACTED; tries++) {
-		if (tries == TRIES || (saving->shelf->one_pass && result->size > 0))
+		if (tries == TRIES || (saving->backend->one_pass && result->size > 0))
 			return eb_error_wrap(err, EB_E_CONFLICT,
 					     "run the backup again; it could not read the whole "
 					     "namespace at one revision");
@@ -109,7 +109,7 @@ static int save(struct saving *saving, struct eb_error *err)
 				     name);
 	if (r == 0)
 		result->location =
-			eb_shelf_location(saving->shelf, eb_backup_name(&result->id).text);
+			eb_backend_location(saving->backend, eb_backup_name(&result->id).text);
 	return r;
 }
 
@@ -123,12 +123,13 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 	if (code == -EINTR || code == -EPIPE)
 		return;
 
-	EB_AUTO_FREE char *place = request->place
-					   ? eb_backup_place_label(saving->ctx, request->place)
-					   : eb_strdup(request->shelf->where);
+	EB_AUTO_FREE char *destination =
+		request->destination
+			? eb_backup_destination_label(saving->ctx, request->destination)
+			: eb_strdup(request->backend->where);
 	struct eb_error_message error = eb_error_message(why);
 	struct eb_backup_event event = {
-		.place = place,
+		.destination = destination,
 		.s3_config = saving->s3_config,
 		.interval_ms = request->interval_ms,
 		.time_ns = code < 0 ? eb_wall_ns() : result->id.time_ns,
@@ -147,7 +148,7 @@ static int prune_after(const struct saving *saving, struct eb_error *err)
 	const struct eb_pruning pruning = { .store = result->id.store,
 					    .retention = saving->request->retention,
 					    .fresh_ns = result->id.time_ns };
-	int r = eb_backup_prune(saving->shelf, &pruning, &result->pruned, err);
+	int r = eb_backup_prune(saving->backend, &pruning, &result->pruned, err);
 
 	if (r < 0) {
 		eb_error_wrap(err, r, "%s was saved, but older backups stay", result->location);
@@ -160,17 +161,17 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 		   const struct eb_backup_request *request, struct eb_backup_result *result,
 		   struct eb_error *err)
 {
-	EB_AUTO(eb_shelf_free) struct eb_shelf *opened = NULL;
-	const struct eb_backup_place *place = request->place;
+	EB_AUTO(eb_backend_free) struct eb_backend *opened = NULL;
+	const struct eb_backup_destination *destination = request->destination;
 	struct saving saving = { .ctx = ctx, .store = store, .request = request, .result = result };
 	struct eb_error why = { 0 };
-	int r = place ? eb_backup_place_open(ctx, place, &opened, &why) : 0;
+	int r = destination ? eb_backup_destination_open(ctx, destination, &opened, &why) : 0;
 
 	*result = (struct eb_backup_result){ 0 };
-	saving.shelf = place ? opened : request->shelf;
-	if (place && place->config_path &&
-	    strcmp(place->config_store.namespace_name, eb_store_namespace(store)) == 0)
-		saving.s3_config = place->config_path;
+	saving.backend = destination ? opened : request->backend;
+	if (destination && destination->config_path &&
+	    strcmp(destination->config_store.namespace_name, eb_store_namespace(store)) == 0)
+		saving.s3_config = destination->config_path;
 	if (r == 0)
 		r = save(&saving, &why);
 	record(&saving, r, &why);
@@ -179,17 +180,17 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }
 
-int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
-		    struct eb_shelved_list *removed, struct eb_error *err)
+int eb_backup_prune(struct eb_backend *backend, const struct eb_pruning *pruning,
+		    struct eb_backup_list *removed, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list all = { 0 };
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list all = { 0 };
 	int64_t latest_ns = EB_MAX(eb_wall_ns(), pruning->fresh_ns) + SKEW_NS;
 	size_t ahead = 0;
 	uint64_t ours = 0;
-	int r = eb_shelf_list(shelf, &all, err);
+	int r = eb_backend_list(backend, &all, err);
 
 	assert(pruning->retention > 0);
-	*removed = (struct eb_shelved_list){ 0 };
+	*removed = (struct eb_backup_list){ 0 };
 	/* One of two clocks is wrong, so such a backup may be the oldest or the newest. */
 	for (; r == 0 && ahead < all.count && all.items[ahead].id.time_ns > latest_ns; ahead++)
 		if (all.items[ahead].id.store == pruning->store)
@@ -200,12 +201,12 @@ int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
 	for (size_t i = ahead; r == 0 && i < all.count; i++)
 		ours += all.items[i].id.store == pruning->store;
 	for (size_t i = all.count; r == 0 && ours > pruning->retention && i-- > ahead;) {
-		const struct eb_shelved *item = &all.items[i];
+		const struct eb_backup_info *item = &all.items[i];
 
 		if (item->id.store != pruning->store || item->id.time_ns == pruning->fresh_ns)
 			continue;
 		if (!pruning->dry_run)
-			r = shelf->kind->remove(shelf, eb_backup_name(&item->id).text, err);
+			r = backend->kind->remove(backend, eb_backup_name(&item->id).text, err);
 		if (r == 0)
 			EB_PUSH(removed->items, removed->count, *item);
 		ours--;

@@ -5,11 +5,11 @@
 #include "store/write/writer.h"
 
 struct eb_backup_request {
-	const struct eb_backup_place *place;
-	struct eb_shelf *shelf; /* in its stead, if `place` is NULL */
-	uint64_t retention;	/* above 0: prune afterwards */
-	int64_t interval_ms;	/* of the schedule, if it is for one */
-	eb_progress *progress;	/* or NULL */
+	const struct eb_backup_destination *destination;
+	struct eb_backend *backend; /* in its stead, if `destination` is NULL */
+	uint64_t retention;	    /* above 0: prune afterwards */
+	int64_t interval_ms;	    /* of the schedule, if it is for one */
+	eb_progress *progress;	    /* or NULL */
 	void *context;
 };
 
@@ -19,7 +19,7 @@ struct eb_backup_result {
 	uint64_t size;
 	int64_t revision;
 	struct eb_dump_totals totals;
-	struct eb_shelved_list pruned;
+	struct eb_backup_list pruned;
 	bool recorded; /* in the namespace's status */
 };
 
@@ -40,5 +40,5 @@ struct eb_pruning {
 
 /* Removes all but the newest, starting with the oldest. `removed` lists what went, or would go,
  * even after a failure. Those that are dated in the future neither count nor go. */
-int eb_backup_prune(struct eb_shelf *shelf, const struct eb_pruning *pruning,
-		    struct eb_shelved_list *removed, struct eb_error *err);
+int eb_backup_prune(struct eb_backend *backend, const struct eb_pruning *pruning,
+		    struct eb_backup_list *removed, struct eb_error *err);

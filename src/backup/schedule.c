@@ -1,24 +1,24 @@
 /* auto_gc.c - agents agree through the namespace: its status says when a backup is due, and a
- * leased turn lets one of them make it. One that may not write there, or cannot, asks the shelf
+ * leased lock lets one of them make it. One that may not write there, or cannot, asks the backend
  * instead; at worst two such agents both make a backup. */
 #include "backup/schedule.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "backup/dump_note.h"
 #include "backup/save.h"
 #include "backup/status.h"
+#include "backup/status_record.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 
 #define RETRY_MS 60000
-#define TURN_POLL_MS 2000
+#define LOCK_POLL_MS 2000
 
 void eb_backup_schedule_clear(struct eb_backup_schedule *schedule)
 {
-	eb_backup_place_clear(&schedule->place);
+	eb_backup_destination_clear(&schedule->destination);
 	*schedule = (struct eb_backup_schedule){ 0 };
 }
 
@@ -36,35 +36,36 @@ static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
 		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
 		      struct eb_error *err)
 {
-	EB_AUTO_FREE char *place = eb_backup_place_label(ctx, &schedule->place);
+	EB_AUTO_FREE char *destination = eb_backup_destination_label(ctx, &schedule->destination);
 	struct eb_backup_status status;
 	int r = eb_backup_status_read(ctx, store, &status, err);
 
 	if (r < 0 && r != EB_E_CORRUPT)
 		return r;
 
-	bool same_place = strncmp(status.scheduled_place, place, EB_BACKUP_TEXT_MAX - 1) == 0;
+	bool same_destination =
+		strncmp(status.scheduled_destination, destination, EB_BACKUP_TEXT_MAX - 1) == 0;
 
-	*wait_ms = same_place ? due_in(schedule, status.scheduled_ns) : 0;
+	*wait_ms = same_destination ? due_in(schedule, status.scheduled_ns) : 0;
 	if (*wait_ms > 0 && status.interval_ms != schedule->interval_ms)
 		eb_backup_status_record(
 			ctx, store,
-			&(struct eb_backup_event){ .place = place,
+			&(struct eb_backup_event){ .destination = destination,
 						   .interval_ms = schedule->interval_ms });
 	return 0;
 }
 
 /* If it cannot be listed, the backup that follows will say what is wrong. */
-static int64_t ask_shelf(const struct eb_ctx *ctx, struct eb_store *store,
-			 const struct eb_backup_schedule *schedule)
+static int64_t ask_backend(const struct eb_ctx *ctx, struct eb_store *store,
+			   const struct eb_backup_schedule *schedule)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
 	uint64_t ours = eb_backup_store_of(store);
 	int64_t wait_ms = 0;
 
-	if (eb_backup_place_open(ctx, &schedule->place, &shelf, NULL) < 0 ||
-	    eb_shelf_list(shelf, &list, NULL) < 0)
+	if (eb_backup_destination_open(ctx, &schedule->destination, &backend, NULL) < 0 ||
+	    eb_backend_list(backend, &list, NULL) < 0)
 		return 0;
 	for (size_t i = 0; i < list.count && wait_ms == 0; i++)
 		if (list.items[i].id.store == ours)
@@ -76,7 +77,7 @@ static int save(const struct eb_ctx *ctx, struct eb_store *store,
 		const struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
-	const struct eb_backup_request request = { .place = &schedule->place,
+	const struct eb_backup_request request = { .destination = &schedule->destination,
 						   .retention = schedule->retention,
 						   .interval_ms = schedule->interval_ms };
 	int r = eb_backup_save(ctx, store, &request, &result, err);
@@ -95,28 +96,28 @@ static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
 		      struct eb_error *err)
 {
-	int64_t turn = 0;
+	int64_t lock = 0;
 	int r = ask_status(ctx, store, schedule, wait_ms, err);
 
 	if (r < 0 || *wait_ms > 0)
 		return r;
-	r = eb_dump_turn_take(ctx, store->meta, &turn, err);
+	r = eb_backup_lock_take(ctx, store->meta, &lock, err);
 	if (r == EB_E_LOCKED) {
-		*wait_ms = EB_MIN(schedule->interval_ms, TURN_POLL_MS);
+		*wait_ms = EB_MIN(schedule->interval_ms, LOCK_POLL_MS);
 		return 0;
 	}
 	if (r == -ENOSPC || r == -EACCES) {
-		*wait_ms = ask_shelf(ctx, store, schedule);
+		*wait_ms = ask_backend(ctx, store, schedule);
 		return *wait_ms > 0 ? 0 : save(ctx, store, schedule, wait_ms, err);
 	}
 	if (r < 0)
 		return r;
 
-	/* Whoever had the turn may have just finished. */
+	/* Whoever had the lock may have just finished. */
 	r = ask_status(ctx, store, schedule, wait_ms, err);
 	if (r == 0 && *wait_ms == 0)
 		r = save(ctx, store, schedule, wait_ms, err);
-	eb_dump_turn_give_back(store->meta, turn);
+	eb_backup_lock_release(store->meta, lock);
 	return r;
 }
 

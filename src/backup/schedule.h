@@ -10,7 +10,7 @@
 struct eb_backup_schedule {
 	int64_t interval_ms;
 	uint64_t retention;
-	struct eb_backup_place place;
+	struct eb_backup_destination destination;
 
 	int64_t not_before_ms; /* monotonic; kept by eb_backup_if_due() */
 };

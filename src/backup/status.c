@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backup/dump_note.h"
+#include "backup/status_record.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
 
-#define NOTE_BYTES_MAX (64 * EB_KIB)
+#define RECORD_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000
 #define GRACE_MAX_MS INT64_C(3600000)
 
@@ -40,7 +40,7 @@ static bool decode_results(const Etcdblob__BackupStatus *message, struct eb_back
 bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_backup_status *status)
 {
 	EB_AUTO_MESSAGE Etcdblob__BackupStatus *message =
-		eb_message_unpack(&etcdblob__backup_status__descriptor, bytes, NOTE_BYTES_MAX);
+		eb_message_unpack(&etcdblob__backup_status__descriptor, bytes, RECORD_BYTES_MAX);
 
 	*status = (struct eb_backup_status){ 0 };
 	if (bytes.size == 0)
@@ -50,7 +50,7 @@ bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_bac
 	status->restored = message->store != store;
 	status->interval_ms = message->interval_ms;
 	if (READ_TEXT(message->s3_config, status->s3_config) &&
-	    READ_TEXT(message->scheduled_place, status->scheduled_place) &&
+	    READ_TEXT(message->scheduled_destination, status->scheduled_destination) &&
 	    (status->restored || decode_results(message, status)))
 		return true;
 	*status = (struct eb_backup_status){ 0 };
@@ -81,7 +81,7 @@ static void encode(const struct eb_backup_status *status, uint64_t store, struct
 	message.size = status->size;
 	message.s3_config = eb_field_of_text(status->s3_config);
 	message.scheduled = &scheduled;
-	message.scheduled_place = eb_field_of_text(status->scheduled_place);
+	message.scheduled_destination = eb_field_of_text(status->scheduled_destination);
 	message.interval_ms = status->interval_ms;
 	message.scheduled_time = status->scheduled_ns;
 	eb_message_pack(&message.base, out);
@@ -90,13 +90,13 @@ static void encode(const struct eb_backup_status *status, uint64_t store, struct
 int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
 			  struct eb_backup_status *status, struct eb_error *err)
 {
-	EB_CLEANUP(eb_buf_clear) struct eb_buf note = { 0 };
-	int r = eb_dump_note_read(ctx, store->meta, &note, err);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	int r = eb_status_record_read(ctx, store->meta, &record, err);
 
 	*status = (struct eb_backup_status){ 0 };
 	if (r == EB_E_CORRUPT ||
 	    (r == 0 &&
-	     !eb_backup_status_decode(eb_buf_span(&note), eb_backup_store_of(store), status)))
+	     !eb_backup_status_decode(eb_buf_span(&record), eb_backup_store_of(store), status)))
 		return eb_error_set(
 			err, EB_E_CORRUPT,
 			"the record of backups is damaged; the next backup replaces it");
@@ -117,8 +117,8 @@ static void extend(struct eb_backup_series *series, const struct eb_backup_event
 
 static void apply(struct eb_backup_status *status, const struct eb_backup_event *event)
 {
-	bool same_place =
-		strncmp(status->scheduled_place, event->place, EB_BACKUP_TEXT_MAX - 1) == 0;
+	bool same_destination = strncmp(status->scheduled_destination, event->destination,
+					EB_BACKUP_TEXT_MAX - 1) == 0;
 
 	extend(&status->all, event);
 	if (event->s3_config)
@@ -130,11 +130,11 @@ static void apply(struct eb_backup_status *status, const struct eb_backup_event 
 	}
 	if (event->interval_ms > 0) {
 		status->interval_ms = event->interval_ms;
-		SET_TEXT(status->scheduled_place, event->place);
-		if (event->name || !same_place)
+		SET_TEXT(status->scheduled_destination, event->destination);
+		if (event->name || !same_destination)
 			status->scheduled_ns = event->name ? event->time_ns : 0;
 	}
-	if (event->interval_ms > 0 || (same_place && event->name))
+	if (event->interval_ms > 0 || (same_destination && event->name))
 		extend(&status->scheduled, event);
 }
 
@@ -142,7 +142,7 @@ static void reset(struct eb_backup_status *status)
 {
 	status->all = (struct eb_backup_series){ .success_ns = status->all.success_ns };
 	status->scheduled = (struct eb_backup_series){ 0 };
-	status->scheduled_place[0] = '\0';
+	status->scheduled_destination[0] = '\0';
 	status->interval_ms = status->scheduled_ns = 0;
 }
 
@@ -151,17 +151,17 @@ struct change {
 	const struct eb_backup_event *event; /* NULL: a reset */
 };
 
-static void edit_note(struct eb_buf *note, const void *context)
+static void edit_record(struct eb_buf *record, const void *context)
 {
 	const struct change *change = context;
 	struct eb_backup_status status;
 
-	eb_backup_status_decode(eb_buf_span(note), change->store, &status);
+	eb_backup_status_decode(eb_buf_span(record), change->store, &status);
 	if (change->event)
 		apply(&status, change->event);
 	else
 		reset(&status);
-	encode(&status, change->store, note);
+	encode(&status, change->store, record);
 }
 
 bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
@@ -170,7 +170,7 @@ bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 	ctx = EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS);
 	struct change change = { eb_backup_store_of(store), event };
 	struct eb_error why = { 0 };
-	int r = eb_dump_note_edit(ctx, store->meta, edit_note, &change, &why);
+	int r = eb_status_record_edit(ctx, store->meta, edit_record, &change, &why);
 
 	if (r < 0)
 		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
@@ -180,8 +180,8 @@ bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 
 int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
-	return eb_dump_note_edit(ctx, store->meta, edit_note,
-				 &(struct change){ eb_backup_store_of(store), NULL }, err);
+	return eb_status_record_edit(ctx, store->meta, edit_record,
+				     &(struct change){ eb_backup_store_of(store), NULL }, err);
 }
 
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,

@@ -24,7 +24,7 @@ struct eb_backup_status {
 	char s3_config[EB_PATH_MAX + 1]; /* the file of this namespace that was last used, or "" */
 
 	int64_t interval_ms; /* 0: no agent has made backups */
-	char scheduled_place[EB_BACKUP_TEXT_MAX];
+	char scheduled_destination[EB_BACKUP_TEXT_MAX];
 	struct eb_backup_series scheduled; /* also counts others' successes at that place */
 	int64_t scheduled_ns;		   /* an agent's own last success */
 };
@@ -37,9 +37,9 @@ bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_bac
 
 /* With neither `name` nor `error`, only the interval is new. */
 struct eb_backup_event {
-	const char *place;     /* see eb_backup_place_label() */
-	const char *s3_config; /* or NULL */
-	int64_t interval_ms;   /* 0: not an agent's */
+	const char *destination; /* see eb_backup_destination_label() */
+	const char *s3_config;	 /* or NULL */
+	int64_t interval_ms;	 /* 0: not an agent's */
 	int64_t time_ns;
 
 	const char *name; /* of a success */

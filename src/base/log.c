@@ -33,7 +33,7 @@ static void *diversion_context;		  /* diversion_mutex */
 
 void eb_log_divert(eb_log_handler *handler, void *context)
 {
-	EB_GUARD(&diversion_mutex);
+	EB_LOCK_SCOPE(&diversion_mutex);
 
 	diversion = handler;
 	diversion_context = context;
@@ -41,7 +41,7 @@ void eb_log_divert(eb_log_handler *handler, void *context)
 
 static bool divert(const char *message)
 {
-	EB_GUARD(&diversion_mutex);
+	EB_LOCK_SCOPE(&diversion_mutex);
 	eb_log_handler *handler = diversion;
 
 	if (handler)

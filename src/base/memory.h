@@ -70,21 +70,21 @@ static inline void *eb_take(void *pointer)
 }
 #define EB_TAKE(variable) ((__typeof__(variable))eb_take(&(variable)))
 
-static inline pthread_mutex_t *eb_guard_lock(pthread_mutex_t *mutex)
+static inline pthread_mutex_t *eb_scope_lock(pthread_mutex_t *mutex)
 {
 	pthread_mutex_lock(mutex);
 	return mutex;
 }
 
-static inline void eb_guard_unlock(pthread_mutex_t **mutex)
+static inline void eb_scope_unlock(pthread_mutex_t **mutex)
 {
 	pthread_mutex_unlock(*mutex);
 }
 
 /* Holds the mutex until the enclosing block ends. One per block. */
-#define EB_GUARD(mutex)                                                                            \
-	EB_CLEANUP(eb_guard_unlock)                                                                \
-	__attribute__((unused)) pthread_mutex_t *eb_guard_ = eb_guard_lock(mutex)
+#define EB_LOCK_SCOPE(mutex)                                                                       \
+	EB_CLEANUP(eb_scope_unlock)                                                                \
+	__attribute__((unused)) pthread_mutex_t *eb_scoped_ = eb_scope_lock(mutex)
 
 /* For assertions: a mutex that nobody holds is not the caller's. */
 static inline bool eb_is_locked(const pthread_mutex_t *mutex)

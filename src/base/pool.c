@@ -92,7 +92,7 @@ struct eb_pool *eb_pool_new(size_t max_threads)
 /* NULL once the pool is closing and empty. */
 static struct job *take_job(struct eb_pool *pool)
 {
-	EB_GUARD(&pool->mutex);
+	EB_LOCK_SCOPE(&pool->mutex);
 
 	pool->idle++;
 	while (!pool->first && !pool->closing)
@@ -125,7 +125,7 @@ void eb_pool_submit(struct eb_pool *pool, void (*run)(void *argument), void *arg
 
 	*job = (struct job){ .run = run, .argument = argument };
 
-	EB_GUARD(&pool->mutex);
+	EB_LOCK_SCOPE(&pool->mutex);
 	*pool->end = job;
 	pool->end = &job->next;
 	pool->queued++;

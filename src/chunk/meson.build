@@ -4,7 +4,7 @@ core_sources += files(
   'crypto.c',
   'cut.c',
   'id.c',
-  'keyfile.c',
+  'key_text.c',
   'patch.c',
   'similarity.c',
   'workspace.c',

@@ -1,4 +1,4 @@
-/* An edge is the CRC-32 of its bytes.
+/* An boundary is the CRC-32 of its bytes.
  *
  * A sketch is a one-permutation min-hash. Every window of 32 bytes is hashed; five bits of the
  * hash choose a slot, and each slot keeps a byte, never zero, of the least hash it was offered.
@@ -13,13 +13,13 @@
 #include "base/sequence.h"
 #include "chunk/gear.h"
 
-struct eb_edges eb_edges_of(struct eb_span chunk)
+struct eb_boundary_hashes eb_boundary_hashes_of(struct eb_span chunk)
 {
 	size_t size = EB_MIN(chunk.size, EB_KIB);
 
 	if (size == 0)
-		return (struct eb_edges){ 0 };
-	return (struct eb_edges){
+		return (struct eb_boundary_hashes){ 0 };
+	return (struct eb_boundary_hashes){
 		.head = (uint32_t)crc32_z(0, chunk.data, size),
 		.tail = (uint32_t)crc32_z(0, chunk.data + chunk.size - size, size),
 	};
@@ -49,7 +49,7 @@ struct eb_sketch eb_sketch_of(struct eb_span start)
 	return sketch;
 }
 
-unsigned eb_sketch_likeness(const struct eb_sketch *a, const struct eb_sketch *b)
+unsigned eb_sketch_similarity(const struct eb_sketch *a, const struct eb_sketch *b)
 {
 	unsigned used = 0;
 	unsigned same = 0;

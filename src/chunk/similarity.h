@@ -7,12 +7,12 @@
 #include "base/memory.h"
 
 /* Hashes of a chunk's first and last KiB. An edit rarely changes both. */
-struct eb_edges {
+struct eb_boundary_hashes {
 	uint32_t head;
 	uint32_t tail;
 };
 
-struct eb_edges eb_edges_of(struct eb_span chunk);
+struct eb_boundary_hashes eb_boundary_hashes_of(struct eb_span chunk);
 
 #define EB_SKETCH_SIZE 32
 #define EB_SKETCH_INPUT (64 * EB_KIB)
@@ -25,4 +25,4 @@ struct eb_sketch {
 struct eb_sketch eb_sketch_of(struct eb_span start);
 
 /* From 0, nothing shared, to 100. */
-unsigned eb_sketch_likeness(const struct eb_sketch *a, const struct eb_sketch *b);
+unsigned eb_sketch_similarity(const struct eb_sketch *a, const struct eb_sketch *b);

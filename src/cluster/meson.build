@@ -10,7 +10,7 @@ cluster = declare_dependency(
     'network.c',
     'plan.c',
     'process.c',
-    'scratch.c',
+    'temp_cluster.c',
     c_args: strict_args,
     dependencies: [core, cluster_deps],
   ),

@@ -10,7 +10,7 @@
 #include "commands/output_file.h"
 
 struct file {
-	struct eb_shelf shelf;
+	struct eb_backend backend;
 	const char *path;
 	struct eb_destination destination;
 	int fd; /* being read */
@@ -28,36 +28,36 @@ static int refuse_terminal(int fd, struct eb_error *err)
 	return eb_error_set(err, -EINVAL, "a backup is not for a terminal; give --file a file");
 }
 
-static int create(struct eb_shelf *shelf, const char *name, struct eb_error *err)
+static int create(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
-	struct file *file = (struct file *)shelf;
+	struct file *file = (struct file *)backend;
 	int r = eb_destination_open(&file->destination, file->path, 0, err);
 
 	(void)name;
 	if (r == -EISDIR)
 		return eb_error_set(err, -EINVAL, "%s is a folder; use --dir", file->path);
-	shelf->one_pass = !file->destination.file.temporary;
+	backend->one_pass = !file->destination.file.temporary;
 	return r < 0 ? r : refuse_terminal(file->destination.fd, err);
 }
 
-static int write_bytes(struct eb_shelf *shelf, struct eb_span bytes, struct eb_error *err)
+static int write_bytes(struct eb_backend *backend, struct eb_span bytes, struct eb_error *err)
 {
-	return eb_destination_write(bytes, &((struct file *)shelf)->destination, err);
+	return eb_destination_write(bytes, &((struct file *)backend)->destination, err);
 }
 
-static int commit(struct eb_shelf *shelf, struct eb_error *err)
+static int commit(struct eb_backend *backend, struct eb_error *err)
 {
-	return eb_destination_commit(&((struct file *)shelf)->destination, err);
+	return eb_destination_commit(&((struct file *)backend)->destination, err);
 }
 
-static void discard(struct eb_shelf *shelf)
+static void discard(struct eb_backend *backend)
 {
-	eb_destination_discard(&((struct file *)shelf)->destination);
+	eb_destination_discard(&((struct file *)backend)->destination);
 }
 
-static int open_backup(struct eb_shelf *shelf, const char *name, struct eb_error *err)
+static int open_backup(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
-	struct file *file = (struct file *)shelf;
+	struct file *file = (struct file *)backend;
 	struct stat status;
 
 	(void)name;
@@ -71,13 +71,13 @@ static int open_backup(struct eb_shelf *shelf, const char *name, struct eb_error
 		return eb_error_errno(err, "cannot read %s", file->path);
 	if (S_ISDIR(status.st_mode))
 		return eb_error_set(err, -EINVAL, "%s is a folder; use --dir", file->path);
-	shelf->one_pass = !S_ISREG(status.st_mode) || lseek(file->fd, 0, SEEK_CUR) != 0;
+	backend->one_pass = !S_ISREG(status.st_mode) || lseek(file->fd, 0, SEEK_CUR) != 0;
 	return refuse_terminal(file->fd, err);
 }
 
-static ssize_t read_bytes(struct eb_shelf *shelf, void *out, size_t size, struct eb_error *err)
+static ssize_t read_bytes(struct eb_backend *backend, void *out, size_t size, struct eb_error *err)
 {
-	const struct file *file = (const struct file *)shelf;
+	const struct file *file = (const struct file *)backend;
 	size_t done = 0;
 	ssize_t got = 0;
 
@@ -89,33 +89,34 @@ static ssize_t read_bytes(struct eb_shelf *shelf, void *out, size_t size, struct
 	return eb_error_errno(err, "cannot read %s", file->path);
 }
 
-static int list_backup(struct eb_shelf *shelf, struct eb_shelved_list *list, struct eb_error *err)
+static int list_backup(struct eb_backend *backend, struct eb_backup_list *list,
+		       struct eb_error *err)
 {
-	EB_CLEANUP(eb_archive_clear) struct eb_archive archive = eb_shelf_archive(shelf);
+	EB_CLEANUP(eb_archive_clear) struct eb_archive archive = eb_backend_archive(backend);
 	EB_CLEANUP(eb_archive_header_clear) struct eb_archive_header header = { 0 };
 	struct stat status = { 0 };
-	int r = open_backup(shelf, NULL, err);
+	int r = open_backup(backend, NULL, err);
 
 	if (r < 0)
 		return r;
 	r = eb_archive_read_header(&archive, &header, err);
 	if (r < 0)
-		return eb_error_wrap(err, r, "%s", shelf->where);
-	(void)fstat(((struct file *)shelf)->fd, &status);
+		return eb_error_wrap(err, r, "%s", backend->where);
+	(void)fstat(((struct file *)backend)->fd, &status);
 	EB_PUSH(list->items, list->count,
-		(struct eb_shelved){ header.id, (uint64_t)status.st_size });
+		(struct eb_backup_info){ header.id, (uint64_t)status.st_size });
 	return 0;
 }
 
-static void free_file(struct eb_shelf *shelf)
+static void free_file(struct eb_backend *backend)
 {
-	eb_close_auto(&((struct file *)shelf)->fd);
-	free(shelf);
+	eb_close_auto(&((struct file *)backend)->fd);
+	free(backend);
 }
 
-struct eb_shelf *eb_shelf_of_file(const char *path)
+struct eb_backend *eb_backend_of_file(const char *path)
 {
-	static const struct eb_shelf_kind kind = {
+	static const struct eb_backend_kind kind = {
 		.create = create,
 		.write = write_bytes,
 		.commit = commit,
@@ -127,8 +128,8 @@ struct eb_shelf *eb_shelf_of_file(const char *path)
 	};
 	struct file *file = EB_NEW(struct file);
 
-	*file = (struct file){ .shelf = { &kind, eb_strdup(path), .one_file = true },
+	*file = (struct file){ .backend = { &kind, eb_strdup(path), .one_file = true },
 			       .path = path,
 			       .fd = -1 };
-	return &file->shelf;
+	return &file->backend;
 }

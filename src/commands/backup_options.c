@@ -22,14 +22,15 @@ bool eb_cli_has_s3(const struct eb_cli *cli)
 	       eb_cli_has(cli, "s3-config-namespace");
 }
 
-static int check_place(const struct eb_backup_place *place, struct eb_error *err)
+static int check_destination(const struct eb_backup_destination *destination, struct eb_error *err)
 {
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
 
-	return eb_backup_place_open(eb_cli_ctx, place, &shelf, err);
+	return eb_backup_destination_open(eb_cli_ctx, destination, &backend, err);
 }
 
-static int read_flags(const struct eb_cli *cli, struct eb_backup_place *place, struct eb_error *err)
+static int read_flags(const struct eb_cli *cli, struct eb_backup_destination *destination,
+		      struct eb_error *err)
 {
 	if (eb_cli_has(cli, "s3-config"))
 		eb_log(EB_LOG_WARNING,
@@ -41,48 +42,50 @@ static int read_flags(const struct eb_cli *cli, struct eb_backup_place *place, s
 		const char *value = eb_cli_value(cli, name);
 
 		if (eb_cli_has(cli, name))
-			eb_s3_options_set(&place->s3, each, value ? value : "true");
+			eb_s3_options_set(&destination->s3, each, value ? value : "true");
 	}
-	eb_s3_options_inherit(&place->s3);
-	return check_place(place, err);
+	eb_s3_options_inherit(&destination->s3);
+	return check_destination(destination, err);
 }
 
-static int name_config(struct eb_cli *cli, struct eb_backup_place *place, struct eb_error *err)
+static int name_config(struct eb_cli *cli, struct eb_backup_destination *destination,
+		       struct eb_error *err)
 {
 	const char *name = eb_cli_value(cli, "s3-config-namespace");
 	struct eb_target *target = NULL;
 
-	place->config_path = eb_cli_value(cli, "s3-config");
-	if (!place->config_path)
+	destination->config_path = eb_cli_value(cli, "s3-config");
+	if (!destination->config_path)
 		return eb_error_set(err, -EINVAL, "--s3-config-namespace needs --s3-config PATH");
 
-	int r = eb_cli_check_path(place->config_path, err);
+	int r = eb_cli_check_path(destination->config_path, err);
 
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
 	if (r != 0)
 		return r;
-	place->config_store = target->store;
+	destination->config_store = target->store;
 	if (name)
-		place->config_store.namespace_name = name;
-	return eb_cli_etcd(cli, &place->etcd, err);
+		destination->config_store.namespace_name = name;
+	return eb_cli_etcd(cli, &destination->etcd, err);
 }
 
-int eb_cli_backup_place(struct eb_cli *cli, const char *folder_option,
-			struct eb_backup_place *place, struct eb_error *err)
+int eb_cli_backup_destination(struct eb_cli *cli, const char *folder_option,
+			      struct eb_backup_destination *destination, struct eb_error *err)
 {
-	*place = (struct eb_backup_place){ .folder = eb_cli_value(cli, folder_option) };
-	if (place->folder && eb_cli_has_s3(cli))
+	*destination = (struct eb_backup_destination){ .folder = eb_cli_value(cli, folder_option) };
+	if (destination->folder && eb_cli_has_s3(cli))
 		return eb_error_set(err, -EINVAL, "--%s and --s3-* name two places; keep one",
 				    folder_option);
-	if (place->folder)
-		return check_place(place, err);
+	if (destination->folder)
+		return check_destination(destination, err);
 	if (!eb_cli_has_s3(cli))
 		return eb_error_set(err, -EINVAL,
 				    "say where backups are kept: give --%s, --s3-config, or "
 				    "--s3-bucket and the other --s3-* flags",
 				    folder_option);
-	return has_s3_flag(cli) ? read_flags(cli, place, err) : name_config(cli, place, err);
+	return has_s3_flag(cli) ? read_flags(cli, destination, err)
+				: name_config(cli, destination, err);
 }
 
 int eb_cli_backup_schedule(struct eb_cli *cli, struct eb_backup_schedule *schedule,
@@ -102,5 +105,6 @@ int eb_cli_backup_schedule(struct eb_cli *cli, struct eb_backup_schedule *schedu
 	if (r == 0)
 		r = eb_cli_number(cli, "backup-retention", 1, EB_RETENTION_MAX,
 				  &schedule->retention, err);
-	return r < 0 ? r : eb_cli_backup_place(cli, "backup-dir", &schedule->place, err);
+	return r < 0 ? r
+		     : eb_cli_backup_destination(cli, "backup-dir", &schedule->destination, err);
 }

@@ -36,8 +36,8 @@ bool eb_cli_has_s3(const struct eb_cli *cli);
 
 /* Reads and checks EB_S3_OPTIONS, or else the option that names a local folder. Opens the etcd
  * client only for --s3-config. Clear the place either way. */
-int eb_cli_backup_place(struct eb_cli *cli, const char *folder_option,
-			struct eb_backup_place *place, struct eb_error *err);
+int eb_cli_backup_destination(struct eb_cli *cli, const char *folder_option,
+			      struct eb_backup_destination *destination, struct eb_error *err);
 
 /* Reads EB_BACKUP_SCHEDULE_OPTIONS; with none, interval_ms is 0. Clear the schedule either way. */
 int eb_cli_backup_schedule(struct eb_cli *cli, struct eb_backup_schedule *schedule,

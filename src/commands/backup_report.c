@@ -59,15 +59,15 @@ void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 	eb_json_print(object);
 }
 
-void eb_show_backups(const struct eb_shelf *shelf, const struct eb_shelved_list *list, bool json)
+void eb_show_backups(const struct eb_backend *backend, const struct eb_backup_list *list, bool json)
 {
 	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("NAME\tTIME\t>SIZE");
 	EB_AUTO(json_decref) json_t *array = json_array();
 
 	for (size_t i = 0; i < list->count; i++) {
-		const struct eb_shelved *item = &list->items[i];
+		const struct eb_backup_info *item = &list->items[i];
 		struct eb_backup_name name = eb_backup_name(&item->id);
-		EB_AUTO_FREE char *location = eb_shelf_location(shelf, name.text);
+		EB_AUTO_FREE char *location = eb_backend_location(backend, name.text);
 
 		describe(eb_json_append(array), &item->id, location, item->size);
 		eb_table_cell(&table, "%s", name.text);
@@ -82,7 +82,7 @@ void eb_show_backups(const struct eb_shelf *shelf, const struct eb_shelved_list 
 
 void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restored_to, bool json)
 {
-	EB_AUTO_FREE char *location = eb_shelf_location(load->shelf, load->name);
+	EB_AUTO_FREE char *location = eb_backend_location(load->backend, load->name);
 	EB_AUTO(json_decref) json_t *object = json_object();
 	const struct eb_archive_header *header = &load->header;
 
@@ -151,7 +151,7 @@ static void print_status_json(const struct eb_backup_status *status, enum eb_bac
 	}
 	if (schedule) {
 		eb_json_number(schedule, "interval_ms", (uint64_t)status->interval_ms);
-		eb_json_text(schedule, "place", status->scheduled_place);
+		eb_json_text(schedule, "place", status->scheduled_destination);
 		eb_json_time(schedule, "last_success", status->scheduled.success_ns);
 	}
 	eb_json_text(object, "s3_config", status->s3_config[0] ? status->s3_config : NULL);
@@ -184,7 +184,8 @@ void eb_show_backup_status(const struct eb_backup_status *status, enum eb_backup
 		eb_table_field(&table, "Last error", "none");
 	if (status->interval_ms)
 		eb_table_field(&table, "Schedule", "every %s to %s; last success %s",
-			       eb_text_duration(status->interval_ms).text, status->scheduled_place,
+			       eb_text_duration(status->interval_ms).text,
+			       status->scheduled_destination,
 			       scheduled_ns ? eb_text_time(scheduled_ns).text : "none");
 	eb_table_print(&table);
 }

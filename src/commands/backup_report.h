@@ -5,7 +5,8 @@
 #include "backup/status.h"
 
 void eb_show_saved_backup(const struct eb_backup_result *result, bool json);
-void eb_show_backups(const struct eb_shelf *shelf, const struct eb_shelved_list *list, bool json);
+void eb_show_backups(const struct eb_backend *backend, const struct eb_backup_list *list,
+		     bool json);
 
 /* `restored_to` is a namespace, or NULL if the backup was only checked. */
 void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restored_to, bool json);

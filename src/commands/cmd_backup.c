@@ -11,15 +11,15 @@
 
 #define LATEST "latest"
 
-/* Gives a shelf for --file, and otherwise a place. */
-static int choose_place(struct eb_cli *cli, struct eb_backup_place *place, struct eb_shelf **file,
-			struct eb_error *err)
+/* Gives a backend for --file, and otherwise a place. */
+static int choose_destination(struct eb_cli *cli, struct eb_backup_destination *destination,
+			      struct eb_backend **file, struct eb_error *err)
 {
 	const char *path = eb_cli_value(cli, "file");
 	bool elsewhere = eb_cli_has(cli, "dir") || eb_cli_has_s3(cli);
 
 	if (!path && elsewhere)
-		return eb_cli_backup_place(cli, "dir", place, err);
+		return eb_cli_backup_destination(cli, "dir", destination, err);
 	if (!path)
 		return eb_error_set(err, -EINVAL,
 				    "say where backups are kept: give --file, --dir, --s3-config, "
@@ -29,38 +29,40 @@ static int choose_place(struct eb_cli *cli, struct eb_backup_place *place, struc
 				    "--file goes with neither --dir nor --s3-*; name one place");
 	if (!*path)
 		return eb_error_set(err, -EINVAL, "the file's name is empty");
-	*file = eb_shelf_of_file(path);
+	*file = eb_backend_of_file(path);
 	return 0;
 }
 
-static int open_shelf(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
+static int open_backend(struct eb_cli *cli, struct eb_backend **backend, struct eb_error *err)
 {
-	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
-	int r = choose_place(cli, &place, shelf, err);
+	EB_CLEANUP(eb_backup_destination_clear) struct eb_backup_destination destination = { 0 };
+	int r = choose_destination(cli, &destination, backend, err);
 
-	return r != 0 || *shelf ? r : eb_backup_place_open(eb_cli_ctx, &place, shelf, err);
+	return r != 0 || *backend
+		       ? r
+		       : eb_backup_destination_open(eb_cli_ctx, &destination, backend, err);
 }
 
-static int open_folder(struct eb_cli *cli, struct eb_shelf **shelf, struct eb_error *err)
+static int open_folder(struct eb_cli *cli, struct eb_backend **backend, struct eb_error *err)
 {
-	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
-	int r = eb_cli_backup_place(cli, "dir", &place, err);
+	EB_CLEANUP(eb_backup_destination_clear) struct eb_backup_destination destination = { 0 };
+	int r = eb_cli_backup_destination(cli, "dir", &destination, err);
 
-	return r != 0 ? r : eb_backup_place_open(eb_cli_ctx, &place, shelf, err);
+	return r != 0 ? r : eb_backup_destination_open(eb_cli_ctx, &destination, backend, err);
 }
 
 static int run_save(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_backup_place_clear) struct eb_backup_place place = { 0 };
+	EB_CLEANUP(eb_backup_destination_clear) struct eb_backup_destination destination = { 0 };
 	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
-	EB_AUTO(eb_shelf_free) struct eb_shelf *file = NULL;
+	EB_AUTO(eb_backend_free) struct eb_backend *file = NULL;
 	struct eb_meter meter = eb_meter_start("backup", 0);
 	struct eb_backup_request request = { .context = &meter };
 	struct eb_store *store = NULL;
 	int r = eb_cli_number(cli, "retention", 1, EB_RETENTION_MAX, &request.retention, err);
 
 	if (r == 0)
-		r = choose_place(cli, &place, &file, err);
+		r = choose_destination(cli, &destination, &file, err);
 	if (file && request.retention > 0)
 		return eb_error_set(err, -EINVAL, "--retention needs a folder: use --dir or S3");
 	if (file && eb_cli_has(cli, "json") && strcmp(file->where, "-") == 0)
@@ -70,8 +72,8 @@ static int run_save(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
 	if (r != 0)
 		return r;
-	request.shelf = file;
-	request.place = file ? NULL : &place;
+	request.backend = file;
+	request.destination = file ? NULL : &destination;
 	request.progress = file ? NULL : eb_meter_update; /* a file shows its own */
 	r = eb_backup_save(eb_cli_ctx, store, &request, &result, err);
 	eb_meter_end(&meter);
@@ -82,75 +84,75 @@ static int run_save(struct eb_cli *cli, struct eb_error *err)
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
-	int r = open_shelf(cli, &shelf, err);
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
+	int r = open_backend(cli, &backend, err);
 
 	if (r == 0)
-		r = eb_shelf_list(shelf, &list, err);
+		r = eb_backend_list(backend, &list, err);
 	if (r != 0)
 		return r;
-	eb_show_backups(shelf, &list, eb_cli_has(cli, "json"));
+	eb_show_backups(backend, &list, eb_cli_has(cli, "json"));
 	if (list.count == 0 && !eb_cli_has(cli, "json"))
-		eb_remark("There are no backups in %s.", shelf->where);
+		eb_remark("There are no backups in %s.", backend->where);
 	return 0;
 }
 
 static int run_prune(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list removed = { 0 };
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list removed = { 0 };
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
 	struct eb_pruning pruning = { .retention = EB_DEFAULT_RETENTION,
 				      .dry_run = eb_cli_has(cli, "dry-run") };
 	struct eb_store *store = NULL;
 	int r = eb_cli_number(cli, "retention", 1, EB_RETENTION_MAX, &pruning.retention, err);
 
 	if (r == 0)
-		r = open_folder(cli, &shelf, err);
+		r = open_folder(cli, &backend, err);
 	if (r == 0)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
 	if (r != 0)
 		return r;
 	pruning.store = eb_backup_store_of(store);
-	r = eb_backup_prune(shelf, &pruning, &removed, err);
+	r = eb_backup_prune(backend, &pruning, &removed, err);
 	if (r == 0 || removed.count > 0)
-		eb_show_backups(shelf, &removed, eb_cli_has(cli, "json"));
+		eb_show_backups(backend, &removed, eb_cli_has(cli, "json"));
 	if (r == 0 && !eb_cli_has(cli, "json"))
 		eb_remark("%s %zu of namespace %s's backups in %s.",
 			  pruning.dry_run ? "Would remove" : "Removed", removed.count,
-			  eb_store_namespace(store), shelf->where);
+			  eb_store_namespace(store), backend->where);
 	return r;
 }
 
-static int require_listed(const struct eb_shelf *shelf, const struct eb_shelved_list *list,
+static int require_listed(const struct eb_backend *backend, const struct eb_backup_list *list,
 			  const char *name, struct eb_error *err)
 {
 	for (size_t i = 0; i < list->count; i++)
 		if (strcmp(eb_backup_name(&list->items[i].id).text, name) == 0)
 			return 0;
 	return eb_error_set(err, -ENOENT, "%s has no backup '%s'; 'etcdblob backup ls' lists them",
-			    shelf->where, name);
+			    backend->where, name);
 }
 
 static int run_rm(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
-	int r = open_folder(cli, &shelf, err);
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
+	int r = open_folder(cli, &backend, err);
 
 	if (r == 0)
-		r = eb_shelf_list(shelf, &list, err);
+		r = eb_backend_list(backend, &list, err);
 	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
-		r = require_listed(shelf, &list, eb_cli_argument(cli, i), err);
+		r = require_listed(backend, &list, eb_cli_argument(cli, i), err);
 	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
-		r = shelf->kind->remove(shelf, eb_cli_argument(cli, i), err);
+		r = backend->kind->remove(backend, eb_cli_argument(cli, i), err);
 	return r;
 }
 
 /* Beside --file, a NAME can only confirm which backup that is. */
-static int confirm_name(struct eb_shelf *file, const char *name, struct eb_error *err)
+static int confirm_name(struct eb_backend *file, const char *name, struct eb_error *err)
 {
-	EB_CLEANUP(eb_shelved_list_clear) struct eb_shelved_list list = { 0 };
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
 
 	if (!name || strcmp(name, LATEST) == 0 || strcmp(name, file->where) == 0 ||
 	    strcmp(name, basename(file->where)) == 0)
@@ -161,7 +163,7 @@ static int confirm_name(struct eb_shelf *file, const char *name, struct eb_error
 	if (r == 0 && file->one_pass)
 		return eb_error_set(err, -EINVAL, "leave out NAME when --file is a pipe");
 	if (r == 0)
-		r = eb_shelf_list(file, &list, err);
+		r = eb_backend_list(file, &list, err);
 	if (r == 0 && require_listed(file, &list, name, NULL) < 0)
 		return eb_error_set(err, -ENOENT,
 				    "%s is not the backup '%s'; leave NAME out, and choose the "
@@ -178,8 +180,8 @@ static int choose_backup(const struct eb_cli *cli, const struct eb_target *targe
 	const char *name = eb_cli_argument(cli, 0);
 
 	load->name = name;
-	if (load->shelf->one_file)
-		return confirm_name(load->shelf, name, err);
+	if (load->backend->one_file)
+		return confirm_name(load->backend, name, err);
 	if (!name || !*name || strchr(name, '/') || strspn(name, ".") == strlen(name))
 		return eb_error_set(err, -EINVAL,
 				    "give NAME as 'etcdblob backup ls' lists it, with no folder, "
@@ -187,12 +189,12 @@ static int choose_backup(const struct eb_cli *cli, const struct eb_target *targe
 	if (strcmp(name, LATEST) != 0)
 		return 0;
 	load->name = latest->text;
-	return eb_backup_find_latest(load->shelf, target->store.namespace_name, latest, err);
+	return eb_backup_find_latest(load->backend, target->store.namespace_name, latest, err);
 }
 
 static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 {
-	EB_AUTO(eb_shelf_free) struct eb_shelf *shelf = NULL;
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
 	struct eb_meter meter = eb_meter_start(restore ? "restore" : "verify", 0);
 	EB_CLEANUP(eb_backup_load_clear)
 	struct eb_backup_load load = { .ctx = eb_cli_ctx,
@@ -201,9 +203,9 @@ static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 	struct eb_target *target = NULL;
 	struct eb_etcd *etcd = NULL;
 	struct eb_backup_name latest;
-	int r = open_shelf(cli, &shelf, err);
+	int r = open_backend(cli, &backend, err);
 
-	load.shelf = shelf;
+	load.backend = backend;
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
 	if (r == 0)
@@ -263,7 +265,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 
 // clang-format off
 #define FOLDER_OPTIONS { "dir", 0, "DIR", "A local folder of backups", EB_LOCAL_FOLDER }, EB_S3_OPTIONS
-#define PLACE_OPTIONS { "file", 0, "FILE", "One backup in a local file; - is standard input or output", EB_LOCAL_FILE }, FOLDER_OPTIONS
+#define DESTINATION_OPTIONS { "file", 0, "FILE", "One backup in a local file; - is standard input or output", EB_LOCAL_FILE }, FOLDER_OPTIONS
 #define NAME_ARGUMENT { "NAME", "A name that ls lists, or 'latest'; not needed with --file", EB_OPTIONAL }
 // clang-format on
 
@@ -291,7 +293,7 @@ const struct eb_command eb_cmd_backup[] = {
 			"is enough, but then 'backup status' does not learn of it.",
 		.options = EB_OPTIONS(
 			{ "retention", 0, "N", "Then prune, keeping this many backups", EB_PLAIN },
-			PLACE_OPTIONS),
+			DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup save --file prod.ebk", "Back up to a file" },
 					{ "backup save --s3-config backup/s3.conf",
 					  "Back up to the bucket that a stored file names" }),
@@ -303,7 +305,7 @@ const struct eb_command eb_cmd_backup[] = {
 		.summary = "List backups",
 		.description = "Lists every namespace's backups in the folder, newest first. It "
 			       "needs etcd only for --s3-config.",
-		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.options = EB_OPTIONS(DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup ls --s3-bucket backups --s3-folder prod",
 					  "List a folder, with credentials from AWS's variables" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
@@ -318,7 +320,7 @@ const struct eb_command eb_cmd_backup[] = {
 			"namespace cannot be opened; after an interruption, run it again.\n"
 			"An encrypted backup needs its key to be restored under another name.",
 		.arguments = EB_ARGUMENTS(NAME_ARGUMENT),
-		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.options = EB_OPTIONS(DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES(
 			{ "backup restore -n prod --file prod.ebk", "Restore from a file" },
 			{ "backup restore -n prod latest --s3-bucket backups",
@@ -332,7 +334,7 @@ const struct eb_command eb_cmd_backup[] = {
 		.description = "Makes every check that a restore does. Without its key, only the "
 			       "checksums of an encrypted backup can be checked.",
 		.arguments = EB_ARGUMENTS(NAME_ARGUMENT),
-		.options = EB_OPTIONS(PLACE_OPTIONS),
+		.options = EB_OPTIONS(DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup verify --file prod.ebk", "Check a file" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_verify,
@@ -377,7 +379,7 @@ const struct eb_command eb_cmd_backup[] = {
 			  "Overdue past this age (default: by the agent's interval)", EB_PLAIN },
 			{ "reset", 0, NULL, "First forget the errors and the agent's schedule",
 			  EB_PLAIN },
-			PLACE_OPTIONS),
+			DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup status --max-age 25h", "Check a daily backup" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_status,

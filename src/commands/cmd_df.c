@@ -14,17 +14,17 @@ static const char *const quota_sources[] = {
 	[EB_QUOTA_STATUS] = "status",
 };
 
-static json_t *cluster_json(const struct eb_room *room)
+static json_t *cluster_json(const struct eb_quota_status *quota)
 {
 	json_t *object = eb_must(json_object());
 
-	eb_json_bool(object, "measured", room->measured);
-	eb_json_bool(object, "alarm", room->alarm);
-	eb_json_number(object, "quota_bytes", room->quota);
-	eb_json_text(object, "quota_source", quota_sources[room->quota_source]);
-	eb_json_number(object, "file_bytes", room->file_size);
-	eb_json_number(object, "in_use_bytes", room->in_use);
-	eb_json_number(object, "headroom_bytes", room->headroom);
+	eb_json_bool(object, "measured", quota->measured);
+	eb_json_bool(object, "alarm", quota->alarm);
+	eb_json_number(object, "quota_bytes", quota->quota);
+	eb_json_text(object, "quota_source", quota_sources[quota->quota_source]);
+	eb_json_number(object, "file_bytes", quota->file_size);
+	eb_json_number(object, "in_use_bytes", quota->in_use);
+	eb_json_number(object, "headroom_bytes", quota->headroom);
 	return object;
 }
 
@@ -46,7 +46,7 @@ static void print_json(const char *name, const struct eb_usage *usage)
 	eb_json_number(object, "limit_bytes", usage->limit_bytes);
 	eb_json_number(object, "available_bytes", usage->capacity.available);
 	eb_json_number(object, "unreadable_records", usage->unreadable);
-	json_object_set_new(object, "cluster", cluster_json(&usage->room));
+	json_object_set_new(object, "cluster", cluster_json(&usage->quota));
 	eb_json_print(object);
 }
 
@@ -58,7 +58,7 @@ static void add_size(struct eb_table *table, const char *label, uint64_t bytes)
 static void print_text(const char *name, const struct eb_usage *usage)
 {
 	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new("\t");
-	const struct eb_room *room = &usage->room;
+	const struct eb_quota_status *quota = &usage->quota;
 
 	eb_table_field(&table, "Namespace", "%s", name);
 	eb_table_field(&table, "Files", "%" PRIu64 ", in %" PRIu64 " generations", usage->files,
@@ -72,22 +72,22 @@ static void print_text(const char *name, const struct eb_usage *usage)
 	if (usage->limit_bytes > 0)
 		add_size(&table, "Limit", usage->limit_bytes);
 	add_size(&table, "Available", usage->capacity.available);
-	eb_table_field(&table, "Cluster quota", "%s (%s)", eb_text_size(room->quota).text,
-		       quota_sources[room->quota_source]);
-	if (room->measured) {
-		add_size(&table, "  database file", room->file_size);
-		add_size(&table, "  in use", room->in_use);
+	eb_table_field(&table, "Cluster quota", "%s (%s)", eb_text_size(quota->quota).text,
+		       quota_sources[quota->quota_source]);
+	if (quota->measured) {
+		add_size(&table, "  database file", quota->file_size);
+		add_size(&table, "  in use", quota->in_use);
 	}
-	add_size(&table, "  headroom", room->headroom);
+	add_size(&table, "  headroom", quota->headroom);
 	eb_table_print(&table);
 }
 
 static void remark_on(const struct eb_usage *usage)
 {
-	if (usage->room.alarm)
+	if (usage->quota.alarm)
 		eb_remark("etcd's space alarm is up: purge what you can, then run "
 			  "'etcdblob gc --compact --defrag'");
-	if (!usage->room.measured)
+	if (!usage->quota.measured)
 		eb_remark("etcd denies this user its status, so the headroom counts only this "
 			  "namespace");
 	if (usage->unreadable > 0)

@@ -153,7 +153,7 @@ static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t 
 	if (r == 0)
 		r = eb_writer_finish(eb_cli_ctx, writer, err);
 	if (r == 0)
-		r = eb_path_save_settle(eb_cli_ctx, store, &arrival->to, err);
+		r = eb_path_save_make_parents(eb_cli_ctx, store, &arrival->to, err);
 	if (r == 0)
 		r = eb_writer_commit(eb_cli_ctx, writer, &arrival->to.save, &entry, NULL, err);
 	if (r < 0)

@@ -147,13 +147,13 @@ static int run_umount(struct eb_cli *cli, struct eb_error *err)
 	if (r < 0)
 		return r;
 
-	EB_AUTO_CLOSE int process = eb_farewell_attend(point.device, point.owner);
+	EB_AUTO_CLOSE int process = eb_exit_report_connect(point.device, point.owner);
 	bool lazily = eb_cli_has(cli, "lazy") || (process < 0 && eb_mountpoint_dead(&point));
 
 	r = eb_mountpoint_detach(&point, lazily, err);
 	if (r < 0 || lazily || process < 0)
 		return r;
-	if (!eb_farewell_hear(process, &report))
+	if (!eb_exit_report_wait(process, &report))
 		return eb_error_set(err, -EIO,
 				    "%s is unmounted, but its process died before it had finished; "
 				    "see its log",

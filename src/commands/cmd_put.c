@@ -90,7 +90,7 @@ static int prepare_commit(struct put *put, struct eb_error *err)
 	/* Ctrl-C also ends whatever feeds a pipe, and that looks just like the end of the input. */
 	if (eb_ctx_cancelled(eb_cli_ctx))
 		return eb_error_set(err, -EINTR, "interrupted; nothing was saved");
-	return eb_path_save_settle(eb_cli_ctx, put->store, &put->to, err);
+	return eb_path_save_make_parents(eb_cli_ctx, put->store, &put->to, err);
 }
 
 static int check_source_unchanged(const struct put *put, struct eb_error *err)

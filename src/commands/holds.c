@@ -55,7 +55,7 @@ void eb_shown_holds_clear(struct eb_shown_holds *shown)
 	*shown = (struct eb_shown_holds){ 0 };
 }
 
-static void add_signature(json_t *object, const struct eb_signature *signature)
+static void add_attribution(json_t *object, const struct eb_attribution *signature)
 {
 	eb_json_time(object, "since", signature->time_ns);
 	eb_json_text(object, "author", signature->author);
@@ -70,7 +70,7 @@ static json_t *list_json(const struct eb_shown_hold *holds, size_t count)
 
 		eb_json_text(object, "path", holds[i].path);
 		eb_json_text(object, "state", holds[i].state);
-		add_signature(object, &holds[i].added);
+		add_attribution(object, &holds[i].added);
 	}
 	return list;
 }
@@ -84,7 +84,7 @@ void eb_json_holds(json_t *object, const struct eb_shown_holds *shown)
 	json_object_set_new(object, "needs", list_json(shown->needs, holds->need_count));
 	json_object_set_new(object, "pending_deletion", pending);
 	if (holds->pending) {
-		add_signature(pending, &holds->marked);
+		add_attribution(pending, &holds->marked);
 		eb_json_bool(pending, "purge", holds->purge);
 	}
 }

@@ -8,7 +8,7 @@
 struct eb_shown_hold {
 	char *path;	   /* of the file at the other end */
 	const char *state; /* of that file: "present", "awaited", "gone" or "damaged" */
-	struct eb_signature added;
+	struct eb_attribution added;
 };
 
 struct eb_shown_holds {

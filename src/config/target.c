@@ -212,7 +212,7 @@ static void warn_if_exposed(const struct resolver *resolver)
 		       resolver->contexts->path);
 }
 
-static int settle_password(struct resolver *resolver, struct eb_error *err)
+static int resolve_password(struct resolver *resolver, struct eb_error *err)
 {
 	const enum source *sources = resolver->sources;
 	enum source apart = EB_MAX(sources[EB_SETTING_PASSWORD], sources[EB_SETTING_PASSWORD_FILE]);
@@ -329,7 +329,7 @@ static int resolve(struct resolver *resolver, struct eb_error *err)
 		if (r < 0)
 			blame(resolver, each, r, err);
 	}
-	return r < 0 ? r : settle_password(resolver, err);
+	return r < 0 ? r : resolve_password(resolver, err);
 }
 
 bool eb_target_means_local(const struct eb_target_request *request)

@@ -5,7 +5,7 @@
 #include "etcd/tls.h"
 #include "store/namespace/namespace.h"
 
-struct eb_exam {
+struct eb_check {
 	const struct eb_ctx *ctx;
 	const struct eb_target *target;
 	struct eb_findings *findings;
@@ -17,12 +17,12 @@ struct eb_exam {
 };
 
 /* In the order that they run. One that returns false has found that the rest cannot work. */
-bool eb_exam_own_certificates(struct eb_exam *exam);
-bool eb_exam_endpoints(struct eb_exam *exam);
-void eb_exam_server_certificates(struct eb_exam *exam);
-void eb_exam_versions(struct eb_exam *exam);
-bool eb_exam_rights(struct eb_exam *exam, bool read_only);
-void eb_exam_limits(struct eb_exam *exam);
-void eb_exam_namespace(struct eb_exam *exam);
-void eb_exam_headroom(struct eb_exam *exam);
-void eb_exam_compaction(struct eb_exam *exam);
+bool eb_check_own_certificates(struct eb_check *check);
+bool eb_check_endpoints(struct eb_check *check);
+void eb_check_server_certificates(struct eb_check *check);
+void eb_check_versions(struct eb_check *check);
+bool eb_check_rights(struct eb_check *check, bool read_only);
+void eb_check_limits(struct eb_check *check);
+void eb_check_namespace(struct eb_check *check);
+void eb_check_headroom(struct eb_check *check);
+void eb_check_compaction(struct eb_check *check);

@@ -36,4 +36,4 @@ int eb_doctor_examine(const struct eb_ctx *ctx, const struct eb_target *target, 
 		      struct eb_findings *findings, struct eb_error *err);
 
 /* Adds the finding on one release of etcd, such as "3.5.16". */
-void eb_doctor_judge_version(const char *version, struct eb_findings *findings);
+void eb_doctor_grade_version(const char *version, struct eb_findings *findings);

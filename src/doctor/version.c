@@ -41,7 +41,7 @@ static bool parse_release(const char *text, struct release *release)
 	return true;
 }
 
-static void judge_flaws(const char *version, struct release release, struct eb_findings *findings)
+static void grade_flaws(const char *version, struct release release, struct eb_findings *findings)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf effects = { 0 };
 	unsigned long series = release.major == 3 ? release.minor - FIRST_MINOR : SERIES;
@@ -64,7 +64,7 @@ static void judge_flaws(const char *version, struct release release, struct eb_f
 				eb_buf_text(&effects), release.minor, sound);
 }
 
-void eb_doctor_judge_version(const char *version, struct eb_findings *findings)
+void eb_doctor_grade_version(const char *version, struct eb_findings *findings)
 {
 	struct release release;
 
@@ -77,20 +77,20 @@ void eb_doctor_judge_version(const char *version, struct eb_findings *findings)
 		eb_findings_add(findings, "version", EB_GRADE_FAULT,
 				"etcd %s is too old; upgrade to 3.4 or later", version);
 	else
-		judge_flaws(version, release, findings);
+		grade_flaws(version, release, findings);
 }
 
-void eb_exam_versions(struct eb_exam *exam)
+void eb_check_versions(struct eb_check *check)
 {
-	if (exam->member_count == 0)
-		eb_findings_add(exam->findings, "version", EB_GRADE_SKIPPED,
+	if (check->member_count == 0)
+		eb_findings_add(check->findings, "version", EB_GRADE_SKIPPED,
 				"etcd does not tell this user; run again with --user root");
-	for (size_t i = 0; i < exam->member_count; i++) {
+	for (size_t i = 0; i < check->member_count; i++) {
 		size_t first = 0;
 
-		while (strcmp(exam->members[first].version, exam->members[i].version) != 0)
+		while (strcmp(check->members[first].version, check->members[i].version) != 0)
 			first++;
 		if (first == i)
-			eb_doctor_judge_version(exam->members[i].version, exam->findings);
+			eb_doctor_grade_version(check->members[i].version, check->findings);
 	}
 }

@@ -11,7 +11,7 @@
 
 /* Together these leave a frozen member in three seconds, well within a lease. */
 #define PROBE_AFTER_MS 1000
-#define PROBE_PATIENCE_MS 2000
+#define PROBE_TIMEOUT_MS 2000
 
 #define STREAM_TICK_MS 500
 #define STREAM_PROBE_AFTER_MS 1500
@@ -31,114 +31,116 @@ int64_t eb_backoff_ms(const struct eb_etcd *etcd, unsigned failures)
 	return (int64_t)(ceiling_ms / 2 + eb_random_u64() % (ceiling_ms / 2));
 }
 
-static void start_pulse(struct eb_try *try)
+static void start_health_probe(struct eb_attempt *attempt)
 {
-	size_t endpoints = try->etcd->endpoints.count;
-	/* With nowhere else to turn, or when all are slow, a hasty verdict gains nothing. */
-	size_t doublings = try->silences / endpoints + (endpoints == 1);
+	size_t endpoints = attempt->etcd->endpoints.count;
+	/* With nowhere else to turn, or when all are slow, a hasty failure gains nothing. */
+	size_t doublings = attempt->silences / endpoints + (endpoints == 1);
 
-	eb_pulse_clear(&try->pulse);
-	try->pulse = (struct eb_pulse){
-		.interval_ms = try->flowing ? STREAM_PROBE_AFTER_MS : PROBE_AFTER_MS,
-		.patience_ms = PROBE_PATIENCE_MS << EB_MIN(doublings, 2),
+	eb_health_probe_clear(&attempt->health_probe);
+	attempt->health_probe = (struct eb_health_probe){
+		.interval_ms = attempt->flowing ? STREAM_PROBE_AFTER_MS : PROBE_AFTER_MS,
+		.timeout_ms = PROBE_TIMEOUT_MS << EB_MIN(doublings, 2),
 		.since_ms = eb_monotonic_ms(),
 	};
 }
 
-static int64_t deadline_of(const struct eb_try *try)
+static int64_t deadline_of(const struct eb_attempt *attempt)
 {
-	if (try->flowing || (try->request->slow && try->rpc))
+	if (attempt->flowing || (attempt->request->slow && attempt->rpc))
 		return EB_NO_DEADLINE;
-	return try->started_ms + eb_etcd_call_timeout_ms(try->ctx, try->etcd);
+	return attempt->started_ms + eb_etcd_call_timeout_ms(attempt->ctx, attempt->etcd);
 }
 
-static int64_t next_tick(const struct eb_try *try)
+static int64_t next_tick(const struct eb_attempt *attempt)
 {
-	int64_t tick_ms = eb_monotonic_ms() + (try->flowing ? STREAM_TICK_MS : EB_TICK_MS);
-	int64_t deadline_ms = deadline_of(try);
+	int64_t tick_ms = eb_monotonic_ms() + (attempt->flowing ? STREAM_TICK_MS : EB_TICK_MS);
+	int64_t deadline_ms = deadline_of(attempt);
 
 	return EB_MIN(tick_ms, deadline_ms);
 }
 
-static bool fail(struct eb_try *try, enum eb_cause cause, const char *remedy, const char *reason)
+static bool fail(struct eb_attempt *attempt, enum eb_cause cause, const char *remedy,
+		 const char *reason)
 {
-	try->verdict = eb_verdict_make(cause, -ETIMEDOUT, remedy, "%s", reason);
-	try->verdict.may_have_applied = try->rpc != NULL;
+	attempt->status = eb_status_make(cause, -ETIMEDOUT, remedy, "%s", reason);
+	attempt->status.may_have_applied = attempt->rpc != NULL;
 	return false;
 }
 
-/* The functions that return a bool leave a verdict when they return false. */
-static bool has_time(struct eb_try *try)
+/* The functions that return a bool leave a status when they return false. */
+static bool has_time(struct eb_attempt *attempt)
 {
-	if (eb_ctx_cancelled(try->ctx) || eb_monotonic_ms() >= deadline_of(try))
-		return fail(try, EB_CAUSE_GAVE_UP, REMEDY_WAIT, "no answer");
+	if (eb_ctx_cancelled(attempt->ctx) || eb_monotonic_ms() >= deadline_of(attempt))
+		return fail(attempt, EB_CAUSE_GAVE_UP, REMEDY_WAIT, "no answer");
 	return true;
 }
 
-static bool may_send(struct eb_try *try)
+static bool may_send(struct eb_attempt *attempt)
 {
-	if (!try->link->retired)
-		return has_time(try);
-	try->verdict = try->link->fate;
+	if (!attempt->connection->retired)
+		return has_time(attempt);
+	attempt->status = attempt->connection->fate;
 	return false;
 }
 
 /* T2 */
-static bool worth_waiting(struct eb_try *try)
+static bool worth_waiting(struct eb_attempt *attempt)
 {
-	if (!has_time(try))
+	if (!has_time(attempt))
 		return false;
-	if (try->request->slow && try->rpc)
+	if (attempt->request->slow && attempt->rpc)
 		return true;
 
-	enum eb_health health = eb_pulse_check(&try->pulse, try->link);
+	enum eb_health health = eb_health_probe_check(&attempt->health_probe, attempt->connection);
 
 	if (health == EB_HEALTH_SILENT)
-		return fail(try, EB_CAUSE_SILENT, REMEDY_WAIT, "no answer");
-	if (try->request->leaderless || try->request->stream)
+		return fail(attempt, EB_CAUSE_SILENT, REMEDY_WAIT, "no answer");
+	if (attempt->request->leaderless || attempt->request->stream)
 		return true;
 	if (health == EB_HEALTH_LEADERLESS)
-		return fail(try, EB_CAUSE_NO_LEADER, REMEDY_QUORUM, "no leader");
+		return fail(attempt, EB_CAUSE_NO_LEADER, REMEDY_QUORUM, "no leader");
 
 	/* etcd would keep us waiting seven seconds for a proposal that the old leader lost. */
-	if (try->rpc && try->term && try->term != try->etcd->term &&
-	    eb_monotonic_ms() - try->sent_ms >= PROBE_AFTER_MS)
-		return fail(try, EB_CAUSE_STALLED, REMEDY_WAIT, "leader changed");
+	if (attempt->rpc && attempt->term && attempt->term != attempt->etcd->term &&
+	    eb_monotonic_ms() - attempt->sent_ms >= PROBE_AFTER_MS)
+		return fail(attempt, EB_CAUSE_STALLED, REMEDY_WAIT, "leader changed");
 	return true;
 }
 
-static bool start_rpc(struct eb_try *try, const char *token)
+static bool start_rpc(struct eb_attempt *attempt, const char *token)
 {
-	const struct eb_request *request = try->request;
-	struct eb_channel *channel =
-		request->upkeep ? eb_link_quiet_channel(try->link) : try->link->main;
+	const struct eb_request *request = attempt->request;
+	struct eb_channel *channel = request->upkeep
+					     ? eb_connection_quiet_channel(attempt->connection)
+					     : attempt->connection->main;
 	struct eb_rpc_options options = {
 		.method = request->method,
 		.token = token,
 		.needs_leader = !request->leaderless,
 		.stream = request->stream,
 		.slow = request->slow,
-		.background = try->background,
+		.background = attempt->background,
 	};
 
-	start_pulse(try);
-	while (may_send(try)) {
+	start_health_probe(attempt);
+	while (may_send(attempt)) {
 		/* A little later than ours, so that it ends only calls that nobody attends to. */
 		options.deadline_ms = request->stream || request->slow
 					      ? EB_NO_DEADLINE
-					      : deadline_of(try) + EB_TICK_MS;
-		try->term = try->etcd->term;
-		try->rpc = eb_rpc_start(channel, &request->message, &options);
-		if (try->rpc) {
-			try->sent_ms = eb_monotonic_ms();
-			start_pulse(try);
+					      : deadline_of(attempt) + EB_TICK_MS;
+		attempt->term = attempt->etcd->term;
+		attempt->rpc = eb_rpc_start(channel, &request->message, &options);
+		if (attempt->rpc) {
+			attempt->sent_ms = eb_monotonic_ms();
+			start_health_probe(attempt);
 			/* Nothing is ahead of a renewal, so it can ask after its own connection,
 			 * which a firewall may have dropped while the member is well. */
-			try->pulse.channel = request->upkeep ? channel : NULL;
+			attempt->health_probe.channel = request->upkeep ? channel : NULL;
 			return true;
 		}
-		if (!eb_transport_wait_for_room(try->etcd->transport, next_tick(try)) &&
-		    !worth_waiting(try))
+		if (!eb_transport_wait_for_capacity(attempt->etcd->transport, next_tick(attempt)) &&
+		    !worth_waiting(attempt))
 			break;
 	}
 	return false;
@@ -150,97 +152,97 @@ static bool came_from_etcd(enum eb_cause cause)
 	       cause == EB_CAUSE_CREDENTIALS || cause == EB_CAUSE_REFUSED;
 }
 
-static void decode(struct eb_try *try)
+static void decode(struct eb_attempt *attempt)
 {
 	size_t size = 0;
 
-	try->response = eb_rpc_take(try->rpc, try->request->response_type, &size);
-	if (!try->request->prelude)
-		try->etcd->bytes_received += size;
-	if (try->response)
+	attempt->response = eb_rpc_take(attempt->rpc, attempt->request->response_type, &size);
+	if (!attempt->request->prelude)
+		attempt->etcd->bytes_received += size;
+	if (attempt->response)
 		return;
-	try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
-				       "its reply cannot be decoded");
-	try->verdict.may_have_applied = true;
+	attempt->status = eb_status_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
+					 "its reply cannot be decoded");
+	attempt->status.may_have_applied = true;
 }
 
 /* As one step, or another thread could hand on an answer from a connection not yet counted. */
-static void count_connection(struct eb_try *try)
+static void count_connection(struct eb_attempt *attempt)
 {
-	EB_GUARD(&try->etcd->lock);
+	EB_LOCK_SCOPE(&attempt->etcd->lock);
 
-	if (eb_rpc_changed_connection(try->rpc))
-		try->etcd->connections++;
+	if (eb_rpc_changed_connection(attempt->rpc))
+		attempt->etcd->connection_count++;
 }
 
-static void judge(struct eb_try *try)
+static void classify(struct eb_attempt *attempt)
 {
-	struct eb_link *link = try->link;
+	struct eb_connection *connection = attempt->connection;
 	const char *text;
-	enum eb_rpc_code status = eb_rpc_status(try->rpc, &text);
+	enum eb_rpc_code rpc_code = eb_rpc_status(attempt->rpc, &text);
 
-	try->verdict = eb_verdict_of(status, text);
-	if (status == EB_RPC_CANCELLED && !has_time(try))
-		return; /* by us, which is nothing against the link */
-	if (status == EB_RPC_DEADLINE_EXCEEDED && link->retired &&
-	    link->fate.cause == EB_CAUSE_SILENT)
-		try->verdict.cause = EB_CAUSE_SILENT;
-	if (!came_from_etcd(try->verdict.cause))
+	attempt->status = eb_status_classify(rpc_code, text);
+	if (rpc_code == EB_RPC_CANCELLED && !has_time(attempt))
+		return; /* by us, which is nothing against the connection */
+	if (rpc_code == EB_RPC_DEADLINE_EXCEEDED && connection->retired &&
+	    connection->fate.cause == EB_CAUSE_SILENT)
+		attempt->status.cause = EB_CAUSE_SILENT;
+	if (!came_from_etcd(attempt->status.cause))
 		return;
-	link->heard_ms = eb_monotonic_ms();
+	connection->heard_ms = eb_monotonic_ms();
 
 	/* A renewal may have gone by the side channel, and reports on the cluster do not count. */
-	if (!try->request->upkeep || eb_channel_connected(link->main))
-		link->proven = true;
-	if (!try->request->upkeep && !try->request->pinned)
-		count_connection(try);
-	if (status == EB_RPC_OK)
-		decode(try);
+	if (!attempt->request->upkeep || eb_channel_connected(connection->main))
+		connection->proven = true;
+	if (!attempt->request->upkeep && !attempt->request->pinned)
+		count_connection(attempt);
+	if (rpc_code == EB_RPC_OK)
+		decode(attempt);
 }
 
-static void wait_and_judge(struct eb_try *try)
+static void wait_and_classify(struct eb_attempt *attempt)
 {
-	while (!eb_rpc_wait(try->rpc, next_tick(try)))
-		if (!worth_waiting(try))
+	while (!eb_rpc_wait(attempt->rpc, next_tick(attempt)))
+		if (!worth_waiting(attempt))
 			return;
-	judge(try);
+	classify(attempt);
 }
 
-/* Makes a call that prepares the link for `try`, and returns its response or NULL. */
-static void *run_prelude(struct eb_try *try, struct eb_request request)
+/* Makes a call that prepares the connection for `attempt`, and returns its response or NULL. */
+static void *run_prelude(struct eb_attempt *attempt, struct eb_request request)
 {
-	EB_CLEANUP(eb_try_clear)
-	struct eb_try inner = { .ctx = try->ctx,
-				.etcd = try->etcd,
-				.request = &request,
-				.started_ms = try->started_ms,
-				.silences = try->silences,
-				.link = try->link };
+	EB_CLEANUP(eb_attempt_clear)
+	struct eb_attempt inner = { .ctx = attempt->ctx,
+				    .etcd = attempt->etcd,
+				    .request = &request,
+				    .started_ms = attempt->started_ms,
+				    .silences = attempt->silences,
+				    .connection = attempt->connection };
 
-	request.pinned = try->request->pinned;
+	request.pinned = attempt->request->pinned;
 	request.prelude = true;
 	if (start_rpc(&inner, NULL))
-		wait_and_judge(&inner);
-	inner.link = NULL;
-	try->verdict = inner.verdict;
-	try->verdict.may_have_applied = false;
+		wait_and_classify(&inner);
+	inner.connection = NULL;
+	attempt->status = inner.status;
+	attempt->status.may_have_applied = false;
 	return EB_TAKE(inner.response);
 }
 
 /* T1. Any answer will do, even a refusal. */
-static bool greet(struct eb_try *try)
+static bool greet(struct eb_attempt *attempt)
 {
 	EB_CLEANUP(eb_wire_free_auto)
 	Etcdserverpb__HeaderResponse *response = run_prelude(
-		try, (struct eb_request){
-			     .method = EB_METHOD("Maintenance", "Status"),
-			     .response_type = &etcdserverpb__header_response__descriptor,
-			     .leaderless = true,
-		     });
+		attempt, (struct eb_request){
+				 .method = EB_METHOD("Maintenance", "Status"),
+				 .response_type = &etcdserverpb__header_response__descriptor,
+				 .leaderless = true,
+			 });
 
 	if (response && response->header)
-		try->etcd->term = response->header->raft_term;
-	return came_from_etcd(try->verdict.cause);
+		attempt->etcd->term = response->header->raft_term;
+	return came_from_etcd(attempt->status.cause);
 }
 
 static bool fits_a_header(const char *text)
@@ -251,28 +253,28 @@ static bool fits_a_header(const char *text)
 }
 
 /* *token stays NULL if etcd has authentication turned off. */
-static bool fetch_token(struct eb_try *try, char **token)
+static bool fetch_token(struct eb_attempt *attempt, char **token)
 {
 	Etcdserverpb__AuthenticateRequest login = ETCDSERVERPB__AUTHENTICATE_REQUEST__INIT;
 	EB_CLEANUP(eb_message_clear) struct eb_message message = { 0 };
 
-	login.name = try->etcd->user;
-	login.password = try->etcd->password;
+	login.name = attempt->etcd->user;
+	login.password = attempt->etcd->password;
 	eb_message_add(&message, &login.base);
 
 	EB_CLEANUP(eb_wire_free_auto)
 	Etcdserverpb__AuthenticateResponse *response = run_prelude(
-		try, (struct eb_request){
-			     .method = EB_METHOD("Auth", "Authenticate"),
-			     .response_type = &etcdserverpb__authenticate_response__descriptor,
-			     .message = message,
-		     });
+		attempt, (struct eb_request){
+				 .method = EB_METHOD("Auth", "Authenticate"),
+				 .response_type = &etcdserverpb__authenticate_response__descriptor,
+				 .message = message,
+			 });
 
 	if (!response)
-		return try->verdict.code == -ENOTSUP;
+		return attempt->status.code == -ENOTSUP;
 	if (!fits_a_header(response->token)) {
-		try->verdict = eb_verdict_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
-					       "its token is not text");
+		attempt->status = eb_status_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
+						 "its token is not text");
 		return false;
 	}
 	*token = eb_strdup(response->token);
@@ -281,136 +283,138 @@ static bool fetch_token(struct eb_try *try, char **token)
 
 /* Each login costs etcd a tenth of a second of bcrypt. So one thread logs in for all, and a
  * refusal stands for a while: a mount whose password was changed would ask without end. */
-static bool log_in(struct eb_try *try)
+static bool log_in(struct eb_attempt *attempt)
 {
-	struct eb_etcd *etcd = try->etcd;
-	struct eb_link *link = try->link;
+	struct eb_etcd *etcd = attempt->etcd;
+	struct eb_connection *connection = attempt->connection;
 	char *token = NULL;
-	EB_GUARD(&etcd->lock);
+	EB_LOCK_SCOPE(&etcd->lock);
 
-	while (link->logging_in) {
-		if (!may_send(try))
+	while (connection->logging_in) {
+		if (!may_send(attempt))
 			return false;
-		eb_cond_wait_until(&etcd->login_ended, &etcd->lock, next_tick(try));
+		eb_cond_wait_until(&etcd->login_ended, &etcd->lock, next_tick(attempt));
 	}
-	if (link->logged_in)
+	if (connection->logged_in)
 		return true;
 	if (eb_monotonic_ms() < etcd->next_login_ms) {
-		try->verdict = etcd->login_refusal;
+		attempt->status = etcd->login_refusal;
 		return false;
 	}
-	link->logging_in = true;
+	connection->logging_in = true;
 	pthread_mutex_unlock(&etcd->lock);
 
-	bool fetched = fetch_token(try, &token);
+	bool fetched = fetch_token(attempt, &token);
 
 	pthread_mutex_lock(&etcd->lock);
 	if (fetched) {
-		free(link->token);
-		link->token = token;
-		link->logins++;
-	} else if (try->verdict.cause == EB_CAUSE_REFUSED) {
-		etcd->login_refusal = try->verdict;
+		free(connection->token);
+		connection->token = token;
+		connection->logins++;
+	} else if (attempt->status.cause == EB_CAUSE_REFUSED) {
+		etcd->login_refusal = attempt->status;
 		etcd->next_login_ms = eb_monotonic_ms() + EB_REFUSAL_PAUSE_MS;
 	}
-	link->logged_in = fetched;
-	link->logging_in = false;
+	connection->logged_in = fetched;
+	connection->logging_in = false;
 	pthread_cond_broadcast(&etcd->login_ended);
 	return fetched;
 }
 
-static void reconsider_credentials(struct eb_try *try)
+static void reconsider_credentials(struct eb_attempt *attempt)
 {
-	struct eb_verdict *verdict = &try->verdict;
+	struct eb_attempt_status *status = &attempt->status;
 
-	if (!try->etcd->user) {
+	if (!attempt->etcd->user) {
 		/* The certificate names the user, and a newer one may name another. */
-		if (eb_link_outdated(try->link))
-			verdict->cause = EB_CAUSE_CREDENTIALS;
+		if (eb_connection_outdated(attempt->connection))
+			status->cause = EB_CAUSE_CREDENTIALS;
 		return;
 	}
 	/* Authentication has been turned on since the login, which gave no token. */
-	if (try->tokenless)
-		verdict->cause = EB_CAUSE_CREDENTIALS;
-	if (verdict->cause == EB_CAUSE_CREDENTIALS)
-		eb_link_forget_token(try->link, try->login);
+	if (attempt->tokenless)
+		status->cause = EB_CAUSE_CREDENTIALS;
+	if (status->cause == EB_CAUSE_CREDENTIALS)
+		eb_connection_forget_token(attempt->connection, attempt->login);
 }
 
-/* Passes on what the verdict has taught us about the link and the cluster. */
-static void conclude(struct eb_try *try)
+/* Passes on what the status has taught us about the connection and the cluster. */
+static void conclude(struct eb_attempt *attempt)
 {
-	struct eb_etcd *etcd = try->etcd;
-	struct eb_link *link = try->link;
-	enum eb_cause cause = try->verdict.cause;
+	struct eb_etcd *etcd = attempt->etcd;
+	struct eb_connection *connection = attempt->connection;
+	enum eb_cause cause = attempt->status.cause;
 
-	if (!link->proven && (cause == EB_CAUSE_UNREACHABLE || cause == EB_CAUSE_BROKEN ||
-			      cause == EB_CAUSE_MISMATCH)) {
+	if (!connection->proven && (cause == EB_CAUSE_UNREACHABLE || cause == EB_CAUSE_BROKEN ||
+				    cause == EB_CAUSE_MISMATCH)) {
 		int64_t limit_ms = eb_monotonic_ms() + DIAGNOSIS_MS;
-		int64_t deadline_ms = try->started_ms + eb_etcd_call_timeout_ms(try->ctx, etcd);
+		int64_t deadline_ms =
+			attempt->started_ms + eb_etcd_call_timeout_ms(attempt->ctx, etcd);
 
-		eb_diagnose(try->ctx, &etcd->endpoints.items[link->endpoint], &link->tls,
-			    EB_MIN(limit_ms, deadline_ms), &try->verdict);
-	} else if (try->verdict.code == -EACCES && came_from_etcd(cause)) {
-		reconsider_credentials(try);
+		eb_diagnose(attempt->ctx, &etcd->endpoints.items[connection->endpoint],
+			    &connection->tls, EB_MIN(limit_ms, deadline_ms), &attempt->status);
+	} else if (attempt->status.code == -EACCES && came_from_etcd(cause)) {
+		reconsider_credentials(attempt);
 	}
 	if (cause != EB_CAUSE_NONE)
-		eb_link_blame(link, &try->verdict);
+		eb_connection_blame(connection, &attempt->status);
 	if (cause == EB_CAUSE_NONE || cause == EB_CAUSE_REFUSED)
 		etcd->failed_ms = 0;
-	else if (!try->request->pinned && cause != EB_CAUSE_CREDENTIALS &&
-		 !eb_ctx_cancelled(try->ctx))
+	else if (!attempt->request->pinned && cause != EB_CAUSE_CREDENTIALS &&
+		 !eb_ctx_cancelled(attempt->ctx))
 		etcd->failed_ms = eb_monotonic_ms();
 }
 
-static bool prepare_and_start(struct eb_try *try)
+static bool prepare_and_start(struct eb_attempt *attempt)
 {
-	const struct eb_request *request = try->request;
+	const struct eb_request *request = attempt->request;
 
-	if (try->etcd->user && !log_in(try))
+	if (attempt->etcd->user && !log_in(attempt))
 		return false;
-	if ((request->writes || request->slow) && !try->link->proven && !greet(try))
+	if ((request->writes || request->slow) && !attempt->connection->proven && !greet(attempt))
 		return false;
 
-	EB_AUTO_FREE char *token = eb_link_token(try->link, &try->login);
+	EB_AUTO_FREE char *token = eb_connection_token(attempt->connection, &attempt->login);
 
-	try->tokenless = !token;
-	return start_rpc(try, token);
+	attempt->tokenless = !token;
+	return start_rpc(attempt, token);
 }
 
-void eb_try_send(struct eb_try *try)
+void eb_attempt_send(struct eb_attempt *attempt)
 {
-	const struct eb_request *request = try->request;
-	struct eb_etcd *etcd = try->etcd;
+	const struct eb_request *request = attempt->request;
+	struct eb_etcd *etcd = attempt->etcd;
 
-	if (!has_time(try))
+	if (!has_time(attempt))
 		return;
-	try->link = eb_link_acquire(etcd, request->pinned ? request->endpoint : EB_ANY_ENDPOINT);
-	try->endpoint = try->link->endpoint;
-	if (!prepare_and_start(try)) {
-		conclude(try);
+	attempt->connection =
+		eb_connection_acquire(etcd, request->pinned ? request->endpoint : EB_ANY_ENDPOINT);
+	attempt->endpoint = attempt->connection->endpoint;
+	if (!prepare_and_start(attempt)) {
+		conclude(attempt);
 		return;
 	}
 	etcd->calls++;
 	etcd->bytes_sent += request->message.size;
 }
 
-void eb_try_await(struct eb_try *try)
+void eb_attempt_await(struct eb_attempt *attempt)
 {
-	if (!try->rpc)
+	if (!attempt->rpc)
 		return;
-	wait_and_judge(try);
-	conclude(try);
-	if (try->request->stream && try->verdict.cause == EB_CAUSE_NONE) {
-		try->flowing = true;
-		start_pulse(try);
+	wait_and_classify(attempt);
+	conclude(attempt);
+	if (attempt->request->stream && attempt->status.cause == EB_CAUSE_NONE) {
+		attempt->flowing = true;
+		start_health_probe(attempt);
 	}
 }
 
-void eb_try_clear(struct eb_try *try)
+void eb_attempt_clear(struct eb_attempt *attempt)
 {
-	eb_wire_free_auto(&try->response);
-	try->response = NULL;
-	eb_pulse_clear(&try->pulse);
-	eb_rpc_free(EB_TAKE(try->rpc));
-	eb_link_release(EB_TAKE(try->link));
+	eb_wire_free_auto(&attempt->response);
+	attempt->response = NULL;
+	eb_health_probe_clear(&attempt->health_probe);
+	eb_rpc_free(EB_TAKE(attempt->rpc));
+	eb_connection_release(EB_TAKE(attempt->connection));
 }

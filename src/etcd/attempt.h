@@ -1,4 +1,4 @@
-/* attempt.h - one attempt at a request, on one link.
+/* attempt.h - one attempt at a request, on one connection.
  *
  * T1  A write is sent only on a connection that etcd has answered on. So one that fails for want
  *     of a connection, a certificate or a password is known not to have applied.
@@ -9,22 +9,23 @@
 #include "etcd/connection.h"
 #include "etcd/state.h"
 
-struct eb_try {
+struct eb_attempt {
 	/* Set these, and zero the rest. */
 	const struct eb_ctx *ctx;
 	struct eb_etcd *etcd;
 	const struct eb_request *request;
 	int64_t started_ms; /* of the whole call */
-	unsigned silences;  /* earlier attempts that met silence; we grow more patient */
+	unsigned
+		silences; /* earlier attempts that met silence; the probe waits longer after each */
 	bool background;
 
-	struct eb_verdict verdict;
+	struct eb_attempt_status status;
 	void *response; /* decoded, if the cause is EB_CAUSE_NONE; take it, or leave it be freed */
 	size_t endpoint;
 
-	struct eb_link *link;
+	struct eb_connection *connection;
 	struct eb_rpc *rpc; /* NULL if it was not sent */
-	struct eb_pulse pulse;
+	struct eb_health_probe health_probe;
 	uint64_t login;
 	uint64_t term;
 	int64_t sent_ms;
@@ -33,12 +34,12 @@ struct eb_try {
 };
 
 /* Sends the request, first connecting, logging in and waiting for room as needed. */
-void eb_try_send(struct eb_try *try);
+void eb_attempt_send(struct eb_attempt *attempt);
 
-/* Waits for the verdict; on a stream, for each message's in turn. */
-void eb_try_await(struct eb_try *try);
+/* Waits for the status; on a stream, for each message's in turn. */
+void eb_attempt_await(struct eb_attempt *attempt);
 
-void eb_try_clear(struct eb_try *try);
+void eb_attempt_clear(struct eb_attempt *attempt);
 
 /* How long to wait after so many failures in a row: not at all until each endpoint has had one. */
 int64_t eb_backoff_ms(const struct eb_etcd *etcd, unsigned failures);

@@ -5,12 +5,13 @@
 
 struct eb_call {
 	struct eb_request request;
-	struct eb_txn_shape shape;   /* of a transaction */
-	struct eb_try try;	     /* the latest */
-	bool begun;		     /* the latest awaits its verdict */
-	bool in_doubt;		     /* an earlier copy of a write may have landed */
-	unsigned failures;	     /* of attempts so far */
-	struct eb_verdict *verdicts; /* the last failure of each endpoint, once there is one */
+	struct eb_txn_shape shape; /* of a transaction */
+	struct eb_attempt attempt; /* the latest */
+	bool begun;		   /* the latest awaits its status */
+	bool in_doubt;		   /* an earlier copy of a write may have landed */
+	unsigned failures;	   /* of attempts so far */
+	struct eb_attempt_status
+		*statuses; /* the last failure of each endpoint, once there is one */
 };
 
 /* Takes over the request's message. The call must not move afterwards. */

@@ -71,7 +71,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 	if (!etcd)
 		return;
 	for (size_t i = 0; i < etcd->endpoints.count; i++)
-		eb_link_release(etcd->links[i]);
+		eb_connection_release(etcd->connections[i]);
 	if (etcd->transport)
 		eb_transport_free(etcd->transport);
 	eb_secret_set(&etcd->password, NULL);
@@ -88,9 +88,9 @@ void eb_etcd_close(struct eb_etcd *etcd)
 
 uint64_t eb_etcd_epoch(const struct eb_etcd *etcd)
 {
-	uint64_t connections = etcd->connections;
+	uint64_t connection_count = etcd->connection_count;
 
-	return connections > 0 ? connections - 1 : 0;
+	return connection_count > 0 ? connection_count - 1 : 0;
 }
 
 struct eb_etcd_traffic eb_etcd_traffic(const struct eb_etcd *etcd)
@@ -128,7 +128,7 @@ struct eb_call *eb_etcd_txn_start(const struct eb_ctx *ctx, struct eb_etcd *etcd
 
 bool eb_call_ready(struct eb_call *call)
 {
-	return !call->try.rpc || eb_rpc_wait(call->try.rpc, 0);
+	return !call->attempt.rpc || eb_rpc_wait(call->attempt.rpc, 0);
 }
 
 void eb_call_abandon(struct eb_call *call)
@@ -152,7 +152,7 @@ int eb_call_finish(const struct eb_ctx *ctx, struct eb_call *call, struct eb_rep
 	if (r < 0)
 		return r;
 	if (response->header)
-		call->try.etcd->term = response->header->raft_term;
+		call->attempt.etcd->term = response->header->raft_term;
 	r = eb_reply_adopt(response, call->shape, &answer, err);
 	if (r < 0)
 		return r;

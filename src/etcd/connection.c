@@ -1,5 +1,6 @@
 #include "etcd/connection.h"
 
+#include <assert.h>
 #include <errno.h>
 
 #include "base/log.h"
@@ -11,20 +12,20 @@
 /* After this long without a word, look whether the connection has closed before using it. */
 #define IDLE_MS 5
 
-static const struct eb_endpoint *endpoint_of(const struct eb_link *link)
+static const struct eb_endpoint *endpoint_of(const struct eb_connection *connection)
 {
-	return &link->etcd->endpoints.items[link->endpoint];
+	return &connection->etcd->endpoints.items[connection->endpoint];
 }
 
-void eb_link_release(struct eb_link *link)
+void eb_connection_release(struct eb_connection *connection)
 {
-	if (!link || atomic_fetch_sub(&link->holders, 1) > 1)
+	if (!connection || atomic_fetch_sub(&connection->holders, 1) > 1)
 		return;
-	eb_channel_close(link->main);
-	eb_channel_close(link->side);
-	eb_tls_clear(&link->tls);
-	free(link->token);
-	free(link);
+	eb_channel_close(connection->main);
+	eb_channel_close(connection->side);
+	eb_tls_clear(&connection->tls);
+	free(connection->token);
+	free(connection);
 }
 
 /* With the lock held. Files that are halfway through being replaced do not displace sound ones. */
@@ -47,218 +48,226 @@ static void reload_tls(struct eb_etcd *etcd)
 	etcd->tls_warned = false;
 }
 
-static struct eb_link *link_new(struct eb_etcd *etcd, size_t endpoint)
+static struct eb_connection *connection_new(struct eb_etcd *etcd, size_t endpoint)
 {
-	struct eb_link *link = EB_NEW(struct eb_link);
+	struct eb_connection *connection = EB_NEW(struct eb_connection);
 
-	link->etcd = etcd;
-	link->endpoint = endpoint;
-	link->holders = 1; /* etcd->links */
-	if (endpoint_of(link)->tls) {
+	connection->etcd = etcd;
+	connection->endpoint = endpoint;
+	connection->holders = 1; /* etcd->connections */
+	if (endpoint_of(connection)->tls) {
 		if (etcd->tls_used)
 			reload_tls(etcd);
 		etcd->tls_used = true;
-		link->tls = eb_tls_copy(&etcd->tls);
+		connection->tls = eb_tls_copy(&etcd->tls);
 	}
-	link->main = eb_channel_open(etcd->transport, endpoint_of(link), &link->tls);
-	return link;
+	connection->main =
+		eb_channel_open(etcd->transport, endpoint_of(connection), &connection->tls);
+	return connection;
 }
 
-/* With the lock held, and the link too. */
-static void retire(struct eb_link *link, const struct eb_verdict *fate)
+/* With the lock held, and the connection too. */
+static void retire(struct eb_connection *connection, const struct eb_attempt_status *fate)
 {
-	if (link->retired)
+	assert(eb_is_locked(&connection->etcd->lock));
+	if (connection->retired)
 		return;
-	link->fate = *fate;
-	link->fate.may_have_applied = false; /* it is for attempts that are not sent yet */
-	link->retired = true;
-	link->etcd->links[link->endpoint] = NULL;
-	atomic_fetch_sub(&link->holders, 1);
+	connection->fate = *fate;
+	connection->fate.may_have_applied = false; /* it is for attempts that are not sent yet */
+	connection->retired = true;
+	connection->etcd->connections[connection->endpoint] = NULL;
+	atomic_fetch_sub(&connection->holders, 1);
 }
 
-static struct eb_link *hold(struct eb_etcd *etcd, size_t endpoint)
+static struct eb_connection *hold(struct eb_etcd *etcd, size_t endpoint)
 {
-	EB_GUARD(&etcd->lock);
+	EB_LOCK_SCOPE(&etcd->lock);
 
 	if (endpoint == EB_ANY_ENDPOINT)
 		endpoint = etcd->current;
-	if (!etcd->links[endpoint])
-		etcd->links[endpoint] = link_new(etcd, endpoint);
-	atomic_fetch_add(&etcd->links[endpoint]->holders, 1);
-	return etcd->links[endpoint];
+	if (!etcd->connections[endpoint])
+		etcd->connections[endpoint] = connection_new(etcd, endpoint);
+	atomic_fetch_add(&etcd->connections[endpoint]->holders, 1);
+	return etcd->connections[endpoint];
 }
 
 /* A write that is sent on a dead connection would be in doubt for no reason. */
-static bool retire_if_closed(struct eb_link *link)
+static bool retire_if_closed(struct eb_connection *connection)
 {
-	if (!link->proven)
+	if (!connection->proven)
 		return false;
-	if (eb_monotonic_ms() - link->heard_ms >= IDLE_MS)
-		eb_transport_poll(link->etcd->transport);
-	if (eb_channel_connected(link->main))
+	if (eb_monotonic_ms() - connection->heard_ms >= IDLE_MS)
+		eb_transport_poll(connection->etcd->transport);
+	if (eb_channel_connected(connection->main))
 		return false;
 
-	struct eb_verdict lost = eb_verdict_of(EB_RPC_UNAVAILABLE, "");
-	EB_GUARD(&link->etcd->lock);
+	struct eb_attempt_status lost = eb_status_classify(EB_RPC_UNAVAILABLE, "");
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	retire(link, &lost);
+	retire(connection, &lost);
 	return true;
 }
 
-struct eb_link *eb_link_acquire(struct eb_etcd *etcd, size_t endpoint)
+struct eb_connection *eb_connection_acquire(struct eb_etcd *etcd, size_t endpoint)
 {
-	struct eb_link *link = hold(etcd, endpoint);
+	struct eb_connection *connection = hold(etcd, endpoint);
 
-	if (!retire_if_closed(link))
-		return link;
-	eb_link_release(link);
+	if (!retire_if_closed(connection))
+		return connection;
+	eb_connection_release(connection);
 	return hold(etcd, endpoint);
 }
 
-static void turn_away(struct eb_link *link, const struct eb_verdict *verdict)
+static void turn_away(struct eb_connection *connection, const struct eb_attempt_status *status)
 {
-	struct eb_etcd *etcd = link->etcd;
-	bool news = etcd->failed_ms == 0 && link->proven;
+	struct eb_etcd *etcd = connection->etcd;
+	bool news = etcd->failed_ms == 0 && connection->proven;
 
-	eb_log(news ? EB_LOG_INFO : EB_LOG_DEBUG, "etcd at %s: %s", endpoint_of(link)->name,
-	       verdict->reason);
-	if (etcd->current == link->endpoint)
+	eb_log(news ? EB_LOG_INFO : EB_LOG_DEBUG, "etcd at %s: %s", endpoint_of(connection)->name,
+	       status->reason);
+	if (etcd->current == connection->endpoint)
 		etcd->current = (etcd->current + 1) % etcd->endpoints.count;
 }
 
-void eb_link_blame(struct eb_link *link, const struct eb_verdict *verdict)
+void eb_connection_blame(struct eb_connection *connection, const struct eb_attempt_status *status)
 {
-	EB_GUARD(&link->etcd->lock);
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	switch (verdict->cause) {
+	switch (status->cause) {
 	case EB_CAUSE_SILENT:
 	case EB_CAUSE_BROKEN:
 	case EB_CAUSE_UNRESOLVED:
 	case EB_CAUSE_UNREACHABLE:
 	case EB_CAUSE_MISMATCH:
-		if (!link->retired)
-			turn_away(link, verdict);
-		retire(link, verdict);
+		if (!connection->retired)
+			turn_away(connection, status);
+		retire(connection, status);
 		break;
 	case EB_CAUSE_STALLED:
 	case EB_CAUSE_NO_LEADER:
-		turn_away(link, verdict);
+		turn_away(connection, status);
 		break;
 	default:
 		break;
 	}
-	if (verdict->cause == EB_CAUSE_SILENT) {
-		eb_channel_abort(link->main);
-		eb_channel_abort(link->side);
+	if (status->cause == EB_CAUSE_SILENT) {
+		eb_channel_abort(connection->main);
+		eb_channel_abort(connection->side);
 	}
 }
 
-bool eb_link_outdated(struct eb_link *link)
+bool eb_connection_outdated(struct eb_connection *connection)
 {
-	if (link->tls.chain.size == 0)
+	if (connection->tls.chain.size == 0)
 		return false;
 
-	struct eb_verdict replaced = eb_verdict_of(EB_RPC_UNAVAILABLE, "");
-	EB_GUARD(&link->etcd->lock);
+	struct eb_attempt_status replaced = eb_status_classify(EB_RPC_UNAVAILABLE, "");
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	reload_tls(link->etcd);
-	if (eb_tls_equal(&link->tls, &link->etcd->tls))
+	reload_tls(connection->etcd);
+	if (eb_tls_equal(&connection->tls, &connection->etcd->tls))
 		return false;
-	retire(link, &replaced);
+	retire(connection, &replaced);
 	return true;
 }
 
-struct eb_tls eb_link_fresh_tls(struct eb_link *link)
+struct eb_tls eb_connection_fresh_tls(struct eb_connection *connection)
 {
-	if (!endpoint_of(link)->tls)
+	if (!endpoint_of(connection)->tls)
 		return (struct eb_tls){ 0 };
 
-	EB_GUARD(&link->etcd->lock);
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	reload_tls(link->etcd);
-	return eb_tls_copy(&link->etcd->tls);
+	reload_tls(connection->etcd);
+	return eb_tls_copy(&connection->etcd->tls);
 }
 
-struct eb_channel *eb_link_quiet_channel(struct eb_link *link)
+struct eb_channel *eb_connection_quiet_channel(struct eb_connection *connection)
 {
-	if (!link->proven || !eb_channel_busy(link->main))
-		return link->main;
+	if (!connection->proven || !eb_channel_busy(connection->main))
+		return connection->main;
 
-	EB_GUARD(&link->etcd->lock);
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	if (!link->side)
-		link->side = eb_channel_open(link->etcd->transport, endpoint_of(link), &link->tls);
-	return link->side;
+	if (!connection->side)
+		connection->side = eb_channel_open(connection->etcd->transport,
+						   endpoint_of(connection), &connection->tls);
+	return connection->side;
 }
 
-char *eb_link_token(struct eb_link *link, uint64_t *login)
+char *eb_connection_token(struct eb_connection *connection, uint64_t *login)
 {
-	EB_GUARD(&link->etcd->lock);
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
 	if (login)
-		*login = link->logins;
-	return eb_strdup(link->token);
+		*login = connection->logins;
+	return eb_strdup(connection->token);
 }
 
-void eb_link_forget_token(struct eb_link *link, uint64_t login)
+void eb_connection_forget_token(struct eb_connection *connection, uint64_t login)
 {
-	EB_GUARD(&link->etcd->lock);
+	EB_LOCK_SCOPE(&connection->etcd->lock);
 
-	if (link->logins == login)
-		link->logged_in = false;
+	if (connection->logins == login)
+		connection->logged_in = false;
 }
 
-static void start_probe(struct eb_pulse *pulse, struct eb_link *link)
+static void start_probe(struct eb_health_probe *health_probe, struct eb_connection *connection)
 {
-	EB_AUTO_FREE char *token = eb_link_token(link, NULL);
+	EB_AUTO_FREE char *token = eb_connection_token(connection, NULL);
 	struct eb_rpc_options options = {
 		.method = EB_METHOD("Maintenance", "Status"),
 		.token = token,
-		.deadline_ms = eb_monotonic_ms() + pulse->patience_ms,
+		.deadline_ms = eb_monotonic_ms() + health_probe->timeout_ms,
 	};
 
-	pulse->since_ms = eb_monotonic_ms();
-	pulse->probe = eb_rpc_start(pulse->channel ? pulse->channel : eb_link_quiet_channel(link),
-				    &(struct eb_message){ 0 }, &options);
+	health_probe->since_ms = eb_monotonic_ms();
+	health_probe->probe =
+		eb_rpc_start(health_probe->channel ? health_probe->channel
+						   : eb_connection_quiet_channel(connection),
+			     &(struct eb_message){ 0 }, &options);
 }
 
 /* A refusal is a sign of life too, and a lost connection is for the attempt itself to find. */
-static enum eb_health read_probe(struct eb_pulse *pulse, struct eb_link *link)
+static enum eb_health read_probe(struct eb_health_probe *health_probe,
+				 struct eb_connection *connection)
 {
 	const char *text;
 	size_t size;
-	enum eb_rpc_code status = eb_rpc_status(pulse->probe, &text);
+	enum eb_rpc_code rpc_code = eb_rpc_status(health_probe->probe, &text);
 
-	if (status == EB_RPC_DEADLINE_EXCEEDED && link->heard_ms <= pulse->since_ms)
+	if (rpc_code == EB_RPC_DEADLINE_EXCEEDED && connection->heard_ms <= health_probe->since_ms)
 		return EB_HEALTH_SILENT;
-	if (status != EB_RPC_OK)
+	if (rpc_code != EB_RPC_OK)
 		return EB_HEALTH_FAIR;
 
 	EB_CLEANUP(eb_wire_free_auto)
 	Etcdserverpb__StatusResponse *response =
-		eb_rpc_take(pulse->probe, &etcdserverpb__status_response__descriptor, &size);
+		eb_rpc_take(health_probe->probe, &etcdserverpb__status_response__descriptor, &size);
 
 	if (!response)
 		return EB_HEALTH_FAIR;
-	link->etcd->term = response->raft_term;
+	connection->etcd->term = response->raft_term;
 	return response->leader ? EB_HEALTH_FAIR : EB_HEALTH_LEADERLESS;
 }
 
-enum eb_health eb_pulse_check(struct eb_pulse *pulse, struct eb_link *link)
+enum eb_health eb_health_probe_check(struct eb_health_probe *health_probe,
+				     struct eb_connection *connection)
 {
-	if (!pulse->probe && eb_monotonic_ms() - pulse->since_ms >= pulse->interval_ms)
-		start_probe(pulse, link);
-	if (!pulse->probe || !eb_rpc_wait(pulse->probe, 0))
+	if (!health_probe->probe &&
+	    eb_monotonic_ms() - health_probe->since_ms >= health_probe->interval_ms)
+		start_probe(health_probe, connection);
+	if (!health_probe->probe || !eb_rpc_wait(health_probe->probe, 0))
 		return EB_HEALTH_FAIR;
 
-	enum eb_health health = read_probe(pulse, link);
+	enum eb_health health = read_probe(health_probe, connection);
 
-	eb_pulse_clear(pulse);
-	pulse->since_ms = eb_monotonic_ms();
+	eb_health_probe_clear(health_probe);
+	health_probe->since_ms = eb_monotonic_ms();
 	return health;
 }
 
-void eb_pulse_clear(struct eb_pulse *pulse)
+void eb_health_probe_clear(struct eb_health_probe *health_probe)
 {
-	eb_rpc_free(EB_TAKE(pulse->probe));
+	eb_rpc_free(EB_TAKE(health_probe->probe));
 }

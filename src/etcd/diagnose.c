@@ -183,9 +183,9 @@ static struct handshake shake_hands(const struct eb_ctx *ctx, int fd, const char
 	return seen;
 }
 
-#define MISMATCH(remedy, ...) eb_verdict_make(EB_CAUSE_MISMATCH, -EACCES, remedy, __VA_ARGS__)
+#define MISMATCH(remedy, ...) eb_status_make(EB_CAUSE_MISMATCH, -EACCES, remedy, __VA_ARGS__)
 
-static struct eb_verdict explain_distrust(const struct handshake *seen, const char *host)
+static struct eb_attempt_status explain_distrust(const struct handshake *seen, const char *host)
 {
 	switch (seen->trust) {
 	case X509_V_ERR_HOSTNAME_MISMATCH:
@@ -203,7 +203,7 @@ static struct eb_verdict explain_distrust(const struct handshake *seen, const ch
 	}
 }
 
-static struct eb_verdict explain_alert(int alert, const struct eb_tls *tls)
+static struct eb_attempt_status explain_alert(int alert, const struct eb_tls *tls)
 {
 	struct eb_error dates = { 0 };
 
@@ -223,12 +223,12 @@ static struct eb_verdict explain_alert(int alert, const struct eb_tls *tls)
 }
 
 void eb_diagnose(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
-		 const struct eb_tls *tls, int64_t deadline_ms, struct eb_verdict *verdict)
+		 const struct eb_tls *tls, int64_t deadline_ms, struct eb_attempt_status *status)
 {
 	EB_AUTO_CLOSE int fd = dial(ctx, endpoint, deadline_ms);
 
 	if (fd == -EACCES && endpoint->path)
-		*verdict =
+		*status =
 			MISMATCH("run as the socket's owner", "this user may not open the socket");
 	if (fd < 0)
 		return;
@@ -238,16 +238,16 @@ void eb_diagnose(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
 
 	if (!endpoint->tls) {
 		if (seen.speaks_tls && !speaks_plain_text(ctx, endpoint, deadline_ms))
-			*verdict = MISMATCH("write https:// in --endpoints, and give --cacert",
-					    "it expects TLS, not plain text");
+			*status = MISMATCH("write https:// in --endpoints, and give --cacert",
+					   "it expects TLS, not plain text");
 	} else if (seen.trust != X509_V_OK) {
-		*verdict = explain_distrust(&seen, endpoint->host);
+		*status = explain_distrust(&seen, endpoint->host);
 	} else if (seen.alert >= 0 && seen.alert != SSL_AD_INTERNAL_ERROR) {
 		/* An internal error is etcd reading its own files while they are being replaced. */
-		*verdict = explain_alert(seen.alert, tls);
+		*status = explain_alert(seen.alert, tls);
 	} else if (!seen.speaks_tls && speaks_plain_text(ctx, endpoint, deadline_ms)) {
-		*verdict = MISMATCH("write http:// in --endpoints, or name etcd's TLS port",
-				    "it speaks plain text, not TLS");
+		*status = MISMATCH("write http:// in --endpoints, or name etcd's TLS port",
+				   "it speaks plain text, not TLS");
 	}
 }
 

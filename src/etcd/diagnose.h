@@ -7,9 +7,9 @@
 #include "base/ctx.h"
 #include "etcd/status.h"
 
-/* Replaces the verdict with an EB_CAUSE_MISMATCH if there is proof of one. Can be interrupted. */
+/* Replaces the status with an EB_CAUSE_MISMATCH if there is proof of one. Can be interrupted. */
 void eb_diagnose(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,
-		 const struct eb_tls *tls, int64_t deadline_ms, struct eb_verdict *verdict);
+		 const struct eb_tls *tls, int64_t deadline_ms, struct eb_attempt_status *status);
 
 /* The dates of the certificate that an endpoint shows; false if it shows none in time. */
 bool eb_server_validity(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint,

@@ -83,7 +83,7 @@ int eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoi
 
 	if (r < 0)
 		return needs_root(r, "read its status", err);
-	*status = (struct eb_etcd_status){ .endpoint = call.try.endpoint };
+	*status = (struct eb_etcd_status){ .endpoint = call.attempt.endpoint };
 	read_status(response, status);
 	return 0;
 }

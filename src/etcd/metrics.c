@@ -76,15 +76,16 @@ static void set_pem(const struct download *download, CURLoption option, const st
 }
 
 static void configure(const struct eb_ctx *ctx, struct download *download,
-		      const struct eb_link *link, const struct eb_tls *tls)
+		      const struct eb_connection *connection, const struct eb_tls *tls)
 {
-	const struct eb_endpoint *endpoint = &link->etcd->endpoints.items[link->endpoint];
+	const struct eb_endpoint *endpoint =
+		&connection->etcd->endpoints.items[connection->endpoint];
 	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
 	EB_AUTO_FREE char *url =
 		eb_format("http%s://%s/metrics", endpoint->tls ? "s" : "", authority);
 	const struct eb_curl *curl = download->curl;
 	CURL *handle = download->handle;
-	int64_t timeout_ms = eb_etcd_call_timeout_ms(ctx, link->etcd);
+	int64_t timeout_ms = eb_etcd_call_timeout_ms(ctx, connection->etcd);
 
 	curl->easy_setopt(handle, CURLOPT_URL, url);
 	curl->easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->path);
@@ -132,17 +133,17 @@ static int read_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t en
 	if (!download.curl)
 		return eb_error_wrap(err, -ENODATA, "cannot read etcd's metrics");
 
-	struct eb_link *link = eb_link_acquire(etcd, endpoint);
-	const char *address = eb_etcd_endpoint_name(etcd, link->endpoint);
-	EB_CLEANUP(eb_tls_clear) struct eb_tls tls = eb_link_fresh_tls(link);
+	struct eb_connection *connection = eb_connection_acquire(etcd, endpoint);
+	const char *address = eb_etcd_endpoint_name(etcd, connection->endpoint);
+	EB_CLEANUP(eb_tls_clear) struct eb_tls tls = eb_connection_fresh_tls(connection);
 
 	download.handle = eb_must(download.curl->easy_init());
-	configure(ctx, &download, link, &tls);
+	configure(ctx, &download, connection, &tls);
 
 	CURLcode result = perform(ctx, &download);
 
 	download.curl->easy_cleanup(download.handle);
-	eb_link_release(link);
+	eb_connection_release(connection);
 	*value = download.scanner.value;
 	if (download.scanner.found)
 		return 0;

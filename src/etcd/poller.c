@@ -1,5 +1,8 @@
 #include "etcd/poller.h"
 
+#include <assert.h>
+
+#include "base/memory.h"
 #include "base/system.h"
 
 struct eb_waiter {
@@ -10,52 +13,53 @@ struct eb_waiter {
 };
 
 /* These two let go of the lock for a while, and return false if the deadline came first. */
-static bool read_once(struct eb_turns *turns, int64_t deadline_ms)
+static bool read_once(struct eb_poller *poller, int64_t deadline_ms)
 {
-	turns->reading = true;
-	pthread_mutex_unlock(turns->lock);
+	poller->reading = true;
+	pthread_mutex_unlock(poller->lock);
 
-	void *event = turns->next(turns->source, deadline_ms);
+	void *event = poller->next(poller->source, deadline_ms);
 
-	pthread_mutex_lock(turns->lock);
-	turns->reading = false;
+	pthread_mutex_lock(poller->lock);
+	poller->reading = false;
 	if (!event)
 		return false;
-	turns->apply(turns->source, event);
-	for (struct eb_waiter *waiter = LIST_FIRST(&turns->waiters); waiter;
+	poller->apply(poller->source, event);
+	for (struct eb_waiter *waiter = LIST_FIRST(&poller->waiters); waiter;
 	     waiter = LIST_NEXT(waiter, entry))
 		if (waiter->holds(waiter->subject))
 			pthread_cond_signal(&waiter->wake);
 	return true;
 }
 
-static bool sleep_once(struct eb_turns *turns, struct eb_waiter *self, int64_t deadline_ms)
+static bool sleep_once(struct eb_poller *poller, struct eb_waiter *self, int64_t deadline_ms)
 {
 	bool woken = true;
 
 	if (eb_monotonic_ms() >= deadline_ms)
 		return false;
-	LIST_INSERT_HEAD(&turns->waiters, self, entry);
+	LIST_INSERT_HEAD(&poller->waiters, self, entry);
 	if (deadline_ms == EB_NO_DEADLINE)
-		pthread_cond_wait(&self->wake, turns->lock);
+		pthread_cond_wait(&self->wake, poller->lock);
 	else
-		woken = eb_cond_wait_until(&self->wake, turns->lock, deadline_ms);
+		woken = eb_cond_wait_until(&self->wake, poller->lock, deadline_ms);
 	LIST_REMOVE(self, entry);
 	return woken;
 }
 
-bool eb_turns_wait(struct eb_turns *turns, eb_condition *holds, const void *subject,
-		   int64_t deadline_ms)
+bool eb_poller_wait(struct eb_poller *poller, eb_condition *holds, const void *subject,
+		    int64_t deadline_ms)
 {
 	struct eb_waiter self = { .holds = holds,
 				  .subject = subject,
 				  .wake = PTHREAD_COND_INITIALIZER };
 
+	assert(eb_is_locked(poller->lock));
 	for (bool in_time = true; in_time && !holds(subject);)
-		in_time = turns->reading ? sleep_once(turns, &self, deadline_ms)
-					 : read_once(turns, deadline_ms);
-	if (!turns->reading && !LIST_EMPTY(&turns->waiters))
-		pthread_cond_signal(&LIST_FIRST(&turns->waiters)->wake);
+		in_time = poller->reading ? sleep_once(poller, &self, deadline_ms)
+					  : read_once(poller, deadline_ms);
+	if (!poller->reading && !LIST_EMPTY(&poller->waiters))
+		pthread_cond_signal(&LIST_FIRST(&poller->waiters)->wake);
 	pthread_cond_destroy(&self.wake);
 	return holds(subject);
 }

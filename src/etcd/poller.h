@@ -14,7 +14,7 @@
 struct eb_waiter;
 
 /* Set the first four, and zero the rest. */
-struct eb_turns {
+struct eb_poller {
 	pthread_mutex_t *lock; /* for the rest of this, and whatever conditions look at */
 	void *source;
 	void *(*next)(void *source,
@@ -28,5 +28,5 @@ typedef bool eb_condition(const void *subject);
 
 /* Call with the lock held. Returns whether the condition holds. Only an event may make it true,
  * for nothing else wakes the waiter. Past the deadline, it takes in what has come and no more. */
-bool eb_turns_wait(struct eb_turns *turns, eb_condition *holds, const void *subject,
-		   int64_t deadline_ms);
+bool eb_poller_wait(struct eb_poller *poller, eb_condition *holds, const void *subject,
+		    int64_t deadline_ms);

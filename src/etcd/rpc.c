@@ -40,7 +40,7 @@
 struct eb_transport {
 	grpc_completion_queue *queue;
 	pthread_mutex_t lock; /* for what follows, and the marked fields of channels and calls */
-	struct eb_turns turns;
+	struct eb_poller poller;
 	size_t batches;
 	size_t bytes_in_flight;
 	size_t background_calls;
@@ -170,14 +170,14 @@ static bool has_received(const void *rpc)
 static void *pump(void *argument)
 {
 	struct eb_transport *transport = argument;
-	EB_GUARD(&transport->lock);
+	EB_LOCK_SCOPE(&transport->lock);
 
 	while (!transport->closing) {
 		if (has_no_background(transport))
 			pthread_cond_wait(&transport->pump_wake, &transport->lock);
 		else
-			eb_turns_wait(&transport->turns, has_no_background, transport,
-				      EB_NO_DEADLINE);
+			eb_poller_wait(&transport->poller, has_no_background, transport,
+				       EB_NO_DEADLINE);
 	}
 	return NULL;
 }
@@ -215,10 +215,10 @@ struct eb_transport *eb_transport_new(void)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 
 	transport->queue = grpc_completion_queue_create_for_next(NULL);
-	transport->turns = (struct eb_turns){ .lock = &transport->lock,
-					      .source = transport,
-					      .next = next_completion,
-					      .apply = complete };
+	transport->poller = (struct eb_poller){ .lock = &transport->lock,
+						.source = transport,
+						.next = next_completion,
+						.apply = complete };
 	pthread_mutex_init(&transport->lock, NULL);
 	pthread_cond_init(&transport->pump_wake, NULL);
 	return transport;
@@ -232,8 +232,8 @@ void eb_transport_free(struct eb_transport *transport)
 	transport->closing = true;
 	pthread_cond_signal(&transport->pump_wake);
 
-	bool drained = eb_turns_wait(&transport->turns, has_no_batches, transport,
-				     eb_monotonic_ms() + CLOSE_WAIT_MS);
+	bool drained = eb_poller_wait(&transport->poller, has_no_batches, transport,
+				      eb_monotonic_ms() + CLOSE_WAIT_MS);
 
 	pthread_mutex_unlock(&transport->lock);
 	if (transport->pump_started)
@@ -254,16 +254,16 @@ void eb_transport_free(struct eb_transport *transport)
 
 void eb_transport_poll(struct eb_transport *transport)
 {
-	EB_GUARD(&transport->lock);
+	EB_LOCK_SCOPE(&transport->lock);
 
-	eb_turns_wait(&transport->turns, never, NULL, 0);
+	eb_poller_wait(&transport->poller, never, NULL, 0);
 }
 
-bool eb_transport_wait_for_room(struct eb_transport *transport, int64_t deadline_ms)
+bool eb_transport_wait_for_capacity(struct eb_transport *transport, int64_t deadline_ms)
 {
-	EB_GUARD(&transport->lock);
+	EB_LOCK_SCOPE(&transport->lock);
 
-	return eb_turns_wait(&transport->turns, has_room, transport, deadline_ms);
+	return eb_poller_wait(&transport->poller, has_room, transport, deadline_ms);
 }
 
 static void append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
@@ -349,7 +349,7 @@ bool eb_channel_connected(struct eb_channel *channel)
 
 bool eb_channel_busy(struct eb_channel *channel)
 {
-	EB_GUARD(&channel->transport->lock);
+	EB_LOCK_SCOPE(&channel->transport->lock);
 
 	for (struct eb_rpc *rpc = LIST_FIRST(&channel->calls); rpc; rpc = LIST_NEXT(rpc, entry))
 		if (!rpc->stream && rpc->receiving.pending)
@@ -362,7 +362,7 @@ void eb_channel_abort(struct eb_channel *channel)
 	if (!channel)
 		return;
 
-	EB_GUARD(&channel->transport->lock);
+	EB_LOCK_SCOPE(&channel->transport->lock);
 
 	for (struct eb_rpc *rpc = LIST_FIRST(&channel->calls); rpc; rpc = LIST_NEXT(rpc, entry))
 		if (!rpc->slow && (rpc->receiving.pending || rpc->stream))
@@ -450,7 +450,7 @@ static void send_and_receive(struct eb_rpc *rpc, const struct eb_rpc_options *op
 
 static bool admit(struct eb_transport *transport, size_t bytes)
 {
-	EB_GUARD(&transport->lock);
+	EB_LOCK_SCOPE(&transport->lock);
 
 	if (bytes >= BULK_BYTES && !has_room(transport))
 		return false;
@@ -461,7 +461,7 @@ static bool admit(struct eb_transport *transport, size_t bytes)
 static void enlist(struct eb_rpc *rpc)
 {
 	struct eb_transport *transport = rpc->transport;
-	EB_GUARD(&transport->lock);
+	EB_LOCK_SCOPE(&transport->lock);
 
 	LIST_INSERT_HEAD(&rpc->channel->calls, rpc, entry);
 	if (!rpc->background)
@@ -500,9 +500,9 @@ struct eb_rpc *eb_rpc_start(struct eb_channel *channel, const struct eb_message 
 
 static bool wait_to_receive(struct eb_rpc *rpc, int64_t deadline_ms)
 {
-	EB_GUARD(&rpc->transport->lock);
+	EB_LOCK_SCOPE(&rpc->transport->lock);
 
-	return eb_turns_wait(&rpc->transport->turns, has_received, rpc, deadline_ms);
+	return eb_poller_wait(&rpc->transport->poller, has_received, rpc, deadline_ms);
 }
 
 bool eb_rpc_wait(struct eb_rpc *rpc, int64_t deadline_ms)
@@ -563,7 +563,7 @@ bool eb_rpc_changed_connection(struct eb_rpc *rpc)
 	/* Each connection has its own context, TLS or not. We hold on to the last, so that its
 	 * address cannot be given to the next. */
 	grpc_auth_context *connection = grpc_call_auth_context(rpc->call);
-	EB_GUARD(&rpc->transport->lock);
+	EB_LOCK_SCOPE(&rpc->transport->lock);
 	struct eb_channel *channel = rpc->channel;
 	bool changed = !channel->asked || connection != channel->connection;
 

@@ -44,7 +44,7 @@ void eb_transport_free(struct eb_transport *transport);
 void eb_transport_poll(struct eb_transport *transport);
 
 /* Whether bulk requests were let through again before the deadline. */
-bool eb_transport_wait_for_room(struct eb_transport *transport, int64_t deadline_ms);
+bool eb_transport_wait_for_capacity(struct eb_transport *transport, int64_t deadline_ms);
 
 /* One connection, made at the first call. */
 struct eb_channel *eb_channel_open(struct eb_transport *transport,

@@ -1,8 +1,8 @@
 /* state.h - what the files of this layer share. Each of them uses only those before it:
  *
  *   rpc      gRPC: channels, and calls that are made once
- *   link     a connection to each endpoint, which of them is in use, and whether it lives
- *   try      one attempt: log in, send, wait, judge
+ *   connection     a connection to each endpoint, which of them is in use, and whether it lives
+ *   try      one attempt: log in, send, wait, classify
  *   call     attempts until one is answered or the time is up
  *   client, lease, watch, maintenance
  */
@@ -16,7 +16,7 @@
 /* A refusal lasts until someone changes a role or a file, and each new try costs etcd a login. */
 #define EB_REFUSAL_PAUSE_MS 2000
 
-struct eb_link;
+struct eb_connection;
 
 struct eb_etcd {
 	struct eb_endpoints endpoints;
@@ -28,19 +28,19 @@ struct eb_etcd {
 	_Atomic int64_t timeout_ms;
 	_Atomic int64_t failed_ms; /* of the last attempt to end, if it failed; else 0 */
 	_Atomic uint64_t term;	   /* raft's, as last seen */
-	_Atomic uint64_t connections;
+	_Atomic uint64_t connection_count;
 	_Atomic uint64_t calls;
 	_Atomic uint64_t bytes_sent;
 	_Atomic uint64_t bytes_received;
 
-	pthread_mutex_t lock; /* for what follows, and the marked fields of links */
+	pthread_mutex_t lock; /* for what follows, and the marked fields of connections */
 	pthread_cond_t login_ended;
-	struct eb_link *links[EB_MAX_ENDPOINTS];
+	struct eb_connection *connections[EB_MAX_ENDPOINTS];
 	size_t current;	   /* the endpoint in use */
 	struct eb_tls tls; /* the last files that were sound */
 	bool tls_used;
 	bool tls_warned;
-	struct eb_verdict login_refusal; /* stands in for a login until next_login_ms */
+	struct eb_attempt_status login_refusal; /* stands in for a login until next_login_ms */
 	int64_t next_login_ms;
 };
 
@@ -57,7 +57,7 @@ struct eb_request {
 	bool upkeep;	 /* a lease renewal: it goes around other traffic */
 	bool slow;	 /* may outlast the timeout, once it is sent */
 	bool stream;
-	bool prelude; /* it only prepares the link, and is not counted as traffic */
+	bool prelude; /* it only prepares the connection, and is not counted as traffic */
 };
 
 /* How long a call may take. The client's timeout can change while one is under way. */

@@ -69,11 +69,11 @@ static const struct rule rules[] = {
 	  "replace the damaged member, then disarm the alarm" },
 };
 
-static struct rule rule_for_status(enum eb_rpc_code status, const char *text)
+static struct rule rule_for_status(enum eb_rpc_code rpc_code, const char *text)
 {
 	bool from_etcd = strstr(text, "etcdserver: ") != NULL;
 
-	switch (status) {
+	switch (rpc_code) {
 	case EB_RPC_INVALID_ARGUMENT:
 		return (struct rule){ .cause = EB_CAUSE_REFUSED, .code = -EINVAL };
 	case EB_RPC_PERMISSION_DENIED:
@@ -100,7 +100,7 @@ static struct rule rule_for_status(enum eb_rpc_code status, const char *text)
 	return (struct rule){ NULL, EB_CAUSE_STALLED, -ETIMEDOUT, true, NULL, REMEDY_WAIT };
 }
 
-static struct rule rule_for(enum eb_rpc_code status, const char *text)
+static struct rule rule_for(enum eb_rpc_code rpc_code, const char *text)
 {
 	/* Only while connecting: later, such garbage may stand in place of a write's answer. */
 	if (strstr(text, NO_CONNECTION) &&
@@ -112,7 +112,7 @@ static struct rule rule_for(enum eb_rpc_code status, const char *text)
 	for (size_t i = 0; i < EB_COUNT(rules); i++)
 		if (strstr(text, rules[i].phrase))
 			return rules[i];
-	return rule_for_status(status, text);
+	return rule_for_status(rpc_code, text);
 }
 
 /* gRPC and etcd both put what matters after their last colon. */
@@ -123,37 +123,39 @@ static const char *gist(const char *text)
 	return *text ? text : "no reason given";
 }
 
-struct eb_verdict eb_verdict_of(enum eb_rpc_code status, const char *text)
+struct eb_attempt_status eb_status_classify(enum eb_rpc_code rpc_code, const char *text)
 {
-	if (status == EB_RPC_OK)
-		return (struct eb_verdict){ .cause = EB_CAUSE_NONE, .may_have_applied = true };
+	if (rpc_code == EB_RPC_OK)
+		return (struct eb_attempt_status){ .cause = EB_CAUSE_NONE,
+						   .may_have_applied = true };
 
-	struct rule rule = rule_for(status, text);
-	struct eb_verdict verdict = eb_verdict_make(rule.cause, rule.code, rule.remedy, "%s",
-						    rule.reason ? rule.reason : gist(text));
+	struct rule rule = rule_for(rpc_code, text);
+	struct eb_attempt_status status = eb_status_make(rule.cause, rule.code, rule.remedy, "%s",
+							 rule.reason ? rule.reason : gist(text));
 
-	if (islower((unsigned char)verdict.reason[1]))
-		verdict.reason[0] = (char)tolower((unsigned char)verdict.reason[0]);
-	verdict.may_have_applied = rule.may_have_applied;
-	return verdict;
+	if (islower((unsigned char)status.reason[1]))
+		status.reason[0] = (char)tolower((unsigned char)status.reason[0]);
+	status.may_have_applied = rule.may_have_applied;
+	return status;
 }
 
-struct eb_verdict eb_verdict_make(enum eb_cause cause, int code, const char *remedy,
-				  const char *format, ...)
+struct eb_attempt_status eb_status_make(enum eb_cause cause, int code, const char *remedy,
+					const char *format, ...)
 {
-	struct eb_verdict verdict = { .cause = cause, .code = code, .remedy = remedy };
+	struct eb_attempt_status status = { .cause = cause, .code = code, .remedy = remedy };
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(verdict.reason, sizeof(verdict.reason), format, arguments);
+	(void)vsnprintf(status.reason, sizeof(status.reason), format, arguments);
 	va_end(arguments);
-	return verdict;
+	return status;
 }
 
-int eb_verdict_report(const struct eb_verdict *verdict, const char *endpoint, struct eb_error *err)
+int eb_status_report(const struct eb_attempt_status *status, const char *endpoint,
+		     struct eb_error *err)
 {
-	return eb_error_advise(err, verdict->code,
-			       verdict->code == -ENOSPC ? EB_REMEDY_DISARM : EB_REMEDY_NONE,
-			       "etcd at %s: %s%s%s", endpoint, verdict->reason,
-			       verdict->remedy ? "; " : "", verdict->remedy ? verdict->remedy : "");
+	return eb_error_advise(err, status->code,
+			       status->code == -ENOSPC ? EB_REMEDY_DISARM : EB_REMEDY_NONE,
+			       "etcd at %s: %s%s%s", endpoint, status->reason,
+			       status->remedy ? "; " : "", status->remedy ? status->remedy : "");
 }

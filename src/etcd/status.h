@@ -21,7 +21,7 @@ enum eb_cause {
 	EB_CAUSE_REFUSED,     /* the cluster's last word */
 };
 
-struct eb_verdict {
+struct eb_attempt_status {
 	enum eb_cause cause;
 	int code; /* for the caller, if this ends the call and no write is in doubt */
 	bool may_have_applied;
@@ -29,14 +29,15 @@ struct eb_verdict {
 	const char *remedy; /* a string literal, or NULL */
 };
 
-struct eb_verdict eb_verdict_of(enum eb_rpc_code status, const char *text);
+struct eb_attempt_status eb_status_classify(enum eb_rpc_code rpc_code, const char *text);
 
 /* One that is known not to have applied. */
-struct eb_verdict eb_verdict_make(enum eb_cause cause, int code, const char *remedy,
-				  const char *format, ...) EB_PRINTF(4, 5);
+struct eb_attempt_status eb_status_make(enum eb_cause cause, int code, const char *remedy,
+					const char *format, ...) EB_PRINTF(4, 5);
 
-/* "etcd at ENDPOINT: reason; remedy". Returns the verdict's code. */
-int eb_verdict_report(const struct eb_verdict *verdict, const char *endpoint, struct eb_error *err);
+/* "etcd at ENDPOINT: reason; remedy". Returns the status's code. */
+int eb_status_report(const struct eb_attempt_status *status, const char *endpoint,
+		     struct eb_error *err);
 
 #define REMEDY_REACH "check that etcd is running and that --endpoints names it"
 #define REMEDY_WAIT "check the health of etcd and of the network, or raise --timeout"

@@ -66,38 +66,39 @@ static void batch_adopt(struct batch *batch, Etcdserverpb__WatchResponse *fragme
 }
 
 /* etcd ends a watch within the stream, and calls an expired token "permission denied" there. */
-static struct eb_verdict explain_cancel(struct eb_try *try, const Etcdserverpb__WatchResponse *last)
+static struct eb_attempt_status explain_cancel(struct eb_attempt *attempt,
+					       const Etcdserverpb__WatchResponse *last)
 {
 	if (last->compact_revision > 0)
-		return eb_verdict_make(EB_CAUSE_STALLED, EB_E_COMPACTED, NULL,
-				       "the watch fell behind a compaction");
+		return eb_status_make(EB_CAUSE_STALLED, EB_E_COMPACTED, NULL,
+				      "the watch fell behind a compaction");
 
-	struct eb_verdict verdict = eb_verdict_of(EB_RPC_UNKNOWN, last->cancel_reason);
+	struct eb_attempt_status status = eb_status_classify(EB_RPC_UNKNOWN, last->cancel_reason);
 
-	if (verdict.code == -EACCES) {
-		eb_link_forget_token(try->link, try->login);
-		eb_link_outdated(try->link);
+	if (status.code == -EACCES) {
+		eb_connection_forget_token(attempt->connection, attempt->login);
+		eb_connection_outdated(attempt->connection);
 	}
-	return verdict;
+	return status;
 }
 
-/* Passes on what the stream says until it ends, which leaves a verdict. */
-static void follow(struct eb_watch *watch, struct eb_try *try)
+/* Passes on what the stream says until it ends, which leaves a status. */
+static void follow(struct eb_watch *watch, struct eb_attempt *attempt)
 {
 	EB_CLEANUP(batch_clear) struct batch batch = { 0 };
 
-	for (eb_try_await(try); try->verdict.cause == EB_CAUSE_NONE && !watch->stopping;
-	     eb_try_await(try)) {
-		Etcdserverpb__WatchResponse *response = EB_TAKE(try->response);
+	for (eb_attempt_await(attempt); attempt->status.cause == EB_CAUSE_NONE && !watch->stopping;
+	     eb_attempt_await(attempt)) {
+		Etcdserverpb__WatchResponse *response = EB_TAKE(attempt->response);
 
 		batch_adopt(&batch, response);
 		if (response->canceled) {
-			try->verdict = explain_cancel(try, response);
+			attempt->status = explain_cancel(attempt, response);
 			return;
 		}
 		if (batch.bytes > MAX_BATCH_BYTES) {
-			try->verdict = eb_verdict_make(EB_CAUSE_STALLED, -E2BIG, NULL,
-						       "the watch fell too far behind");
+			attempt->status = eb_status_make(EB_CAUSE_STALLED, -E2BIG, NULL,
+							 "the watch fell too far behind");
 			return;
 		}
 		if (response->created && response->header) {
@@ -115,21 +116,21 @@ static void follow(struct eb_watch *watch, struct eb_try *try)
 
 static void publish_stream(struct eb_watch *watch, struct eb_rpc *stream)
 {
-	EB_GUARD(&watch->lock);
+	EB_LOCK_SCOPE(&watch->lock);
 
 	watch->stream = stream;
 }
 
 /* Returns how long to wait before the next stream. */
-static int64_t account_for_loss(struct eb_watch *watch, const struct eb_try *try)
+static int64_t account_for_loss(struct eb_watch *watch, const struct eb_attempt *attempt)
 {
 	const struct eb_endpoints *endpoints = &watch->etcd->endpoints;
-	const struct eb_verdict *verdict = &try->verdict;
+	const struct eb_attempt_status *status = &attempt->status;
 
-	if (watch->live && eb_monotonic_ms() - try->started_ms >= STEADY_MS)
+	if (watch->live && eb_monotonic_ms() - attempt->started_ms >= STEADY_MS)
 		watch->failures = watch->silences = 0;
 	watch->failures++;
-	watch->silences += verdict->cause == EB_CAUSE_SILENT;
+	watch->silences += status->cause == EB_CAUSE_SILENT;
 
 	/* One that has never been live gets a turn at each endpoint before it is called lost. */
 	bool persistent = watch->failures > endpoints->count;
@@ -137,12 +138,12 @@ static int64_t account_for_loss(struct eb_watch *watch, const struct eb_try *try
 	if (!watch->loss_told && (watch->live || persistent)) {
 		struct eb_error why = { 0 };
 
-		eb_verdict_report(verdict, endpoints->items[try->endpoint].name, &why);
+		eb_status_report(status, endpoints->items[attempt->endpoint].name, &why);
 		watch->handler.lost(&why, watch->context);
 		watch->loss_told = true;
 	}
 	watch->live = false;
-	if (persistent && verdict->code == -EACCES && verdict->cause != EB_CAUSE_MISMATCH)
+	if (persistent && status->code == -EACCES && status->cause != EB_CAUSE_MISMATCH)
 		return EB_REFUSAL_PAUSE_MS;
 	return eb_backoff_ms(watch->etcd, watch->failures);
 }
@@ -153,19 +154,19 @@ static void *run(void *argument)
 	const struct eb_ctx *ctx = EB_CTX_CANCELLED_BY(&watch->stopping);
 
 	while (!watch->stopping) {
-		struct eb_try try = { .ctx = ctx,
-				      .etcd = watch->etcd,
-				      .request = &watch->request,
-				      .started_ms = eb_monotonic_ms(),
-				      .silences = watch->silences };
+		struct eb_attempt attempt = { .ctx = ctx,
+					      .etcd = watch->etcd,
+					      .request = &watch->request,
+					      .started_ms = eb_monotonic_ms(),
+					      .silences = watch->silences };
 
-		eb_try_send(&try);
-		publish_stream(watch, try.rpc);
-		follow(watch, &try);
+		eb_attempt_send(&attempt);
+		publish_stream(watch, attempt.rpc);
+		follow(watch, &attempt);
 		publish_stream(watch, NULL);
-		eb_try_clear(&try);
+		eb_attempt_clear(&attempt);
 		if (!watch->stopping)
-			eb_ctx_sleep(ctx, account_for_loss(watch, &try), NULL);
+			eb_ctx_sleep(ctx, account_for_loss(watch, &attempt), NULL);
 	}
 	return NULL;
 }

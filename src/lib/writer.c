@@ -123,7 +123,7 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 
 	r = writer->to.parents_missing ? eb_writer_finish(EB_BACKGROUND, writer->writer, &err) : 0;
 	if (r == 0)
-		r = eb_path_save_settle(EB_BACKGROUND, store, &writer->to, &err);
+		r = eb_path_save_make_parents(EB_BACKGROUND, store, &writer->to, &err);
 	if (r == 0)
 		r = eb_writer_commit(EB_BACKGROUND, writer->writer, &writer->to.save, &entry, NULL,
 				     &err);

@@ -121,7 +121,7 @@ static uint64_t limit_bytes(void)
 	return EB_RESCUE_BYTES_DEFAULT;
 }
 
-int eb_rescue_room(const char *replaces, uint64_t *bytes_left, struct eb_error *err)
+int eb_rescue_space_left(const char *replaces, uint64_t *bytes_left, struct eb_error *err)
 {
 	struct load load = { .except = replaces };
 	uint64_t limit = limit_bytes();

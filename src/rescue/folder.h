@@ -7,7 +7,7 @@
 #define EB_RESCUE_SOURCE_CONTEXT "rescue source"
 
 /* -ENOSPC if the folder is full, not counting `replaces`, which may be NULL. */
-int eb_rescue_room(const char *replaces, uint64_t *bytes_left, struct eb_error *err);
+int eb_rescue_space_left(const char *replaces, uint64_t *bytes_left, struct eb_error *err);
 
 struct eb_rescue_id eb_rescue_new_id(void);
 

@@ -71,10 +71,11 @@ static int unlock(struct content *content, const struct eb_rescue_access *access
 	return 0;
 }
 
-static int decode_source(const struct content *content, struct eb_item *root, struct eb_error *err)
+static int decode_source(const struct content *content, struct eb_chunk_ref *root,
+			 struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *items = NULL;
 	const struct eb_cipher *cipher = content->input.file.cipher;
 	struct eb_span bytes = span_of(content->input.header->source);
 	size_t count = 0;

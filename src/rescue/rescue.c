@@ -134,7 +134,7 @@ static int rescue(const struct eb_ctx *ctx, struct job job, const char *replaces
 {
 	EB_AUTO_FREE char *path = NULL;
 	uint64_t room = 0;
-	int r = eb_rescue_room(replaces, &room, err);
+	int r = eb_rescue_space_left(replaces, &room, err);
 
 	if (r == 0)
 		r = eb_rescue_path(id->text, &path, err);

@@ -120,8 +120,8 @@ int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct 
 	return eb_name_make(EB_ROOT_DIRECTORY, eb_path_last(save->path), &save->save.name, err);
 }
 
-int eb_path_save_settle(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
-			struct eb_error *err)
+int eb_path_save_make_parents(const struct eb_ctx *ctx, struct eb_store *store,
+			      struct eb_path_save *save, struct eb_error *err)
 {
 	if (!save->parents_missing)
 		return 0;

@@ -49,8 +49,8 @@ int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct 
 		       struct eb_error *err);
 
 /* After the upload, just before the commit. */
-int eb_path_save_settle(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
-			struct eb_error *err);
+int eb_path_save_make_parents(const struct eb_ctx *ctx, struct eb_store *store,
+			      struct eb_path_save *save, struct eb_error *err);
 
 /* EB_E_CONFLICT, for a path that was expected at this generation. */
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err);

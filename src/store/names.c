@@ -10,8 +10,9 @@
 #include "store/tree/rename.h"
 #include "store/tree/unlink.h"
 
-static int remove_and_settle(const struct eb_ctx *ctx, struct eb_meta *meta,
-			     struct eb_unlink removal, struct eb_entry *out, struct eb_error *err)
+static int remove_and_reconcile(const struct eb_ctx *ctx, struct eb_meta *meta,
+				struct eb_unlink removal, struct eb_entry *out,
+				struct eb_error *err)
 {
 	unsigned when_free = removal.flags & EB_REMOVE_WHEN_FREE;
 
@@ -21,24 +22,24 @@ static int remove_and_settle(const struct eb_ctx *ctx, struct eb_meta *meta,
 
 	/* Its holders may be gone, with nobody having looked since. */
 	if (r == EB_E_HELD) {
-		eb_holds_settle_around(ctx, meta, removal.name);
+		eb_holds_reconcile_around(ctx, meta, removal.name);
 		removal.flags |= when_free;
 		r = eb_unlink(ctx, meta, &removal, out, err);
 		if (r == -ENOENT && when_free)
 			return 0;
 	}
-	if (r == 0 && removal.has_ties)
-		eb_holds_settle_around(ctx, meta, removal.name);
+	if (r == 0 && removal.has_holds)
+		eb_holds_reconcile_around(ctx, meta, removal.name);
 	return r;
 }
 
 int eb_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-	      unsigned flags, const struct eb_guard *guard, struct eb_entry *out,
+	      unsigned flags, const struct eb_lock_fence *fence, struct eb_entry *out,
 	      struct eb_error *err)
 {
-	struct eb_unlink removal = { .name = name, .flags = flags, .guard = guard };
+	struct eb_unlink removal = { .name = name, .flags = flags, .fence = fence };
 
-	return remove_and_settle(ctx, meta, removal, out, err);
+	return remove_and_reconcile(ctx, meta, removal, out, err);
 }
 
 int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
@@ -48,7 +49,7 @@ int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const s
 		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .extra = extra
 	};
 
-	return remove_and_settle(ctx, meta, removal, NULL, err);
+	return remove_and_reconcile(ctx, meta, removal, NULL, err);
 }
 
 /* A directory that is being emptied. */
@@ -61,7 +62,7 @@ struct sweep {
 	const struct eb_ctx *ctx;
 	struct eb_meta *meta;
 	unsigned flags;
-	const struct eb_guard *guard;
+	const struct eb_lock_fence *fence;
 	struct level *levels; /* a stack; the deepest is last */
 	size_t depth;
 	uint64_t listing; /* the directory whose children are being visited */
@@ -85,7 +86,7 @@ static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t
 static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = eb_remove(sweep->ctx, sweep->meta, name, sweep->flags, sweep->guard, NULL, &why);
+	int r = eb_remove(sweep->ctx, sweep->meta, name, sweep->flags, sweep->fence, NULL, &why);
 
 	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
 		return 0;
@@ -153,18 +154,18 @@ static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t 
 }
 
 int eb_remove_all(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		  bool purge, const struct eb_guard *guard, struct eb_error *err)
+		  bool purge, const struct eb_lock_fence *fence, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	unsigned flags = EB_REMOVE_FILE | EB_REMOVE_DIRECTORY | EB_REMOVE_WHEN_FREE |
 			 (purge ? EB_REMOVE_PURGE : 0);
-	struct sweep sweep = { .ctx = ctx, .meta = meta, .flags = flags, .guard = guard };
+	struct sweep sweep = { .ctx = ctx, .meta = meta, .flags = flags, .fence = fence };
 	int r = eb_lookup(ctx, meta, name, &entry, err);
 
 	if (r < 0 && r != -ENOENT && r != EB_E_CORRUPT)
 		return r;
 	if (!S_ISDIR(entry.mode))
-		return eb_remove(ctx, meta, name, flags, guard, NULL, err);
+		return eb_remove(ctx, meta, name, flags, fence, NULL, err);
 	r = sweep_tree(&sweep, name, entry.directory, err);
 	return r < 0 || !purge || name->directory != 0
 		       ? r
@@ -172,14 +173,14 @@ int eb_remove_all(const struct eb_ctx *ctx, struct eb_meta *meta, const struct e
 }
 
 int eb_rename(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
-	      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
+	      const struct eb_name *to, unsigned flags, const struct eb_lock_fence *fence,
 	      struct eb_entry *moved, struct eb_entry *returned, struct eb_error *err)
 {
-	bool has_ties = false;
-	int r = eb_rename_entries(ctx, meta, from, to, flags, guard, moved, returned, &has_ties,
+	bool has_holds = false;
+	int r = eb_rename_entries(ctx, meta, from, to, flags, fence, moved, returned, &has_holds,
 				  err);
 
-	if (r == 0 && has_ties && !(flags & EB_RENAME_MAY_RETURN))
-		eb_holds_settle_around(ctx, meta, from);
+	if (r == 0 && has_holds && !(flags & EB_RENAME_MAY_RETURN))
+		eb_holds_reconcile_around(ctx, meta, from);
 	return r;
 }

@@ -20,7 +20,7 @@ int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	store->ns = EB_TAKE(ns);
 	store->space = eb_space_new(store->ns);
 	store->meta = EB_NEW(struct eb_meta);
-	*store->meta = (struct eb_meta){ store->ns, store->space, eb_recent_new() };
+	*store->meta = (struct eb_meta){ store->ns, store->space, eb_name_cache_new() };
 	store->io = eb_io_new(store->meta);
 	return 0;
 }
@@ -31,7 +31,7 @@ void eb_store_close(struct eb_store *store)
 		return;
 	eb_io_free(store->io);
 	eb_session_free(store->ns->session); /* its jobs may use any layer up to the meta */
-	eb_recent_free(store->meta->recent);
+	eb_name_cache_free(store->meta->name_cache);
 	free(store->meta);
 	eb_space_free(store->space);
 	eb_namespace_free(store->ns);

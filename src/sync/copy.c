@@ -19,7 +19,7 @@ struct spot {
 	struct eb_name name;
 	struct eb_presence presence;
 	struct eb_note note;
-	struct eb_mark mark; /* its path is NULL if there is none */
+	struct eb_copy_record mark; /* its path is NULL if there is none */
 };
 
 struct update {
@@ -33,8 +33,8 @@ struct update {
 	struct eb_error why; /* the row's detail */
 };
 
-enum verdict {
-	SETTLED, /* the row says how */
+enum decision {
+	DECIDED, /* the row says how */
 	UNWANTED,
 	OUTDATED,
 };
@@ -43,7 +43,7 @@ static void spot_clear(struct spot *spot)
 {
 	eb_presence_clear(&spot->presence);
 	eb_note_clear(&spot->note);
-	eb_mark_clear(&spot->mark);
+	eb_copy_record_clear(&spot->mark);
 	*spot = (struct spot){ 0 };
 }
 
@@ -93,14 +93,14 @@ static bool is_wanted(const struct eb_route *route, const struct eb_sync_source 
 	       selects_target(route, &source->rule, target);
 }
 
-static bool is_from(const struct eb_route *route, const struct eb_mark *mark)
+static bool is_from(const struct eb_route *route, const struct eb_copy_record *mark)
 {
 	return mark->path && mark->cluster_id == route->from->ns->cluster_id &&
 	       strcmp(mark->prefix, route->from_prefix) == 0 &&
 	       strcmp(mark->namespace_name, eb_store_namespace(route->from)) == 0;
 }
 
-bool eb_route_owns(const struct eb_route *route, const struct eb_mark *mark)
+bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *mark)
 {
 	return is_from(route, mark) && strcasecmp(mark->context, eb_site_context(route->to)) == 0;
 }
@@ -164,15 +164,16 @@ static int look(struct update *update, unsigned flags)
 	if (r == 0)
 		r = eb_note_read(update->ctx, update->target->meta, eb_note_key_of(&spot->name),
 				 &spot->note, err);
-	eb_mark_decode(&spot->note, &spot->mark);
+	eb_copy_record_decode(&spot->note, &spot->mark);
 	return r;
 }
 
-static enum verdict settle_as(struct update *update, enum eb_copy_state state, const char *detail)
+static enum decision conclude_as(struct update *update, enum eb_copy_state state,
+				 const char *detail)
 {
 	update->row.state = state;
 	eb_error_set(&update->why, 0, "%s", detail);
-	return SETTLED;
+	return DECIDED;
 }
 
 static bool is_faithful(const struct spot *spot, const struct eb_entry *original)
@@ -187,7 +188,7 @@ static bool is_faithful(const struct spot *spot, const struct eb_entry *original
 	       copy->gid == original->gid;
 }
 
-static enum verdict judge_strangers(struct update *update)
+static enum decision decide_strangers(struct update *update)
 {
 	const struct spot *spot = &update->spot;
 
@@ -195,10 +196,10 @@ static enum verdict judge_strangers(struct update *update)
 		return OUTDATED;
 	come_back(update->route, spot->presence.awaited_ms);
 	if (!spot->presence.entry.mode)
-		return settle_as(update, EB_COPY_PENDING,
-				 "the file that had the name may be in the middle of a save");
+		return conclude_as(update, EB_COPY_PENDING,
+				   "the file that had the name may be in the middle of a save");
 	if (!spot->mark.path || !S_ISREG(spot->presence.entry.mode))
-		return settle_as(
+		return conclude_as(
 			update, EB_COPY_CONFLICT,
 			"something that sync did not make has the name; move or remove it");
 	update->row.state = EB_COPY_CONFLICT;
@@ -206,10 +207,10 @@ static enum verdict judge_strangers(struct update *update)
 		     "it is a copy of %s in namespace %s of cluster %016" PRIx64
 		     "; unset one of the two",
 		     spot->mark.path, spot->mark.namespace_name, spot->mark.cluster_id);
-	return SETTLED;
+	return DECIDED;
 }
 
-static enum verdict compare(struct update *update)
+static enum decision compare(struct update *update)
 {
 	const struct eb_route *route = update->route;
 	const struct eb_sync_source *source = update->source;
@@ -222,37 +223,37 @@ static enum verdict compare(struct update *update)
 	if (!is_wanted(route, source, update->target))
 		return UNWANTED;
 	if (would_expose(route, &source->rule, update->target))
-		return settle_as(update, EB_COPY_REFUSED,
-				 "the source is encrypted and this namespace is not; set it with "
-				 "--allow-plaintext to copy it all the same");
+		return conclude_as(update, EB_COPY_REFUSED,
+				   "the source is encrypted and this namespace is not; set it with "
+				   "--allow-plaintext to copy it all the same");
 	if (source->state == EB_SOURCE_AWAITED) {
 		come_back(update->route, source->presence.awaited_ms);
-		return settle_as(update, EB_COPY_PENDING,
-				 "the source may be in the middle of a save");
+		return conclude_as(update, EB_COPY_PENDING,
+				   "the source may be in the middle of a save");
 	}
 	if (!ours)
-		return judge_strangers(update);
+		return decide_strangers(update);
 	if (eb_route_owns(route, &spot->mark))
 		return is_faithful(spot, &source->presence.entry)
-			       ? settle_as(update, EB_COPY_CURRENT, "")
+			       ? conclude_as(update, EB_COPY_CURRENT, "")
 			       : OUTDATED;
 	/* The rule may have come to name this cluster by another context. */
 	if (eb_rule_reaches(&source->rule, spot->mark.context))
-		return settle_as(update, EB_COPY_CONFLICT,
-				 "another context of the rule is the same cluster; keep one");
+		return conclude_as(update, EB_COPY_CONFLICT,
+				   "another context of the rule is the same cluster; keep one");
 	return OUTDATED;
 }
 
 /* Only a write is refused, so that a host without the trust does not undo one that has it. */
-static enum verdict judge(struct update *update)
+static enum decision decide(struct update *update)
 {
-	enum verdict verdict = compare(update);
+	enum decision decision = compare(update);
 
-	if (verdict != OUTDATED || !would_vouch(update))
-		return verdict;
-	return settle_as(update, EB_COPY_REFUSED,
-			 "this namespace is encrypted and the source is not, so it could be "
-			 "forged; give --trust-plain to copy it all the same");
+	if (decision != OUTDATED || !would_vouch(update))
+		return decision;
+	return conclude_as(update, EB_COPY_REFUSED,
+			   "this namespace is encrypted and the source is not, so it could be "
+			   "forged; give --trust-plain to copy it all the same");
 }
 
 static int transfer(struct update *update, struct eb_save *save)
@@ -281,7 +282,7 @@ static int write_copy(struct update *update)
 	const struct eb_route *route = update->route;
 	const struct eb_entry *original = &update->source->presence.entry;
 	const struct spot *spot = &update->spot;
-	struct eb_mark mark = {
+	struct eb_copy_record mark = {
 		.cluster_id = route->from->ns->cluster_id,
 		.prefix = (char *)route->from_prefix,
 		.namespace_name = (char *)eb_store_namespace(route->from),
@@ -294,7 +295,7 @@ static int write_copy(struct update *update)
 				    .generation = original->generation.number };
 
 	snprintf(origin.namespace_name, sizeof(origin.namespace_name), "%s", mark.namespace_name);
-	eb_mark_encode(&mark, &record);
+	eb_copy_record_encode(&mark, &record);
 
 	struct eb_note_change note = { spot->note.key, spot->note.revision, EB_NOTE_PUT,
 				       eb_buf_span(&record) };
@@ -315,7 +316,7 @@ static int write_copy(struct update *update)
 		return r;
 	update->row.written = true;
 	update->row.generation = origin.generation;
-	return (int)settle_as(update, EB_COPY_CURRENT, "");
+	return (int)conclude_as(update, EB_COPY_CURRENT, "");
 }
 
 static const char *what_is_due(const struct update *update)
@@ -327,18 +328,18 @@ static const char *what_is_due(const struct update *update)
 	return copy->generation.origin.path ? "it is out of date" : "it has been edited";
 }
 
-/* Returns a verdict other than OUTDATED, or an error. */
+/* Returns a decision other than OUTDATED, or an error. */
 static int try_update(struct update *update)
 {
 	struct eb_route *route = update->route;
 	int r = look(update, 0);
 
 	if (r == 0)
-		r = (int)judge(update);
+		r = (int)decide(update);
 	if (r != OUTDATED)
 		return r;
 	if (route->dry_run)
-		return (int)settle_as(update, EB_COPY_PENDING, what_is_due(update));
+		return (int)conclude_as(update, EB_COPY_PENDING, what_is_due(update));
 	r = route->has_trail ? 0
 			     : eb_trail_leave(update->ctx, route->from, eb_site_context(route->to),
 					      &update->why);
@@ -349,7 +350,7 @@ static int try_update(struct update *update)
 		r = eb_sync_source_read(update->ctx, route->from, update->path, update->source,
 					&update->why); /* S3 */
 	if (r == 0)
-		r = (int)judge(update);
+		r = (int)decide(update);
 	return r == OUTDATED ? write_copy(update) : r;
 }
 
@@ -366,11 +367,11 @@ int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_s
 	*name = update.spot.name;
 
 	bool stands =
-		r == SETTLED && update.row.state != EB_COPY_REFUSED &&
+		r == DECIDED && update.row.state != EB_COPY_REFUSED &&
 		(!update.spot.presence.entry.mode || S_ISREG(update.spot.presence.entry.mode));
 
 	spot_clear(&update.spot);
-	if (r == SETTLED)
+	if (r == DECIDED)
 		add_row(route, update.row, path, eb_store_namespace(target),
 			eb_error_message(&update.why).text);
 	if (r < 0)
@@ -440,7 +441,7 @@ static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct e
 }
 
 int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const struct eb_note *note, const struct eb_mark *mark)
+		   const struct eb_note *note, const struct eb_copy_record *mark)
 {
 	struct eb_error why = { 0 };
 	int r = try_retire(ctx, route, target, note, mark->path, &why);

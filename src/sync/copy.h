@@ -32,7 +32,7 @@ bool eb_route_selects(const struct eb_route *route, const struct eb_rule *rule, 
 const char *eb_route_counterpart(const struct eb_route *route);
 
 /* Whether this route made the copy, and so may remove it. */
-bool eb_route_owns(const struct eb_route *route, const struct eb_mark *mark);
+bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *mark);
 
 /* Reports trouble; `path` and `name` may be "". */
 void eb_route_fail(struct eb_route *route, const char *path, const char *name,
@@ -47,4 +47,4 @@ int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_s
 
 /* Removes the copy that bears this mark, unless it is wanted there. Returns 1 if it stays. */
 int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const struct eb_note *note, const struct eb_mark *mark);
+		   const struct eb_note *note, const struct eb_copy_record *mark);

@@ -4,7 +4,7 @@
 
 #include "sync/pass.h"
 
-struct errand {
+struct job {
 	const struct eb_home *home;
 	const struct eb_ctx *ctx;
 	const char *context;
@@ -16,40 +16,40 @@ struct errand {
 	struct eb_error why; /* the context could not be opened */
 };
 
-static struct errand *run_errands(struct errand model, const struct eb_context_set *contexts,
-				  void *(*run)(void *errand))
+static struct job *run_jobs(struct job model, const struct eb_context_set *contexts,
+			    void *(*run)(void *job))
 {
-	struct errand *errands = eb_alloc(contexts->count + 1, sizeof(*errands));
+	struct job *jobs = eb_alloc(contexts->count + 1, sizeof(*jobs));
 
 	for (size_t i = 0; i < contexts->count; i++) {
-		errands[i] = model;
-		errands[i].context = contexts->names[i];
-		errands[i].thread = eb_thread_start("sync", run, &errands[i]);
+		jobs[i] = model;
+		jobs[i].context = contexts->names[i];
+		jobs[i].thread = eb_thread_start("sync", run, &jobs[i]);
 	}
 	for (size_t i = 0; i < contexts->count; i++)
-		pthread_join(errands[i].thread, NULL);
-	return errands;
+		pthread_join(jobs[i].thread, NULL);
+	return jobs;
 }
 
 static void *run_pass(void *argument)
 {
 	EB_AUTO(eb_site_close) struct eb_site *home = NULL;
 	EB_AUTO(eb_site_close) struct eb_site *away = NULL;
-	struct errand *errand = argument;
-	int r = eb_site_open(errand->home, EB_HOME_CONTEXT, &home, &errand->why);
+	struct job *job = argument;
+	int r = eb_site_open(job->home, EB_HOME_CONTEXT, &home, &job->why);
 
-	if (r == 0 && *errand->context)
-		r = eb_site_open(errand->home, errand->context, &away, &errand->why);
+	if (r == 0 && *job->context)
+		r = eb_site_open(job->home, job->context, &away, &job->why);
 	if (r == 0)
-		eb_sync_pass(errand->ctx, home, errand->home->store.namespace_name,
-			     away ? away : home, errand->dry_run, &errand->report);
+		eb_sync_pass(job->ctx, home, job->home->store.namespace_name, away ? away : home,
+			     job->dry_run, &job->report);
 	else
 		eb_sync_report_add(
-			&errand->report,
+			&job->report,
 			(struct eb_copy_row){ .path = "",
-					      .context = (char *)errand->context,
+					      .context = (char *)job->context,
 					      .state = EB_COPY_FAILED,
-					      .detail = eb_error_message(&errand->why).text });
+					      .detail = eb_error_message(&job->why).text });
 	return NULL;
 }
 
@@ -73,30 +73,30 @@ int eb_sync_everywhere(const struct eb_ctx *ctx, const struct eb_home *home, boo
 		       struct eb_sync_report *report, struct eb_error *err)
 {
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
-	struct errand model = { .home = home, .ctx = ctx, .dry_run = dry_run };
+	struct job model = { .home = home, .ctx = ctx, .dry_run = dry_run };
 	int r = read_contexts(ctx, home, &contexts, err);
 
 	if (r < 0)
 		return r;
 
-	EB_AUTO_FREE struct errand *errands = run_errands(model, &contexts, run_pass);
+	EB_AUTO_FREE struct job *jobs = run_jobs(model, &contexts, run_pass);
 
 	for (size_t i = 0; i < contexts.count; i++)
-		eb_sync_report_merge(report, &errands[i].report);
+		eb_sync_report_merge(report, &jobs[i].report);
 	return eb_ctx_check(ctx, err);
 }
 
 static void *run_probe(void *argument)
 {
 	EB_AUTO(eb_site_close) struct eb_site *site = NULL;
-	struct errand *errand = argument;
+	struct job *job = argument;
 
-	if (eb_site_open(errand->home, errand->context, &site, &errand->why) == 0)
-		eb_site_cluster_id(errand->ctx, site, &errand->cluster_id, NULL);
+	if (eb_site_open(job->home, job->context, &site, &job->why) == 0)
+		eb_site_cluster_id(job->ctx, site, &job->cluster_id, NULL);
 	return NULL;
 }
 
-static int refuse_twins(const struct errand *a, const struct errand *b, struct eb_error *err)
+static int refuse_twins(const struct job *a, const struct job *b, struct eb_error *err)
 {
 	if (!*a->context)
 		return eb_error_set(err, -EINVAL,
@@ -118,15 +118,15 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 	for (size_t i = 0; i < contexts->count; i++)
 		eb_context_set_add(&all, contexts->names[i]);
 
-	EB_AUTO_FREE struct errand *errands =
-		run_errands((struct errand){ .home = home, .ctx = errands->ctx }, &all, run_probe);
+	EB_AUTO_FREE struct job *jobs =
+		run_jobs((struct job){ .home = home, .ctx = jobs->ctx }, &all, run_probe);
 
 	for (size_t i = 0; i < all.count; i++) {
-		if (errands[i].why.code)
-			return eb_error_copy(err, -EINVAL, &errands[i].why);
-		for (size_t j = 0; errands[i].cluster_id && j < i; j++)
-			if (errands[j].cluster_id == errands[i].cluster_id)
-				return refuse_twins(&errands[j], &errands[i], err);
+		if (jobs[i].why.code)
+			return eb_error_copy(err, -EINVAL, &jobs[i].why);
+		for (size_t j = 0; jobs[i].cluster_id && j < i; j++)
+			if (jobs[j].cluster_id == jobs[i].cluster_id)
+				return refuse_twins(&jobs[j], &jobs[i], err);
 	}
-	return eb_ctx_check(errands->ctx, err);
+	return eb_ctx_check(jobs->ctx, err);
 }

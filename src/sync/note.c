@@ -103,15 +103,15 @@ void eb_notes_clear(struct eb_notes *notes)
 	*notes = (struct eb_notes){ 0 };
 }
 
-static int plan_change(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_change(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note note = { 0 };
 	const struct eb_note_change *change = context;
-	struct eb_key key = eb_key(&plan->ns->keys, change->key.text);
+	struct eb_key key = eb_key(&mutation->ns->keys, change->key.text);
 
 	/* A first try leaves the check to the compare. */
-	if (plan->fresh) {
-		int r = eb_note_read(plan->ctx, plan->meta, change->key, &note, err);
+	if (mutation->fresh) {
+		int r = eb_note_read(mutation->ctx, mutation->meta, change->key, &note, err);
 
 		if (r < 0)
 			return r;
@@ -119,11 +119,11 @@ static int plan_change(struct eb_mutation *plan, void *context, struct eb_error 
 			return eb_error_set(err, EB_E_CONFLICT,
 					    "conflict: someone else changed it first; try again");
 	}
-	eb_txn_if_revision(&plan->txn, key.text, change->revision);
+	eb_txn_if_revision(&mutation->txn, key.text, change->revision);
 	if (change->action == EB_NOTE_PUT)
-		eb_value_put(&plan->ns->keys, &plan->txn, key.text, change->value, 0);
+		eb_value_put(&mutation->ns->keys, &mutation->txn, key.text, change->value, 0);
 	if (change->action == EB_NOTE_DELETE)
-		eb_txn_delete(&plan->txn, key.text);
+		eb_txn_delete(&mutation->txn, key.text);
 	return 0;
 }
 

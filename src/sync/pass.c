@@ -52,7 +52,7 @@ static bool wants(const struct pass *pass, const struct line *line, const char *
 }
 
 static bool is_accounted_for(const struct pass *pass, const struct eb_note *note,
-			     const struct eb_mark *mark)
+			     const struct eb_copy_record *mark)
 {
 	for (size_t i = 0; i < pass->count; i++) {
 		const struct line *line = &pass->lines[i];
@@ -73,10 +73,10 @@ static int retire_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_
 	if (r < 0)
 		eb_route_fail(&pass->route, "", eb_store_namespace(target), &why);
 	for (size_t i = 0; r >= 0 && i < notes.count; i++) {
-		EB_CLEANUP(eb_mark_clear) struct eb_mark mark = { 0 };
+		EB_CLEANUP(eb_copy_record_clear) struct eb_copy_record mark = { 0 };
 		const struct eb_note *note = &notes.items[i];
 
-		if (!eb_mark_decode(note, &mark) || !eb_route_owns(&pass->route, &mark))
+		if (!eb_copy_record_decode(note, &mark) || !eb_route_owns(&pass->route, &mark))
 			continue;
 		r = is_accounted_for(pass, note, &mark)
 			    ? 1

@@ -1,4 +1,4 @@
-/* pass.h - one round of sync. It keeps no state of its own and writes only what has to change, so
+/* pass.h - one pass of sync. It keeps no state of its own and writes only what has to change, so
  * it may be killed at any point, or run beside others. copy.h argues why. */
 #pragma once
 #include <stdatomic.h>

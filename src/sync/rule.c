@@ -138,8 +138,8 @@ static int set_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 }
 
 /* Whoever got in first may have done just the same. */
-static int settle_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
-		       const struct eb_span *value, struct eb_error *err)
+static int write_note(const struct eb_ctx *ctx, struct eb_store *store, struct eb_note_key key,
+		      const struct eb_span *value, struct eb_error *err)
 {
 	int r = set_note(ctx, store, key, value, err);
 
@@ -165,7 +165,7 @@ int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct
 	eb_message_pack(&message.base, &record);
 
 	struct eb_span value = eb_buf_span(&record);
-	int r = settle_note(ctx, store, rule_key(rule->path), &value, err);
+	int r = write_note(ctx, store, rule_key(rule->path), &value, err);
 
 	return EB_MIN(r, 0);
 }
@@ -173,7 +173,7 @@ int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct
 int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		   struct eb_error *err)
 {
-	int r = settle_note(ctx, store, rule_key(path), NULL, err);
+	int r = write_note(ctx, store, rule_key(path), NULL, err);
 
 	return r > 0 ? no_rule(err) : r;
 }
@@ -243,7 +243,7 @@ static int set_trail(const struct eb_ctx *ctx, struct eb_store *store, const cha
 	for (char *at = id; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
 
-	int r = settle_note(ctx, store, eb_note_key(TRAILS, id), value, err);
+	int r = write_note(ctx, store, eb_note_key(TRAILS, id), value, err);
 
 	return EB_MIN(r, 0);
 }
@@ -262,7 +262,7 @@ int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char 
 	return set_trail(ctx, store, context, NULL, err);
 }
 
-void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out)
+void eb_copy_record_encode(const struct eb_copy_record *mark, struct eb_buf *out)
 {
 	Etcdblob__SyncMark message = ETCDBLOB__SYNC_MARK__INIT;
 
@@ -275,12 +275,12 @@ void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out)
 	eb_message_pack(&message.base, out);
 }
 
-bool eb_mark_decode(const struct eb_note *note, struct eb_mark *mark)
+bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *mark)
 {
 	EB_AUTO_MESSAGE Etcdblob__SyncMark *message = eb_message_unpack(
 		&etcdblob__sync_mark__descriptor, eb_buf_span(&note->value), RECORD_MAX);
 
-	*mark = (struct eb_mark){ 0 };
+	*mark = (struct eb_copy_record){ 0 };
 	if (message && message->generation_id &&
 	    take_text(message->prefix, EB_PATH_MAX, &mark->prefix) &&
 	    take_text(message->namespace_name, EB_NAMESPACE_MAX, &mark->namespace_name) &&
@@ -290,15 +290,15 @@ bool eb_mark_decode(const struct eb_note *note, struct eb_mark *mark)
 		mark->generation_id = message->generation_id;
 		return true;
 	}
-	eb_mark_clear(mark);
+	eb_copy_record_clear(mark);
 	return false;
 }
 
-void eb_mark_clear(struct eb_mark *mark)
+void eb_copy_record_clear(struct eb_copy_record *mark)
 {
 	free(mark->prefix);
 	free(mark->namespace_name);
 	free(mark->path);
 	free(mark->context);
-	*mark = (struct eb_mark){ 0 };
+	*mark = (struct eb_copy_record){ 0 };
 }

@@ -66,7 +66,7 @@ int eb_trail_leave(const struct eb_ctx *ctx, struct eb_store *store, const char 
 int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
 		   struct eb_error *err);
 
-struct eb_mark {
+struct eb_copy_record {
 	uint64_t cluster_id;
 	char *prefix;
 	char *namespace_name;
@@ -75,8 +75,8 @@ struct eb_mark {
 	uint64_t generation_id; /* the source's */
 };
 
-void eb_mark_encode(const struct eb_mark *mark, struct eb_buf *out);
+void eb_copy_record_encode(const struct eb_copy_record *mark, struct eb_buf *out);
 
 /* False, leaving the mark empty, if the note is missing or unreadable. */
-bool eb_mark_decode(const struct eb_note *note, struct eb_mark *mark);
-void eb_mark_clear(struct eb_mark *mark);
+bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *mark);
+void eb_copy_record_clear(struct eb_copy_record *mark);

@@ -249,23 +249,23 @@ static void authenticate(struct request *request, const char *peer, bool has_add
 {
 	char *password = NULL;
 	char *user = MHD_basic_auth_get_username_password(request->connection, &password);
-	enum eb_admission verdict = EB_STRANGER;
+	enum eb_admission access = EB_STRANGER;
 
 	if (user && password) {
-		verdict = eb_users_check(request->service->users, user, password,
-					 request->address.namespace_name);
+		access = eb_users_check(request->service->users, user, password,
+					request->address.namespace_name);
 		explicit_bzero(password, strlen(password));
 	}
 	/* A stranger's user name stays out of the log: it may be a misplaced password. */
-	request->author = verdict == EB_STRANGER ? eb_strdup(peer) : eb_format("%s@%s", user, peer);
-	request->drain = verdict == EB_STRANGER ? STRANGER_DRAIN : USER_DRAIN;
+	request->author = access == EB_STRANGER ? eb_strdup(peer) : eb_format("%s@%s", user, peer);
+	request->drain = access == EB_STRANGER ? STRANGER_DRAIN : USER_DRAIN;
 	MHD_free(user);
 	MHD_free(password);
-	if (verdict == EB_STRANGER)
+	if (access == EB_STRANGER)
 		refuse(request, MHD_HTTP_UNAUTHORIZED, "wrong or missing user name or password");
 	else if (!has_address)
 		request->refusal = MHD_HTTP_BAD_REQUEST;
-	else if (verdict == EB_FORBIDDEN)
+	else if (access == EB_FORBIDDEN)
 		refuse(request, MHD_HTTP_FORBIDDEN, "this user may not use that namespace");
 }
 

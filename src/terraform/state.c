@@ -20,10 +20,10 @@ int eb_state_resolve(const struct eb_ctx *ctx, const struct eb_state *state, boo
 			  err);
 }
 
-struct eb_guard eb_state_guard(const struct eb_state *state)
+struct eb_lock_fence eb_state_fence(const struct eb_state *state)
 {
-	return (struct eb_guard){ .lock_ids = &state->lock_id,
-				  .lock_count = state->lock_id ? 1 : 0 };
+	return (struct eb_lock_fence){ .lock_ids = &state->lock_id,
+				       .lock_count = state->lock_id ? 1 : 0 };
 }
 
 static int free_lock(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
@@ -89,12 +89,12 @@ int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, stru
 
 int eb_state_delete(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_error *err)
 {
-	const struct eb_guard guard = eb_state_guard(state);
+	const struct eb_lock_fence fence = eb_state_fence(state);
 	struct eb_name name;
 	int r = eb_state_resolve(ctx, state, false, &name, err);
 
 	if (r == 0)
-		r = eb_remove(ctx, state->store->meta, &name, EB_REMOVE_FILE, &guard, NULL, err);
+		r = eb_remove(ctx, state->store->meta, &name, EB_REMOVE_FILE, &fence, NULL, err);
 	return r == -ENOENT ? 0 : r;
 }
 

@@ -18,7 +18,7 @@ int eb_state_resolve(const struct eb_ctx *ctx, const struct eb_state *state, boo
 		     struct eb_name *name, struct eb_error *err);
 
 /* Requires the client's lock if it names one, and no lock otherwise. Points into *state. */
-struct eb_guard eb_state_guard(const struct eb_state *state);
+struct eb_lock_fence eb_state_fence(const struct eb_state *state);
 
 int eb_state_lock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
 		  struct eb_error *err);

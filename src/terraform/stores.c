@@ -62,7 +62,7 @@ static struct eb_store_config config_of(const struct eb_stores *stores, const ch
 static struct eb_store *lend(struct eb_stores *stores, const char *namespace_name,
 			     const uint8_t *store_id, struct eb_store *fresh)
 {
-	EB_GUARD(&stores->mutex);
+	EB_LOCK_SCOPE(&stores->mutex);
 	size_t i = 0;
 
 	while (i < stores->count &&
@@ -111,7 +111,7 @@ int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const c
 /* Returns a store that is no longer kept, for closing outside the mutex. */
 static struct eb_store *take_back(struct eb_stores *stores, const struct eb_store *store)
 {
-	EB_GUARD(&stores->mutex);
+	EB_LOCK_SCOPE(&stores->mutex);
 	struct slot *oldest = NULL;
 
 	for (size_t i = 0; i < stores->count; i++) {

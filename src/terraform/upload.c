@@ -56,7 +56,7 @@ int eb_post_start(const struct eb_ctx *ctx, const struct eb_state *state, uint64
 	upload->save = (struct eb_save){
 		/* U1. Clients that take no lock have chosen that the last to finish wins. */
 		.expect = state->lock_id ? EB_EXPECT_ID : EB_EXPECT_ANYTHING,
-		.guard = eb_state_guard(state),
+		.fence = eb_state_fence(state),
 		.series = series_of(state->lock_id),
 		.author = state->author,
 	};

@@ -241,26 +241,26 @@ static bool covers(const struct grant *grant, const char *namespace_name)
 enum eb_admission eb_users_check(struct eb_users *users, const char *user, const char *password,
 				 const char *namespace_name)
 {
-	enum eb_admission verdict = EB_STRANGER;
+	enum eb_admission access = EB_STRANGER;
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 
 	digest_of(user, password, digest);
 
-	EB_GUARD(&users->mutex);
+	EB_LOCK_SCOPE(&users->mutex);
 	follow_file(users);
 	for (size_t i = 0; i < users->grants.count; i++) {
 		const struct grant *grant = &users->grants.items[i];
 
 		if (CRYPTO_memcmp(grant->digest, digest, sizeof(digest)) == 0 &&
-		    verdict != EB_ADMITTED)
-			verdict = covers(grant, namespace_name) ? EB_ADMITTED : EB_FORBIDDEN;
+		    access != EB_ADMITTED)
+			access = covers(grant, namespace_name) ? EB_ADMITTED : EB_FORBIDDEN;
 	}
-	return verdict;
+	return access;
 }
 
 char *eb_users_first_namespace(struct eb_users *users)
 {
-	EB_GUARD(&users->mutex);
+	EB_LOCK_SCOPE(&users->mutex);
 	for (size_t i = 0; i < users->grants.count; i++)
 		if (users->grants.items[i].namespace_count > 0)
 			return eb_strdup(users->grants.items[i].namespaces[0]);

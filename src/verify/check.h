@@ -1,16 +1,16 @@
-/* check.h - read items from etcd and check them, remembering each verdict. For verify.c. */
+/* check.h - read chunk refs from etcd and check them, remembering each result. For verify.c. */
 #pragma once
 #include "base/map.h"
 #include "verify/verify.h"
 
-/* Fill in the first four fields. The revision may be moved on; verdicts stay true. */
+/* Fill in the first four fields. The revision may be moved on; results stay true. */
 struct eb_checker {
 	const struct eb_ctx *ctx;
 	struct eb_meta *meta;
 	const struct eb_verify_options *options;
 	int64_t revision;
 
-	struct eb_map items;
+	struct eb_map refs;
 	struct eb_map whole;   /* a set of chunk ids */
 	struct eb_map damaged; /* likewise; a missing chunk is damaged */
 	uint64_t bytes;
@@ -18,7 +18,7 @@ struct eb_checker {
 
 void eb_checker_clear(struct eb_checker *checker);
 
-/* Fails only if etcd does. *reason is NULL for a whole item, and otherwise lasts as long as the
- * checker. */
-int eb_check_item(struct eb_checker *checker, const struct eb_item *item, const char **reason,
-		  struct eb_error *err);
+/* Fails only if etcd does. *reason is NULL for a whole chunk ref, and otherwise lasts as long as
+ * the checker. */
+int eb_check_ref(struct eb_checker *checker, const struct eb_chunk_ref *ref, const char **reason,
+		 struct eb_error *err);

@@ -26,7 +26,7 @@ static void strays_clear(struct strays *strays)
 
 static bool may_put(const struct eb_ctx *ctx, struct eb_meta *meta)
 {
-	return !meta->ns->config.read_only && eb_room_for_record(ctx, meta->space);
+	return !meta->ns->config.read_only && eb_quota_fits_record(ctx, meta->space);
 }
 
 static int look_for_data(struct strays *strays, struct eb_error *err)

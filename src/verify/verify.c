@@ -13,7 +13,7 @@
 
 #define PAGE 128
 
-/* Verdicts are kept, so each try after a compaction has less to read. */
+/* Results are kept, so each try after a compaction has less to read. */
 #define TRIES 20
 
 struct directory {
@@ -189,7 +189,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	if (!S_ISREG(entry.mode))
 		return 0;
 
-	int r = eb_check_item(walk->checker, &entry.generation.root, &reason, err);
+	int r = eb_check_ref(walk->checker, &entry.generation.root, &reason, err);
 
 	walk->report->files++;
 	finding->current_id = entry.generation.id;
@@ -224,7 +224,7 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	for (size_t i = 0; i < history.count; i++) {
 		const struct eb_generation *generation = &history.generations[i];
 		const char *reason = NULL;
-		int r = eb_check_item(walk->checker, &generation->root, &reason, err);
+		int r = eb_check_ref(walk->checker, &generation->root, &reason, err);
 
 		if (r < 0)
 			return r;
@@ -300,7 +300,7 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 {
 	struct walk *walk = context;
 	struct eb_error why = { 0 };
-	struct eb_item root;
+	struct eb_chunk_ref root;
 
 	(void)err;
 	if (eb_open_pin(&walk->meta->ns->keys, kv, &root, &why) < 0)
@@ -308,11 +308,11 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 	return 0;
 }
 
-static int visit_tie(const struct eb_kv *kv, void *context, struct eb_error *err)
+static int visit_edge(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	struct walk *walk = context;
 	const char *fault = NULL;
-	int r = eb_tie_check(walk->ctx, walk->meta, kv, walk->checker->revision, &fault, err);
+	int r = eb_edge_check(walk->ctx, walk->meta, kv, walk->checker->revision, &fault, err);
 
 	if (fault)
 		report_key(walk, kv->key, fault);
@@ -335,7 +335,7 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 	if (r == 0)
 		r = scan(walk, eb_key(keys, EB_AREA_PIN).text, visit_pin, err);
 	if (r == 0)
-		r = scan(walk, eb_key(keys, EB_AREA_TIE).text, visit_tie, err);
+		r = scan(walk, eb_key(keys, EB_AREA_HOLD).text, visit_edge, err);
 	return r < 0 ? r : eb_repair_strays(walk->checker, &walk->report->stray_chunks, err);
 }
 

@@ -28,7 +28,7 @@ RECODER(lock)
 
 static int recode_manifest(struct eb_span in, struct eb_buf *out)
 {
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *items = NULL;
 	size_t count = 0;
 	int r = eb_manifest_decode(in, &items, &count, NULL);
 

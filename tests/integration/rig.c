@@ -237,7 +237,7 @@ void rig_raw_delete(struct rig *rig, const char *key)
 	ASSERT_OK(eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, &rig->err), &rig->err);
 }
 
-struct eb_item rig_root(struct rig *rig, const char *path)
+struct eb_chunk_ref rig_root(struct rig *rig, const char *path)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_name name = rig_name(rig, path);
@@ -246,10 +246,10 @@ struct eb_item rig_root(struct rig *rig, const char *path)
 	return entry.generation.root;
 }
 
-struct eb_item rig_item(struct rig *rig, const char *path, size_t index)
+struct eb_chunk_ref rig_item(struct rig *rig, const char *path, size_t index)
 {
 	struct eb_wanted manifest = { .id = rig_root(rig, path).id, .kind = EB_CHUNK_MANIFEST };
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *items = NULL;
 	size_t count = 0;
 
 	ASSERT_OK(eb_fetch(test_ctx, rig->store->ns, &manifest, 1, 0, &rig->err), &rig->err);

@@ -57,8 +57,8 @@ void rig_raw_put(struct rig *rig, const char *key, struct eb_span value);
 void rig_raw_delete(struct rig *rig, const char *key);
 
 /* The root of a file's current generation, and one of the items that its manifest lists. */
-struct eb_item rig_root(struct rig *rig, const char *path);
-struct eb_item rig_item(struct rig *rig, const char *path, size_t index);
+struct eb_chunk_ref rig_root(struct rig *rig, const char *path);
+struct eb_chunk_ref rig_item(struct rig *rig, const char *path, size_t index);
 
 /* A suite whose tests share one etcd. */
 Suite *rig_suite(const char *name, const TTest *const *tests, size_t count);

@@ -57,7 +57,7 @@ START_TEST(a_patch_keeps_its_base_after_the_bases_generation_is_gone)
 	rig_put(&rig, "f", &text);
 	text.data[100] ^= 1;
 	rig_put(&rig, "f", &text);
-	ck_assert_int_eq(rig_item(&rig, "f", 0).kind, EB_ITEM_PATCH);
+	ck_assert_int_eq(rig_item(&rig, "f", 0).kind, EB_REF_PATCH);
 	ck_assert_uint_eq(rig_collect(&rig).deleted_chunks, 1); /* the old manifest */
 
 	RIG other = rig_join(etcd_fixture, &rig);
@@ -96,7 +96,7 @@ END_TEST
 START_TEST(a_pin_whose_manifest_is_gone_stops_nothing)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item gone = { .kind = EB_ITEM_MANIFEST, .size = 5 * EB_MIB, .id = { { 1 } } };
+	struct eb_chunk_ref gone = { .kind = EB_REF_MANIFEST, .size = 5 * EB_MIB, .id = { { 1 } } };
 	BYTES pin = { 0 };
 
 	rig_put_noise(&rig, "f", 1, 100);
@@ -116,7 +116,7 @@ START_TEST(any_unreadable_root_stops_every_delete)
 
 	rig_put_noise(&rig, "f", 1, 100);
 	rig_put_noise(&rig, "f", 2, 2 * EB_MIB);
-	struct eb_item manifest = rig_root(&rig, "f");
+	struct eb_chunk_ref manifest = rig_root(&rig, "f");
 	int64_t chunks = rig_count(&rig, EB_AREA_STAMP);
 	const struct eb_key roots[] = {
 		eb_key_name(keys, EB_AREA_ENTRY, &name),

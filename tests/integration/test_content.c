@@ -201,7 +201,7 @@ START_TEST(a_grown_patch_gives_way_to_a_whole_chunk)
 
 		memcpy(content.data + at, other.data + at, 10 * EB_KIB);
 		rig_put(&rig, "f", &content);
-		kinds[i] = rig_root(&rig, "f").kind == EB_ITEM_PATCH ? 'p' : 'd';
+		kinds[i] = rig_root(&rig, "f").kind == EB_REF_PATCH ? 'p' : 'd';
 		assert_others_read(&rig, "f", &content);
 	}
 	ck_assert_str_eq(kinds, "ppdpp");

@@ -269,7 +269,7 @@ START_TEST(every_fault_leaves_the_old_or_the_new)
 
 	ck_assert(operation->collects || strcmp(old_state, new_state) != 0);
 	if (operation->run == put_patched)
-		ck_assert_int_eq(rig_item(&model, "a", 0).kind, EB_ITEM_PATCH);
+		ck_assert_int_eq(rig_item(&model, "a", 0).kind, EB_REF_PATCH);
 
 	for (size_t i = 0; i < EB_COUNT(modes); i++) {
 		struct trial trial = { operation, &modes[i], 1, old_state, new_state };

@@ -85,7 +85,7 @@ static void *run_races(void *argument)
 		ck_assert_int_eq(removed,
 				 race.result == 0 && victim == &race.secret ? EB_E_HELD : 0);
 		ck_assert(exists(remover, victim) == (removed != 0));
-		ck_assert_int_eq(rig_count(remover, EB_AREA_TIE), removed ? 2 : 0);
+		ck_assert_int_eq(rig_count(remover, EB_AREA_HOLD), removed ? 2 : 0);
 		if (removed == 0)
 			file(remover, victim->text);
 		else
@@ -150,7 +150,7 @@ START_TEST(a_hold_at_any_point_of_a_removal_or_rename_is_respected)
 		ck_assert_int_eq(ambush.race.result, 0);
 		ck_assert_int_eq(r, _i ? 0 : EB_E_HELD);
 		ck_assert_uint_eq(holder_count(&rig, _i ? &moved : &ambush.race.secret), 1);
-		ck_assert_int_eq(rig_count(&rig, EB_AREA_TIE), 2);
+		ck_assert_int_eq(rig_count(&rig, EB_AREA_HOLD), 2);
 	}
 }
 END_TEST
@@ -204,11 +204,11 @@ START_TEST(settling_finishes_what_a_dead_client_left)
 		bool struck = eb_fault_disarm(rig.etcd);
 
 		if (struck)
-			ASSERT_OK(
-				eb_holds_settle(test_ctx, agent.store->meta, &wait_ms, &agent.err),
-				&agent.err);
+			ASSERT_OK(eb_holds_reconcile(test_ctx, agent.store->meta, &wait_ms,
+						     &agent.err),
+				  &agent.err);
 		ck_assert_int_eq(rig_count_top(&agent, EB_AREA_ENTRY), 0);
-		ck_assert_int_eq(rig_count(&agent, EB_AREA_TIE), 0);
+		ck_assert_int_eq(rig_count(&agent, EB_AREA_HOLD), 0);
 		if (!struck) {
 			ck_assert_uint_ge(at, 5);
 			return;
@@ -239,7 +239,7 @@ START_TEST(a_holder_may_have_more_holds_than_fit_a_transaction)
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 71);
 	ASSERT_OK(rm(&rig, &moved, RM), &rig.err);
 	ck_assert_int_eq(rig_count_top(&rig, EB_AREA_ENTRY), 0);
-	ck_assert_int_eq(rig_count(&rig, EB_AREA_TIE), 0);
+	ck_assert_int_eq(rig_count(&rig, EB_AREA_HOLD), 0);
 }
 END_TEST
 

@@ -37,7 +37,7 @@ static enum eb_fault before_attempt(const struct eb_fault_target *attempt, void 
 	if (strcmp(attempt->method, "Txn") != 0 || (race->writes_only && !attempt->writes))
 		return EB_FAULT_NONE;
 
-	EB_GUARD(&race->mutex);
+	EB_LOCK_SCOPE(&race->mutex);
 	if (++race->calls == race->at) {
 		race->interfere(race);
 		race->struck = true;
@@ -61,7 +61,7 @@ static void race_arm(struct race *race, void (*interfere)(struct race *race))
 /* Waits for a rival that is under way, perhaps on one of the actor's background threads. */
 static void race_disarm(struct race *race)
 {
-	EB_GUARD(&race->mutex);
+	EB_LOCK_SCOPE(&race->mutex);
 
 	race->at = 0;
 }
@@ -254,7 +254,7 @@ END_TEST
 static enum eb_fault lose_reply_then_lease(const struct eb_fault_target *attempt, void *context)
 {
 	struct race *race = context;
-	EB_GUARD(&race->mutex);
+	EB_LOCK_SCOPE(&race->mutex);
 
 	if (attempt->writes && ++race->calls == 2)
 		end_lease(race);

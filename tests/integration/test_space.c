@@ -91,14 +91,14 @@ END_TEST
 START_TEST(headroom_goes_by_use_unless_the_file_nears_the_quota)
 {
 	const uint64_t quota = 256 * EB_MIB;
-	uint64_t empty = eb_room_headroom(quota, 0, 0);
+	uint64_t empty = eb_quota_headroom(quota, 0, 0);
 
 	ck_assert(empty > quota / 2 && empty < quota - 32 * EB_MIB);
-	ck_assert_uint_eq(eb_room_headroom(quota, empty, empty), 0);
-	ck_assert_uint_eq(eb_room_headroom(quota, empty + 8 * EB_MIB, 0), empty);
-	ck_assert_uint_eq(eb_room_headroom(quota, quota - 8 * EB_MIB, 0), 0);
-	ck_assert_uint_eq(eb_room_headroom(quota, 2 * quota, 2 * quota), 0);
-	ck_assert_uint_gt(eb_room_headroom(INT64_MAX, EB_GIB, EB_GIB), INT64_MAX / 2);
+	ck_assert_uint_eq(eb_quota_headroom(quota, empty, empty), 0);
+	ck_assert_uint_eq(eb_quota_headroom(quota, empty + 8 * EB_MIB, 0), empty);
+	ck_assert_uint_eq(eb_quota_headroom(quota, quota - 8 * EB_MIB, 0), 0);
+	ck_assert_uint_eq(eb_quota_headroom(quota, 2 * quota, 2 * quota), 0);
+	ck_assert_uint_gt(eb_quota_headroom(INT64_MAX, EB_GIB, EB_GIB), INT64_MAX / 2);
 }
 END_TEST
 
@@ -166,19 +166,19 @@ END_TEST
 
 static const char *const small_quota[] = { "--quota-backend-bytes=16777216", NULL };
 
-START_TEST(a_private_cluster_makes_its_own_room)
+START_TEST(a_private_cluster_makes_its_own_quota)
 {
 	EB_AUTO(etcd_server_stop)
 	struct etcd_server *server = etcd_server_start(
 		(struct etcd_server_options){ .flags = small_quota, .unix_socket = true });
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
-	struct eb_room room;
+	struct eb_quota_status quota;
 
 	for (uint64_t seed = 1; seed <= 10; seed++)
 		rig_put_noise(&rig, "f", seed, 2 * EB_MIB);
-	ASSERT_OK(eb_room_read(test_ctx, rig.store->space, true, &room, &rig.err), &rig.err);
-	ck_assert_uint_eq(room.quota, 16 * EB_MIB);
-	ck_assert(!room.alarm);
+	ASSERT_OK(eb_quota_read(test_ctx, rig.store->space, true, &quota, &rig.err), &rig.err);
+	ck_assert_uint_eq(quota.quota, 16 * EB_MIB);
+	ck_assert(!quota.alarm);
 	rig_assert_sound(&rig);
 }
 END_TEST
@@ -202,7 +202,7 @@ START_TEST(a_private_cluster_lifts_its_own_alarm)
 }
 END_TEST
 
-START_TEST(a_denied_status_leaves_the_guard_working)
+START_TEST(a_denied_status_leaves_the_fence_working)
 {
 	status_is_denied = true;
 	for (int hidden = 0; hidden < 2; hidden++) {
@@ -218,7 +218,7 @@ START_TEST(a_denied_status_leaves_the_guard_working)
 		rig_put_noise(&rig, "f", 1, 4 * EB_MIB);
 		ck_assert_int_eq(rig_try_put(&rig, "g", &too_much), -ENOSPC);
 		ASSERT_OK(eb_usage_measure(test_ctx, rig.store->space, &usage, &rig.err), &rig.err);
-		ck_assert(usage.room.measured == !hidden);
+		ck_assert(usage.quota.measured == !hidden);
 		ASSERT_OK(__real_eb_etcd_status(test_ctx, rig.etcd, 0, &status, &rig.err),
 			  &rig.err);
 		ck_assert(!status.no_space);
@@ -226,13 +226,13 @@ START_TEST(a_denied_status_leaves_the_guard_working)
 }
 END_TEST
 
-static struct eb_room room_given(struct etcd_server *server, uint64_t quota)
+static struct eb_quota_status quota_given(struct etcd_server *server, uint64_t quota)
 {
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .quota_bytes = quota });
 	struct eb_usage usage;
 
 	ASSERT_OK(eb_usage_measure(test_ctx, rig.store->space, &usage, &rig.err), &rig.err);
-	return usage.room;
+	return usage.quota;
 }
 
 START_TEST(a_quota_that_etcd_does_not_tell_is_the_users_or_the_default)
@@ -242,11 +242,11 @@ START_TEST(a_quota_that_etcd_does_not_tell_is_the_users_or_the_default)
 		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
 
 	status_is_denied = quota_is_hidden = true;
-	ck_assert_int_eq(room_given(server, 0).quota_source, EB_QUOTA_ASSUMED);
-	ck_assert_uint_eq(room_given(server, 0).quota, 2 * (uint64_t)EB_GIB);
-	ck_assert_uint_eq(room_given(server, 100 * EB_MIB).quota, 100 * EB_MIB);
+	ck_assert_int_eq(quota_given(server, 0).quota_source, EB_QUOTA_ASSUMED);
+	ck_assert_uint_eq(quota_given(server, 0).quota, 2 * (uint64_t)EB_GIB);
+	ck_assert_uint_eq(quota_given(server, 100 * EB_MIB).quota, 100 * EB_MIB);
 	quota_is_hidden = false;
-	ck_assert_int_eq(room_given(server, 100 * EB_MIB).quota_source, EB_QUOTA_METRICS);
+	ck_assert_int_eq(quota_given(server, 100 * EB_MIB).quota_source, EB_QUOTA_METRICS);
 }
 END_TEST
 
@@ -307,7 +307,7 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
 	RIG rig = rig_open(server, NULL, NULL);
 	struct eb_name name = rig_name(&rig, "f");
-	struct eb_room room;
+	struct eb_quota_status quota;
 
 	rig_put_noise(&rig, "f", 1, 100);
 	for (uint64_t seed = 2, full = false; !full; seed++) {
@@ -319,8 +319,8 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 	ASSERT_OK(eb_rollback(test_ctx, rig.store->meta, &name, 1, NULL, NULL, &rig.err), &rig.err);
 
 	ck_assert_int_eq(churn_records(&rig), -ENOSPC);
-	ASSERT_OK(eb_room_read(test_ctx, rig.store->space, true, &room, &rig.err), &rig.err);
-	ck_assert(!room.alarm);
+	ASSERT_OK(eb_quota_read(test_ctx, rig.store->space, true, &quota, &rig.err), &rig.err);
+	ck_assert(!quota.alarm);
 	rig_remove(&rig, "g");
 }
 END_TEST
@@ -335,19 +335,19 @@ static enum eb_fault slow_compaction(const struct eb_fault_target *attempt, void
 	return EB_FAULT_NONE;
 }
 
-START_TEST(a_first_write_gives_a_private_cluster_time_to_make_room)
+START_TEST(a_first_write_gives_a_private_cluster_time_to_make_quota)
 {
 	EB_AUTO(etcd_server_stop)
 	struct etcd_server *server =
 		etcd_server_start((struct etcd_server_options){ .flags = small_quota });
 	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
 	BYTES junk = rig_noise(1, 256 * EB_KIB);
-	struct eb_room room = { .headroom = 1 };
+	struct eb_quota_status quota = { .headroom = 1 };
 
-	while (room.headroom > 0) {
+	while (quota.headroom > 0) {
 		rig_raw_put(&rig, "junk", eb_buf_span(&junk));
 		eb_sleep_ms(10);
-		ASSERT_OK(eb_room_read(test_ctx, rig.store->space, false, &room, &rig.err),
+		ASSERT_OK(eb_quota_read(test_ctx, rig.store->space, false, &quota, &rig.err),
 			  &rig.err);
 	}
 	eb_fault_set_hook(rig.etcd, slow_compaction, NULL);
@@ -363,7 +363,7 @@ static enum eb_fault notice_defragmentation(const struct eb_fault_target *attemp
 	return EB_FAULT_NONE;
 }
 
-START_TEST(a_private_cluster_with_no_room_for_any_write_is_defragmented)
+START_TEST(a_private_cluster_with_no_quota_for_any_write_is_defragmented)
 {
 	EB_AUTO(etcd_server_stop)
 	struct etcd_server *server =
@@ -378,13 +378,13 @@ START_TEST(a_private_cluster_with_no_room_for_any_write_is_defragmented)
 }
 END_TEST
 
-RIG_SUITE("space", a_private_cluster_with_no_room_for_any_write_is_defragmented,
+RIG_SUITE("space", a_private_cluster_with_no_quota_for_any_write_is_defragmented,
 	  records_draw_on_the_reserve_but_never_raise_the_alarm,
-	  a_first_write_gives_a_private_cluster_time_to_make_room, a_roomy_cluster_is_seldom_asked,
+	  a_first_write_gives_a_private_cluster_time_to_make_quota, a_roomy_cluster_is_seldom_asked,
 	  headroom_goes_by_use_unless_the_file_nears_the_quota,
 	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,
 	  saves_keep_to_the_write_rate_and_can_be_interrupted,
-	  an_unreachable_etcd_is_not_a_full_one, a_private_cluster_makes_its_own_room,
-	  a_private_cluster_lifts_its_own_alarm, a_denied_status_leaves_the_guard_working,
+	  an_unreachable_etcd_is_not_a_full_one, a_private_cluster_makes_its_own_quota,
+	  a_private_cluster_lifts_its_own_alarm, a_denied_status_leaves_the_fence_working,
 	  a_quota_that_etcd_does_not_tell_is_the_users_or_the_default,
 	  the_member_with_the_largest_file_counts)

@@ -44,7 +44,7 @@ static int try_move(struct rig *rig, const char *from, const char *to, unsigned 
 	struct eb_name new = rig_name(rig, to);
 
 	return eb_rename(test_ctx, rig->store->meta, &old, &new, flags,
-			 &(struct eb_guard){ .advisory = true }, NULL, NULL, &rig->err);
+			 &(struct eb_lock_fence){ .advisory = true }, NULL, NULL, &rig->err);
 }
 
 static void move(struct rig *rig, const char *from, const char *to)
@@ -402,7 +402,7 @@ START_TEST(locks_too_large_for_one_request_hold_up_a_rename)
 	RIG rig = open_keeping_ten();
 	struct eb_name from = rig_name(&rig, "f");
 	struct eb_name to = rig_name(&rig, "g");
-	const struct eb_guard guard = { .advisory = true };
+	const struct eb_lock_fence fence = { .advisory = true };
 
 	put(&rig, "f", "x");
 	for (uint64_t holder = 0; holder < 20; holder++) {
@@ -417,7 +417,7 @@ START_TEST(locks_too_large_for_one_request_hold_up_a_rename)
 		ASSERT_OK(eb_lock_take(test_ctx, rig.store->meta, &lock, NULL, &rig.err), &rig.err);
 	}
 	ck_assert_int_eq(
-		eb_rename(test_ctx, rig.store->meta, &from, &to, 0, &guard, NULL, NULL, &rig.err),
+		eb_rename(test_ctx, rig.store->meta, &from, &to, 0, &fence, NULL, NULL, &rig.err),
 		EB_E_LOCKED);
 	ASSERT_CONTAINS(rig.err.cause, "too large");
 }
@@ -428,7 +428,7 @@ START_TEST(a_lost_lease_fences_its_locks_and_keeps_its_pins)
 	RIG rig = open_keeping_ten();
 	LOCK lock = lock_of(&rig, "f", EB_LOCK_RANGES, (struct eb_lock_range){ 0, 9, true });
 	const char *ids[] = { lock.id };
-	struct eb_save save = { .name = lock.name, .guard = { .lock_ids = ids, .lock_count = 1 } };
+	struct eb_save save = { .name = lock.name, .fence = { .lock_ids = ids, .lock_count = 1 } };
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	int64_t lease = 0;
 
@@ -497,7 +497,7 @@ START_TEST(pins_do_not_come_back_into_a_namesake)
 	RIG rig = open_keeping_ten();
 	RIG other = rig_join(etcd_fixture, &rig);
 	struct eb_settings settings = eb_settings_default();
-	struct eb_item root = { 0 };
+	struct eb_chunk_ref root = { 0 };
 	uint64_t pin = 0;
 	int64_t lease = 0;
 
@@ -515,9 +515,10 @@ START_TEST(pins_do_not_come_back_into_a_namesake)
 	eb_session_lost(rig.store->ns->session, lease);
 	while (!atomic_load(&restoring))
 		eb_sleep_ms(1);
-	/* The keeper does one thing at a time, so it has finished once a later chore has run. */
-	eb_session_chore(rig.store->ns->session, do_nothing, "", 1);
-	eb_session_catch_up(test_ctx, rig.store->ns->session, 60000);
+	/* The keepalive thread does one thing at a time, so it has finished once a later retry job
+	 * has run. */
+	eb_session_retry(rig.store->ns->session, do_nothing, "", 1);
+	eb_session_drain(test_ctx, rig.store->ns->session, 60000);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_PIN), 0);
 }
 END_TEST

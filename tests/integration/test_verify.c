@@ -103,7 +103,7 @@ static void harm_and_repair(enum victim victim, enum harm harm, const char *key_
 	rig_put_noise(&rig, "whole", 3, 100);
 	rig_assert_holds(&rig, "d/f", &content); /* so that it is cached */
 
-	struct eb_item item =
+	struct eb_chunk_ref item =
 		victim == ONE_OF_MANY ? rig_item(&rig, "d/f", 1) : rig_root(&rig, "d/f");
 
 	harm_chunk(&rig, &item.id, harm);
@@ -154,9 +154,9 @@ START_TEST(a_damaged_patch_or_base_is_found_and_saving_again_gives_a_whole_file)
 		text.data[10] ^= 1;
 		rig_put(&rig, "f", &text);
 
-		struct eb_item item = rig_item(&rig, "f", 0);
+		struct eb_chunk_ref item = rig_item(&rig, "f", 0);
 
-		ck_assert_int_eq(item.kind, EB_ITEM_PATCH);
+		ck_assert_int_eq(item.kind, EB_REF_PATCH);
 		harm_chunk(&rig, base ? &item.base : &item.patch, FLIP);
 		assert_refused(&rig, "f", EB_E_CORRUPT);
 		assert_one_damaged(&rig, "f", short_id(base ? &item.base : &item.patch).text);
@@ -183,9 +183,10 @@ static struct eb_id store_chunk(struct rig *rig, enum eb_chunk_kind kind, struct
 	return id;
 }
 
-static struct eb_item store_manifest(struct rig *rig, const struct eb_item *items, size_t count)
+static struct eb_chunk_ref store_manifest(struct rig *rig, const struct eb_chunk_ref *items,
+					  size_t count)
 {
-	struct eb_item item = { .kind = EB_ITEM_MANIFEST };
+	struct eb_chunk_ref item = { .kind = EB_REF_MANIFEST };
 	BYTES bytes = { 0 };
 
 	for (size_t i = 0; i < count; i++)
@@ -195,14 +196,14 @@ static struct eb_item store_manifest(struct rig *rig, const struct eb_item *item
 	return item;
 }
 
-static struct eb_item store_data(struct rig *rig, const char *text)
+static struct eb_chunk_ref store_data(struct rig *rig, const char *text)
 {
-	return (struct eb_item){ .kind = EB_ITEM_DATA,
-				 .size = strlen(text),
-				 .id = store_chunk(rig, EB_CHUNK_DATA, eb_span_text(text)) };
+	return (struct eb_chunk_ref){ .kind = EB_REF_DATA,
+				      .size = strlen(text),
+				      .id = store_chunk(rig, EB_CHUNK_DATA, eb_span_text(text)) };
 }
 
-static void forge_file(struct rig *rig, const char *path, struct eb_item root)
+static void forge_file(struct rig *rig, const char *path, struct eb_chunk_ref root)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_entry entry = eb_entry_new(S_IFREG);
@@ -218,9 +219,9 @@ static void forge_file(struct rig *rig, const char *path, struct eb_item root)
 START_TEST(a_patch_that_gives_other_bytes_is_damage)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item item = { .kind = EB_ITEM_PATCH,
-				.size = 9,
-				.base = store_data(&rig, "old bytes").id };
+	struct eb_chunk_ref item = { .kind = EB_REF_PATCH,
+				     .size = 9,
+				     .base = store_data(&rig, "old bytes").id };
 	BYTES patch = { 0 };
 
 	ck_assert(
@@ -236,8 +237,8 @@ END_TEST
 START_TEST(sizes_that_lie_are_damage)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item items[] = { store_data(&rig, "one"), store_data(&rig, "two") };
-	struct eb_item root = store_manifest(&rig, items, 2);
+	struct eb_chunk_ref items[] = { store_data(&rig, "one"), store_data(&rig, "two") };
+	struct eb_chunk_ref root = store_manifest(&rig, items, 2);
 
 	root.size = EB_FILE_MAX;
 	forge_file(&rig, "f", root);
@@ -259,7 +260,7 @@ END_TEST
 START_TEST(manifests_that_loop_or_nest_without_end_are_refused)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item root = store_data(&rig, "x");
+	struct eb_chunk_ref root = store_data(&rig, "x");
 	BYTES plain = { 0 };
 	BYTES stored = { 0 };
 
@@ -286,8 +287,8 @@ END_TEST
 START_TEST(a_manifest_that_multiplies_is_handled_in_bounded_memory)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	EB_AUTO_FREE struct eb_item *items = eb_alloc(EB_MANIFEST_ITEMS_MAX, sizeof(*items));
-	struct eb_item root = store_data(&rig, "x");
+	EB_AUTO_FREE struct eb_chunk_ref *items = eb_alloc(EB_MANIFEST_ITEMS_MAX, sizeof(*items));
+	struct eb_chunk_ref root = store_data(&rig, "x");
 
 	for (int depth = 0; depth < 3; depth++) {
 		for (size_t i = 0; i < EB_MANIFEST_ITEMS_MAX; i++)
@@ -305,7 +306,7 @@ END_TEST
 START_TEST(an_item_of_a_newer_kind_stops_readers_and_the_collector)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item data = store_data(&rig, "needed in a way that we do not know");
+	struct eb_chunk_ref data = store_data(&rig, "needed in a way that we do not know");
 	struct eb_id_text id = eb_id_text(&data.id);
 	Etcdblob__Manifest manifest = ETCDBLOB__MANIFEST__INIT;
 	Etcdblob__Item item = ETCDBLOB__ITEM__INIT;
@@ -318,8 +319,8 @@ START_TEST(an_item_of_a_newer_kind_stops_readers_and_the_collector)
 	manifest.n_items = 1;
 	eb_message_pack(&manifest.base, &bytes);
 	forge_file(&rig, "f",
-		   (struct eb_item){
-			   .kind = EB_ITEM_MANIFEST,
+		   (struct eb_chunk_ref){
+			   .kind = EB_REF_MANIFEST,
 			   .size = data.size,
 			   .id = store_chunk(&rig, EB_CHUNK_MANIFEST, eb_buf_span(&bytes)) });
 
@@ -438,8 +439,8 @@ END_TEST
 START_TEST(strays_are_made_harmless)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
-	struct eb_item unstamped = store_data(&rig, "data with no stamp");
-	struct eb_item hollow = store_data(&rig, "a stamp with no data");
+	struct eb_chunk_ref unstamped = store_data(&rig, "data with no stamp");
+	struct eb_chunk_ref hollow = store_data(&rig, "a stamp with no data");
 	BYTES content = { 0 };
 
 	rig_raw_delete(&rig, eb_key_chunk(&rig.store->ns->keys, EB_AREA_STAMP, &unstamped.id).text);
@@ -466,7 +467,7 @@ START_TEST(shared_chunks_are_read_once_and_a_path_narrows_the_check)
 	rig_put(&rig, "a/two", &content);
 	rig_put_noise(&rig, "b/removed", 2, 100);
 
-	struct eb_item root = rig_root(&rig, "b/removed");
+	struct eb_chunk_ref root = rig_root(&rig, "b/removed");
 
 	harm_chunk(&rig, &root.id, FLIP);
 	rig_remove(&rig, "b");

@@ -32,7 +32,7 @@ static struct faults *faults_of(struct eb_etcd *etcd)
 
 void eb_fault_arm(struct eb_etcd *etcd, struct eb_fault_plan plan)
 {
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 
 	faults_of(etcd)->plan = plan;
 	faults_of(etcd)->attempts = 0;
@@ -40,7 +40,7 @@ void eb_fault_arm(struct eb_etcd *etcd, struct eb_fault_plan plan)
 
 bool eb_fault_disarm(struct eb_etcd *etcd)
 {
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 	struct faults *faults = faults_of(etcd);
 	bool reached = faults->plan.at > 0 && faults->attempts >= faults->plan.at;
 
@@ -50,7 +50,7 @@ bool eb_fault_disarm(struct eb_etcd *etcd)
 
 void eb_fault_set_hook(struct eb_etcd *etcd, eb_fault_hook *hook, void *context)
 {
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 
 	faults_of(etcd)->hook = hook;
 	faults_of(etcd)->hook_context = context;
@@ -66,7 +66,7 @@ struct decision {
 
 static struct decision consult_plan(struct eb_etcd *etcd, const struct eb_request *request)
 {
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 	struct faults *faults = faults_of(etcd);
 	const struct eb_fault_plan *plan = &faults->plan;
 	struct decision decision = { .hook = faults->hook, .hook_context = faults->hook_context };
@@ -82,10 +82,10 @@ static struct decision consult_plan(struct eb_etcd *etcd, const struct eb_reques
 	return decision;
 }
 
-static enum eb_fault decide(struct eb_try *try)
+static enum eb_fault decide(struct eb_attempt *attempt)
 {
-	const struct eb_request *request = try->request;
-	struct decision decision = consult_plan(try->etcd, request);
+	const struct eb_request *request = attempt->request;
+	struct decision decision = consult_plan(attempt->etcd, request);
 	struct eb_fault_target target = { strrchr(request->method, '/') + 1, request->writes,
 					  request->message.size };
 	enum eb_fault fault =
@@ -93,53 +93,54 @@ static enum eb_fault decide(struct eb_try *try)
 
 	if (fault == EB_FAULT_NONE)
 		fault = decision.fault;
-	eb_ctx_sleep(try->ctx, decision.delay_ms, NULL);
+	eb_ctx_sleep(attempt->ctx, decision.delay_ms, NULL);
 	if (decision.give_up)
-		try->started_ms -= eb_etcd_timeout_ms(try->etcd);
+		attempt->started_ms -= eb_etcd_timeout_ms(attempt->etcd);
 
-	EB_GUARD(&mutex);
-	struct faults *faults = faults_of(try->etcd);
+	EB_LOCK_SCOPE(&mutex);
+	struct faults *faults = faults_of(attempt->etcd);
 
 	if (fault == EB_FAULT_HOLD && request->writes)
 		EB_PUSH(faults->held, faults->held_count, eb_message_share(&request->message));
 	if (fault == EB_FAULT_LOSE_REPLY)
-		eb_map_put(&unheard, ADDRESS(try), try);
+		eb_map_put(&unheard, ADDRESS(attempt), attempt);
 	else
-		eb_map_remove(&unheard, ADDRESS(try));
+		eb_map_remove(&unheard, ADDRESS(attempt));
 	return fault;
 }
 
-static void inject(struct eb_try *try, bool may_have_applied)
+static void inject(struct eb_attempt *attempt, bool may_have_applied)
 {
-	try->verdict = eb_verdict_make(EB_CAUSE_STALLED, -ETIMEDOUT, NULL, "injected fault");
-	try->verdict.may_have_applied = may_have_applied;
+	attempt->status = eb_status_make(EB_CAUSE_STALLED, -ETIMEDOUT, NULL, "injected fault");
+	attempt->status.may_have_applied = may_have_applied;
 }
 
-void __real_eb_try_send(struct eb_try *try);
-void __real_eb_try_await(struct eb_try *try);
+void __real_eb_attempt_send(struct eb_attempt *attempt);
+void __real_eb_attempt_await(struct eb_attempt *attempt);
 void __real_eb_etcd_close(struct eb_etcd *etcd);
 
-void __wrap_eb_try_send(struct eb_try *try)
+void __wrap_eb_attempt_send(struct eb_attempt *attempt)
 {
 	bool doomed =
-		eb_ctx_cancelled(try->ctx) ||
-		eb_monotonic_ms() >= try->started_ms + eb_etcd_call_timeout_ms(try->ctx, try->etcd);
-	enum eb_fault fault = delivering || doomed ? EB_FAULT_NONE : decide(try);
+		eb_ctx_cancelled(attempt->ctx) ||
+		eb_monotonic_ms() >=
+			attempt->started_ms + eb_etcd_call_timeout_ms(attempt->ctx, attempt->etcd);
+	enum eb_fault fault = delivering || doomed ? EB_FAULT_NONE : decide(attempt);
 
 	if (fault == EB_FAULT_NONE || fault == EB_FAULT_LOSE_REPLY)
-		__real_eb_try_send(try);
+		__real_eb_attempt_send(attempt);
 	else
-		inject(try, fault != EB_FAULT_REFUSE);
+		inject(attempt, fault != EB_FAULT_REFUSE);
 }
 
-void __wrap_eb_try_await(struct eb_try *try)
+void __wrap_eb_attempt_await(struct eb_attempt *attempt)
 {
-	__real_eb_try_await(try);
+	__real_eb_attempt_await(attempt);
 
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 
-	if (eb_map_remove(&unheard, ADDRESS(try)) && try->rpc)
-		inject(try, true);
+	if (eb_map_remove(&unheard, ADDRESS(attempt)) && attempt->rpc)
+		inject(attempt, true);
 }
 
 static void clear_held(struct faults *faults)

@@ -92,7 +92,7 @@ enum server_state supervisor_order(struct supervisor *supervisor, enum superviso
 {
 	struct note sent = { .id = eb_random_u64(), .server = server, .order = order };
 	struct note answer = { .id = ~sent.id };
-	EB_GUARD(&supervisor->lock);
+	EB_LOCK_SCOPE(&supervisor->lock);
 
 	send(supervisor->socket, &sent, sizeof(sent), MSG_NOSIGNAL);
 	while (answer.id != sent.id) {

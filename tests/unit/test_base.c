@@ -160,7 +160,7 @@ START_TEST(a_wait_ends_at_its_deadline)
 	pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
 	int64_t deadline = eb_monotonic_ms() + 20;
 
-	EB_GUARD(&mutex);
+	EB_LOCK_SCOPE(&mutex);
 	while (eb_cond_wait_until(&cond, &mutex, deadline))
 		continue;
 	ck_assert_int_ge(eb_monotonic_ms(), deadline);

@@ -1,4 +1,4 @@
-/* Cuts and likeness hints. The known answers come from a separate implementation of the rules
+/* Cuts and similarity hints. The known answers come from a separate implementation of the rules
  * that cut.c and likeness.c state. */
 #include "base/map.h"
 #include "base/text.h"
@@ -105,11 +105,12 @@ START_TEST(hints_are_frozen)
 
 	test_random_bytes(&random, 2 * EB_SKETCH_INPUT, &file);
 
-	struct eb_edges edges = eb_edges_of(eb_span_of(file.data, 64 * EB_KIB));
+	struct eb_boundary_hashes boundaries =
+		eb_boundary_hashes_of(eb_span_of(file.data, 64 * EB_KIB));
 	struct eb_sketch sketch = eb_sketch_of(eb_buf_span(&file));
 
-	ck_assert_uint_eq(edges.head, 0x5e0f07c6);
-	ck_assert_uint_eq(edges.tail, 0xc888238e);
+	ck_assert_uint_eq(boundaries.head, 0x5e0f07c6);
+	ck_assert_uint_eq(boundaries.tail, 0xc888238e);
 	eb_hex_encode(sketch.bytes, EB_SKETCH_SIZE, digits);
 	ck_assert_str_eq(digits,
 			 "d11db01772c11367aa0a7d1c341a9c7287bae9b3527947d0e651dbc2bd5e96ed");
@@ -121,7 +122,7 @@ START_TEST(a_sketch_tells_an_edit_from_another_file)
 	struct test_random random = { 4 };
 	struct eb_sketch nothing = eb_sketch_of(eb_span_of(NULL, 0));
 
-	ck_assert_uint_eq(eb_sketch_likeness(&nothing, &nothing), 0);
+	ck_assert_uint_eq(eb_sketch_similarity(&nothing, &nothing), 0);
 	for (size_t size = 2 * EB_KIB; size <= 128 * EB_KIB; size *= 2) {
 		EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 
@@ -134,9 +135,9 @@ START_TEST(a_sketch_tells_an_edit_from_another_file)
 
 		struct eb_sketch edited = eb_sketch_of(eb_span_of(text.data + 7, size - 7));
 
-		ck_assert_uint_eq(eb_sketch_likeness(&original, &original), 100);
-		ck_assert_uint_ge(eb_sketch_likeness(&original, &edited), 80);
-		ck_assert_uint_le(eb_sketch_likeness(&original, &other), 20);
+		ck_assert_uint_eq(eb_sketch_similarity(&original, &original), 100);
+		ck_assert_uint_ge(eb_sketch_similarity(&original, &edited), 80);
+		ck_assert_uint_le(eb_sketch_similarity(&original, &other), 20);
 	}
 }
 END_TEST

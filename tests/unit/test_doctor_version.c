@@ -29,7 +29,7 @@ START_TEST(each_release_gets_its_grade_and_the_release_to_move_to)
 	for (size_t i = 0; i < EB_COUNT(cases); i++) {
 		EB_CLEANUP(eb_findings_clear) struct eb_findings findings = { 0 };
 
-		eb_doctor_judge_version(cases[i].version, &findings);
+		eb_doctor_grade_version(cases[i].version, &findings);
 		ck_assert_uint_eq(findings.count, 1);
 		ck_assert_msg(findings.items[0].grade == cases[i].grade, "%s", cases[i].version);
 		ASSERT_CONTAINS(findings.items[0].message, cases[i].said);

@@ -133,7 +133,7 @@ START_TEST(a_metric_is_found_however_the_page_is_split)
 END_TEST
 
 static const struct {
-	enum eb_rpc_code status;
+	enum eb_rpc_code rpc_code;
 	enum eb_cause cause;
 	const char *text;
 	bool may_have_applied;
@@ -167,11 +167,12 @@ static const struct {
 
 START_TEST(only_known_refusals_count_as_not_applied)
 {
-	struct eb_verdict verdict = eb_verdict_of(endings[_i].status, endings[_i].text);
+	struct eb_attempt_status status =
+		eb_status_classify(endings[_i].rpc_code, endings[_i].text);
 
-	ck_assert_int_eq(verdict.cause, endings[_i].cause);
-	ck_assert_int_eq(verdict.may_have_applied, endings[_i].may_have_applied);
-	ck_assert(verdict.code < 0 && *verdict.reason);
+	ck_assert_int_eq(status.cause, endings[_i].cause);
+	ck_assert_int_eq(status.may_have_applied, endings[_i].may_have_applied);
+	ck_assert(status.code < 0 && *status.reason);
 }
 END_TEST
 

@@ -19,7 +19,8 @@ static void begin(void)
 static struct eb_node *read_since(uint64_t began, const struct eb_name *name,
 				  const struct eb_entry *entry, int64_t revision)
 {
-	return eb_nodes_obtain(&nodes, &(struct eb_fact){ name, entry, revision, began, false });
+	return eb_nodes_obtain(&nodes,
+			       &(struct eb_observation){ name, entry, revision, began, false });
 }
 
 static struct eb_node *read_now(const struct eb_name *name, const struct eb_entry *entry,
@@ -30,7 +31,7 @@ static struct eb_node *read_now(const struct eb_name *name, const struct eb_entr
 
 static void watch(const struct eb_name *name, const struct eb_entry *entry, int64_t revision)
 {
-	eb_nodes_learn(&nodes, &(struct eb_fact){ name, entry, revision, 0, true });
+	eb_nodes_learn(&nodes, &(struct eb_observation){ name, entry, revision, 0, true });
 }
 
 START_TEST(each_generation_has_a_node_and_all_follow_a_rename)
@@ -44,7 +45,7 @@ START_TEST(each_generation_has_a_node_and_all_follow_a_rename)
 	struct eb_node *second = read_now(&one, FILE_OF(5, 2), 12);
 
 	ck_assert_ptr_ne(second, first);
-	ck_assert_int_eq(first->standing, EB_SUPERSEDED);
+	ck_assert_int_eq(first->state, EB_SUPERSEDED);
 	ck_assert_uint_eq(second->shown_inode, first->shown_inode);
 	watch(&one, NULL, 13);
 	watch(&two, FILE_OF(5, 2), 13);
@@ -83,7 +84,7 @@ START_TEST(a_new_read_wins_though_etcd_was_restored)
 	node = read_now(&two, FILE_OF(6, 1), 40);
 	eb_nodes_watch_live(&nodes, 10);
 	watch(&two, NULL, 11);
-	ck_assert_int_eq(node->standing, EB_SUPERSEDED);
+	ck_assert_int_eq(node->state, EB_SUPERSEDED);
 	eb_nodes_clear(&nodes);
 }
 
@@ -127,7 +128,7 @@ START_TEST(a_commit_keeps_its_node_whichever_word_comes_first)
 	begin();
 
 	struct eb_node *node = read_now(&one, FILE_OF(5, 1), 10);
-	struct eb_fact commit = { &one, FILE_OF(5, 2), 11, eb_nodes_tick(&nodes), true };
+	struct eb_observation commit = { &one, FILE_OF(5, 2), 11, eb_nodes_tick(&nodes), true };
 
 	node->committing = true;
 	watch(&one, FILE_OF(5, 2), 11);

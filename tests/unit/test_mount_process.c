@@ -45,12 +45,12 @@ static void end(pid_t child)
 }
 
 /* Other tests start processes all the while, which can leave one inquiry unsure. */
-static enum eb_holding holding(const struct eb_inquiry *inquiry)
+static enum eb_open_writers writers(const struct eb_inquiry *inquiry)
 {
-	enum eb_holding result = EB_HELD_PERHAPS;
+	enum eb_open_writers result = EB_WRITERS_UNKNOWN;
 
-	for (int i = 0; i < 100 && result == EB_HELD_PERHAPS; i++)
-		result = eb_process_holding(inquiry);
+	for (int i = 0; i < 100 && result == EB_WRITERS_UNKNOWN; i++)
+		result = eb_process_writers(inquiry);
 	return result;
 }
 
@@ -64,9 +64,9 @@ START_TEST(a_duplicate_holds_the_file_and_a_reader_does_not)
 
 	ck_assert_int_ge(reader, 0);
 	close(fd);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_SOME);
 	close(copy);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD_BY_NOBODY);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_NONE);
 	close(reader);
 }
 
@@ -77,14 +77,14 @@ START_TEST(a_child_holds_what_it_inherited_however_long_ago)
 	pid_t child = start_sleeper();
 
 	close(fd);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_SOME);
 	inquiry.openings[0].newest = INT32_MAX; /* as if ids had wrapped */
-	ck_assert_int_eq(holding(&inquiry), EB_HELD);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_SOME);
 	inquiry.openings[0] = eb_opening_now(gettid(), false);
 	inquiry.openings[0].time_ms -= 3600000;
-	ck_assert_int_eq(holding(&inquiry), EB_HELD);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_SOME);
 	end(child);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD_BY_NOBODY);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_NONE);
 }
 
 START_TEST(only_a_shared_writable_mapping_holds_the_file)
@@ -95,9 +95,9 @@ START_TEST(only_a_shared_writable_mapping_holds_the_file)
 	void *own = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 
 	close(fd);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_SOME);
 	munmap(shared, 4096);
-	ck_assert_int_eq(holding(&inquiry), EB_HELD_BY_NOBODY);
+	ck_assert_int_eq(writers(&inquiry), EB_WRITERS_NONE);
 	munmap(own, 4096);
 }
 
@@ -107,12 +107,12 @@ START_TEST(an_opener_that_cannot_be_seen_leaves_doubt)
 
 	close(open_file(O_WRONLY, &inquiry));
 	inquiry.openings[0] = eb_opening_now(0, false);
-	ck_assert_int_eq(eb_process_holding(&inquiry), EB_HELD_PERHAPS);
+	ck_assert_int_eq(eb_process_writers(&inquiry), EB_WRITERS_UNKNOWN);
 }
 
 static void block(void *mutex)
 {
-	EB_GUARD(mutex);
+	EB_LOCK_SCOPE(mutex);
 }
 
 START_TEST(an_inspection_that_is_stuck_leaves_doubt)
@@ -122,10 +122,10 @@ START_TEST(an_inspection_that_is_stuck_leaves_doubt)
 	struct eb_inquiry inquiry;
 	int fd = open_file(O_WRONLY, &inquiry);
 
-	ck_assert_int_eq(eb_process_holding_within(&inquiry, pool, 60000), EB_HELD);
+	ck_assert_int_eq(eb_process_writers_within(&inquiry, pool, 60000), EB_WRITERS_SOME);
 	pthread_mutex_lock(&gate);
 	eb_pool_submit(pool, block, &gate);
-	ck_assert_int_eq(eb_process_holding_within(&inquiry, pool, 10), EB_HELD_PERHAPS);
+	ck_assert_int_eq(eb_process_writers_within(&inquiry, pool, 10), EB_WRITERS_UNKNOWN);
 	pthread_mutex_unlock(&gate);
 	eb_pool_free(pool);
 	close(fd);

@@ -18,13 +18,13 @@
 #define EB_AREA_TOUCHED "meta/touched/"	    /* directory */
 #define EB_AREA_LOCK "meta/lock/"	    /* directory/name/holder */
 #define EB_AREA_CLAIM "meta/claim/"	    /* directory/name */
-#define EB_AREA_TIE "meta/tie/"		    /* directory/name/..., as in hold_edges.h */
+#define EB_AREA_HOLD "meta/tie/"	    /* directory/name/..., as in hold_edges.h */
 #define EB_AREA_NOTE "meta/note/"	    /* topic/id */
 #define EB_AREA_NAME_NOTE "meta/name-note/" /* directory/name */
 #define EB_AREA_HISTORY "history/"	    /* directory/name */
 #define EB_AREA_PLACE "place/"		    /* directory; exists exactly while the directory does */
 #define EB_AREA_MOVES "moves"		    /* rewritten by each move of a directory to another */
-#define EB_AREA_HOLDING "holding"	    /* rewritten by each new hold */
+#define EB_AREA_NEW_HOLD "holding"	    /* rewritten by each new hold */
 #define EB_AREA_DATA "data/"		    /* chunk */
 #define EB_AREA_STAMP "stamp/"		    /* chunk */
 #define EB_AREA_DAMAGED "damaged/"	    /* chunk */

@@ -26,7 +26,7 @@ struct generation_fields {
 	struct item_fields root;
 };
 
-static Etcdblob__Item *item_to_fields(const struct eb_item *item, struct item_fields *fields)
+static Etcdblob__Item *item_to_fields(const struct eb_chunk_ref *item, struct item_fields *fields)
 {
 	Etcdblob__Item *message = &fields->message;
 
@@ -35,32 +35,32 @@ static Etcdblob__Item *item_to_fields(const struct eb_item *item, struct item_fi
 	message->size = item->size;
 	fields->id = eb_id_text(&item->id);
 	message->id = fields->id.text;
-	if (item->kind == EB_ITEM_PATCH) {
+	if (item->kind == EB_REF_PATCH) {
 		fields->base = eb_id_text(&item->base);
 		fields->patch = eb_id_text(&item->patch);
 		message->base_id = fields->base.text;
 		message->patch = fields->patch.text;
 	}
-	message->head = item->edges.head;
-	message->tail = item->edges.tail;
+	message->head = item->boundaries.head;
+	message->tail = item->boundaries.tail;
 	return message;
 }
 
-static int item_from_fields(const Etcdblob__Item *message, struct eb_item *item)
+static int item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item)
 {
-	if (message->kind > EB_ITEM_MANIFEST)
+	if (message->kind > EB_REF_MANIFEST)
 		return EB_E_TOO_NEW;
-	*item = (struct eb_item){
-		.kind = (enum eb_item_kind)message->kind,
+	*item = (struct eb_chunk_ref){
+		.kind = (enum eb_ref_kind)message->kind,
 		.size = message->size,
-		.edges = { message->head, message->tail },
+		.boundaries = { message->head, message->tail },
 	};
-	if (item->kind == EB_ITEM_NONE || item->size == 0 ||
-	    item->size > (item->kind == EB_ITEM_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
+	if (item->kind == EB_REF_NONE || item->size == 0 ||
+	    item->size > (item->kind == EB_REF_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
 	    !eb_id_parse(message->id, &item->id))
 		return EB_E_CORRUPT;
-	if (item->kind == EB_ITEM_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
-					     eb_id_parse(message->patch, &item->patch)))
+	if (item->kind == EB_REF_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
+					    eb_id_parse(message->patch, &item->patch)))
 		return EB_E_CORRUPT;
 	return 0;
 }
@@ -73,7 +73,7 @@ static Etcdblob__Generation *generation_to_fields(const struct eb_generation *ge
 
 	etcdblob__generation__init(message);
 	message->number = generation->number;
-	if (generation->root.kind != EB_ITEM_NONE)
+	if (generation->root.kind != EB_REF_NONE)
 		message->root = item_to_fields(&generation->root, &fields->root);
 	message->time = generation->time_ns;
 	message->author = eb_field_of_text(generation->author);
@@ -254,7 +254,7 @@ int eb_history_decode(struct eb_span bytes, struct eb_history *history, struct e
 	return eb_record_refuse(err, r, "history");
 }
 
-void eb_manifest_encode(const struct eb_item *items, size_t count, struct eb_buf *out)
+void eb_manifest_encode(const struct eb_chunk_ref *items, size_t count, struct eb_buf *out)
 {
 	EB_AUTO_FREE struct item_fields *fields = eb_alloc(count + 1, sizeof(*fields));
 	EB_AUTO_FREE Etcdblob__Item **list = eb_alloc(count + 1, sizeof(Etcdblob__Item *));
@@ -267,7 +267,7 @@ void eb_manifest_encode(const struct eb_item *items, size_t count, struct eb_buf
 	eb_message_pack(&message.base, out);
 }
 
-int eb_manifest_decode(struct eb_span bytes, struct eb_item **items, size_t *count,
+int eb_manifest_decode(struct eb_span bytes, struct eb_chunk_ref **items, size_t *count,
 		       struct eb_error *err)
 {
 	EB_AUTO_MESSAGE Etcdblob__Manifest *message =
@@ -278,7 +278,7 @@ int eb_manifest_decode(struct eb_span bytes, struct eb_item **items, size_t *cou
 	if (!message || message->n_items == 0 || message->n_items > EB_MANIFEST_ITEMS_MAX)
 		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 
-	EB_AUTO_FREE struct eb_item *decoded = eb_alloc(message->n_items, sizeof(*decoded));
+	EB_AUTO_FREE struct eb_chunk_ref *decoded = eb_alloc(message->n_items, sizeof(*decoded));
 
 	for (size_t i = 0; i < message->n_items; i++) {
 		int r = item_from_fields(message->items[i], &decoded[i]);

@@ -17,6 +17,6 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out);
 int eb_history_decode(struct eb_span bytes, struct eb_history *history, struct eb_error *err);
 
 /* A pin holds a manifest of one item. The caller frees *items. */
-void eb_manifest_encode(const struct eb_item *items, size_t count, struct eb_buf *out);
-int eb_manifest_decode(struct eb_span bytes, struct eb_item **items, size_t *count,
+void eb_manifest_encode(const struct eb_chunk_ref *items, size_t count, struct eb_buf *out);
+int eb_manifest_decode(struct eb_span bytes, struct eb_chunk_ref **items, size_t *count,
 		       struct eb_error *err);

@@ -127,11 +127,11 @@ int eb_open_place(const struct eb_keyspace *keys, const struct eb_kv *kv, struct
 	return r < 0 ? r : eb_place_decode(eb_buf_span(&record), name, err);
 }
 
-int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_item *root,
+int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_chunk_ref *root,
 		struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *items = NULL;
 	size_t count = 0;
 	int r = eb_value_open(keys, kv, &record, err);
 

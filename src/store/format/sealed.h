@@ -37,7 +37,7 @@ int eb_open_history(const struct eb_keyspace *keys, const struct eb_kv *kv,
 		    struct eb_history *history, struct eb_error *err);
 int eb_open_place(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_name *name,
 		  struct eb_error *err);
-int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_item *root,
+int eb_open_pin(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_chunk_ref *root,
 		struct eb_error *err);
 int eb_open_lock(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_lock *lock,
 		 struct eb_error *err);

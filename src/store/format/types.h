@@ -33,21 +33,21 @@ int eb_name_make(uint64_t directory, const char *text, struct eb_name *name, str
 bool eb_name_equal(const struct eb_name *a, const struct eb_name *b);
 
 /* The numbers are part of the stored format. */
-enum eb_item_kind {
-	EB_ITEM_NONE = 0, /* the root of an empty file */
-	EB_ITEM_DATA = 1,
-	EB_ITEM_PATCH = 2,
-	EB_ITEM_MANIFEST = 3,
+enum eb_ref_kind {
+	EB_REF_NONE = 0, /* the root of an empty file */
+	EB_REF_DATA = 1,
+	EB_REF_PATCH = 2,
+	EB_REF_MANIFEST = 3,
 };
 
-/* A stretch of a file: one chunk, a chunk and a patch to it, or a list of further items. */
-struct eb_item {
-	enum eb_item_kind kind;
+/* A stretch of a file: one chunk, a chunk and a patch to it, or a list of further refs. */
+struct eb_chunk_ref {
+	enum eb_ref_kind kind;
 	uint64_t size;
-	struct eb_id id; /* of a patch item: the id its bytes would have as a data chunk */
+	struct eb_id id; /* of a patch: the id its bytes would have as a data chunk */
 	struct eb_id base;
 	struct eb_id patch;
-	struct eb_edges edges;
+	struct eb_boundary_hashes boundaries;
 };
 
 /* What a synced copy was copied from. */
@@ -60,9 +60,9 @@ struct eb_origin {
 
 struct eb_generation {
 	uint64_t number;
-	uint64_t id;	     /* random and never 0; unlike the number, it survives a rename */
-	uint64_t series;     /* shared by the saves of one open handle, or 0 */
-	struct eb_item root; /* root.size is the file's */
+	uint64_t id;		  /* random and never 0; unlike the number, it survives a rename */
+	uint64_t series;	  /* shared by the saves of one open handle, or 0 */
+	struct eb_chunk_ref root; /* root.size is the file's */
 	int64_t time_ns;
 	char author[128];
 	uint64_t added_bytes; /* of chunks that this save had to store */
@@ -163,8 +163,8 @@ void eb_history_copy(struct eb_history *to, const struct eb_history *from);
 void eb_history_clear(struct eb_history *history);
 
 /* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
- * a NULL guard, refuses with EB_E_LOCKED if there is any. */
-struct eb_guard {
+ * a NULL fence, refuses with EB_E_LOCKED if there is any. */
+struct eb_lock_fence {
 	bool advisory;		     /* others' locks do not matter, as on a local disk */
 	const char *const *lock_ids; /* the caller's own: -ENOLCK unless each is still held */
 	size_t lock_count;

@@ -31,10 +31,10 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_meta *meta,
 
 	EB_PUSH(stack, count, *start);
 	while (count > 0) {
-		EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
+		EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
 		struct eb_mutation unsent = eb_mutation_new(ctx, meta);
 		struct eb_name name = stack[--count];
-		struct eb_key key = eb_key_name(&meta->ns->keys, EB_AREA_TIE, &name);
+		struct eb_key key = eb_key_name(&meta->ns->keys, EB_AREA_HOLD, &name);
 
 		if (eb_name_equal(&name, goal) && upward)
 			return eb_error_set(err, EB_E_HOLD_CYCLE,
@@ -51,39 +51,40 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_meta *meta,
 			continue;
 		eb_map_put(&seen, eb_span_text(key.text), NULL);
 
-		int r = eb_plan_ties(&unsent, &name, &ties, err);
+		int r = eb_plan_edges(&unsent, &name, &edges, err);
 
 		eb_txn_clear(&unsent.txn);
 		if (r == 0 && upward)
 			r = push_directory_of(ctx, meta, &name, &stack, &count, err);
 		if (r < 0)
 			return r;
-		for (size_t i = 0; i < ties.count; i++)
-			if (ties.items[i].kind == EB_TIE_FOR)
-				EB_PUSH(stack, count, ties.items[i].other);
+		for (size_t i = 0; i < edges.count; i++)
+			if (edges.items[i].kind == EB_EDGE_FOR)
+				EB_PUSH(stack, count, edges.items[i].other);
 	}
 	return 0;
 }
 
-int eb_plan_hold(struct eb_mutation *plan, const struct eb_tie *hold, struct eb_error *err)
+int eb_plan_hold(struct eb_mutation *mutation, const struct eb_hold_edge *hold,
+		 struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_meta *meta = plan->meta;
-	struct eb_key key = eb_key(&meta->ns->keys, EB_AREA_HOLDING);
-	const struct eb_name *secret = hold->kind == EB_TIE_BY ? &hold->name : &hold->other;
-	const struct eb_name *holder = hold->kind == EB_TIE_BY ? &hold->other : &hold->name;
-	int r = eb_etcd_get(plan->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply,
-			    err);
+	struct eb_meta *meta = mutation->meta;
+	struct eb_key key = eb_key(&meta->ns->keys, EB_AREA_NEW_HOLD);
+	const struct eb_name *secret = hold->kind == EB_EDGE_BY ? &hold->name : &hold->other;
+	const struct eb_name *holder = hold->kind == EB_EDGE_BY ? &hold->other : &hold->name;
+	int r = eb_etcd_get(mutation->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text },
+			    &reply, err);
 
 	if (r == 0)
-		r = eb_require_independent(plan->ctx, meta, secret, holder, false, err);
+		r = eb_require_independent(mutation->ctx, meta, secret, holder, false, err);
 	if (r < 0)
 		return r;
 
-	const struct eb_kv *turn = eb_reply_kv(reply, 0);
+	const struct eb_kv *last = eb_reply_kv(reply, 0);
 
-	eb_txn_if_revision(&plan->txn, key.text, turn ? turn->mod_revision : 0);
-	eb_txn_put(&plan->txn, key.text, eb_span_text(""), 0);
-	eb_tie_write(plan, hold);
+	eb_txn_if_revision(&mutation->txn, key.text, last ? last->mod_revision : 0);
+	eb_txn_put(&mutation->txn, key.text, eb_span_text(""), 0);
+	eb_edge_write(mutation, hold);
 	return 0;
 }

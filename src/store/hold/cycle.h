@@ -9,4 +9,5 @@ int eb_require_independent(const struct eb_ctx *ctx, struct eb_meta *meta,
 			   struct eb_error *err);
 
 /* H3: writes a hold, or refuses with EB_E_HOLD_CYCLE if it would close a cycle. */
-int eb_plan_hold(struct eb_mutation *plan, const struct eb_tie *hold, struct eb_error *err);
+int eb_plan_hold(struct eb_mutation *mutation, const struct eb_hold_edge *hold,
+		 struct eb_error *err);

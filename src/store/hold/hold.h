@@ -8,7 +8,7 @@
 
 struct eb_hold {
 	struct eb_name other; /* the holder; among `needs`, the secret */
-	struct eb_signature added;
+	struct eb_attribution added;
 };
 
 /* The holds on both sides of one name. */
@@ -19,7 +19,7 @@ struct eb_holds {
 	size_t need_count;
 	bool pending; /* it goes when its last hold does */
 	bool purge;   /* and takes its history along */
-	struct eb_signature marked;
+	struct eb_attribution marked;
 };
 
 /* The secret is a regular file; the holder is one too, or a directory. A hold that is there

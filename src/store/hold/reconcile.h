@@ -8,9 +8,9 @@
 /* Ends the holds of holders that are gone, moves those of renamed files, and completes pending
  * deletions, throughout the namespace. Writes nothing if there is nothing to do. *wait_ms gets when
  * time alone will make another call worth while, or 0. */
-int eb_holds_settle(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *wait_ms,
-		    struct eb_error *err);
+int eb_holds_reconcile(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *wait_ms,
+		       struct eb_error *err);
 
-/* Settles one name and those tied to it. What fails is logged, and left for the next time. */
-void eb_holds_settle_around(const struct eb_ctx *ctx, struct eb_meta *meta,
-			    const struct eb_name *name);
+/* Reconciles one name and those linked to it. What fails is logged, and left for the next time. */
+void eb_holds_reconcile_around(const struct eb_ctx *ctx, struct eb_meta *meta,
+			       const struct eb_name *name);

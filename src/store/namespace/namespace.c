@@ -95,7 +95,7 @@ void eb_namespace_free(struct eb_namespace *ns)
 
 struct eb_settings eb_namespace_settings(struct eb_namespace *ns)
 {
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 	struct eb_settings settings = ns->state->settings;
 
 	settings.labels = (struct eb_pairs){ 0 };
@@ -105,7 +105,7 @@ struct eb_settings eb_namespace_settings(struct eb_namespace *ns)
 
 void eb_namespace_copy_settings(struct eb_namespace *ns, struct eb_settings *settings)
 {
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	eb_settings_copy(settings, &ns->state->settings);
 }
@@ -120,7 +120,7 @@ int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
 				struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	if (kv && kv->mod_revision == ns->state->settings.revision)
 		return 0;
@@ -162,7 +162,7 @@ int eb_revision_now(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t *
 
 void eb_namespace_learn_damage(struct eb_namespace *ns, const struct eb_result *marks)
 {
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	eb_map_clear(&ns->state->damaged);
 	for (size_t i = 0; i < marks->kv_count; i++) {
@@ -176,14 +176,14 @@ void eb_namespace_learn_damage(struct eb_namespace *ns, const struct eb_result *
 
 void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id)
 {
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	eb_map_put(&ns->state->damaged, id, NULL);
 }
 
 bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id)
 {
-	EB_GUARD(&ns->state->mutex);
+	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	return eb_map_has(&ns->state->damaged, eb_id_span(id));
 }

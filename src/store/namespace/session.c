@@ -1,5 +1,6 @@
 #include "store/namespace/session.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -13,9 +14,9 @@
 #define RETRY_MS 200
 #define REVOKE_MS 1000
 
-struct chore {
-	struct chore *next;
-	eb_chore *run;
+struct job {
+	struct job *next;
+	eb_retry_job *run;
 	void *argument;
 };
 
@@ -25,16 +26,16 @@ struct eb_session {
 
 	pthread_mutex_t mutex; /* guards all below, and is never held across a call to etcd */
 	pthread_cond_t wake;
-	pthread_t keeper;
-	bool has_keeper;
+	pthread_t keepalive;
+	bool has_keepalive;
 	int64_t lease; /* 0: none */
 	int64_t renew_at_ms;
 	struct eb_receipt *receipts; /* idle, all on the current lease */
 	size_t receipt_count;
 	struct eb_map kept; /* key with its NUL -> struct eb_buf */
 	bool kept_are_gone;
-	struct chore *chores;
-	struct chore **last_chore;
+	struct job *jobs;
+	struct job **last_job;
 };
 
 static void *keep_session(void *argument);
@@ -44,7 +45,7 @@ struct eb_session *eb_session_new(struct eb_namespace *ns)
 	struct eb_session *session = EB_NEW(struct eb_session);
 
 	session->ns = ns;
-	session->last_chore = &session->chores;
+	session->last_job = &session->jobs;
 	pthread_mutex_init(&session->mutex, NULL);
 	pthread_cond_init(&session->wake, NULL);
 	return session;
@@ -57,15 +58,15 @@ static void free_value(void *value)
 	free(value);
 }
 
-static void drop_first_chore(struct eb_session *session)
+static void drop_first_job(struct eb_session *session)
 {
-	struct chore *chore = session->chores;
+	struct job *job = session->jobs;
 
-	session->chores = chore->next;
-	if (!session->chores)
-		session->last_chore = &session->chores;
-	free(chore->argument);
-	free(chore);
+	session->jobs = job->next;
+	if (!session->jobs)
+		session->last_job = &session->jobs;
+	free(job->argument);
+	free(job);
 }
 
 void eb_session_free(struct eb_session *session)
@@ -76,13 +77,13 @@ void eb_session_free(struct eb_session *session)
 	session->closing = true;
 	pthread_cond_signal(&session->wake);
 	pthread_mutex_unlock(&session->mutex);
-	if (session->has_keeper)
-		pthread_join(session->keeper, NULL);
+	if (session->has_keepalive)
+		pthread_join(session->keepalive, NULL);
 	if (session->lease)
 		eb_lease_revoke(EB_CTX_DETACHED(REVOKE_MS), session->ns->etcd, session->lease,
 				NULL);
-	while (session->chores)
-		drop_first_chore(session);
+	while (session->jobs)
+		drop_first_job(session);
 	eb_map_clear_with(&session->kept, free_value);
 	free(session->receipts);
 	pthread_cond_destroy(&session->wake);
@@ -90,11 +91,12 @@ void eb_session_free(struct eb_session *session)
 	free(session);
 }
 
-static void wake_keeper(struct eb_session *session)
+static void wake_keepalive(struct eb_session *session)
 {
-	if (!session->has_keeper) {
-		session->keeper = eb_thread_start("eb-lease", keep_session, session);
-		session->has_keeper = true;
+	assert(eb_is_locked(&session->mutex));
+	if (!session->has_keepalive) {
+		session->keepalive = eb_thread_start("eb-lease", keep_session, session);
+		session->has_keepalive = true;
 	}
 	pthread_cond_signal(&session->wake);
 }
@@ -119,13 +121,13 @@ int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	/* If another thread was quicker, our empty lease just runs out. */
 	if (!session->lease) {
 		session->lease = *lease;
 		session->renew_at_ms = eb_monotonic_ms() + renewal_interval_ms(session);
-		wake_keeper(session);
+		wake_keepalive(session);
 	}
 	*lease = session->lease;
 	return 0;
@@ -133,7 +135,7 @@ int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64
 
 void eb_session_lost(struct eb_session *session, int64_t lease)
 {
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	if (session->lease != lease)
 		return;
@@ -141,7 +143,7 @@ void eb_session_lost(struct eb_session *session, int64_t lease)
 	session->lease = 0;
 	session->receipt_count = 0;
 	session->kept_are_gone = true;
-	wake_keeper(session);
+	wake_keepalive(session);
 }
 
 int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
@@ -153,7 +155,7 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 	if (r < 0)
 		return r;
 
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	if (session->receipt_count > 0)
 		*receipt = session->receipts[--session->receipt_count];
@@ -164,36 +166,37 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 
 void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt)
 {
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	if (receipt->lease == session->lease)
 		EB_PUSH(session->receipts, session->receipt_count, *receipt);
 }
 
-void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size)
+void eb_session_retry(struct eb_session *session, eb_retry_job *run, const void *argument,
+		      size_t size)
 {
-	struct chore *chore = EB_NEW(struct chore);
-	EB_GUARD(&session->mutex);
+	struct job *job = EB_NEW(struct job);
+	EB_LOCK_SCOPE(&session->mutex);
 
-	chore->run = run;
-	chore->argument = eb_memdup(argument, size);
-	*session->last_chore = chore;
-	session->last_chore = &chore->next;
-	wake_keeper(session);
+	job->run = run;
+	job->argument = eb_memdup(argument, size);
+	*session->last_job = job;
+	session->last_job = &job->next;
+	wake_keepalive(session);
 }
 
-static bool has_chores(struct eb_session *session)
+static bool has_jobs(struct eb_session *session)
 {
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
-	return session->chores != NULL;
+	return session->jobs != NULL;
 }
 
-void eb_session_catch_up(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms)
+void eb_session_drain(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
 
-	while (has_chores(session) && eb_monotonic_ms() < deadline_ms && !eb_ctx_cancelled(ctx))
+	while (has_jobs(session) && eb_monotonic_ms() < deadline_ms && !eb_ctx_cancelled(ctx))
 		eb_sleep_ms(1);
 }
 
@@ -205,7 +208,7 @@ static struct eb_span map_key(const char *key)
 void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value)
 {
 	struct eb_buf *copy = EB_NEW(struct eb_buf);
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	eb_buf_append(copy, value.data, value.size);
 	free_value(eb_map_put(&session->kept, map_key(key), copy));
@@ -232,16 +235,17 @@ void eb_session_discard(struct eb_session *session, struct eb_key key)
 	pthread_mutex_lock(&session->mutex);
 	free_value(eb_map_remove(&session->kept, map_key(key.text)));
 	pthread_mutex_unlock(&session->mutex);
-	eb_session_chore(session, delete_key, &discarded, sizeof(discarded));
+	eb_session_retry(session, delete_key, &discarded, sizeof(discarded));
 }
 
-/* The keeper's steps are entered and left with the mutex held. */
+/* The keepalive thread's steps are entered and left with the mutex held. */
 
 static int renew(const struct eb_ctx *ctx, struct eb_session *session)
 {
 	int64_t lease = session->lease;
 	int64_t started_ms = eb_monotonic_ms();
 
+	assert(eb_is_locked(&session->mutex));
 	pthread_mutex_unlock(&session->mutex);
 
 	int r = eb_lease_renew(ctx, session->ns->etcd, lease, NULL);
@@ -270,6 +274,7 @@ static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 	int64_t lease = 0;
 	size_t count = 0;
 
+	assert(eb_is_locked(&session->mutex));
 	pthread_mutex_unlock(&session->mutex);
 
 	int r = eb_session_lease(ctx, session, &lease, NULL);
@@ -297,18 +302,19 @@ static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 	return r;
 }
 
-static int run_chore(const struct eb_ctx *ctx, struct eb_session *session)
+static int run_job(const struct eb_ctx *ctx, struct eb_session *session)
 {
-	const struct chore *chore = session->chores;
+	const struct job *job = session->jobs;
 
+	assert(eb_is_locked(&session->mutex));
 	pthread_mutex_unlock(&session->mutex);
 
-	int r = chore->run(ctx, chore->argument, NULL);
+	int r = job->run(ctx, job->argument, NULL);
 
 	pthread_mutex_lock(&session->mutex);
 	if (eb_unanswered(r))
 		return r;
-	drop_first_chore(session);
+	drop_first_job(session);
 	return 0;
 }
 
@@ -318,7 +324,7 @@ static void *keep_session(void *argument)
 	const atomic_bool *closing = &session->closing;
 	int64_t interval_ms = renewal_interval_ms(session);
 	const struct eb_ctx *ctx = EB_CTX_WITH_TIMEOUT(EB_CTX_CANCELLED_BY(closing), interval_ms);
-	EB_GUARD(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
 
 	while (!atomic_load(closing)) {
 		int64_t now_ms = eb_monotonic_ms();
@@ -327,8 +333,8 @@ static void *keep_session(void *argument)
 		/* A renewal may use up the lease finding a live member; nothing else may. */
 		if (session->lease && now_ms >= session->renew_at_ms) {
 			r = renew(EB_CTX_CANCELLED_BY(closing), session);
-		} else if (session->chores) {
-			r = run_chore(ctx, session);
+		} else if (session->jobs) {
+			r = run_job(ctx, session);
 		} else if (session->kept_are_gone && session->kept.count > 0) {
 			r = restore_kept(ctx, session);
 		} else {

@@ -1,8 +1,9 @@
 /* session.h - this client's lease, and the keys that live on it. Safe from any thread.
  *
- * The lease is granted when it is first needed and renewed by a keeper thread. It can be lost at
- * any moment, so nothing trusts the clock: a commit compares the leased keys that it relies on.
- * Since a live lease would keep a forgotten key for ever, the keeper also retries chores.
+ * The lease is granted when it is first needed and renewed by a keepalive thread thread. It can be
+ * lost at any moment, so nothing trusts the clock: a commit compares the leased keys that it relies
+ * on. Since a live lease would keep a forgotten key for ever, the keepalive thread also retries
+ * retry jobs.
  */
 #pragma once
 #include "store/namespace/namespace.h"
@@ -33,15 +34,18 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 /* Only a receipt whose version is known may be given back. */
 void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *receipt);
 
-/* Runs on the keeper, in order, on a copy of the argument, again and again until etcd answers. */
-typedef int eb_chore(const struct eb_ctx *ctx, const void *argument, struct eb_error *err);
-void eb_session_chore(struct eb_session *session, eb_chore *run, const void *argument, size_t size);
+/* Runs on the keepalive thread, in order, on a copy of the argument, again and again until etcd
+ * answers. */
+typedef int eb_retry_job(const struct eb_ctx *ctx, const void *argument, struct eb_error *err);
+void eb_session_retry(struct eb_session *session, eb_retry_job *run, const void *argument,
+		      size_t size);
 
-/* Waits for the chores so far, but no longer than this. Not for the keeper's own thread. */
-void eb_session_catch_up(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms);
+/* Waits for the retry jobs so far, but no longer than this. Not for the keepalive thread's own
+ * thread. */
+void eb_session_drain(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms);
 
 /* Puts this key again on each new lease, until it is discarded. */
 void eb_session_keep(struct eb_session *session, const char *key, struct eb_span value);
 
-/* Deletes a key of ours, as a chore. Its name must never be used again. */
+/* Deletes a key of ours, as a retry job. Its name must never be used again. */
 void eb_session_discard(struct eb_session *session, struct eb_key key);

@@ -1,5 +1,6 @@
 #include "store/read/cache.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/queue.h>
 
@@ -89,7 +90,7 @@ static struct eb_cached *use(struct eb_cache *cache, struct eb_cached *chunk)
 
 struct eb_cached *eb_cache_find(struct eb_cache *cache, const struct eb_id *id)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 	struct eb_cached *chunk = eb_map_get(&cache->chunks, eb_id_span(id));
 
 	return chunk && chunk->ready ? use(cache, chunk) : NULL;
@@ -99,6 +100,7 @@ static struct eb_cached *claim(struct eb_cache *cache, const struct eb_id *id, b
 {
 	struct eb_cached *chunk = eb_map_get(&cache->chunks, eb_id_span(id));
 
+	assert(eb_is_locked(&cache->mutex));
 	*is_new = !chunk;
 	if (chunk)
 		return use(cache, chunk);
@@ -112,6 +114,7 @@ static struct eb_cached *claim(struct eb_cache *cache, const struct eb_id *id, b
 /* Whoever has the bytes first fills a chunk; its loader may come second. */
 static void fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_buf *plain)
 {
+	assert(eb_is_locked(&cache->mutex));
 	if (chunk->ready) {
 		eb_buf_clear(plain);
 		return;
@@ -126,7 +129,7 @@ static void fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_buf 
 
 struct eb_cached *eb_cache_add(struct eb_cache *cache, const struct eb_id *id, struct eb_buf *plain)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 	bool is_new = false;
 	struct eb_cached *chunk = claim(cache, id, &is_new);
 
@@ -136,21 +139,21 @@ struct eb_cached *eb_cache_add(struct eb_cache *cache, const struct eb_id *id, s
 
 struct eb_cached *eb_cache_claim(struct eb_cache *cache, const struct eb_id *id, bool *must_load)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 
 	return claim(cache, id, must_load);
 }
 
 void eb_cache_fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_buf *plain)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 
 	fill(cache, chunk, plain);
 }
 
 void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct eb_error *why)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 
 	if (chunk->ready)
 		return;
@@ -160,10 +163,10 @@ void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct
 }
 
 int eb_cache_wait(const struct eb_ctx *ctx, struct eb_cache *cache, struct eb_cached *chunk,
-		  int64_t patience_ms, struct eb_error *err)
+		  int64_t timeout_ms, struct eb_error *err)
 {
-	int64_t deadline_ms = eb_monotonic_ms() + patience_ms;
-	EB_GUARD(&cache->mutex);
+	int64_t deadline_ms = eb_monotonic_ms() + timeout_ms;
+	EB_LOCK_SCOPE(&cache->mutex);
 	int r = 0;
 
 	while (r == 0 && !chunk->ready && !chunk->failure)
@@ -182,7 +185,7 @@ struct eb_span eb_cached_bytes(const struct eb_cached *chunk)
 
 void eb_cache_release_spent(struct eb_cache *cache, struct eb_cached *chunk, size_t spent)
 {
-	EB_GUARD(&cache->mutex);
+	EB_LOCK_SCOPE(&cache->mutex);
 
 	chunk->spent += spent;
 	if (--chunk->users > 0)

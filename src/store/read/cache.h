@@ -32,9 +32,9 @@ void eb_cache_fill(struct eb_cache *cache, struct eb_cached *chunk, struct eb_bu
 void eb_cache_fail(struct eb_cache *cache, struct eb_cached *chunk, const struct eb_error *why);
 
 /* Gives the loader's error, -EINTR, or EB_STILL_LOADING if the loader is still at it after
- * `patience_ms`. */
+ * `timeout_ms`. */
 int eb_cache_wait(const struct eb_ctx *ctx, struct eb_cache *cache, struct eb_cached *chunk,
-		  int64_t patience_ms, struct eb_error *err);
+		  int64_t timeout_ms, struct eb_error *err);
 
 /* Of a ready chunk; valid until it is released. */
 struct eb_span eb_cached_bytes(const struct eb_cached *chunk);

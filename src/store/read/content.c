@@ -7,7 +7,7 @@
 #include "store/namespace/fetch.h"
 #include "store/txn/name_state.h"
 
-/* The chunks that a batch of items needs. */
+/* The chunks that a batch of chunk refs needs. */
 struct needs {
 	struct eb_io *io;
 	struct eb_wanted chunks[2 * EB_CONTENT_BATCH];
@@ -39,10 +39,10 @@ static const struct eb_wanted *first_failure(const struct needs *needs)
 static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *source,
 			   struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, source->io->meta, &source->name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read(ctx, source->io->meta, &source->name, &state, err);
 
-	if (r < 0 || eb_slot_retains(&slot, &source->root))
+	if (r < 0 || eb_name_retains(&state, &source->root))
 		return r;
 	return eb_error_set(err, EB_E_COLLECTED,
 			    "this generation was replaced and collected while it was being read; "
@@ -65,21 +65,21 @@ static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
 	return r == 0 && failed ? eb_wanted_error(failed, err) : r;
 }
 
-static int apply_patch(const struct eb_io *io, const struct eb_item *item, struct eb_span base,
+static int apply_patch(const struct eb_io *io, const struct eb_chunk_ref *ref, struct eb_span base,
 		       struct eb_span patch, struct eb_buf *plain, struct eb_error *err)
 {
-	if (eb_patch_apply(base, patch, item->size, plain, NULL) == 0) {
+	if (eb_patch_apply(base, patch, ref->size, plain, NULL) == 0) {
 		struct eb_id id =
 			eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain));
 
-		if (eb_id_equal(&id, &item->id))
+		if (eb_id_equal(&id, &ref->id))
 			return 0;
 	}
-	return eb_wanted_error(&(struct eb_wanted){ .id = item->patch, .status = EB_E_CORRUPT },
+	return eb_wanted_error(&(struct eb_wanted){ .id = ref->patch, .status = EB_E_CORRUPT },
 			       err);
 }
 
-static int assemble(struct needs *needs, const struct eb_item *items, size_t count,
+static int assemble(struct needs *needs, const struct eb_chunk_ref *refs, size_t count,
 		    struct eb_buf *plain, struct eb_error *err)
 {
 	struct eb_wanted *next = needs->chunks;
@@ -88,7 +88,7 @@ static int assemble(struct needs *needs, const struct eb_item *items, size_t cou
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct eb_wanted *own = next++;
 
-		if (items[i].kind != EB_ITEM_PATCH) {
+		if (refs[i].kind != EB_REF_PATCH) {
 			plain[i] = own->plain;
 			own->plain = (struct eb_buf){ 0 };
 			continue;
@@ -96,7 +96,7 @@ static int assemble(struct needs *needs, const struct eb_item *items, size_t cou
 
 		struct eb_wanted *base = needs->bases[i] ? NULL : next++;
 
-		r = apply_patch(needs->io, &items[i],
+		r = apply_patch(needs->io, &refs[i],
 				base ? eb_buf_span(&base->plain) : eb_cached_bytes(needs->bases[i]),
 				eb_buf_span(&own->plain), &plain[i], err);
 		/* A chunk that is read alone may be about to be edited, and patched again. */
@@ -107,49 +107,49 @@ static int assemble(struct needs *needs, const struct eb_item *items, size_t cou
 }
 
 int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
-		    const struct eb_item *items, size_t count, struct eb_buf *plain,
+		    const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain,
 		    struct eb_error *err)
 {
 	EB_CLEANUP(needs_clear) struct needs needs = { .io = source->io };
 
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
-		const struct eb_item *item = &items[i];
+		const struct eb_chunk_ref *ref = &refs[i];
 
-		if (item->kind != EB_ITEM_PATCH) {
-			need(&needs, &item->id,
-			     item->kind == EB_ITEM_DATA ? EB_CHUNK_DATA : EB_CHUNK_MANIFEST);
+		if (ref->kind != EB_REF_PATCH) {
+			need(&needs, &ref->id,
+			     ref->kind == EB_REF_DATA ? EB_CHUNK_DATA : EB_CHUNK_MANIFEST);
 			continue;
 		}
-		need(&needs, &item->patch, EB_CHUNK_PATCH);
-		needs.bases[i] = eb_cache_find(source->io->cache, &item->base);
+		need(&needs, &ref->patch, EB_CHUNK_PATCH);
+		needs.bases[i] = eb_cache_find(source->io->cache, &ref->base);
 		if (!needs.bases[i])
-			need(&needs, &item->base, EB_CHUNK_DATA);
+			need(&needs, &ref->base, EB_CHUNK_DATA);
 	}
 
 	int r = fetch_needs(ctx, source, &needs, err);
 
 	if (r == 0)
-		r = assemble(&needs, items, count, plain, err);
+		r = assemble(&needs, refs, count, plain, err);
 	for (size_t i = 0; r < 0 && i < count; i++)
 		eb_buf_clear(&plain[i]);
 	return r;
 }
 
 int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
-		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
+		   const struct eb_chunk_ref *refs, size_t count, struct eb_cached **chunks,
 		   struct eb_error *err)
 {
 	struct eb_cache *cache = source->io->cache;
 	struct eb_buf plain[EB_CONTENT_BATCH] = { 0 };
-	struct eb_item missing[EB_CONTENT_BATCH];
+	struct eb_chunk_ref missing[EB_CONTENT_BATCH];
 	size_t missing_count = 0;
 
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
-		chunks[i] = eb_cache_find(cache, &items[i].id);
+		chunks[i] = eb_cache_find(cache, &refs[i].id);
 		if (!chunks[i])
-			missing[missing_count++] = items[i];
+			missing[missing_count++] = refs[i];
 	}
 
 	int r = missing_count ? eb_content_load(ctx, source, missing, missing_count, plain, err)
@@ -161,7 +161,7 @@ int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 	}
 	for (size_t i = 0, next = 0; i < count; i++)
 		if (!chunks[i])
-			chunks[i] = eb_cache_add(cache, &items[i].id, &plain[next++]);
+			chunks[i] = eb_cache_add(cache, &refs[i].id, &plain[next++]);
 	return 0;
 }
 

@@ -1,4 +1,5 @@
-/* content.h - the plain bytes of a generation's items, patches applied and every id checked. */
+/* content.h - the plain bytes of a generation's chunk refs, patches applied and every id checked.
+ */
 #pragma once
 #include "store/read/io.h"
 
@@ -8,19 +9,19 @@
 struct eb_source {
 	struct eb_io *io;
 	struct eb_name name;
-	struct eb_item root;
+	struct eb_chunk_ref root;
 	int64_t revision;
 };
 
-/* Reads up to EB_CONTENT_BATCH items from etcd into empty buffers: all of them, or none. A chunk
- * that has been collected since is read at the source's revision. If that is compacted, it is
+/* Reads up to EB_CONTENT_BATCH chunk refs from etcd into empty buffers: all of them, or none. A
+ * chunk that has been collected since is read at the source's revision. If that is compacted, it is
  * EB_E_COLLECTED; but what a generation that is still retained lacks is EB_E_CORRUPT. */
 int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
-		    const struct eb_item *items, size_t count, struct eb_buf *plain,
+		    const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain,
 		    struct eb_error *err);
 
 /* The same through the cache, waiting for no other thread. Release the chunks afterwards. */
 int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
-		   const struct eb_item *items, size_t count, struct eb_cached **chunks,
+		   const struct eb_chunk_ref *refs, size_t count, struct eb_cached **chunks,
 		   struct eb_error *err);
 void eb_content_release(struct eb_io *io, struct eb_cached **chunks, size_t count);

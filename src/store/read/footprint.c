@@ -38,7 +38,7 @@ int eb_reader_footprint(const struct eb_ctx *ctx, struct eb_reader *reader,
 		return r;
 	footprint->chunks = layout->count;
 	for (size_t i = 0; i < layout->count; i++)
-		footprint->patched += layout->items[i].kind == EB_ITEM_PATCH;
+		footprint->patched += layout->refs[i].kind == EB_REF_PATCH;
 
 	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(layout, &count);
 

@@ -6,7 +6,8 @@
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"
 
-/* A manifest ends after an item whose id has these bits clear: about 40 items on average. */
+/* A manifest ends after a chunk ref whose id has these bits clear: about 40 chunk refs on average.
+ */
 #define GROUP_MASK 31
 #define GROUP_MIN 8
 #define GROUP_MAX 256
@@ -14,7 +15,7 @@
 
 void eb_layout_clear(struct eb_layout *layout)
 {
-	free(layout->items);
+	free(layout->refs);
 	free(layout->offsets);
 	free(layout->manifests);
 	*layout = (struct eb_layout){ 0 };
@@ -24,13 +25,13 @@ static void add_offsets(struct eb_layout *layout)
 {
 	layout->offsets = eb_alloc(layout->count + 1, sizeof(*layout->offsets));
 	for (size_t i = 0; i < layout->count; i++)
-		layout->offsets[i + 1] = layout->offsets[i] + layout->items[i].size;
+		layout->offsets[i + 1] = layout->offsets[i] + layout->refs[i].size;
 }
 
-static int add_children(const struct eb_item *parent, struct eb_span manifest,
+static int add_children(const struct eb_chunk_ref *parent, struct eb_span manifest,
 			struct eb_layout *layout, struct eb_error *err)
 {
-	EB_AUTO_FREE struct eb_item *children = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *children = NULL;
 	size_t count = 0;
 	uint64_t size = 0;
 	int r = eb_manifest_decode(manifest, &children, &count, err);
@@ -39,36 +40,36 @@ static int add_children(const struct eb_item *parent, struct eb_span manifest,
 		return r;
 	for (size_t i = 0; i < count; i++)
 		size += children[i].size;
-	if (size != parent->size || layout->count + count > EB_LAYOUT_ITEMS_MAX ||
-	    layout->manifest_count >= EB_LAYOUT_ITEMS_MAX)
+	if (size != parent->size || layout->count + count > EB_LAYOUT_REFS_MAX ||
+	    layout->manifest_count >= EB_LAYOUT_REFS_MAX)
 		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 	for (size_t i = 0; i < count; i++)
-		EB_PUSH(layout->items, layout->count, children[i]);
+		EB_PUSH(layout->refs, layout->count, children[i]);
 	EB_PUSH(layout->manifests, layout->manifest_count, parent->id);
 	return 0;
 }
 
-/* Appends a few items to the layout, each manifest replaced by what it lists. */
+/* Appends a few chunk refs to the layout, each manifest replaced by what it lists. */
 static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
-		  const struct eb_item *items, size_t count, struct eb_layout *layout,
+		  const struct eb_chunk_ref *refs, size_t count, struct eb_layout *layout,
 		  struct eb_error *err)
 {
 	struct eb_cached *chunks[EB_CONTENT_BATCH] = { 0 };
-	struct eb_item manifests[EB_CONTENT_BATCH];
+	struct eb_chunk_ref manifests[EB_CONTENT_BATCH];
 	size_t manifest_count = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (items[i].kind == EB_ITEM_MANIFEST)
-			manifests[manifest_count++] = items[i];
+		if (refs[i].kind == EB_REF_MANIFEST)
+			manifests[manifest_count++] = refs[i];
 
 	int r = manifest_count ? eb_content_get(ctx, source, manifests, manifest_count, chunks, err)
 			       : 0;
 
 	for (size_t i = 0, next = 0; r == 0 && i < count; i++) {
-		if (items[i].kind == EB_ITEM_MANIFEST)
-			r = add_children(&items[i], eb_cached_bytes(chunks[next++]), layout, err);
+		if (refs[i].kind == EB_REF_MANIFEST)
+			r = add_children(&refs[i], eb_cached_bytes(chunks[next++]), layout, err);
 		else
-			EB_PUSH(layout->items, layout->count, items[i]);
+			EB_PUSH(layout->refs, layout->count, refs[i]);
 	}
 	eb_content_release(source->io, chunks, manifest_count);
 	return r;
@@ -77,7 +78,7 @@ static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
 static bool has_manifest(const struct eb_layout *layout)
 {
 	for (size_t i = 0; i < layout->count; i++)
-		if (layout->items[i].kind == EB_ITEM_MANIFEST)
+		if (layout->refs[i].kind == EB_REF_MANIFEST)
 			return true;
 	return false;
 }
@@ -88,10 +89,10 @@ int eb_layout_load(const struct eb_ctx *ctx, const struct eb_source *source,
 	int r = 0;
 
 	*layout = (struct eb_layout){ 0 };
-	if (source->root.kind != EB_ITEM_NONE)
-		EB_PUSH(layout->items, layout->count, source->root);
+	if (source->root.kind != EB_REF_NONE)
+		EB_PUSH(layout->refs, layout->count, source->root);
 	for (int depth = 0; r == 0 && has_manifest(layout); depth++) {
-		EB_AUTO_FREE struct eb_item *level = EB_TAKE(layout->items);
+		EB_AUTO_FREE struct eb_chunk_ref *level = EB_TAKE(layout->refs);
 		size_t count = layout->count;
 
 		layout->count = 0;
@@ -108,44 +109,45 @@ int eb_layout_load(const struct eb_ctx *ctx, const struct eb_source *source,
 	return r;
 }
 
-static size_t group_size(const struct eb_item *items, size_t remaining, size_t level_count)
+static size_t group_size(const struct eb_chunk_ref *refs, size_t remaining, size_t level_count)
 {
 	size_t size = GROUP_MIN;
 
 	if (level_count <= ROOT_MAX || remaining <= GROUP_MIN)
 		return remaining;
-	while (size < EB_MIN(remaining, GROUP_MAX) && (items[size - 1].id.bytes[0] & GROUP_MASK))
+	while (size < EB_MIN(remaining, GROUP_MAX) && (refs[size - 1].id.bytes[0] & GROUP_MASK))
 		size++;
 	return size;
 }
 
-static struct eb_item make_manifest(const struct eb_cipher *cipher, const struct eb_item *items,
-				    size_t count, struct eb_manifest *manifest)
+static struct eb_chunk_ref make_manifest(const struct eb_cipher *cipher,
+					 const struct eb_chunk_ref *refs, size_t count,
+					 struct eb_manifest *manifest)
 {
-	struct eb_item parent = { .kind = EB_ITEM_MANIFEST };
+	struct eb_chunk_ref parent = { .kind = EB_REF_MANIFEST };
 
 	*manifest = (struct eb_manifest){ 0 };
-	eb_manifest_encode(items, count, &manifest->plain);
+	eb_manifest_encode(refs, count, &manifest->plain);
 	manifest->id = eb_id_of(cipher, EB_CHUNK_MANIFEST, eb_buf_span(&manifest->plain));
 	parent.id = manifest->id;
 	for (size_t i = 0; i < count; i++)
-		parent.size += items[i].size;
+		parent.size += refs[i].size;
 	return parent;
 }
 
 struct eb_manifest *eb_layout_build(const struct eb_cipher *cipher, struct eb_layout *layout,
-				    struct eb_item *root)
+				    struct eb_chunk_ref *root)
 {
-	EB_AUTO_FREE struct eb_item *parents =
+	EB_AUTO_FREE struct eb_chunk_ref *parents =
 		eb_alloc(layout->count / GROUP_MIN + 1, sizeof(*parents));
-	const struct eb_item *level = layout->items;
+	const struct eb_chunk_ref *level = layout->refs;
 	struct eb_manifest *manifests = NULL;
 	size_t count = layout->count;
 
 	while (count > 1) {
 		size_t parent_count = 0;
 
-		/* Above the first level, a parent takes the place of an item already listed. */
+		/* Above the first level, a parent takes the place of a chunk ref already listed. */
 		for (size_t first = 0, size = 0; first < count; first += size) {
 			size_t index = layout->manifest_count;
 
@@ -158,7 +160,7 @@ struct eb_manifest *eb_layout_build(const struct eb_cipher *cipher, struct eb_la
 		level = parents;
 		count = parent_count;
 	}
-	*root = count > 0 ? level[0] : (struct eb_item){ 0 };
+	*root = count > 0 ? level[0] : (struct eb_chunk_ref){ 0 };
 	add_offsets(layout);
 	return manifests;
 }
@@ -187,13 +189,13 @@ struct eb_id *eb_layout_chunks(const struct eb_layout *layout, size_t *count)
 	for (size_t i = 0; i < layout->manifest_count; i++)
 		eb_map_put(&set, eb_id_span(&layout->manifests[i]), &layout->manifests[i]);
 	for (size_t i = 0; i < layout->count; i++) {
-		struct eb_item *item = &layout->items[i];
+		struct eb_chunk_ref *ref = &layout->refs[i];
 
-		if (item->kind == EB_ITEM_PATCH) {
-			eb_map_put(&set, eb_id_span(&item->base), &item->base);
-			eb_map_put(&set, eb_id_span(&item->patch), &item->patch);
+		if (ref->kind == EB_REF_PATCH) {
+			eb_map_put(&set, eb_id_span(&ref->base), &ref->base);
+			eb_map_put(&set, eb_id_span(&ref->patch), &ref->patch);
 		} else {
-			eb_map_put(&set, eb_id_span(&item->id), &item->id);
+			eb_map_put(&set, eb_id_span(&ref->id), &ref->id);
 		}
 	}
 

@@ -6,11 +6,11 @@
 #include "store/read/content.h"
 
 /* Twice what the largest file needs. These bound what a stored tree can make a reader allocate. */
-#define EB_LAYOUT_ITEMS_MAX (2 * (EB_FILE_MAX / EB_CHUNK_MIN))
+#define EB_LAYOUT_REFS_MAX (2 * (EB_FILE_MAX / EB_CHUNK_MIN))
 #define EB_LAYOUT_DEPTH_MAX 8
 
 struct eb_layout {
-	struct eb_item *items; /* data and patches, in order */
+	struct eb_chunk_ref *refs; /* data and patches, in order */
 	size_t count;
 	uint64_t *offsets; /* count + 1 of them */
 	struct eb_id *manifests;
@@ -27,12 +27,12 @@ struct eb_manifest {
 	struct eb_buf plain;
 };
 
-/* Completes a layout that has only its items, and gives its root. Returns one manifest for each
- * of layout->manifests; the caller clears their buffers and frees the array. */
+/* Completes a layout that has only its chunk refs, and gives its root. Returns one manifest for
+ * each of layout->manifests; the caller clears their buffers and frees the array. */
 struct eb_manifest *eb_layout_build(const struct eb_cipher *cipher, struct eb_layout *layout,
-				    struct eb_item *root);
+				    struct eb_chunk_ref *root);
 
-/* The item that holds this offset; past the end, the last. The layout must have one. */
+/* The chunk ref that holds this offset; past the end, the last. The layout must have one. */
 size_t eb_layout_find(const struct eb_layout *layout, uint64_t offset);
 
 /* Every chunk that etcd must hold for the file, each once. The caller frees the array. */

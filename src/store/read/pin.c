@@ -11,7 +11,7 @@ static struct eb_key pin_key(const struct eb_keyspace *keys, uint64_t pin)
 	return eb_key_number(keys, EB_AREA_PIN, pin);
 }
 
-static void pin_value(const struct eb_keyspace *keys, const struct eb_item *root, uint64_t pin,
+static void pin_value(const struct eb_keyspace *keys, const struct eb_chunk_ref *root, uint64_t pin,
 		      struct eb_buf *value)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
@@ -20,21 +20,22 @@ static void pin_value(const struct eb_keyspace *keys, const struct eb_item *root
 	eb_value_seal(keys, pin_key(keys, pin).text, eb_buf_span(&record), value);
 }
 
-int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,
+int eb_plan_pin(struct eb_mutation *mutation, const struct eb_chunk_ref *root, uint64_t pin,
 		struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 	int64_t lease = 0;
-	int r = eb_plan_lease(plan, &lease, err);
+	int r = eb_plan_lease(mutation, &lease, err);
 
 	if (r < 0)
 		return r;
-	pin_value(&plan->ns->keys, root, pin, &value);
-	eb_txn_put(&plan->txn, pin_key(&plan->ns->keys, pin).text, eb_buf_span(&value), lease);
+	pin_value(&mutation->ns->keys, root, pin, &value);
+	eb_txn_put(&mutation->txn, pin_key(&mutation->ns->keys, pin).text, eb_buf_span(&value),
+		   lease);
 	return 0;
 }
 
-void eb_pin_keep(struct eb_io *io, const struct eb_item *root, uint64_t pin)
+void eb_pin_keep(struct eb_io *io, const struct eb_chunk_ref *root, uint64_t pin)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 
@@ -49,18 +50,18 @@ void eb_pin_drop(struct eb_io *io, uint64_t pin)
 }
 
 struct pinning {
-	const struct eb_item *root;
+	const struct eb_chunk_ref *root;
 	uint64_t pin;
 };
 
-static int plan_pinning(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_pinning(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	const struct pinning *pinning = context;
 
-	return eb_plan_pin(plan, pinning->root, pinning->pin, err);
+	return eb_plan_pin(mutation, pinning->root, pinning->pin, err);
 }
 
-int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_item *root,
+int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chunk_ref *root,
 		uint64_t *pin, struct eb_error *err)
 {
 	struct pinning pinning = { root, eb_new_number() };

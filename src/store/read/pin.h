@@ -9,13 +9,13 @@
 #define EB_UNPINNED_MAX (256 * EB_KIB)
 
 /* *pin is 0 if we may not put one: read-only rights, or a full etcd. */
-int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_item *root,
+int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chunk_ref *root,
 		uint64_t *pin, struct eb_error *err);
 
 /* In two halves, for a commit: put the pin, and once that has landed, keep it across leases. */
-int eb_plan_pin(struct eb_mutation *plan, const struct eb_item *root, uint64_t pin,
+int eb_plan_pin(struct eb_mutation *mutation, const struct eb_chunk_ref *root, uint64_t pin,
 		struct eb_error *err);
-void eb_pin_keep(struct eb_io *io, const struct eb_item *root, uint64_t pin);
+void eb_pin_keep(struct eb_io *io, const struct eb_chunk_ref *root, uint64_t pin);
 
 /* In the background. Accepts 0. */
 void eb_pin_drop(struct eb_io *io, uint64_t pin);

@@ -9,7 +9,7 @@
 #include "store/txn/name_cache.h"
 
 #define PREFETCH_BATCH_BYTES EB_MIB
-#define PREFETCH_BATCH_ITEMS 8
+#define PREFETCH_BATCH_REFS 8
 #define WINDOW_MIN (2 * EB_MIB)
 #define PASSING_FROM (4 * EB_MIB)
 #define GATHERED_MAX 16
@@ -17,10 +17,10 @@
 
 /* A prefetch runs to the pool's timeout, not its reader's, and may be queued behind slow uploads.
  * So after this long the reader fetches the chunk itself. */
-#define LOADER_PATIENCE_MS 1000
+#define LOADER_TIMEOUT_MS 1000
 
 /* The kernel's own read-ahead arrives a little out of order. */
-#define NEARBY_ITEMS 4
+#define NEARBY_REFS 4
 
 struct eb_reader {
 	atomic_size_t users;
@@ -33,9 +33,9 @@ struct eb_reader {
 	uint64_t pin;
 	struct eb_cached *held;
 	bool prefetching;
-	size_t run_start; /* the items read in order so far */
+	size_t run_start; /* the chunk refs read in order so far */
 	size_t position;
-	size_t ahead; /* the first item not yet asked for */
+	size_t ahead; /* the first chunk ref not yet asked for */
 };
 
 struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
@@ -76,7 +76,7 @@ void eb_reader_close(struct eb_reader *reader)
 
 static bool begin_holding(struct eb_reader *reader)
 {
-	EB_GUARD(&reader->mutex);
+	EB_LOCK_SCOPE(&reader->mutex);
 	bool first = !reader->holding;
 
 	reader->holding = true;
@@ -90,14 +90,14 @@ int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb
 	uint64_t pin = 0;
 	int r = 0;
 
-	if (source->root.kind == EB_ITEM_NONE || !begin_holding(reader))
+	if (source->root.kind == EB_REF_NONE || !begin_holding(reader))
 		return 0;
-	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_ITEM_MANIFEST)
+	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_REF_MANIFEST)
 		r = eb_pin_take(ctx, source->io, &source->root, &pin, err);
 	else
 		r = eb_content_get(ctx, source, &source->root, 1, &held, err);
 
-	EB_GUARD(&reader->mutex);
+	EB_LOCK_SCOPE(&reader->mutex);
 
 	reader->pin = pin;
 	reader->held = held;
@@ -128,18 +128,18 @@ int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 	return r;
 }
 
-static int choose_generation(const struct eb_slot *slot, uint64_t number,
+static int choose_generation(const struct eb_name_state *state, uint64_t number,
 			     const struct eb_generation **generation, struct eb_error *err)
 {
-	*generation = &slot->entry.generation;
+	*generation = &state->entry.generation;
 	if (number > 0)
-		return eb_slot_find_generation(slot, number, generation, err);
+		return eb_find_generation(state, number, generation, err);
 
-	int r = eb_slot_require_entry(slot, err);
+	int r = eb_require_entry(state, err);
 
-	if (r == 0 && S_ISDIR(slot->entry.mode))
+	if (r == 0 && S_ISDIR(state->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
-	if (r == 0 && !S_ISREG(slot->entry.mode))
+	if (r == 0 && !S_ISREG(state->entry.mode))
 		return eb_error_set(err, -ENXIO, "it is not a regular file, so it has no content");
 	return r;
 }
@@ -150,17 +150,17 @@ int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_n
 	int r = EB_E_COLLECTED;
 
 	for (int i = 0; r == EB_E_COLLECTED && i < OPEN_TRIES; i++) {
-		EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+		EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 		const struct eb_generation *generation = NULL;
 
-		r = eb_slot_read(ctx, io->meta, name, &slot, err);
+		r = eb_name_state_read(ctx, io->meta, name, &state, err);
 		if (r < 0)
 			return r;
-		r = choose_generation(&slot, number, &generation, err);
+		r = choose_generation(&state, number, &generation, err);
 		if (r == 0)
-			r = eb_reader_open_generation(ctx, io, name, generation, slot.revision, out,
-						      err);
-		eb_recent_remember(io->meta, &slot);
+			r = eb_reader_open_generation(ctx, io, name, generation, state.revision,
+						      out, err);
+		eb_name_cache_remember(io->meta, &state);
 	}
 	return r;
 }
@@ -182,7 +182,7 @@ const struct eb_source *eb_reader_source(const struct eb_reader *reader)
 
 static bool has_layout(struct eb_reader *reader)
 {
-	EB_GUARD(&reader->mutex);
+	EB_LOCK_SCOPE(&reader->mutex);
 
 	return reader->layout.offsets != NULL;
 }
@@ -197,7 +197,7 @@ int eb_reader_layout(const struct eb_ctx *ctx, struct eb_reader *reader,
 		return 0;
 
 	int r = eb_layout_load(ctx, &reader->source, &loaded, err);
-	EB_GUARD(&reader->mutex);
+	EB_LOCK_SCOPE(&reader->mutex);
 
 	if (r == 0 && !reader->layout.offsets) {
 		reader->layout = loaded;
@@ -206,20 +206,20 @@ int eb_reader_layout(const struct eb_ctx *ctx, struct eb_reader *reader,
 	return r;
 }
 
-/* Items whose places in the cache we have claimed, and must fill. */
+/* Chunk refs whose places in the cache we have claimed, and must fill. */
 struct load {
 	struct eb_source source;
-	struct eb_item items[PREFETCH_BATCH_ITEMS];
-	struct eb_cached *chunks[PREFETCH_BATCH_ITEMS];
+	struct eb_chunk_ref refs[PREFETCH_BATCH_REFS];
+	struct eb_cached *chunks[PREFETCH_BATCH_REFS];
 	size_t count;
 };
 
 static void run_load(const struct eb_ctx *ctx, struct load *load)
 {
 	struct eb_cache *cache = load->source.io->cache;
-	struct eb_buf plain[PREFETCH_BATCH_ITEMS] = { 0 };
+	struct eb_buf plain[PREFETCH_BATCH_REFS] = { 0 };
 	struct eb_error err = { 0 };
-	int r = eb_content_load(ctx, &load->source, load->items, load->count, plain, &err);
+	int r = eb_content_load(ctx, &load->source, load->refs, load->count, plain, &err);
 
 	err.code = r;
 	for (size_t i = 0; i < load->count; i++) {
@@ -246,33 +246,33 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
 
 	load->source = reader->source;
 	while (reader->ahead < end && bytes < PREFETCH_BATCH_BYTES &&
-	       load->count < PREFETCH_BATCH_ITEMS) {
-		const struct eb_item *item = &reader->layout.items[reader->ahead++];
+	       load->count < PREFETCH_BATCH_REFS) {
+		const struct eb_chunk_ref *ref = &reader->layout.refs[reader->ahead++];
 		bool must_load = false;
-		struct eb_cached *chunk = eb_cache_claim(io->cache, &item->id, &must_load);
+		struct eb_cached *chunk = eb_cache_claim(io->cache, &ref->id, &must_load);
 
-		bytes += item->size;
+		bytes += ref->size;
 		if (!must_load) {
 			eb_cache_release(io->cache, chunk);
 			continue;
 		}
-		load->items[load->count] = *item;
+		load->refs[load->count] = *ref;
 		load->chunks[load->count++] = chunk;
 	}
 	if (load->count > 0)
 		eb_pool_submit(io->pool, run_prefetch, EB_TAKE(load));
 }
 
-/* Notes that an item is being read, and if that is in order, asks for those that follow, up to
+/* Notes that a chunk ref is being read, and if that is in order, asks for those that follow, up to
  * `end`. The window grows with the run, within this reader's share of the cache. Returns the bytes
  * read in order so far. */
 static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 {
 	struct eb_io *io = reader->source.io;
 	const uint64_t *offsets = reader->layout.offsets;
-	EB_GUARD(&reader->mutex);
+	EB_LOCK_SCOPE(&reader->mutex);
 
-	if (index + NEARBY_ITEMS < reader->position || index > reader->position + NEARBY_ITEMS)
+	if (index + NEARBY_REFS < reader->position || index > reader->position + NEARBY_REFS)
 		reader->run_start = reader->position = reader->ahead = index;
 	reader->position = EB_MAX(reader->position, index);
 	reader->ahead = EB_MAX(reader->ahead, index + 1);
@@ -294,26 +294,26 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 	return run;
 }
 
-static int acquire(const struct eb_ctx *ctx, struct eb_reader *reader, const struct eb_item *item,
-		   struct eb_cached **chunk, struct eb_error *err)
+static int acquire(const struct eb_ctx *ctx, struct eb_reader *reader,
+		   const struct eb_chunk_ref *ref, struct eb_cached **chunk, struct eb_error *err)
 {
 	struct eb_cache *cache = reader->source.io->cache;
 
 	for (;;) {
 		bool must_load = false;
 
-		*chunk = eb_cache_claim(cache, &item->id, &must_load);
+		*chunk = eb_cache_claim(cache, &ref->id, &must_load);
 		if (must_load)
-			run_load(ctx, &(struct load){ reader->source, { *item }, { *chunk }, 1 });
+			run_load(ctx, &(struct load){ reader->source, { *ref }, { *chunk }, 1 });
 
-		int r = eb_cache_wait(ctx, cache, *chunk, LOADER_PATIENCE_MS, err);
+		int r = eb_cache_wait(ctx, cache, *chunk, LOADER_TIMEOUT_MS, err);
 
 		if (r == EB_STILL_LOADING) {
 			must_load = true;
 			eb_cache_release(cache, *chunk);
-			r = eb_content_get(ctx, &reader->source, item, 1, chunk, err);
+			r = eb_content_get(ctx, &reader->source, ref, 1, chunk, err);
 		}
-		if (r == 0 && eb_cached_bytes(*chunk).size == item->size)
+		if (r == 0 && eb_cached_bytes(*chunk).size == ref->size)
 			return 0;
 		eb_cache_release(cache, *chunk);
 		if (r == 0)
@@ -343,11 +343,11 @@ static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t o
 		return r;
 
 	size_t index = eb_layout_find(layout, offset);
-	const struct eb_item *item = &layout->items[index];
+	const struct eb_chunk_ref *ref = &layout->refs[index];
 	uint64_t run = prefetch(reader, index,
 				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
 
-	r = acquire(ctx, reader, item, &loan->chunk, err);
+	r = acquire(ctx, reader, ref, &loan->chunk, err);
 	if (r < 0)
 		return r;
 	loan->bytes =
@@ -355,7 +355,7 @@ static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t o
 			   EB_MIN(end, layout->offsets[index + 1]) - offset);
 	/* A chunk that repeats, as in a run of zeros, is wanted again at once. */
 	loan->passing = run > PASSING_FROM &&
-			!(index + 1 < layout->count && eb_id_equal(&item->id, &item[1].id));
+			!(index + 1 < layout->count && eb_id_equal(&ref->id, &ref[1].id));
 	return 0;
 }
 

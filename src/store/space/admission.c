@@ -12,7 +12,7 @@
 #include "store/space/stamps.h"
 
 #define RATE_BURST_NS (100 * EB_NS_PER_MS)
-#define GLANCE_TIMEOUT_MS 250
+#define PRECHECK_TIMEOUT_MS 250
 
 enum {
 	NOT_YET_KNOWN = 1
@@ -37,7 +37,7 @@ static int wait_for_rate(const struct eb_ctx *ctx, struct eb_space *space, size_
 	int r = eb_ctx_sleep(ctx, paid_ns / EB_NS_PER_MS - eb_monotonic_ms(), err);
 
 	if (r < 0) {
-		EB_GUARD(&space->mutex);
+		EB_LOCK_SCOPE(&space->mutex);
 		space->rate_paid_ns -= price_ns;
 	}
 	return r;
@@ -51,7 +51,7 @@ static int look(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
 	view->pending = eb_allowance_pending(&space->allowance, eb_monotonic_ms());
 	pthread_mutex_unlock(&space->mutex);
 
-	int r = eb_room_read(ctx, space, thorough, &view->room, err);
+	int r = eb_quota_read(ctx, space, thorough, &view->quota, err);
 
 	return r < 0 || view->limit == 0 ? r : eb_stamps_total(ctx, space->ns, &view->stored, err);
 }
@@ -59,9 +59,9 @@ static int look(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
 static int refuse(const struct eb_space *space, const struct eb_space_view *view,
 		  struct eb_space_cost cost, struct eb_error *err)
 {
-	const struct eb_room *room = &view->room;
+	const struct eb_quota_status *quota = &view->quota;
 
-	if (room->alarm)
+	if (quota->alarm)
 		return eb_error_advise(err, -ENOSPC, EB_REMEDY_DISARM,
 				       "etcd is full and has raised its NOSPACE alarm");
 	if (eb_fits_cluster(view, cost))
@@ -70,24 +70,24 @@ static int refuse(const struct eb_space *space, const struct eb_space_view *view
 				       space->ns->config.namespace_name,
 				       eb_text_size(view->stored).text,
 				       eb_text_size(view->limit).text);
-	if (eb_room_headroom_defragmented(room) >= cost.cluster)
+	if (eb_quota_headroom_defragmented(quota) >= cost.cluster)
 		return eb_error_advise(
 			err, -ENOSPC, EB_REMEDY_DEFRAGMENT,
 			"etcd's file is %s, too near its quota of %s, though only %s is in use",
-			eb_text_size(room->file_size).text, eb_text_size(room->quota).text,
-			eb_text_size(room->in_use).text);
+			eb_text_size(quota->file_size).text, eb_text_size(quota->quota).text,
+			eb_text_size(quota->in_use).text);
 	return eb_error_advise(err, -ENOSPC, EB_REMEDY_FREE_CLUSTER,
 			       "etcd is nearly full: %s of its quota of %s%s is in use",
-			       eb_text_size(room->in_use).text, eb_text_size(room->quota).text,
-			       room->quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)"
-								      : "");
+			       eb_text_size(quota->in_use).text, eb_text_size(quota->quota).text,
+			       quota->quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)"
+								       : "");
 }
 
 /* Does what may make room. On a shared cluster a pass frees no page by itself, but it prepares for
  * the next compaction, and its write makes etcd 3.4 count the pages that the last one freed. */
-static int make_room(const struct eb_ctx *ctx, struct eb_space *space,
-		     const struct eb_space_view *view, struct eb_space_cost cost,
-		     struct eb_error *err)
+static int reclaim_space(const struct eb_ctx *ctx, struct eb_space *space,
+			 const struct eb_space_view *view, struct eb_space_cost cost,
+			 struct eb_error *err)
 {
 	struct eb_error why = { 0 };
 	int r = eb_namespace_settings(space->ns).incomplete
@@ -118,7 +118,8 @@ static int make_room(const struct eb_ctx *ctx, struct eb_space *space,
 static int renew(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
 		 bool blocking, struct eb_error *err)
 {
-	const struct eb_ctx *looking = blocking ? ctx : EB_CTX_WITH_TIMEOUT(ctx, GLANCE_TIMEOUT_MS);
+	const struct eb_ctx *looking =
+		blocking ? ctx : EB_CTX_WITH_TIMEOUT(ctx, PRECHECK_TIMEOUT_MS);
 	struct eb_space_view view;
 	bool reclaimed = false;
 	int r = 0;
@@ -134,7 +135,7 @@ static int renew(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 			r = blocking ? eb_ctx_sleep(ctx, EB_LAG_TICK_MS, err) : NOT_YET_KNOWN;
 			break;
 		case EB_SPACE_RECLAIM:
-			r = make_room(ctx, space, &view, cost, err);
+			r = reclaim_space(ctx, space, &view, cost, err);
 			reclaimed = true;
 			break;
 		case EB_SPACE_REFUSE:
@@ -171,17 +172,17 @@ int eb_space_precheck(const struct eb_ctx *ctx, struct eb_space *space, struct e
 {
 	const struct eb_space_cost least = eb_cost_of_chunks(1);
 	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 	int64_t now_ms = eb_monotonic_ms();
 
 	if (space->looking || eb_allowance_covers(&space->allowance, limit, least, now_ms) ||
-	    now_ms < space->next_glance_ms)
+	    now_ms < space->next_precheck_ms)
 		return 0;
 
 	int r = renew_alone(ctx, space, least, false, err);
 
 	if (r != 0 && r != -ENOSPC)
-		space->next_glance_ms = eb_monotonic_ms() + EB_ALLOWANCE_MS;
+		space->next_precheck_ms = eb_monotonic_ms() + EB_ALLOWANCE_MS;
 	return r == -ENOSPC ? r : 0;
 }
 
@@ -189,7 +190,7 @@ static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 		 struct eb_error *err)
 {
 	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 	uint64_t failures = space->failures;
 	int r = 0;
 

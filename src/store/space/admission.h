@@ -2,7 +2,7 @@
 #pragma once
 #include "store/space/space.h"
 
-/* Asks leave to send this many more bytes of chunks, and counts them. Waits to honour the write
+/* Admits this many more bytes of chunks, and counts them. Waits to honour the write
  * rate, or while etcd's size catches up. -ENOSPC says what frees space. Nearly always answers from
  * memory. */
 int eb_space_admit(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,

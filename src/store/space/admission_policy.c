@@ -9,7 +9,7 @@
 /* What a request costs beyond its chunks: their keys and stamps. */
 #define KEYS_COST (8 * EB_KIB)
 
-uint64_t eb_room_reserve(uint64_t quota)
+uint64_t eb_quota_reserve(uint64_t quota)
 {
 	return EB_MIN(quota / 4, quota / 10 + 32 * EB_MIB);
 }
@@ -19,18 +19,18 @@ static uint64_t short_of(uint64_t bound, uint64_t size)
 	return size < bound ? bound - size : 0;
 }
 
-uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use)
+uint64_t eb_quota_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use)
 {
-	uint64_t reserve = eb_room_reserve(quota);
+	uint64_t reserve = eb_quota_reserve(quota);
 
 	if (file_size >= quota - reserve / 2)
 		return 0;
 	return short_of(quota - reserve, in_use);
 }
 
-uint64_t eb_room_headroom_defragmented(const struct eb_room *room)
+uint64_t eb_quota_headroom_defragmented(const struct eb_quota_status *quota)
 {
-	return eb_room_headroom(room->quota, room->in_use, room->in_use);
+	return eb_quota_headroom(quota->quota, quota->in_use, quota->in_use);
 }
 
 struct eb_space_cost eb_cost_of_chunks(size_t bytes)
@@ -50,18 +50,18 @@ uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored)
 	return limit ? short_of(limit, stored) : UINT64_MAX;
 }
 
-static uint64_t headroom_for(const struct eb_room *room, struct eb_space_cost cost)
+static uint64_t headroom_for(const struct eb_quota_status *quota, struct eb_space_cost cost)
 {
-	uint64_t line = room->quota - eb_room_reserve(room->quota) / LAST_RESERVE_SHARES;
+	uint64_t line = quota->quota - eb_quota_reserve(quota->quota) / LAST_RESERVE_SHARES;
 
-	if (cost.chunks > 0 || room->alarm || room->file_size >= line)
-		return room->headroom;
-	return EB_MAX(room->headroom, line - room->file_size);
+	if (cost.chunks > 0 || quota->alarm || quota->file_size >= line)
+		return quota->headroom;
+	return EB_MAX(quota->headroom, line - quota->file_size);
 }
 
 bool eb_fits_cluster(const struct eb_space_view *view, struct eb_space_cost cost)
 {
-	uint64_t headroom = headroom_for(&view->room, cost);
+	uint64_t headroom = headroom_for(&view->quota, cost);
 
 	if (view->pending.cluster == 0)
 		return cost.cluster <= headroom;
@@ -82,8 +82,8 @@ enum eb_space_decision eb_space_decide(const struct eb_space_view *view, struct 
 void eb_allowance_grant(struct eb_allowance *allowance, const struct eb_space_view *view,
 			struct eb_space_cost cost, int64_t now_ms)
 {
-	uint64_t share = short_of(view->room.headroom / HEADROOM_SHARES, view->pending.cluster);
-	uint64_t most = eb_room_reserve(view->room.quota) / RESERVE_SHARES; /* S1 */
+	uint64_t share = short_of(view->quota.headroom / HEADROOM_SHARES, view->pending.cluster);
+	uint64_t most = eb_quota_reserve(view->quota.quota) / RESERVE_SHARES; /* S1 */
 	uint64_t chunks = (eb_left_of_limit(view->limit, view->stored) - view->pending.chunks) / 2;
 
 	allowance->left.cluster = EB_MAX(EB_MIN(share, most), cost.cluster);

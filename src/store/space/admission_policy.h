@@ -26,7 +26,7 @@ enum eb_quota_source {
 };
 
 /* The cluster, judged by its fullest member. */
-struct eb_room {
+struct eb_quota_status {
 	bool measured; /* false: etcd denies us its status, so the sizes are this namespace's alone
 			*/
 	bool alarm;    /* etcd's space alarm is up */
@@ -37,11 +37,11 @@ struct eb_room {
 	uint64_t headroom; /* what saves may add before they are refused */
 };
 
-uint64_t eb_room_reserve(uint64_t quota);
-uint64_t eb_room_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use);
+uint64_t eb_quota_reserve(uint64_t quota);
+uint64_t eb_quota_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use);
 
 /* What the headroom would be if the file held no free page. */
-uint64_t eb_room_headroom_defragmented(const struct eb_room *room);
+uint64_t eb_quota_headroom_defragmented(const struct eb_quota_status *quota);
 
 struct eb_space_cost {
 	uint64_t cluster; /* bytes of etcd's database */
@@ -56,7 +56,7 @@ uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored);
 
 /* One look at etcd. */
 struct eb_space_view {
-	struct eb_room room;
+	struct eb_quota_status quota;
 	uint64_t limit;
 	uint64_t stored; /* counted only if there is a limit */
 	struct eb_space_cost pending;

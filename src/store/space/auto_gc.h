@@ -5,7 +5,7 @@
 /* How often a long-running process should call eb_collect_if_due(). */
 #define EB_COLLECT_POLL_MS 5000
 
-/* Runs a pass if enough has been retired, by any client, or if history has expired; otherwise it
+/* Runs a pass if enough has been discarded, by any client, or if history has expired; otherwise it
  * costs one small read. Call it after a command's writes, and from a background thread.
  * Returns 1 if a pass ran and 0 if none was due. A failure
  * loses nothing and is logged here, so callers may ignore it. */

@@ -22,20 +22,20 @@ static int explain_denial(int r, const char *command, struct eb_error *err)
 }
 
 /* Freed pages are counted as free only once a later write has been committed. */
-static int recount(const struct eb_ctx *ctx, struct eb_space *space, struct eb_room *room,
+static int recount(const struct eb_ctx *ctx, struct eb_space *space, struct eb_quota_status *quota,
 		   struct eb_error *err)
 {
 	eb_gc_touch(ctx, space);
 	eb_sleep_ms(COMMIT_WAIT_MS);
 	eb_space_invalidate(space);
-	return eb_room_read(ctx, space, true, room, err);
+	return eb_quota_read(ctx, space, true, quota, err);
 }
 
 int eb_reclaim_compact(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&space->ns->keys, EB_AREA_SETTINGS);
-	struct eb_room room;
+	struct eb_quota_status quota;
 
 	/* Some versions keep what was deleted at the very revision of a compaction. */
 	eb_gc_touch(ctx, space);
@@ -46,7 +46,7 @@ int eb_reclaim_compact(const struct eb_ctx *ctx, struct eb_space *space, struct 
 		r = eb_etcd_compact(ctx, space->ns->etcd, reply->revision, err);
 	if (r < 0)
 		return explain_denial(r, "compact", err);
-	return recount(ctx, space, &room, err);
+	return recount(ctx, space, &quota, err);
 }
 
 /* Disarming a member that is still full would only let the next write raise the alarm again. */
@@ -54,13 +54,13 @@ static int disarm(const struct eb_ctx *ctx, struct eb_space *space, size_t *disa
 		  struct eb_error *err)
 {
 	EB_AUTO_FREE struct eb_alarm *alarms = NULL;
-	struct eb_room room;
+	struct eb_quota_status quota;
 	size_t count = 0;
-	int r = eb_room_read(ctx, space, true, &room, err);
+	int r = eb_quota_read(ctx, space, true, &quota, err);
 
-	if (r < 0 || !room.alarm)
+	if (r < 0 || !quota.alarm)
 		return r;
-	if (room.file_size >= room.quota - eb_room_reserve(room.quota) / 8)
+	if (quota.file_size >= quota.quota - eb_quota_reserve(quota.quota) / 8)
 		return eb_error_set(
 			err, -ENOSPC,
 			"etcd is still full, so its alarm stays up; delete more, or raise "
@@ -93,35 +93,35 @@ int eb_reclaim_defragment(const struct eb_ctx *ctx, struct eb_space *space, size
 	return disarm(ctx, space, disarmed, err);
 }
 
-static bool looks_full(const struct eb_room *room)
+static bool looks_full(const struct eb_quota_status *quota)
 {
-	return !room->alarm && eb_room_headroom_defragmented(room) < LARGEST_REQUEST;
+	return !quota->alarm && eb_quota_headroom_defragmented(quota) < LARGEST_REQUEST;
 }
 
 int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_space *space, bool needed,
 		       struct eb_error *err)
 {
-	struct eb_room room = { 0 };
+	struct eb_quota_status quota = { 0 };
 	int r = eb_reclaim_compact(ctx, space, err);
 
 	if (r == 0)
-		r = eb_room_read(ctx, space, false, &room, err);
+		r = eb_quota_read(ctx, space, false, &quota, err);
 	if (r < 0)
 		return r;
 	/* With no room for the write that updates the count, only a defragmentation does. */
-	if (needed && !eb_room_for_record(ctx, space))
+	if (needed && !eb_quota_fits_record(ctx, space))
 		return eb_reclaim_defragment(ctx, space, NULL, err);
 	/* A refusal would rest on this count, and a busy disk makes it late. */
-	for (int i = 0; r == 0 && needed && looks_full(&room) && i < RECOUNTS_MAX; i++)
-		r = recount(ctx, space, &room, err);
+	for (int i = 0; r == 0 && needed && looks_full(&quota) && i < RECOUNTS_MAX; i++)
+		r = recount(ctx, space, &quota, err);
 	if (r < 0)
 		return r;
 
-	uint64_t waste = room.file_size - EB_MIN(room.in_use, room.file_size);
-	bool in_the_way = room.headroom < eb_room_headroom_defragmented(&room);
+	uint64_t waste = quota.file_size - EB_MIN(quota.in_use, quota.file_size);
+	bool in_the_way = quota.headroom < eb_quota_headroom_defragmented(&quota);
 
-	if (room.alarm || (needed && in_the_way) ||
-	    waste > EB_MAX(room.in_use, WASTE_WORTH_A_PAUSE))
+	if (quota.alarm || (needed && in_the_way) ||
+	    waste > EB_MAX(quota.in_use, WASTE_WORTH_A_PAUSE))
 		return eb_reclaim_defragment(ctx, space, NULL, err);
 	return 0;
 }

@@ -105,7 +105,7 @@ static int raise_fence(struct sweep *sweep, struct eb_error *err)
 	struct eb_space *space = sweep->space;
 
 	sweep->fence_tried = true;
-	if (!eb_room_for_record(sweep->ctx, space))
+	if (!eb_quota_fits_record(sweep->ctx, space))
 		return 0;
 	eb_txn_if_exists(&txn, eb_key(&space->ns->keys, EB_AREA_SETTINGS).text);
 	eb_txn_put(&txn, eb_key(&space->ns->keys, EB_AREA_FENCE).text, eb_span_text(""), 0);
@@ -150,7 +150,7 @@ static int visit_stamp(const struct eb_stamp *stamp, void *context, struct eb_er
 	struct sweep *sweep = context;
 	enum eb_need need = eb_marks_need(sweep->marks, stamp); /* C1 */
 
-	if (sweep->dry_run && need >= EB_NEED_LAPSED)
+	if (sweep->dry_run && need >= EB_NEED_EXPIRED)
 		count_deleted(sweep->report, stamp);
 	else if (need != EB_NEED_NONE)
 		count_kept(sweep->report, stamp, need == EB_NEED_BUSY);
@@ -170,13 +170,13 @@ static int refuse_unreadable(const struct eb_marks *marks, struct eb_error *err)
 			       "nothing was collected: %s", why->cause);
 }
 
-static void count_lapses(const struct eb_marks *marks, struct eb_collect_report *report)
+static void count_expiries(const struct eb_marks *marks, struct eb_collect_report *report)
 {
-	for (size_t i = 0; i < marks->lapse_count; i++) {
-		if (marks->lapses[i].expired)
+	for (size_t i = 0; i < marks->expiry_count; i++) {
+		if (marks->expiries[i].expired)
 			report->expired_names++;
 		else
-			report->trimmed_generations += marks->lapses[i].surplus;
+			report->trimmed_generations += marks->expiries[i].surplus;
 	}
 }
 
@@ -189,11 +189,11 @@ static int mark_and_expire(const struct eb_ctx *ctx, struct eb_space *space, boo
 
 	if (r < 0)
 		return r;
-	if (marks->unreadable > marks->unreadable_lapsed)
+	if (marks->unreadable > marks->unreadable_expired)
 		return refuse_unreadable(marks, err); /* C4 */
 	if (dry_run)
-		count_lapses(marks, report);
-	if (dry_run || marks->lapse_count == 0)
+		count_expiries(marks, report);
+	if (dry_run || marks->expiry_count == 0)
 		return 0;
 
 	r = check_epoch(space, marks, err);
@@ -213,7 +213,7 @@ static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, bool dry_r
 	struct sweep sweep = {
 		.ctx = ctx, .space = space, .marks = &marks, .dry_run = dry_run, .report = report
 	};
-	uint64_t retired = atomic_load(&space->garbage);
+	uint64_t garbage = atomic_load(&space->garbage);
 	int64_t started_ns = eb_monotonic_ns();
 	int r = mark_and_expire(ctx, space, dry_run, &marks, report, err);
 
@@ -224,8 +224,9 @@ static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, bool dry_r
 	if (r < 0 || dry_run)
 		return r;
 
-	/* If more was retired meanwhile, the count stays, and costs one pass too many at worst. */
-	atomic_compare_exchange_strong(&space->garbage, &retired, 0);
+	/* If more was discarded meanwhile, the count stays, and costs one pass too many at worst.
+	 */
+	atomic_compare_exchange_strong(&space->garbage, &garbage, 0);
 	eb_gc_record(ctx, space,
 		     &(struct eb_pass_summary){
 			     .revision = marks.revision,

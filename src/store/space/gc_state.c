@@ -60,7 +60,7 @@ static bool claim(const struct eb_ctx *ctx, struct eb_space *space,
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 
-	if (!eb_room_for_record(ctx, space))
+	if (!eb_quota_fits_record(ctx, space))
 		return true;
 	last.not_before_ns = last.due_ns = eb_wall_ns() + CLAIM_NS;
 	eb_txn_if_revision(&txn, eb_key(&space->ns->keys, EB_AREA_LAST_PASS).text, revision);
@@ -148,7 +148,7 @@ void eb_gc_record(const struct eb_ctx *ctx, struct eb_space *space,
 
 	if (delete_tickets(ctx, space, pass->revision) < 0)
 		return;
-	if (!eb_room_for_record(ctx, space)) {
+	if (!eb_quota_fits_record(ctx, space)) {
 		space->collect_after_ms = eb_monotonic_ms() + EB_GC_RETRY_MS;
 		return;
 	}
@@ -166,7 +166,7 @@ void eb_gc_touch(const struct eb_ctx *ctx, struct eb_space *space)
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	struct eb_key key = eb_key(&space->ns->keys, EB_AREA_LAST_PASS);
 
-	if (!eb_room_for_record(ctx, space))
+	if (!eb_quota_fits_record(ctx, space))
 		return;
 	eb_txn_if_exists(&txn, key.text);
 	eb_txn_touch(&txn, key.text);

@@ -14,11 +14,11 @@
 #define RECORD_PAGE 128
 #define KEY_PAGE 1024
 #define MANIFEST_BATCH 32
-#define OWN_CHORES_MS 2000
+#define OWN_JOBS_MS 2000
 
 /* What the map's values point to. */
 static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_BUSY,
-				      EB_NEED_LAPSED };
+				      EB_NEED_EXPIRED };
 
 /* Roots are marked in the order of eb_need, so a chunk's first mark is its strongest. */
 struct marker {
@@ -32,15 +32,15 @@ struct marker {
 	struct eb_map seen; /* manifests that were read, or are queued */
 	struct eb_id *queue;
 	size_t queued;
-	struct eb_item *lapsed; /* roots whose turn comes last */
-	size_t lapsed_count;
+	struct eb_chunk_ref *expired; /* roots whose turn comes last */
+	size_t expired_count;
 };
 
 static void marker_clear(struct marker *marker)
 {
 	eb_map_clear(&marker->seen);
 	free(marker->queue);
-	free(marker->lapsed);
+	free(marker->expired);
 }
 
 static void note_unreadable(struct marker *marker, const struct eb_error *why)
@@ -49,8 +49,8 @@ static void note_unreadable(struct marker *marker, const struct eb_error *why)
 
 	if (marks->unreadable++ == 0)
 		marks->first_unreadable = *why;
-	if (marker->need == EB_NEED_LAPSED)
-		marks->unreadable_lapsed++;
+	if (marker->need == EB_NEED_EXPIRED)
+		marks->unreadable_expired++;
 }
 
 static int note_unreadable_key(struct marker *marker, const struct eb_kv *kv, struct eb_error *why)
@@ -67,31 +67,31 @@ static void mark_chunk(struct marker *marker, const struct eb_id *id)
 }
 
 /* Decoding has refused any other kind. */
-static void mark_item(struct marker *marker, const struct eb_item *item)
+static void mark_ref(struct marker *marker, const struct eb_chunk_ref *ref)
 {
-	switch (item->kind) {
-	case EB_ITEM_NONE:
+	switch (ref->kind) {
+	case EB_REF_NONE:
 		break;
-	case EB_ITEM_DATA:
-		mark_chunk(marker, &item->id);
+	case EB_REF_DATA:
+		mark_chunk(marker, &ref->id);
 		break;
-	case EB_ITEM_PATCH:
-		mark_chunk(marker, &item->base);
-		mark_chunk(marker, &item->patch);
+	case EB_REF_PATCH:
+		mark_chunk(marker, &ref->base);
+		mark_chunk(marker, &ref->patch);
 		break;
-	case EB_ITEM_MANIFEST:
-		mark_chunk(marker, &item->id);
-		if (eb_map_has(&marker->seen, eb_id_span(&item->id)))
+	case EB_REF_MANIFEST:
+		mark_chunk(marker, &ref->id);
+		if (eb_map_has(&marker->seen, eb_id_span(&ref->id)))
 			break;
-		eb_map_put(&marker->seen, eb_id_span(&item->id), NULL);
-		EB_PUSH(marker->queue, marker->queued, item->id);
+		eb_map_put(&marker->seen, eb_id_span(&ref->id), NULL);
+		EB_PUSH(marker->queue, marker->queued, ref->id);
 		break;
 	}
 }
 
 static void mark_manifest(struct marker *marker, const struct eb_wanted *chunk)
 {
-	EB_AUTO_FREE struct eb_item *items = NULL;
+	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
 	struct eb_error why = { 0 };
 	size_t count = 0;
 
@@ -101,12 +101,12 @@ static void mark_manifest(struct marker *marker, const struct eb_wanted *chunk)
 
 	int r = chunk->status < 0
 			? eb_wanted_error(chunk, &why)
-			: eb_manifest_decode(eb_buf_span(&chunk->plain), &items, &count, &why);
+			: eb_manifest_decode(eb_buf_span(&chunk->plain), &refs, &count, &why);
 
 	if (r < 0)
 		note_unreadable(marker, &why);
 	for (size_t i = 0; i < count; i++)
-		mark_item(marker, &items[i]);
+		mark_ref(marker, &refs[i]);
 }
 
 static int read_manifests(struct marker *marker, struct eb_error *err)
@@ -143,7 +143,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
 	marker->marks->files += S_ISREG(entry.mode);
 	marker->marks->logical_bytes += entry.generation.root.size;
-	mark_item(marker, &entry.generation.root);
+	mark_ref(marker, &entry.generation.root);
 	return 0;
 }
 
@@ -157,21 +157,22 @@ static bool has_expired(struct marker *marker, const struct eb_history *history)
 }
 
 /* Returns how many of the generations stay. */
-static size_t note_lapse(struct marker *marker, const struct eb_kv *kv,
-			 const struct eb_history *history)
+static size_t note_expiry(struct marker *marker, const struct eb_kv *kv,
+			  const struct eb_history *history)
 {
 	struct eb_marks *marks = marker->marks;
 	const char *name = eb_key_within(&marker->space->ns->keys, EB_AREA_HISTORY, kv->key);
 	size_t kept = EB_MIN(history->count, marks->keep);
-	struct eb_lapse lapse = { .revision = kv->mod_revision,
-				  .expired = has_expired(marker, history),
-				  .removed_directory = history->removed_directory,
-				  .surplus = history->count - kept };
+	struct eb_expiry expiry = { .revision = kv->mod_revision,
+				    .expired = has_expired(marker, history),
+				    .removed_directory = history->removed_directory,
+				    .surplus = history->count - kept };
 
-	if ((!lapse.expired && lapse.surplus == 0) || !eb_key_parse_name(name, &lapse.name, NULL))
+	if ((!expiry.expired && expiry.surplus == 0) ||
+	    !eb_key_parse_name(name, &expiry.name, NULL))
 		return history->count;
-	EB_PUSH(marks->lapses, marks->lapse_count, lapse);
-	return lapse.expired ? 0 : kept;
+	EB_PUSH(marks->expiries, marks->expiry_count, expiry);
+	return expiry.expired ? 0 : kept;
 }
 
 static int visit_history(const struct eb_kv *kv, void *context, struct eb_error *err)
@@ -184,13 +185,13 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	if (eb_open_history(&marker->space->ns->keys, kv, &history, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
 
-	size_t kept = note_lapse(marker, kv, &history);
+	size_t kept = note_expiry(marker, kv, &history);
 
 	marker->marks->generations += kept;
 	for (size_t i = 0; i < kept; i++)
-		mark_item(marker, &history.generations[i].root);
+		mark_ref(marker, &history.generations[i].root);
 	for (size_t i = kept; i < history.count; i++)
-		EB_PUSH(marker->lapsed, marker->lapsed_count, history.generations[i].root);
+		EB_PUSH(marker->expired, marker->expired_count, history.generations[i].root);
 	return 0;
 }
 
@@ -198,12 +199,12 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 {
 	struct marker *marker = context;
 	struct eb_error why = { 0 };
-	struct eb_item root;
+	struct eb_chunk_ref root;
 
 	(void)err;
 	if (eb_open_pin(&marker->space->ns->keys, kv, &root, &why) < 0)
 		return note_unreadable_key(marker, kv, &why);
-	mark_item(marker, &root);
+	mark_ref(marker, &root);
 	return 0;
 }
 
@@ -243,9 +244,9 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 			return r;
 	}
 
-	marker->need = EB_NEED_LAPSED;
-	for (size_t i = 0; i < marker->lapsed_count; i++)
-		mark_item(marker, &marker->lapsed[i]);
+	marker->need = EB_NEED_EXPIRED;
+	for (size_t i = 0; i < marker->expired_count; i++)
+		mark_ref(marker, &marker->expired[i]);
 	return read_manifests(marker, err);
 }
 
@@ -255,8 +256,8 @@ int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *m
 	EB_CLEANUP(marker_clear)
 	struct marker marker = { .ctx = ctx, .space = space, .marks = marks };
 
-	/* Pins and writer keys that we have let go of would keep what we have just retired. */
-	eb_session_catch_up(ctx, space->ns->session, OWN_CHORES_MS);
+	/* Pins and writer keys that we have let go of would keep what we have just discarded. */
+	eb_session_drain(ctx, space->ns->session, OWN_JOBS_MS);
 	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(space->ns->etcd),
 				    .next_expiry_ns = INT64_MAX };
 	int r = eb_revision_now(ctx, space->ns, &marks->revision, err);
@@ -278,7 +279,7 @@ int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *m
 void eb_marks_clear(struct eb_marks *marks)
 {
 	eb_map_clear(&marks->needs);
-	free(marks->lapses);
+	free(marks->expiries);
 	*marks = (struct eb_marks){ 0 };
 }
 

@@ -9,13 +9,13 @@
 enum eb_need {
 	EB_NEED_CURRENT,
 	EB_NEED_HISTORY,
-	EB_NEED_BUSY,	/* it is pinned, or a live writer may have stamped it */
-	EB_NEED_LAPSED, /* only generations that are due to be dropped have it */
+	EB_NEED_BUSY,	 /* it is pinned, or a live writer may have stamped it */
+	EB_NEED_EXPIRED, /* only generations that are due to be dropped have it */
 	EB_NEED_NONE,
 };
 
 /* A history record that retains more than the settings ask. */
-struct eb_lapse {
+struct eb_expiry {
 	struct eb_name name;
 	int64_t revision;
 	bool expired;		    /* all of it; otherwise it is too long */
@@ -31,13 +31,13 @@ struct eb_marks {
 	uint32_t keep;
 	struct eb_map needs;
 
-	struct eb_lapse *lapses;
-	size_t lapse_count;
+	struct eb_expiry *expiries;
+	size_t expiry_count;
 	int64_t next_expiry_ns; /* INT64_MAX: none */
 
 	/* While there are any, a chunk with no mark may yet be needed. */
 	uint64_t unreadable;
-	uint64_t unreadable_lapsed; /* those that dropping the lapses would do away with */
+	uint64_t unreadable_expired; /* those that dropping the expiries would do away with */
 	struct eb_error first_unreadable;
 
 	uint64_t files;

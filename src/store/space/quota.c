@@ -15,7 +15,7 @@
 #define OTHER_MEMBER_TIMEOUT_MS 500
 #define RECORD_MARGIN (256 * EB_KIB)
 
-static bool is_recent(const struct eb_members *members)
+static bool is_recent(const struct eb_member_sizes *members)
 {
 	int64_t now = eb_wall_ns();
 
@@ -23,13 +23,13 @@ static bool is_recent(const struct eb_members *members)
 }
 
 /* The note that lets a short command skip the slow calls. It is a cache of this host's alone. */
-struct note {
+struct cache_file {
 	struct eb_id endpoints;
-	struct eb_members members;
+	struct eb_member_sizes members;
 	struct eb_id check; /* it is written without a lock, so a reader may meet a torn one */
 };
 
-static char *note_path(uint64_t cluster_id)
+static char *cache_file_path(uint64_t cluster_id)
 {
 	EB_AUTO_FREE char *folder = NULL;
 
@@ -38,45 +38,49 @@ static char *note_path(uint64_t cluster_id)
 	return eb_format("%s/%016" PRIx64, folder, cluster_id);
 }
 
-static struct note note_of(const struct eb_space *space, const struct eb_members *members)
+static struct cache_file cache_file_of(const struct eb_space *space,
+				       const struct eb_member_sizes *members)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
-	struct note note = { .members = *members };
+	struct cache_file cache_file = { .members = *members };
 
 	for (size_t i = 0; i < eb_etcd_endpoint_count(space->ns->etcd); i++)
 		eb_buf_printf(&names, "%s,", eb_etcd_endpoint_name(space->ns->etcd, i));
-	note.endpoints = eb_id_of(NULL, EB_CHUNK_DATA, eb_buf_span(&names));
-	note.check = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_of(&note, offsetof(struct note, check)));
-	return note;
+	cache_file.endpoints = eb_id_of(NULL, EB_CHUNK_DATA, eb_buf_span(&names));
+	cache_file.check = eb_id_of(NULL, EB_CHUNK_DATA,
+				    eb_span_of(&cache_file, offsetof(struct cache_file, check)));
+	return cache_file;
 }
 
-static bool load_note(const struct eb_space *space, uint64_t cluster_id, struct eb_members *members)
+static bool load_cache_file(const struct eb_space *space, uint64_t cluster_id,
+			    struct eb_member_sizes *members)
 {
-	EB_AUTO_FREE char *path = note_path(cluster_id);
+	EB_AUTO_FREE char *path = cache_file_path(cluster_id);
 	EB_AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	struct note note;
+	struct cache_file cache_file;
 
-	if (fd < 0 || eb_read_all(fd, &note, sizeof(note)) != (ssize_t)sizeof(note))
+	if (fd < 0 ||
+	    eb_read_all(fd, &cache_file, sizeof(cache_file)) != (ssize_t)sizeof(cache_file))
 		return false;
 
-	struct note expected = note_of(space, &note.members);
+	struct cache_file expected = cache_file_of(space, &cache_file.members);
 
-	*members = note.members;
-	return eb_id_equal(&note.check, &expected.check) && is_recent(members);
+	*members = cache_file.members;
+	return eb_id_equal(&cache_file.check, &expected.check) && is_recent(members);
 }
 
-static void save_note(const struct eb_space *space, uint64_t cluster_id,
-		      const struct eb_members *members)
+static void save_cache_file(const struct eb_space *space, uint64_t cluster_id,
+			    const struct eb_member_sizes *members)
 {
-	EB_AUTO_FREE char *path = note_path(cluster_id);
+	EB_AUTO_FREE char *path = cache_file_path(cluster_id);
 	EB_AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-	struct note note = note_of(space, members);
+	struct cache_file cache_file = cache_file_of(space, members);
 
-	if (fd < 0 || eb_write_all(fd, &note, sizeof(note)) < 0)
+	if (fd < 0 || eb_write_all(fd, &cache_file, sizeof(cache_file)) < 0)
 		eb_log(EB_LOG_DEBUG, "cannot note the cluster's quota for later commands");
 }
 
-static void lower_quota(struct eb_members *members, uint64_t quota)
+static void lower_quota(struct eb_member_sizes *members, uint64_t quota)
 {
 	if (quota > 0 && (members->quota == 0 || quota < members->quota))
 		members->quota = quota;
@@ -84,7 +88,7 @@ static void lower_quota(struct eb_members *members, uint64_t quota)
 
 /* Returns false if the member gave no answer at all, so that asking again might tell more. */
 static bool learn_quota(const struct eb_ctx *ctx, struct eb_space *space,
-			const struct eb_etcd_status *status, struct eb_members *members)
+			const struct eb_etcd_status *status, struct eb_member_sizes *members)
 {
 	uint64_t quota = status->db_size_quota;
 	int r = quota ? 0
@@ -97,7 +101,7 @@ static bool learn_quota(const struct eb_ctx *ctx, struct eb_space *space,
 
 /* A member that is down takes no writes either, so it is passed over. */
 static void ask_other_members(const struct eb_ctx *ctx, struct eb_space *space, size_t asked,
-			      struct eb_members *members)
+			      struct eb_member_sizes *members)
 {
 	ctx = EB_CTX_WITH_TIMEOUT(ctx, OTHER_MEMBER_TIMEOUT_MS);
 
@@ -111,56 +115,56 @@ static void ask_other_members(const struct eb_ctx *ctx, struct eb_space *space, 
 	}
 }
 
-static struct eb_members known_members(struct eb_space *space)
+static struct eb_member_sizes known_members(struct eb_space *space)
 {
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 	return space->members;
 }
 
-static struct eb_members learn_members(const struct eb_ctx *ctx, struct eb_space *space,
-				       const struct eb_etcd_status *status, bool thorough)
+static struct eb_member_sizes learn_members(const struct eb_ctx *ctx, struct eb_space *space,
+					    const struct eb_etcd_status *status, bool thorough)
 {
-	struct eb_members known = known_members(space);
-	struct eb_members members;
+	struct eb_member_sizes known = known_members(space);
+	struct eb_member_sizes members;
 
 	if (!thorough && is_recent(&known))
 		return known;
-	if (thorough || !load_note(space, status->cluster_id, &members)) {
-		members = (struct eb_members){ .largest_file = status->db_size,
-					       .in_use = status->db_size_in_use };
+	if (thorough || !load_cache_file(space, status->cluster_id, &members)) {
+		members = (struct eb_member_sizes){ .largest_file = status->db_size,
+						    .in_use = status->db_size_in_use };
 		bool answered = learn_quota(ctx, space, status, &members);
 
 		if (status->endpoint != EB_ANY_ENDPOINT)
 			ask_other_members(ctx, space, status->endpoint, &members);
 		if (answered || members.quota > 0) {
 			members.time_ns = eb_wall_ns();
-			save_note(space, status->cluster_id, &members);
+			save_cache_file(space, status->cluster_id, &members);
 		} else {
 			members.quota = known.quota;
 		}
 	}
 
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 	space->members = members;
 	return members;
 }
 
 static void choose_quota(const struct eb_space *space, const struct eb_etcd_status *status,
-			 const struct eb_members *members, struct eb_room *room)
+			 const struct eb_member_sizes *members, struct eb_quota_status *quota)
 {
 	if (status->db_size_quota > 0) {
-		room->quota = members->quota ? EB_MIN(members->quota, status->db_size_quota)
-					     : status->db_size_quota;
-		room->quota_source = EB_QUOTA_STATUS;
+		quota->quota = members->quota ? EB_MIN(members->quota, status->db_size_quota)
+					      : status->db_size_quota;
+		quota->quota_source = EB_QUOTA_STATUS;
 	} else if (members->quota > 0) {
-		room->quota = members->quota;
-		room->quota_source = EB_QUOTA_METRICS;
+		quota->quota = members->quota;
+		quota->quota_source = EB_QUOTA_METRICS;
 	} else if (space->ns->config.quota_bytes > 0) {
-		room->quota = space->ns->config.quota_bytes;
-		room->quota_source = EB_QUOTA_CONFIGURED;
+		quota->quota = space->ns->config.quota_bytes;
+		quota->quota_source = EB_QUOTA_CONFIGURED;
 	} else {
-		room->quota = EB_DEFAULT_QUOTA;
-		room->quota_source = EB_QUOTA_ASSUMED;
+		quota->quota = EB_DEFAULT_QUOTA;
+		quota->quota_source = EB_QUOTA_ASSUMED;
 	}
 }
 
@@ -189,38 +193,38 @@ static int read_status(const struct eb_ctx *ctx, struct eb_space *space,
 	return r;
 }
 
-int eb_room_read(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
-		 struct eb_room *room, struct eb_error *err)
+int eb_quota_read(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
+		  struct eb_quota_status *quota, struct eb_error *err)
 {
 	struct eb_etcd_status status;
 
-	*room = (struct eb_room){ 0 };
-	int r = read_status(ctx, space, &status, &room->measured, err);
+	*quota = (struct eb_quota_status){ 0 };
+	int r = read_status(ctx, space, &status, &quota->measured, err);
 
 	if (r < 0)
 		return r;
 
-	struct eb_members members = learn_members(ctx, space, &status, thorough);
+	struct eb_member_sizes members = learn_members(ctx, space, &status, thorough);
 
-	choose_quota(space, &status, &members, room);
-	room->alarm = status.no_space;
-	room->in_use = status.db_size_in_use;
-	room->file_size = status.db_size;
-	if (room->measured && eb_etcd_endpoint_count(space->ns->etcd) > 1) {
+	choose_quota(space, &status, &members, quota);
+	quota->alarm = status.no_space;
+	quota->in_use = status.db_size_in_use;
+	quota->file_size = status.db_size;
+	if (quota->measured && eb_etcd_endpoint_count(space->ns->etcd) > 1) {
 		/* At worst, all that was written since has made the largest file larger. */
-		uint64_t grown = room->in_use - EB_MIN(room->in_use, members.in_use);
+		uint64_t grown = quota->in_use - EB_MIN(quota->in_use, members.in_use);
 
-		room->file_size = EB_MAX(room->file_size, members.largest_file + grown);
+		quota->file_size = EB_MAX(quota->file_size, members.largest_file + grown);
 	}
-	if (!room->alarm)
-		room->headroom = eb_room_headroom(room->quota, room->file_size, room->in_use);
+	if (!quota->alarm)
+		quota->headroom = eb_quota_headroom(quota->quota, quota->file_size, quota->in_use);
 	return 0;
 }
 
-bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_space *space)
+bool eb_quota_fits_record(const struct eb_ctx *ctx, struct eb_space *space)
 {
-	struct eb_room room;
+	struct eb_quota_status quota;
 
-	return eb_room_read(ctx, space, false, &room, NULL) == 0 && !room.alarm &&
-	       room.file_size + RECORD_MARGIN < room.quota;
+	return eb_quota_read(ctx, space, false, &quota, NULL) == 0 && !quota.alarm &&
+	       quota.file_size + RECORD_MARGIN < quota.quota;
 }

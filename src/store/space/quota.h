@@ -6,8 +6,8 @@
 
 /* Normally one Status call: what was learned of the members serves for a minute, also for this
  * user's other processes. `thorough` asks them all again. */
-int eb_room_read(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
-		 struct eb_room *room, struct eb_error *err);
+int eb_quota_read(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
+		  struct eb_quota_status *quota, struct eb_error *err);
 
 /* Whether a small record can be put without raising the alarm. False if etcd does not answer. */
-bool eb_room_for_record(const struct eb_ctx *ctx, struct eb_space *space);
+bool eb_quota_fits_record(const struct eb_ctx *ctx, struct eb_space *space);

@@ -21,7 +21,7 @@ void eb_space_free(struct eb_space *space)
 
 void eb_space_invalidate(struct eb_space *space)
 {
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 
 	space->allowance.until_ms = 0;
 	space->capacity_until_ms = 0;

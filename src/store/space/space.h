@@ -4,7 +4,7 @@
 #include "store/space/admission_policy.h"
 
 /* What is slow to learn: it takes a call to every member, and before etcd 3.6 an HTTP request. */
-struct eb_members {
+struct eb_member_sizes {
 	int64_t time_ns; /* since 1970; 0: never learned */
 	uint64_t quota;	 /* the smallest; 0: no member tells */
 	uint64_t largest_file;
@@ -23,10 +23,10 @@ struct eb_space {
 	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
 
 	pthread_mutex_t mutex; /* guards all below */
-	struct eb_members members;
+	struct eb_member_sizes members;
 	struct eb_allowance allowance;
 	int64_t rate_paid_ns; /* when all that was admitted will have had its time */
-	int64_t next_glance_ms;
+	int64_t next_precheck_ms;
 
 	pthread_cond_t looked;
 	bool looking; /* one thread renews the allowance, and the rest wait for it */

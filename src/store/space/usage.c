@@ -9,9 +9,10 @@
 #define TRIES 5
 #define CAPACITY_VALID_MS 1000
 
-static struct eb_capacity capacity_of(const struct eb_room *room, uint64_t limit, uint64_t stored)
+static struct eb_capacity capacity_of(const struct eb_quota_status *quota, uint64_t limit,
+				      uint64_t stored)
 {
-	uint64_t available = EB_MIN(room->headroom, eb_left_of_limit(limit, stored));
+	uint64_t available = EB_MIN(quota->headroom, eb_left_of_limit(limit, stored));
 
 	return (struct eb_capacity){ .total = stored + available, .available = available };
 }
@@ -54,7 +55,7 @@ static int count_chunks(const struct eb_ctx *ctx, struct eb_space *space, struct
 		.directories = marks.directories,
 		.generations = marks.generations,
 		.logical_bytes = marks.logical_bytes,
-		.unreadable = marks.unreadable - marks.unreadable_lapsed,
+		.unreadable = marks.unreadable - marks.unreadable_expired,
 	};
 	return eb_stamps_each(ctx, space->ns, marks.revision, add_chunk,
 			      &(struct tally){ &marks, usage }, err);
@@ -68,29 +69,29 @@ int eb_usage_measure(const struct eb_ctx *ctx, struct eb_space *space, struct eb
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++)
 		r = count_chunks(ctx, space, usage, err);
 	if (r == 0)
-		r = eb_room_read(ctx, space, true, &usage->room, err);
+		r = eb_quota_read(ctx, space, true, &usage->quota, err);
 	if (r < 0)
 		return r;
 
 	struct eb_settings settings = eb_namespace_settings(space->ns);
 
 	usage->limit_bytes = settings.limit_bytes;
-	usage->capacity = capacity_of(&usage->room, usage->limit_bytes, usage->stored_bytes);
+	usage->capacity = capacity_of(&usage->quota, usage->limit_bytes, usage->stored_bytes);
 	return 0;
 }
 
 static int measure_capacity(const struct eb_ctx *ctx, struct eb_space *space,
 			    struct eb_capacity *capacity, struct eb_error *err)
 {
-	struct eb_room room;
+	struct eb_quota_status quota;
 	uint64_t stored = 0;
-	int r = eb_room_read(ctx, space, false, &room, err);
+	int r = eb_quota_read(ctx, space, false, &quota, err);
 
 	if (r == 0)
 		r = eb_stamps_total(ctx, space->ns, &stored, err);
 	if (r == 0)
 		*capacity =
-			capacity_of(&room, eb_namespace_settings(space->ns).limit_bytes, stored);
+			capacity_of(&quota, eb_namespace_settings(space->ns).limit_bytes, stored);
 	return r;
 }
 
@@ -112,7 +113,7 @@ int eb_usage_capacity(const struct eb_ctx *ctx, struct eb_space *space,
 	if (r < 0 && !known)
 		return r;
 
-	EB_GUARD(&space->mutex);
+	EB_LOCK_SCOPE(&space->mutex);
 	space->capacity = *capacity;
 	space->has_capacity = true;
 	space->capacity_until_ms = eb_monotonic_ms() + CAPACITY_VALID_MS;

@@ -15,7 +15,7 @@ struct eb_usage {
 	uint64_t reclaimable_bytes; /* what a pass of the collector would delete */
 	uint64_t unreadable;	    /* records; if any, what they might need counts as history */
 	uint64_t limit_bytes;	    /* 0: none */
-	struct eb_room room;
+	struct eb_quota_status quota;
 	struct eb_capacity capacity;
 };
 

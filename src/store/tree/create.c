@@ -15,31 +15,32 @@ struct making {
 	struct eb_entry entry;
 };
 
-static int plan_make(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_make(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct making *making = context;
 	struct eb_entry *entry = &making->entry;
-	int r = eb_plan_slot(plan, making->name, &slot, err);
+	int r = eb_plan_name(mutation, making->name, &state, err);
 
 	if (r == 0)
-		r = eb_slot_require_free(plan, &slot, err);
+		r = eb_require_free(mutation, &state, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(entry);
 	eb_entry_copy(entry, making->model);
 	if (S_ISDIR(entry->mode)) {
-		uint64_t revived = slot.history.removed_directory;
+		uint64_t revived = state.history.removed_directory;
 
 		entry->directory = revived ? revived : eb_new_number();
-		eb_put_place(&plan->ns->keys, &plan->txn, entry->directory, making->name);
-		slot.history.removed_directory = 0;
+		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, making->name);
+		state.history.removed_directory = 0;
 		if (revived)
-			eb_put_history(&plan->ns->keys, &plan->txn, making->name, &slot.history);
+			eb_put_history(&mutation->ns->keys, &mutation->txn, making->name,
+				       &state.history);
 	}
-	eb_put_entry(&plan->ns->keys, &plan->txn, making->name, entry);
-	eb_put_touched(&plan->ns->keys, &plan->txn, making->name->directory);
-	return eb_plan_admit(plan, err);
+	eb_put_entry(&mutation->ns->keys, &mutation->txn, making->name, entry);
+	eb_put_touched(&mutation->ns->keys, &mutation->txn, making->name->directory);
+	return eb_plan_admit(mutation, err);
 }
 
 int eb_make(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
@@ -64,31 +65,31 @@ struct changing {
 	struct eb_entry entry;
 };
 
-static int plan_attributes(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_attributes(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct changing *changing = context;
-	struct eb_meta *meta = plan->meta;
-	int r = eb_plan_slot(plan, changing->name, &slot, err);
+	struct eb_meta *meta = mutation->meta;
+	int r = eb_plan_name(mutation, changing->name, &state, err);
 
 	if (r == 0)
-		r = eb_slot_require_entry(&slot, err);
-	if (r == 0 && changing->inode && changing->inode != slot.entry.inode)
+		r = eb_require_entry(&state, err);
+	if (r == 0 && changing->inode && changing->inode != state.entry.inode)
 		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, meta, &slot.entry, err);
+		r = eb_entry_read_times(mutation->ctx, meta, &state.entry, err);
 	if (r == 0)
-		r = eb_entry_apply(&slot.entry, changing->change, err);
+		r = eb_entry_apply(&state.entry, changing->change, err);
 	if (r < 0)
 		return r;
-	if (S_ISDIR(slot.entry.mode) && (changing->change->set & EB_SET_MTIME))
-		eb_txn_delete(
-			&plan->txn,
-			eb_key_number(&meta->ns->keys, EB_AREA_TOUCHED, slot.entry.directory).text);
-	eb_put_entry(&meta->ns->keys, &plan->txn, changing->name, &slot.entry);
+	if (S_ISDIR(state.entry.mode) && (changing->change->set & EB_SET_MTIME))
+		eb_txn_delete(&mutation->txn,
+			      eb_key_number(&meta->ns->keys, EB_AREA_TOUCHED, state.entry.directory)
+				      .text);
+	eb_put_entry(&meta->ns->keys, &mutation->txn, changing->name, &state.entry);
 	eb_entry_clear(&changing->entry);
-	eb_entry_copy(&changing->entry, &slot.entry);
-	return eb_plan_admit(plan, err);
+	eb_entry_copy(&changing->entry, &state.entry);
+	return eb_plan_admit(mutation, err);
 }
 
 int eb_set_attributes(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
@@ -106,35 +107,36 @@ struct claim {
 	uint64_t number;
 };
 
-static int plan_claim(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_claim(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	const struct claim *claim = context;
 	int64_t lease = 0;
-	int r = eb_plan_slot(plan, &claim->name, &slot, err);
+	int r = eb_plan_name(mutation, &claim->name, &state, err);
 
 	if (r == 0)
-		r = eb_slot_require_free(plan, &slot, err);
+		r = eb_require_free(mutation, &state, err);
 	if (r == 0)
-		r = eb_plan_lease(plan, &lease, err);
+		r = eb_plan_lease(mutation, &lease, err);
 	if (r < 0)
 		return r;
-	eb_txn_put(&plan->txn, eb_key_name(&plan->ns->keys, EB_AREA_CLAIM, &claim->name).text,
+	eb_txn_put(&mutation->txn,
+		   eb_key_name(&mutation->ns->keys, EB_AREA_CLAIM, &claim->name).text,
 		   eb_span_of(&claim->number, sizeof(claim->number)), lease);
 	return 0;
 }
 
-static int plan_release(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_release(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	const struct claim *claim = context;
-	int r = eb_plan_slot(plan, &claim->name, &slot, err);
+	int r = eb_plan_name(mutation, &claim->name, &state, err);
 
 	if (r < 0)
 		return r;
-	if (!slot.claim_revision || slot.claim != claim->number)
+	if (!state.claim_revision || state.claim != claim->number)
 		return eb_error_set(err, -ENOENT, "the claim is gone");
-	return eb_slot_require_unclaimed(plan, &slot, claim->number, err);
+	return eb_require_unclaimed(mutation, &state, claim->number, err);
 }
 
 static int release_claim(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
@@ -152,7 +154,7 @@ int eb_claim(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_nam
 	int r = eb_mutate(ctx, meta, plan_claim, &wanted, NULL, err);
 
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		eb_session_chore(meta->ns->session, release_claim, &wanted, sizeof(wanted));
+		eb_session_retry(meta->ns->session, release_claim, &wanted, sizeof(wanted));
 	*claim = r == 0 ? wanted.number : 0;
 	return r;
 }
@@ -164,6 +166,6 @@ int eb_claim_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struc
 	int r = release_claim(ctx, &held, err);
 
 	if (r < 0)
-		eb_session_chore(meta->ns->session, release_claim, &held, sizeof(held));
+		eb_session_retry(meta->ns->session, release_claim, &held, sizeof(held));
 	return r;
 }

@@ -12,17 +12,17 @@
 int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		    struct eb_history *history, int64_t *revision, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, meta, name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read(ctx, meta, name, &state, err);
 
 	*history = (struct eb_history){ 0 };
 	if (r == 0)
-		r = eb_slot_require_history(&slot, err);
+		r = eb_require_history(&state, err);
 	if (r < 0)
 		return r;
-	eb_history_copy(history, &slot.history);
+	eb_history_copy(history, &state.history);
 	if (revision)
-		*revision = slot.revision;
+		*revision = state.revision;
 	return 0;
 }
 
@@ -62,41 +62,41 @@ struct rollback {
 	struct eb_entry entry;
 };
 
-static int plan_rollback(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct rollback *rollback = context;
 	struct eb_entry model = eb_entry_new(S_IFREG);
 	struct eb_save save = rollback->save;
 	const struct eb_generation *old = NULL;
-	int r = eb_plan_slot(plan, &save.name, &slot, err);
+	int r = eb_plan_name(mutation, &save.name, &state, err);
 
 	if (r == 0)
-		r = eb_slot_find_generation(&slot, rollback->number, &old, err);
+		r = eb_find_generation(&state, rollback->number, &old, err);
 	if (r != 0)
 		return r;
 
 	struct eb_generation content = { .root = old->root, .sketch = old->sketch };
 
 	/* This is also how a damaged entry is replaced from a sound history. */
-	if (slot.entry_status == EB_E_CORRUPT)
-		slot.entry_status = 0;
-	if (slot.history.mode) {
-		model.mode = slot.history.mode;
-		model.uid = slot.history.uid;
-		model.gid = slot.history.gid;
+	if (state.entry_status == EB_E_CORRUPT)
+		state.entry_status = 0;
+	if (state.history.mode) {
+		model.mode = state.history.mode;
+		model.uid = state.history.uid;
+		model.gid = state.history.gid;
 	}
 	save.model = &model;
-	return eb_plan_publish(plan, &slot, &save, &content, &rollback->entry, err);
+	return eb_plan_publish(mutation, &state, &save, &content, &rollback->entry, err);
 }
 
 int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		uint64_t number, const struct eb_guard *guard, struct eb_entry *out,
+		uint64_t number, const struct eb_lock_fence *fence, struct eb_entry *out,
 		struct eb_error *err)
 {
 	struct rollback rollback = { .save.name = *name, .number = number };
 
-	if (guard)
-		rollback.save.guard = *guard;
+	if (fence)
+		rollback.save.fence = *fence;
 	return eb_mutate_entry(ctx, meta, plan_rollback, &rollback, &rollback.entry, out, err);
 }

@@ -16,5 +16,5 @@ int eb_history_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t dir
 /* Makes a new generation with the bytes of an old one; sends no chunk. Brings back a removed
  * file, if its directory exists. `out` may be NULL. */
 int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		uint64_t number, const struct eb_guard *guard, struct eb_entry *out,
+		uint64_t number, const struct eb_lock_fence *fence, struct eb_entry *out,
 		struct eb_error *err);

@@ -15,86 +15,86 @@
 #define NAMES_BYTES_MAX 500
 
 static const char *const words[] = {
-	[EB_TIE_BY] = "by/",	 [EB_TIE_FOR] = "for/",	       [EB_TIE_WENT] = "went/",
-	[EB_TIE_CAME] = "came/", [EB_TIE_PENDING] = "pending",
+	[EB_EDGE_BY] = "by/",	  [EB_EDGE_FOR] = "for/",	 [EB_EDGE_WENT] = "went/",
+	[EB_EDGE_CAME] = "came/", [EB_EDGE_PENDING] = "pending",
 };
 
-struct eb_tie eb_tie_new(enum eb_tie_kind kind, const struct eb_name *name,
-			 const struct eb_name *other)
+struct eb_hold_edge eb_edge_new(enum eb_edge_kind kind, const struct eb_name *name,
+				const struct eb_name *other)
 {
-	struct eb_tie tie = { .kind = kind, .name = *name, .made.time_ns = eb_wall_ns() };
+	struct eb_hold_edge edge = { .kind = kind, .name = *name, .made.time_ns = eb_wall_ns() };
 
 	if (other)
-		tie.other = *other;
-	snprintf(tie.made.author, sizeof(tie.made.author), "%s", eb_user_at_host());
-	return tie;
+		edge.other = *other;
+	snprintf(edge.made.author, sizeof(edge.made.author), "%s", eb_user_at_host());
+	return edge;
 }
 
-static struct eb_key key_of(const struct eb_meta *meta, const struct eb_tie *tie)
+static struct eb_key key_of(const struct eb_meta *meta, const struct eb_hold_edge *edge)
 {
 	static const struct eb_keyspace relative;
-	struct eb_key key = eb_key_under_name(&meta->ns->keys, EB_AREA_TIE, &tie->name);
-	struct eb_key end = tie->kind == EB_TIE_PENDING
-				    ? eb_key(&relative, words[tie->kind])
-				    : eb_key_name(&relative, words[tie->kind], &tie->other);
+	struct eb_key key = eb_key_under_name(&meta->ns->keys, EB_AREA_HOLD, &edge->name);
+	struct eb_key end = edge->kind == EB_EDGE_PENDING
+				    ? eb_key(&relative, words[edge->kind])
+				    : eb_key_name(&relative, words[edge->kind], &edge->other);
 
 	strncat(key.text, end.text, sizeof(key.text) - strlen(key.text) - 1);
 	return key;
 }
 
-static struct eb_key other_end(const struct eb_meta *meta, const struct eb_tie *tie)
+static struct eb_key other_end(const struct eb_meta *meta, const struct eb_hold_edge *edge)
 {
-	return key_of(
-		meta,
-		&(struct eb_tie){ .kind = tie->kind ^ 1U, .name = tie->other, .other = tie->name });
+	return key_of(meta, &(struct eb_hold_edge){ .kind = edge->kind ^ 1U,
+						    .name = edge->other,
+						    .other = edge->name });
 }
 
-static bool parse_kind(const char *rest, struct eb_tie *tie)
+static bool parse_kind(const char *rest, struct eb_hold_edge *edge)
 {
-	for (tie->kind = EB_TIE_BY; tie->kind < EB_TIE_PENDING; tie->kind++) {
-		size_t size = strlen(words[tie->kind]);
+	for (edge->kind = EB_EDGE_BY; edge->kind < EB_EDGE_PENDING; edge->kind++) {
+		size_t size = strlen(words[edge->kind]);
 
-		if (strncmp(rest, words[tie->kind], size) == 0)
-			return eb_key_parse_name(rest + size, &tie->other, NULL);
+		if (strncmp(rest, words[edge->kind], size) == 0)
+			return eb_key_parse_name(rest + size, &edge->other, NULL);
 	}
-	return strcmp(rest, words[EB_TIE_PENDING]) == 0;
+	return strcmp(rest, words[EB_EDGE_PENDING]) == 0;
 }
 
-bool eb_tie_open(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_tie *tie)
+bool eb_edge_open(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_hold_edge *edge)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	EB_AUTO_MESSAGE Etcdblob__Tie *message = NULL;
+	EB_AUTO_MESSAGE Etcdblob__HoldEdge *message = NULL;
 	const char *rest = NULL;
 
-	*tie = (struct eb_tie){ .revision = kv->mod_revision };
-	if (!eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_TIE, kv->key), &tie->name,
+	*edge = (struct eb_hold_edge){ .revision = kv->mod_revision };
+	if (!eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_HOLD, kv->key), &edge->name,
 			       &rest) ||
-	    !rest || !parse_kind(rest, tie))
+	    !rest || !parse_kind(rest, edge))
 		return false;
 	if (eb_value_open(&meta->ns->keys, kv, &record, NULL) == 0)
-		message = eb_message_unpack(&etcdblob__tie__descriptor, eb_buf_span(&record),
+		message = eb_message_unpack(&etcdblob__hold_edge__descriptor, eb_buf_span(&record),
 					    RECORD_MAX);
 	if (!message || message->time == 0)
-		return tie->kind != EB_TIE_PENDING;
-	tie->made.time_ns = message->time;
-	eb_field_to_text(message->author, tie->made.author, sizeof(tie->made.author));
-	tie->purge = message->purge;
-	tie->for_good = message->for_good;
+		return edge->kind != EB_EDGE_PENDING;
+	edge->made.time_ns = message->time;
+	eb_field_to_text(message->author, edge->made.author, sizeof(edge->made.author));
+	edge->purge = message->purge;
+	edge->for_good = message->for_good;
 	return true;
 }
 
-int eb_tie_check(const struct eb_ctx *ctx, const struct eb_meta *meta, const struct eb_kv *kv,
-		 int64_t revision, const char **fault, struct eb_error *err)
+int eb_edge_check(const struct eb_ctx *ctx, const struct eb_meta *meta, const struct eb_kv *kv,
+		  int64_t revision, const char **fault, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_tie tie;
-	bool sound = eb_tie_open(meta, kv, &tie) && tie.made.time_ns != 0;
+	struct eb_hold_edge edge;
+	bool sound = eb_edge_open(meta, kv, &edge) && edge.made.time_ns != 0;
 
 	*fault = sound ? NULL : "the record of a hold is unreadable";
-	if (!sound || tie.kind == EB_TIE_PENDING)
+	if (!sound || edge.kind == EB_EDGE_PENDING)
 		return 0;
 
-	struct eb_key key = other_end(meta, &tie);
+	struct eb_key key = other_end(meta, &edge);
 	int r = eb_etcd_get(ctx, meta->ns->etcd,
 			    (struct eb_get){ .key = key.text, .revision = revision }, &reply, err);
 
@@ -103,155 +103,159 @@ int eb_tie_check(const struct eb_ctx *ctx, const struct eb_meta *meta, const str
 	return r;
 }
 
-int eb_plan_ties(struct eb_mutation *plan, const struct eb_name *name, struct eb_ties *ties,
-		 struct eb_error *err)
+int eb_plan_edges(struct eb_mutation *mutation, const struct eb_name *name,
+		  struct eb_hold_edges *edges, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key prefix = eb_key_under_name(&plan->ns->keys, EB_AREA_TIE, name);
-	int r = eb_etcd_get(plan->ctx, plan->ns->etcd,
+	struct eb_key prefix = eb_key_under_name(&mutation->ns->keys, EB_AREA_HOLD, name);
+	int r = eb_etcd_get(mutation->ctx, mutation->ns->etcd,
 			    (struct eb_get){ .key = prefix.text, .prefix = true }, &reply, err);
 
-	*ties = (struct eb_ties){ 0 };
+	*edges = (struct eb_hold_edges){ 0 };
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < reply->results[0].kv_count; i++) {
-		struct eb_tie tie;
+		struct eb_hold_edge edge;
 
-		if (eb_tie_open(plan->meta, &reply->results[0].kvs[i], &tie))
-			EB_PUSH(ties->items, ties->count, tie);
+		if (eb_edge_open(mutation->meta, &reply->results[0].kvs[i], &edge))
+			EB_PUSH(edges->items, edges->count, edge);
 	}
-	eb_txn_if_prefix(&plan->txn, prefix.text, EB_MOD_REVISION, EB_LESS, reply->revision + 1);
+	eb_txn_if_prefix(&mutation->txn, prefix.text, EB_MOD_REVISION, EB_LESS,
+			 reply->revision + 1);
 	return 0;
 }
 
-int eb_slot_ties(struct eb_mutation *plan, const struct eb_slot *slot, struct eb_ties *ties,
-		 struct eb_error *err)
+int eb_plan_edges_of(struct eb_mutation *mutation, const struct eb_name_state *state,
+		     struct eb_hold_edges *edges, struct eb_error *err)
 {
-	if (slot->has_ties)
-		return eb_plan_ties(plan, &slot->name, ties, err);
-	*ties = (struct eb_ties){ 0 };
-	eb_slot_keep_untied(plan, slot);
+	if (state->has_holds)
+		return eb_plan_edges(mutation, &state->name, edges, err);
+	*edges = (struct eb_hold_edges){ 0 };
+	eb_keep_unheld(mutation, state);
 	return 0;
 }
 
-void eb_slot_keep_untied(struct eb_mutation *plan, const struct eb_slot *slot)
+void eb_keep_unheld(struct eb_mutation *mutation, const struct eb_name_state *state)
 {
-	eb_txn_if_prefix(&plan->txn,
-			 eb_key_under_name(&plan->ns->keys, EB_AREA_TIE, &slot->name).text,
+	eb_txn_if_prefix(&mutation->txn,
+			 eb_key_under_name(&mutation->ns->keys, EB_AREA_HOLD, &state->name).text,
 			 EB_CREATE_REVISION, EB_EQUAL, 0);
 }
 
-void eb_ties_clear(struct eb_ties *ties)
+void eb_edges_clear(struct eb_hold_edges *edges)
 {
-	free(ties->items);
-	*ties = (struct eb_ties){ 0 };
+	free(edges->items);
+	*edges = (struct eb_hold_edges){ 0 };
 }
 
-const struct eb_tie *eb_ties_find(const struct eb_ties *ties, enum eb_tie_kind kind,
-				  const struct eb_name *other)
+const struct eb_hold_edge *eb_edges_find(const struct eb_hold_edges *edges, enum eb_edge_kind kind,
+					 const struct eb_name *other)
 {
-	for (size_t i = 0; i < ties->count; i++)
-		if (ties->items[i].kind == kind &&
-		    (!other || eb_name_equal(&ties->items[i].other, other)))
-			return &ties->items[i];
+	for (size_t i = 0; i < edges->count; i++)
+		if (edges->items[i].kind == kind &&
+		    (!other || eb_name_equal(&edges->items[i].other, other)))
+			return &edges->items[i];
 	return NULL;
 }
 
-const struct eb_tie *eb_ties_departure(const struct eb_ties *ties, const struct eb_slot *slot)
+const struct eb_hold_edge *eb_edges_departure(const struct eb_hold_edges *edges,
+					      const struct eb_name_state *state)
 {
-	const struct eb_tie *latest = NULL;
+	const struct eb_hold_edge *latest = NULL;
 
-	for (size_t i = 0; i < ties->count; i++) {
-		const struct eb_tie *tie = &ties->items[i];
+	for (size_t i = 0; i < edges->count; i++) {
+		const struct eb_hold_edge *edge = &edges->items[i];
 
-		if (tie->kind == EB_TIE_WENT && (!latest || tie->revision > latest->revision))
-			latest = tie;
+		if (edge->kind == EB_EDGE_WENT && (!latest || edge->revision > latest->revision))
+			latest = edge;
 	}
-	if (!latest || slot->entry_revision || slot->history.removed_ns > latest->made.time_ns)
+	if (!latest || state->entry_revision || state->history.removed_ns > latest->made.time_ns)
 		return NULL;
 	return latest;
 }
 
-void eb_tie_write(struct eb_mutation *plan, const struct eb_tie *tie)
+void eb_edge_write(struct eb_mutation *mutation, const struct eb_hold_edge *edge)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	Etcdblob__Tie message = ETCDBLOB__TIE__INIT;
-	struct eb_meta *meta = plan->meta;
+	Etcdblob__HoldEdge message = ETCDBLOB__HOLD_EDGE__INIT;
+	struct eb_meta *meta = mutation->meta;
 
-	message.time = tie->made.time_ns;
-	message.author = eb_field_of_text(tie->made.author);
-	message.purge = tie->purge;
-	message.for_good = tie->for_good;
+	message.time = edge->made.time_ns;
+	message.author = eb_field_of_text(edge->made.author);
+	message.purge = edge->purge;
+	message.for_good = edge->for_good;
 	eb_message_pack(&message.base, &record);
-	eb_value_put(&meta->ns->keys, &plan->txn, key_of(meta, tie).text, eb_buf_span(&record), 0);
-	if (tie->kind != EB_TIE_PENDING)
-		eb_value_put(&meta->ns->keys, &plan->txn, other_end(meta, tie).text,
+	eb_value_put(&meta->ns->keys, &mutation->txn, key_of(meta, edge).text, eb_buf_span(&record),
+		     0);
+	if (edge->kind != EB_EDGE_PENDING)
+		eb_value_put(&meta->ns->keys, &mutation->txn, other_end(meta, edge).text,
 			     eb_buf_span(&record), 0);
 }
 
-void eb_tie_keep(struct eb_mutation *plan, const struct eb_tie *tie)
+void eb_edge_keep(struct eb_mutation *mutation, const struct eb_hold_edge *edge)
 {
-	eb_txn_if_revision(&plan->txn, key_of(plan->meta, tie).text, tie->revision);
+	eb_txn_if_revision(&mutation->txn, key_of(mutation->meta, edge).text, edge->revision);
 }
 
-void eb_tie_cut(struct eb_mutation *plan, const struct eb_tie *tie)
+void eb_edge_cut(struct eb_mutation *mutation, const struct eb_hold_edge *edge)
 {
-	eb_tie_keep(plan, tie);
-	eb_txn_delete(&plan->txn, key_of(plan->meta, tie).text);
-	if (tie->kind != EB_TIE_PENDING)
-		eb_txn_delete(&plan->txn, other_end(plan->meta, tie).text);
+	eb_edge_keep(mutation, edge);
+	eb_txn_delete(&mutation->txn, key_of(mutation->meta, edge).text);
+	if (edge->kind != EB_EDGE_PENDING)
+		eb_txn_delete(&mutation->txn, other_end(mutation->meta, edge).text);
 }
 
-static bool has_ties_of(const struct eb_ties *ties, const struct eb_name *name)
+static bool has_edges_of(const struct eb_hold_edges *edges, const struct eb_name *name)
 {
-	for (size_t i = 0; i < ties->count; i++)
-		if (eb_name_equal(&ties->items[i].name, name))
+	for (size_t i = 0; i < edges->count; i++)
+		if (eb_name_equal(&edges->items[i].name, name))
 			return true;
 	return false;
 }
 
-/* Adds the ties of the name that a file came from, if they are still to follow it. */
-static int add_earlier_ties(struct eb_mutation *plan, struct eb_tie came, struct eb_ties *all,
-			    struct eb_error *err)
+/* Adds the hold edges of the name that a file came from, if they are still to follow it. */
+static int add_earlier_edges(struct eb_mutation *mutation, struct eb_hold_edge came,
+			     struct eb_hold_edges *all, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-	int r = eb_slot_read(plan->ctx, plan->meta, &came.other, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
+	int r = eb_name_state_read(mutation->ctx, mutation->meta, &came.other, &state, err);
 
 	if (r == 0)
-		r = eb_plan_ties(plan, &came.other, &ties, err);
+		r = eb_plan_edges(mutation, &came.other, &edges, err);
 
-	const struct eb_tie *went = r == 0 ? eb_ties_departure(&ties, &slot) : NULL;
+	const struct eb_hold_edge *went = r == 0 ? eb_edges_departure(&edges, &state) : NULL;
 
 	if (!went || !eb_name_equal(&went->other, &came.name))
 		return r;
 	/* No name is visited twice, so the walk ends. */
-	for (size_t i = 0; i < ties.count; i++)
-		if (ties.items[i].kind != EB_TIE_CAME || !has_ties_of(all, &ties.items[i].other))
-			EB_PUSH(all->items, all->count, ties.items[i]);
+	for (size_t i = 0; i < edges.count; i++)
+		if (edges.items[i].kind != EB_EDGE_CAME ||
+		    !has_edges_of(all, &edges.items[i].other))
+			EB_PUSH(all->items, all->count, edges.items[i]);
 	return r;
 }
 
-int eb_plan_holders(struct eb_mutation *plan, const struct eb_ties *ties, struct eb_ties *holders,
-		    struct eb_error *err)
+int eb_plan_holders(struct eb_mutation *mutation, const struct eb_hold_edges *edges,
+		    struct eb_hold_edges *holders, struct eb_error *err)
 {
-	EB_CLEANUP(eb_ties_clear) struct eb_ties all = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges all = { 0 };
 	int r = 0;
 
-	*holders = (struct eb_ties){ 0 };
-	for (size_t i = 0; i < ties->count; i++)
-		EB_PUSH(all.items, all.count, ties->items[i]);
+	*holders = (struct eb_hold_edges){ 0 };
+	for (size_t i = 0; i < edges->count; i++)
+		EB_PUSH(all.items, all.count, edges->items[i]);
 	for (size_t i = 0; r == 0 && i < all.count; i++) {
-		if (all.items[i].kind == EB_TIE_BY)
+		if (all.items[i].kind == EB_EDGE_BY)
 			EB_PUSH(holders->items, holders->count, all.items[i]);
-		else if (all.items[i].kind == EB_TIE_CAME)
-			r = add_earlier_ties(plan, all.items[i], &all, err);
+		else if (all.items[i].kind == EB_EDGE_CAME)
+			r = add_earlier_edges(mutation, all.items[i], &all, err);
 	}
 	return r;
 }
 
-int eb_held_error(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_ties *holders,
-		  const char *remedy, struct eb_error *err)
+int eb_held_error(const struct eb_ctx *ctx, struct eb_meta *meta,
+		  const struct eb_hold_edges *holders, const char *remedy, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
 	size_t named = 0;

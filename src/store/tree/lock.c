@@ -16,7 +16,7 @@
 /* Renames that can overtake one search for a lock. */
 #define CHASES_MAX 16
 
-/* Finds a lock by its id alone. Owns nothing, so a chore can keep it. */
+/* Finds a lock by its id alone. Owns nothing, so a retry job can keep it. */
 struct lock_handle {
 	struct eb_meta *meta;
 	struct eb_name name;
@@ -70,57 +70,57 @@ static bool is_covered(const struct eb_lock *wanted, const struct eb_lock *held)
 	return true;
 }
 
-static int require_no_conflict(struct eb_mutation *plan, const struct eb_slot *slot,
-			       const struct taking *taking, const struct eb_slot_lock *own,
+static int require_no_conflict(struct eb_mutation *mutation, const struct eb_name_state *state,
+			       const struct taking *taking, const struct eb_held_lock *own,
 			       struct eb_error *err)
 {
 	/* Giving up part of a lock must work even beside one that a rename brought. */
 	if (own && is_covered(taking->lock, &own->lock))
 		return 0;
-	for (size_t i = 0; i < slot->lock_count; i++) {
-		const struct eb_lock *held = &slot->locks[i].lock;
+	for (size_t i = 0; i < state->lock_count; i++) {
+		const struct eb_lock *held = &state->locks[i].lock;
 
-		if (&slot->locks[i] == own || !eb_lock_conflict(held, taking->lock))
+		if (&state->locks[i] == own || !eb_lock_conflict(held, taking->lock))
 			continue;
 		if (taking->blocker)
 			eb_lock_copy(taking->blocker, held);
 		return eb_locked_error(held, err);
 	}
-	eb_slot_keep_locks(plan, slot);
+	eb_keep_locks(mutation, state);
 	return 0;
 }
 
-static int plan_taking(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_taking(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	const struct taking *taking = context;
 	const struct eb_lock *lock = taking->lock;
 	int64_t lease = 0;
 
 	/* A refusal hands out the blocker, so it must be final the first time. */
-	plan->fresh = true;
+	mutation->fresh = true;
 
-	int r = eb_plan_slot(plan, &lock->name, &slot, err);
-	const struct eb_slot_lock *own = eb_slot_find_lock(&slot, lock->id);
+	int r = eb_plan_name(mutation, &lock->name, &state, err);
+	const struct eb_held_lock *own = eb_find_lock(&state, lock->id);
 
 	if (own && own->lock.kind != lock->kind)
 		own = NULL;
 	if (r == 0 && !own && taking->must_be_held)
 		r = eb_error_set(err, -ENOLCK, "lock %s expired or was broken", lock->id);
 	if (r == 0)
-		r = require_no_conflict(plan, &slot, taking, own, err);
+		r = require_no_conflict(mutation, &state, taking, own, err);
 	if (r == 0 && !own && lock->kind != EB_LOCK_TOTAL)
-		r = eb_plan_lease(plan, &lease, err);
+		r = eb_plan_lease(mutation, &lease, err);
 	if (r < 0)
 		return r;
 
 	struct eb_key key =
-		eb_lock_key(plan->meta, &lock->name, own ? own->holder : eb_new_number());
+		eb_lock_key(mutation->meta, &lock->name, own ? own->holder : eb_new_number());
 
 	eb_lock_encode(lock, &record);
-	eb_txn_if_revision(&plan->txn, key.text, own ? own->mod_revision : 0);
-	eb_value_put(&plan->ns->keys, &plan->txn, key.text, eb_buf_span(&record),
+	eb_txn_if_revision(&mutation->txn, key.text, own ? own->mod_revision : 0);
+	eb_value_put(&mutation->ns->keys, &mutation->txn, key.text, eb_buf_span(&record),
 		     own ? own->lease : lease);
 	return 0;
 }
@@ -136,12 +136,12 @@ static int check_lock(const struct eb_lock *lock, struct eb_error *err)
 	return 0;
 }
 
-static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	const struct lock_handle *handle = context;
-	int r = eb_slot_read(plan->ctx, plan->meta, &handle->name, &slot, err);
-	const struct eb_slot_lock *held = eb_slot_find_lock(&slot, handle->id);
+	int r = eb_name_state_read(mutation->ctx, mutation->meta, &handle->name, &state, err);
+	const struct eb_held_lock *held = eb_find_lock(&state, handle->id);
 
 	if (r < 0)
 		return r;
@@ -149,10 +149,10 @@ static int plan_breaking(struct eb_mutation *plan, void *context, struct eb_erro
 		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_LOCK,
 				       "it has no lock with id %s", handle->id);
 
-	struct eb_key key = eb_lock_key(plan->meta, &handle->name, held->holder);
+	struct eb_key key = eb_lock_key(mutation->meta, &handle->name, held->holder);
 
-	eb_txn_if(&plan->txn, key.text, EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
-	eb_txn_delete(&plan->txn, key.text);
+	eb_txn_if(&mutation->txn, key.text, EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
+	eb_txn_delete(&mutation->txn, key.text);
 	return 0;
 }
 
@@ -185,7 +185,7 @@ int eb_lock_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct
 	int r = release(ctx, &handle, err);
 
 	if (r < 0 && r != -ENOLCK)
-		eb_session_chore(meta->ns->session, release, &handle, sizeof(handle));
+		eb_session_retry(meta->ns->session, release, &handle, sizeof(handle));
 	return r;
 }
 
@@ -200,7 +200,7 @@ int eb_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb
 	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
 		struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
 
-		eb_session_chore(meta->ns->session, release, &handle, sizeof(handle));
+		eb_session_retry(meta->ns->session, release, &handle, sizeof(handle));
 	}
 	return r;
 }
@@ -228,10 +228,10 @@ struct listing {
 static int list_lock(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	const struct listing *listing = context;
-	struct eb_slot_lock held;
+	struct eb_held_lock held;
 
 	(void)err;
-	if (eb_slot_lock_read(listing->meta, kv, &held))
+	if (eb_held_lock_read(listing->meta, kv, &held))
 		EB_PUSH(listing->locks->items, listing->locks->count, held.lock);
 	return 0;
 }

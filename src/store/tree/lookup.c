@@ -53,20 +53,20 @@ int eb_lookup_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_pa
 		    size_t step_count, const struct eb_name *name, struct eb_entry *entry,
 		    struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read_along(ctx, meta, steps, step_count, name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read_along(ctx, meta, steps, step_count, name, &state, err);
 
-	*entry = (struct eb_entry){ .revision = slot.revision };
+	*entry = (struct eb_entry){ .revision = state.revision };
 	if (r < 0)
 		return r;
-	r = eb_slot_require_entry(&slot, err);
+	r = eb_require_entry(&state, err);
 	if (r == 0) {
-		eb_entry_copy(entry, &slot.entry);
+		eb_entry_copy(entry, &state.entry);
 		r = eb_entry_read_times(ctx, meta, entry, err);
 		if (r < 0)
 			eb_entry_clear(entry);
 	}
-	eb_recent_remember(meta, &slot);
+	eb_name_cache_remember(meta, &state);
 	return r;
 }
 

@@ -119,25 +119,25 @@ static int not_a_directory(const struct eb_name *name, struct eb_error *err)
 /* Passes through a part that is not the last. Returns 1 to have it tried again. */
 static int step(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
 
-	if (r == 0 && slot.entry_revision)
-		r = eb_slot_require_entry(&slot, err);
+	if (r == 0 && state.entry_revision)
+		r = eb_require_entry(&state, err);
 	if (r < 0)
 		return r;
-	if (S_ISDIR(slot.entry.mode))
-		return enter(walk, name, slot.entry.directory);
-	if (S_ISLNK(slot.entry.mode))
-		return follow_link(walk, slot.entry.target, err);
-	if (!slot.entry_revision && !slot.claim_revision &&
+	if (S_ISDIR(state.entry.mode))
+		return enter(walk, name, state.entry.directory);
+	if (S_ISLNK(state.entry.mode))
+		return follow_link(walk, state.entry.target, err);
+	if (!state.entry_revision && !state.claim_revision &&
 	    (walk->flags & EB_RESOLVE_MAKE_PARENTS)) {
-		eb_recent_remember(walk->meta, &slot);
+		eb_name_cache_remember(walk->meta, &state);
 		return make_and_enter(walk, name, err);
 	}
-	if (slot.history.removed_directory && (walk->flags & EB_RESOLVE_REMOVED))
-		return enter(walk, name, slot.history.removed_directory);
-	if (slot.entry_revision || slot.claim_revision)
+	if (state.history.removed_directory && (walk->flags & EB_RESOLVE_REMOVED))
+		return enter(walk, name, state.history.removed_directory);
+	if (state.entry_revision || state.claim_revision)
 		return not_a_directory(name, err);
 	return eb_error_set(err, -ENOENT, "there is no directory %s", name->text);
 }
@@ -145,16 +145,16 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 /* Returns 1 if the last part is a link, and the walk goes on. */
 static int follow_last(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
 
 	if (r < 0)
 		return r;
-	if (!S_ISLNK(slot.entry.mode)) {
-		eb_recent_remember(walk->meta, &slot);
+	if (!S_ISLNK(state.entry.mode)) {
+		eb_name_cache_remember(walk->meta, &state);
 		return 0;
 	}
-	r = follow_link(walk, slot.entry.target, err);
+	r = follow_link(walk, state.entry.target, err);
 	return r < 0 ? r : 1;
 }
 
@@ -175,15 +175,15 @@ unsigned eb_follow_if_directory(const char *path)
 static int check_final_slash(const struct walk *walk, const char *path, const struct eb_name *name,
 			     struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 
 	if (!eb_path_names_directory(path))
 		return 0;
 
-	int r = eb_slot_read(walk->ctx, walk->meta, name, &slot, err);
-	bool is_file = slot.entry.mode && !S_ISDIR(slot.entry.mode);
-	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !slot.entry_revision &&
-			slot.history.count > 0 && !slot.history.removed_directory;
+	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
+	bool is_file = state.entry.mode && !S_ISDIR(state.entry.mode);
+	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !state.entry_revision &&
+			state.history.count > 0 && !state.history.removed_directory;
 
 	return r == 0 && (is_file || was_file) ? not_a_directory(name, err) : r;
 }

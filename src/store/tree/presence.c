@@ -7,33 +7,33 @@
 
 #define CLAIM_POLL_MS 1000
 
-int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns)
+int64_t eb_awaited_ms(const struct eb_name_state *state, int64_t left_ns)
 {
 	int64_t absent_ms = eb_wall_ns() / EB_NS_PER_MS - left_ns / EB_NS_PER_MS;
 
 	/* The clock of the host that removed it may be ahead of ours. */
 	if (left_ns != 0 && absent_ms < EB_RETURN_GRACE_MS)
 		return EB_RETURN_GRACE_MS - EB_MAX(absent_ms, 0);
-	return slot->claim_revision ? CLAIM_POLL_MS : 0;
+	return state->claim_revision ? CLAIM_POLL_MS : 0;
 }
 
 int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		     struct eb_presence *presence, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_slot_read(ctx, meta, name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_state_read(ctx, meta, name, &state, err);
 
 	*presence = (struct eb_presence){ 0 };
 	if (r == 0)
-		r = slot.entry_revision ? eb_slot_require_entry(&slot, err)
-					: eb_slot_require_readable(&slot, err);
+		r = state.entry_revision ? eb_require_entry(&state, err)
+					 : eb_require_readable(&state, err);
 	if (r < 0)
 		return r;
-	eb_entry_copy(&presence->entry, &slot.entry);
-	if (!slot.entry_revision)
-		presence->awaited_ms = eb_slot_awaited_ms(
-			&slot, slot.history.may_return ? slot.history.removed_ns : 0);
-	eb_recent_remember(meta, &slot);
+	eb_entry_copy(&presence->entry, &state.entry);
+	if (!state.entry_revision)
+		presence->awaited_ms = eb_awaited_ms(
+			&state, state.history.may_return ? state.history.removed_ns : 0);
+	eb_name_cache_remember(meta, &state);
 	return 0;
 }
 

@@ -15,6 +15,6 @@ void eb_presence_clear(struct eb_presence *presence);
 /* The sooner of two waits, where 0 stands for none. */
 int64_t eb_sooner_wait(int64_t a_ms, int64_t b_ms);
 
-/* For the store's own use: awaited_ms of an empty slot that was vacated at `left_ns`. Zero stands
+/* For the store's own use: awaited_ms of an empty state that was vacated at `left_ns`. Zero stands
  * for a name that was left for good, which is awaited only while someone is creating it. */
-int64_t eb_slot_awaited_ms(const struct eb_slot *slot, int64_t left_ns);
+int64_t eb_awaited_ms(const struct eb_name_state *state, int64_t left_ns);

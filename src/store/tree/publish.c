@@ -12,15 +12,15 @@
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
-static int check_expectation(const struct eb_slot *slot, const struct eb_save *save,
+static int check_expectation(const struct eb_name_state *state, const struct eb_save *save,
 			     struct eb_error *err)
 {
-	const struct eb_generation *current = &slot->entry.generation;
+	const struct eb_generation *current = &state->entry.generation;
 	uint64_t actual = save->expect == EB_EXPECT_ID ? current->id : current->number;
 
 	if (save->expect == EB_EXPECT_ANYTHING || actual == save->expected)
 		return 0;
-	if (!slot->entry_revision)
+	if (!state->entry_revision)
 		return eb_error_set(err, EB_E_CONFLICT,
 				    "conflict: the file that was to be replaced is not there");
 	if (save->expected == 0)
@@ -32,10 +32,10 @@ static int check_expectation(const struct eb_slot *slot, const struct eb_save *s
 			    current->number, current->author);
 }
 
-static int check_save(struct eb_mutation *plan, const struct eb_slot *slot,
+static int check_save(struct eb_mutation *mutation, const struct eb_name_state *state,
 		      const struct eb_save *save, struct eb_error *err)
 {
-	int r = eb_slot_require_readable(slot, err);
+	int r = eb_require_readable(state, err);
 
 	if (r < 0)
 		return r;
@@ -44,51 +44,52 @@ static int check_save(struct eb_mutation *plan, const struct eb_slot *slot,
 		return eb_error_set(err, -ENAMETOOLONG,
 				    "the path of its source is over %d bytes; move that up",
 				    EB_PATH_MAX);
-	if (S_ISDIR(slot->entry.mode))
+	if (S_ISDIR(state->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
-	if (slot->entry.mode && !S_ISREG(slot->entry.mode))
+	if (state->entry.mode && !S_ISREG(state->entry.mode))
 		return eb_error_set(err, EB_E_NOT_REGULAR,
 				    "it is not a regular file; remove it first");
-	r = eb_slot_require_parent(plan, slot, err);
+	r = eb_require_parent(mutation, state, err);
 	if (r == 0)
-		r = eb_slot_require_guard(plan, slot, NULL, &save->guard, err);
+		r = eb_require_fence(mutation, state, NULL, &save->fence, err);
 	if (r == 0)
-		r = check_expectation(slot, save, err);
-	return r < 0 ? r : eb_slot_require_unclaimed(plan, slot, save->claim, err);
+		r = check_expectation(state, save, err);
+	return r < 0 ? r : eb_require_unclaimed(mutation, state, save->claim, err);
 }
 
 int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save,
 		  struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct eb_mutation unsent = eb_mutation_new(ctx, meta);
 	int r = eb_namespace_require_writable(meta->ns, err);
 
 	if (r == 0)
-		r = eb_slot_read(ctx, meta, &save->name, &slot, err);
+		r = eb_name_state_read(ctx, meta, &save->name, &state, err);
 	if (r == 0)
-		r = check_save(&unsent, &slot, save, err);
+		r = check_save(&unsent, &state, save, err);
 	eb_txn_clear(&unsent.txn);
 	if (r < 0)
 		return r;
 	if (save->expect == EB_EXPECT_NUMBER) {
 		save->expect = EB_EXPECT_ID;
-		save->expected = slot.entry.generation.id;
+		save->expected = state.entry.generation.id;
 	}
-	eb_recent_remember(meta, &slot);
+	eb_name_cache_remember(meta, &state);
 	return 0;
 }
 
-uint64_t eb_slot_add_generation(struct eb_meta *meta, struct eb_slot *slot, struct eb_entry *entry)
+uint64_t eb_add_generation(struct eb_meta *meta, struct eb_name_state *state,
+			   struct eb_entry *entry)
 {
-	struct eb_history *history = &slot->history;
+	struct eb_history *history = &state->history;
 
 	/* Should a file's history have been deleted behind our back, its numbers still rise. */
-	if (history->count == 0 && S_ISREG(slot->entry.mode)) {
+	if (history->count == 0 && S_ISREG(state->entry.mode)) {
 		history->generations =
 			eb_resize(history->generations, 1, sizeof(entry->generation));
 		eb_generation_copy(&history->generations[history->count++],
-				   &slot->entry.generation);
+				   &state->entry.generation);
 	}
 	return eb_history_add(history, &entry->generation, eb_namespace_settings(meta->ns).keep);
 }
@@ -113,23 +114,23 @@ static void describe_generation(struct eb_generation *generation, const struct e
 	}
 }
 
-int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct eb_save *save,
-		    const struct eb_generation *content, struct eb_entry *entry,
-		    struct eb_error *err)
+int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
+		    const struct eb_save *save, const struct eb_generation *content,
+		    struct eb_entry *entry, struct eb_error *err)
 {
-	struct eb_meta *meta = plan->meta;
-	bool is_new = slot->entry.mode == 0;
-	int r = check_save(plan, slot, save, err);
+	struct eb_meta *meta = mutation->meta;
+	bool is_new = state->entry.mode == 0;
+	int r = check_save(mutation, state, save, err);
 
 	if (r == 0 && save->extra.plan)
-		r = save->extra.plan(plan, save->extra.context, err);
+		r = save->extra.plan(mutation, save->extra.context, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(entry);
 	if (is_new && !save->model)
 		*entry = eb_entry_new(S_IFREG);
 	else
-		eb_entry_copy(entry, is_new ? save->model : &slot->entry);
+		eb_entry_copy(entry, is_new ? save->model : &state->entry);
 
 	int64_t now_ns = eb_wall_ns();
 
@@ -142,13 +143,13 @@ int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct
 		return r;
 	describe_generation(&entry->generation, save, content, now_ns);
 
-	uint64_t freed = eb_slot_add_generation(meta, slot, entry);
+	uint64_t freed = eb_add_generation(meta, state, entry);
 
-	eb_put_entry(&meta->ns->keys, &plan->txn, &slot->name, entry);
-	eb_put_history(&meta->ns->keys, &plan->txn, &slot->name, &slot->history);
+	eb_put_entry(&meta->ns->keys, &mutation->txn, &state->name, entry);
+	eb_put_history(&meta->ns->keys, &mutation->txn, &state->name, &state->history);
 	if (is_new)
-		eb_put_touched(&meta->ns->keys, &plan->txn, slot->name.directory);
+		eb_put_touched(&meta->ns->keys, &mutation->txn, state->name.directory);
 	if (freed > 0)
-		eb_retire(plan, freed);
-	return eb_plan_admit(plan, err);
+		eb_hint_garbage(mutation, freed);
+	return eb_plan_admit(mutation, err);
 }

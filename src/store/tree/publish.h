@@ -13,7 +13,7 @@ struct eb_save {
 	struct eb_name name;
 	enum eb_expectation expect; /* else EB_E_CONFLICT */
 	uint64_t expected;
-	struct eb_guard guard;
+	struct eb_lock_fence fence;
 	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
 	uint64_t series; /* of the saves that share a series other than 0, the last three stay */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
@@ -28,13 +28,14 @@ struct eb_save {
 int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save,
 		  struct eb_error *err);
 
-/* Checks the save against the slot, and adds its compares and puts. Of `content` it takes the
+/* Checks the save against the state, and adds its compares and puts. Of `content` it takes the
  * root, sketch and added bytes. Replaces the contents of `entry` with the entry to be. The caller
  * sees to it that the root's chunks are stored and safe from collection. */
-int eb_plan_publish(struct eb_mutation *plan, struct eb_slot *slot, const struct eb_save *save,
-		    const struct eb_generation *content, struct eb_entry *entry,
-		    struct eb_error *err);
+int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
+		    const struct eb_save *save, const struct eb_generation *content,
+		    struct eb_entry *entry, struct eb_error *err);
 
-/* Numbers the entry's generation and adds it to the slot's history, in memory, under the
+/* Numbers the entry's generation and adds it to the state's history, in memory, under the
  * namespace's retention. Returns about how many stored bytes that may free. */
-uint64_t eb_slot_add_generation(struct eb_meta *meta, struct eb_slot *slot, struct eb_entry *entry);
+uint64_t eb_add_generation(struct eb_meta *meta, struct eb_name_state *state,
+			   struct eb_entry *entry);

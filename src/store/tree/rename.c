@@ -1,7 +1,7 @@
 /* rename.c - move or exchange two names in one transaction.
  *
  * A directory's entry holds its id, so nothing under it is touched. A file's chunks stay safe from
- * collection because the plan compares the source, which retains them until the move lands.
+ * collection because the mutation compares the source, which retains them until the move lands.
  */
 #include "store/tree/rename.h"
 
@@ -20,22 +20,22 @@
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
-/* More than what eb_mutate() adds to a plan. */
+/* More than what eb_mutate() adds to a mutation. */
 #define RECEIPT_BYTES (4 * EB_KIB)
 
 struct renaming {
 	const struct eb_name *from;
 	const struct eb_name *to;
 	unsigned flags;
-	const struct eb_guard *guard;
+	const struct eb_lock_fence *fence;
 	struct eb_entry moved;
 	struct eb_entry returned;
-	bool has_ties; /* which are to follow it */
+	bool has_holds; /* which are to follow it */
 };
 
-static bool is_directory(const struct eb_slot *slot)
+static bool is_directory(const struct eb_name_state *state)
 {
-	return S_ISDIR(slot->entry.mode);
+	return S_ISDIR(state->entry.mode);
 }
 
 static int require_outside(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t moving,
@@ -59,89 +59,89 @@ static int require_outside(const struct eb_ctx *ctx, struct eb_meta *meta, uint6
 
 /* Two moves that each pass the check alone could still make a cycle together, so all moves of a
  * directory to another parent take turns on one key. */
-static int forbid_cycles(struct eb_mutation *plan, const struct eb_slot *from,
-			 const struct eb_slot *to, bool exchange, struct eb_error *err)
+static int forbid_cycles(struct eb_mutation *mutation, const struct eb_name_state *from,
+			 const struct eb_name_state *to, bool exchange, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_meta *meta = plan->meta;
+	struct eb_meta *meta = mutation->meta;
 	struct eb_key key = eb_key(&meta->ns->keys, EB_AREA_MOVES);
 	bool back = exchange && is_directory(to);
 
 	if (from->name.directory == to->name.directory || !(is_directory(from) || back))
 		return 0;
 
-	int r = eb_etcd_get(plan->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text }, &reply,
-			    err);
+	int r = eb_etcd_get(mutation->ctx, meta->ns->etcd, (struct eb_get){ .key = key.text },
+			    &reply, err);
 
 	if (r == 0 && is_directory(from))
-		r = require_outside(plan->ctx, meta, from->entry.directory, to->name.directory,
+		r = require_outside(mutation->ctx, meta, from->entry.directory, to->name.directory,
 				    err);
 	if (r == 0 && back)
-		r = require_outside(plan->ctx, meta, to->entry.directory, from->name.directory,
+		r = require_outside(mutation->ctx, meta, to->entry.directory, from->name.directory,
 				    err);
 	if (r < 0)
 		return r;
 
-	const struct eb_kv *turn = eb_reply_kv(reply, 0);
+	const struct eb_kv *last = eb_reply_kv(reply, 0);
 
-	eb_txn_if_revision(&plan->txn, key.text, turn ? turn->mod_revision : 0);
-	eb_txn_put(&plan->txn, key.text, eb_span_text(""), 0);
+	eb_txn_if_revision(&mutation->txn, key.text, last ? last->mod_revision : 0);
+	eb_txn_put(&mutation->txn, key.text, eb_span_text(""), 0);
 	return 0;
 }
 
-static int clear_destination(struct eb_mutation *plan, const struct eb_slot *from,
-			     const struct eb_slot *to, unsigned flags, struct eb_error *err)
+static int clear_destination(struct eb_mutation *mutation, const struct eb_name_state *from,
+			     const struct eb_name_state *to, unsigned flags, struct eb_error *err)
 {
 	if (flags & EB_RENAME_EXCHANGE)
-		return eb_slot_require_entry(to, err);
+		return eb_require_entry(to, err);
 	if (!to->entry_revision || (flags & EB_RENAME_NO_REPLACE))
-		return eb_slot_require_free(plan, to, err);
+		return eb_require_free(mutation, to, err);
 	if (is_directory(to) && !is_directory(from))
 		return eb_error_set(err, -EISDIR, "a file cannot replace a directory");
 	if (is_directory(from) && !is_directory(to))
 		return eb_error_set(err, -ENOTDIR, "a directory cannot replace a file");
-	return is_directory(to) ? eb_slot_end_directory(plan, to, err) : 0;
+	return is_directory(to) ? eb_plan_end_directory(mutation, to, err) : 0;
 }
 
 /* To replace a held file with another is to save it; with anything else, to remove it. */
-static int spare_held(struct eb_mutation *plan, const struct eb_slot *arriving,
-		      const struct eb_slot *replaced, struct eb_error *err)
+static int spare_held(struct eb_mutation *mutation, const struct eb_name_state *arriving,
+		      const struct eb_name_state *replaced, struct eb_error *err)
 {
-	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges holders = { 0 };
 
 	if (S_ISREG(arriving->entry.mode) || !S_ISREG(replaced->entry.mode))
 		return 0;
 
-	int r = eb_slot_ties(plan, replaced, &ties, err);
+	int r = eb_plan_edges_of(mutation, replaced, &edges, err);
 
 	if (r == 0)
-		r = eb_plan_holders(plan, &ties, &holders, err);
+		r = eb_plan_holders(mutation, &edges, &holders, err);
 	if (r < 0 || holders.count == 0)
 		return r;
-	return eb_held_error(plan->ctx, plan->meta, &holders, "only a regular file can replace it",
-			     err);
+	return eb_held_error(mutation->ctx, mutation->meta, &holders,
+			     "only a regular file can replace it", err);
 }
 
-static int check_renaming(struct eb_mutation *plan, const struct renaming *renaming,
-			  const struct eb_slot *from, const struct eb_slot *to,
+static int check_renaming(struct eb_mutation *mutation, const struct renaming *renaming,
+			  const struct eb_name_state *from, const struct eb_name_state *to,
 			  struct eb_error *err)
 {
 	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
-	int r = eb_slot_require_readable(from, err);
+	int r = eb_require_readable(from, err);
 
 	if (r == 0)
-		r = eb_slot_require_readable(to, err);
+		r = eb_require_readable(to, err);
 	if (r == 0)
-		r = forbid_cycles(plan, from, to, exchange, err);
+		r = forbid_cycles(mutation, from, to, exchange, err);
 	if (r == 0)
-		r = clear_destination(plan, from, to, renaming->flags, err);
+		r = clear_destination(mutation, from, to, renaming->flags, err);
 	if (r == 0)
-		r = spare_held(plan, from, to, err);
+		r = spare_held(mutation, from, to, err);
 	if (r == 0 && exchange)
-		r = spare_held(plan, to, from, err);
+		r = spare_held(mutation, to, from, err);
 	if (r == 0)
-		r = eb_slot_require_guard(plan, from, to, renaming->guard, err);
+		r = eb_require_fence(mutation, from, to, renaming->fence, err);
 	if (r == 0 && from->lock_count + (exchange ? to->lock_count : 0) > EB_LOCK_HOLDERS_MAX)
 		r = eb_error_set(err, EB_E_LOCKED,
 				 "a rename can take along %d locks; wait until there are fewer",
@@ -149,28 +149,28 @@ static int check_renaming(struct eb_mutation *plan, const struct renaming *renam
 	return r;
 }
 
-static void move_locks(struct eb_mutation *plan, const struct eb_slot *from,
+static void move_locks(struct eb_mutation *mutation, const struct eb_name_state *from,
 		       const struct eb_name *to)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 
-	eb_slot_keep_locks(plan, from);
+	eb_keep_locks(mutation, from);
 	for (size_t i = 0; i < from->lock_count; i++) {
-		const struct eb_slot_lock *held = &from->locks[i];
-		struct eb_key old = eb_lock_key(plan->meta, &from->name, held->holder);
+		const struct eb_held_lock *held = &from->locks[i];
+		struct eb_key old = eb_lock_key(mutation->meta, &from->name, held->holder);
 
 		eb_lock_encode(&held->lock, &record);
-		eb_txn_if_revision(&plan->txn, old.text, held->mod_revision);
-		eb_txn_delete(&plan->txn, old.text);
-		eb_value_put(&plan->ns->keys, &plan->txn,
-			     eb_lock_key(plan->meta, to, held->holder).text, eb_buf_span(&record),
-			     held->lease);
+		eb_txn_if_revision(&mutation->txn, old.text, held->mod_revision);
+		eb_txn_delete(&mutation->txn, old.text);
+		eb_value_put(&mutation->ns->keys, &mutation->txn,
+			     eb_lock_key(mutation->meta, to, held->holder).text,
+			     eb_buf_span(&record), held->lease);
 	}
 }
 
-/* Puts the entry of `from` at `to`, whose history is changed in memory. Returns bytes retired. */
-static uint64_t arrive(struct eb_mutation *plan, const struct eb_slot *from, struct eb_slot *to,
-		       struct eb_entry *entry, int64_t now_ns)
+/* Puts the entry of `from` at `to`, whose history is changed in memory. Returns the garbage. */
+static uint64_t arrive(struct eb_mutation *mutation, const struct eb_name_state *from,
+		       struct eb_name_state *to, struct eb_entry *entry, int64_t now_ns)
 {
 	struct eb_generation *generation = &entry->generation;
 	uint64_t freed = 0;
@@ -184,39 +184,40 @@ static uint64_t arrive(struct eb_mutation *plan, const struct eb_slot *from, str
 		generation->origin = (struct eb_origin){ 0 };
 		generation->series = 0;
 		generation->time_ns = now_ns;
-		freed = eb_slot_add_generation(plan->meta, to, entry);
+		freed = eb_add_generation(mutation->meta, to, entry);
 	}
 	if (S_ISDIR(entry->mode))
-		eb_put_place(&plan->ns->keys, &plan->txn, entry->directory, &to->name);
-	eb_put_entry(&plan->ns->keys, &plan->txn, &to->name, entry);
-	move_locks(plan, from, &to->name);
+		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, &to->name);
+	eb_put_entry(&mutation->ns->keys, &mutation->txn, &to->name, entry);
+	move_locks(mutation, from, &to->name);
 	return freed;
 }
 
 /* Leaves word of where the name's holds are to go. */
-static void depart(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
-		   int64_t now_ns)
+static void depart(struct eb_mutation *mutation, struct renaming *renaming,
+		   struct eb_name_state *from, int64_t now_ns)
 {
-	const struct eb_keyspace *keys = &plan->ns->keys;
-	struct eb_tie went = eb_tie_new(EB_TIE_WENT, renaming->from, renaming->to);
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	struct eb_hold_edge went = eb_edge_new(EB_EDGE_WENT, renaming->from, renaming->to);
 
 	went.made.time_ns = now_ns;
 	went.for_good = !(renaming->flags & EB_RENAME_MAY_RETURN);
 	from->history.may_return = !went.for_good;
-	renaming->has_ties = from->has_ties;
-	eb_txn_delete(&plan->txn, eb_key_name(keys, EB_AREA_ENTRY, &from->name).text);
+	renaming->has_holds = from->has_holds;
+	eb_txn_delete(&mutation->txn, eb_key_name(keys, EB_AREA_ENTRY, &from->name).text);
 	if (went.for_good)
-		eb_txn_delete(&plan->txn, eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
-	if (from->has_ties)
-		eb_tie_write(plan, &went);
+		eb_txn_delete(&mutation->txn,
+			      eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
+	if (from->has_holds)
+		eb_edge_write(mutation, &went);
 	else
-		eb_slot_keep_untied(plan, from);
+		eb_keep_unheld(mutation, from);
 }
 
-static void plan_moves(struct eb_mutation *plan, struct renaming *renaming, struct eb_slot *from,
-		       struct eb_slot *to)
+static void plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
+		       struct eb_name_state *from, struct eb_name_state *to)
 {
-	struct eb_meta *meta = plan->meta;
+	struct eb_meta *meta = mutation->meta;
 	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
 	int64_t now_ns = eb_wall_ns();
 
@@ -226,53 +227,53 @@ static void plan_moves(struct eb_mutation *plan, struct renaming *renaming, stru
 	if (!is_directory(to) || !exchange)
 		eb_history_vacate(&to->history, &to->entry, now_ns);
 
-	uint64_t freed = arrive(plan, from, to, &renaming->moved, now_ns);
+	uint64_t freed = arrive(mutation, from, to, &renaming->moved, now_ns);
 
 	if (exchange) {
-		freed += arrive(plan, to, from, &renaming->returned, now_ns);
+		freed += arrive(mutation, to, from, &renaming->returned, now_ns);
 	} else {
-		depart(plan, renaming, from, now_ns);
+		depart(mutation, renaming, from, now_ns);
 		if (S_ISREG(from->entry.mode) && to->entry_revision)
 			eb_history_forget_temporary(&from->history, &from->entry, now_ns);
 	}
-	eb_put_history(&meta->ns->keys, &plan->txn, &from->name, &from->history);
-	eb_put_history(&meta->ns->keys, &plan->txn, &to->name, &to->history);
-	eb_put_touched(&meta->ns->keys, &plan->txn, from->name.directory);
+	eb_put_history(&meta->ns->keys, &mutation->txn, &from->name, &from->history);
+	eb_put_history(&meta->ns->keys, &mutation->txn, &to->name, &to->history);
+	eb_put_touched(&meta->ns->keys, &mutation->txn, from->name.directory);
 	if (to->name.directory != from->name.directory)
-		eb_put_touched(&meta->ns->keys, &plan->txn, to->name.directory);
+		eb_put_touched(&meta->ns->keys, &mutation->txn, to->name.directory);
 	if (freed > 0)
-		eb_retire(plan, freed);
+		eb_hint_garbage(mutation, freed);
 }
 
-static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_renaming(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot from = { 0 };
-	EB_CLEANUP(eb_slot_clear) struct eb_slot to = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state from = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state to = { 0 };
 	struct renaming *renaming = context;
-	int r = eb_plan_slot(plan, renaming->from, &from, err);
+	int r = eb_plan_name(mutation, renaming->from, &from, err);
 
 	if (r == 0)
-		r = eb_slot_require_entry(&from, err);
+		r = eb_require_entry(&from, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, plan->meta, &from.entry, err);
+		r = eb_entry_read_times(mutation->ctx, mutation->meta, &from.entry, err);
 	if (r < 0)
 		return r;
 	if (eb_name_equal(renaming->from, renaming->to)) {
 		eb_entry_clear(&renaming->moved);
 		eb_entry_copy(&renaming->moved, &from.entry);
 		return renaming->flags & EB_RENAME_NO_REPLACE
-			       ? eb_slot_require_free(plan, &from, err)
+			       ? eb_require_free(mutation, &from, err)
 			       : 0;
 	}
-	r = eb_plan_slot(plan, renaming->to, &to, err);
+	r = eb_plan_name(mutation, renaming->to, &to, err);
 	if (r == 0)
-		r = eb_entry_read_times(plan->ctx, plan->meta, &to.entry, err);
+		r = eb_entry_read_times(mutation->ctx, mutation->meta, &to.entry, err);
 	if (r == 0)
-		r = check_renaming(plan, renaming, &from, &to, err);
+		r = check_renaming(mutation, renaming, &from, &to, err);
 	if (r < 0)
 		return r;
-	plan_moves(plan, renaming, &from, &to);
-	if (eb_txn_bytes(&plan->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
+	plan_moves(mutation, renaming, &from, &to);
+	if (eb_txn_bytes(&mutation->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
 		return eb_error_set(err, EB_E_LOCKED,
 				    "its locks are too large for a rename to take along; wait "
 				    "until there are fewer");
@@ -280,12 +281,12 @@ static int plan_renaming(struct eb_mutation *plan, void *context, struct eb_erro
 }
 
 int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
-		      const struct eb_name *to, unsigned flags, const struct eb_guard *guard,
-		      struct eb_entry *moved, struct eb_entry *returned, bool *has_ties,
+		      const struct eb_name *to, unsigned flags, const struct eb_lock_fence *fence,
+		      struct eb_entry *moved, struct eb_entry *returned, bool *has_holds,
 		      struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry arrived = { 0 };
-	struct renaming renaming = { .from = from, .to = to, .flags = flags, .guard = guard };
+	struct renaming renaming = { .from = from, .to = to, .flags = flags, .fence = fence };
 
 	if (from->directory == 0 || to->directory == 0)
 		return eb_error_set(err, -EINVAL, "the top directory cannot be moved or replaced");
@@ -299,6 +300,6 @@ int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const stru
 	if (r == 0 && returned)
 		eb_entry_copy(returned, &renaming.returned);
 	eb_entry_clear(&renaming.returned);
-	*has_ties = renaming.has_ties;
+	*has_holds = renaming.has_holds;
 	return r;
 }

@@ -11,31 +11,31 @@
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
-int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
+int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_state *state,
 			  struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const char *const areas[] = { EB_AREA_ENTRY, EB_AREA_CLAIM };
-	const struct eb_keyspace *keys = &plan->ns->keys;
-	uint64_t directory = slot->entry.directory;
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	uint64_t directory = state->entry.directory;
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++) {
 		struct eb_key prefix = eb_key_in_directory(keys, areas[i], directory);
 
 		eb_txn_get(&txn, (struct eb_get){
 					 .key = prefix.text, .prefix = true, .count_only = true });
-		eb_txn_if_prefix(&plan->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
+		eb_txn_if_prefix(&mutation->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
 
-	int r = eb_etcd_txn(plan->ctx, plan->ns->etcd, &txn, &reply, err);
+	int r = eb_etcd_txn(mutation->ctx, mutation->ns->etcd, &txn, &reply, err);
 
 	if (r < 0)
 		return r;
 	if (reply->results[0].count > 0 || reply->results[1].count > 0)
 		return eb_error_set(err, -ENOTEMPTY, "the directory is not empty");
-	eb_txn_delete(&plan->txn, eb_key_number(keys, EB_AREA_PLACE, directory).text);
-	eb_txn_delete(&plan->txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text);
+	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_PLACE, directory).text);
+	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text);
 	return 0;
 }
 
@@ -50,124 +50,126 @@ struct removal {
 	struct eb_error held; /* why it was only marked */
 };
 
-static int check_removal(const struct eb_slot *slot, unsigned flags, struct eb_error *err)
+static int check_removal(const struct eb_name_state *state, unsigned flags, struct eb_error *err)
 {
 	bool purge = flags & EB_REMOVE_PURGE;
 	int r = 0;
 
-	if (slot->name.directory == 0)
+	if (state->name.directory == 0)
 		return eb_error_advise(err, -EINVAL, EB_REMEDY_REMOVE_NAMESPACE,
 				       "the top directory stays");
 	/* A purge is also the way to be rid of damaged records, but not of a newer release's. */
-	if (!purge || slot->entry_status == EB_E_TOO_NEW || slot->history_status == EB_E_TOO_NEW)
-		r = eb_slot_require_readable(slot, err);
-	if (r == 0 && !slot->entry_revision && !(purge && slot->history_revision))
-		r = eb_slot_require_entry(slot, err);
-	if (r < 0 || slot->entry.mode == 0)
+	if (!purge || state->entry_status == EB_E_TOO_NEW || state->history_status == EB_E_TOO_NEW)
+		r = eb_require_readable(state, err);
+	if (r == 0 && !state->entry_revision && !(purge && state->history_revision))
+		r = eb_require_entry(state, err);
+	if (r < 0 || state->entry.mode == 0)
 		return r;
-	if (S_ISDIR(slot->entry.mode) && !(flags & EB_REMOVE_DIRECTORY))
+	if (S_ISDIR(state->entry.mode) && !(flags & EB_REMOVE_DIRECTORY))
 		return eb_error_set(err, -EISDIR, "it is a directory");
-	if (!S_ISDIR(slot->entry.mode) && !(flags & EB_REMOVE_FILE))
+	if (!S_ISDIR(state->entry.mode) && !(flags & EB_REMOVE_FILE))
 		return eb_error_set(err, -ENOTDIR, "it is not a directory");
 	return 0;
 }
 
-static void plan_purge(struct eb_mutation *plan, const struct eb_slot *slot)
+static void plan_purge(struct eb_mutation *mutation, const struct eb_name_state *state)
 {
 	uint64_t freed = 0;
 
-	eb_txn_delete(&plan->txn, eb_key_name(&plan->ns->keys, EB_AREA_HISTORY, &slot->name).text);
-	for (size_t i = 0; i < slot->history.count; i++)
-		freed += slot->history.generations[i].added_bytes;
-	eb_retire(plan, EB_MAX(freed, slot->entry.generation.root.size));
+	eb_txn_delete(&mutation->txn,
+		      eb_key_name(&mutation->ns->keys, EB_AREA_HISTORY, &state->name).text);
+	for (size_t i = 0; i < state->history.count; i++)
+		freed += state->history.generations[i].added_bytes;
+	eb_hint_garbage(mutation, EB_MAX(freed, state->entry.generation.root.size));
 }
 
 /* Refuses to remove a held file, having planned its mark if that is wanted. */
-static int plan_refusal(struct eb_mutation *plan, struct removal *removal,
-			const struct eb_ties *holders, const struct eb_tie *earlier,
+static int plan_refusal(struct eb_mutation *mutation, struct removal *removal,
+			const struct eb_hold_edges *holders, const struct eb_hold_edge *earlier,
 			struct eb_error *err)
 {
-	struct eb_tie mark = eb_tie_new(EB_TIE_PENDING, removal->request->name, NULL);
+	struct eb_hold_edge mark = eb_edge_new(EB_EDGE_PENDING, removal->request->name, NULL);
 
 	if (!(removal->request->flags & EB_REMOVE_WHEN_FREE))
-		return eb_held_error(plan->ctx, plan->meta, holders, NULL, err);
-	eb_held_error(plan->ctx, plan->meta, holders,
+		return eb_held_error(mutation->ctx, mutation->meta, holders, NULL, err);
+	eb_held_error(mutation->ctx, mutation->meta, holders,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
 	mark.purge = removal->request->flags & EB_REMOVE_PURGE;
 	if (earlier && (earlier->purge || !mark.purge))
 		return 0;
 	/* Whoever ends this hold will find the mark. */
-	eb_tie_keep(plan, &holders->items[0]);
-	eb_tie_write(plan, &mark);
+	eb_edge_keep(mutation, &holders->items[0]);
+	eb_edge_write(mutation, &mark);
 	return 0;
 }
 
 /* Sets removal->held if the file must stay. */
-static int respect_holds(struct eb_mutation *plan, struct removal *removal,
-			 const struct eb_slot *slot, struct eb_error *err)
+static int respect_holds(struct eb_mutation *mutation, struct removal *removal,
+			 const struct eb_name_state *state, struct eb_error *err)
 {
-	EB_CLEANUP(eb_ties_clear) struct eb_ties ties = { 0 };
-	EB_CLEANUP(eb_ties_clear) struct eb_ties holders = { 0 };
-	int r = eb_slot_ties(plan, slot, &ties, err);
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges holders = { 0 };
+	int r = eb_plan_edges_of(mutation, state, &edges, err);
 
-	removal->request->has_ties = slot->has_ties;
-	if (r == 0 && slot->entry_revision)
-		r = eb_plan_holders(plan, &ties, &holders, err);
+	removal->request->has_holds = state->has_holds;
+	if (r == 0 && state->entry_revision)
+		r = eb_plan_holders(mutation, &edges, &holders, err);
 	if (r < 0)
 		return r;
 
-	const struct eb_tie *mark = eb_ties_find(&ties, EB_TIE_PENDING, NULL);
+	const struct eb_hold_edge *mark = eb_edges_find(&edges, EB_EDGE_PENDING, NULL);
 
-	if (removal->request->if_pending && !(mark && slot->entry_revision))
+	if (removal->request->if_pending && !(mark && state->entry_revision))
 		return eb_error_set(err, -ENOENT, "no deletion is pending");
 	if (holders.count > 0)
-		return plan_refusal(plan, removal, &holders, mark, err);
+		return plan_refusal(mutation, removal, &holders, mark, err);
 	if (mark)
-		eb_tie_cut(plan, mark);
+		eb_edge_cut(mutation, mark);
 	removal->purge = (removal->request->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
 	return 0;
 }
 
-static int plan_removal(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct removal *removal = context;
 	const struct eb_unlink *request = removal->request;
-	struct eb_meta *meta = plan->meta;
-	int r = eb_plan_slot(plan, request->name, &slot, err);
+	struct eb_meta *meta = mutation->meta;
+	int r = eb_plan_name(mutation, request->name, &state, err);
 
 	removal->held.code = 0;
 	if (r == 0)
-		r = check_removal(&slot, request->flags, err);
-	if (r == 0 && request->generation_id && request->generation_id != slot.entry.generation.id)
+		r = check_removal(&state, request->flags, err);
+	if (r == 0 && request->generation_id && request->generation_id != state.entry.generation.id)
 		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
 	if (r == 0)
-		r = respect_holds(plan, removal, &slot, err);
+		r = respect_holds(mutation, removal, &state, err);
 	if (r < 0 || removal->held.code)
 		return r;
-	r = eb_slot_require_guard(plan, &slot, NULL, request->guard, err);
+	r = eb_require_fence(mutation, &state, NULL, request->fence, err);
 	if (r == 0 && request->extra.plan)
-		r = request->extra.plan(plan, request->extra.context, err);
-	if (r == 0 && S_ISDIR(slot.entry.mode))
-		r = eb_slot_end_directory(plan, &slot, err);
+		r = request->extra.plan(mutation, request->extra.context, err);
+	if (r == 0 && S_ISDIR(state.entry.mode))
+		r = eb_plan_end_directory(mutation, &state, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(&removal->entry);
-	eb_entry_copy(&removal->entry, &slot.entry);
-	removal->removed_directory = slot.history.removed_directory;
-	slot.history.may_return = request->flags & EB_REMOVE_MAY_RETURN;
-	eb_txn_delete(&plan->txn, eb_key_name(&meta->ns->keys, EB_AREA_ENTRY, request->name).text);
-	if (!slot.history.may_return)
-		eb_txn_delete(&plan->txn,
+	eb_entry_copy(&removal->entry, &state.entry);
+	removal->removed_directory = state.history.removed_directory;
+	state.history.may_return = request->flags & EB_REMOVE_MAY_RETURN;
+	eb_txn_delete(&mutation->txn,
+		      eb_key_name(&meta->ns->keys, EB_AREA_ENTRY, request->name).text);
+	if (!state.history.may_return)
+		eb_txn_delete(&mutation->txn,
 			      eb_key_name(&meta->ns->keys, EB_AREA_NAME_NOTE, request->name).text);
 	if (removal->purge) {
-		plan_purge(plan, &slot);
+		plan_purge(mutation, &state);
 		return 0;
 	}
-	eb_history_vacate(&slot.history, &slot.entry, eb_wall_ns());
-	eb_put_history(&meta->ns->keys, &plan->txn, request->name, &slot.history);
-	eb_put_touched(&meta->ns->keys, &plan->txn, request->name->directory);
+	eb_history_vacate(&state.history, &state.entry, eb_wall_ns());
+	eb_put_history(&meta->ns->keys, &mutation->txn, request->name, &state.history);
+	eb_put_touched(&meta->ns->keys, &mutation->txn, request->name->directory);
 	return 0;
 }
 
@@ -205,8 +207,8 @@ static int remove_one(struct purging *purging, struct eb_unlink *request, struct
 static int purge_history(const struct eb_name *name, const struct eb_history *history,
 			 void *context, struct eb_error *err)
 {
-	const struct eb_guard guard = { .advisory = true };
-	struct eb_unlink request = { .name = name, .flags = EB_REMOVE_PURGE, .guard = &guard };
+	const struct eb_lock_fence fence = { .advisory = true };
+	struct eb_unlink request = { .name = name, .flags = EB_REMOVE_PURGE, .fence = &fence };
 	int r = remove_one(context, &request, NULL, err);
 
 	(void)history;
@@ -259,26 +261,26 @@ struct undoing {
 	struct eb_entry entry;
 };
 
-static int plan_undo(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_undo(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct undoing *undoing = context;
-	int r = eb_plan_slot(plan, undoing->name, &slot, err);
+	int r = eb_plan_name(mutation, undoing->name, &state, err);
 
 	if (r == 0)
-		r = eb_slot_require_free(plan, &slot, err);
+		r = eb_require_free(mutation, &state, err);
 	if (r == -EEXIST || r == EB_E_CLAIMED ||
-	    (r == 0 && (slot.history.count == 0 ||
-			slot.history.generations[0].id != undoing->removed->generation.id)))
+	    (r == 0 && (state.history.count == 0 ||
+			state.history.generations[0].id != undoing->removed->generation.id)))
 		return eb_error_set(err, EB_E_CONFLICT, "the name has been used since");
 	if (r < 0)
 		return r;
 	eb_entry_clear(&undoing->entry);
 	eb_entry_copy(&undoing->entry, undoing->removed);
-	slot.history.removed_ns = 0;
-	eb_put_entry(&plan->ns->keys, &plan->txn, undoing->name, &undoing->entry);
-	eb_put_history(&plan->ns->keys, &plan->txn, undoing->name, &slot.history);
-	eb_put_touched(&plan->ns->keys, &plan->txn, undoing->name->directory);
+	state.history.removed_ns = 0;
+	eb_put_entry(&mutation->ns->keys, &mutation->txn, undoing->name, &undoing->entry);
+	eb_put_history(&mutation->ns->keys, &mutation->txn, undoing->name, &state.history);
+	eb_put_touched(&mutation->ns->keys, &mutation->txn, undoing->name->directory);
 	return 0;
 }
 

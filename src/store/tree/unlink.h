@@ -15,11 +15,11 @@ enum eb_remove_flags {
 struct eb_unlink {
 	const struct eb_name *name;
 	unsigned flags;
-	const struct eb_guard *guard;
+	const struct eb_lock_fence *fence;
 	uint64_t generation_id; /* of the current generation, else EB_E_CONFLICT; 0: any */
 	bool if_pending;	/* -ENOENT unless its deletion is pending */
 	struct eb_extra_plan extra;
-	bool has_ties; /* set if the name's holds need reconciling */
+	bool has_holds; /* set if the name's holds need reconciling */
 };
 
 /* `out` gets what was removed, with the revision of its removal. EB_E_HELD names the holders. */
@@ -36,6 +36,6 @@ int eb_purge_removed(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t di
 int eb_undo_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err);
 
-/* The slot's directory has no entry and no claim; the plan then ends the directory. */
-int eb_slot_end_directory(struct eb_mutation *plan, const struct eb_slot *slot,
+/* The state's directory has no entry and no claim; the mutation then ends the directory. */
+int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_state *state,
 			  struct eb_error *err);

@@ -9,15 +9,16 @@
 #define TICKET_BYTES (512 * EB_KIB)
 #define KEYS_COST 512
 
-/* For the receipt, and for whatever the plan adds yet. */
+/* For the receipt, and for whatever the mutation adds yet. */
 #define SPARE_OPS 16
 
-void eb_retire(struct eb_mutation *plan, uint64_t bytes)
+void eb_hint_garbage(struct eb_mutation *mutation, uint64_t bytes)
 {
-	struct eb_meta *meta = plan->meta;
+	struct eb_meta *meta = mutation->meta;
 
 	bytes += KEYS_COST;
-	if (!eb_txn_has_puts(&plan->txn) || eb_txn_ops(&plan->txn) + SPARE_OPS > EB_TXN_MAX_OPS) {
+	if (!eb_txn_has_puts(&mutation->txn) ||
+	    eb_txn_ops(&mutation->txn) + SPARE_OPS > EB_TXN_MAX_OPS) {
 		eb_space_add_garbage(meta->space, bytes);
 		return;
 	}
@@ -32,6 +33,6 @@ void eb_retire(struct eb_mutation *plan, uint64_t bytes)
 
 	ticket.bytes = EB_MAX(bytes, TICKET_BYTES);
 	eb_message_pack(&ticket.base, &value);
-	eb_txn_put(&plan->txn, eb_key_number(&meta->ns->keys, EB_AREA_TICKET, draw).text,
+	eb_txn_put(&mutation->txn, eb_key_number(&meta->ns->keys, EB_AREA_TICKET, draw).text,
 		   eb_buf_span(&value), 0);
 }

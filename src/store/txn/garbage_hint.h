@@ -3,6 +3,6 @@
 #pragma once
 #include "store/txn/mutate.h"
 
-/* A plan drops generations that may free about this many bytes. At most once per plan. Adds no
- * put to a transaction that has none. */
-void eb_retire(struct eb_mutation *plan, uint64_t bytes);
+/* A mutation drops generations that may free about this many bytes. At most once per mutation. Adds
+ * no put to a transaction that has none. */
+void eb_hint_garbage(struct eb_mutation *mutation, uint64_t bytes);

@@ -6,7 +6,7 @@
 #include "store/namespace/session.h"
 #include "store/space/admission.h"
 
-#define SETTLE_MS 1000
+#define RESOLVE_MS 1000
 #define QUICK_TRIES 3
 #define BACKOFF_MAX_MS 32
 
@@ -67,8 +67,8 @@ static int unknown_outcome(struct eb_error *err, const char *why)
 }
 
 /* M3: advances the receipt unless the attempt did. Then the outcome is final. */
-static int settle(const struct eb_ctx *ctx, struct eb_meta *meta, const struct attempt *attempt,
-		  int64_t *revision, struct eb_error *err)
+static int resolve_outcome(const struct eb_ctx *ctx, struct eb_meta *meta,
+			   const struct attempt *attempt, int64_t *revision, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
@@ -89,12 +89,12 @@ static int settle(const struct eb_ctx *ctx, struct eb_meta *meta, const struct a
 	return shows_landing(receipt, attempt, revision) ? LANDED : LOST_RACE;
 }
 
-static int settle_chore(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
+static int resolve_job(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
 {
 	const struct attempt *attempt = argument;
 	int64_t revision = 0;
 
-	return settle(ctx, attempt->meta, attempt, &revision, err);
+	return resolve_outcome(ctx, attempt->meta, attempt, &revision, err);
 }
 
 /* The write that raises etcd's space alarm may be stored all the same. */
@@ -116,7 +116,8 @@ static int after_silence(const struct eb_ctx *ctx, struct eb_meta *meta,
 			 struct eb_error *err)
 {
 	/* The caller may have cancelled, but the truth is worth a moment more. */
-	int r = may_ask ? settle(EB_CTX_DETACHED(SETTLE_MS), meta, attempt, revision, NULL)
+	int r = may_ask ? resolve_outcome(EB_CTX_DETACHED(RESOLVE_MS), meta, attempt, revision,
+					  NULL)
 			: -ETIMEDOUT;
 
 	if (r == LOST_RACE && eb_ctx_cancelled(ctx))
@@ -125,7 +126,7 @@ static int after_silence(const struct eb_ctx *ctx, struct eb_meta *meta,
 		return r;
 	if (r == EB_E_LEASE_LOST)
 		return unknown_outcome(err, "so was the lease that would tell");
-	eb_session_chore(meta->ns->session, settle_chore, attempt, sizeof(*attempt));
+	eb_session_retry(meta->ns->session, resolve_job, attempt, sizeof(*attempt));
 	return EB_E_OUTCOME_UNKNOWN;
 }
 
@@ -143,7 +144,7 @@ static int after_failed_compare(const struct eb_ctx *ctx, struct eb_meta *meta,
 		return LOST_RACE;
 	}
 
-	int r = settle(ctx, meta, attempt, revision, NULL);
+	int r = resolve_outcome(ctx, meta, attempt, revision, NULL);
 
 	if (r >= 0)
 		return r;
@@ -152,35 +153,35 @@ static int after_failed_compare(const struct eb_ctx *ctx, struct eb_meta *meta,
 			     revision, err);
 }
 
-static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
-			    struct eb_error *err)
+static int run_with_receipt(struct eb_mutation *mutation, struct eb_reply **reply,
+			    int64_t *revision, struct eb_error *err)
 {
-	struct eb_meta *meta = plan->meta;
+	struct eb_meta *meta = mutation->meta;
 	struct attempt attempt = { .meta = meta, .token = eb_random_u64() };
-	int r = eb_receipt_take(plan->ctx, meta->ns->session, &attempt.receipt, err);
+	int r = eb_receipt_take(mutation->ctx, meta->ns->session, &attempt.receipt, err);
 
 	if (r < 0)
 		return r;
-	if (plan->lease && plan->lease != attempt.receipt.lease) {
+	if (mutation->lease && mutation->lease != attempt.receipt.lease) {
 		eb_receipt_give_back(meta->ns->session, &attempt.receipt);
 		return LOST_RACE;
 	}
-	advance_receipt(meta, &plan->txn, &attempt, token_of(&attempt));
+	advance_receipt(meta, &mutation->txn, &attempt, token_of(&attempt));
 
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(meta->ns->etcd);
 
-	r = eb_etcd_txn(plan->ctx, meta->ns->etcd, &plan->txn, reply, err);
+	r = eb_etcd_txn(mutation->ctx, meta->ns->etcd, &mutation->txn, reply, err);
 	if (r == EB_E_LEASE_LOST) {
 		eb_session_lost(meta->ns->session, attempt.receipt.lease);
 		return LOST_RACE;
 	}
 	if (r == -ENOSPC)
-		return check_refused_for_space(plan->ctx, meta, &attempt, revision, err);
+		return check_refused_for_space(mutation->ctx, meta, &attempt, revision, err);
 	if (r == EB_E_OUTCOME_UNKNOWN)
-		return after_silence(plan->ctx, meta, &attempt,
-				     eb_monotonic_ms() + SETTLE_MS < deadline_ms, revision, err);
+		return after_silence(mutation->ctx, meta, &attempt,
+				     eb_monotonic_ms() + RESOLVE_MS < deadline_ms, revision, err);
 	if (r == 0 && !(*reply)->succeeded)
-		return after_failed_compare(plan->ctx, meta, &attempt, *reply, revision, err);
+		return after_failed_compare(mutation->ctx, meta, &attempt, *reply, revision, err);
 	if (r == 0) {
 		*revision = (*reply)->revision;
 		attempt.receipt.version++;
@@ -189,10 +190,10 @@ static int run_with_receipt(struct eb_mutation *plan, struct eb_reply **reply, i
 	return r < 0 ? r : LANDED;
 }
 
-static int run_deletion(struct eb_mutation *plan, struct eb_reply **reply, int64_t *revision,
+static int run_deletion(struct eb_mutation *mutation, struct eb_reply **reply, int64_t *revision,
 			struct eb_error *err)
 {
-	int r = eb_etcd_txn(plan->ctx, plan->ns->etcd, &plan->txn, reply, err);
+	int r = eb_etcd_txn(mutation->ctx, mutation->ns->etcd, &mutation->txn, reply, err);
 
 	if (r < 0)
 		return r;
@@ -202,20 +203,21 @@ static int run_deletion(struct eb_mutation *plan, struct eb_reply **reply, int64
 	return (*reply)->resent ? MAYBE_DELETED : LOST_RACE;
 }
 
-static int run_plan(struct eb_mutation *plan, int64_t settings_revision, int64_t *revision,
+static int run_plan(struct eb_mutation *mutation, int64_t settings_revision, int64_t *revision,
 		    struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_key settings = eb_key(&plan->ns->keys, EB_AREA_SETTINGS);
+	struct eb_key settings = eb_key(&mutation->ns->keys, EB_AREA_SETTINGS);
 
-	eb_txn_if_revision(&plan->txn, settings.text, settings_revision);
-	eb_txn_else_get(&plan->txn, (struct eb_get){ .key = settings.text });
+	eb_txn_if_revision(&mutation->txn, settings.text, settings_revision);
+	eb_txn_else_get(&mutation->txn, (struct eb_get){ .key = settings.text });
 
-	int outcome = eb_txn_has_puts(&plan->txn) ? run_with_receipt(plan, &reply, revision, err)
-						  : run_deletion(plan, &reply, revision, err);
+	int outcome = eb_txn_has_puts(&mutation->txn)
+			      ? run_with_receipt(mutation, &reply, revision, err)
+			      : run_deletion(mutation, &reply, revision, err);
 
 	if (outcome == LOST_RACE && reply && !reply->succeeded) {
-		int r = eb_namespace_learn_settings(plan->ns, eb_reply_kv(reply, 0), err);
+		int r = eb_namespace_learn_settings(mutation->ns, eb_reply_kv(reply, 0), err);
 
 		if (r < 0)
 			return r;
@@ -235,7 +237,7 @@ static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *e
 }
 
 /* `r` is what the planner made of the state after a deletion whose reply was lost. */
-static int judge_deletion(int r, struct eb_error *err)
+static int classify_deletion(int r, struct eb_error *err)
 {
 	if (r == -ENOENT)
 		return LANDED;
@@ -253,21 +255,21 @@ int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_pla
 	revision = revision ? revision : &unused;
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
-		struct eb_mutation plan = eb_mutation_new(ctx, meta);
+		struct eb_mutation mutation = eb_mutation_new(ctx, meta);
 		int64_t settings_revision = eb_namespace_settings(meta->ns).revision;
 		int r = wait_for_turn(tries, deadline_ms, err);
 
-		plan.fresh = tries > 0;
+		mutation.fresh = tries > 0;
 		if (r == 0)
-			r = planner(&plan, context, err);
+			r = planner(&mutation, context, err);
 		if (outcome == MAYBE_DELETED)
-			outcome = judge_deletion(r, err);
-		else if (r == 0 && eb_txn_has_writes(&plan.txn))
-			outcome = run_plan(&plan, settings_revision, revision, err);
+			outcome = classify_deletion(r, err);
+		else if (r == 0 && eb_txn_has_writes(&mutation.txn))
+			outcome = run_plan(&mutation, settings_revision, revision, err);
 		/* Only a compare vouches for an old read, so a refusal needs a new one. */
-		else if (!plan.used_recent || r == -ETIMEDOUT)
+		else if (!mutation.used_cache || r == -ETIMEDOUT)
 			outcome = r < 0 ? r : LANDED;
-		eb_txn_clear(&plan.txn);
+		eb_txn_clear(&mutation.txn);
 		if (outcome < 0)
 			return outcome;
 	}
@@ -299,15 +301,18 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *
 	return r;
 }
 
-int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err)
+int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err)
 {
-	return eb_space_admit_records(plan->ctx, plan->meta->space, eb_txn_bytes(&plan->txn), err);
+	return eb_space_admit_records(mutation->ctx, mutation->meta->space,
+				      eb_txn_bytes(&mutation->txn), err);
 }
 
-int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err)
+int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err)
 {
-	int r = plan->lease ? 0 : eb_session_lease(plan->ctx, plan->ns->session, &plan->lease, err);
+	int r = mutation->lease ? 0
+				: eb_session_lease(mutation->ctx, mutation->ns->session,
+						   &mutation->lease, err);
 
-	*lease = plan->lease;
+	*lease = mutation->lease;
 	return r;
 }

@@ -1,6 +1,6 @@
 /* mutate.h - make a change exactly once.
  *
- * M1  A plan compares the revision of everything it read, so it lands only on the state it saw.
+ * M1  A mutation compares the revision of everything it read, so it lands only on the state it saw.
  * M2  A transaction with a put also compares and advances a leased receipt key. So a second copy
  *     of it fails, and the receipt tells whether the first landed.
  * M3  Before a transaction is declared not to have landed, its receipt is advanced, so that no
@@ -11,13 +11,13 @@
 #pragma once
 #include "store/space/space.h"
 
-struct eb_recent;
+struct eb_name_cache;
 
 /* What changes to names need. The layers of names and holds keep no other state. */
 struct eb_meta {
 	struct eb_namespace *ns;
 	struct eb_space *space;
-	struct eb_recent *recent;
+	struct eb_name_cache *name_cache;
 };
 
 /* One try at a change. */
@@ -26,17 +26,18 @@ struct eb_mutation {
 	struct eb_meta *meta;
 	struct eb_namespace *ns;
 	struct eb_txn txn;
-	bool fresh;	  /* reads must come from etcd, not from a recent lookup */
-	bool used_recent; /* set by eb_plan_slot() */
-	int64_t lease;	  /* set by eb_plan_lease() */
+	bool fresh;	 /* reads must come from etcd, not from a recent lookup */
+	bool used_cache; /* set by eb_plan_name() */
+	int64_t lease;	 /* set by eb_plan_lease() */
 };
 
 /* Outside eb_mutate(), for a planner's checks alone. Clear its txn afterwards. */
 struct eb_mutation eb_mutation_new(const struct eb_ctx *ctx, struct eb_meta *meta);
 
-/* Reads what it needs and fills in plan->txn, or refuses. It runs again whenever a compare fails,
- * so it must leave its context fit for that. A plan with no writes means: nothing to do. */
-typedef int eb_planner(struct eb_mutation *plan, void *context, struct eb_error *err);
+/* Reads what it needs and fills in mutation->txn, or refuses. It runs again whenever a compare
+ * fails, so it must leave its context fit for that. A mutation with no writes means: nothing to do.
+ */
+typedef int eb_planner(struct eb_mutation *mutation, void *context, struct eb_error *err);
 
 /* A feature's own compares and writes, for the transaction of a save or a removal. */
 struct eb_extra_plan {
@@ -61,9 +62,9 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *
 		    void *context, struct eb_entry *planned, struct eb_entry *out,
 		    struct eb_error *err);
 
-/* Asks the space guard's leave for what the plan has so far. For changes that can be repeated
+/* Asks the space guard to admit what the mutation has so far. For changes that can be repeated
  * without bound; those that make room, or guard a file, are never refused. */
-int eb_plan_admit(struct eb_mutation *plan, struct eb_error *err);
+int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err);
 
 /* The lease for keys that should vanish with this client. */
-int eb_plan_lease(struct eb_mutation *plan, int64_t *lease, struct eb_error *err);
+int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err);

@@ -9,65 +9,65 @@
 
 struct lookup {
 	struct eb_name name;
-	struct eb_slot slot;
+	struct eb_name_state state;
 	int64_t usable_until_ms;
 	uint64_t epoch;
 };
 
-struct eb_recent {
+struct eb_name_cache {
 	pthread_mutex_t mutex;
 	struct lookup lookups[REMEMBERED]; /* a ring */
 	size_t next;
 };
 
-struct eb_recent *eb_recent_new(void)
+struct eb_name_cache *eb_name_cache_new(void)
 {
-	struct eb_recent *recent = EB_NEW(struct eb_recent);
+	struct eb_name_cache *cache = EB_NEW(struct eb_name_cache);
 
-	pthread_mutex_init(&recent->mutex, NULL);
-	return recent;
+	pthread_mutex_init(&cache->mutex, NULL);
+	return cache;
 }
 
-void eb_recent_free(struct eb_recent *recent)
+void eb_name_cache_free(struct eb_name_cache *cache)
 {
 	for (size_t i = 0; i < REMEMBERED; i++)
-		eb_slot_clear(&recent->lookups[i].slot);
-	pthread_mutex_destroy(&recent->mutex);
-	free(recent);
+		eb_name_state_clear(&cache->lookups[i].state);
+	pthread_mutex_destroy(&cache->mutex);
+	free(cache);
 }
 
-static struct lookup *find(struct eb_recent *recent, const struct eb_name *name)
+static struct lookup *find(struct eb_name_cache *cache, const struct eb_name *name)
 {
 	for (size_t i = 0; i < REMEMBERED; i++)
-		if (eb_name_equal(&recent->lookups[i].name, name))
-			return &recent->lookups[i];
+		if (eb_name_equal(&cache->lookups[i].name, name))
+			return &cache->lookups[i];
 	return NULL;
 }
 
-void eb_recent_remember(struct eb_meta *meta, struct eb_slot *slot)
+void eb_name_cache_remember(struct eb_meta *meta, struct eb_name_state *state)
 {
-	struct eb_recent *recent = meta->recent;
+	struct eb_name_cache *cache = meta->name_cache;
 
 	/* The root's name is that of an unused place in the ring. */
-	if (slot->name.directory == 0) {
-		eb_slot_clear(slot);
+	if (state->name.directory == 0) {
+		eb_name_state_clear(state);
 		return;
 	}
 
-	EB_GUARD(&recent->mutex);
-	struct lookup *lookup = find(recent, &slot->name);
+	EB_LOCK_SCOPE(&cache->mutex);
+	struct lookup *lookup = find(cache, &state->name);
 
 	if (!lookup)
-		lookup = &recent->lookups[recent->next++ % REMEMBERED];
-	eb_slot_clear(&lookup->slot);
-	*lookup = (struct lookup){ slot->name, *slot, eb_monotonic_ms() + USABLE_MS,
+		lookup = &cache->lookups[cache->next++ % REMEMBERED];
+	eb_name_state_clear(&lookup->state);
+	*lookup = (struct lookup){ state->name, *state, eb_monotonic_ms() + USABLE_MS,
 				   eb_etcd_epoch(meta->ns->etcd) };
-	*slot = (struct eb_slot){ 0 };
+	*state = (struct eb_name_state){ 0 };
 }
 
 static struct lookup *find_usable(struct eb_meta *meta, const struct eb_name *name)
 {
-	struct lookup *lookup = find(meta->recent, name);
+	struct lookup *lookup = find(meta->name_cache, name);
 
 	if (!lookup || eb_monotonic_ms() >= lookup->usable_until_ms ||
 	    lookup->epoch != eb_etcd_epoch(meta->ns->etcd))
@@ -75,38 +75,39 @@ static struct lookup *find_usable(struct eb_meta *meta, const struct eb_name *na
 	return lookup;
 }
 
-bool eb_recent_peek(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot)
+bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
+			struct eb_name_state *state)
 {
-	EB_GUARD(&meta->recent->mutex);
+	EB_LOCK_SCOPE(&meta->name_cache->mutex);
 	const struct lookup *lookup = find_usable(meta, name);
 
 	if (lookup)
-		eb_slot_copy(slot, &lookup->slot);
+		eb_name_state_copy(state, &lookup->state);
 	return lookup != NULL;
 }
 
-bool eb_recent_take(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot)
+bool eb_name_cache_take(struct eb_meta *meta, const struct eb_name *name,
+			struct eb_name_state *state)
 {
-	EB_GUARD(&meta->recent->mutex);
+	EB_LOCK_SCOPE(&meta->name_cache->mutex);
 	struct lookup *lookup = find_usable(meta, name);
 
 	if (!lookup)
 		return false;
-	*slot = lookup->slot;
+	*state = lookup->state;
 	*lookup = (struct lookup){ .name = *name };
 	return true;
 }
 
-size_t eb_recent_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
-		       size_t capacity)
+size_t eb_name_cache_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
+			   size_t capacity)
 {
-	struct eb_recent *recent = meta->recent;
-	EB_GUARD(&recent->mutex);
+	struct eb_name_cache *cache = meta->name_cache;
+	EB_LOCK_SCOPE(&cache->mutex);
 	size_t count = 0;
 
 	for (size_t age = 1; age <= REMEMBERED && count < capacity; age++) {
-		const struct eb_name *name =
-			&recent->lookups[(recent->next - age) % REMEMBERED].name;
+		const struct eb_name *name = &cache->lookups[(cache->next - age) % REMEMBERED].name;
 
 		if (name->directory == directory)
 			names[count++] = *name;
@@ -114,24 +115,24 @@ size_t eb_recent_names(struct eb_meta *meta, uint64_t directory, struct eb_name 
 	return count;
 }
 
-int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err)
+int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
+		 struct eb_name_state *state, struct eb_error *err)
 {
-	const struct eb_keyspace *keys = &plan->ns->keys;
+	const struct eb_keyspace *keys = &mutation->ns->keys;
 
-	if (eb_recent_take(plan->meta, name, slot) && !plan->fresh) {
-		plan->used_recent = true;
+	if (eb_name_cache_take(mutation->meta, name, state) && !mutation->fresh) {
+		mutation->used_cache = true;
 	} else {
-		eb_slot_clear(slot);
+		eb_name_state_clear(state);
 
-		int r = eb_slot_read(plan->ctx, plan->meta, name, slot, err);
+		int r = eb_name_state_read(mutation->ctx, mutation->meta, name, state, err);
 
 		if (r < 0)
 			return r;
 	}
-	eb_txn_if_revision(&plan->txn, eb_key_name(keys, EB_AREA_ENTRY, name).text,
-			   slot->entry_revision);
-	eb_txn_if_revision(&plan->txn, eb_key_name(keys, EB_AREA_HISTORY, name).text,
-			   slot->history_revision);
+	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_ENTRY, name).text,
+			   state->entry_revision);
+	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_HISTORY, name).text,
+			   state->history_revision);
 	return 0;
 }

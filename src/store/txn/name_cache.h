@@ -6,20 +6,23 @@
 #pragma once
 #include "store/txn/name_state.h"
 
-struct eb_recent *eb_recent_new(void);
-void eb_recent_free(struct eb_recent *recent);
+struct eb_name_cache *eb_name_cache_new(void);
+void eb_name_cache_free(struct eb_name_cache *recent);
 
-/* Takes over the slot, leaving it empty. */
-void eb_recent_remember(struct eb_meta *meta, struct eb_slot *slot);
+/* Takes over the state, leaving it empty. */
+void eb_name_cache_remember(struct eb_meta *meta, struct eb_name_state *state);
 
 /* False unless the name was read a moment ago. Taking also ends the read's use for others. */
-bool eb_recent_peek(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot);
-bool eb_recent_take(struct eb_meta *meta, const struct eb_name *name, struct eb_slot *slot);
+bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
+			struct eb_name_state *state);
+bool eb_name_cache_take(struct eb_meta *meta, const struct eb_name *name,
+			struct eb_name_state *state);
 
 /* Names lately looked up in a directory, the latest first. Returns how many. */
-size_t eb_recent_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
-		       size_t capacity);
+size_t eb_name_cache_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
+			   size_t capacity);
 
-/* Reads a slot for a plan, perhaps from a recent lookup, and compares its entry and history. */
-int eb_plan_slot(struct eb_mutation *plan, const struct eb_name *name, struct eb_slot *slot,
-		 struct eb_error *err);
+/* Reads a state for a mutation, perhaps from a recent lookup, and compares its entry and history.
+ */
+int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
+		 struct eb_name_state *state, struct eb_error *err);

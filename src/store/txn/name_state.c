@@ -10,9 +10,9 @@
 #include "store/format/sealed.h"
 
 #define DAMAGE_MARKS_MAX 10000
-#define GUARD_COMPARES_MAX 60
+#define FENCE_COMPARES_MAX 60
 
-/* The reads of a slot, in order. */
+/* The reads of a state, in order. */
 enum {
 	SETTINGS,
 	DAMAGE,
@@ -21,11 +21,11 @@ enum {
 	HISTORY,
 	CLAIM,
 	LOCKS,
-	TIES,
+	EDGES,
 	STEPS
 };
 
-void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from)
+void eb_name_state_copy(struct eb_name_state *to, const struct eb_name_state *from)
 {
 	*to = *from;
 	eb_entry_copy(&to->entry, &from->entry);
@@ -38,14 +38,14 @@ void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from)
 	}
 }
 
-void eb_slot_clear(struct eb_slot *slot)
+void eb_name_state_clear(struct eb_name_state *state)
 {
-	eb_entry_clear(&slot->entry);
-	eb_history_clear(&slot->history);
-	for (size_t i = 0; i < slot->lock_count; i++)
-		eb_lock_clear(&slot->locks[i].lock);
-	free(slot->locks);
-	*slot = (struct eb_slot){ 0 };
+	eb_entry_clear(&state->entry);
+	eb_history_clear(&state->history);
+	for (size_t i = 0; i < state->lock_count; i++)
+		eb_lock_clear(&state->locks[i].lock);
+	free(state->locks);
+	*state = (struct eb_name_state){ 0 };
 }
 
 struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name, uint64_t holder)
@@ -57,8 +57,8 @@ struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name
 	return key;
 }
 
-bool eb_slot_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
-		       struct eb_slot_lock *held)
+bool eb_held_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
+		       struct eb_held_lock *held)
 {
 	struct eb_lock *lock = &held->lock;
 	const char *holder = NULL;
@@ -81,38 +81,38 @@ bool eb_slot_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
 	return true;
 }
 
-static void fill_slot(const struct eb_meta *meta, const struct eb_reply *reply,
-		      struct eb_slot *slot)
+static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply,
+		       struct eb_name_state *state)
 {
 	const struct eb_kv *entry = eb_reply_kv(reply, ENTRY);
 	const struct eb_kv *history = eb_reply_kv(reply, HISTORY);
 	const struct eb_kv *claim = eb_reply_kv(reply, CLAIM);
 	const struct eb_result *locks = &reply->results[LOCKS];
 
-	slot->revision = reply->revision;
-	slot->has_parent = reply->results[PARENT].count > 0 || slot->name.directory == 0;
-	slot->has_ties = reply->results[TIES].count > 0;
+	state->revision = reply->revision;
+	state->has_parent = reply->results[PARENT].count > 0 || state->name.directory == 0;
+	state->has_holds = reply->results[EDGES].count > 0;
 	if (entry) {
-		slot->entry_revision = entry->mod_revision;
-		slot->entry_status = eb_open_entry(&meta->ns->keys, entry, &slot->entry, NULL);
+		state->entry_revision = entry->mod_revision;
+		state->entry_status = eb_open_entry(&meta->ns->keys, entry, &state->entry, NULL);
 	}
-	slot->entry.revision = reply->revision;
+	state->entry.revision = reply->revision;
 	if (history) {
-		slot->history_revision = history->mod_revision;
-		slot->history_status =
-			eb_open_history(&meta->ns->keys, history, &slot->history, NULL);
+		state->history_revision = history->mod_revision;
+		state->history_status =
+			eb_open_history(&meta->ns->keys, history, &state->history, NULL);
 	}
 	if (claim) {
-		slot->claim_revision = claim->mod_revision;
+		state->claim_revision = claim->mod_revision;
 		/* Only its maker needs to recognise a claim, so byte order does not matter. */
-		if (claim->value.size == sizeof(slot->claim))
-			memcpy(&slot->claim, claim->value.data, sizeof(slot->claim));
+		if (claim->value.size == sizeof(state->claim))
+			memcpy(&state->claim, claim->value.data, sizeof(state->claim));
 	}
 	for (size_t i = 0; i < locks->kv_count; i++) {
-		struct eb_slot_lock held;
+		struct eb_held_lock held;
 
-		if (eb_slot_lock_read(meta, &locks->kvs[i], &held))
-			EB_PUSH(slot->locks, slot->lock_count, held);
+		if (eb_held_lock_read(meta, &locks->kvs[i], &held))
+			EB_PUSH(state->locks, state->lock_count, held);
 	}
 }
 
@@ -125,21 +125,22 @@ static void confirm_step(const struct eb_meta *meta, const struct eb_kv *kv,
 			  entry.inode == step->inode;
 }
 
-int eb_slot_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		 struct eb_slot *slot, struct eb_error *err)
+int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+		       struct eb_name_state *state, struct eb_error *err)
 {
-	return eb_slot_read_along(ctx, meta, NULL, 0, name, slot, err);
+	return eb_name_state_read_along(ctx, meta, NULL, 0, name, state, err);
 }
 
-int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
-		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
-		       struct eb_error *err)
+int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
+			     struct eb_path_step *steps, size_t step_count,
+			     const struct eb_name *name, struct eb_name_state *state,
+			     struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &meta->ns->keys;
 
-	*slot = (struct eb_slot){ .name = *name };
+	*state = (struct eb_name_state){ .name = *name };
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
 					  .prefix = true,
@@ -152,7 +153,7 @@ int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_CLAIM, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_LOCK, name).text,
 					  .prefix = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_TIE, name).text,
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_HOLD, name).text,
 					  .prefix = true,
 					  .count_only = true });
 	for (size_t i = 0; i < step_count; i++)
@@ -167,77 +168,79 @@ int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb
 	if (r < 0)
 		return r;
 	eb_namespace_learn_damage(meta->ns, &reply->results[DAMAGE]);
-	fill_slot(meta, reply, slot);
+	fill_state(meta, reply, state);
 	for (size_t i = 0; i < step_count; i++)
 		confirm_step(meta, eb_reply_kv(reply, STEPS + i), &steps[i]);
 	return 0;
 }
 
-int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err)
+int eb_require_readable(const struct eb_name_state *state, struct eb_error *err)
 {
-	if (slot->entry_status < 0)
-		return eb_record_refuse(err, slot->entry_status, "entry");
-	if (slot->history_status < 0)
-		return eb_record_refuse(err, slot->history_status, "history");
+	if (state->entry_status < 0)
+		return eb_record_refuse(err, state->entry_status, "entry");
+	if (state->history_status < 0)
+		return eb_record_refuse(err, state->history_status, "history");
 	return 0;
 }
 
-int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err)
+int eb_require_entry(const struct eb_name_state *state, struct eb_error *err)
 {
-	if (slot->entry_revision == 0)
+	if (state->entry_revision == 0)
 		return eb_error_set(err, -ENOENT, "no such file or directory");
-	return slot->entry_status < 0 ? eb_record_refuse(err, slot->entry_status, "entry") : 0;
+	return state->entry_status < 0 ? eb_record_refuse(err, state->entry_status, "entry") : 0;
 }
 
-int eb_slot_require_parent(struct eb_mutation *plan, const struct eb_slot *slot,
-			   struct eb_error *err)
+int eb_require_parent(struct eb_mutation *mutation, const struct eb_name_state *state,
+		      struct eb_error *err)
 {
-	if (!slot->has_parent)
+	if (!state->has_parent)
 		return eb_error_set(err, -ENOENT, "its directory does not exist");
-	eb_txn_if_exists(&plan->txn,
-			 eb_key_number(&plan->ns->keys, EB_AREA_PLACE, slot->name.directory).text);
+	eb_txn_if_exists(
+		&mutation->txn,
+		eb_key_number(&mutation->ns->keys, EB_AREA_PLACE, state->name.directory).text);
 	return 0;
 }
 
-int eb_slot_require_unclaimed(struct eb_mutation *plan, const struct eb_slot *slot, uint64_t claim,
-			      struct eb_error *err)
+int eb_require_unclaimed(struct eb_mutation *mutation, const struct eb_name_state *state,
+			 uint64_t claim, struct eb_error *err)
 {
-	struct eb_key key = eb_key_name(&plan->ns->keys, EB_AREA_CLAIM, &slot->name);
+	struct eb_key key = eb_key_name(&mutation->ns->keys, EB_AREA_CLAIM, &state->name);
 
-	if (slot->claim_revision && (claim == 0 || claim != slot->claim))
+	if (state->claim_revision && (claim == 0 || claim != state->claim))
 		return eb_error_set(err, EB_E_CLAIMED,
 				    "another writer is creating it; try again when it is done");
-	eb_txn_if_revision(&plan->txn, key.text, slot->claim_revision);
-	if (slot->claim_revision)
-		eb_txn_delete(&plan->txn, key.text);
+	eb_txn_if_revision(&mutation->txn, key.text, state->claim_revision);
+	if (state->claim_revision)
+		eb_txn_delete(&mutation->txn, key.text);
 	return 0;
 }
 
-int eb_slot_require_free(struct eb_mutation *plan, const struct eb_slot *slot, struct eb_error *err)
+int eb_require_free(struct eb_mutation *mutation, const struct eb_name_state *state,
+		    struct eb_error *err)
 {
-	if (slot->entry_revision)
+	if (state->entry_revision)
 		return eb_error_set(err, -EEXIST, "it exists");
 
-	int r = eb_slot_require_readable(slot, err);
+	int r = eb_require_readable(state, err);
 
 	if (r == 0)
-		r = eb_slot_require_parent(plan, slot, err);
-	return r < 0 ? r : eb_slot_require_unclaimed(plan, slot, 0, err);
+		r = eb_require_parent(mutation, state, err);
+	return r < 0 ? r : eb_require_unclaimed(mutation, state, 0, err);
 }
 
-const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id)
+const struct eb_held_lock *eb_find_lock(const struct eb_name_state *state, const char *id)
 {
-	for (size_t i = 0; i < slot->lock_count; i++)
-		if (strcmp(slot->locks[i].lock.id, id) == 0)
-			return &slot->locks[i];
+	for (size_t i = 0; i < state->lock_count; i++)
+		if (strcmp(state->locks[i].lock.id, id) == 0)
+			return &state->locks[i];
 	return NULL;
 }
 
-void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot)
+void eb_keep_locks(struct eb_mutation *mutation, const struct eb_name_state *state)
 {
-	eb_txn_if_prefix(&plan->txn,
-			 eb_key_under_name(&plan->ns->keys, EB_AREA_LOCK, &slot->name).text,
-			 EB_MOD_REVISION, EB_LESS, slot->revision + 1);
+	eb_txn_if_prefix(&mutation->txn,
+			 eb_key_under_name(&mutation->ns->keys, EB_AREA_LOCK, &state->name).text,
+			 EB_MOD_REVISION, EB_LESS, state->revision + 1);
 }
 
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
@@ -249,87 +252,87 @@ int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
 			       eb_text_time(holder->since_ns).text, holder->id);
 }
 
-static int require_no_other_lock(struct eb_mutation *plan, const struct eb_slot *slot,
-				 const struct eb_guard *guard, struct eb_error *err)
+static int require_no_other_lock(struct eb_mutation *mutation, const struct eb_name_state *state,
+				 const struct eb_lock_fence *fence, struct eb_error *err)
 {
-	for (size_t i = 0; i < slot->lock_count; i++) {
+	for (size_t i = 0; i < state->lock_count; i++) {
 		bool own = false;
 
-		for (size_t j = 0; j < guard->lock_count; j++)
-			own |= strcmp(slot->locks[i].lock.id, guard->lock_ids[j]) == 0;
+		for (size_t j = 0; j < fence->lock_count; j++)
+			own |= strcmp(state->locks[i].lock.id, fence->lock_ids[j]) == 0;
 		if (!own)
-			return eb_locked_error(&slot->locks[i].lock, err);
+			return eb_locked_error(&state->locks[i].lock, err);
 	}
-	eb_slot_keep_locks(plan, slot);
+	eb_keep_locks(mutation, state);
 	return 0;
 }
 
-int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
-			  const struct eb_slot *other, const struct eb_guard *guard,
-			  struct eb_error *err)
+int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,
+		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
+		     struct eb_error *err)
 {
-	static const struct eb_guard unlocked;
+	static const struct eb_lock_fence unlocked;
 
-	guard = guard ? guard : &unlocked;
-	for (size_t i = 0; i < guard->lock_count; i++) {
-		const struct eb_slot_lock *own = eb_slot_find_lock(slot, guard->lock_ids[i]);
+	fence = fence ? fence : &unlocked;
+	for (size_t i = 0; i < fence->lock_count; i++) {
+		const struct eb_held_lock *own = eb_find_lock(state, fence->lock_ids[i]);
 
 		if (!own && other)
-			own = eb_slot_find_lock(other, guard->lock_ids[i]);
+			own = eb_find_lock(other, fence->lock_ids[i]);
 		if (!own)
 			return eb_error_set(err, -ENOLCK,
 					    "lock %s is not held: it expired or was broken; lock "
 					    "the file again and read it anew",
-					    guard->lock_ids[i]);
+					    fence->lock_ids[i]);
 		/* A commit has room for only so many compares; a lost lease loses them all. */
-		if (i < GUARD_COMPARES_MAX)
-			eb_txn_if(&plan->txn,
-				  eb_lock_key(plan->meta, &own->lock.name, own->holder).text,
+		if (i < FENCE_COMPARES_MAX)
+			eb_txn_if(&mutation->txn,
+				  eb_lock_key(mutation->meta, &own->lock.name, own->holder).text,
 				  EB_CREATE_REVISION, EB_EQUAL, own->create_revision);
 	}
-	if (guard->advisory)
+	if (fence->advisory)
 		return 0;
 
-	int r = require_no_other_lock(plan, slot, guard, err);
+	int r = require_no_other_lock(mutation, state, fence, err);
 
-	return r < 0 || !other ? r : require_no_other_lock(plan, other, guard, err);
+	return r < 0 || !other ? r : require_no_other_lock(mutation, other, fence, err);
 }
 
-static bool same_chunks(const struct eb_item *a, const struct eb_item *b)
+static bool same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
 {
 	return a->kind == b->kind && eb_id_equal(&a->id, &b->id) &&
 	       eb_id_equal(&a->base, &b->base) && eb_id_equal(&a->patch, &b->patch);
 }
 
-bool eb_slot_retains(const struct eb_slot *slot, const struct eb_item *root)
+bool eb_name_retains(const struct eb_name_state *state, const struct eb_chunk_ref *root)
 {
-	for (size_t i = 0; i < slot->history.count; i++)
-		if (same_chunks(&slot->history.generations[i].root, root))
+	for (size_t i = 0; i < state->history.count; i++)
+		if (same_chunks(&state->history.generations[i].root, root))
 			return true;
-	return same_chunks(&slot->entry.generation.root, root);
+	return same_chunks(&state->entry.generation.root, root);
 }
 
-int eb_slot_require_history(const struct eb_slot *slot, struct eb_error *err)
+int eb_require_history(const struct eb_name_state *state, struct eb_error *err)
 {
-	if (slot->history_status < 0)
-		return eb_record_refuse(err, slot->history_status, "history");
-	if (slot->history.count == 0)
+	if (state->history_status < 0)
+		return eb_record_refuse(err, state->history_status, "history");
+	if (state->history.count == 0)
 		return eb_error_set(err, -ENOENT,
-				    slot->entry_revision ? "only regular files have a history"
-							 : "no such file, and no history of one");
+				    state->entry_revision ? "only regular files have a history"
+							  : "no such file, and no history of one");
 	return 0;
 }
 
-int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
-			    const struct eb_generation **generation, struct eb_error *err)
+int eb_find_generation(const struct eb_name_state *state, uint64_t number,
+		       const struct eb_generation **generation, struct eb_error *err)
 {
-	*generation = slot->entry.generation.number == number && number != 0
-			      ? &slot->entry.generation
-			      : eb_history_find(&slot->history, number);
+	*generation = state->entry.generation.number == number && number != 0
+			      ? &state->entry.generation
+			      : eb_history_find(&state->history, number);
 	if (*generation)
 		return 0;
 
-	int r = eb_slot_require_history(slot, err);
+	int r = eb_require_history(state, err);
 
 	if (r < 0)
 		return r;

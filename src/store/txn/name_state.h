@@ -4,7 +4,7 @@
 #include "store/txn/mutate.h"
 
 /* What a rename needs to move a lock. */
-struct eb_slot_lock {
+struct eb_held_lock {
 	struct eb_lock lock;
 	uint64_t holder; /* the last part of its key */
 	int64_t lease;
@@ -13,7 +13,7 @@ struct eb_slot_lock {
 };
 
 /* A revision of 0 means that the key is missing. */
-struct eb_slot {
+struct eb_name_state {
 	struct eb_name name;
 	int64_t revision; /* of the read */
 	bool has_parent;
@@ -29,10 +29,10 @@ struct eb_slot {
 	int64_t claim_revision;
 	uint64_t claim;
 
-	struct eb_slot_lock *locks;
+	struct eb_held_lock *locks;
 	size_t lock_count;
 
-	bool has_ties; /* it takes part in holds: see hold_edges.h */
+	bool has_holds; /* it takes part in holds: see hold_edges.h */
 };
 
 /* One step of a path, as a caller remembers it. */
@@ -44,54 +44,55 @@ struct eb_path_step {
 
 #define EB_STEPS_MAX 64
 
-void eb_slot_copy(struct eb_slot *to, const struct eb_slot *from);
-void eb_slot_clear(struct eb_slot *slot);
+void eb_name_state_copy(struct eb_name_state *to, const struct eb_name_state *from);
+void eb_name_state_clear(struct eb_name_state *state);
 
 /* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
-int eb_slot_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		 struct eb_slot *slot, struct eb_error *err);
+int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+		       struct eb_name_state *state, struct eb_error *err);
 
 /* The same, with the steps of eb_lookup_along(). */
-int eb_slot_read_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
-		       size_t step_count, const struct eb_name *name, struct eb_slot *slot,
-		       struct eb_error *err);
+int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
+			     struct eb_path_step *steps, size_t step_count,
+			     const struct eb_name *name, struct eb_name_state *state,
+			     struct eb_error *err);
 
-/* Each refuses, or adds the compares that keep its answer true until the plan lands. */
-int eb_slot_require_readable(const struct eb_slot *slot, struct eb_error *err);
-int eb_slot_require_entry(const struct eb_slot *slot, struct eb_error *err);
-int eb_slot_require_history(const struct eb_slot *slot, struct eb_error *err);
-int eb_slot_require_parent(struct eb_mutation *plan, const struct eb_slot *slot,
-			   struct eb_error *err);
+/* Each refuses, or adds the compares that keep its answer true until the mutation lands. */
+int eb_require_readable(const struct eb_name_state *state, struct eb_error *err);
+int eb_require_entry(const struct eb_name_state *state, struct eb_error *err);
+int eb_require_history(const struct eb_name_state *state, struct eb_error *err);
+int eb_require_parent(struct eb_mutation *mutation, const struct eb_name_state *state,
+		      struct eb_error *err);
 
 /* The name is free, in a directory that exists. */
-int eb_slot_require_free(struct eb_mutation *plan, const struct eb_slot *slot,
-			 struct eb_error *err);
+int eb_require_free(struct eb_mutation *mutation, const struct eb_name_state *state,
+		    struct eb_error *err);
 
-/* No claim but `claim`, which the plan then ends. */
-int eb_slot_require_unclaimed(struct eb_mutation *plan, const struct eb_slot *slot, uint64_t claim,
-			      struct eb_error *err);
+/* No claim but `claim`, which the mutation then ends. */
+int eb_require_unclaimed(struct eb_mutation *mutation, const struct eb_name_state *state,
+			 uint64_t claim, struct eb_error *err);
 
-/* The guard's own locks may be on either slot; `other` may be NULL. */
-int eb_slot_require_guard(struct eb_mutation *plan, const struct eb_slot *slot,
-			  const struct eb_slot *other, const struct eb_guard *guard,
-			  struct eb_error *err);
+/* The fence's own locks may be on either state; `other` may be NULL. */
+int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,
+		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
+		     struct eb_error *err);
 
 /* No lock has come or changed since the read. */
-void eb_slot_keep_locks(struct eb_mutation *plan, const struct eb_slot *slot);
-const struct eb_slot_lock *eb_slot_find_lock(const struct eb_slot *slot, const char *id);
+void eb_keep_locks(struct eb_mutation *mutation, const struct eb_name_state *state);
+const struct eb_held_lock *eb_find_lock(const struct eb_name_state *state, const char *id);
 struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name, uint64_t holder);
 
 /* Fills in a lock from its key and value; false if the key is no lock's. An unreadable record
  * becomes a total lock whose id is its holder, so that it can be listed and broken. */
-bool eb_slot_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
-		       struct eb_slot_lock *held);
+bool eb_held_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
+		       struct eb_held_lock *held);
 
 /* True if the name keeps these bytes from the collector. */
-bool eb_slot_retains(const struct eb_slot *slot, const struct eb_item *root);
+bool eb_name_retains(const struct eb_name_state *state, const struct eb_chunk_ref *root);
 
 /* The retained generation of this number; -ENOENT says that there is none. */
-int eb_slot_find_generation(const struct eb_slot *slot, uint64_t number,
-			    const struct eb_generation **generation, struct eb_error *err);
+int eb_find_generation(const struct eb_name_state *state, uint64_t number,
+		       const struct eb_generation **generation, struct eb_error *err);
 
 /* EB_E_LOCKED, naming the holder. */
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);

@@ -8,7 +8,7 @@
 #define SECURINGS_MAX 8
 
 struct commit {
-	struct eb_pieces *pieces;
+	struct eb_encoder *encoder;
 	const struct eb_source *base; /* NULL if nothing depends on it */
 	const struct eb_generation *content;
 	const struct eb_save *save;
@@ -16,50 +16,50 @@ struct commit {
 	struct eb_entry entry;
 };
 
-static int require_base(struct eb_mutation *plan, const struct eb_source *base,
+static int require_base(struct eb_mutation *mutation, const struct eb_source *base,
 			struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
-	int r = eb_plan_slot(plan, &base->name, &slot, err);
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_plan_name(mutation, &base->name, &state, err);
 
-	return r < 0 || eb_slot_retains(&slot, &base->root) ? r : EB_UPLOAD_UNSURE;
+	return r < 0 || eb_name_retains(&state, &base->root) ? r : EB_UPLOAD_UNSURE;
 }
 
-static int plan_commit(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_commit(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct commit *commit = context;
-	int r = eb_plan_slot(plan, &commit->save->name, &slot, err);
+	int r = eb_plan_name(mutation, &commit->save->name, &state, err);
 
 	if (r < 0)
 		return r;
 
-	bool base_is_safe = !commit->base || eb_slot_retains(&slot, &commit->base->root);
+	bool base_is_safe = !commit->base || eb_name_retains(&state, &commit->base->root);
 
-	r = eb_plan_publish(plan, &slot, commit->save, commit->content, &commit->entry, err);
+	r = eb_plan_publish(mutation, &state, commit->save, commit->content, &commit->entry, err);
 	if (r == 0 && !base_is_safe)
-		r = require_base(plan, commit->base, err);
+		r = require_base(mutation, commit->base, err);
 	if (r == 0)
-		r = eb_upload_plan(commit->pieces->upload, plan, err);
+		r = eb_upload_plan(commit->encoder->upload, mutation, err);
 	if (r == 0 && commit->pin)
-		r = eb_plan_pin(plan, &commit->content->root, commit->pin, err);
+		r = eb_plan_pin(mutation, &commit->content->root, commit->pin, err);
 	return r;
 }
 
 static int secure_chunks(const struct eb_ctx *ctx, struct commit *commit, struct eb_error *err)
 {
 	size_t count = 0;
-	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(&commit->pieces->layout, &count);
+	EB_AUTO_FREE struct eb_id *ids = eb_layout_chunks(&commit->encoder->layout, &count);
 
 	commit->base = NULL;
-	return eb_upload_secure(ctx, commit->pieces->upload, ids, count, err);
+	return eb_upload_secure(ctx, commit->encoder->upload, ids, count, err);
 }
 
 static int run_commit(const struct eb_ctx *ctx, struct commit *commit, struct eb_entry *entry,
 		      struct eb_error *err)
 {
 	for (int i = 0; i < SECURINGS_MAX; i++) {
-		int r = eb_mutate_entry(ctx, commit->pieces->io->meta, plan_commit, commit,
+		int r = eb_mutate_entry(ctx, commit->encoder->io->meta, plan_commit, commit,
 					&commit->entry, entry, err);
 
 		if (r != EB_UPLOAD_UNSURE)
@@ -73,17 +73,17 @@ static int run_commit(const struct eb_ctx *ctx, struct commit *commit, struct eb
 		"the connection to etcd keeps breaking; no file was changed; try again");
 }
 
-int eb_commit(const struct eb_ctx *ctx, struct eb_pieces *pieces, const struct eb_source *base,
+int eb_commit(const struct eb_ctx *ctx, struct eb_encoder *encoder, const struct eb_source *base,
 	      const struct eb_generation *content, const struct eb_save *save,
 	      struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry saved = { 0 };
-	struct eb_io *io = pieces->io;
-	const struct eb_item *root = &content->root;
-	bool is_large = root->size > EB_UNPINNED_MAX || root->kind == EB_ITEM_MANIFEST;
+	struct eb_io *io = encoder->io;
+	const struct eb_chunk_ref *root = &content->root;
+	bool is_large = root->size > EB_UNPINNED_MAX || root->kind == EB_REF_MANIFEST;
 	struct commit commit = {
-		.pieces = pieces,
-		.base = atomic_load(&pieces->borrowed) ? base : NULL,
+		.encoder = encoder,
+		.base = atomic_load(&encoder->borrowed) ? base : NULL,
 		.content = content,
 		.save = save,
 		.pin = reader && is_large ? eb_new_number() : 0,
@@ -94,12 +94,12 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_pieces *pieces, const struct e
 		eb_pin_drop(io, commit.pin);
 	if (r < 0)
 		return r;
-	eb_upload_committed(pieces->upload);
+	eb_upload_committed(encoder->upload);
 	if (commit.pin)
 		eb_pin_keep(io, root, commit.pin);
 	if (reader) {
 		*reader = eb_reader_new(io, &save->name, &saved.generation, saved.revision);
-		eb_reader_adopt(*reader, &pieces->layout, commit.pin);
+		eb_reader_adopt(*reader, &encoder->layout, commit.pin);
 	}
 	if (entry)
 		eb_entry_copy(entry, &saved);

@@ -2,145 +2,149 @@
 
 #include "base/map.h"
 
-/* How far from where it is expected a chunk is looked for by its edges. */
-#define SEARCH_ITEMS 2048
+/* How far from where it is expected a chunk is looked for by its boundaries. */
+#define SEARCH_REFS 2048
 
 /* After this many patches in a row came to nothing, only every so many chunks is tried. */
 #define MISSES_TOLERATED 3
 #define RETRY_EVERY 32
 
-struct eb_basis {
+struct eb_delta_base {
 	const struct eb_source *source;
 	const struct eb_layout *layout;
-	struct eb_map contents; /* id -> const struct eb_item */
+	struct eb_map contents; /* id -> const struct eb_chunk_ref */
 	struct eb_map stored;	/* a set of ids */
 	_Atomic int64_t drift;	/* old offset less new, at the latest chunk that was recognised */
 	atomic_uint misses;
 	atomic_uint passed_over;
 };
 
-struct eb_basis *eb_basis_new(const struct eb_source *source, const struct eb_layout *layout)
+struct eb_delta_base *eb_delta_base_new(const struct eb_source *source,
+					const struct eb_layout *layout)
 {
-	struct eb_basis *basis = EB_NEW(struct eb_basis);
+	struct eb_delta_base *delta_base = EB_NEW(struct eb_delta_base);
 
-	basis->source = source;
-	basis->layout = layout;
+	delta_base->source = source;
+	delta_base->layout = layout;
 	for (size_t i = 0; i < layout->count; i++) {
-		struct eb_item *item = &layout->items[i];
+		struct eb_chunk_ref *ref = &layout->refs[i];
 
-		eb_map_put(&basis->contents, eb_id_span(&item->id), item);
-		if (item->kind == EB_ITEM_PATCH)
-			eb_map_put(&basis->stored, eb_id_span(&item->base), NULL);
+		eb_map_put(&delta_base->contents, eb_id_span(&ref->id), ref);
+		if (ref->kind == EB_REF_PATCH)
+			eb_map_put(&delta_base->stored, eb_id_span(&ref->base), NULL);
 	}
 	for (size_t i = 0; i < layout->manifest_count; i++)
-		eb_map_put(&basis->stored, eb_id_span(&layout->manifests[i]), NULL);
-	return basis;
+		eb_map_put(&delta_base->stored, eb_id_span(&layout->manifests[i]), NULL);
+	return delta_base;
 }
 
-void eb_basis_free(struct eb_basis *basis)
+void eb_delta_base_free(struct eb_delta_base *delta_base)
 {
-	if (!basis)
+	if (!delta_base)
 		return;
-	eb_map_clear(&basis->contents);
-	eb_map_clear(&basis->stored);
-	free(basis);
+	eb_map_clear(&delta_base->contents);
+	eb_map_clear(&delta_base->stored);
+	free(delta_base);
 }
 
-const struct eb_source *eb_basis_source(const struct eb_basis *basis)
+const struct eb_source *eb_delta_base_source(const struct eb_delta_base *delta_base)
 {
-	return basis->source;
+	return delta_base->source;
 }
 
-bool eb_item_is_damaged(struct eb_io *io, const struct eb_item *item)
+bool eb_ref_is_damaged(struct eb_io *io, const struct eb_chunk_ref *ref)
 {
-	if (item->kind != EB_ITEM_PATCH)
-		return eb_namespace_is_damaged(io->ns, &item->id);
-	return eb_namespace_is_damaged(io->ns, &item->base) ||
-	       eb_namespace_is_damaged(io->ns, &item->patch);
+	if (ref->kind != EB_REF_PATCH)
+		return eb_namespace_is_damaged(io->ns, &ref->id);
+	return eb_namespace_is_damaged(io->ns, &ref->base) ||
+	       eb_namespace_is_damaged(io->ns, &ref->patch);
 }
 
-static void recognise(struct eb_basis *basis, const struct eb_item *old, uint64_t offset)
+static void recognise(struct eb_delta_base *delta_base, const struct eb_chunk_ref *old,
+		      uint64_t offset)
 {
-	uint64_t old_offset = basis->layout->offsets[old - basis->layout->items];
+	uint64_t old_offset = delta_base->layout->offsets[old - delta_base->layout->refs];
 
-	atomic_store(&basis->drift, (int64_t)old_offset - (int64_t)offset);
-	atomic_store(&basis->misses, 0);
+	atomic_store(&delta_base->drift, (int64_t)old_offset - (int64_t)offset);
+	atomic_store(&delta_base->misses, 0);
 }
 
-bool eb_basis_borrow(struct eb_basis *basis, struct eb_item *item, uint64_t offset)
+bool eb_delta_base_borrow(struct eb_delta_base *delta_base, struct eb_chunk_ref *ref,
+			  uint64_t offset)
 {
-	const struct eb_item *old = eb_map_get(&basis->contents, eb_id_span(&item->id));
+	const struct eb_chunk_ref *old = eb_map_get(&delta_base->contents, eb_id_span(&ref->id));
 
-	if (!old || old->size != item->size || eb_item_is_damaged(basis->source->io, old))
-		return eb_basis_stores(basis, &item->id);
-	recognise(basis, old, offset);
-	*item = *old;
+	if (!old || old->size != ref->size || eb_ref_is_damaged(delta_base->source->io, old))
+		return eb_delta_base_stores(delta_base, &ref->id);
+	recognise(delta_base, old, offset);
+	*ref = *old;
 	return true;
 }
 
-bool eb_basis_stores(const struct eb_basis *basis, const struct eb_id *id)
+bool eb_delta_base_stores(const struct eb_delta_base *delta_base, const struct eb_id *id)
 {
-	return eb_map_has(&basis->stored, eb_id_span(id)) &&
-	       !eb_namespace_is_damaged(basis->source->io->ns, id);
+	return eb_map_has(&delta_base->stored, eb_id_span(id)) &&
+	       !eb_namespace_is_damaged(delta_base->source->io->ns, id);
 }
 
-static uint64_t shared_bytes(const struct eb_item *old, const struct eb_item *item)
+static uint64_t shared_bytes(const struct eb_chunk_ref *old, const struct eb_chunk_ref *ref)
 {
-	bool head = old->edges.head == item->edges.head;
-	bool tail = old->edges.tail == item->edges.tail;
+	bool head = old->boundaries.head == ref->boundaries.head;
+	bool tail = old->boundaries.tail == ref->boundaries.tail;
 
-	return head || tail ? EB_MIN(old->size, item->size) + (head && tail) : 0;
+	return head || tail ? EB_MIN(old->size, ref->size) + (head && tail) : 0;
 }
 
-/* The item with an edge in common that can share most, the nearest to `expected` among equals. */
-static const struct eb_item *match_edges(const struct eb_layout *layout, const struct eb_item *item,
-					 size_t expected)
+/* The chunk ref with an boundary in common that can share most, the nearest to `expected` among
+ * equals. */
+static const struct eb_chunk_ref *match_boundaries(const struct eb_layout *layout,
+						   const struct eb_chunk_ref *ref, size_t expected)
 {
-	const struct eb_item *best = NULL;
+	const struct eb_chunk_ref *best = NULL;
 	uint64_t best_bytes = 0;
 
-	for (size_t step = 0; step <= 2 * EB_MIN(SEARCH_ITEMS, layout->count); step++) {
+	for (size_t step = 0; step <= 2 * EB_MIN(SEARCH_REFS, layout->count); step++) {
 		/* An index before the first wraps round, and so is past the last. */
 		size_t index = step % 2 ? expected + (step + 1) / 2 : expected - step / 2;
 		uint64_t bytes =
-			index < layout->count ? shared_bytes(&layout->items[index], item) : 0;
+			index < layout->count ? shared_bytes(&layout->refs[index], ref) : 0;
 
 		if (bytes > best_bytes) {
-			best = &layout->items[index];
+			best = &layout->refs[index];
 			best_bytes = bytes;
 		}
 	}
 	return best;
 }
 
-bool eb_basis_guess(struct eb_basis *basis, const struct eb_item *item, uint64_t offset,
-		    struct eb_id *base)
+bool eb_delta_base_guess(struct eb_delta_base *delta_base, const struct eb_chunk_ref *ref,
+			 uint64_t offset, struct eb_id *base)
 {
-	const struct eb_layout *layout = basis->layout;
-	int64_t middle = (int64_t)(offset + item->size / 2) + atomic_load(&basis->drift);
+	const struct eb_layout *layout = delta_base->layout;
+	int64_t middle = (int64_t)(offset + ref->size / 2) + atomic_load(&delta_base->drift);
 
 	if (layout->count == 0)
 		return false;
 
 	size_t expected = eb_layout_find(layout, (uint64_t)EB_MAX(middle, 0));
-	const struct eb_item *old = match_edges(layout, item, expected);
+	const struct eb_chunk_ref *old = match_boundaries(layout, ref, expected);
 
 	if (old)
-		recognise(basis, old, offset);
-	else if (atomic_load(&basis->misses) < MISSES_TOLERATED ||
-		 atomic_fetch_add(&basis->passed_over, 1) % RETRY_EVERY == RETRY_EVERY - 1)
-		old = &layout->items[expected];
+		recognise(delta_base, old, offset);
+	else if (atomic_load(&delta_base->misses) < MISSES_TOLERATED ||
+		 atomic_fetch_add(&delta_base->passed_over, 1) % RETRY_EVERY == RETRY_EVERY - 1)
+		old = &layout->refs[expected];
 	/* A patch can be small only if the old chunk has most of the new one's bytes. */
-	if (!old || old->size < item->size / 2)
+	if (!old || old->size < ref->size / 2)
 		return false;
-	*base = old->kind == EB_ITEM_PATCH ? old->base : old->id;
-	return !eb_namespace_is_damaged(basis->source->io->ns, base);
+	*base = old->kind == EB_REF_PATCH ? old->base : old->id;
+	return !eb_namespace_is_damaged(delta_base->source->io->ns, base);
 }
 
-void eb_basis_score(struct eb_basis *basis, bool patched)
+void eb_delta_base_score(struct eb_delta_base *delta_base, bool patched)
 {
 	if (patched)
-		atomic_store(&basis->misses, 0);
+		atomic_store(&delta_base->misses, 0);
 	else
-		atomic_fetch_add(&basis->misses, 1);
+		atomic_fetch_add(&delta_base->misses, 1);
 }

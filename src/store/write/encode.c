@@ -22,66 +22,66 @@
 #define PATCH_PLAINLY_SMALL 128
 
 /* A piece that is in neither the file so far nor the base. */
-struct novelty {
-	struct eb_item item;
+struct new_chunk {
+	struct eb_chunk_ref ref;
 	struct eb_span plain;
 	const struct eb_piece *piece;
 	struct eb_cached *base;
 	bool adopted;
 };
 
-void eb_pieces_init(struct eb_pieces *pieces, struct eb_io *io)
+void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io)
 {
-	*pieces = (struct eb_pieces){ .io = io, .upload = eb_upload_new(io) };
-	pthread_mutex_init(&pieces->mutex, NULL);
+	*encoder = (struct eb_encoder){ .io = io, .upload = eb_upload_new(io) };
+	pthread_mutex_init(&encoder->mutex, NULL);
 }
 
-void eb_pieces_clear(struct eb_pieces *pieces)
+void eb_encoder_clear(struct eb_encoder *encoder)
 {
-	eb_upload_free(pieces->upload);
-	eb_basis_free(pieces->basis);
-	eb_layout_clear(&pieces->layout);
-	eb_map_clear_with(&pieces->first_index, free);
-	pthread_mutex_destroy(&pieces->mutex);
+	eb_upload_free(encoder->upload);
+	eb_delta_base_free(encoder->delta_base);
+	eb_layout_clear(&encoder->layout);
+	eb_map_clear_with(&encoder->first_index, free);
+	pthread_mutex_destroy(&encoder->mutex);
 }
 
-size_t eb_pieces_reserve(struct eb_pieces *pieces)
+size_t eb_encoder_reserve(struct eb_encoder *encoder)
 {
-	EB_GUARD(&pieces->mutex);
+	EB_LOCK_SCOPE(&encoder->mutex);
 
-	EB_PUSH(pieces->layout.items, pieces->layout.count, (struct eb_item){ 0 });
-	return pieces->layout.count - 1;
+	EB_PUSH(encoder->layout.refs, encoder->layout.count, (struct eb_chunk_ref){ 0 });
+	return encoder->layout.count - 1;
 }
 
-static void place(struct eb_pieces *pieces, size_t index, const struct eb_item *item)
+static void place(struct eb_encoder *encoder, size_t index, const struct eb_chunk_ref *ref)
 {
-	EB_GUARD(&pieces->mutex);
+	EB_LOCK_SCOPE(&encoder->mutex);
 
-	pieces->layout.items[index] = *item;
+	encoder->layout.refs[index] = *ref;
 }
 
-void eb_pieces_borrow(struct eb_pieces *pieces, const struct eb_item *item)
+void eb_encoder_borrow(struct eb_encoder *encoder, const struct eb_chunk_ref *ref)
 {
-	atomic_store(&pieces->borrowed, true);
-	place(pieces, eb_pieces_reserve(pieces), item);
+	atomic_store(&encoder->borrowed, true);
+	place(encoder, eb_encoder_reserve(encoder), ref);
 }
 
 /* A repeat is left with its id and no kind, since how the first is stored may not be known yet. */
-static bool is_repeat(struct eb_pieces *pieces, const struct eb_id *id, size_t index)
+static bool is_repeat(struct eb_encoder *encoder, const struct eb_id *id, size_t index)
 {
-	EB_GUARD(&pieces->mutex);
+	EB_LOCK_SCOPE(&encoder->mutex);
 
-	if (!eb_map_has(&pieces->first_index, eb_id_span(id))) {
-		eb_map_put(&pieces->first_index, eb_id_span(id), eb_memdup(&index, sizeof(index)));
+	if (!eb_map_has(&encoder->first_index, eb_id_span(id))) {
+		eb_map_put(&encoder->first_index, eb_id_span(id), eb_memdup(&index, sizeof(index)));
 		return false;
 	}
-	pieces->layout.items[index].id = *id;
+	encoder->layout.refs[index].id = *id;
 	return true;
 }
 
 /* Places the pieces that need nothing sent, and returns how many do. */
-static size_t sift(struct eb_pieces *pieces, const struct eb_segment *segment, bool remember,
-		   struct novelty *novelties)
+static size_t sift(struct eb_encoder *encoder, const struct eb_segment *segment, bool remember,
+		   struct new_chunk *new_chunks)
 {
 	const uint8_t *bytes = segment->bytes.data;
 	size_t count = 0;
@@ -89,47 +89,48 @@ static size_t sift(struct eb_pieces *pieces, const struct eb_segment *segment, b
 	for (size_t i = 0; i < segment->count; bytes += segment->pieces[i++].size) {
 		const struct eb_piece *piece = &segment->pieces[i];
 		struct eb_span plain = eb_span_of(bytes, piece->size);
-		struct eb_item item = { .kind = EB_ITEM_DATA,
-					.size = piece->size,
-					.id = eb_id_of(pieces->io->ns->keys.coding.cipher,
-						       EB_CHUNK_DATA, plain),
-					.edges = eb_edges_of(plain) };
+		struct eb_chunk_ref ref = { .kind = EB_REF_DATA,
+					    .size = piece->size,
+					    .id = eb_id_of(encoder->io->ns->keys.coding.cipher,
+							   EB_CHUNK_DATA, plain),
+					    .boundaries = eb_boundary_hashes_of(plain) };
 
 		if (remember)
-			eb_cache_offer(pieces->io->cache, &item.id, plain);
-		if (pieces->basis && eb_basis_borrow(pieces->basis, &item, piece->offset)) {
-			atomic_store(&pieces->borrowed, true);
-			place(pieces, piece->index, &item);
-		} else if (!is_repeat(pieces, &item.id, piece->index)) {
-			novelties[count++] =
-				(struct novelty){ .item = item, .plain = plain, .piece = piece };
+			eb_cache_offer(encoder->io->cache, &ref.id, plain);
+		if (encoder->delta_base &&
+		    eb_delta_base_borrow(encoder->delta_base, &ref, piece->offset)) {
+			atomic_store(&encoder->borrowed, true);
+			place(encoder, piece->index, &ref);
+		} else if (!is_repeat(encoder, &ref.id, piece->index)) {
+			new_chunks[count++] =
+				(struct new_chunk){ .ref = ref, .plain = plain, .piece = piece };
 		}
 	}
 	return count;
 }
 
-static bool is_worth_asking(struct eb_pieces *pieces, size_t bytes)
+static bool is_worth_asking(struct eb_encoder *encoder, size_t bytes)
 {
-	EB_GUARD(&pieces->mutex);
+	EB_LOCK_SCOPE(&encoder->mutex);
 
 	if (bytes < ASK_FROM)
 		return false;
-	pieces->unasked += bytes;
-	if (pieces->unasked <= EB_MIN(pieces->new_run / UNASKED_SHARE, UNASKED_MAX))
+	encoder->unasked += bytes;
+	if (encoder->unasked <= EB_MIN(encoder->new_run / UNASKED_SHARE, UNASKED_MAX))
 		return false;
-	pieces->new_run += pieces->unasked;
-	pieces->unasked = 0;
+	encoder->new_run += encoder->unasked;
+	encoder->unasked = 0;
 	return true;
 }
 
-static void end_new_run(struct eb_pieces *pieces)
+static void end_new_run(struct eb_encoder *encoder)
 {
-	EB_GUARD(&pieces->mutex);
+	EB_LOCK_SCOPE(&encoder->mutex);
 
-	pieces->new_run = 0;
+	encoder->new_run = 0;
 }
 
-static int adopt(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct novelty *novelties,
+static int adopt(const struct eb_ctx *ctx, struct eb_encoder *encoder, struct new_chunk *new_chunks,
 		 size_t count, struct eb_error *err)
 {
 	struct eb_id ids[EB_CONTENT_BATCH];
@@ -137,51 +138,52 @@ static int adopt(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct nove
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		ids[i] = novelties[i].item.id;
-		bytes += novelties[i].plain.size;
+		ids[i] = new_chunks[i].ref.id;
+		bytes += new_chunks[i].plain.size;
 	}
-	if (!is_worth_asking(pieces, bytes))
+	if (!is_worth_asking(encoder, bytes))
 		return 0;
 
-	int r = eb_upload_adopt(ctx, pieces->upload, ids, count, adopted, err);
+	int r = eb_upload_adopt(ctx, encoder->upload, ids, count, adopted, err);
 
 	for (size_t i = 0; i < count; i++) {
-		novelties[i].adopted = adopted[i];
+		new_chunks[i].adopted = adopted[i];
 		if (adopted[i])
-			end_new_run(pieces);
+			end_new_run(encoder);
 	}
 	return r;
 }
 
-/* Reads the chunks that the novelties were probably edited from, in one call. */
-static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
-		       struct novelty *novelties, size_t count, struct eb_error *err)
+/* Reads the chunks that the new chunks were probably edited from, in one call. */
+static int fetch_bases(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+		       struct new_chunk *new_chunks, size_t count, struct eb_error *err)
 {
 	struct eb_cached *chunks[EB_CONTENT_BATCH] = { 0 };
-	struct novelty *owners[EB_CONTENT_BATCH];
-	struct eb_item bases[EB_CONTENT_BATCH];
+	struct new_chunk *owners[EB_CONTENT_BATCH];
+	struct eb_chunk_ref bases[EB_CONTENT_BATCH];
 	size_t base_count = 0;
 
-	if (!pieces->basis || pieces->io->ns->keys.coding.codec != EB_CODEC_ZSTD)
+	if (!encoder->delta_base || encoder->io->ns->keys.coding.codec != EB_CODEC_ZSTD)
 		return 0;
 	for (size_t i = 0; i < count; i++) {
-		struct novelty *novelty = &novelties[i];
-		struct eb_item base = { .kind = EB_ITEM_DATA };
+		struct new_chunk *new_chunk = &new_chunks[i];
+		struct eb_chunk_ref base = { .kind = EB_REF_DATA };
 
 		/* A damaged chunk is repaired by storing it whole. */
-		if (novelty->adopted || novelty->plain.size < PATCH_FROM ||
-		    eb_namespace_is_damaged(pieces->io->ns, &novelty->item.id) ||
-		    !eb_basis_guess(pieces->basis, &novelty->item, novelty->piece->offset,
-				    &base.id))
+		if (new_chunk->adopted || new_chunk->plain.size < PATCH_FROM ||
+		    eb_namespace_is_damaged(encoder->io->ns, &new_chunk->ref.id) ||
+		    !eb_delta_base_guess(encoder->delta_base, &new_chunk->ref,
+					 new_chunk->piece->offset, &base.id))
 			continue;
-		novelty->item.base = base.id;
-		owners[base_count] = novelty;
+		new_chunk->ref.base = base.id;
+		owners[base_count] = new_chunk;
 		bases[base_count++] = base;
 	}
 	if (base_count == 0)
 		return 0;
 
-	int r = eb_content_get(ctx, eb_basis_source(pieces->basis), bases, base_count, chunks, err);
+	int r = eb_content_get(ctx, eb_delta_base_source(encoder->delta_base), bases, base_count,
+			       chunks, err);
 
 	for (size_t i = 0; i < base_count; i++)
 		owners[i]->base = chunks[i];
@@ -189,114 +191,114 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_pieces *pieces,
 	return r == -ETIMEDOUT || r == -EINTR ? r : 0;
 }
 
-/* Fills `stored` with a patch and makes the item say so, or else with the whole chunk. */
-static void encode(struct eb_pieces *pieces, struct novelty *novelty, struct eb_buf *stored)
+/* Fills `stored` with a patch and makes the chunk ref say so, or else with the whole chunk. */
+static void encode(struct eb_encoder *encoder, struct new_chunk *new_chunk, struct eb_buf *stored)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
-	const struct eb_io *io = pieces->io;
-	struct eb_item *item = &novelty->item;
-	struct eb_span plain = novelty->plain;
-	struct eb_span base = novelty->base ? eb_cached_bytes(novelty->base) : eb_span_of(NULL, 0);
+	const struct eb_io *io = encoder->io;
+	struct eb_chunk_ref *ref = &new_chunk->ref;
+	struct eb_span plain = new_chunk->plain;
+	struct eb_span base =
+		new_chunk->base ? eb_cached_bytes(new_chunk->base) : eb_span_of(NULL, 0);
 
 	/* A patch keeps its base stored, which a much smaller chunk is not worth. */
 	bool patched = base.size > 0 && base.size <= PATCH_GAIN * plain.size &&
 		       eb_patch_make(base, plain, plain.size / PATCH_GAIN, &patch);
 
 	if (!patched || patch.size > plain.size / PATCH_PLAINLY_SMALL) {
-		eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_DATA, &item->id, plain, stored);
+		eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_DATA, &ref->id, plain, stored);
 		patched = patched && patch.size <= stored->size / PATCH_GAIN;
 	}
-	if (novelty->base)
-		eb_basis_score(pieces->basis, patched);
+	if (new_chunk->base)
+		eb_delta_base_score(encoder->delta_base, patched);
 	if (!patched) {
-		item->base = (struct eb_id){ 0 };
+		ref->base = (struct eb_id){ 0 };
 		return;
 	}
-	atomic_store(&pieces->borrowed, true);
-	item->kind = EB_ITEM_PATCH;
-	item->patch = eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
+	atomic_store(&encoder->borrowed, true);
+	ref->kind = EB_REF_PATCH;
+	ref->patch = eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
 	eb_buf_clear(stored);
-	eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_PATCH, &item->patch, eb_buf_span(&patch),
+	eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_PATCH, &ref->patch, eb_buf_span(&patch),
 			stored);
 }
 
-static int store_novelty(const struct eb_ctx *ctx, struct eb_pieces *pieces,
-			 struct novelty *novelty, struct eb_error *err)
+static int store_new_chunk(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+			   struct new_chunk *new_chunk, struct eb_error *err)
 {
-	struct eb_item *item = &novelty->item;
+	struct eb_chunk_ref *ref = &new_chunk->ref;
 	struct eb_buf stored = { 0 };
 	int r = 0;
 
-	if (!novelty->adopted) {
-		encode(pieces, novelty, &stored);
-		r = eb_upload_add(ctx, pieces->upload,
-				  item->kind == EB_ITEM_PATCH ? &item->patch : &item->id, &stored,
-				  err);
+	if (!new_chunk->adopted) {
+		encode(encoder, new_chunk, &stored);
+		r = eb_upload_add(ctx, encoder->upload,
+				  ref->kind == EB_REF_PATCH ? &ref->patch : &ref->id, &stored, err);
 	}
-	place(pieces, novelty->piece->index, item);
+	place(encoder, new_chunk->piece->index, ref);
 	return r;
 }
 
-int eb_pieces_store(const struct eb_ctx *ctx, struct eb_pieces *pieces,
-		    const struct eb_segment *segment, bool remember, struct eb_error *err)
+int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+		     const struct eb_segment *segment, bool remember, struct eb_error *err)
 {
-	struct novelty novelties[EB_CONTENT_BATCH];
-	size_t count = sift(pieces, segment, remember, novelties);
-	int r = adopt(ctx, pieces, novelties, count, err);
+	struct new_chunk new_chunks[EB_CONTENT_BATCH];
+	size_t count = sift(encoder, segment, remember, new_chunks);
+	int r = adopt(ctx, encoder, new_chunks, count, err);
 
 	if (r == 0)
-		r = fetch_bases(ctx, pieces, novelties, count, err);
+		r = fetch_bases(ctx, encoder, new_chunks, count, err);
 	for (size_t i = 0; i < count; i++) {
 		if (r == 0)
-			r = store_novelty(ctx, pieces, &novelties[i], err);
-		eb_content_release(pieces->io, &novelties[i].base, 1);
+			r = store_new_chunk(ctx, encoder, &new_chunks[i], err);
+		eb_content_release(encoder->io, &new_chunks[i].base, 1);
 	}
 	return r;
 }
 
-static int store_manifest(const struct eb_ctx *ctx, struct eb_pieces *pieces,
+static int store_manifest(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 			  const struct eb_manifest *manifest, struct eb_error *err)
 {
 	struct eb_buf stored = { 0 };
 	bool adopted = false;
 	int r = 0;
 
-	if (pieces->basis && eb_basis_stores(pieces->basis, &manifest->id)) {
-		atomic_store(&pieces->borrowed, true);
+	if (encoder->delta_base && eb_delta_base_stores(encoder->delta_base, &manifest->id)) {
+		atomic_store(&encoder->borrowed, true);
 		return 0;
 	}
-	eb_cache_offer(pieces->io->cache, &manifest->id, eb_buf_span(&manifest->plain));
+	eb_cache_offer(encoder->io->cache, &manifest->id, eb_buf_span(&manifest->plain));
 	/* Only a file whose chunks etcd had is likely to find its manifests there too. */
-	if (eb_upload_has_adopted(pieces->upload))
-		r = eb_upload_adopt(ctx, pieces->upload, &manifest->id, 1, &adopted, err);
+	if (eb_upload_has_adopted(encoder->upload))
+		r = eb_upload_adopt(ctx, encoder->upload, &manifest->id, 1, &adopted, err);
 	if (r < 0 || adopted)
 		return r;
-	eb_chunk_encode(&pieces->io->ns->keys.coding, EB_CHUNK_MANIFEST, &manifest->id,
+	eb_chunk_encode(&encoder->io->ns->keys.coding, EB_CHUNK_MANIFEST, &manifest->id,
 			eb_buf_span(&manifest->plain), &stored);
-	return eb_upload_add(ctx, pieces->upload, &manifest->id, &stored, err);
+	return eb_upload_add(ctx, encoder->upload, &manifest->id, &stored, err);
 }
 
-int eb_pieces_finish(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct eb_item *root,
-		     struct eb_error *err)
+int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+		      struct eb_chunk_ref *root, struct eb_error *err)
 {
-	struct eb_layout *layout = &pieces->layout;
+	struct eb_layout *layout = &encoder->layout;
 	int r = 0;
 
 	for (size_t i = 0; i < layout->count; i++) {
-		struct eb_item *item = &layout->items[i];
+		struct eb_chunk_ref *ref = &layout->refs[i];
 
-		if (item->kind == EB_ITEM_NONE)
-			*item = layout->items[*(size_t *)eb_map_get(&pieces->first_index,
-								    eb_id_span(&item->id))];
+		if (ref->kind == EB_REF_NONE)
+			*ref = layout->refs[*(size_t *)eb_map_get(&encoder->first_index,
+								  eb_id_span(&ref->id))];
 	}
 
 	EB_AUTO_FREE struct eb_manifest *manifests =
-		eb_layout_build(pieces->io->ns->keys.coding.cipher, layout, root);
+		eb_layout_build(encoder->io->ns->keys.coding.cipher, layout, root);
 
 	for (size_t i = 0; i < layout->manifest_count; i++) {
 		if (r == 0)
-			r = store_manifest(ctx, pieces, &manifests[i], err);
+			r = store_manifest(ctx, encoder, &manifests[i], err);
 		eb_buf_clear(&manifests[i].plain);
 	}
-	return r < 0 ? r : eb_upload_end(ctx, pieces->upload, err);
+	return r < 0 ? r : eb_upload_end(ctx, encoder->upload, err);
 }

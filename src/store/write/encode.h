@@ -22,32 +22,32 @@ struct eb_segment {
 	size_t count;
 };
 
-struct eb_pieces {
+struct eb_encoder {
 	/* Fixed before the first segment is stored. */
 	struct eb_io *io;
 	struct eb_upload *upload;
-	struct eb_basis *basis; /* may be NULL */
+	struct eb_delta_base *delta_base; /* may be NULL */
 
 	atomic_bool borrowed; /* the file needs chunks that only the base protects */
 
-	pthread_mutex_t mutex; /* guards all below until eb_pieces_finish() */
+	pthread_mutex_t mutex; /* guards all below until eb_encoder_finish() */
 	struct eb_layout layout;
 	struct eb_map first_index; /* id -> the index of the first piece with those bytes */
 	uint64_t new_run;	   /* bytes, since etcd last turned out to have a chunk */
 	uint64_t unasked;	   /* bytes, since it was last asked */
 };
 
-void eb_pieces_init(struct eb_pieces *pieces, struct eb_io *io);
-void eb_pieces_clear(struct eb_pieces *pieces);
+void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io);
+void eb_encoder_clear(struct eb_encoder *encoder);
 
-/* Appends a place for a piece, or an item of the base as it is. */
-size_t eb_pieces_reserve(struct eb_pieces *pieces);
-void eb_pieces_borrow(struct eb_pieces *pieces, const struct eb_item *item);
+/* Appends a place for a piece, or a chunk ref of the base as it is. */
+size_t eb_encoder_reserve(struct eb_encoder *encoder);
+void eb_encoder_borrow(struct eb_encoder *encoder, const struct eb_chunk_ref *ref);
 
 /* Safe from any thread. `remember` keeps the plain bytes in the cache, for the next edit. */
-int eb_pieces_store(const struct eb_ctx *ctx, struct eb_pieces *pieces,
-		    const struct eb_segment *segment, bool remember, struct eb_error *err);
+int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+		     const struct eb_segment *segment, bool remember, struct eb_error *err);
 
 /* Once every segment is stored: completes the layout, and stores its manifests. */
-int eb_pieces_finish(const struct eb_ctx *ctx, struct eb_pieces *pieces, struct eb_item *root,
-		     struct eb_error *err);
+int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
+		      struct eb_chunk_ref *root, struct eb_error *err);

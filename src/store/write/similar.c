@@ -12,7 +12,7 @@
 #define NAMES_RECENT 4
 #define NAMES_LISTED 256
 
-/* Scores add to the sketches' likeness, of up to 100. */
+/* Scores add to the sketches' similarity, of up to 100. */
 #define SCORE_NAMED 40
 #define SCORE_RECENT 10
 #define SCORE_NEEDED 40
@@ -29,7 +29,7 @@ struct search {
 static void consider(struct search *search, const struct eb_name *name,
 		     const struct eb_generation *generation, int64_t revision, unsigned bonus)
 {
-	unsigned score = eb_sketch_likeness(search->sketch, &generation->sketch) + bonus;
+	unsigned score = eb_sketch_similarity(search->sketch, &generation->sketch) + bonus;
 
 	if (generation->root.size == 0 || score < SCORE_NEEDED || score < search->best_score)
 		return;
@@ -93,7 +93,7 @@ static int search_neighbours(struct search *search, uint64_t size, struct eb_err
 	uint64_t directory = search->name->directory;
 	struct eb_name recent[NAMES_RECENT];
 	size_t guessed = ask_for_targets(&txn, search);
-	size_t recent_count = eb_recent_names(io->meta, directory, recent, NAMES_RECENT);
+	size_t recent_count = eb_name_cache_names(io->meta, directory, recent, NAMES_RECENT);
 
 	for (size_t i = 0; i < recent_count; i++)
 		if (!eb_name_equal(&recent[i], search->name))
@@ -133,22 +133,22 @@ int eb_find_similar(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_
 		    const struct eb_sketch *sketch, uint64_t size, struct eb_reader **base,
 		    struct eb_error *err)
 {
-	EB_CLEANUP(eb_slot_clear) struct eb_slot slot = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct search search = { .ctx = ctx, .io = io, .name = name, .sketch = sketch };
-	bool is_recent = eb_recent_peek(io->meta, name, &slot);
-	int r = is_recent ? 0 : eb_slot_read(ctx, io->meta, name, &slot, err);
+	bool is_recent = eb_name_cache_peek(io->meta, name, &state);
+	int r = is_recent ? 0 : eb_name_state_read(ctx, io->meta, name, &state, err);
 
 	*base = NULL;
 	if (r < 0)
 		return r;
 
-	const struct eb_generation *own = newest_with_bytes(&slot.history);
-	bool is_in_use = slot.entry.generation.root.size > 0;
+	const struct eb_generation *own = newest_with_bytes(&state.history);
+	bool is_in_use = state.entry.generation.root.size > 0;
 
 	if (own)
-		consider(&search, name, own, slot.revision, SCORE_NAMED);
+		consider(&search, name, own, state.revision, SCORE_NAMED);
 	if (!is_recent)
-		eb_recent_remember(io->meta, &slot);
+		eb_name_cache_remember(io->meta, &state);
 	if (!is_in_use && size >= ASK_FROM)
 		r = search_neighbours(&search, size, err);
 	if (r < 0)

@@ -1,4 +1,4 @@
-/* spool.h - local room for a draft's bytes, addressed like a sparse file.
+/* spool.h - local storage for a draft's bytes, addressed like a sparse file.
  *
  * The start is kept in memory, within a budget that the store's drafts share. The rest spills to a
  * nameless file in a private folder. For an encrypted namespace that file is sealed block by block,

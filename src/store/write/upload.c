@@ -87,15 +87,15 @@ void eb_upload_free(struct eb_upload *upload)
 	free(upload);
 }
 
-static int plan_key(struct eb_mutation *plan, void *context, struct eb_error *err)
+static int plan_key(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	const struct eb_upload *upload = context;
 	int64_t lease = 0;
-	int r = eb_plan_lease(plan, &lease, err);
+	int r = eb_plan_lease(mutation, &lease, err);
 
 	if (r == 0)
-		eb_txn_put(&plan->txn, writer_key(upload->io, upload->key).text, eb_span_text(""),
-			   lease);
+		eb_txn_put(&mutation->txn, writer_key(upload->io, upload->key).text,
+			   eb_span_text(""), lease);
 	return r;
 }
 
@@ -116,7 +116,7 @@ static void make_key(const struct eb_ctx *ctx, struct eb_upload *upload)
 static int current_key(const struct eb_ctx *ctx, struct eb_upload *upload, uint64_t lost,
 		       uint64_t *key, struct eb_error *err)
 {
-	EB_GUARD(&upload->key_mutex);
+	EB_LOCK_SCOPE(&upload->key_mutex);
 
 	if (lost && upload->key == lost) {
 		pthread_mutex_lock(&upload->mutex);
@@ -159,7 +159,7 @@ static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 		if (r < 0)
 			return eb_nothing_changed(ctx, r, err);
 		if (reply->succeeded) {
-			EB_GUARD(&upload->mutex);
+			EB_LOCK_SCOPE(&upload->mutex);
 
 			upload->last_revision = EB_MAX(upload->last_revision, reply->revision);
 			return 0;
@@ -212,7 +212,7 @@ static void move_batch(struct batch *to, struct batch *from)
 static void queue_chunk(struct eb_upload *upload, struct chunk *chunk, struct batch ready[2])
 {
 	struct batch *waiting = &upload->waiting;
-	EB_GUARD(&upload->mutex);
+	EB_LOCK_SCOPE(&upload->mutex);
 
 	if (eb_map_has(&upload->added, eb_id_span(&chunk->id))) {
 		eb_buf_clear(&chunk->stored);
@@ -306,7 +306,7 @@ int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const st
 	for (size_t i = 0; r != 0 && i < count; i++)
 		adopted[i] = false;
 
-	EB_GUARD(&upload->mutex);
+	EB_LOCK_SCOPE(&upload->mutex);
 
 	upload->has_adopted = true;
 	return EB_MIN(r, 0);
@@ -363,11 +363,12 @@ static int check_key(const struct eb_ctx *ctx, struct eb_upload *upload, const c
 	return r;
 }
 
-int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb_error *err)
+int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *mutation, struct eb_error *err)
 {
 	struct eb_key key = writer_key(upload->io, upload->key);
 	bool relies_on_key = upload->last_revision > 0;
-	int r = relies_on_key && plan->fresh ? check_key(plan->ctx, upload, key.text, err) : 0;
+	int r = relies_on_key && mutation->fresh ? check_key(mutation->ctx, upload, key.text, err)
+						 : 0;
 
 	if (r < 0)
 		return r;
@@ -375,11 +376,11 @@ int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb
 	    (relies_on_key && upload->epoch != eb_etcd_epoch(upload->io->ns->etcd)))
 		return EB_UPLOAD_UNSURE;
 	if (relies_on_key)
-		eb_txn_if(&plan->txn, key.text, EB_MOD_REVISION, EB_GREATER,
+		eb_txn_if(&mutation->txn, key.text, EB_MOD_REVISION, EB_GREATER,
 			  upload->last_revision - 1);
 	if (upload->key)
-		eb_txn_delete(&plan->txn, key.text);
-	put_chunks(upload->io, &plan->txn, &upload->waiting);
+		eb_txn_delete(&mutation->txn, key.text);
+	put_chunks(upload->io, &mutation->txn, &upload->waiting);
 	return 0;
 }
 

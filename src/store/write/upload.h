@@ -35,7 +35,7 @@ int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const s
 		     size_t count, struct eb_error *err);
 
 /* Adds the last chunks, the compare of U2 and the end of the writer key. */
-int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *plan, struct eb_error *err);
+int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *mutation, struct eb_error *err);
 void eb_upload_committed(struct eb_upload *upload);
 
 uint64_t eb_upload_added_bytes(const struct eb_upload *upload);

@@ -25,11 +25,12 @@ struct eb_writer {
 	struct eb_io *io;
 	struct eb_name name;
 	struct eb_reader *base;
-	struct eb_pieces pieces;
+	struct eb_encoder encoder;
 	struct eb_generation content;
 	struct job *filling;
 	uint64_t size;
-	const struct eb_item *held; /* the base's last item, kept whole unless more follows */
+	const struct eb_chunk_ref
+		*held; /* the base's last chunk ref, kept whole unless more follows */
 	bool prepared;
 	bool finished;
 	bool committed;
@@ -59,7 +60,7 @@ struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
 	writer->name = *name;
 	writer->base = base && eb_reader_size(base) > 0 ? eb_reader_share(base) : NULL;
 	writer->filling = new_job(writer);
-	eb_pieces_init(&writer->pieces, io);
+	eb_encoder_init(&writer->encoder, io);
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_cond_init(&writer->job_done, NULL);
 	return writer;
@@ -80,7 +81,7 @@ void eb_writer_free(struct eb_writer *writer)
 		eb_buf_clear(&job->segment.bytes);
 		free(job);
 	}
-	eb_pieces_clear(&writer->pieces);
+	eb_encoder_clear(&writer->encoder);
 	eb_reader_close(writer->base);
 	pthread_cond_destroy(&writer->job_done);
 	pthread_mutex_destroy(&writer->mutex);
@@ -99,6 +100,7 @@ bool eb_writer_failed(const struct eb_writer *writer)
 
 static void note_failure(struct eb_writer *writer, int r, const struct eb_error *why)
 {
+	assert(eb_is_locked(&writer->mutex));
 	if (r < 0 && writer->failure.code == 0) {
 		writer->failure = *why;
 		writer->failure.code = r;
@@ -110,7 +112,7 @@ static void note_failure(struct eb_writer *writer, int r, const struct eb_error 
 static int outcome(struct eb_writer *writer, int r, const struct eb_error *why,
 		   struct eb_error *err)
 {
-	EB_GUARD(&writer->mutex);
+	EB_LOCK_SCOPE(&writer->mutex);
 
 	note_failure(writer, r, why);
 	if (writer->failure.code && err)
@@ -126,9 +128,9 @@ static void run_job(void *argument)
 	struct eb_error err = { 0 };
 	int r = atomic_load(&writer->cancelled)
 			? 0
-			: eb_pieces_store(ctx, &writer->pieces, &job->segment, false, &err);
+			: eb_encoder_store(ctx, &writer->encoder, &job->segment, false, &err);
 
-	EB_GUARD(&writer->mutex);
+	EB_LOCK_SCOPE(&writer->mutex);
 
 	note_failure(writer, r, &err);
 	job->next_idle = writer->idle;
@@ -141,7 +143,7 @@ static void run_job(void *argument)
 static int wait_for_jobs(const struct eb_ctx *ctx, struct eb_writer *writer, size_t limit,
 			 struct eb_error *err)
 {
-	EB_GUARD(&writer->mutex);
+	EB_LOCK_SCOPE(&writer->mutex);
 	int r = 0;
 
 	while (r == 0 && writer->running >= limit && !writer->failure.code)
@@ -170,13 +172,14 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 	if (r == 0 && writer->base)
 		r = eb_reader_layout(ctx, writer->base, &layout, err);
 	if (r == 0 && writer->base)
-		writer->pieces.basis = eb_basis_new(eb_reader_source(writer->base), layout);
+		writer->encoder.delta_base =
+			eb_delta_base_new(eb_reader_source(writer->base), layout);
 	return r == EB_E_CORRUPT || eb_lost_race(r) || r == EB_E_TOO_NEW ? 0 : r;
 }
 
 static struct job *start_job(struct eb_writer *writer)
 {
-	EB_GUARD(&writer->mutex);
+	EB_LOCK_SCOPE(&writer->mutex);
 	struct job *next = writer->idle ? writer->idle : new_job(writer);
 
 	writer->idle = next->next_idle;
@@ -220,7 +223,7 @@ static void add_piece(struct eb_writer *writer, size_t size)
 
 	assert(segment->count < EB_COUNT(segment->pieces));
 	segment->pieces[segment->count++] =
-		(struct eb_piece){ eb_pieces_reserve(&writer->pieces),
+		(struct eb_piece){ eb_encoder_reserve(&writer->encoder),
 				   writer->size - uncut_bytes(writer), size };
 	segment->cut += size;
 }
@@ -265,7 +268,7 @@ static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
 /* More bytes follow. A file's last chunk ended for no reason in its content, so it is cut anew. */
 static int carry_on(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
 {
-	const struct eb_item *held = writer->held;
+	const struct eb_chunk_ref *held = writer->held;
 	int r = outcome(writer, 0, NULL, err);
 
 	if (r == 0 && writer->finished)
@@ -321,21 +324,21 @@ int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int
 	return outcome(writer, r, &why, err);
 }
 
-/* Writes what one item of the base has of a stretch, and moves *offset past it. */
-static int write_item(const struct eb_ctx *ctx, struct eb_writer *writer,
-		      const struct eb_layout *layout, uint64_t *offset, uint64_t end,
-		      struct eb_error *err)
+/* Writes what one chunk ref of the base has of a stretch, and moves *offset past it. */
+static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
+		     const struct eb_layout *layout, uint64_t *offset, uint64_t end,
+		     struct eb_error *err)
 {
 	size_t index = eb_layout_find(layout, *offset);
-	const struct eb_item *item = &layout->items[index];
+	const struct eb_chunk_ref *ref = &layout->refs[index];
 	uint64_t start = *offset;
 
 	*offset = EB_MIN(end, layout->offsets[index + 1]);
-	if (uncut_bytes(writer) > 0 || *offset - start < item->size ||
-	    eb_item_is_damaged(writer->io, item))
+	if (uncut_bytes(writer) > 0 || *offset - start < ref->size ||
+	    eb_ref_is_damaged(writer->io, ref))
 		return eb_reader_lend(ctx, writer->base, start, *offset - start, take_bytes,
 				      &(struct eb_writer_feed){ ctx, writer }, err);
-	if (item->size > EB_FILE_MAX - writer->size)
+	if (ref->size > EB_FILE_MAX - writer->size)
 		return eb_file_too_large(err);
 
 	bool is_first = writer->size == 0;
@@ -344,10 +347,10 @@ static int write_item(const struct eb_ctx *ctx, struct eb_writer *writer,
 	if (is_first && index == 0)
 		writer->content.sketch = eb_reader_generation(writer->base)->sketch;
 	if (index + 1 == layout->count)
-		writer->held = item;
+		writer->held = ref;
 	else
-		eb_pieces_borrow(&writer->pieces, item);
-	writer->size += item->size;
+		eb_encoder_borrow(&writer->encoder, ref);
+	writer->size += ref->size;
 	return r;
 }
 
@@ -365,7 +368,7 @@ int eb_writer_write_base(const struct eb_ctx *ctx, struct eb_writer *writer, uin
 		if (r == 0)
 			r = eb_reader_layout(ctx, writer->base, &layout, &why);
 		while (r == 0 && offset < end)
-			r = write_item(ctx, writer, layout, &offset, end, &why);
+			r = write_ref(ctx, writer, layout, &offset, end, &why);
 	}
 	return outcome(writer, r, &why, err);
 }
@@ -376,17 +379,17 @@ static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_
 
 	writer->finished = true;
 	if (writer->held)
-		eb_pieces_borrow(&writer->pieces, writer->held);
+		eb_encoder_borrow(&writer->encoder, writer->held);
 	if (uncut_bytes(writer) > 0)
 		add_piece(writer, uncut_bytes(writer));
 	if (r == 0)
-		r = eb_pieces_store(ctx, &writer->pieces, &writer->filling->segment, true, err);
+		r = eb_encoder_store(ctx, &writer->encoder, &writer->filling->segment, true, err);
 	if (r == 0)
 		r = wait_for_jobs(ctx, writer, 1, err);
 	if (r == 0)
-		r = eb_pieces_finish(ctx, &writer->pieces, &writer->content.root, err);
+		r = eb_encoder_finish(ctx, &writer->encoder, &writer->content.root, err);
 	if (r == 0)
-		writer->content.added_bytes = eb_upload_added_bytes(writer->pieces.upload);
+		writer->content.added_bytes = eb_upload_added_bytes(writer->encoder.upload);
 	return r;
 }
 
@@ -407,7 +410,7 @@ int eb_writer_commit(const struct eb_ctx *ctx, struct eb_writer *writer, const s
 	if (r == 0 && writer->committed)
 		return eb_error_set(err, -EINVAL, "this writer has committed; open another");
 	if (r == 0)
-		r = eb_commit(ctx, &writer->pieces,
+		r = eb_commit(ctx, &writer->encoder,
 			      writer->base ? eb_reader_source(writer->base) : NULL,
 			      &writer->content, save, entry, reader, err);
 	writer->committed = r == 0 || r == EB_E_OUTCOME_UNKNOWN;

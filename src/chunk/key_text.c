@@ -80,10 +80,9 @@ int eb_master_key_parse(struct eb_span text, struct eb_master_key **out, struct 
 	if (strncmp(digits, LABEL, strlen(LABEL)) == 0)
 		digits += strlen(LABEL);
 	if (!eb_hex_decode(digits, secret, sizeof(secret)))
-		return eb_error_set(err, -EINVAL,
-				    "not a key file, which holds one key of %d hexadecimal digits; "
-				    "'etcdblob keygen' makes one",
-				    DIGITS);
+		return eb_error_advise(
+			err, -EINVAL, EB_REMEDY_MAKE_KEY,
+			"not a key file, which holds one key of %d hexadecimal digits", DIGITS);
 	*out = eb_master_key_new(secret);
 	explicit_bzero(secret, sizeof(secret));
 	return 0;

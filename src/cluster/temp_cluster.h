@@ -9,9 +9,9 @@
 
 #include "base/memory.h"
 
-struct eb_scratch;
+struct eb_temp_cluster;
 
-struct eb_scratch_options {
+struct eb_temp_cluster_options {
 	const char *folder;	  /* must exist; the members' data goes in a new folder inside it */
 	size_t members;		  /* 0 means 1 */
 	uint64_t quota;		  /* 0: etcd's default */
@@ -19,13 +19,13 @@ struct eb_scratch_options {
 };
 
 /* Returns once every member serves. */
-int eb_scratch_start(const struct eb_scratch_options *options, struct eb_scratch **out,
-		     struct eb_error *err);
+int eb_temp_cluster_start(const struct eb_temp_cluster_options *options,
+			  struct eb_temp_cluster **out, struct eb_error *err);
 
 /* Kills the members and removes their data. Accepts NULL. */
-void eb_scratch_stop(struct eb_scratch *scratch);
-EB_DEFINE_AUTO(struct eb_scratch, eb_scratch_stop)
+void eb_temp_cluster_stop(struct eb_temp_cluster *cluster);
+EB_DEFINE_AUTO(struct eb_temp_cluster, eb_temp_cluster_stop)
 
 /* "http://127.0.0.1:PORT" for each member, with commas. */
-const char *eb_scratch_endpoints(const struct eb_scratch *scratch);
-pid_t eb_scratch_pid(const struct eb_scratch *scratch, size_t member);
+const char *eb_temp_cluster_endpoints(const struct eb_temp_cluster *cluster);
+pid_t eb_temp_cluster_pid(const struct eb_temp_cluster *cluster, size_t member);
