@@ -27,7 +27,8 @@ endif
 # For our own source; tests and generated code are built without these.
 strict_args = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla']
 
-# Each folder adds to these. The core is the library; the program is the front ends and features.
+# Each folder adds to these, lowest first: a file may call only those listed before it, and include
+# only from its own folder and earlier ones. The core is the library's; the program is the rest.
 core_sources = []
 core_deps = [dependency('threads')]
 program_sources = []
@@ -40,14 +41,15 @@ subdir('src/chunk')
 subdir('src/store')
 
 includes = include_directories('.', 'src')
+libcore = static_library(
+  'core',
+  core_sources,
+  c_args: strict_args,
+  include_directories: includes,
+  dependencies: [core_deps, proto],
+)
 core = declare_dependency(
-  link_with: static_library(
-    'core',
-    core_sources,
-    c_args: strict_args,
-    include_directories: includes,
-    dependencies: [core_deps, proto],
-  ),
+  link_with: libcore,
   include_directories: includes,
   dependencies: [core_deps, proto],
 )
@@ -68,14 +70,22 @@ subdir('src/cli')
 subdir('src/manual')
 subdir('src/commands')
 
-program = declare_dependency(
-  link_with: static_library(
-    'program',
-    program_sources,
-    c_args: strict_args,
-    dependencies: [core, program_deps],
-  ),
+libprogram = static_library(
+  'program',
+  program_sources,
+  c_args: strict_args,
   dependencies: [core, program_deps],
+)
+program = declare_dependency(
+  link_with: libprogram,
+  dependencies: [core, program_deps],
+)
+
+layers = custom_target(
+  'layers',
+  input: [core_sources, config_sources, cluster_sources, program_sources],
+  output: 'layers.checked',
+  command: [files('scripts/check-layers'), '@OUTPUT@', '@INPUT@', libcore, libconfig, libcluster, libprogram],
 )
 
 etcdblob = executable(
@@ -83,6 +93,7 @@ etcdblob = executable(
   'src/commands/main.c',
   c_args: strict_args,
   dependencies: program,
+  link_depends: layers,
   install: true,
 )
 

@@ -1,17 +1,19 @@
 sample_sources = files('generate.c', 'templates.c')
 
-program_sources += sample_sources + files(
-  'bench.c',
-  'chart.c',
-  'child.c',
-  'clients.c',
-  'latency.c',
-  'report.c',
+program_sources += files(
+  'templates.c',
+  'generate.c',
   'results.c',
-  'steps.c',
-  'subjects.c',
-  'targets.c',
-  'trial.c',
+  'child.c',
   'trial_mount.c',
+  'trial.c',
+  'clients.c',
+  'subjects.c',
+  'steps.c',
+  'latency.c',
+  'bench.c',
+  'targets.c',
+  'report.c',
+  'chart.c',
 )
 program_deps += meson.get_compiler('c').find_library('m', required: false)

@@ -200,7 +200,8 @@ static struct eb_file *any_open_file(const struct eb_fs *fs)
 {
 	struct eb_map_cursor cursor = { 0 };
 
-	return eb_map_next(&fs->files, &cursor) ? cursor.value : NULL;
+	return eb_map_next(&fs->open_nodes, &cursor) ? ((struct eb_node *)cursor.value)->file
+						     : NULL;
 }
 
 /* Every other thread has ended, so the node locks are ours to take and keep. */
@@ -210,12 +211,12 @@ static void finish_open_files(struct eb_fs *fs, enum eb_save_trigger trigger)
 	struct eb_task task;
 
 	eb_task_begin(&task, fs, NULL);
-	while (eb_map_next(&fs->files, &cursor)) {
-		struct eb_file *file = cursor.value;
+	while (eb_map_next(&fs->open_nodes, &cursor)) {
+		struct eb_node *node = cursor.value;
 
-		file->node->busy = true;
+		node->busy = true;
 
-		int r = eb_finish_draft(&task, file, trigger);
+		int r = eb_finish_draft(&task, node->file, trigger);
 
 		if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
 			shorten_timeout(fs->store, HOPELESS_TIMEOUT_MS);
@@ -286,7 +287,7 @@ static void free_session(struct session *session)
 	eb_listings_close_all(fs);
 	eb_callers_forget(fs, INT64_MAX);
 	eb_fs_lock_info_forget(fs, INT64_MAX);
-	eb_map_clear(&fs->files);
+	eb_map_clear(&fs->open_nodes);
 	eb_nodes_clear(&fs->nodes);
 	if (fs->session)
 		fuse_session_destroy(fs->session);

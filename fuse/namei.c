@@ -146,8 +146,8 @@ static bool has_unpublished_names(const struct operand *operand)
 	EB_LOCK_SCOPE(&fs->mutex);
 	if (!operand->node || !S_ISDIR(operand->node->entry.mode))
 		return false;
-	while (eb_map_next(&fs->files, &cursor)) {
-		const struct eb_node *node = ((const struct eb_file *)cursor.value)->node;
+	while (eb_map_next(&fs->open_nodes, &cursor)) {
+		const struct eb_node *node = cursor.value;
 
 		if (node->unpublished && node->name.directory == operand->node->entry.directory)
 			return true;

@@ -51,7 +51,7 @@ struct eb_fs {
 	struct eb_nodes nodes;
 	struct eb_map callers; /* by thread id; see revalidate.c */
 	struct eb_task *tasks;
-	struct eb_map files; /* the open ones, by node serial */
+	struct eb_map open_nodes; /* by serial */
 	struct eb_map listings;
 	unsigned notifying;
 	bool stopping;

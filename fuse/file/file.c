@@ -68,7 +68,7 @@ struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int
 	if (!node->file) {
 		node->file = EB_NEW(struct eb_file);
 		node->file->node = eb_node_hold(node);
-		eb_map_put(&task->fs->files, file_key(node), node->file);
+		eb_map_put(&task->fs->open_nodes, file_key(node), node);
 	}
 	handle->file = node->file;
 	handle->direct = may_bypass_pages(task->fs, handle);
@@ -106,7 +106,7 @@ void eb_file_detach(struct eb_fs *fs, struct eb_handle *handle)
 		if (file->node->edited && file->node->state != EB_UNLINKED)
 			eb_node_withdraw(&fs->nodes, file->node);
 		file->node->file = NULL;
-		eb_map_remove(&fs->files, file_key(file->node));
+		eb_map_remove(&fs->open_nodes, file_key(file->node));
 		eb_node_drop(&fs->nodes, file->node, 1);
 	}
 	pthread_mutex_unlock(&fs->mutex);

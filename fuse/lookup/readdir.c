@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "fuse/file/file.h"
 #include "fuse/lookup/history.h"
 #include "fuse/lookup/revalidate.h"
 
@@ -88,8 +87,9 @@ static void start(struct eb_fs *fs, struct eb_listing *listing)
 
 	add_plain(&listing->page, ".", listing->directory);
 	add_plain(&listing->page, "..", above ? above : listing->directory);
-	while (listing->directory->kind == EB_NODE_STORED && eb_map_next(&fs->files, &cursor)) {
-		const struct eb_node *node = ((const struct eb_file *)cursor.value)->node;
+	while (listing->directory->kind == EB_NODE_STORED &&
+	       eb_map_next(&fs->open_nodes, &cursor)) {
+		const struct eb_node *node = cursor.value;
 
 		if (!node->unpublished || node->state != EB_CURRENT ||
 		    node->name.directory != listing->id)

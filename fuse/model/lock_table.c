@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "fuse/file/file.h"
-
 static void append_range(struct eb_lock *lock, struct eb_lock_range range)
 {
 	struct eb_lock_range *last =

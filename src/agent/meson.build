@@ -1,7 +1,7 @@
 program_sources += files(
-  'agent.c',
   'job.c',
   'pass.c',
   'prefix_watch.c',
   'sync_worker.c',
+  'agent.c',
 )

@@ -1,18 +1,18 @@
 core_sources += files(
+  'error.c',
+  'memory.c',
   'buf.c',
+  'text.c',
+  'unicode.c',
+  'log.c',
+  'system.c',
   'ctx.c',
   'curl.c',
-  'error.c',
   'file.c',
-  'log.c',
   'map.c',
-  'memory.c',
   'pool.c',
   'spawn.c',
   'suggest.c',
-  'system.c',
-  'text.c',
-  'unicode.c',
 )
 
 # curl.c loads the library itself.

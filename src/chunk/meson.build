@@ -1,12 +1,12 @@
 core_sources += files(
-  'cipher.c',
-  'codec.c',
+  'workspace.c',
   'crypto.c',
-  'cut.c',
+  'cipher.c',
   'id.c',
+  'codec.c',
+  'cut.c',
   'key_text.c',
   'patch.c',
   'similarity.c',
-  'workspace.c',
 )
 core_deps += [dependency('libcrypto', version: '>= 3.0'), dependency('libzstd'), dependency('zlib')]

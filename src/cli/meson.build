@@ -1,15 +1,15 @@
 program_sources += files(
   'catalog.c',
+  'parse.c',
   'cli.c',
+  'prompt.c',
+  'signals.c',
   'connect.c',
   'help.c',
   'json.c',
   'output.c',
-  'parse.c',
-  'prompt.c',
   'remedies.c',
   'run.c',
-  'signals.c',
 )
 
 program_deps += dependency('jansson')

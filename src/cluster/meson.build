@@ -1,19 +1,23 @@
+cluster_sources = files(
+  'network.c',
+  'plan.c',
+  'certificate.c',
+  'process.c',
+  'health.c',
+  'member.c',
+  'cluster.c',
+  'temp_cluster.c',
+)
 cluster_deps = [dependency('jansson'), dependency('libcrypto', version: '>= 3.0')]
 
+libcluster = static_library(
+  'cluster',
+  cluster_sources,
+  c_args: strict_args,
+  dependencies: [core, cluster_deps],
+)
 cluster = declare_dependency(
-  link_with: static_library(
-    'cluster',
-    'certificate.c',
-    'cluster.c',
-    'health.c',
-    'member.c',
-    'network.c',
-    'plan.c',
-    'process.c',
-    'temp_cluster.c',
-    c_args: strict_args,
-    dependencies: [core, cluster_deps],
-  ),
+  link_with: libcluster,
   dependencies: [core, cluster_deps],
 )
 

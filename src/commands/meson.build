@@ -1,7 +1,10 @@
 program_sources += files(
+  'output_file.c',
   'backup_file.c',
+  'entry.c',
   'backup_options.c',
   'backup_report.c',
+  'home.c',
   'cmd_agent.c',
   'cmd_backup.c',
   'cmd_bench.c',
@@ -13,6 +16,7 @@ program_sources += files(
   'cmd_get.c',
   'cmd_help.c',
   'cmd_history.c',
+  'holds.c',
   'cmd_hold.c',
   'cmd_k8s.c',
   'cmd_keygen.c',
@@ -28,9 +32,5 @@ program_sources += files(
   'cmd_stat.c',
   'cmd_sync.c',
   'cmd_verify.c',
-  'entry.c',
-  'holds.c',
-  'home.c',
-  'output_file.c',
   'table.c',
 )

@@ -1,14 +1,18 @@
+config_sources = files(
+  'ini.c',
+  'setting.c',
+  'contexts.c',
+  'contexts_edit.c',
+  'target.c',
+)
+libconfig = static_library(
+  'config',
+  config_sources,
+  c_args: strict_args,
+  dependencies: core,
+)
 config = declare_dependency(
-  link_with: static_library(
-    'config',
-    'contexts.c',
-    'contexts_edit.c',
-    'ini.c',
-    'setting.c',
-    'target.c',
-    c_args: strict_args,
-    dependencies: core,
-  ),
+  link_with: libconfig,
   dependencies: core,
 )
 

@@ -1,1 +1,8 @@
-program_sources += files('access.c', 'connection.c', 'doctor.c', 'findings.c', 'space.c', 'version.c')
+program_sources += files(
+  'findings.c',
+  'access.c',
+  'connection.c',
+  'space.c',
+  'version.c',
+  'doctor.c',
+)

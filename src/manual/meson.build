@@ -1,1 +1,5 @@
-program_sources += files('bash.c', 'man.c', 'zsh.c')
+program_sources += files(
+  'bash.c',
+  'man.c',
+  'zsh.c',
+)

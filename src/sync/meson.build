@@ -1,11 +1,11 @@
 program_sources += files(
-  'copy.c',
-  'everywhere.c',
   'note.c',
-  'pass.c',
   'report.c',
-  'rule.c',
   'selector.c',
+  'rule.c',
   'site.c',
   'source.c',
+  'copy.c',
+  'pass.c',
+  'everywhere.c',
 )

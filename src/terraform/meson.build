@@ -2,14 +2,14 @@ program_sources += files(
   'address.c',
   'lock_info.c',
   'metrics.c',
-  'request.c',
-  'secrets_read.c',
-  'secrets_write.c',
-  'server.c',
   'state.c',
   'stores.c',
   'upload.c',
   'users.c',
+  'request.c',
+  'secrets_read.c',
+  'secrets_write.c',
+  'server.c',
 )
 program_deps += [
   dependency('jansson'),
