@@ -139,7 +139,7 @@ static int run_set(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_blame_path(path, check_source(&session, err), err);
 	if (r == 0 && rule.contexts.count > 0)
-		r = eb_sync_check_contexts(&session.home, &rule.contexts, err);
+		r = eb_sync_check_contexts(eb_cli_ctx, &session.home, &rule.contexts, err);
 	if (r == 0)
 		r = eb_rule_write(eb_cli_ctx, session.store, &rule, err);
 	session.home.trusts_plain = eb_cli_has(cli, "trust-plain");

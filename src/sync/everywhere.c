@@ -109,8 +109,8 @@ static int refuse_twins(const struct job *a, const struct job *b, struct eb_erro
 			    a->context, b->context, b->cluster_id);
 }
 
-int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_set *contexts,
-			   struct eb_error *err)
+int eb_sync_check_contexts(const struct eb_ctx *ctx, const struct eb_home *home,
+			   const struct eb_context_set *contexts, struct eb_error *err)
 {
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set all = { 0 };
 
@@ -119,7 +119,7 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 		eb_context_set_add(&all, contexts->names[i]);
 
 	EB_AUTO_FREE struct job *jobs =
-		run_jobs((struct job){ .home = home, .ctx = jobs->ctx }, &all, run_probe);
+		run_jobs((struct job){ .home = home, .ctx = ctx }, &all, run_probe);
 
 	for (size_t i = 0; i < all.count; i++) {
 		if (jobs[i].why.code)
@@ -128,5 +128,5 @@ int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_s
 			if (jobs[j].cluster_id == jobs[i].cluster_id)
 				return refuse_twins(&jobs[j], &jobs[i], err);
 	}
-	return eb_ctx_check(jobs->ctx, err);
+	return eb_ctx_check(ctx, err);
 }

@@ -20,5 +20,5 @@ int eb_sync_everywhere(const struct eb_ctx *ctx, const struct eb_home *home, boo
 
 /* -EINVAL if a context is unknown, or is the same cluster as another or as home. One that does not
  * answer cannot be told apart, and passes. */
-int eb_sync_check_contexts(const struct eb_home *home, const struct eb_context_set *contexts,
-			   struct eb_error *err);
+int eb_sync_check_contexts(const struct eb_ctx *ctx, const struct eb_home *home,
+			   const struct eb_context_set *contexts, struct eb_error *err);
