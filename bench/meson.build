@@ -1,5 +1,3 @@
-sample_sources = files('generate.c', 'templates.c')
-
 program_sources += files(
   'templates.c',
   'generate.c',

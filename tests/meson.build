@@ -1,26 +1,25 @@
-# A line in unit/meson.build or integration/meson.build names a test: 'NAME' is built from
-# test_NAME.c. Its optional keys are 'sources', 'deps' and 'timeout' (seconds).
+# unit/ and integration/ mirror the source's folders, and each lists its tests: 'FOLDER/NAME' is
+# FOLDER/test_NAME.c, and is built as tests/SUITE_FOLDER_NAME.
+fs = import('fs')
 check = dependency('check', required: false)
 
 if check.found()
-  unit_tests = {}
-  integration_tests = {}
   subdir('support')
   subdir('unit')
   subdir('integration')
 
-  foreach suite, tests : {'unit': unit_tests, 'integration': integration_tests}
-    foreach name, extra : tests
+  foreach suite, names : {'unit': unit_tests, 'integration': integration_tests}
+    foreach name : names
       test(
         name,
         executable(
-          suite + '_' + name,
-          suite / 'test_' + name + '.c',
-          extra.get('sources', []),
-          dependencies: [test_support, extra.get('deps', [])],
+          (suite / name).underscorify(),
+          suite / fs.parent(name) / 'test_' + fs.name(name) + '.c',
+          link_with: suite == 'integration' ? rig : [],
+          dependencies: [test_support, extra_deps.get(name, []), program],
         ),
         suite: suite,
-        timeout: extra.get('timeout', 300),
+        timeout: 900,
       )
     endforeach
   endforeach

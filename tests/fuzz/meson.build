@@ -1,6 +1,5 @@
 # Each fuzz_NAME.c is the test fuzz_NAME, which starts from the inputs in seeds/NAME, if any.
 # An input that fails is left in this folder of the build.
-fs = import('fs')
 found = run_command('find', '.', '-maxdepth', '1', '-name', 'fuzz_*.c', check: true)
 
 foreach path : found.stdout().split()

@@ -1,22 +1,29 @@
-integration_tests += {'etcd_client': {}}
-integration_tests += {'etcd_failover': {}}
-integration_tests += {'etcd_security': {}}
-integration_tests += {'scratch': {}}
+integration_tests = [
+  'etcd/client',
+  'etcd/failover',
+  'etcd/security',
+  'store/space/admission',
+  'store/space/gc',
+  'store/tree/tree',
+  'store/hold/hold',
+  'store/read/reader',
+  'store/write/draft',
+  'store/write/writer',
+  'store/fault_sweep',
+  'store/interleave',
+  'lib/library',
+  'cluster/temp_cluster',
+  'verify/verify',
+  'rescue/rescue',
+  'sync/pass',
+  'backup/restore',
+]
 
-rig = declare_dependency(
-  link_with: static_library('rig', 'rig.c', dependencies: test_support),
-  dependencies: program,
-)
-foreach name : ['collect', 'fault_sweep', 'interleave', 'rescue', 'verify']
-  integration_tests += {name: {'deps': rig}}
-endforeach
-space_wraps = '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric,--wrap=eb_etcd_metrics_quota'
-integration_tests += {
-  'space': {'deps': [rig, declare_dependency(link_args: space_wraps)]},
+rig = static_library('rig', 'rig.c', dependencies: test_support)
+
+extra_deps = {
+  'lib/library': library,
+  'store/space/admission': declare_dependency(
+    link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric,--wrap=eb_etcd_metrics_quota',
+  ),
 }
-integration_tests += {'content': {'deps': rig, 'sources': sample_sources}}
-integration_tests += {'tree': {'deps': rig}}
-integration_tests += {'holds': {'deps': rig, 'timeout': 900}}
-integration_tests += {'sync': {'deps': [rig, program], 'timeout': 900}}
-integration_tests += {'library': {'deps': [library]}}
-integration_tests += {'restore': {'deps': rig}}

@@ -260,6 +260,58 @@ struct eb_chunk_ref rig_item(struct rig *rig, const char *path, size_t index)
 	return items[index];
 }
 
+uint64_t rig_bytes_sent(const struct rig *rig)
+{
+	return eb_etcd_traffic(rig->etcd).bytes_sent;
+}
+
+void rig_assert_others_read(struct rig *rig, const char *path, const struct eb_buf *content)
+{
+	RIG other = rig_join(etcd_fixture, rig);
+
+	rig_assert_holds(&other, path, content);
+}
+
+struct eb_reader *rig_open_reader(struct rig *rig, const char *path)
+{
+	struct eb_name name = rig_name(rig, path);
+	struct eb_reader *reader = NULL;
+
+	ASSERT_OK(eb_reader_open(test_ctx, rig->store->io, &name, 0, &reader, &rig->err),
+		  &rig->err);
+	return reader;
+}
+
+void rig_put_string(struct rig *rig, const char *path, const char *text)
+{
+	BYTES content = { 0 };
+
+	eb_buf_printf(&content, "%s", text);
+	rig_put(rig, path, &content);
+}
+
+void rig_assert_string(struct rig *rig, const char *path, const char *text)
+{
+	BYTES content = { 0 };
+
+	ASSERT_OK(rig_try_get(rig, path, 0, &content), &rig->err);
+	ck_assert_str_eq(eb_buf_text(&content), text);
+}
+
+enum eb_fault rig_stall_others(const struct eb_fault_target *attempt, void *context)
+{
+	struct rig_stall *stall = context;
+	int64_t deadline_ms = eb_monotonic_ms() + 20000;
+
+	if (pthread_equal(pthread_self(), stall->spared) || strcmp(attempt->method, "Txn") != 0)
+		return EB_FAULT_NONE;
+	stall->reached++;
+	while (!stall->over && eb_monotonic_ms() < deadline_ms)
+		eb_sleep_ms(1);
+	stall->left++;
+	return EB_FAULT_NONE;
+}
+
 Suite *rig_suite(const char *name, const TTest *const *tests, size_t count)
 {
 	Suite *suite = suite_create(name);

@@ -1,5 +1,9 @@
 /* rig.h - a client of a fresh namespace, and ways to look behind the store's back. */
 #pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "store/read/reader.h"
 #include "store/space/gc_policy.h"
 #include "store/store.h"
 #include "tests/support/etcd_server.h"
@@ -39,6 +43,10 @@ int rig_try_get(struct rig *rig, const char *path, uint64_t generation, struct e
 void rig_put(struct rig *rig, const char *path, const struct eb_buf *content);
 void rig_put_noise(struct rig *rig, const char *path, uint64_t seed, size_t size);
 void rig_assert_holds(struct rig *rig, const char *path, const struct eb_buf *content);
+void rig_assert_others_read(struct rig *rig, const char *path, const struct eb_buf *content);
+void rig_put_string(struct rig *rig, const char *path, const char *text);
+void rig_assert_string(struct rig *rig, const char *path, const char *text);
+struct eb_reader *rig_open_reader(struct rig *rig, const char *path);
 void rig_remove(struct rig *rig, const char *path);
 void rig_purge(struct rig *rig, const char *path);
 struct eb_collect_report rig_collect(struct rig *rig);
@@ -59,6 +67,17 @@ void rig_raw_delete(struct rig *rig, const char *key);
 /* The root of a file's current generation, and one of the items that its manifest lists. */
 struct eb_chunk_ref rig_root(struct rig *rig, const char *path);
 struct eb_chunk_ref rig_item(struct rig *rig, const char *path, size_t index);
+
+uint64_t rig_bytes_sent(const struct rig *rig);
+
+/* A fault hook that holds up the transactions of every thread but one. */
+struct rig_stall {
+	pthread_t spared;
+	atomic_bool over;
+	atomic_int reached;
+	atomic_int left;
+};
+enum eb_fault rig_stall_others(const struct eb_fault_target *attempt, void *context);
 
 /* A suite whose tests share one etcd. */
 Suite *rig_suite(const char *name, const TTest *const *tests, size_t count);

@@ -1,22 +1,24 @@
-unit_tests += {'base': {}}
-unit_tests += {'file': {}}
-unit_tests += {'spawn': {}}
-unit_tests += {'text': {}}
-unit_tests += {'cut': {}}
-unit_tests += {'cipher': {}}
-unit_tests += {'codec': {}}
-unit_tests += {'generate': {'sources': sample_sources, 'deps': dependency('jansson')}}
-unit_tests += {'etcd_text': {}}
-unit_tests += {'bench_targets': {'deps': program}}
-unit_tests += {'users': {'deps': program}}
-unit_tests += {'mount_locktable': {'deps': program}}
-unit_tests += {'mount_node': {'deps': program}}
-unit_tests += {'mount_options': {'deps': program}}
-unit_tests += {'mount_process': {'deps': program}}
-unit_tests += {'mount_verdict': {'deps': program}}
-unit_tests += {'commands': {'deps': program}}
-unit_tests += {'config': {'deps': program}}
-unit_tests += {'ini': {'deps': config}}
-unit_tests += {'doctor_version': {'deps': [program]}}
-unit_tests += {'selector': {'deps': [program]}}
-unit_tests += {'backup_text': {'deps': program}}
+unit_tests = [
+  'base/base',
+  'base/file',
+  'base/spawn',
+  'base/text',
+  'etcd/text',
+  'chunk/cipher',
+  'chunk/codec',
+  'chunk/cut',
+  'config/config',
+  'config/ini',
+  'doctor/version',
+  'terraform/users',
+  'sync/selector',
+  'backup/text',
+  'fuse/model/lock_table',
+  'fuse/model/node',
+  'fuse/model/options',
+  'fuse/model/save_policy',
+  'fuse/host/procfs',
+  'bench/generate',
+  'bench/targets',
+  'commands/table',
+]

@@ -170,7 +170,7 @@ START_TEST(routine_signals_do_not_ask_for_a_stop)
 	ck_assert(eb_process_told_to_stop(gettid()));
 }
 
-TEST_SUITE("mount_process", a_duplicate_holds_the_file_and_a_reader_does_not,
+TEST_SUITE("procfs", a_duplicate_holds_the_file_and_a_reader_does_not,
 	   a_child_holds_what_it_inherited_however_long_ago,
 	   only_a_shared_writable_mapping_holds_the_file,
 	   an_opener_that_cannot_be_seen_leaves_doubt, an_inspection_that_is_stuck_leaves_doubt,

@@ -1,5 +1,5 @@
 /* Cuts and similarity hints. The known answers come from a separate implementation of the rules
- * that cut.c and likeness.c state. */
+ * that cut.c and similarity.c state. */
 #include "base/map.h"
 #include "base/text.h"
 #include "chunk/cut.h"

@@ -266,7 +266,7 @@ START_TEST(time_alone_makes_a_pass_due)
 }
 END_TEST
 
-RIG_SUITE("collect", a_replaced_file_leaves_only_the_new_bytes,
+RIG_SUITE("gc", a_replaced_file_leaves_only_the_new_bytes,
 	  a_patch_keeps_its_base_after_the_bases_generation_is_gone,
 	  an_open_file_outlives_its_purge, a_pin_whose_manifest_is_gone_stops_nothing,
 	  any_unreadable_root_stops_every_delete,

@@ -111,5 +111,5 @@ START_TEST(a_holder_blocks_others_of_its_kind_on_its_name)
 	ck_assert_ptr_null(table.first);
 }
 
-TEST_SUITE("mount_locktable", ranges_follow_a_model_of_each_byte, too_many_ranges_change_nothing,
+TEST_SUITE("lock table", ranges_follow_a_model_of_each_byte, too_many_ranges_change_nothing,
 	   a_holder_blocks_others_of_its_kind_on_its_name)

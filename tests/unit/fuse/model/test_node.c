@@ -160,7 +160,7 @@ START_TEST(exchanged_directories_keep_their_nodes_and_are_marked)
 	eb_nodes_clear(&nodes);
 }
 
-TEST_SUITE("mount_node", each_generation_has_a_node_and_all_follow_a_rename,
+TEST_SUITE("node", each_generation_has_a_node_and_all_follow_a_rename,
 	   a_late_report_or_a_slow_read_changes_nothing, a_new_read_wins_though_etcd_was_restored,
 	   nothing_is_trusted_that_the_watch_may_have_missed,
 	   an_unpublished_name_yields_to_a_save_unless_reserved,

@@ -100,7 +100,7 @@ START_TEST(the_end_of_the_mount_publishes_no_rewrite_that_it_cut_off)
 	ASSERT_DECISION(unmount, EB_DRAFT_ABANDON);
 }
 
-TEST_SUITE("mount_verdict", a_close_publishes_only_if_nobody_holds_the_file,
+TEST_SUITE("save policy", a_close_publishes_only_if_nobody_holds_the_file,
 	   sync_and_release_do_not_ask_who_holds_it, a_killed_writer_loses_only_a_rewrite,
 	   a_killed_bystander_counts_only_before_the_first_write,
 	   a_later_write_clears_a_kill_but_not_a_failed_write,

@@ -50,4 +50,4 @@ START_TEST(a_bad_option_is_named)
 	}
 }
 
-TEST_SUITE("mount_options", a_line_of_fstab_is_understood, a_bad_option_is_named)
+TEST_SUITE("options", a_line_of_fstab_is_understood, a_bad_option_is_named)

@@ -378,7 +378,7 @@ START_TEST(a_private_cluster_with_no_quota_for_any_write_is_defragmented)
 }
 END_TEST
 
-RIG_SUITE("space", a_private_cluster_with_no_quota_for_any_write_is_defragmented,
+RIG_SUITE("admission", a_private_cluster_with_no_quota_for_any_write_is_defragmented,
 	  records_draw_on_the_reserve_but_never_raise_the_alarm,
 	  a_first_write_gives_a_private_cluster_time_to_make_quota, a_roomy_cluster_is_seldom_asked,
 	  headroom_goes_by_use_unless_the_file_nears_the_quota,

@@ -1,0 +1,42 @@
+/* Readers whose cache or prefetch is of no help. */
+#include "store/read/reader.h"
+#include "tests/integration/rig.h"
+
+START_TEST(a_tiny_cache_still_reads_right)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, &(struct eb_store_config){ .cache_bytes = 1 });
+	BYTES content = rig_text(24, 6 * EB_MIB);
+
+	rig_put(&rig, "f", &content);
+	content.data[3 * EB_MIB]++;
+	rig_put(&rig, "f", &content);
+	rig_assert_holds(&rig, "f", &content);
+}
+END_TEST
+
+START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
+{
+	static struct rig_stall stall;
+	RIG writer = rig_open(etcd_fixture, NULL, NULL);
+	BYTES content = rig_noise(31, 3 * EB_MIB);
+
+	rig_put(&writer, "f", &content);
+
+	RIG rig = rig_join(etcd_fixture, &writer);
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = rig_open_reader(&rig, "f");
+	uint64_t second_chunk = rig_item(&writer, "f", 0).size;
+	uint8_t byte = 0;
+
+	stall.spared = pthread_self();
+	eb_fault_set_hook(rig.etcd, rig_stall_others, &stall);
+	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, 0, &rig.err), 1);
+	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, second_chunk, &rig.err), 1);
+	ck_assert_uint_eq(byte, content.data[second_chunk]);
+	ck_assert_int_gt(stall.reached, 0);
+	ck_assert_int_eq(stall.left, 0);
+	stall.over = true;
+	rig_assert_holds(&rig, "f", &content);
+}
+END_TEST
+
+RIG_SUITE("reader", a_tiny_cache_still_reads_right, a_read_does_not_hang_on_a_stalled_prefetch)
