@@ -258,7 +258,7 @@ static void serve(struct session *session)
 	eb_changes_stop(session->changes);
 	eb_waiters_dismiss(fs);
 
-	/* Still mounted, so that a writer who is cut off is seen writers its file. */
+	/* Still mounted, so that a writer who is cut off is seen holding its file. */
 	finish_open_files(fs, told_to_stop ? EB_AT_STOP : EB_AT_UNMOUNT);
 }
 

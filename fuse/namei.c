@@ -169,8 +169,8 @@ static int remove_stored(const struct operand *operand, unsigned flags, struct e
 	struct eb_task *task = operand->task;
 	struct eb_fs *fs = task->fs;
 	uint64_t began = eb_fs_tick(fs);
-	int r = eb_remove(&operand->task->ctx, fs->store->meta, &operand->name,
-			  flags | EB_REMOVE_MAY_RETURN, &advisory, removed, &task->err);
+	int r = eb_remove(&task->ctx, fs->store->meta, &operand->name, flags | EB_REMOVE_MAY_RETURN,
+			  &advisory, removed, &task->err);
 
 	if (r < 0)
 		return r;
@@ -249,17 +249,15 @@ static int rename_unpublished(const struct operand *from, const struct operand *
 	struct eb_fs *fs = task->fs;
 	struct eb_file *displaced = unpublished_file(to);
 	uint64_t claim = 0;
-	int r = no_replace
-			? eb_claim(&from->task->ctx, fs->store->meta, &to->name, &claim, &task->err)
-			: 0;
+	int r = no_replace ? eb_claim(&task->ctx, fs->store->meta, &to->name, &claim, &task->err)
+			   : 0;
 
 	if (r < 0)
 		return r;
 	r = vacate(from, file);
 	if (r < 0) {
 		if (claim)
-			(void)eb_claim_release(&from->task->ctx, fs->store->meta, &to->name, claim,
-					       NULL);
+			(void)eb_claim_release(&task->ctx, fs->store->meta, &to->name, claim, NULL);
 		return r;
 	}
 	if (displaced)

@@ -1,7 +1,6 @@
 #include "fuse/core/fs.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <sys/stat.h>
 
 #include "base/system.h"

@@ -28,8 +28,7 @@ int eb_task_end(struct eb_task *task, int result);
 /* For what must be finished, once begun. */
 void eb_task_ignore_signals(struct eb_task *task);
 
-/* For the watchdog: interrupts the tasks that are stuck while their caller has been told to stop.
- */
+/* For the watchdog: interrupts the stuck tasks whose callers have been told to stop. */
 void eb_tasks_poll(struct eb_fs *fs);
 
 /* Waits until *busy is false and sets it, or gives -EINTR. Call these without the mutex. */

@@ -1,5 +1,4 @@
-/* blocking.h - serve lock requests, and keep trying those that must wait on a thread of their own.
- */
+/* blocking.h - serve lock requests, and keep trying those that must wait on the lock thread. */
 #pragma once
 #include "fuse/file/file.h"
 

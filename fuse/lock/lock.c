@@ -12,7 +12,7 @@
 #include "fuse/lookup/lock_info.h"
 #include "store/tree/lock.h"
 
-/* Functions that take or return a holder need the lock table's own lock, which keeps it alive. */
+/* Functions that take or return a holder need fs->locks_busy, which keeps it alive. */
 
 static struct eb_holder *find_holder(struct eb_fs *fs, const struct eb_handle *handle,
 				     const struct eb_lock_request *request)

@@ -1,6 +1,5 @@
 #include "fuse/lookup/readdir.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 
 #include "fuse/lookup/history.h"

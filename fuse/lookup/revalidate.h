@@ -1,5 +1,4 @@
-/* revalidate.h - turn names into nodes, so that an open sees every earlier save for one read of
- * etcd.
+/* revalidate.h - turn names into nodes, so that one read of etcd shows an open every earlier save.
  *
  * L1  The kernel asks again for a file's name on every use. We read it from etcd, and mark
  *     the answer validated for the asking thread, whose open then needs no read of its own.

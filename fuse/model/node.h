@@ -7,13 +7,13 @@
  * N2  A directory has one node, wherever it moves.
  * N3  A name has at most one current node. All nodes of a file follow it through renames.
  * N4  Observations come from reads, from our own changes and from the watch, in any order. A read
- * that began after a node last learned something overrules it, even if etcd was restored to a lower
- * revision. Between any other two, the greater revision wins. N5  A node is trusted only if the
- * watch will report the next change to its name: the watch was live before the node was read, and
- * had reported nothing later for that name. N6  No observation displaces a pinned node, whose draft
- * is about to decide what the name holds. Any other unpublished node gives way to a file that
- * another host saves under its name. N7  A node lives while it has references: the kernel's
- * lookups, and ours.
+ *     that began after a node last learned something overrules it, even if etcd was restored to a
+ *     lower revision. Between any other two, the greater revision wins.
+ * N5  A node is trusted only if the watch will report the next change to its name: the watch was
+ *     live before the node was read, and had reported nothing later for that name.
+ * N6  No observation displaces a pinned node, whose draft is about to decide what the name holds.
+ *     Any other unpublished node gives way to a file that another host saves under its name.
+ * N7  A node lives while it has references: the kernel's lookups, and ours.
  */
 #pragma once
 #include "base/map.h"

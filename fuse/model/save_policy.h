@@ -2,7 +2,7 @@
  *
  * A close says little. The kernel reports one for every close(2), dup2(2), exec and exit, and a
  * shell makes several before the first byte is written. Only the close that leaves no process
- * writers the file for writing ends a save. The final release is exact, but nobody waits for it,
+ * with the file open for writing ends a save. The final release is exact, but nobody waits for it,
  * so it is the fallback: a failure there reaches only the log.
  */
 #pragma once

@@ -1,7 +1,5 @@
 #include "chunk/patch.h"
 
-#include <errno.h>
-
 #include "chunk/cut.h"
 #include "chunk/workspace.h"
 

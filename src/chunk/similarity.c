@@ -1,4 +1,4 @@
-/* An boundary is the CRC-32 of its bytes.
+/* A boundary hash is the CRC-32 of its KiB.
  *
  * A sketch is a one-permutation min-hash. Every window of 32 bytes is hashed; five bits of the
  * hash choose a slot, and each slot keeps a byte, never zero, of the least hash it was offered.

@@ -1,6 +1,5 @@
 #include "chunk/workspace.h"
 
-#include <errno.h>
 #include <openssl/evp.h>
 #include <string.h>
 

@@ -4,14 +4,15 @@
  * timeout ends. That includes writes whose outcome is unknown, so each write must be harmless
  * twice or guard itself with a compare; eb_reply.resent says when that mattered.
  *
- *   -ETIMEDOUT    no answer, and no copy of a write can have landed
+ *   -ETIMEDOUT            no answer, and no copy of a write can have landed
  *   EB_E_OUTCOME_UNKNOWN  a write was not answered: it may have landed, or may yet. This code wins
- * over any refusal of a later copy. -EINTR        interrupted before any copy of a write could land
- *   -ENOSPC       etcd's space alarm is up. The write that raised it may have been stored.
- *   EB_E_LEASE_LOST      the lease is gone
- *   EB_E_COMPACTED       the revision is compacted, or is in the future
- *   -EACCES       TLS, password or role; reported at once, with its own message
- *   -E2BIG        over etcd's request limits
+ *                         over any refusal of a later copy.
+ *   -EINTR                interrupted before any copy of a write could land
+ *   -ENOSPC               etcd's space alarm is up. The write that raised it may have been stored.
+ *   EB_E_LEASE_LOST       the lease is gone
+ *   EB_E_COMPACTED        the revision is compacted, or is in the future
+ *   -EACCES               TLS, password or role; reported at once, with its own message
+ *   -E2BIG                over etcd's request limits
  */
 #pragma once
 #include <stdatomic.h>

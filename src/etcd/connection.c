@@ -1,7 +1,6 @@
 #include "etcd/connection.h"
 
 #include <assert.h>
-#include <errno.h>
 
 #include "base/log.h"
 #include "base/system.h"
@@ -66,7 +65,7 @@ static struct eb_connection *connection_new(struct eb_etcd *etcd, size_t endpoin
 	return connection;
 }
 
-/* With the lock held, and the connection too. */
+/* The caller holds a reference to the connection. */
 static void retire(struct eb_connection *connection, const struct eb_attempt_status *fate)
 {
 	assert(eb_is_locked(&connection->etcd->lock));

@@ -35,11 +35,10 @@ void eb_connection_release(struct eb_connection *connection); /* accepts NULL */
  * asks. */
 void eb_connection_blame(struct eb_connection *connection, const struct eb_attempt_status *status);
 
-/* Reads the certificate files again. If they differ from the connection's, retires it and says so.
- */
+/* Reads the certificate files again. If they have changed, retires the connection and says so. */
 bool eb_connection_outdated(struct eb_connection *connection);
 
-/* For a connection apart from the connection: the certificate files as they are now, since a
+/* For a socket outside gRPC: the certificate files as they are now, since a
  * connection can outlive the ones it was made with. The caller clears the result. */
 struct eb_tls eb_connection_fresh_tls(struct eb_connection *connection);
 

@@ -1,7 +1,5 @@
 #include "etcd/lease.h"
 
-#include <errno.h>
-
 #include "etcd/call.h"
 
 /* A grant that is sent twice leaves a spare lease with no keys, which expires by itself. */

@@ -12,22 +12,19 @@
 #include "etcd/message.h"
 #include "etcd/tls.h"
 
-/* gRPC's status codes. */
+/* The gRPC status codes that we tell apart. */
 enum eb_rpc_code {
 	EB_RPC_OK = 0,
 	EB_RPC_CANCELLED = 1,
 	EB_RPC_UNKNOWN = 2,
 	EB_RPC_INVALID_ARGUMENT = 3,
 	EB_RPC_DEADLINE_EXCEEDED = 4,
-	EB_RPC_NOT_FOUND = 5,
 	EB_RPC_PERMISSION_DENIED = 7,
 	EB_RPC_RESOURCE_EXHAUSTED = 8,
 	EB_RPC_FAILED_PRECONDITION = 9,
-	EB_RPC_OUT_OF_RANGE = 11,
 	EB_RPC_UNIMPLEMENTED = 12,
 	EB_RPC_INTERNAL = 13,
 	EB_RPC_UNAVAILABLE = 14,
-	EB_RPC_DATA_LOSS = 15,
 	EB_RPC_UNAUTHENTICATED = 16,
 };
 

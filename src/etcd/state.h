@@ -1,9 +1,9 @@
 /* state.h - what the files of this layer share. Each of them uses only those before it:
  *
- *   rpc      gRPC: channels, and calls that are made once
- *   connection     a connection to each endpoint, which of them is in use, and whether it lives
- *   try      one attempt: log in, send, wait, classify
- *   call     attempts until one is answered or the time is up
+ *   rpc         gRPC: channels, and calls that are made once
+ *   connection  one to each endpoint, which of them is in use, and whether it lives
+ *   attempt     log in, send, wait, classify
+ *   call        attempts until one is answered or the time is up
  *   client, lease, watch, maintenance
  */
 #pragma once

@@ -171,9 +171,7 @@ static int load_identity(const struct eb_tls_files *files, struct eb_tls *tls, s
 				    "give --cert and --key from the same pair",
 				    files->key, files->cert);
 	}
-	/* One that has only just been issued, on a host whose clock is ahead, is for etcd to
-	 * classify.
-	 */
+	/* One that has only just been issued, on a host whose clock is ahead, is left to etcd. */
 	if (X509_cmp_current_time(X509_get0_notAfter(certificate)) < 0 &&
 	    eb_tls_check_dates(tls, &dates) < 0)
 		return eb_error_set(err, -EACCES, "%s: %s; renew it", files->cert,

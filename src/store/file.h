@@ -1,6 +1,6 @@
 /* file.h - files by their paths: the steps that the commands and the library have in common.
  *
- * Paths follow the rules of tree.h. Messages do not name the path; eb_blame_path() adds it.
+ * Paths follow the rules of path.h. Messages do not name the path; eb_blame_path() adds it.
  */
 #pragma once
 #include "store/read/reader.h"
@@ -13,8 +13,7 @@ int eb_path_check_given(const char *path, struct eb_error *err);
 /* The same, and refuses a path that can only name a directory. */
 int eb_path_check_file(const char *path, struct eb_error *err);
 
-/* Without leading, trailing or doubled slashes and "." parts; the root is "". The caller frees it.
- */
+/* Without leading, trailing or doubled slashes and "." parts; the root is "". Free it. */
 char *eb_path_tidy(const char *path);
 
 /* The last part of a tidy path. */

@@ -1,6 +1,5 @@
 #include "store/format/protobuf.h"
 
-#include <errno.h>
 #include <string.h>
 
 /* A few stored bytes can ask for a much larger message, so unpacking has a budget of its own. */

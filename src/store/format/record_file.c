@@ -1,7 +1,6 @@
 /* record_file.c - the records that lead to a file's bytes: entry, history and manifest. */
 #include "store/format/record_file.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 

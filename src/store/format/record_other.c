@@ -1,7 +1,6 @@
 /* record_other.c - the records that hold no file's bytes: settings, places, stamps and locks. */
 #include "store/format/record_other.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "store/format/protobuf.h"

@@ -1,7 +1,5 @@
 #include "store/format/sealed.h"
 
-#include <errno.h>
-
 #include "base/system.h"
 #include "chunk/cipher.h"
 #include "store/format/record_file.h"

@@ -16,7 +16,7 @@
 
 struct visit {
 	struct eb_name name;
-	bool spread; /* to the names that are linked to it */
+	bool spread; /* to the names that share a hold with it */
 };
 
 struct reconciling {

@@ -11,6 +11,6 @@
 int eb_holds_reconcile(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *wait_ms,
 		       struct eb_error *err);
 
-/* Reconciles one name and those linked to it. What fails is logged, and left for the next time. */
+/* Reconciles one name and those it has holds with. What fails is logged, and left for later. */
 void eb_holds_reconcile_around(const struct eb_ctx *ctx, struct eb_meta *meta,
 			       const struct eb_name *name);

@@ -2,7 +2,7 @@
 #pragma once
 #include "store/format/settings.h"
 
-/* The wrapping is linked to the namespace's name, so that one namespace cannot be passed off as
+/* The wrapping is bound to the namespace's name, so that one namespace cannot be passed off as
  * another that has the same key file. */
 int eb_settings_wrap_key(struct eb_settings *settings, const char *namespace_name,
 			 const struct eb_cipher *cipher, const char *key_file,

@@ -1,7 +1,6 @@
 #include "store/namespace/session.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <string.h>
 
 #include "base/log.h"

@@ -1,9 +1,8 @@
 /* session.h - this client's lease, and the keys that live on it. Safe from any thread.
  *
- * The lease is granted when it is first needed and renewed by a keepalive thread thread. It can be
- * lost at any moment, so nothing trusts the clock: a commit compares the leased keys that it relies
- * on. Since a live lease would keep a forgotten key for ever, the keepalive thread also retries
- * retry jobs.
+ * The lease is granted when it is first needed and renewed by a keepalive thread. It can be lost at
+ * any moment, so nothing trusts the clock: a commit compares the leased keys that it relies on.
+ * Since a live lease would keep a forgotten key for ever, that thread also retries failed cleanups.
  */
 #pragma once
 #include "store/namespace/namespace.h"
@@ -40,8 +39,7 @@ typedef int eb_retry_job(const struct eb_ctx *ctx, const void *argument, struct 
 void eb_session_retry(struct eb_session *session, eb_retry_job *run, const void *argument,
 		      size_t size);
 
-/* Waits for the retry jobs so far, but no longer than this. Not for the keepalive thread's own
- * thread. */
+/* Waits for the retry jobs so far, but no longer than this. Not for the keepalive thread. */
 void eb_session_drain(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms);
 
 /* Puts this key again on each new lease, until it is discarded. */

@@ -1,7 +1,6 @@
 #include "store/read/cache.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <sys/queue.h>
 
 #include "base/map.h"

@@ -1,5 +1,4 @@
-/* content.h - the plain bytes of a generation's chunk refs, patches applied and every id checked.
- */
+/* content.h - the plain bytes of a generation's chunks, patches applied and every id checked. */
 #pragma once
 #include "store/read/io.h"
 

@@ -1,13 +1,10 @@
 #include "store/read/manifest.h"
 
-#include <errno.h>
-
 #include "base/map.h"
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"
 
-/* A manifest ends after a chunk ref whose id has these bits clear: about 40 chunk refs on average.
- */
+/* A manifest ends after a ref whose id has these bits clear: about 40 refs on average. */
 #define GROUP_MASK 31
 #define GROUP_MIN 8
 #define GROUP_MAX 256

@@ -33,9 +33,9 @@ struct eb_reader {
 	uint64_t pin;
 	struct eb_cached *held;
 	bool prefetching;
-	size_t run_start; /* the chunk refs read in order so far */
+	size_t run_start; /* the chunks read in order so far */
 	size_t position;
-	size_t ahead; /* the first chunk ref not yet asked for */
+	size_t ahead; /* the first chunk not yet asked for */
 };
 
 struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
@@ -206,7 +206,7 @@ int eb_reader_layout(const struct eb_ctx *ctx, struct eb_reader *reader,
 	return r;
 }
 
-/* Chunk refs whose places in the cache we have claimed, and must fill. */
+/* Chunks whose places in the cache we have claimed, and must fill. */
 struct load {
 	struct eb_source source;
 	struct eb_chunk_ref refs[PREFETCH_BATCH_REFS];
@@ -263,7 +263,7 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
 		eb_pool_submit(io->pool, run_prefetch, EB_TAKE(load));
 }
 
-/* Notes that a chunk ref is being read, and if that is in order, asks for those that follow, up to
+/* Notes that a chunk is being read, and if that is in order, asks for those that follow, up to
  * `end`. The window grows with the run, within this reader's share of the cache. Returns the bytes
  * read in order so far. */
 static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)

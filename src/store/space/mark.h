@@ -37,7 +37,7 @@ struct eb_marks {
 
 	/* While there are any, a chunk with no mark may yet be needed. */
 	uint64_t unreadable;
-	uint64_t unreadable_expired; /* those that dropping the expiries would do away with */
+	uint64_t unreadable_expired; /* those that expiry would do away with */
 	struct eb_error first_unreadable;
 
 	uint64_t files;

@@ -22,7 +22,7 @@ static bool is_recent(const struct eb_member_sizes *members)
 	return members->time_ns <= now && members->time_ns > now - MEMBERS_VALID_NS;
 }
 
-/* The note that lets a short command skip the slow calls. It is a cache of this host's alone. */
+/* Lets a short command skip the slow calls. Only this host reads it. */
 struct cache_file {
 	struct eb_id endpoints;
 	struct eb_member_sizes members;

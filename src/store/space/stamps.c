@@ -1,7 +1,5 @@
 #include "store/space/stamps.h"
 
-#include <errno.h>
-
 #include "store/format/record_other.h"
 
 #define PAGE 4096

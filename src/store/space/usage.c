@@ -1,7 +1,5 @@
 #include "store/space/usage.h"
 
-#include <errno.h>
-
 #include "base/system.h"
 #include "store/space/mark.h"
 #include "store/space/quota.h"

@@ -1,5 +1,4 @@
-/* create.h - changes that touch one name and make no generation: new entries, claims, attributes.
- */
+/* create.h - changes to one name that make no generation: new entries, claims, attributes. */
 #pragma once
 #include "store/txn/mutate.h"
 
@@ -15,8 +14,7 @@ int eb_set_attributes(const struct eb_ctx *ctx, struct eb_meta *meta, const stru
 		      struct eb_error *err);
 
 /* A claim reserves a missing name for the file that will be saved there. It ends with that save,
- * on release, or with the store's lease. -EEXIST if the name is taken, EB_E_CLAIMED if it is
- * claimed. */
+ * on release, or with the store's lease. Fails as eb_make() does if the name is not free. */
 int eb_claim(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 	     uint64_t *claim, struct eb_error *err);
 

@@ -1,6 +1,5 @@
 #include "store/tree/history.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 
 #include "store/format/sealed.h"

@@ -1,6 +1,5 @@
 #include "store/tree/hold_edges.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 

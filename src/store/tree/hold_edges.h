@@ -12,9 +12,8 @@
  *     if its prefix has gained no key since it was found free. So one of the two wins.
  * H3  Whatever adds a hold reads and rewrites EB_AREA_NEW_HOLD, so two that each pass the check for
  *     a cycle cannot make one together.
- * H4  A removal or rename changes only its own name's hold edges, however many holds there are.
- * Reconciling does the rest in small steps that anyone may repeat, and until then a secret stays
- * held.
+ * H4  A removal or rename changes only its own name's edges, however many holds there are. The rest
+ *     is reconciled in small steps that anyone may repeat, and until then a secret stays held.
  */
 #pragma once
 #include "store/txn/name_state.h"

@@ -1,5 +1,4 @@
-/* garbage_hint.h - keep count of what may have become garbage, to know when collecting is worth it.
- */
+/* garbage_hint.h - count what may have become garbage, to know when collecting is worth it. */
 #pragma once
 #include "store/txn/mutate.h"
 

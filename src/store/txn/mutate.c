@@ -225,7 +225,7 @@ static int run_plan(struct eb_mutation *mutation, int64_t settings_revision, int
 	return outcome;
 }
 
-static int wait_for_turn(unsigned tries, int64_t deadline_ms, struct eb_error *err)
+static int back_off(unsigned tries, int64_t deadline_ms, struct eb_error *err)
 {
 	if (tries < QUICK_TRIES)
 		return 0;
@@ -257,7 +257,7 @@ int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_pla
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
 		struct eb_mutation mutation = eb_mutation_new(ctx, meta);
 		int64_t settings_revision = eb_namespace_settings(meta->ns).revision;
-		int r = wait_for_turn(tries, deadline_ms, err);
+		int r = back_off(tries, deadline_ms, err);
 
 		mutation.fresh = tries > 0;
 		if (r == 0)

@@ -35,8 +35,7 @@ struct eb_mutation {
 struct eb_mutation eb_mutation_new(const struct eb_ctx *ctx, struct eb_meta *meta);
 
 /* Reads what it needs and fills in mutation->txn, or refuses. It runs again whenever a compare
- * fails, so it must leave its context fit for that. A mutation with no writes means: nothing to do.
- */
+ * fails, so it must leave its context fit for that. No writes means that there is nothing to do. */
 typedef int eb_planner(struct eb_mutation *mutation, void *context, struct eb_error *err);
 
 /* A feature's own compares and writes, for the transaction of a save or a removal. */
@@ -62,7 +61,7 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *
 		    void *context, struct eb_entry *planned, struct eb_entry *out,
 		    struct eb_error *err);
 
-/* Asks the space guard to admit what the mutation has so far. For changes that can be repeated
+/* Asks admission.h to admit what the mutation has so far. For changes that can be repeated
  * without bound; those that make room, or guard a file, are never refused. */
 int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err);
 

@@ -86,8 +86,8 @@ bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
 	return lookup != NULL;
 }
 
-bool eb_name_cache_take(struct eb_meta *meta, const struct eb_name *name,
-			struct eb_name_state *state)
+/* Like a peek, but ends the read's use for others. */
+static bool take(struct eb_meta *meta, const struct eb_name *name, struct eb_name_state *state)
 {
 	EB_LOCK_SCOPE(&meta->name_cache->mutex);
 	struct lookup *lookup = find_usable(meta, name);
@@ -120,7 +120,7 @@ int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
 {
 	const struct eb_keyspace *keys = &mutation->ns->keys;
 
-	if (eb_name_cache_take(mutation->meta, name, state) && !mutation->fresh) {
+	if (take(mutation->meta, name, state) && !mutation->fresh) {
 		mutation->used_cache = true;
 	} else {
 		eb_name_state_clear(state);

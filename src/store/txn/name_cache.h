@@ -7,22 +7,19 @@
 #include "store/txn/name_state.h"
 
 struct eb_name_cache *eb_name_cache_new(void);
-void eb_name_cache_free(struct eb_name_cache *recent);
+void eb_name_cache_free(struct eb_name_cache *cache);
 
 /* Takes over the state, leaving it empty. */
 void eb_name_cache_remember(struct eb_meta *meta, struct eb_name_state *state);
 
-/* False unless the name was read a moment ago. Taking also ends the read's use for others. */
+/* False unless the name was read a moment ago. */
 bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
-			struct eb_name_state *state);
-bool eb_name_cache_take(struct eb_meta *meta, const struct eb_name *name,
 			struct eb_name_state *state);
 
 /* Names lately looked up in a directory, the latest first. Returns how many. */
 size_t eb_name_cache_names(struct eb_meta *meta, uint64_t directory, struct eb_name *names,
 			   size_t capacity);
 
-/* Reads a state for a mutation, perhaps from a recent lookup, and compares its entry and history.
- */
+/* Reads a name's state, perhaps from the cache, and compares its entry and history. */
 int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
 		 struct eb_name_state *state, struct eb_error *err);

@@ -95,8 +95,7 @@ static uint64_t shared_bytes(const struct eb_chunk_ref *old, const struct eb_chu
 	return head || tail ? EB_MIN(old->size, ref->size) + (head && tail) : 0;
 }
 
-/* The chunk ref with an boundary in common that can share most, the nearest to `expected` among
- * equals. */
+/* The chunk with a boundary in common that can share most; of equals, the nearest to `expected`. */
 static const struct eb_chunk_ref *match_boundaries(const struct eb_layout *layout,
 						   const struct eb_chunk_ref *ref, size_t expected)
 {

@@ -15,15 +15,15 @@ void eb_delta_base_free(struct eb_delta_base *delta_base);
 const struct eb_source *eb_delta_base_source(const struct eb_delta_base *delta_base);
 bool eb_ref_is_damaged(struct eb_io *io, const struct eb_chunk_ref *ref);
 
-/* If the old generation has the bytes of a data chunk ref at `offset` of the new one, makes the
- * chunk ref say how they are stored. */
+/* If the old generation has the bytes of the data chunk at `offset` of the new one, makes its ref
+ * say how they are stored. */
 bool eb_delta_base_borrow(struct eb_delta_base *delta_base, struct eb_chunk_ref *ref,
 			  uint64_t offset);
 
 /* The old generation stores this manifest, or this chunk as a patch's base. */
 bool eb_delta_base_stores(const struct eb_delta_base *delta_base, const struct eb_id *id);
 
-/* The whole chunk that a data chunk ref at `offset` was most likely edited from, if one is worth a
+/* The whole chunk that the data chunk at `offset` was most likely edited from, if one is worth a
  * try. Say afterwards whether it gave a patch: guesses that keep failing grow rare. */
 bool eb_delta_base_guess(struct eb_delta_base *delta_base, const struct eb_chunk_ref *ref,
 			 uint64_t offset, struct eb_id *base);

@@ -1,4 +1,4 @@
-/* draft.c
+/* draft.c - how a draft keeps its content.
  *
  * D1  The content is the first `kept` bytes of `source`, then zeros, with the extents written over
  *     both. Every extent's bytes are in the spool until a commit has landed.

@@ -29,8 +29,7 @@ struct eb_writer {
 	struct eb_generation content;
 	struct job *filling;
 	uint64_t size;
-	const struct eb_chunk_ref
-		*held; /* the base's last chunk ref, kept whole unless more follows */
+	const struct eb_chunk_ref *held; /* the base's last chunk, kept if none follows */
 	bool prepared;
 	bool finished;
 	bool committed;
@@ -324,7 +323,7 @@ int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int
 	return outcome(writer, r, &why, err);
 }
 
-/* Writes what one chunk ref of the base has of a stretch, and moves *offset past it. */
+/* Writes what one chunk of the base has of a stretch, and moves *offset past it. */
 static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
 		     const struct eb_layout *layout, uint64_t *offset, uint64_t end,
 		     struct eb_error *err)

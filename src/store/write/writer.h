@@ -50,10 +50,10 @@ int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct 
 /* Ends the content and publishes it. May be called again after a refusal, with another save.
  * `entry` gets the new entry and `reader` the new generation; either may be NULL.
  *
- *   0             published and durable
- *   EB_E_OUTCOME_UNKNOWN  outcome unknown: keep the bytes
- *   EB_E_CHUNKS_LOST      not published: chunks that it relied on were collected; write it all
- * again other < 0     not published
+ *   0                     published and durable
+ *   EB_E_OUTCOME_UNKNOWN  perhaps published: keep the bytes
+ *   EB_E_CHUNKS_LOST      not published: chunks that it relied on were collected; write it again
+ *   other < 0             not published
  */
 int eb_writer_commit(const struct eb_ctx *ctx, struct eb_writer *writer, const struct eb_save *save,
 		     struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err);
