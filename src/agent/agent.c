@@ -12,7 +12,6 @@
 #include "sync/pass.h"
 
 #define STOP_POLL_MS 50
-#define PARTING_TIMEOUT_MS 200
 #define DISPATCH_REST_MS 20
 #define TASK_REST_MS 200
 
@@ -25,37 +24,32 @@ enum {
 
 static const struct {
 	const char *name;
-	eb_task *run;
+	eb_agent_task *run;
 } tasks[TASKS] = {
-	[HOLDS] = { "holds", eb_task_holds },
-	[COLLECTION] = { "collect", eb_task_collect },
-	[BACKUPS] = { "backup", eb_task_backup },
+	[HOLDS] = { "holds", eb_agent_holds },
+	[COLLECTION] = { "collect", eb_agent_collect },
+	[BACKUPS] = { "backup", eb_agent_backup },
 };
 
 struct worker {
-	eb_task *task;
+	eb_agent_task *task;
 	struct eb_pass pass;
-	struct eb_job *job;
-};
-
-struct range {
-	struct eb_sync_worker *sync_worker;
-	struct eb_assignment next; /* the dispatcher's own */
+	struct eb_job job;
 };
 
 struct agent {
 	const struct eb_agent_config *config;
 	struct worker workers[TASKS];
 	size_t worker_count;
-	struct eb_job *dispatcher;
+	struct eb_job dispatcher;
 
 	/* The dispatcher's own. */
 	struct eb_pass pass;
 	struct eb_prefix_watch *prefix_watch;
 
 	pthread_mutex_t mutex; /* for changing the list, which only the dispatcher does */
-	struct range *ranges;
-	size_t range_count;
+	struct eb_sync_worker **sync_workers;
+	size_t sync_worker_count;
 };
 
 static size_t task_count(const struct eb_agent_config *config)
@@ -96,13 +90,11 @@ static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config
 	return r;
 }
 
-static int sync_once(struct eb_pass *pass, struct eb_store *store, void *context,
-		     struct eb_error *err)
+static int sync_once(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_report_clear) struct eb_sync_report report = { 0 };
 	struct eb_home home = pass->config->home;
 
-	(void)context;
 	home.store.namespace_name = eb_store_namespace(store);
 
 	int r = eb_sync_everywhere(pass->ctx, &home, false, &report, err);
@@ -116,7 +108,8 @@ int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config
 		  struct eb_error *err)
 {
 	/* A deletion may take a source away, and a backup should have the result. */
-	eb_task *const order[] = { eb_task_holds, sync_once, eb_task_collect, eb_task_backup };
+	eb_agent_task *const order[] = { eb_agent_holds, sync_once, eb_agent_collect,
+					 eb_agent_backup };
 	struct eb_agent_config checked = *config;
 	EB_CLEANUP(eb_pass_clear) struct eb_pass pass = eb_pass_new(&checked);
 	size_t failures = 0;
@@ -125,7 +118,7 @@ int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < task_count(config) + 1 && !eb_ctx_cancelled(ctx); i++) {
-		eb_pass_run(ctx, &pass, false, order[i], NULL);
+		eb_pass_run(ctx, &pass, false, order[i]);
 		failures += pass.failures;
 	}
 	if (eb_ctx_cancelled(ctx))
@@ -134,11 +127,11 @@ int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config
 			: 0;
 }
 
-static int64_t run_worker(const struct eb_ctx *ctx, bool unsettled, void *context)
+static int64_t run_worker(const struct eb_ctx *ctx, bool rescan, void *context)
 {
 	struct worker *worker = context;
 
-	eb_pass_run(ctx, &worker->pass, unsettled, worker->task, NULL);
+	eb_pass_run(ctx, &worker->pass, rescan, worker->task);
 	return worker->pass.wait_ms;
 }
 
@@ -147,33 +140,33 @@ static void finish_worker(void *context)
 	eb_pass_clear(&((struct worker *)context)->pass);
 }
 
-static void hear(enum eb_prefix_event event, const struct eb_name *name, void *context)
+static void on_event(enum eb_prefix_event event, const struct eb_name *name, void *context)
 {
 	struct agent *agent = context;
-	bool unsettled = event == EB_EVENT_NAMESPACES;
+	bool rescan = event == EB_EVENT_NAMESPACES;
 
-	if (unsettled || event == EB_EVENT_NOTES)
-		eb_job_wake(agent->dispatcher, unsettled);
+	if (rescan || event == EB_EVENT_NOTES)
+		eb_job_wake(&agent->dispatcher, rescan);
 	for (size_t i = 0; i < agent->worker_count; i++)
-		if (unsettled || (i == HOLDS && event == EB_EVENT_HOLDS))
-			eb_job_wake(agent->workers[i].job, unsettled);
+		if (rescan || (i == HOLDS && event == EB_EVENT_HOLDS))
+			eb_job_wake(&agent->workers[i].job, rescan);
 
 	EB_LOCK_SCOPE(&agent->mutex);
 
-	for (size_t i = 0; i < agent->range_count; i++)
-		eb_sync_worker_hear(event, name, agent->ranges[i].sync_worker);
+	for (size_t i = 0; i < agent->sync_worker_count; i++)
+		eb_sync_worker_notify(event, name, agent->sync_workers[i]);
 }
 
 static struct eb_assignment *assignment_for(struct agent *agent, const char *context)
 {
 	EB_LOCK_SCOPE(&agent->mutex);
 
-	for (size_t i = 0; i < agent->range_count; i++)
-		if (strcasecmp(eb_sync_worker_context(agent->ranges[i].sync_worker), context) == 0)
-			return &agent->ranges[i].next;
-	EB_PUSH(agent->ranges, agent->range_count,
-		(struct range){ .sync_worker = eb_sync_worker_start(agent->config, context) });
-	return &agent->ranges[agent->range_count - 1].next;
+	for (size_t i = 0; i < agent->sync_worker_count; i++)
+		if (strcasecmp(agent->sync_workers[i]->context, context) == 0)
+			return &agent->sync_workers[i]->next;
+	EB_PUSH(agent->sync_workers, agent->sync_worker_count,
+		eb_sync_worker_start(agent->config, context));
+	return &agent->sync_workers[agent->sync_worker_count - 1]->next;
 }
 
 static void add_parts(struct eb_map *names, const char *path)
@@ -184,17 +177,15 @@ static void add_parts(struct eb_map *names, const char *path)
 		eb_map_put(names, eb_span_text(strsep(&rest, "/")), NULL);
 }
 
-static int gather_rules(struct eb_pass *pass, struct eb_store *store, void *agent,
-			struct eb_error *err)
+static int gather_rules(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	EB_CLEANUP(eb_rules_clear) struct eb_rules rules = { 0 };
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
 	int r = eb_rules_read(pass->ctx, store, &rules, err);
 
-	(void)pass;
 	eb_rules_contexts(&rules, &contexts);
 	for (size_t i = 0; i < contexts.count; i++) {
-		struct eb_assignment *next = assignment_for(agent, contexts.names[i]);
+		struct eb_assignment *next = assignment_for(pass->context, contexts.names[i]);
 
 		eb_map_put(&next->sources, eb_span_text(eb_store_namespace(store)), NULL);
 		for (size_t j = 0; j < rules.count; j++)
@@ -204,22 +195,22 @@ static int gather_rules(struct eb_pass *pass, struct eb_store *store, void *agen
 	return r;
 }
 
-static int64_t dispatch(const struct eb_ctx *ctx, bool unsettled, void *context)
+static int64_t dispatch(const struct eb_ctx *ctx, bool rescan, void *context)
 {
 	struct agent *agent = context;
 	const struct eb_namespace_list *list = NULL;
 
-	eb_pass_run(ctx, &agent->pass, unsettled, gather_rules, agent);
-	for (size_t i = 0; i < agent->range_count; i++)
-		eb_sync_worker_assign(agent->ranges[i].sync_worker, &agent->ranges[i].next);
+	eb_pass_run(ctx, &agent->pass, rescan, gather_rules);
+	for (size_t i = 0; i < agent->sync_worker_count; i++)
+		eb_sync_worker_assign(agent->sync_workers[i]);
 
 	int r = eb_site_list(ctx, agent->pass.site, &list, NULL);
 
 	/* Until there are watches, nothing would wake us. */
 	if (r < 0 && r != -EACCES)
 		return TASK_REST_MS;
-	eb_prefix_watch_site(ctx, agent->prefix_watch, agent->pass.site,
-			     &agent->config->home.store.namespace_name, 1);
+	eb_prefix_watch_update(ctx, agent->prefix_watch, &agent->config->home.store.namespace_name,
+			       1);
 	return agent->pass.wait_ms;
 }
 
@@ -228,11 +219,11 @@ static void finish_dispatch(void *context)
 	struct agent *agent = context;
 
 	eb_prefix_watch_free(agent->prefix_watch);
-	for (size_t i = 0; i < agent->range_count; i++)
-		eb_sync_worker_stop(agent->ranges[i].sync_worker);
-	for (size_t i = 0; i < agent->range_count; i++)
-		eb_sync_worker_free(agent->ranges[i].sync_worker);
-	free(agent->ranges);
+	for (size_t i = 0; i < agent->sync_worker_count; i++)
+		eb_job_stop(&agent->sync_workers[i]->job);
+	for (size_t i = 0; i < agent->sync_worker_count; i++)
+		eb_sync_worker_free(agent->sync_workers[i]);
+	free(agent->sync_workers);
 	eb_pass_clear(&agent->pass);
 }
 
@@ -245,29 +236,35 @@ static void start(struct agent *agent)
 
 		worker->task = tasks[i].run;
 		worker->pass = eb_pass_new(config);
-		worker->job = eb_job_new((struct eb_job_work){
-			tasks[i].name, run_worker, finish_worker, worker, TASK_REST_MS });
-		eb_job_start(worker->job);
+		worker->job = (struct eb_job){ .name = tasks[i].name,
+					       .run = run_worker,
+					       .finish = finish_worker,
+					       .context = worker,
+					       .rest_ms = TASK_REST_MS };
+		eb_job_start(&worker->job);
 	}
 	agent->pass = eb_pass_new(config);
-	agent->prefix_watch = eb_prefix_watch_new(config->home.etcd,
-						  eb_site_prefix(agent->pass.site), hear, agent);
-	agent->dispatcher = eb_job_new((struct eb_job_work){ "dispatch", dispatch, finish_dispatch,
-							     agent, DISPATCH_REST_MS });
-	eb_job_start(agent->dispatcher);
+	agent->pass.context = agent;
+	agent->prefix_watch = eb_prefix_watch_new(agent->pass.site, on_event, agent);
+	agent->dispatcher = (struct eb_job){ .name = "dispatch",
+					     .run = dispatch,
+					     .finish = finish_dispatch,
+					     .context = agent,
+					     .rest_ms = DISPATCH_REST_MS };
+	eb_job_start(&agent->dispatcher);
 }
 
 static void stop(struct agent *agent)
 {
-	eb_job_stop(agent->dispatcher);
+	eb_job_stop(&agent->dispatcher);
 	for (size_t i = 0; i < agent->worker_count; i++)
-		eb_job_stop(agent->workers[i].job);
-	eb_etcd_set_timeout(agent->config->home.etcd, PARTING_TIMEOUT_MS);
+		eb_job_stop(&agent->workers[i].job);
+	eb_etcd_set_timeout(agent->config->home.etcd, EB_CLOSE_TIMEOUT_MS);
 
 	/* The dispatcher goes first: its watches wake the others. */
-	eb_job_free(agent->dispatcher);
+	eb_job_join(&agent->dispatcher);
 	for (size_t i = 0; i < agent->worker_count; i++)
-		eb_job_free(agent->workers[i].job);
+		eb_job_join(&agent->workers[i].job);
 }
 
 int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,

@@ -4,8 +4,6 @@
  * read. So it may be killed at any moment, and any number may run at once.
  */
 #pragma once
-#include <stdatomic.h>
-
 #include "backup/schedule.h"
 #include "sync/site.h"
 

@@ -11,18 +11,7 @@
 /* Catches up with whatever no watch can tell, such as a key file that has been put right. */
 #define LONGEST_WAIT_MS 60000
 
-struct eb_job {
-	struct eb_job_work work;
-	pthread_t thread;
-	atomic_bool stopping;
-
-	pthread_mutex_t mutex; /* guards all below */
-	pthread_cond_t changed;
-	bool woken;
-	bool unsettled;
-};
-
-/* Returns whether the next run is an unsettled one. */
+/* Returns whether the next run must rescan. */
 static bool await_turn(struct eb_job *job, int64_t wait_ms)
 {
 	EB_LOCK_SCOPE(&job->mutex);
@@ -32,47 +21,39 @@ static bool await_turn(struct eb_job *job, int64_t wait_ms)
 
 	while (!job->stopping &&
 	       eb_cond_wait_until(&job->changed, &job->mutex,
-				  job->woken ? now_ms + job->work.rest_ms : deadline_ms))
+				  job->woken ? now_ms + job->rest_ms : deadline_ms))
 		continue;
 
-	bool unsettled = job->unsettled || (is_long && !job->woken);
+	bool rescan = job->rescan || (is_long && !job->woken);
 
-	job->woken = job->unsettled = false;
-	return unsettled;
+	job->woken = job->rescan = false;
+	return rescan;
 }
 
 static void *run_job(void *argument)
 {
 	struct eb_job *job = argument;
 
-	for (bool unsettled = true; !job->stopping;)
-		unsettled = await_turn(job, job->work.run(EB_CTX_CANCELLED_BY(&job->stopping),
-							  unsettled, job->work.context));
-	job->work.finish(job->work.context);
+	for (bool rescan = true; !job->stopping;)
+		rescan = await_turn(
+			job, job->run(EB_CTX_CANCELLED_BY(&job->stopping), rescan, job->context));
+	job->finish(job->context);
 	return NULL;
-}
-
-struct eb_job *eb_job_new(struct eb_job_work work)
-{
-	struct eb_job *job = EB_NEW(struct eb_job);
-
-	job->work = work;
-	pthread_mutex_init(&job->mutex, NULL);
-	pthread_cond_init(&job->changed, NULL);
-	return job;
 }
 
 void eb_job_start(struct eb_job *job)
 {
-	job->thread = eb_thread_start(job->work.name, run_job, job);
+	pthread_mutex_init(&job->mutex, NULL);
+	pthread_cond_init(&job->changed, NULL);
+	job->thread = eb_thread_start(job->name, run_job, job);
 }
 
-void eb_job_wake(struct eb_job *job, bool unsettled)
+void eb_job_wake(struct eb_job *job, bool rescan)
 {
 	EB_LOCK_SCOPE(&job->mutex);
 
 	job->woken = true;
-	job->unsettled |= unsettled;
+	job->rescan |= rescan;
 	pthread_cond_signal(&job->changed);
 }
 
@@ -82,12 +63,11 @@ void eb_job_stop(struct eb_job *job)
 	eb_job_wake(job, false);
 }
 
-void eb_job_free(struct eb_job *job)
+void eb_job_join(struct eb_job *job)
 {
 	pthread_join(job->thread, NULL);
 	pthread_cond_destroy(&job->changed);
 	pthread_mutex_destroy(&job->mutex);
-	free(job);
 }
 
 void eb_log_once_add(const struct eb_ctx *ctx, struct eb_log_once *log_once, const char *format,

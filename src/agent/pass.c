@@ -33,75 +33,69 @@ static void fail(struct eb_pass *pass)
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, RETRY_MS);
 }
 
-static void serve(struct eb_pass *pass, const char *name, eb_task *task, void *context)
+static void serve(struct eb_pass *pass, const char *name, eb_agent_task *task)
 {
 	struct eb_store *store = NULL;
 	struct eb_error why = { 0 };
 	int r = eb_site_store(pass->ctx, pass->site, name, &store, &why);
-	bool is_strangers = pass->config->all_namespaces && (r == -ENOKEY || r == -EKEYREJECTED);
+	bool lacks_key = pass->config->all_namespaces && (r == -ENOKEY || r == -EKEYREJECTED);
 
 	if (r == 0)
-		r = task(pass, store, context, &why);
+		r = task(pass, store, &why);
 	/* Whoever has its key can run an agent for it. Of a missing one, a watch will tell. */
-	if (r >= 0 || is_strangers || (r == -ENOENT && !store))
+	if (r >= 0 || lacks_key || (r == -ENOENT && !store))
 		return;
 	eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s: %s", name,
 			eb_error_message(&why).text);
 	fail(pass);
 }
 
-void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool unsettled, eb_task *task,
-		 void *context)
+void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool rescan, eb_agent_task *task)
 {
 	const struct eb_agent_config *config = pass->config;
 	const struct eb_namespace_list *list = NULL;
 	struct eb_error why = { 0 };
 
 	pass->ctx = ctx;
-	if (unsettled || pass->failures)
+	if (rescan || pass->failures)
 		eb_site_forget(pass->site);
 	pass->wait_ms = 0;
 	pass->failures = 0;
 	if (!config->all_namespaces) {
-		serve(pass, config->home.store.namespace_name, task, context);
+		serve(pass, config->home.store.namespace_name, task);
 	} else if (eb_site_list(ctx, pass->site, &list, &why) < 0) {
 		eb_log_once_add(ctx, &pass->log_once, "%s", eb_error_message(&why).text);
 		fail(pass);
 	} else {
 		for (size_t i = 0; i < list->count && !eb_ctx_cancelled(ctx); i++)
 			if (!list->items[i].settings.incomplete)
-				serve(pass, list->items[i].name, task, context);
+				serve(pass, list->items[i].name, task);
 	}
 	eb_log_once_turn(&pass->log_once);
 }
 
-int eb_task_holds(struct eb_pass *pass, struct eb_store *store, void *context, struct eb_error *err)
+int eb_agent_holds(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	int64_t wait_ms = 0;
 	int r = eb_holds_reconcile(pass->ctx, store->meta, &wait_ms, err);
 
-	(void)context;
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, wait_ms);
 	return r;
 }
 
-int eb_task_collect(struct eb_pass *pass, struct eb_store *store, void *context,
-		    struct eb_error *err)
+int eb_agent_collect(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
-	(void)context;
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, EB_COLLECT_POLL_MS);
 	return eb_collect_if_due(pass->ctx, store->space, err);
 }
 
-int eb_task_backup(struct eb_pass *pass, struct eb_store *store, void *context,
-		   struct eb_error *err)
+int eb_agent_backup(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	struct eb_backup_schedule schedule = *pass->config->backups;
 	struct eb_span name = eb_span_text(eb_store_namespace(store));
 	int64_t *not_before_ms = eb_map_get(&pass->backup_times, name);
 	int64_t wait_ms = 0;
 
-	(void)context;
 	if (!not_before_ms) {
 		not_before_ms = EB_NEW(int64_t);
 		eb_map_put(&pass->backup_times, name, not_before_ms);

@@ -1,5 +1,6 @@
 #include "agent/prefix_watch.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -7,8 +8,7 @@
 #include "store/format/keys.h"
 
 struct eb_prefix_watch {
-	struct eb_etcd *etcd;
-	char *prefix;
+	struct eb_site *site;
 	eb_prefix_event_handler *handler;
 	void *context;
 	struct eb_map ranges; /* both ends of a range -> struct range */
@@ -66,17 +66,16 @@ static void on_lost(const struct eb_error *why, void *range)
 	(void)range;
 }
 
-struct eb_prefix_watch *eb_prefix_watch_new(struct eb_etcd *etcd, const char *prefix,
-					    eb_prefix_event_handler *handler, void *context)
+struct eb_prefix_watch *eb_prefix_watch_new(struct eb_site *site, eb_prefix_event_handler *handler,
+					    void *context)
 {
 	struct eb_prefix_watch *prefix_watch = EB_NEW(struct eb_prefix_watch);
 
-	*prefix_watch =
-		(struct eb_prefix_watch){ etcd, eb_strdup(prefix), handler, context, { 0 } };
+	*prefix_watch = (struct eb_prefix_watch){ site, handler, context, { 0 } };
 	return prefix_watch;
 }
 
-static void leave_range(void *value)
+static void range_free(void *value)
 {
 	struct range *range = value;
 
@@ -84,7 +83,7 @@ static void leave_range(void *value)
 	free(range);
 }
 
-/* Takes the range's range over from `old` if it had one. */
+/* Takes the range's watch over from `old` if it had one. */
 static void watch_range(struct eb_prefix_watch *prefix_watch, struct eb_map *old,
 			struct eb_keyspace keys, const char *first, const char *end)
 {
@@ -95,7 +94,8 @@ static void watch_range(struct eb_prefix_watch *prefix_watch, struct eb_map *old
 	if (!range) {
 		range = EB_NEW(struct range);
 		*range = (struct range){ .prefix_watch = prefix_watch, .keys = keys };
-		range->watch = eb_watch_range(prefix_watch->etcd, first, end, &handler, range);
+		range->watch =
+			eb_watch_range(prefix_watch->site->etcd, first, end, &handler, range);
 	}
 	eb_map_put(&prefix_watch->ranges, eb_span_text(bounds), range);
 }
@@ -112,19 +112,31 @@ static int by_key(const void *a, const void *b)
 	return strcmp(((const struct eb_keyspace *)a)->root, ((const struct eb_keyspace *)b)->root);
 }
 
-void eb_prefix_watch_cover(struct eb_prefix_watch *prefix_watch, const char *const *names,
-			   size_t count, bool all)
+void eb_prefix_watch_update(const struct eb_ctx *ctx, struct eb_prefix_watch *prefix_watch,
+			    const char *const *names, size_t count)
 {
+	const struct eb_namespace_list *list = NULL;
+	int r = eb_site_list(ctx, prefix_watch->site, &list, NULL);
+	bool all = r == 0; /* only then are the gaps watched */
+
+	if (!all && r != -EACCES)
+		return;
+	if (all)
+		count = list->count;
 	EB_AUTO_FREE struct eb_keyspace *roots = eb_alloc(count + 1, sizeof(*roots));
 	const struct eb_keyspace gap = { 0 };
 	struct eb_map old = prefix_watch->ranges;
 	struct eb_keyspace top;
 	size_t known = 0;
 
-	if (eb_keyspace_make(prefix_watch->prefix, "", &top, NULL) < 0)
+	if (eb_keyspace_make(prefix_watch->site->prefix, "", &top, NULL) < 0)
 		return;
-	for (size_t i = 0; i < count; i++)
-		known += eb_keyspace_make(prefix_watch->prefix, names[i], &roots[known], NULL) == 0;
+	for (size_t i = 0; i < count; i++) {
+		const char *name = all ? list->items[i].name : names[i];
+
+		known += eb_keyspace_make(prefix_watch->site->prefix, name, &roots[known], NULL) ==
+			 0;
+	}
 	qsort(roots, known, sizeof(*roots), by_key);
 	prefix_watch->ranges = (struct eb_map){ 0 };
 
@@ -140,14 +152,13 @@ void eb_prefix_watch_cover(struct eb_prefix_watch *prefix_watch, const char *con
 	}
 	if (all)
 		watch_range(prefix_watch, &old, gap, from.text, beyond(eb_key(&top, "")).text);
-	eb_map_clear_with(&old, leave_range);
+	eb_map_clear_with(&old, range_free);
 }
 
 void eb_prefix_watch_free(struct eb_prefix_watch *prefix_watch)
 {
 	if (!prefix_watch)
 		return;
-	eb_map_clear_with(&prefix_watch->ranges, leave_range);
-	free(prefix_watch->prefix);
+	eb_map_clear_with(&prefix_watch->ranges, range_free);
 	free(prefix_watch);
 }

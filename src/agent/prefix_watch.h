@@ -5,8 +5,7 @@
  * goes by keys alone, and needs no encryption key.
  */
 #pragma once
-#include "etcd/client.h"
-#include "store/format/types.h"
+#include "sync/site.h"
 
 enum eb_prefix_event {
 	EB_EVENT_NAMESPACES, /* one came, went or changed; or changes of any kind were missed */
@@ -21,14 +20,13 @@ typedef void eb_prefix_event_handler(enum eb_prefix_event event, const struct eb
 
 struct eb_prefix_watch;
 
-/* Watches nothing yet. Use it from one thread at a time. */
-struct eb_prefix_watch *eb_prefix_watch_new(struct eb_etcd *etcd, const char *prefix,
-					    eb_prefix_event_handler *handler, void *context);
+/* Borrows the site, and watches nothing yet. Use it from one thread at a time. */
+struct eb_prefix_watch *eb_prefix_watch_new(struct eb_site *site, eb_prefix_event_handler *handler,
+					    void *context);
 
-/* Watches these namespaces from now on, and, if they are `all` there are, the gaps between them.
- * Each new watch says EB_EVENT_NAMESPACES once it is live. */
-void eb_prefix_watch_cover(struct eb_prefix_watch *prefix_watch, const char *const *names,
-			   size_t count, bool all);
-
+/* Watches all of the site's namespaces from now on or, where they may not be listed, these. Each
+ * new watch says EB_EVENT_NAMESPACES once it is live. */
+void eb_prefix_watch_update(const struct eb_ctx *ctx, struct eb_prefix_watch *prefix_watch,
+			    const char *const *names, size_t count);
 /* No handler runs after this returns. Accepts NULL. */
 void eb_prefix_watch_free(struct eb_prefix_watch *prefix_watch);

@@ -39,8 +39,8 @@ struct bucket {
 	size_t taken;	  /* of reply.body */
 };
 
-static int ask(const struct eb_ctx *ctx, struct bucket *bucket, const char *verb,
-	       struct eb_s3_request request, struct eb_error *err)
+static int send_request(const struct eb_ctx *ctx, struct bucket *bucket, const char *verb,
+			struct eb_s3_request request, struct eb_error *err)
 {
 	int r = eb_s3_send(ctx, bucket->s3, &request, &bucket->reply, err);
 
@@ -49,7 +49,7 @@ static int ask(const struct eb_ctx *ctx, struct bucket *bucket, const char *verb
 		     : 0;
 }
 
-static int odd_answer(const struct bucket *bucket, const char *fault, struct eb_error *err)
+static int bad_answer(const struct bucket *bucket, const char *fault, struct eb_error *err)
 {
 	return eb_error_set(err, -EIO, "%s does not answer as S3 does: %s; check the endpoint",
 			    bucket->settings.url, fault);
@@ -79,9 +79,10 @@ static int fetch(struct bucket *bucket, uint64_t first, size_t count, uint64_t *
 {
 	EB_AUTO_FREE char *range = eb_format("%" PRIu64 "-%" PRIu64, first, first + count - 1);
 	struct eb_s3_reply *reply = &bucket->reply;
-	int r = ask(bucket->ctx, bucket, "read",
-		    (struct eb_s3_request){ .method = "GET", .name = bucket->name, .range = range },
-		    err);
+	int r = send_request(
+		bucket->ctx, bucket, "read",
+		(struct eb_s3_request){ .method = "GET", .name = bucket->name, .range = range },
+		err);
 
 	/* An empty object has no range at all; and a server may send a small one whole. */
 	if (r < 0 && reply->status == 416 && first == 0)
@@ -92,7 +93,7 @@ static int fetch(struct bucket *bucket, uint64_t first, size_t count, uint64_t *
 		*size = reply->body.size;
 		return 0;
 	}
-	return read_range(reply, first, size) ? 0 : odd_answer(bucket, "a range is wrong", err);
+	return read_range(reply, first, size) ? 0 : bad_answer(bucket, "a range is wrong", err);
 }
 
 static int fetch_next(struct bucket *bucket, struct eb_error *err)
@@ -145,17 +146,17 @@ static int create(struct eb_backend *backend, const char *name, struct eb_error 
 
 static int start_upload(struct bucket *bucket, struct eb_error *err)
 {
-	int r = ask(bucket->ctx, bucket, "write",
-		    (struct eb_s3_request){ .method = "POST",
-					    .name = bucket->name,
-					    .query = "uploads=",
-					    .expected = "InitiateMultipartUploadResult" },
-		    err);
+	int r = send_request(bucket->ctx, bucket, "write",
+			     (struct eb_s3_request){ .method = "POST",
+						     .name = bucket->name,
+						     .query = "uploads=",
+						     .expected = "InitiateMultipartUploadResult" },
+			     err);
 
 	if (r < 0)
 		return r;
 	if (!bucket->reply.answer.upload_id)
-		return odd_answer(bucket, "an upload has no id", err);
+		return bad_answer(bucket, "an upload has no id", err);
 	eb_buf_printf(&bucket->upload, "uploadId=");
 	eb_url_append_text(&bucket->upload, bucket->reply.answer.upload_id, "");
 	return 0;
@@ -163,18 +164,18 @@ static int start_upload(struct bucket *bucket, struct eb_error *err)
 
 static int put_part(struct bucket *bucket, const char *query, struct eb_error *err)
 {
-	int r = ask(bucket->ctx, bucket, "write",
-		    (struct eb_s3_request){ .method = "PUT",
-					    .name = bucket->name,
-					    .query = query,
-					    .body = eb_buf_span(&bucket->part) },
-		    err);
+	int r = send_request(bucket->ctx, bucket, "write",
+			     (struct eb_s3_request){ .method = "PUT",
+						     .name = bucket->name,
+						     .query = query,
+						     .body = eb_buf_span(&bucket->part) },
+			     err);
 
 	bucket->part.size = 0;
 
 	/* Or any web server that says yes to everything would pass for a bucket. */
 	if (r == 0 && bucket->reply.etag.size == 0)
-		return odd_answer(bucket, "what it stored has no ETag", err);
+		return bad_answer(bucket, "what it stored has no ETag", err);
 	return r;
 }
 
@@ -225,13 +226,13 @@ static int complete_upload(struct bucket *bucket, struct eb_error *err)
 	EB_AUTO_FREE char *xml = eb_format("<CompleteMultipartUpload>%s</CompleteMultipartUpload>",
 					   eb_buf_text(&bucket->part_list));
 	uint64_t size = 0;
-	int r = ask(bucket->ctx, bucket, "write",
-		    (struct eb_s3_request){ .method = "POST",
-					    .name = bucket->name,
-					    .query = eb_buf_text(&bucket->upload),
-					    .body = eb_span_text(xml),
-					    .expected = "CompleteMultipartUploadResult" },
-		    err);
+	int r = send_request(bucket->ctx, bucket, "write",
+			     (struct eb_s3_request){ .method = "POST",
+						     .name = bucket->name,
+						     .query = eb_buf_text(&bucket->upload),
+						     .body = eb_span_text(xml),
+						     .expected = "CompleteMultipartUploadResult" },
+			     err);
 
 	/* The upload is gone if a try whose answer was lost has completed it. */
 	if (r < 0 && eb_s3_reply_has_code(&bucket->reply, "NoSuchUpload") &&
@@ -263,12 +264,12 @@ static void discard(struct eb_backend *backend)
 	if (bucket->upload.size == 0)
 		return;
 
-	int r = ask(EB_BACKGROUND, bucket, "abort the upload of",
-		    (struct eb_s3_request){ .method = "DELETE",
-					    .name = bucket->name,
-					    .query = eb_buf_text(&bucket->upload),
-					    .timeout_ms = ABORT_MS },
-		    &why);
+	int r = send_request(EB_BACKGROUND, bucket, "abort the upload of",
+			     (struct eb_s3_request){ .method = "DELETE",
+						     .name = bucket->name,
+						     .query = eb_buf_text(&bucket->upload),
+						     .timeout_ms = ABORT_MS },
+			     &why);
 
 	bucket->upload.size = 0;
 	if (r < 0 && !eb_s3_reply_has_code(&bucket->reply, "NoSuchUpload"))
@@ -291,11 +292,11 @@ static int list_page(struct bucket *bucket, const char *token, struct eb_backup_
 	eb_buf_printf(&query, "delimiter=%%2F&encoding-type=url&list-type=2&prefix=");
 	eb_url_append_text(&query, folder, "");
 
-	int r = ask(bucket->ctx, bucket, "list",
-		    (struct eb_s3_request){ .method = "GET",
-					    .query = eb_buf_text(&query),
-					    .expected = "ListBucketResult" },
-		    err);
+	int r = send_request(bucket->ctx, bucket, "list",
+			     (struct eb_s3_request){ .method = "GET",
+						     .query = eb_buf_text(&query),
+						     .expected = "ListBucketResult" },
+			     err);
 
 	/* No name has a slash, so whatever lies deeper is passed over too. */
 	for (size_t i = 0; r == 0 && i < answer->object_count; i++)
@@ -326,14 +327,14 @@ static int list_backups(struct eb_backend *backend, struct eb_backup_list *list,
 		free(token);
 		token = EB_TAKE(answer->next_token);
 	}
-	return odd_answer(bucket, "its listing does not come to an end", err);
+	return bad_answer(bucket, "its listing does not come to an end", err);
 }
 
 static int remove_backup(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
 	struct bucket *bucket = (struct bucket *)backend;
-	int r = ask(bucket->ctx, bucket, "remove",
-		    (struct eb_s3_request){ .method = "DELETE", .name = name }, err);
+	int r = send_request(bucket->ctx, bucket, "remove",
+			     (struct eb_s3_request){ .method = "DELETE", .name = name }, err);
 
 	return r == -ENOENT ? 0 : r;
 }

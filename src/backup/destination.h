@@ -26,7 +26,7 @@ int eb_backup_destination_open(const struct eb_ctx *ctx,
 			       const struct eb_backup_destination *destination,
 			       struct eb_backend **backend, struct eb_error *err);
 
-/* Says which place it is, for people and for telling two apart. Reads nothing from etcd, and holds
- * no secret. The caller frees it. */
+/* Says which destination it is, for people and for telling two apart. Reads nothing from etcd, and
+ * holds no secret. The caller frees it. */
 char *eb_backup_destination_label(const struct eb_ctx *ctx,
 				  const struct eb_backup_destination *destination);

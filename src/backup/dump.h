@@ -33,10 +33,10 @@ int eb_dump_start(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_d
 void eb_dump_clear(struct eb_dump *dump);
 
 /* Streams the records and chunks, checking each first. Only reads, so it needs no right to write
- * and no room in etcd.
+ * and no space in etcd.
  *
- *   EB_E_CORRUPT  the namespace is damaged
- *   EB_E_COMPACTED   the moment can no longer be read: start again
+ *   EB_E_CORRUPT    the namespace is damaged
+ *   EB_E_COMPACTED  the moment can no longer be read: start again
  */
 int eb_dump_run(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct eb_dump *dump,
 		const struct eb_dump_sink *sink, struct eb_dump_totals *totals,

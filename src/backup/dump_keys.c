@@ -72,7 +72,7 @@ static int take_area(struct walk *walk, const struct eb_kv *first, struct eb_err
 
 	walk->after.size = 0;
 	if (!slash || (walk->area.size && starts_with(first->key, eb_buf_text(&walk->area)))) {
-		/* A stranger's key may go on past a NUL. */
+		/* Another program's key may go on past a NUL. */
 		eb_buf_printf(&walk->after, "%s\x01", first->key);
 		return slash ? 0 : visit_if_carried(first, walk, err);
 	}

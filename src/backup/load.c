@@ -16,7 +16,7 @@ static ssize_t read_some(void *out, size_t size, void *context, struct eb_error 
 	struct eb_backup_load *load = context;
 
 	if (eb_ctx_cancelled(load->ctx))
-		return eb_error_set(err, -EINTR, "interrupted");
+		return eb_ctx_check(load->ctx, err);
 
 	ssize_t got = load->backend->kind->read(load->backend, out, size, err);
 

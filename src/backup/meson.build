@@ -15,7 +15,6 @@ program_sources += files(
   'restore_target.c',
   'restore.c',
   'load.c',
-  'status_record.c',
   'status.c',
   'save.c',
   'schedule.c',

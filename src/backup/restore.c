@@ -18,24 +18,21 @@
 #define CLEAN_UP_MS 3000
 
 struct eb_restore {
-	const struct eb_ctx *ctx;
 	struct eb_cipher *cipher;
 	struct eb_dump_check check;
 
 	struct eb_restore_target target; /* with no namespace: only checking */
 	uint64_t limit_bytes; /* the namespace's, which counts only once it is complete */
 	bool filling;
-	struct eb_txn batch;
-	struct eb_call *call; /* the batch before */
 };
 
 int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			    const struct eb_store_config *config, struct eb_error *err)
 {
 	EB_CLEANUP(eb_restore_target_clear) struct eb_restore_target target = { 0 };
-	int r = eb_restore_target_init(&target, etcd, config, err);
+	int r = eb_restore_target_init(ctx, &target, etcd, config, err);
 
-	return r < 0 ? r : eb_restore_claim(ctx, &target, false, err);
+	return r < 0 ? r : eb_restore_claim(&target, false, err);
 }
 
 int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -45,14 +42,14 @@ int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	EB_CLEANUP(eb_restore_target_clear) struct eb_restore_target target = { 0 };
 	struct eb_quota_status quota;
 
-	/* There the guard makes room as it goes. */
+	/* There the guard frees space as it goes. */
 	if (config->private_cluster)
 		return 0;
 
-	int r = eb_restore_target_init(&target, etcd, config, err);
+	int r = eb_restore_target_init(ctx, &target, etcd, config, err);
 
 	if (r == 0)
-		r = eb_restore_claim(ctx, &target, false, err);
+		r = eb_restore_claim(&target, false, err);
 	if (r == 0)
 		r = eb_quota_read(ctx, target.space, true, &quota, err);
 	if (r != 0 || bytes <= quota.headroom)
@@ -66,7 +63,7 @@ int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		quota.quota_source == EB_QUOTA_ASSUMED ? " (assumed; see --quota)" : "");
 }
 
-/* Opens the data key if that can be done, and ties it to the new name. */
+/* Opens the data key if that can be done, and binds it to the new name. */
 static int take_key(struct eb_restore *restore, struct eb_settings *settings,
 		    const struct eb_store_config *config, const char *source_name,
 		    struct eb_error *err)
@@ -102,12 +99,12 @@ static int claim(struct eb_restore *restore, const struct eb_settings *settings,
 	target->settings.limit_bytes = 0;
 	restore->limit_bytes = settings->limit_bytes;
 
-	int r = eb_restore_claim(restore->ctx, target, false, err);
+	int r = eb_restore_claim(target, false, err);
 
-	if (r == 0 && !eb_quota_fits_record(restore->ctx, target->space))
-		r = eb_space_admit(restore->ctx, target->space, 1, err);
+	if (r == 0 && !eb_quota_fits_record(target->ctx, target->space))
+		r = eb_space_admit(target->ctx, target->space, 1, err);
 	if (r == 0)
-		r = eb_restore_claim(restore->ctx, target, true, err);
+		r = eb_restore_claim(target, true, err);
 	restore->filling = r == 0;
 	return r;
 }
@@ -120,7 +117,6 @@ int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	int r = eb_settings_decode(stored_settings, &settings, err);
 
-	restore->ctx = ctx;
 	if (r == EB_E_CORRUPT ||
 	    (r == 0 && (settings.incomplete || eb_settings_check(&settings, NULL) < 0)))
 		return eb_error_set(err, EB_E_CORRUPT, "its settings are not a namespace's");
@@ -130,41 +126,34 @@ int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		struct eb_store_config named = *config;
 
 		named.namespace_name = named.namespace_name ? named.namespace_name : source_name;
-		r = eb_restore_target_init(&restore->target, etcd, &named, err);
+		r = eb_restore_target_init(ctx, &restore->target, etcd, &named, err);
+		if (r == 0)
+			r = claim(restore, &settings, err);
 	}
-	if (r == 0 && etcd)
-		r = claim(restore, &settings, err);
 	if (r == 0)
 		*out = EB_TAKE(restore);
 	return r;
 }
 
-static int wait_for_batch(struct eb_restore *restore, struct eb_error *err)
+static int send_batch(struct eb_restore_target *target, struct eb_error *err)
 {
-	return restore->call ? eb_restore_wait(restore->ctx, &restore->target,
-					       EB_TAKE(restore->call), err)
-			     : 0;
-}
+	int r = eb_restore_wait(target, err);
 
-static int send_batch(struct eb_restore *restore, struct eb_error *err)
-{
-	int r = wait_for_batch(restore, err);
-
-	if (r < 0 || !eb_txn_has_writes(&restore->batch))
+	if (r < 0 || !eb_txn_has_writes(&target->batch))
 		return r;
-	r = eb_space_admit(restore->ctx, restore->target.space, eb_txn_bytes(&restore->batch), err);
+	r = eb_space_admit(target->ctx, target->space, eb_txn_bytes(&target->batch), err);
 	if (r == 0)
-		restore->call = eb_restore_send(restore->ctx, &restore->target, &restore->batch);
+		eb_restore_send(target);
 	return r;
 }
 
 /* For up to two more puts, of this many bytes. */
-static int flush_if_full(struct eb_restore *restore, size_t bytes, struct eb_error *err)
+static int flush_if_full(struct eb_restore_target *target, size_t bytes, struct eb_error *err)
 {
-	bool fits = eb_txn_ops(&restore->batch) + 2 <= EB_TXN_MAX_OPS &&
-		    eb_txn_bytes(&restore->batch) + bytes <= REQUEST_BYTES;
+	bool fits = eb_txn_ops(&target->batch) + 2 <= EB_TXN_MAX_OPS &&
+		    eb_txn_bytes(&target->batch) + bytes <= REQUEST_BYTES;
 
-	return fits ? 0 : send_batch(restore, err);
+	return fits ? 0 : send_batch(target, err);
 }
 
 static int take_record(const char *key, struct eb_span value, void *context, struct eb_error *err)
@@ -174,9 +163,10 @@ static int take_record(const char *key, struct eb_span value, void *context, str
 
 	if (r < 0 || !restore->target.ns)
 		return r;
-	r = flush_if_full(restore, value.size, err);
+	r = flush_if_full(&restore->target, value.size, err);
 	if (r == 0)
-		eb_txn_put(&restore->batch, eb_key(&restore->target.ns->keys, key).text, value, 0);
+		eb_txn_put(&restore->target.batch, eb_key(&restore->target.ns->keys, key).text,
+			   value, 0);
 	return r;
 }
 
@@ -189,16 +179,16 @@ static int take_chunk(const struct eb_id *id, struct eb_span stored, void *conte
 
 	if (r < 0 || !restore->target.ns)
 		return r;
-	r = flush_if_full(restore, stored.size, err);
+	r = flush_if_full(&restore->target, stored.size, err);
 	if (r < 0)
 		return r;
 
 	const struct eb_keyspace *keys = &restore->target.ns->keys;
 
 	eb_stamp_encode(stored.size, &stamp);
-	eb_txn_put(&restore->batch, eb_key_chunk(keys, EB_AREA_DATA, id).text, stored, 0);
-	eb_txn_put(&restore->batch, eb_key_chunk(keys, EB_AREA_STAMP, id).text, eb_buf_span(&stamp),
-		   0);
+	eb_txn_put(&restore->target.batch, eb_key_chunk(keys, EB_AREA_DATA, id).text, stored, 0);
+	eb_txn_put(&restore->target.batch, eb_key_chunk(keys, EB_AREA_STAMP, id).text,
+		   eb_buf_span(&stamp), 0);
 	return 0;
 }
 
@@ -216,9 +206,9 @@ int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 	*totals = restore->check.totals;
 	if (r < 0 || !target->ns)
 		return r;
-	r = send_batch(restore, err);
+	r = send_batch(target, err);
 	if (r == 0)
-		r = wait_for_batch(restore, err);
+		r = eb_restore_wait(target, err);
 	if (r < 0)
 		return r;
 
@@ -226,17 +216,16 @@ int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 	restore->filling = false;
 	target->settings.incomplete = false;
 	target->settings.limit_bytes = restore->limit_bytes;
-	return eb_restore_put_settings(restore->ctx, target, err);
+	return eb_restore_put_settings(target, err);
 }
 
 static void delete_what_was_written(struct eb_restore *restore)
 {
-	const struct eb_ctx *ctx = EB_CTX_DETACHED(CLEAN_UP_MS);
 	struct eb_error why = { 0 };
 
-	restore->ctx = ctx;
-	wait_for_batch(restore, NULL);
-	if (eb_restore_empty(ctx, &restore->target, &why) < 0)
+	restore->target.ctx = EB_CTX_DETACHED(CLEAN_UP_MS);
+	eb_restore_wait(&restore->target, NULL);
+	if (eb_restore_empty(&restore->target, &why) < 0)
 		eb_log(EB_LOG_DEBUG, "the unfinished restore stays: %s",
 		       eb_error_message(&why).text);
 }
@@ -247,7 +236,6 @@ void eb_restore_free(struct eb_restore *restore)
 		return;
 	if (restore->filling)
 		delete_what_was_written(restore);
-	eb_txn_clear(&restore->batch);
 	eb_restore_target_clear(&restore->target);
 	eb_dump_check_clear(&restore->check);
 	eb_cipher_free(restore->cipher);

@@ -14,7 +14,7 @@ int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			    const struct eb_store_config *config, struct eb_error *err);
 
 /* -ENOSPC if the space guard is sure to stop so many bytes part of the way. What had been written
- * by then would take up the cluster's room until its next compaction. */
+ * by then would take up the cluster's space until its next compaction. */
 int eb_restore_check_space(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			   const struct eb_store_config *config, uint64_t bytes,
 			   struct eb_error *err);

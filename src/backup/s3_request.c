@@ -243,7 +243,7 @@ static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t dea
 
 struct status {
 	int code;
-	bool passing; /* another try may go better */
+	bool transient; /* another try may go better */
 };
 
 static struct status classify_transport(const struct eb_ctx *ctx, const struct eb_s3 *s3,
@@ -260,13 +260,13 @@ static struct status classify_transport(const struct eb_ctx *ctx, const struct e
 	if (s3->met_metadata_address || s3->overlong) {
 		why = s3->overlong ? "the answer is longer than was asked for"
 				   : "that is a cloud's metadata address";
-		status.passing = false;
+		status.transient = false;
 	} else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
 		remedy = "give its authority as s3-endpoint-ca";
 		status = (struct status){ -EACCES, false };
 	} else if (result == CURLE_SSL_CONNECT_ERROR) {
 		remedy = "if it serves plain HTTP, set s3-insecure";
-		status.passing = !strstr(why, "wrong version number");
+		status.transient = !strstr(why, "wrong version number");
 	} else if (result == CURLE_OPERATION_TIMEDOUT) {
 		remedy = "check the endpoint, or raise s3-timeout";
 		status.code = -ETIMEDOUT;
@@ -387,7 +387,7 @@ int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_re
 
 		status = result == CURLE_OK ? classify_answer(s3, request, &why)
 					    : classify_transport(ctx, s3, result, &why);
-		if (!status.passing || tries == TRIES || !back_off(ctx, tries, deadline_ms))
+		if (!status.transient || tries == TRIES || !back_off(ctx, tries, deadline_ms))
 			break;
 		eb_log(EB_LOG_DEBUG, "trying again: %s", eb_error_message(&why).text);
 	}

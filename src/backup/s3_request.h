@@ -39,7 +39,7 @@ struct eb_s3_reply {
 void eb_s3_reply_clear(struct eb_s3_reply *reply);
 bool eb_s3_reply_has_code(const struct eb_s3_reply *reply, const char *code);
 
-/* Tries again after a broken connection or a passing fault of the server's. Follows no redirect.
+/* Tries again after a broken connection or a transient fault of the server's. Follows no redirect.
  * -ENOENT: no such object.  */
 int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_request *request,
 	       struct eb_s3_reply *reply, struct eb_error *err);

@@ -24,18 +24,13 @@
 
 /* Options with their spaces trimmed, and NULL for empty ones. */
 struct reader {
-	struct eb_s3_options options;
+	const struct eb_s3_options *options;
 	struct eb_error *err;
 };
 
-static void reader_clear(struct reader *reader)
-{
-	eb_s3_options_clear(&reader->options);
-}
-
 static int blame(const struct reader *reader, enum eb_s3_option option)
 {
-	return eb_error_wrap(reader->err, -EINVAL, "%s%s", reader->options.stored ? "etcd-" : "--",
+	return eb_error_wrap(reader->err, -EINVAL, "%s%s", reader->options->stored ? "etcd-" : "--",
 			     eb_s3_option_name(option));
 }
 
@@ -57,7 +52,7 @@ static bool ends_with(const char *text, const char *end)
 
 static int read_switch(const struct reader *reader, enum eb_s3_option option, bool *on)
 {
-	const char *text = reader->options.of[option];
+	const char *text = reader->options->of[option];
 
 	if (text && eb_parse_bool(text, on, NULL) < 0)
 		return refuse(reader, option, "give true or false");
@@ -151,7 +146,7 @@ static int parse_endpoint(const struct reader *reader, const char *text, struct 
 
 static int read_endpoint(const struct reader *reader, const char *region, struct endpoint *endpoint)
 {
-	const char *given = reader->options.of[EB_S3_ENDPOINT];
+	const char *given = reader->options->of[EB_S3_ENDPOINT];
 	bool insecure = false;
 	int r = read_switch(reader, EB_S3_INSECURE, &insecure);
 
@@ -180,7 +175,7 @@ static int choose_lookup(const struct reader *reader, const struct endpoint *end
 {
 	static const char *const clouds[] = { ".amazonaws.com", ".amazonaws.com.cn",
 					      ".googleapis.com", ".aliyuncs.com" };
-	const char *type = reader->options.of[EB_S3_BUCKET_LOOKUP_TYPE];
+	const char *type = reader->options->of[EB_S3_BUCKET_LOOKUP_TYPE];
 
 	*dns = false;
 	if (!type || strcasecmp(type, "auto") == 0) {
@@ -201,8 +196,8 @@ static int choose_lookup(const struct reader *reader, const struct endpoint *end
 
 static int read_url(const struct reader *reader, struct eb_s3_settings *settings)
 {
-	const char *bucket = reader->options.of[EB_S3_BUCKET];
-	const char *region = reader->options.of[EB_S3_REGION];
+	const char *bucket = reader->options->of[EB_S3_BUCKET];
+	const char *region = reader->options->of[EB_S3_REGION];
 	struct endpoint endpoint = { 0 };
 	bool dns = false;
 
@@ -234,7 +229,7 @@ static int read_url(const struct reader *reader, struct eb_s3_settings *settings
 static int read_folder(const struct reader *reader, struct eb_s3_settings *settings)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf folder = { 0 };
-	char *rest = reader->options.of[EB_S3_FOLDER];
+	char *rest = reader->options->of[EB_S3_FOLDER];
 	EB_AUTO_FREE char *copy = eb_strdup(rest);
 
 	for (rest = copy; rest;) {
@@ -249,14 +244,14 @@ static int read_folder(const struct reader *reader, struct eb_s3_settings *setti
 		return refuse(reader, EB_S3_FOLDER, "give up to 900 bytes of UTF-8");
 	settings->folder = eb_strdup(eb_buf_text(&folder));
 	settings->where =
-		eb_format("s3://%s/%s", reader->options.of[EB_S3_BUCKET], settings->folder);
+		eb_format("s3://%s/%s", reader->options->of[EB_S3_BUCKET], settings->folder);
 	return 0;
 }
 
 /* These end up in headers. */
 static int read_credential(const struct reader *reader, enum eb_s3_option option, char **value)
 {
-	const char *text = reader->options.of[option];
+	const char *text = reader->options->of[option];
 
 	for (const char *at = text; at && *at; at++)
 		if (iscntrl((unsigned char)*at) || at - text >= CREDENTIAL_MAX_BYTES)
@@ -267,7 +262,7 @@ static int read_credential(const struct reader *reader, enum eb_s3_option option
 
 static int read_credentials(const struct reader *reader, struct eb_s3_settings *settings)
 {
-	bool stored = reader->options.stored;
+	bool stored = reader->options->stored;
 	int r = read_credential(reader, EB_S3_ACCESS_KEY, &settings->access_key);
 
 	if (r == 0)
@@ -293,7 +288,7 @@ static bool holds_certificate(struct eb_buf *pem)
 /* As in k3s: the certificates themselves, the same in base64, or a local file's path. */
 static int read_authority(const struct reader *reader, struct eb_buf *pem)
 {
-	const char *text = reader->options.of[EB_S3_ENDPOINT_CA];
+	const char *text = reader->options->of[EB_S3_ENDPOINT_CA];
 
 	if (!text)
 		return 0;
@@ -320,7 +315,7 @@ static int read_authority(const struct reader *reader, struct eb_buf *pem)
 static int read_proxy(const struct reader *reader, struct eb_s3_settings *settings)
 {
 	static const char *const schemes[] = { "http://", "https://", "socks5://", "socks5h://" };
-	const char *text = reader->options.of[EB_S3_PROXY];
+	const char *text = reader->options->of[EB_S3_PROXY];
 
 	for (size_t i = 0; text && i < EB_COUNT(schemes); i++)
 		if (strncasecmp(text, schemes[i], strlen(schemes[i])) == 0)
@@ -330,7 +325,7 @@ static int read_proxy(const struct reader *reader, struct eb_s3_settings *settin
 
 static int read_timeout(const struct reader *reader, int64_t *ms)
 {
-	const char *text = reader->options.of[EB_S3_TIMEOUT];
+	const char *text = reader->options->of[EB_S3_TIMEOUT];
 
 	*ms = DEFAULT_TIMEOUT_MS;
 	if (text && (eb_parse_duration(text, ms, NULL) < 0 || *ms <= 0 || *ms > TIMEOUT_MAX_MS))
@@ -342,14 +337,15 @@ static int read_timeout(const struct reader *reader, int64_t *ms)
 int eb_s3_settings_make(const struct eb_s3_options *options, struct eb_s3_settings *settings,
 			struct eb_error *err)
 {
-	EB_CLEANUP(reader_clear)
-	struct reader reader = { .options.stored = options->stored, .err = err };
+	EB_CLEANUP(eb_s3_options_clear)
+	struct eb_s3_options trimmed = { .stored = options->stored };
+	const struct reader reader = { &trimmed, err };
 
 	*settings = (struct eb_s3_settings){ 0 };
 	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++) {
-		eb_s3_options_set(&reader.options, each, options->of[each]);
-		if (reader.options.of[each] && !*eb_trim(reader.options.of[each]))
-			eb_s3_options_set(&reader.options, each, NULL);
+		eb_s3_options_set(&trimmed, each, options->of[each]);
+		if (trimmed.of[each] && !*eb_trim(trimmed.of[each]))
+			eb_s3_options_set(&trimmed, each, NULL);
 	}
 
 	int r = read_url(&reader, settings);

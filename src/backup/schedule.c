@@ -1,4 +1,4 @@
-/* auto_gc.c - agents agree through the namespace: its status says when a backup is due, and a
+/* schedule.c - agents agree through the namespace: its status says when a backup is due, and a
  * leased lock lets one of them make it. One that may not write there, or cannot, asks the backend
  * instead; at worst two such agents both make a backup. */
 #include "backup/schedule.h"
@@ -8,7 +8,6 @@
 
 #include "backup/save.h"
 #include "backup/status.h"
-#include "backup/status_record.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"

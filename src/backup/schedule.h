@@ -1,5 +1,4 @@
-/* auto_gc.h - backups on an interval. commands/backup_options.h makes a schedule from the options.
- */
+/* schedule.h - backups on an interval. */
 #pragma once
 #include "backup/destination.h"
 #include "store/store.h"

@@ -4,11 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backup/status_record.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
+#include "store/format/sealed.h"
+#include "store/namespace/session.h"
+#include "store/space/quota.h"
+#include "store/txn/mutate.h"
 
 #define RECORD_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000
@@ -87,20 +90,31 @@ static void encode(const struct eb_backup_status *status, uint64_t store, struct
 	eb_message_pack(&message.base, out);
 }
 
-int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
-			  struct eb_backup_status *status, struct eb_error *err)
+/* Gives the record's revision too, even with EB_E_CORRUPT; that is 0 if there is no record. */
+static int read_status(const struct eb_ctx *ctx, struct eb_store *store,
+		       struct eb_backup_status *status, int64_t *revision, struct eb_error *err)
 {
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
-	int r = eb_status_record_read(ctx, store->meta, &record, err);
+	struct eb_key key = eb_key(&store->ns->keys, EB_AREA_BACKUP_STATUS);
+	int r = eb_etcd_get(ctx, store->ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
 
 	*status = (struct eb_backup_status){ 0 };
-	if (r == EB_E_CORRUPT ||
-	    (r == 0 &&
+	*revision = kv ? kv->mod_revision : 0;
+	if (kv &&
+	    (eb_value_open(&store->ns->keys, kv, &record, NULL) < 0 ||
 	     !eb_backup_status_decode(eb_buf_span(&record), eb_backup_store_of(store), status)))
 		return eb_error_set(
 			err, EB_E_CORRUPT,
 			"the record of backups is damaged; the next backup replaces it");
 	return r;
+}
+
+int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
+			  struct eb_backup_status *status, struct eb_error *err)
+{
+	return read_status(ctx, store, status, &(int64_t){ 0 }, err);
 }
 
 static void extend(struct eb_backup_series *series, const struct eb_backup_event *event)
@@ -147,30 +161,46 @@ static void reset(struct eb_backup_status *status)
 }
 
 struct change {
-	uint64_t store;
+	struct eb_store *store;
 	const struct eb_backup_event *event; /* NULL: a reset */
 };
 
-static void edit_record(struct eb_buf *record, const void *context)
+static int plan_change(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
 	const struct change *change = context;
+	struct eb_key key = eb_key(&mutation->ns->keys, EB_AREA_BACKUP_STATUS);
 	struct eb_backup_status status;
+	int64_t revision = 0;
+	int r = read_status(mutation->ctx, change->store, &status, &revision, err);
 
-	eb_backup_status_decode(eb_buf_span(record), change->store, &status);
+	if (r < 0 && r != EB_E_CORRUPT)
+		return r;
 	if (change->event)
 		apply(&status, change->event);
 	else
 		reset(&status);
-	encode(&status, change->store, record);
+	encode(&status, eb_backup_store_of(change->store), &record);
+	eb_txn_if_revision(&mutation->txn, key.text, revision);
+	eb_value_put(&mutation->ns->keys, &mutation->txn, key.text, eb_buf_span(&record), 0);
+	return 0;
+}
+
+/* Works in a store that was opened read-only, but never raises etcd's space alarm. */
+static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *plan, void *context,
+		  int64_t *revision, struct eb_error *err)
+{
+	if (!eb_quota_fits_record(ctx, meta->space))
+		return eb_error_set(err, -ENOSPC, "etcd is full, or does not answer");
+	return eb_mutate_bookkeeping(ctx, meta, plan, context, revision, err);
 }
 
 bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 			     const struct eb_backup_event *event)
 {
-	ctx = EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS);
-	struct change change = { eb_backup_store_of(store), event };
 	struct eb_error why = { 0 };
-	int r = eb_status_record_edit(ctx, store->meta, edit_record, &change, &why);
+	int r = mutate(EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS), store->meta, plan_change,
+		       &(struct change){ store, event }, NULL, &why);
 
 	if (r < 0)
 		eb_log(EB_LOG_WARNING, "this is not recorded for 'etcdblob backup status': %s",
@@ -180,8 +210,7 @@ bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 
 int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err)
 {
-	return eb_status_record_edit(ctx, store->meta, edit_record,
-				     &(struct change){ eb_backup_store_of(store), NULL }, err);
+	return mutate(ctx, store->meta, plan_change, &(struct change){ store, NULL }, NULL, err);
 }
 
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
@@ -201,4 +230,56 @@ enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, in
 	return interval_ms > 0 && age_ms - EB_MIN(interval_ms, GRACE_MAX_MS) > interval_ms
 		       ? EB_BACKUP_OVERDUE
 		       : EB_BACKUP_OK;
+}
+
+static int plan_lock(struct eb_mutation *mutation, void *context, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&mutation->ns->keys, EB_AREA_BACKUP_LOCK);
+	int64_t lease = 0;
+	int r = eb_plan_lease(mutation, &lease, err);
+
+	(void)context;
+	if (r == 0)
+		r = eb_etcd_get(mutation->ctx, mutation->ns->etcd,
+				(struct eb_get){ .key = key.text }, &reply, err);
+	if (r < 0)
+		return r;
+
+	/* One on our own lease was left by a try whose outcome we never learned. */
+	const struct eb_kv *kv = eb_reply_kv(reply, 0);
+
+	if (kv && kv->lease != lease)
+		return eb_error_set(err, EB_E_LOCKED, "another agent is making a backup");
+	eb_txn_if_revision(&mutation->txn, key.text, kv ? kv->mod_revision : 0);
+	eb_txn_put(&mutation->txn, key.text, eb_span_text(""), lease);
+	return 0;
+}
+
+int eb_backup_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *lock,
+			struct eb_error *err)
+{
+	return mutate(ctx, meta, plan_lock, NULL, lock, err);
+}
+
+struct lock {
+	struct eb_meta *meta;
+	int64_t revision;
+};
+
+static int delete_lock(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	const struct lock *lock = argument;
+	struct eb_key key = eb_key(&lock->meta->ns->keys, EB_AREA_BACKUP_LOCK);
+
+	eb_txn_if_revision(&txn, key.text, lock->revision);
+	eb_txn_delete(&txn, key.text);
+	return eb_etcd_txn(ctx, lock->meta->ns->etcd, &txn, NULL, err);
+}
+
+void eb_backup_lock_release(struct eb_meta *meta, int64_t lock)
+{
+	eb_session_retry(meta->ns->session, delete_lock, &(struct lock){ meta, lock },
+			 sizeof(struct lock));
 }

@@ -1,7 +1,7 @@
 /* status.h - how a namespace's backups have gone, kept in the namespace for any host to see.
  *
  * The agent's backups are followed apart from the rest, so that a backup made by hand to some other
- * place hides neither their failure nor their absence.
+ * destination hides neither their failure nor their absence.
  */
 #pragma once
 #include "backup/name.h"
@@ -25,14 +25,14 @@ struct eb_backup_status {
 
 	int64_t interval_ms; /* 0: no agent has made backups */
 	char scheduled_destination[EB_BACKUP_TEXT_MAX];
-	struct eb_backup_series scheduled; /* also counts others' successes at that place */
+	struct eb_backup_series scheduled; /* also counts others' successes at that destination */
 	int64_t scheduled_ns;		   /* an agent's own last success */
 };
 
 int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
 			  struct eb_backup_status *status, struct eb_error *err);
 
-/* What another store recorded came with a restore: of that, only the plans count. */
+/* What another store recorded came with a restore: of that, only the settings count. */
 bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_backup_status *status);
 
 /* With neither `name` nor `error`, only the interval is new. */
@@ -66,3 +66,9 @@ enum eb_backup_health {
  * `max_age_ms` above 0 replaces that rule. */
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
 				       int64_t max_age_ms);
+
+/* The lock for making a backup: EB_E_LOCKED while another agent has it, -ENOSPC if etcd is full. It
+ * ends when it is released, or with the store's lease. */
+int eb_backup_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, int64_t *lock,
+			struct eb_error *err);
+void eb_backup_lock_release(struct eb_meta *meta, int64_t lock);

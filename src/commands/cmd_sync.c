@@ -176,10 +176,10 @@ static int run_forget(struct eb_cli *cli, struct eb_error *err)
 					    "%s is still synced to '%s'; change that first, with "
 					    "'etcdblob sync set' or 'etcdblob sync unset'",
 					    rules.items[i].path, context);
-	if (!*context || !eb_context_set_has(&rules.trails, context))
+	if (!*context || !eb_context_set_has(&rules.used, context))
 		return eb_error_set(err, -ENOENT, "no copies are left to remove in context '%s'",
 				    context);
-	return eb_trail_erase(eb_cli_ctx, session.store, context, err);
+	return eb_sync_record_use(eb_cli_ctx, session.store, context, false, err);
 }
 
 struct status {

@@ -62,9 +62,12 @@ int eb_rescue_path(const char *id, char **path, struct eb_error *err)
 	return r;
 }
 
-typedef void draft_visitor(const struct eb_rescue_id *id, uint64_t bytes, void *context);
+struct draft {
+	struct eb_rescue_id id;
+	uint64_t bytes;
+};
 
-static int each_draft(draft_visitor *visit, void *context, struct eb_error *err)
+static int find_drafts(struct draft **drafts, size_t *count, struct eb_error *err)
 {
 	EB_AUTO_FREE char *folder = NULL;
 	int r = eb_state_folder(FOLDER, &folder, err);
@@ -85,25 +88,9 @@ static int each_draft(draft_visitor *visit, void *context, struct eb_error *err)
 		    fstatat(dirfd(stream), item->d_name, &status, 0) < 0)
 			continue;
 		memcpy(id.text, item->d_name, length);
-		visit(&id, (uint64_t)status.st_size, context);
+		EB_PUSH(*drafts, *count, (struct draft){ id, (uint64_t)status.st_size });
 	}
 	return 0;
-}
-
-struct load {
-	const char *except;
-	uint64_t files;
-	uint64_t bytes;
-};
-
-static void add_to_load(const struct eb_rescue_id *id, uint64_t bytes, void *context)
-{
-	struct load *load = context;
-
-	if (load->except && strcmp(id->text, load->except) == 0)
-		return;
-	load->files++;
-	load->bytes += bytes;
 }
 
 /* A mistyped limit must not cost a draft. */
@@ -123,19 +110,28 @@ static uint64_t limit_bytes(void)
 
 int eb_rescue_space_left(const char *replaces, uint64_t *bytes_left, struct eb_error *err)
 {
-	struct load load = { .except = replaces };
+	EB_AUTO_FREE struct draft *drafts = NULL;
+	size_t count = 0;
+	uint64_t files = 0;
+	uint64_t bytes = 0;
 	uint64_t limit = limit_bytes();
-	int r = each_draft(add_to_load, &load, err);
+	int r = find_drafts(&drafts, &count, err);
 
 	if (r < 0)
 		return r;
-	if (load.bytes >= limit || load.files >= EB_RESCUE_FILES_MAX)
+	for (size_t i = 0; i < count; i++) {
+		if (replaces && strcmp(drafts[i].id.text, replaces) == 0)
+			continue;
+		files++;
+		bytes += drafts[i].bytes;
+	}
+	if (bytes >= limit || files >= EB_RESCUE_FILES_MAX)
 		return eb_error_set(err, -ENOSPC,
 				    "the rescue folder is full, with %s in %" PRIu64
 				    " drafts; publish or drop some with 'etcdblob recover', or "
 				    "raise " LIMIT_VARIABLE,
-				    eb_text_size(load.bytes).text, load.files);
-	*bytes_left = limit - load.bytes;
+				    eb_text_size(bytes).text, files);
+	*bytes_left = limit - bytes;
 	return 0;
 }
 
@@ -197,19 +193,6 @@ int eb_rescue_describe(const char *id, struct eb_rescued *rescued, struct eb_err
 	return r;
 }
 
-static void add_to_list(const struct eb_rescue_id *id, uint64_t bytes, void *context)
-{
-	struct eb_rescued_list *list = context;
-	struct eb_rescued rescued;
-	int r = eb_rescue_describe(id->text, &rescued, NULL);
-
-	(void)bytes;
-	rescued.id = *id;
-	rescued.status = r;
-	if (r != -ENOENT)
-		EB_PUSH(list->items, list->count, rescued);
-}
-
 static int newest_first(const void *left, const void *right)
 {
 	const struct eb_rescued *a = left;
@@ -222,9 +205,20 @@ static int newest_first(const void *left, const void *right)
 
 int eb_rescue_list(struct eb_rescued_list *list, struct eb_error *err)
 {
-	*list = (struct eb_rescued_list){ 0 };
-	int r = each_draft(add_to_list, list, err);
+	EB_AUTO_FREE struct draft *drafts = NULL;
+	size_t count = 0;
+	int r = find_drafts(&drafts, &count, err);
 
+	*list = (struct eb_rescued_list){ 0 };
+	for (size_t i = 0; i < count; i++) {
+		struct eb_rescued rescued;
+		int status = eb_rescue_describe(drafts[i].id.text, &rescued, NULL);
+
+		rescued.id = drafts[i].id;
+		rescued.status = status;
+		if (status != -ENOENT)
+			EB_PUSH(list->items, list->count, rescued);
+	}
 	if (list->count > 0)
 		qsort(list->items, list->count, sizeof(*list->items), newest_first);
 	return r;

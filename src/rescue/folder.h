@@ -1,9 +1,9 @@
-/* folder.h - the files in the rescue folder. For the rescue*.c files. */
+/* folder.h - the files in the rescue folder. For src/rescue alone. */
 #pragma once
 #include "rescue/file.h"
 #include "rescue/rescue.h"
 
-/* Ties a sealed header's source to that use. */
+/* Binds a sealed header's source to that use. */
 #define EB_RESCUE_SOURCE_CONTEXT "rescue source"
 
 /* -ENOSPC if the folder is full, not counting `replaces`, which may be NULL. */

@@ -117,14 +117,14 @@ static int write_file(const struct eb_ctx *ctx, const struct job *job, bool whol
 	return r < 0 ? r : eb_new_file_commit(&out, err);
 }
 
-static int write_whole_or_changes(const struct eb_ctx *ctx, const struct job *job, uint64_t room,
-				  struct eb_error *err)
+static int write_whole_or_changes(const struct eb_ctx *ctx, const struct job *job,
+				  uint64_t space_left, struct eb_error *err)
 {
 	if (job->layout.kept == 0)
 		return write_file(ctx, job, true, err);
 
 	ctx = EB_CTX_WITH_TIMEOUT(ctx, SOURCE_TIMEOUT_MS);
-	if (job->layout.kept <= room && write_file(ctx, job, true, NULL) == 0)
+	if (job->layout.kept <= space_left && write_file(ctx, job, true, NULL) == 0)
 		return 0;
 	return write_file(ctx, job, false, err);
 }
@@ -133,28 +133,18 @@ static int rescue(const struct eb_ctx *ctx, struct job job, const char *replaces
 		  const struct eb_rescue_id *id, struct eb_error *err)
 {
 	EB_AUTO_FREE char *path = NULL;
-	uint64_t room = 0;
-	int r = eb_rescue_space_left(replaces, &room, err);
+	uint64_t space_left = 0;
+	int r = eb_rescue_space_left(replaces, &space_left, err);
 
 	if (r == 0)
 		r = eb_rescue_path(id->text, &path, err);
 	if (r < 0)
 		return r;
 	job.file_path = path;
-	r = write_whole_or_changes(ctx, &job, room, err);
+	r = write_whole_or_changes(ctx, &job, space_left, err);
 	if (r == 0 && replaces)
 		eb_rescue_drop(replaces, NULL);
 	return r;
-}
-
-static void log_kept(const struct eb_rescue_request *request, const struct eb_rescue_id *id)
-{
-	EB_AUTO_FREE char *why =
-		request->reason_reported ? NULL : eb_format(" (%s)", request->reason);
-
-	eb_log(EB_LOG_WARNING,
-	       "%s was not saved%s; its bytes are kept: 'etcdblob recover publish %s'",
-	       request->path, why ? why : "", id->text);
 }
 
 int eb_rescue_draft(const struct eb_ctx *ctx, struct eb_store *store, struct eb_draft *draft,
@@ -171,7 +161,12 @@ int eb_rescue_draft(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 		       request->path, eb_error_message(&why).text);
 		return eb_error_copy(err, r, &why);
 	}
-	log_kept(request, &chosen);
+	EB_AUTO_FREE char *reason =
+		request->reason_reported ? NULL : eb_format(" (%s)", request->reason);
+
+	eb_log(EB_LOG_WARNING,
+	       "%s was not saved%s; its bytes are kept: 'etcdblob recover publish %s'",
+	       request->path, reason ? reason : "", chosen.text);
 	if (id)
 		*id = chosen;
 	return 0;

@@ -2,7 +2,7 @@
  * Safe from any thread and process.
  *
  * R1  A rescue file appears whole and on disk, or not at all.
- * R2  Nothing is dropped to make room: a full folder refuses the next draft, and says so.
+ * R2  Nothing is dropped to free space: a full folder refuses the next draft, and says so.
  * R3  A draft of an encrypted namespace is sealed, and opens with the key file alone.
  */
 #pragma once

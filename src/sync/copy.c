@@ -14,21 +14,20 @@
 #define RETRY_MS 1000
 
 /* What a target has at a source's path. */
-struct spot {
+struct existing {
 	bool has_parent;
 	struct eb_name name;
 	struct eb_presence presence;
 	struct eb_note note;
-	struct eb_copy_record mark; /* its path is NULL if there is none */
+	struct eb_copy_record record; /* its path is NULL if there is none */
 };
 
 struct update {
-	const struct eb_ctx *ctx;
 	struct eb_route *route;
 	struct eb_store *target;
 	const char *path;
 	struct eb_sync_source *source;
-	struct spot spot;
+	struct existing existing;
 	struct eb_copy_row row;
 	struct eb_error why; /* the row's detail */
 };
@@ -39,12 +38,12 @@ enum decision {
 	OUTDATED,
 };
 
-static void spot_clear(struct spot *spot)
+static void existing_clear(struct existing *existing)
 {
-	eb_presence_clear(&spot->presence);
-	eb_note_clear(&spot->note);
-	eb_copy_record_clear(&spot->mark);
-	*spot = (struct spot){ 0 };
+	eb_presence_clear(&existing->presence);
+	eb_note_clear(&existing->note);
+	eb_copy_record_clear(&existing->record);
+	*existing = (struct existing){ 0 };
 }
 
 const char *eb_route_counterpart(const struct eb_route *route)
@@ -57,7 +56,7 @@ const char *eb_route_counterpart(const struct eb_route *route)
 bool eb_route_selects(const struct eb_route *route, const struct eb_rule *rule, const char *name,
 		      const struct eb_pairs *labels)
 {
-	if (!rule->path || !eb_rule_reaches(rule, eb_site_context(route->to)))
+	if (!rule->path || !eb_rule_reaches(rule, route->to->context))
 		return false;
 	return rule->selector_text ? eb_selector_matches(&rule->selector, labels)
 				   : strcmp(name, eb_route_counterpart(route)) == 0;
@@ -80,7 +79,7 @@ static bool would_expose(const struct eb_route *route, const struct eb_rule *rul
 	       !rule->allow_plaintext;
 }
 
-static bool would_vouch(const struct update *update)
+static bool lacks_trust(const struct update *update)
 {
 	return !eb_store_encrypted(update->route->from) && eb_store_encrypted(update->target) &&
 	       !eb_site_trusts_plain(update->route->to, update->path);
@@ -93,36 +92,31 @@ static bool is_wanted(const struct eb_route *route, const struct eb_sync_source 
 	       selects_target(route, &source->rule, target);
 }
 
-static bool is_from(const struct eb_route *route, const struct eb_copy_record *mark)
+static bool is_from(const struct eb_route *route, const struct eb_copy_record *record)
 {
-	return mark->path && mark->cluster_id == route->from->ns->cluster_id &&
-	       strcmp(mark->prefix, route->from_prefix) == 0 &&
-	       strcmp(mark->namespace_name, eb_store_namespace(route->from)) == 0;
+	return record->path && record->cluster_id == route->from->ns->cluster_id &&
+	       strcmp(record->prefix, route->from_prefix) == 0 &&
+	       strcmp(record->namespace_name, eb_store_namespace(route->from)) == 0;
 }
 
-bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *mark)
+bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *record)
 {
-	return is_from(route, mark) && strcasecmp(mark->context, eb_site_context(route->to)) == 0;
+	return is_from(route, record) && strcasecmp(record->context, route->to->context) == 0;
 }
 
 static void add_row(struct eb_route *route, struct eb_copy_row row, const char *path,
 		    const char *name, const char *detail)
 {
 	row.path = (char *)path;
-	row.context = (char *)eb_site_context(route->to);
+	row.context = (char *)route->to->context;
 	row.detail = (char *)detail;
 	snprintf(row.namespace_name, sizeof(row.namespace_name), "%s", name);
 	eb_sync_report_add(route->report, row);
 }
 
-static void come_back(struct eb_route *route, int64_t wait_ms)
+static void retry_in(struct eb_route *route, int64_t wait_ms)
 {
 	route->report->wait_ms = eb_sooner_wait(route->report->wait_ms, wait_ms);
-}
-
-static bool is_silence(int code)
-{
-	return eb_unanswered(code);
 }
 
 void eb_route_fail(struct eb_route *route, const char *path, const char *name,
@@ -130,7 +124,7 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
 {
 	struct eb_copy_row row = { .state = EB_COPY_FAILED };
 
-	if (is_silence(why->code))
+	if (eb_unanswered(why->code))
 		row.state = EB_COPY_UNREACHABLE;
 	if (why->code == EB_E_HELD || why->code == -ENOTDIR || why->code == -ELOOP)
 		row.state = EB_COPY_CONFLICT;
@@ -140,31 +134,32 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
 	    why->code == -EEXIST || why->code == -EAGAIN || eb_lost_race(why->code))
 		row.state = EB_COPY_PENDING;
 	if (row.state == EB_COPY_PENDING || why->code == EB_E_HELD)
-		come_back(route, RETRY_MS);
+		retry_in(route, RETRY_MS);
 	add_row(route, row, path, name, eb_error_message(why).text);
 }
 
-static int look(struct update *update, unsigned flags)
+static int read_target(struct update *update, unsigned flags)
 {
-	struct spot *spot = &update->spot;
+	struct existing *existing = &update->existing;
 	struct eb_error *err = &update->why;
 
-	spot_clear(spot);
+	existing_clear(existing);
 
-	int r = eb_resolve(update->ctx, update->target->meta, update->path, flags, &spot->name,
-			   err);
+	int r = eb_resolve(update->route->ctx, update->target->meta, update->path, flags,
+			   &existing->name, err);
 
 	if (r < 0)
 		return r == -ENOENT && !flags ? 0 : r;
-	spot->has_parent = true;
+	existing->has_parent = true;
 
-	/* The entry first: a mark that is newer than its file fails the write, where an older one
-	 * would call another agent's copy a stranger's. */
-	r = eb_presence_read(update->ctx, update->target->meta, &spot->name, &spot->presence, err);
+	/* The entry first: a record that is newer than its file fails the write, where an older one
+	 * would call another agent's copy a foreign file. */
+	r = eb_presence_read(update->route->ctx, update->target->meta, &existing->name,
+			     &existing->presence, err);
 	if (r == 0)
-		r = eb_note_read(update->ctx, update->target->meta, eb_note_key_of(&spot->name),
-				 &spot->note, err);
-	eb_copy_record_decode(&spot->note, &spot->mark);
+		r = eb_note_read(update->route->ctx, update->target->meta,
+				 eb_note_key_of(&existing->name), &existing->note, err);
+	eb_copy_record_decode(&existing->note, &existing->record);
 	return r;
 }
 
@@ -176,29 +171,29 @@ static enum decision conclude_as(struct update *update, enum eb_copy_state state
 	return DECIDED;
 }
 
-static bool is_faithful(const struct spot *spot, const struct eb_entry *original)
+static bool is_up_to_date(const struct existing *existing, const struct eb_entry *original)
 {
-	const struct eb_entry *copy = &spot->presence.entry;
+	const struct eb_entry *copy = &existing->presence.entry;
 
 	/* Any other save or rename leaves a generation with no origin. */
 	return copy->generation.origin.path &&
 	       copy->generation.origin.generation == original->generation.number &&
-	       spot->mark.generation_id == original->generation.id &&
+	       existing->record.generation_id == original->generation.id &&
 	       copy->mode == original->mode && copy->uid == original->uid &&
 	       copy->gid == original->gid;
 }
 
-static enum decision decide_strangers(struct update *update)
+static enum decision decide_foreign(struct update *update)
 {
-	const struct spot *spot = &update->spot;
+	const struct existing *existing = &update->existing;
 
-	if (!spot->presence.entry.mode && !spot->presence.awaited_ms)
+	if (!existing->presence.entry.mode && !existing->presence.awaited_ms)
 		return OUTDATED;
-	come_back(update->route, spot->presence.awaited_ms);
-	if (!spot->presence.entry.mode)
+	retry_in(update->route, existing->presence.awaited_ms);
+	if (!existing->presence.entry.mode)
 		return conclude_as(update, EB_COPY_PENDING,
 				   "the file that had the name may be in the middle of a save");
-	if (!spot->mark.path || !S_ISREG(spot->presence.entry.mode))
+	if (!existing->record.path || !S_ISREG(existing->presence.entry.mode))
 		return conclude_as(
 			update, EB_COPY_CONFLICT,
 			"something that sync did not make has the name; move or remove it");
@@ -206,7 +201,8 @@ static enum decision decide_strangers(struct update *update)
 	eb_error_set(&update->why, 0,
 		     "it is a copy of %s in namespace %s of cluster %016" PRIx64
 		     "; unset one of the two",
-		     spot->mark.path, spot->mark.namespace_name, spot->mark.cluster_id);
+		     existing->record.path, existing->record.namespace_name,
+		     existing->record.cluster_id);
 	return DECIDED;
 }
 
@@ -214,9 +210,10 @@ static enum decision compare(struct update *update)
 {
 	const struct eb_route *route = update->route;
 	const struct eb_sync_source *source = update->source;
-	const struct spot *spot = &update->spot;
-	const struct eb_entry *copy = &spot->presence.entry;
-	bool ours = is_from(route, &spot->mark) && strcmp(spot->mark.path, update->path) == 0 &&
+	const struct existing *existing = &update->existing;
+	const struct eb_entry *copy = &existing->presence.entry;
+	bool ours = is_from(route, &existing->record) &&
+		    strcmp(existing->record.path, update->path) == 0 &&
 		    (!copy->mode || S_ISREG(copy->mode));
 
 	update->row.generation = ours ? copy->generation.origin.generation : 0;
@@ -227,18 +224,18 @@ static enum decision compare(struct update *update)
 				   "the source is encrypted and this namespace is not; set it with "
 				   "--allow-plaintext to copy it all the same");
 	if (source->state == EB_SOURCE_AWAITED) {
-		come_back(update->route, source->presence.awaited_ms);
+		retry_in(update->route, source->presence.awaited_ms);
 		return conclude_as(update, EB_COPY_PENDING,
 				   "the source may be in the middle of a save");
 	}
 	if (!ours)
-		return decide_strangers(update);
-	if (eb_route_owns(route, &spot->mark))
-		return is_faithful(spot, &source->presence.entry)
+		return decide_foreign(update);
+	if (eb_route_owns(route, &existing->record))
+		return is_up_to_date(existing, &source->presence.entry)
 			       ? conclude_as(update, EB_COPY_CURRENT, "")
 			       : OUTDATED;
 	/* The rule may have come to name this cluster by another context. */
-	if (eb_rule_reaches(&source->rule, spot->mark.context))
+	if (eb_rule_reaches(&source->rule, existing->record.context))
 		return conclude_as(update, EB_COPY_CONFLICT,
 				   "another context of the rule is the same cluster; keep one");
 	return OUTDATED;
@@ -249,7 +246,7 @@ static enum decision decide(struct update *update)
 {
 	enum decision decision = compare(update);
 
-	if (decision != OUTDATED || !would_vouch(update))
+	if (decision != OUTDATED || !lacks_trust(update))
 		return decision;
 	return conclude_as(update, EB_COPY_REFUSED,
 			   "this namespace is encrypted and the source is not, so it could be "
@@ -262,47 +259,47 @@ static int transfer(struct update *update, struct eb_save *save)
 	EB_AUTO(eb_writer_free) struct eb_writer *writer = NULL;
 	const struct eb_entry *original = &update->source->presence.entry;
 	struct eb_error *err = &update->why;
-	int r = eb_save_check(update->ctx, update->target->meta, save, err);
+	int r = eb_save_check(update->route->ctx, update->target->meta, save, err);
 
 	if (r == 0)
-		r = eb_reader_open_generation(update->ctx, update->route->from->io,
+		r = eb_reader_open_generation(update->route->ctx, update->route->from->io,
 					      &update->source->name, &original->generation,
 					      original->revision, &reader, err);
 	if (r < 0)
 		return r;
 	writer = eb_writer_new(update->target->io, &save->name, NULL);
-	r = eb_reader_stream(update->ctx, reader, eb_writer_sink,
-			     &(struct eb_writer_feed){ update->ctx, writer }, err);
-	return r < 0 ? r : eb_writer_commit(update->ctx, writer, save, NULL, NULL, err);
+	r = eb_reader_stream(update->route->ctx, reader, eb_writer_sink,
+			     &(struct eb_writer_feed){ update->route->ctx, writer }, err);
+	return r < 0 ? r : eb_writer_commit(update->route->ctx, writer, save, NULL, NULL, err);
 }
 
 static int write_copy(struct update *update)
 {
-	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf encoded = { 0 };
 	const struct eb_route *route = update->route;
 	const struct eb_entry *original = &update->source->presence.entry;
-	const struct spot *spot = &update->spot;
-	struct eb_copy_record mark = {
+	const struct existing *existing = &update->existing;
+	struct eb_copy_record record = {
 		.cluster_id = route->from->ns->cluster_id,
 		.prefix = (char *)route->from_prefix,
 		.namespace_name = (char *)eb_store_namespace(route->from),
 		.path = (char *)update->path,
-		.context = (char *)eb_site_context(route->to),
+		.context = (char *)route->to->context,
 		.generation_id = original->generation.id,
 	};
-	struct eb_origin origin = { .cluster_id = mark.cluster_id,
-				    .path = mark.path,
+	struct eb_origin origin = { .cluster_id = record.cluster_id,
+				    .path = record.path,
 				    .generation = original->generation.number };
 
-	snprintf(origin.namespace_name, sizeof(origin.namespace_name), "%s", mark.namespace_name);
-	eb_copy_record_encode(&mark, &record);
+	snprintf(origin.namespace_name, sizeof(origin.namespace_name), "%s", record.namespace_name);
+	eb_copy_record_encode(&record, &encoded);
 
-	struct eb_note_change note = { spot->note.key, spot->note.revision, EB_NOTE_PUT,
-				       eb_buf_span(&record) };
+	struct eb_note_change note = { existing->note.key, existing->note.revision, EB_NOTE_PUT,
+				       eb_buf_span(&encoded) };
 	struct eb_save save = {
-		.name = spot->name,
+		.name = existing->name,
 		.expect = EB_EXPECT_ID,
-		.expected = spot->presence.entry.generation.id,
+		.expected = existing->presence.entry.generation.id,
 		.attributes = { .set = EB_SET_MODE | EB_SET_UID | EB_SET_GID,
 				.mode = original->mode & ALLPERMS,
 				.uid = original->uid,
@@ -321,7 +318,7 @@ static int write_copy(struct update *update)
 
 static const char *what_is_due(const struct update *update)
 {
-	const struct eb_entry *copy = &update->spot.presence.entry;
+	const struct eb_entry *copy = &update->existing.presence.entry;
 
 	if (!copy->mode)
 		return "it has yet to be copied";
@@ -332,7 +329,7 @@ static const char *what_is_due(const struct update *update)
 static int try_update(struct update *update)
 {
 	struct eb_route *route = update->route;
-	int r = look(update, 0);
+	int r = read_target(update, 0);
 
 	if (r == 0)
 		r = (int)decide(update);
@@ -340,43 +337,41 @@ static int try_update(struct update *update)
 		return r;
 	if (route->dry_run)
 		return (int)conclude_as(update, EB_COPY_PENDING, what_is_due(update));
-	r = route->has_trail ? 0
-			     : eb_trail_leave(update->ctx, route->from, eb_site_context(route->to),
-					      &update->why);
-	route->has_trail = r == 0;
-	if (r == 0 && !update->spot.has_parent)
-		r = look(update, EB_RESOLVE_MAKE_PARENTS);
+	r = route->use_recorded ? 0
+				: eb_sync_record_use(route->ctx, route->from, route->to->context,
+						     true, &update->why);
+	route->use_recorded = r == 0;
+	if (r == 0 && !update->existing.has_parent)
+		r = read_target(update, EB_RESOLVE_MAKE_PARENTS);
 	if (r == 0)
-		r = eb_sync_source_read(update->ctx, route->from, update->path, update->source,
+		r = eb_sync_source_read(route->ctx, route->from, update->path, update->source,
 					&update->why); /* S3 */
 	if (r == 0)
 		r = (int)decide(update);
 	return r == OUTDATED ? write_copy(update) : r;
 }
 
-int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const char *path, struct eb_sync_source *source, struct eb_name *name)
+int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
+		   struct eb_sync_source *source, struct eb_name *name)
 {
-	struct update update = {
-		.ctx = ctx, .route = route, .target = target, .path = path, .source = source
-	};
+	struct update update = { .route = route, .target = target, .path = path, .source = source };
 	int r = EB_E_CONFLICT;
 
 	for (int i = 0; (eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && i < TRIES; i++)
 		r = try_update(&update);
-	*name = update.spot.name;
+	*name = update.existing.name;
 
-	bool stands =
-		r == DECIDED && update.row.state != EB_COPY_REFUSED &&
-		(!update.spot.presence.entry.mode || S_ISREG(update.spot.presence.entry.mode));
+	bool has_copy = r == DECIDED && update.row.state != EB_COPY_REFUSED &&
+			(!update.existing.presence.entry.mode ||
+			 S_ISREG(update.existing.presence.entry.mode));
 
-	spot_clear(&update.spot);
+	existing_clear(&update.existing);
 	if (r == DECIDED)
 		add_row(route, update.row, path, eb_store_namespace(target),
 			eb_error_message(&update.why).text);
 	if (r < 0)
 		eb_route_fail(route, path, eb_store_namespace(target), &update.why);
-	return is_silence(r) ? r : stands;
+	return eb_unanswered(r) ? r : has_copy;
 }
 
 /* Returns 1 if the path leads to this name. */
@@ -392,35 +387,35 @@ static int leads_to(const struct eb_ctx *ctx, struct eb_store *target, const cha
 }
 
 /* Returns 1 if the source is still to have a copy under this name. */
-static int belongs(const struct eb_ctx *ctx, const struct eb_route *route, struct eb_store *target,
-		   const char *path, const struct eb_name *name, struct eb_error *err)
+static int belongs(const struct eb_route *route, struct eb_store *target, const char *path,
+		   const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
-	int r = eb_sync_source_read(ctx, route->from, path, &source, err);
+	int r = eb_sync_source_read(route->ctx, route->from, path, &source, err);
 
 	if (r < 0 || !is_wanted(route, &source, target) ||
 	    would_expose(route, &source.rule, target))
 		return r;
-	return leads_to(ctx, target, path, name, err);
+	return leads_to(route->ctx, target, path, name, err);
 }
 
-static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		      const struct eb_note *note, const char *path, struct eb_error *err)
+static int try_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
+		      const char *path, struct eb_error *err)
 {
 	EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
 	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
 	const char *name = eb_store_namespace(target);
-	int r = eb_presence_read(ctx, target->meta, &note->name, &presence, err);
+	int r = eb_presence_read(route->ctx, target->meta, &note->name, &presence, err);
 	bool is_copy = S_ISREG(presence.entry.mode);
 
 	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
 	if (r == 0 && (is_copy || !presence.entry.mode))
-		r = belongs(ctx, route, target, path, &note->name, err); /* S3 */
+		r = belongs(route, target, path, &note->name, err); /* S3 */
 	if (r != 0)
 		return r;
 	/* Nor is what has been saved over a copy that left its path along with its directory. */
 	if (is_copy && !presence.entry.generation.origin.path) {
-		r = leads_to(ctx, target, path, &note->name, err);
+		r = leads_to(route->ctx, target, path, &note->name, err);
 		if (r < 0)
 			return r;
 		is_copy = r > 0;
@@ -431,27 +426,27 @@ static int try_retire(const struct eb_ctx *ctx, struct eb_route *route, struct e
 	if (route->dry_run)
 		return 1;
 	if (!is_copy)
-		return eb_note_apply(ctx, target->meta, &change, err);
+		return eb_note_apply(route->ctx, target->meta, &change, err);
 	change.action = EB_NOTE_KEEP; /* the removal ends it */
-	r = eb_remove_generation(ctx, target->meta, &note->name, presence.entry.generation.id,
-				 eb_note_plan(&change), err);
+	r = eb_remove_generation(route->ctx, target->meta, &note->name,
+				 presence.entry.generation.id, eb_note_plan(&change), err);
 	if (r == 0)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
 	return r;
 }
 
-int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const struct eb_note *note, const struct eb_copy_record *mark)
+int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
+		   const struct eb_copy_record *record)
 {
 	struct eb_error why = { 0 };
-	int r = try_retire(ctx, route, target, note, mark->path, &why);
+	int r = try_retire(route, target, note, record->path, &why);
 
 	if (r >= 0)
 		return r;
 	/* Someone else got there first: most likely another agent, with the same in mind. */
 	if (eb_lost_race(r) || r == -ENOENT)
-		come_back(route, RETRY_MS);
+		retry_in(route, RETRY_MS);
 	else
-		eb_route_fail(route, mark->path, eb_store_namespace(target), &why);
-	return is_silence(r) ? r : 1;
+		eb_route_fail(route, record->path, eb_store_namespace(target), &why);
+	return eb_unanswered(r) ? r : 1;
 }

@@ -1,9 +1,9 @@
 /* copy.h - bring one name in one namespace into line with its source.
  *
- * S1  A name is ours only while it bears our mark, which is written with the first copy, and only
- *     into an empty name.
- * S2  Every write and removal is conditional on the generation id and the mark that were read. So
- *     a file that anyone else has put there since is never touched.
+ * S1  A name is ours only while it has our copy record, which is written with the first copy, and
+ *     only into an empty name.
+ * S2  Every write and removal is conditional on the generation id and the record that were read.
+ *     So a file that anyone else has put there since is never touched.
  * S3  The source is read again after the target and before any change. Another agent's change
  *     either came before, from a source no newer than ours, or fails our compare. So two agents
  *     never take a copy back in time.
@@ -16,11 +16,12 @@
 
 /* From one namespace to one cluster. */
 struct eb_route {
+	const struct eb_ctx *ctx;
 	struct eb_store *from;
 	const char *from_prefix;
 	struct eb_site *to;
 	bool dry_run;
-	bool has_trail;
+	bool use_recorded; /* see eb_sync_record_use() */
 	struct eb_sync_report *report;
 };
 
@@ -32,9 +33,9 @@ bool eb_route_selects(const struct eb_route *route, const struct eb_rule *rule, 
 const char *eb_route_counterpart(const struct eb_route *route);
 
 /* Whether this route made the copy, and so may remove it. */
-bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *mark);
+bool eb_route_owns(const struct eb_route *route, const struct eb_copy_record *record);
 
-/* Reports trouble; `path` and `name` may be "". */
+/* Reports a failure; `path` and `name` may be "". */
 void eb_route_fail(struct eb_route *route, const char *path, const char *name,
 		   const struct eb_error *why);
 
@@ -42,9 +43,9 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
  * that too, only if there is no point in going on with this cluster.
  *
  * Updating returns 1 with the name that the copy has, if there is to be one. */
-int eb_copy_update(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const char *path, struct eb_sync_source *source, struct eb_name *name);
+int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
+		   struct eb_sync_source *source, struct eb_name *name);
 
-/* Removes the copy that bears this mark, unless it is wanted there. Returns 1 if it stays. */
-int eb_copy_retire(const struct eb_ctx *ctx, struct eb_route *route, struct eb_store *target,
-		   const struct eb_note *note, const struct eb_copy_record *mark);
+/* Removes the copy that has this record, unless it is wanted there. Returns 1 if it stays. */
+int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
+		   const struct eb_copy_record *record);

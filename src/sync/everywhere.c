@@ -96,7 +96,7 @@ static void *run_probe(void *argument)
 	return NULL;
 }
 
-static int refuse_twins(const struct job *a, const struct job *b, struct eb_error *err)
+static int refuse_same_cluster(const struct job *a, const struct job *b, struct eb_error *err)
 {
 	if (!*a->context)
 		return eb_error_set(err, -EINVAL,
@@ -126,7 +126,7 @@ int eb_sync_check_contexts(const struct eb_ctx *ctx, const struct eb_home *home,
 			return eb_error_copy(err, -EINVAL, &jobs[i].why);
 		for (size_t j = 0; jobs[i].cluster_id && j < i; j++)
 			if (jobs[j].cluster_id == jobs[i].cluster_id)
-				return refuse_twins(&jobs[j], &jobs[i], err);
+				return refuse_same_cluster(&jobs[j], &jobs[i], err);
 	}
 	return eb_ctx_check(ctx, err);
 }

@@ -34,10 +34,8 @@ static void open_note(const struct eb_meta *meta, const struct eb_kv *kv, struct
 {
 	note->key = key_from(kv->key + meta->ns->keys.root_size);
 	note->revision = kv->mod_revision;
-	if (eb_value_open(&meta->ns->keys, kv, &note->value, NULL) < 0) {
-		note->status = EB_E_CORRUPT;
+	if (eb_value_open(&meta->ns->keys, kv, &note->value, NULL) < 0)
 		eb_buf_clear(&note->value);
-	}
 	eb_key_parse_name(eb_key_within(&meta->ns->keys, EB_AREA_NAME_NOTE, kv->key), &note->name,
 			  NULL);
 }

@@ -1,4 +1,4 @@
-/* note.h - small records that a feature keeps in a namespace.
+/* note.h - the small records that sync keeps in a namespace.
  *
  * Notes lie where watches see them, and are sealed in an encrypted namespace. A save or a removal
  * can depend on a note and change it in its own transaction. A backup copies notes as they are, so
@@ -12,7 +12,7 @@ struct eb_note_key {
 	char text[320];
 };
 
-/* A topic is a word of the feature's own; an id has up to EB_NAME_MAX bytes, or none. */
+/* A topic is one word; an id has up to EB_NAME_MAX bytes, or none. */
 struct eb_note_key eb_note_key(const char *topic, const char *id);
 
 /* The one note that a name can have. It lasts through every kind of save, and ends when the name
@@ -23,8 +23,7 @@ struct eb_note {
 	struct eb_note_key key;
 	struct eb_name name; /* if it is a name's */
 	int64_t revision;    /* 0: there is no such note */
-	int status;	     /* 0, or EB_E_CORRUPT with an empty value */
-	struct eb_buf value;
+	struct eb_buf value; /* empty if it is damaged */
 };
 
 struct eb_notes {

@@ -6,7 +6,7 @@
 #include "sync/copy.h"
 
 /* One rule's part in a pass. */
-struct line {
+struct item {
 	const struct eb_rule *rule; /* as the pass found it */
 	struct eb_sync_source source;
 	bool usable; /* the source could be read */
@@ -20,7 +20,7 @@ struct pass {
 	struct eb_route route;
 	const char *key_file; /* of the source's namespace */
 	struct eb_rules rules;
-	struct line *lines; /* of the rules that reach this cluster */
+	struct item *items; /* of the rules that reach this cluster */
 	size_t count;
 	bool may_have_copies;
 };
@@ -28,8 +28,8 @@ struct pass {
 static void pass_clear(struct pass *pass)
 {
 	for (size_t i = 0; i < pass->count; i++)
-		eb_sync_source_clear(&pass->lines[i].source);
-	free(pass->lines);
+		eb_sync_source_clear(&pass->items[i].source);
+	free(pass->items);
 	eb_rules_clear(&pass->rules);
 }
 
@@ -37,83 +37,81 @@ static void fail_all(struct pass *pass, const struct eb_error *why)
 {
 	pass->may_have_copies = true;
 	for (size_t i = 0; i < pass->count; i++)
-		eb_route_fail(&pass->route, pass->lines[i].rule->path, "", why);
+		eb_route_fail(&pass->route, pass->items[i].rule->path, "", why);
 	if (pass->count == 0)
 		eb_route_fail(&pass->route, "", "", why);
 }
 
-static bool wants(const struct pass *pass, const struct line *line, const char *name,
+static bool wants(const struct pass *pass, const struct item *item, const char *name,
 		  const struct eb_pairs *labels)
 {
-	enum eb_source_state state = line->source.state;
+	enum eb_source_state state = item->source.state;
 
-	return line->usable && (state == EB_SOURCE_PRESENT || state == EB_SOURCE_AWAITED) &&
-	       eb_route_selects(&pass->route, &line->source.rule, name, labels);
+	return item->usable && (state == EB_SOURCE_PRESENT || state == EB_SOURCE_AWAITED) &&
+	       eb_route_selects(&pass->route, &item->source.rule, name, labels);
 }
 
 static bool is_accounted_for(const struct pass *pass, const struct eb_note *note,
-			     const struct eb_copy_record *mark)
+			     const struct eb_copy_record *record)
 {
 	for (size_t i = 0; i < pass->count; i++) {
-		const struct line *line = &pass->lines[i];
+		const struct item *item = &pass->items[i];
 
-		if (strcmp(line->rule->path, mark->path) == 0)
-			return !line->usable ||
-			       (line->placed && eb_name_equal(&line->name, &note->name));
+		if (strcmp(item->rule->path, record->path) == 0)
+			return !item->usable ||
+			       (item->placed && eb_name_equal(&item->name, &note->name));
 	}
 	return false;
 }
 
-static int retire_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_store *target)
+static int retire_copies(struct pass *pass, struct eb_store *target)
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	struct eb_error why = { 0 };
-	int r = eb_notes_list(ctx, target->meta, NULL, &notes, &why);
+	int r = eb_notes_list(pass->route.ctx, target->meta, NULL, &notes, &why);
 
 	if (r < 0)
 		eb_route_fail(&pass->route, "", eb_store_namespace(target), &why);
 	for (size_t i = 0; r >= 0 && i < notes.count; i++) {
-		EB_CLEANUP(eb_copy_record_clear) struct eb_copy_record mark = { 0 };
+		EB_CLEANUP(eb_copy_record_clear) struct eb_copy_record record = { 0 };
 		const struct eb_note *note = &notes.items[i];
 
-		if (!eb_copy_record_decode(note, &mark) || !eb_route_owns(&pass->route, &mark))
+		if (!eb_copy_record_decode(note, &record) || !eb_route_owns(&pass->route, &record))
 			continue;
-		r = is_accounted_for(pass, note, &mark)
+		r = is_accounted_for(pass, note, &record)
 			    ? 1
-			    : eb_copy_retire(ctx, &pass->route, target, note, &mark);
+			    : eb_copy_retire(&pass->route, target, note, &record);
 		pass->may_have_copies |= r != 0;
 	}
 	return EB_MIN(r, 0);
 }
 
-static int update_copies(const struct eb_ctx *ctx, struct pass *pass, struct eb_store *target,
-			 const struct eb_pairs *labels)
+static int update_copies(struct pass *pass, struct eb_store *target, const struct eb_pairs *labels)
 {
 	for (size_t i = 0; i < pass->count; i++) {
-		struct line *line = &pass->lines[i];
-		int r = wants(pass, line, eb_store_namespace(target), labels)
-				? eb_copy_update(ctx, &pass->route, target, line->rule->path,
-						 &line->source, &line->name)
+		struct item *item = &pass->items[i];
+		int r = wants(pass, item, eb_store_namespace(target), labels)
+				? eb_copy_update(&pass->route, target, item->rule->path,
+						 &item->source, &item->name)
 				: 0;
 
 		if (r < 0)
 			return r;
-		line->placed = r > 0;
+		item->placed = r > 0;
 	}
 	return 0;
 }
 
 /* Fails if the cluster does not answer. */
-static int visit(const struct eb_ctx *ctx, struct pass *pass, const char *name,
-		 const struct eb_pairs *labels)
+static int visit(struct pass *pass, const char *name, const struct eb_pairs *labels)
 {
 	struct eb_store *target = NULL;
 	struct eb_error why = { 0 };
-	int r = eb_site_store(ctx, pass->route.to, name, &target, &why);
+	int r = eb_site_store(pass->route.ctx, pass->route.to, name, &target, &why);
 
 	if (r == 0) {
-		r = update_copies(ctx, pass, target, labels);
-		return r < 0 ? r : retire_copies(ctx, pass, target);
+		r = update_copies(pass, target, labels);
+		return r < 0 ? r : retire_copies(pass, target);
 	}
 	if (r == -ETIMEDOUT || r == -EINTR) {
 		fail_all(pass, &why);
@@ -122,67 +120,67 @@ static int visit(const struct eb_ctx *ctx, struct pass *pass, const char *name,
 	/* Someone who can open it may find copies there. */
 	pass->may_have_copies |= r != -ENOENT;
 	for (size_t i = 0; r != -ENOENT && i < pass->count; i++)
-		if (wants(pass, &pass->lines[i], name, labels))
-			eb_route_fail(&pass->route, pass->lines[i].rule->path, name, &why);
+		if (wants(pass, &pass->items[i], name, labels))
+			eb_route_fail(&pass->route, pass->items[i].rule->path, name, &why);
 	return 0;
 }
 
 static bool has_selector(const struct pass *pass)
 {
 	for (size_t i = 0; i < pass->count; i++)
-		if (pass->lines[i].rule->selector_text)
+		if (pass->items[i].rule->selector_text)
 			return true;
 	return false;
 }
 
 /* A rule with no selector names its namespace, so that is made if it is missing. */
-static void provide_counterpart(const struct eb_ctx *ctx, struct pass *pass)
+static void provide_counterpart(struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 	const char *name = eb_route_counterpart(route);
-	const char *own_key = eb_site_key_file(route->to);
+	const char *own_key = route->to->target.store.key_file;
 
 	for (size_t i = 0; i < pass->count; i++) {
-		const struct line *line = &pass->lines[i];
+		const struct item *item = &pass->items[i];
 		struct eb_error why = { 0 };
 
-		if (line->rule->selector_text ||
-		    !wants(pass, line, name, &(struct eb_pairs){ 0 }) ||
-		    eb_site_store(ctx, route->to, name, &(struct eb_store *){ NULL }, NULL) !=
-			    -ENOENT)
+		if (item->rule->selector_text ||
+		    !wants(pass, item, name, &(struct eb_pairs){ 0 }) ||
+		    eb_site_store(route->ctx, route->to, name, &(struct eb_store *){ NULL },
+				  NULL) != -ENOENT)
 			continue;
 
 		int r = route->dry_run
 				? eb_error_set(&why, -EAGAIN, "the namespace has yet to be made")
-				: eb_site_create(ctx, route->to, name,
+				: eb_site_create(route->ctx, route->to, name,
 						 own_key ? own_key : pass->key_file, &why);
 
 		if (r < 0)
-			eb_route_fail(route, line->rule->path, name, &why);
+			eb_route_fail(route, item->rule->path, name, &why);
 		else
 			eb_site_forget(route->to);
 	}
 }
 
-static int visit_all(const struct eb_ctx *ctx, struct pass *pass)
+static int visit_all(struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
-	bool at_home = !*eb_site_context(route->to);
+	bool at_home = !*route->to->context;
 	const struct eb_namespace_list *list = NULL;
 	struct eb_error why = { 0 };
 	uint64_t cluster_id = 0;
-	int r = at_home ? 0 : eb_site_cluster_id(ctx, route->to, &cluster_id, &why);
+	int r = at_home ? 0 : eb_site_cluster_id(route->ctx, route->to, &cluster_id, &why);
 
 	if (r == 0 && !at_home && cluster_id == route->from->ns->cluster_id)
 		r = eb_error_set(&why, -EINVAL,
 				 "the context leads to the source's own cluster; correct it");
 	if (r == 0) {
-		provide_counterpart(ctx, pass);
-		r = eb_site_list(ctx, route->to, &list, &why);
+		provide_counterpart(pass);
+		r = eb_site_list(route->ctx, route->to, &list, &why);
 	}
 	/* Rights to the one namespace are enough where no selector needs the others' labels. */
 	if (r == -EACCES && list && !at_home && !has_selector(pass))
-		return visit(ctx, pass, eb_route_counterpart(route), &(struct eb_pairs){ 0 });
+		return visit(pass, eb_route_counterpart(route), &(struct eb_pairs){ 0 });
 	if (r < 0) {
 		fail_all(pass, &why);
 		return r;
@@ -193,28 +191,28 @@ static int visit_all(const struct eb_ctx *ctx, struct pass *pass)
 		if (each->status < 0 || each->settings.incomplete)
 			pass->may_have_copies = true;
 		else if (!at_home || strcmp(each->name, eb_store_namespace(route->from)) != 0)
-			r = visit(ctx, pass, each->name, &each->settings.labels);
+			r = visit(pass, each->name, &each->settings.labels);
 	}
 	return r;
 }
 
-static void read_sources(const struct eb_ctx *ctx, struct pass *pass)
+static void read_sources(struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
 
-	pass->lines = eb_alloc(pass->rules.count + 1, sizeof(*pass->lines));
+	pass->items = eb_alloc(pass->rules.count + 1, sizeof(*pass->items));
 	for (size_t i = 0; i < pass->rules.count; i++) {
-		struct line *line = &pass->lines[pass->count];
+		struct item *item = &pass->items[pass->count];
 		struct eb_error why = { 0 };
 
-		line->rule = &pass->rules.items[i];
-		if (!eb_rule_reaches(line->rule, eb_site_context(route->to)))
+		item->rule = &pass->rules.items[i];
+		if (!eb_rule_reaches(item->rule, route->to->context))
 			continue;
 		pass->count++;
-		line->usable = eb_sync_source_read(ctx, route->from, line->rule->path,
-						   &line->source, &why) == 0;
-		if (!line->usable)
-			eb_route_fail(route, line->rule->path, "", &why);
+		item->usable = eb_sync_source_read(route->ctx, route->from, item->rule->path,
+						   &item->source, &why) == 0;
+		if (!item->usable)
+			eb_route_fail(route, item->rule->path, "", &why);
 	}
 }
 
@@ -223,12 +221,14 @@ void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *na
 {
 	EB_CLEANUP(pass_clear) struct pass pass = { 0 };
 	struct eb_route *route = &pass.route;
-	const char *context = eb_site_context(to);
+	const char *context = to->context;
 	struct eb_error why = { 0 };
 
-	*route = (struct eb_route){
-		.from_prefix = eb_site_prefix(home), .to = to, .dry_run = dry_run, .report = report
-	};
+	*route = (struct eb_route){ .ctx = ctx,
+				    .from_prefix = home->prefix,
+				    .to = to,
+				    .dry_run = dry_run,
+				    .report = report };
 	if (eb_site_store(ctx, home, name, &route->from, &why) < 0 ||
 	    eb_rules_read(ctx, route->from, &pass.rules, &why) < 0) {
 		fail_all(&pass, &why);
@@ -241,19 +241,15 @@ void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *na
 		fail_all(&pass, &why);
 	}
 	pass.key_file = eb_site_key_of(home, name);
-	route->has_trail = eb_context_set_has(&pass.rules.trails, context);
-	read_sources(ctx, &pass);
-	if (pass.count == 0 && !route->has_trail)
+	route->use_recorded = eb_context_set_has(&pass.rules.used, context);
+	read_sources(&pass);
+	if (pass.count == 0 && !route->use_recorded)
 		return;
-	if (visit_all(ctx, &pass) < 0 || dry_run)
+	if (visit_all(&pass) < 0 || dry_run)
 		return;
 
-	int r = 0;
-
-	if (pass.count == 0 && !pass.may_have_copies)
-		r = eb_trail_erase(ctx, route->from, context, &why);
-	else if (pass.may_have_copies) /* another agent may have erased it while we made one */
-		r = eb_trail_leave(ctx, route->from, context, &why);
-	if (r < 0)
+	/* Another agent may have deleted the record while we made a copy. */
+	if ((pass.count == 0 || pass.may_have_copies) &&
+	    eb_sync_record_use(ctx, route->from, context, pass.may_have_copies, &why) < 0)
 		eb_route_fail(route, "", "", &why);
 }

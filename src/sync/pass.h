@@ -1,8 +1,6 @@
 /* pass.h - one pass of sync. It keeps no state of its own and writes only what has to change, so
  * it may be killed at any point, or run beside others. copy.h argues why. */
 #pragma once
-#include <stdatomic.h>
-
 #include "sync/report.h"
 #include "sync/rule.h"
 #include "sync/site.h"
@@ -14,7 +12,7 @@ void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *na
 		  struct eb_site *to, bool dry_run, struct eb_sync_report *report);
 
 /* One pass from the namespace home->store names to each of its clusters, all at once. Rows are
- * sorted. `stop` interrupts it. */
+ * sorted. */
 int eb_sync_everywhere(const struct eb_ctx *ctx, const struct eb_home *home, bool dry_run,
 		       struct eb_sync_report *report, struct eb_error *err);
 

@@ -15,7 +15,7 @@ enum eb_copy_state {
 const char *eb_copy_state_name(enum eb_copy_state state);
 
 struct eb_copy_row {
-	char *path; /* "" for trouble that is no one file's */
+	char *path; /* "" for a failure that is no one file's */
 	char *context;
 	char namespace_name[EB_NAMESPACE_MAX + 1]; /* "" for the whole cluster */
 	enum eb_copy_state state;

@@ -9,7 +9,7 @@
 #include "store/tree/path.h"
 
 #define RULES "sync-rule"
-#define TRAILS "sync-trail"
+#define USED_CONTEXTS "sync-trail"
 #define RECORD_MAX (64 * EB_KIB)
 
 bool eb_context_set_has(const struct eb_context_set *set, const char *name)
@@ -187,17 +187,17 @@ int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_ru
 		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
-	EB_CLEANUP(eb_notes_clear) struct eb_notes trails = { 0 };
-	size_t topic_size = strlen(eb_note_key(TRAILS, "").text);
+	EB_CLEANUP(eb_notes_clear) struct eb_notes used = { 0 };
+	size_t topic_size = strlen(eb_note_key(USED_CONTEXTS, "").text);
 	int r = eb_notes_list(ctx, store->meta, RULES, &notes, err);
 
 	*rules = (struct eb_rules){ 0 };
 	if (r == 0)
-		r = eb_notes_list(ctx, store->meta, TRAILS, &trails, err);
+		r = eb_notes_list(ctx, store->meta, USED_CONTEXTS, &used, err);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < trails.count; i++)
-		eb_context_set_add(&rules->trails, trails.items[i].key.text + topic_size);
+	for (size_t i = 0; i < used.count; i++)
+		eb_context_set_add(&rules->used, used.items[i].key.text + topic_size);
 	rules->items = eb_alloc(notes.count + 1, sizeof(*rules->items));
 	for (size_t i = 0; i < notes.count; i++) {
 		if (decode_rule(&notes.items[i], &rules->items[rules->count], NULL) == 0)
@@ -214,7 +214,7 @@ void eb_rules_clear(struct eb_rules *rules)
 	for (size_t i = 0; i < rules->count; i++)
 		eb_rule_clear(&rules->items[i]);
 	free(rules->items);
-	eb_context_set_clear(&rules->trails);
+	eb_context_set_clear(&rules->used);
 	*rules = (struct eb_rules){ 0 };
 }
 
@@ -231,74 +231,60 @@ void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
 		for (size_t j = 0; j < rule->contexts.count; j++)
 			eb_context_set_add(set, rule->contexts.names[j]);
 	}
-	for (size_t i = 0; i < rules->trails.count; i++)
-		eb_context_set_add(set, rules->trails.names[i]);
+	for (size_t i = 0; i < rules->used.count; i++)
+		eb_context_set_add(set, rules->used.names[i]);
 }
 
-static int set_trail(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
-		     const struct eb_span *value, struct eb_error *err)
+int eb_sync_record_use(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		       bool used, struct eb_error *err)
 {
 	EB_AUTO_FREE char *id = eb_strdup(context);
+	struct eb_span empty = eb_span_text("");
 
 	for (char *at = id; *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-
-	int r = write_note(ctx, store, eb_note_key(TRAILS, id), value, err);
+	int r = write_note(ctx, store, eb_note_key(USED_CONTEXTS, id), used ? &empty : NULL, err);
 
 	return EB_MIN(r, 0);
 }
 
-int eb_trail_leave(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
-		   struct eb_error *err)
-{
-	struct eb_span nothing = eb_span_text("");
-
-	return set_trail(ctx, store, context, &nothing, err);
-}
-
-int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
-		   struct eb_error *err)
-{
-	return set_trail(ctx, store, context, NULL, err);
-}
-
-void eb_copy_record_encode(const struct eb_copy_record *mark, struct eb_buf *out)
+void eb_copy_record_encode(const struct eb_copy_record *record, struct eb_buf *out)
 {
 	Etcdblob__SyncMark message = ETCDBLOB__SYNC_MARK__INIT;
 
-	message.cluster_id = mark->cluster_id;
-	message.prefix = eb_field_of_text(mark->prefix);
-	message.namespace_name = eb_field_of_text(mark->namespace_name);
-	message.path = eb_field_of_text(mark->path);
-	message.context = eb_field_of_text(mark->context);
-	message.generation_id = mark->generation_id;
+	message.cluster_id = record->cluster_id;
+	message.prefix = eb_field_of_text(record->prefix);
+	message.namespace_name = eb_field_of_text(record->namespace_name);
+	message.path = eb_field_of_text(record->path);
+	message.context = eb_field_of_text(record->context);
+	message.generation_id = record->generation_id;
 	eb_message_pack(&message.base, out);
 }
 
-bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *mark)
+bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *record)
 {
 	EB_AUTO_MESSAGE Etcdblob__SyncMark *message = eb_message_unpack(
 		&etcdblob__sync_mark__descriptor, eb_buf_span(&note->value), RECORD_MAX);
 
-	*mark = (struct eb_copy_record){ 0 };
+	*record = (struct eb_copy_record){ 0 };
 	if (message && message->generation_id &&
-	    take_text(message->prefix, EB_PATH_MAX, &mark->prefix) &&
-	    take_text(message->namespace_name, EB_NAMESPACE_MAX, &mark->namespace_name) &&
-	    take_text(message->path, EB_PATH_MAX, &mark->path) &&
-	    take_text(message->context, EB_NAME_MAX, &mark->context)) {
-		mark->cluster_id = message->cluster_id;
-		mark->generation_id = message->generation_id;
+	    take_text(message->prefix, EB_PATH_MAX, &record->prefix) &&
+	    take_text(message->namespace_name, EB_NAMESPACE_MAX, &record->namespace_name) &&
+	    take_text(message->path, EB_PATH_MAX, &record->path) &&
+	    take_text(message->context, EB_NAME_MAX, &record->context)) {
+		record->cluster_id = message->cluster_id;
+		record->generation_id = message->generation_id;
 		return true;
 	}
-	eb_copy_record_clear(mark);
+	eb_copy_record_clear(record);
 	return false;
 }
 
-void eb_copy_record_clear(struct eb_copy_record *mark)
+void eb_copy_record_clear(struct eb_copy_record *record)
 {
-	free(mark->prefix);
-	free(mark->namespace_name);
-	free(mark->path);
-	free(mark->context);
-	*mark = (struct eb_copy_record){ 0 };
+	free(record->prefix);
+	free(record->namespace_name);
+	free(record->path);
+	free(record->context);
+	*record = (struct eb_copy_record){ 0 };
 }

@@ -1,9 +1,9 @@
 /* rule.h - what sync stores, all of it as notes (sync/note.h; proto/sync.proto has the fields).
  *
- *   a rule    in the source's namespace, under the hash of its path
- *   a trail   there too, for each context that may have copies: they are found again by it once no
- *             rule names the context
- *   a mark    on the name of each copy, written and deleted in the copy's own transaction
+ *   a rule          in the source's namespace, under the hash of its path
+ *   a used context  there too, for each context that may have copies, so that they are found
+ *                   again once no rule names it
+ *   a copy record   on the name of each copy, written and deleted in the copy's own transaction
  *
  * The source's own cluster is the context EB_HOME_CONTEXT.
  */
@@ -36,8 +36,8 @@ struct eb_rule {
 struct eb_rules {
 	struct eb_rule *items; /* by path */
 	size_t count;
-	size_t damaged; /* rules that could not be read, and are left out */
-	struct eb_context_set trails;
+	size_t damaged;		    /* rules that could not be read, and are left out */
+	struct eb_context_set used; /* those that may have copies */
 };
 
 void eb_rule_clear(struct eb_rule *rule);
@@ -60,11 +60,9 @@ void eb_rules_clear(struct eb_rules *rules);
 /* Adds the contexts that have, or are to have, copies. */
 void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set);
 
-/* Neither writes if it need not. */
-int eb_trail_leave(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
-		   struct eb_error *err);
-int eb_trail_erase(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
-		   struct eb_error *err);
+/* Records whether the context may have copies. Writes nothing if that is on record already. */
+int eb_sync_record_use(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
+		       bool used, struct eb_error *err);
 
 struct eb_copy_record {
 	uint64_t cluster_id;
@@ -75,8 +73,8 @@ struct eb_copy_record {
 	uint64_t generation_id; /* the source's */
 };
 
-void eb_copy_record_encode(const struct eb_copy_record *mark, struct eb_buf *out);
+void eb_copy_record_encode(const struct eb_copy_record *record, struct eb_buf *out);
 
-/* False, leaving the mark empty, if the note is missing or unreadable. */
-bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *mark);
-void eb_copy_record_clear(struct eb_copy_record *mark);
+/* False, leaving the record empty, if the note is missing or unreadable. */
+bool eb_copy_record_decode(const struct eb_note *note, struct eb_copy_record *record);
+void eb_copy_record_clear(struct eb_copy_record *record);

@@ -3,9 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/map.h"
-#include "config/target.h"
-
 /* Many namespaces may be open at once, and each is read little. */
 #define CACHE_BYTES (4 * EB_MIB)
 
@@ -16,18 +13,6 @@ struct opened {
 	struct eb_store *store;
 	const char *key_file;
 	bool checked; /* it is known to be the namespace that has the name now */
-};
-
-struct eb_site {
-	const struct eb_home *home;
-	char *context;
-	struct eb_target target; /* empty at home */
-	struct eb_etcd *etcd;
-	struct eb_store_config config;
-	char *prefix;
-	struct eb_namespace_list list;
-	bool listed;
-	struct eb_map stores; /* name -> struct opened */
 };
 
 static int connect_away(struct eb_site *site, struct eb_error *err)
@@ -100,29 +85,9 @@ bool eb_site_trusts_plain(const struct eb_site *site, const char *path)
 	return home->trusts_plain && (!home->trusted_path || strcmp(home->trusted_path, path) == 0);
 }
 
-const char *eb_site_context(const struct eb_site *site)
-{
-	return site->context;
-}
-
-struct eb_etcd *eb_site_etcd(const struct eb_site *site)
-{
-	return site->etcd;
-}
-
-const char *eb_site_prefix(const struct eb_site *site)
-{
-	return site->prefix;
-}
-
 const char *eb_site_namespace(const struct eb_site *site)
 {
 	return site->target.values.of[EB_SETTING_NAMESPACE];
-}
-
-const char *eb_site_key_file(const struct eb_site *site)
-{
-	return site->target.store.key_file;
 }
 
 int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t *id,
@@ -188,7 +153,7 @@ static int open_encrypted(const struct eb_ctx *ctx, struct eb_site *site,
 			  struct eb_error *err)
 {
 	const char *const *more = site->home->more_key_files;
-	const char *const first[] = { eb_site_key_file(site), site->home->store.key_file };
+	const char *const first[] = { site->target.store.key_file, site->home->store.key_file };
 	int r = try_key(ctx, site, config, NULL, opened, err);
 
 	for (size_t i = 0; (r == -ENOKEY || r == -EKEYREJECTED) && i < EB_COUNT(first); i++)

@@ -1,6 +1,8 @@
 /* site.h - the namespaces under one prefix of one cluster, opened as they are needed. Use a site
  * from one thread at a time. */
 #pragma once
+#include "base/map.h"
+#include "config/target.h"
 #include "store/namespace/admin.h"
 #include "store/store.h"
 
@@ -16,7 +18,18 @@ struct eb_home {
 	const char *trusted_path; /* if not NULL, the only source that this holds for */
 };
 
-struct eb_site;
+/* Only site.c changes the fields. */
+struct eb_site {
+	const struct eb_home *home;
+	char *context;
+	struct eb_target target; /* what the context sets; empty at home */
+	struct eb_etcd *etcd;
+	struct eb_store_config config;
+	char *prefix; /* with no final slash */
+	struct eb_namespace_list list;
+	bool listed;
+	struct eb_map stores; /* the open ones, by name */
+};
 
 /* Sends nothing. A context is read from the config file, and has home's prefix unless it sets one;
  * "" is home itself. `home` must outlive the site. */
@@ -28,15 +41,9 @@ void eb_site_close(struct eb_site *site);
 EB_DEFINE_AUTO(struct eb_site, eb_site_close)
 
 bool eb_site_trusts_plain(const struct eb_site *site, const char *path);
-const char *eb_site_context(const struct eb_site *site);
-struct eb_etcd *eb_site_etcd(const struct eb_site *site);
-const char *eb_site_prefix(const struct eb_site *site); /* with no final slash */
 
 /* The namespace that the context names, or NULL. */
 const char *eb_site_namespace(const struct eb_site *site);
-
-/* The context's own key file, or NULL. */
-const char *eb_site_key_file(const struct eb_site *site);
 
 int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t *id,
 		       struct eb_error *err);

@@ -25,7 +25,7 @@
 
 /* A client that is cut off as it sends sees a reset and not our answer. So this much of a refused
  * body is read and dropped. */
-#define STRANGER_DRAIN EB_MIB
+#define ANONYMOUS_DRAIN EB_MIB
 #define USER_DRAIN (256 * EB_MIB)
 
 enum {
@@ -36,7 +36,6 @@ enum {
 };
 
 struct request {
-	const struct eb_ctx *ctx;
 	struct eb_service *service;
 	struct MHD_Connection *connection;
 	enum eb_method method;
@@ -173,9 +172,8 @@ static enum MHD_Result respond_plainly(struct request *request, unsigned status,
 static enum MHD_Result respond_with_refusal(struct request *request)
 {
 	bool over_a_lock = request->refusal == MHD_HTTP_LOCKED || request->err.code == -ENOLCK;
-	EB_AUTO_FREE char *holder = over_a_lock && request->state.store
-					    ? eb_state_holder(request->ctx, &request->state)
-					    : NULL;
+	EB_AUTO_FREE char *holder =
+		over_a_lock && request->state.store ? eb_state_holder(&request->state) : NULL;
 
 	if (holder)
 		return respond_with(request, MHD_HTTP_LOCKED, "application/json", holder);
@@ -187,7 +185,7 @@ static enum MHD_Result respond_with_refusal(struct request *request)
 static enum MHD_Result respond_with_health(struct request *request)
 {
 	struct eb_service *service = request->service;
-	int r = eb_stores_probe(EB_CTX_WITH_TIMEOUT(request->ctx, HEALTH_TIMEOUT_MS),
+	int r = eb_stores_probe(EB_CTX_WITH_TIMEOUT(request->state.ctx, HEALTH_TIMEOUT_MS),
 				service->stores, service->probe_namespace, &request->err);
 
 	if (r == 0)
@@ -210,8 +208,8 @@ static enum MHD_Result respond_with_metrics(struct request *request)
 static ssize_t send_block(void *context, uint64_t offset, char *out, size_t size)
 {
 	struct request *request = context;
-	ssize_t got =
-		eb_reader_read(request->ctx, request->reader, out, size, offset, &request->err);
+	ssize_t got = eb_reader_read(request->state.ctx, request->reader, out, size, offset,
+				     &request->err);
 
 	if (got <= 0) {
 		eb_log(EB_LOG_ERROR, "%s %s: cut short: %s", request->author, request->label,
@@ -227,17 +225,17 @@ static enum MHD_Result respond_with_state(struct request *request)
 	struct eb_store *store = request->state.store;
 	struct eb_name name;
 	char first;
-	int r = store ? eb_state_resolve(request->ctx, &request->state, false, &name, &request->err)
-		      : -ENOENT;
+	int r = store ? eb_state_resolve(&request->state, false, &name, &request->err) : -ENOENT;
 
 	if (r == 0)
-		r = eb_reader_open(request->ctx, store->io, &name, 0, &request->reader,
+		r = eb_reader_open(request->state.ctx, store->io, &name, 0, &request->reader,
 				   &request->err);
 	if (r == -ENOENT)
 		return respond_plainly(request, MHD_HTTP_NOT_FOUND, "no such state");
 	/* So that damage at the start, and any in a small state, still gets a status. */
 	if (r == 0)
-		r = (int)eb_reader_read(request->ctx, request->reader, &first, 1, 0, &request->err);
+		r = (int)eb_reader_read(request->state.ctx, request->reader, &first, 1, 0,
+					&request->err);
 	if (failed(request, r))
 		return respond_with_refusal(request);
 	return respond(request, MHD_HTTP_OK, "application/json",
@@ -256,9 +254,9 @@ static void authenticate(struct request *request, const char *peer, bool has_add
 					request->address.namespace_name);
 		explicit_bzero(password, strlen(password));
 	}
-	/* A stranger's user name stays out of the log: it may be a misplaced password. */
+	/* A refused user name stays out of the log: it may be a misplaced password. */
 	request->author = access == EB_STRANGER ? eb_strdup(peer) : eb_format("%s@%s", user, peer);
-	request->drain = access == EB_STRANGER ? STRANGER_DRAIN : USER_DRAIN;
+	request->drain = access == EB_STRANGER ? ANONYMOUS_DRAIN : USER_DRAIN;
 	MHD_free(user);
 	MHD_free(password);
 	if (access == EB_STRANGER)
@@ -310,14 +308,13 @@ static int open_state(struct request *request, bool creates)
 	enum eb_method method = request->method;
 	struct eb_service *service = request->service;
 
-	request->state = (struct eb_state){
-		.path = request->address.path,
-		.lock_id = request->lock_id,
-		.author = request->author,
-	};
+	request->state.path = request->address.path;
+	request->state.lock_id = request->lock_id;
+	request->state.author = request->author;
 
-	int r = eb_stores_borrow(request->ctx, service->stores, request->address.namespace_name,
-				 creates, &request->state.store, &request->err);
+	int r = eb_stores_borrow(request->state.ctx, service->stores,
+				 request->address.namespace_name, creates, &request->state.store,
+				 &request->err);
 
 	if (r == -ENOENT && method == EB_METHOD_POST && request->lock_id)
 		return eb_error_set(&request->err, -ENOLCK, "the lock %s is not held",
@@ -325,12 +322,10 @@ static int open_state(struct request *request, bool creates)
 	if (r < 0)
 		return r == -ENOENT && !creates ? 0 : r;
 	if (method != EB_METHOD_GET && !request->lock_id)
-		eb_state_expire_locks(request->ctx, &request->state,
-				      service->config.max_lock_age_ms);
+		eb_state_expire_locks(&request->state, service->config.max_lock_age_ms);
 	if (method != EB_METHOD_POST)
 		return 0;
-	return eb_post_start(request->ctx, &request->state, request->announced, &request->upload,
-			     &request->err);
+	return eb_post_start(&request->state, request->announced, &request->upload, &request->err);
 }
 
 /* R3 */
@@ -345,7 +340,7 @@ static int make_namespace(struct request *request)
 		r = open_state(request, true);
 	if (r < 0 || locks)
 		return r;
-	r = eb_post_write(request->ctx, request->upload, body, &request->err);
+	r = eb_post_write(request->upload, body, &request->err);
 	eb_buf_clear(&request->body);
 	return r;
 }
@@ -426,8 +421,7 @@ static enum MHD_Result take_body(struct request *request, struct eb_span bytes)
 	if (request->md5)
 		EVP_DigestUpdate(request->md5, bytes.data, bytes.size);
 	if (request->upload)
-		(void)failed(request,
-			     eb_post_write(request->ctx, request->upload, bytes, &request->err));
+		(void)failed(request, eb_post_write(request->upload, bytes, &request->err));
 	else
 		eb_buf_append(&request->body, bytes.data, bytes.size);
 	if (request->body.size > LARGE_POST_BYTES)
@@ -470,12 +464,12 @@ static int change_state(struct request *request)
 	if (r < 0 || !state->store) /* with no namespace, there is nothing to delete or unlock */
 		return r;
 	if (request->method == EB_METHOD_LOCK)
-		return eb_state_lock(request->ctx, state, info, err);
+		return eb_state_lock(state, info, err);
 	if (request->method == EB_METHOD_UNLOCK)
-		return eb_state_unlock(request->ctx, state, info, err);
+		return eb_state_unlock(state, info, err);
 	if (request->method == EB_METHOD_DELETE)
-		return eb_state_delete(request->ctx, state, err);
-	return eb_post_finish(request->ctx, request->upload, err);
+		return eb_state_delete(state, err);
+	return eb_post_finish(request->upload, err);
 }
 
 static enum MHD_Result act(struct request *request, const char *url)
@@ -502,7 +496,7 @@ static struct request *request_new(struct eb_service *service, struct MHD_Connec
 	request->method = eb_method_of(method);
 	request->started_ms = eb_monotonic_ms();
 	service->metrics.in_flight++;
-	request->ctx = &service->ctx;
+	request->state.ctx = &service->ctx;
 	return request;
 }
 
@@ -546,7 +540,7 @@ void eb_request_end(void *service, struct MHD_Connection *connection, void **req
 	if (ended->has_turn)
 		shared->large_posts--;
 	if (ended->state.store)
-		eb_stores_give_back(ended->ctx, shared->stores, ended->state.store);
+		eb_stores_give_back(ended->state.ctx, shared->stores, ended->state.store);
 	EVP_MD_CTX_free(ended->md5);
 	eb_buf_clear(&ended->body);
 	free(ended->label);

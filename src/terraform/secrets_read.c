@@ -8,8 +8,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "base/text.h"
-
 #define PART_MARK "-part-"
 #define OUTPUT_BLOCK (256 * EB_KIB)
 #define BASE64_LIMIT (64 * EB_MIB) /* Kubernetes allows a Secret 1 MiB */

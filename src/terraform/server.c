@@ -29,7 +29,7 @@ struct eb_server {
 	struct eb_buf tls_cert;
 	struct eb_buf tls_key;
 	atomic_bool started;
-	struct eb_error complaint; /* libmicrohttpd's first, until started */
+	struct eb_error first_error; /* libmicrohttpd's first, until started */
 };
 
 EB_DEFINE_AUTO(struct addrinfo, freeaddrinfo)
@@ -159,8 +159,8 @@ static void EB_PRINTF(2, 0) log_library(void *context, const char *format, va_li
 
 	(void)vsnprintf(message, sizeof(message), format, arguments);
 	eb_log(EB_LOG_DEBUG, "http: %s", eb_trim(message));
-	if (!server->started && server->complaint.code == 0)
-		eb_error_set(&server->complaint, -EINVAL, "%s", message);
+	if (!server->started && server->first_error.code == 0)
+		eb_error_set(&server->first_error, -EINVAL, "%s", message);
 }
 
 /* We undo %XX ourselves, since the library's own pass would let %00 cut a path short. */
@@ -198,11 +198,11 @@ static struct MHD_Daemon *start_daemon(struct eb_server *server)
 				common, MHD_OPTION_END);
 }
 
-static void keep_up(const struct eb_ctx *ctx, struct eb_store *store, void *context)
+static void maintain(const struct eb_ctx *ctx, struct eb_store *store, void *context)
 {
 	const struct eb_service *service = context;
 
-	eb_state_expire_locks(ctx, &(struct eb_state){ .store = store },
+	eb_state_expire_locks(&(struct eb_state){ .ctx = ctx, .store = store },
 			      service->config.max_lock_age_ms);
 	(void)eb_collect_if_due(ctx, store->space, NULL);
 }
@@ -212,7 +212,7 @@ static void serve_until(const struct eb_ctx *ctx, struct eb_service *service)
 	for (int64_t next_ms = 0; !eb_ctx_cancelled(ctx); eb_sleep_ms(TICK_MS)) {
 		if (eb_monotonic_ms() < next_ms)
 			continue;
-		eb_stores_each(ctx, service->stores, keep_up, service);
+		eb_stores_each(ctx, service->stores, maintain, service);
 		next_ms = eb_monotonic_ms() + EB_COLLECT_POLL_MS;
 	}
 }
@@ -253,7 +253,7 @@ int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_
 	server->started = true;
 	server->socket = -1;
 	if (!daemon)
-		return eb_error_set(err, -EINVAL, "cannot serve: %s%s", server->complaint.cause,
+		return eb_error_set(err, -EINVAL, "cannot serve: %s%s", server->first_error.cause,
 				    service->config.tls_cert
 					    ? "; --tls-cert and --tls-key must be a pair, in PEM"
 					    : "");

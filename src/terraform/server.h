@@ -1,7 +1,5 @@
 /* server.h - Terraform's http backend. All that it knows is in etcd, so several may run at once. */
 #pragma once
-#include <stdatomic.h>
-
 #include "etcd/client.h"
 #include "store/namespace/config.h"
 
@@ -26,7 +24,7 @@ struct eb_server_config {
 int eb_server_new(const struct eb_server_config *config, struct eb_server **out,
 		  struct eb_error *err);
 
-/* Checks that etcd answers, and serves until *stop is true. Then it takes no more connections,
+/* Checks that etcd answers, and serves until it is cancelled. Then it takes no more connections,
  * and gives the requests under way some seconds to finish. */
 int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_etcd *etcd,
 		  const struct eb_store_config *store_config, struct eb_error *err);

@@ -12,10 +12,10 @@
 #include "store/tree/unlink.h"
 #include "terraform/lock_info.h"
 
-int eb_state_resolve(const struct eb_ctx *ctx, const struct eb_state *state, bool make_parents,
-		     struct eb_name *name, struct eb_error *err)
+int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
+		     struct eb_error *err)
 {
-	return eb_resolve(ctx, state->store->meta, state->path,
+	return eb_resolve(state->ctx, state->store->meta, state->path,
 			  EB_RESOLVE_FOLLOW | (make_parents ? EB_RESOLVE_MAKE_PARENTS : 0U), name,
 			  err);
 }
@@ -26,16 +26,14 @@ struct eb_lock_fence eb_state_fence(const struct eb_state *state)
 				       .lock_count = state->lock_id ? 1 : 0 };
 }
 
-static int free_lock(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_lock *lock,
-		     struct eb_error *err)
+static int free_lock(const struct eb_state *state, const struct eb_lock *lock, struct eb_error *err)
 {
-	int r = eb_lock_break(ctx, store->meta, &lock->name, lock->id, err);
+	int r = eb_lock_break(state->ctx, state->store->meta, &lock->name, lock->id, err);
 
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_state_lock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
-		  struct eb_error *err)
+int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
 {
 	const struct eb_lock_range everything = { 0, UINT64_MAX, true };
 	EB_CLEANUP(eb_lock_clear)
@@ -44,24 +42,23 @@ int eb_state_lock(const struct eb_ctx *ctx, const struct eb_state *state, struct
 
 	EB_PUSH(lock.ranges, lock.range_count, everything);
 	if (r == 0)
-		r = eb_state_resolve(ctx, state, true, &lock.name, err);
-	return r < 0 ? r : eb_lock_take(ctx, state->store->meta, &lock, NULL, err);
+		r = eb_state_resolve(state, true, &lock.name, err);
+	return r < 0 ? r : eb_lock_take(state->ctx, state->store->meta, &lock, NULL, err);
 }
 
 /* A state whose directory is missing has no locks. */
-static int list_locks(const struct eb_ctx *ctx, const struct eb_state *state,
-		      struct eb_locks *locks, struct eb_error *err)
+static int list_locks(const struct eb_state *state, struct eb_locks *locks, struct eb_error *err)
 {
 	struct eb_name name;
-	int r = state->path ? eb_state_resolve(ctx, state, false, &name, err) : 0;
+	int r = state->path ? eb_state_resolve(state, false, &name, err) : 0;
 
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
-	return eb_locks_list(ctx, state->store->meta, state->path ? &name : NULL, locks, err);
+	return eb_locks_list(state->ctx, state->store->meta, state->path ? &name : NULL, locks,
+			     err);
 }
 
-int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
-		    struct eb_error *err)
+int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
 {
 	EB_CLEANUP(eb_lock_clear) struct eb_lock named = { 0 };
 	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
@@ -69,17 +66,17 @@ int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, stru
 	int r = info.size ? eb_lock_info_parse(info, &named, err) : 0;
 
 	if (r == 0)
-		r = list_locks(ctx, state, &locks, err);
+		r = list_locks(state, &locks, err);
 	for (size_t i = 0; i < locks.count && r == 0; i++) {
 		const struct eb_lock *lock = &locks.items[i];
 
 		if (id && strcmp(lock->id, id) == 0)
-			return free_lock(ctx, state->store, lock, err);
+			return free_lock(state, lock, err);
 		if (id)
 			continue;
 		eb_log(EB_LOG_WARNING, "%s forces the lock %s on %s/%s", state->author, lock->id,
 		       eb_store_namespace(state->store), state->path);
-		r = free_lock(ctx, state->store, lock, err);
+		r = free_lock(state, lock, err);
 	}
 	if (r == 0 && id && locks.count > 0)
 		return eb_error_set(err, EB_E_LOCKED, "the state is locked, but not with ID %s",
@@ -87,40 +84,40 @@ int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, stru
 	return r;
 }
 
-int eb_state_delete(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_error *err)
+int eb_state_delete(const struct eb_state *state, struct eb_error *err)
 {
 	const struct eb_lock_fence fence = eb_state_fence(state);
 	struct eb_name name;
-	int r = eb_state_resolve(ctx, state, false, &name, err);
+	int r = eb_state_resolve(state, false, &name, err);
 
 	if (r == 0)
-		r = eb_remove(ctx, state->store->meta, &name, EB_REMOVE_FILE, &fence, NULL, err);
+		r = eb_remove(state->ctx, state->store->meta, &name, EB_REMOVE_FILE, &fence, NULL,
+			      err);
 	return r == -ENOENT ? 0 : r;
 }
 
-char *eb_state_holder(const struct eb_ctx *ctx, const struct eb_state *state)
+char *eb_state_holder(const struct eb_state *state)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
 
-	if (list_locks(ctx, state, &locks, NULL) < 0 || locks.count == 0)
+	if (list_locks(state, &locks, NULL) < 0 || locks.count == 0)
 		return NULL;
 	return eb_lock_info_format(&locks.items[0], state->path);
 }
 
-void eb_state_expire_locks(const struct eb_ctx *ctx, const struct eb_state *state,
-			   int64_t max_age_ms)
+void eb_state_expire_locks(const struct eb_state *state, int64_t max_age_ms)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
 	int64_t now_ms = eb_wall_ns() / EB_NS_PER_MS;
 
-	if (max_age_ms == 0 || list_locks(ctx, state, &locks, NULL) < 0)
+	if (max_age_ms == 0 || list_locks(state, &locks, NULL) < 0)
 		return;
 	for (size_t i = 0; i < locks.count; i++) {
 		const struct eb_lock *lock = &locks.items[i];
 		int64_t age_ms = now_ms - lock->since_ns / EB_NS_PER_MS;
 
 		if (lock->kind == EB_LOCK_TOTAL && age_ms > max_age_ms &&
-		    free_lock(ctx, state->store, lock, NULL) == 0)
+		    free_lock(state, lock, NULL) == 0)
 			eb_log(EB_LOG_WARNING, "freed the lock %s on %s in %s: it was %s old",
 			       lock->id, lock->name.text, eb_store_namespace(state->store),
 			       eb_text_duration(age_ms).text);

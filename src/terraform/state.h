@@ -7,6 +7,7 @@
 #include "store/store.h"
 
 struct eb_state {
+	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const char *path;
 	const char *lock_id; /* the lock that the client says it holds, or NULL */
@@ -14,24 +15,21 @@ struct eb_state {
 };
 
 /* Follows symbolic links, so that the state is the file that a mount would open. */
-int eb_state_resolve(const struct eb_ctx *ctx, const struct eb_state *state, bool make_parents,
-		     struct eb_name *name, struct eb_error *err);
+int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
+		     struct eb_error *err);
 
 /* Requires the client's lock if it names one, and no lock otherwise. Points into *state. */
 struct eb_lock_fence eb_state_fence(const struct eb_state *state);
 
-int eb_state_lock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
-		  struct eb_error *err);
+int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_error *err);
 
 /* With no id in the info or the state, as from Terraform's force-unlock, it frees any lock. */
-int eb_state_unlock(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_span info,
-		    struct eb_error *err);
+int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err);
 
-int eb_state_delete(const struct eb_ctx *ctx, const struct eb_state *state, struct eb_error *err);
+int eb_state_delete(const struct eb_state *state, struct eb_error *err);
 
 /* Lock-info JSON, which the caller frees; NULL if nobody holds the state any more. */
-char *eb_state_holder(const struct eb_ctx *ctx, const struct eb_state *state);
+char *eb_state_holder(const struct eb_state *state);
 
 /* Frees the locks taken over HTTP that are older than this, on one path or with NULL on all. */
-void eb_state_expire_locks(const struct eb_ctx *ctx, const struct eb_state *state,
-			   int64_t max_age_ms);
+void eb_state_expire_locks(const struct eb_state *state, int64_t max_age_ms);

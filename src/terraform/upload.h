@@ -11,13 +11,12 @@ struct eb_post;
 
 /* Fails at once if the locks would refuse the commit. `size` is the announced one, or 0. *state
  * must outlive the upload. */
-int eb_post_start(const struct eb_ctx *ctx, const struct eb_state *state, uint64_t size,
-		  struct eb_post **out, struct eb_error *err);
-int eb_post_write(const struct eb_ctx *ctx, struct eb_post *upload, struct eb_span bytes,
+int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **out,
 		  struct eb_error *err);
+int eb_post_write(struct eb_post *upload, struct eb_span bytes, struct eb_error *err);
 
 /* EB_E_CONFLICT or EB_E_CHUNKS_LOST: not saved, but sending it again may succeed. */
-int eb_post_finish(const struct eb_ctx *ctx, struct eb_post *upload, struct eb_error *err);
+int eb_post_finish(struct eb_post *upload, struct eb_error *err);
 
 /* Accepts NULL. */
 void eb_post_free(struct eb_post *upload);

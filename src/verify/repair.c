@@ -19,11 +19,6 @@ struct strays {
 	uint64_t found;
 };
 
-static void strays_clear(struct strays *strays)
-{
-	eb_map_clear(&strays->stamped);
-}
-
 static bool may_put(const struct eb_ctx *ctx, struct eb_meta *meta)
 {
 	return !meta->ns->config.read_only && eb_quota_fits_record(ctx, meta->space);
@@ -37,13 +32,14 @@ static int look_for_data(struct strays *strays, struct eb_error *err)
 	size_t count = strays->doubtful_count;
 
 	strays->doubtful_count = 0;
-	for (size_t i = 0; i < count; i++)
-		eb_txn_get(&txn,
-			   (struct eb_get){ .key = eb_key_chunk(&checker->meta->ns->keys,
-								EB_AREA_DATA, &strays->doubtful[i])
-							   .text,
-					    .revision = checker->revision,
-					    .count_only = true });
+	for (size_t i = 0; i < count; i++) {
+		struct eb_key key =
+			eb_key_chunk(&checker->meta->ns->keys, EB_AREA_DATA, &strays->doubtful[i]);
+
+		eb_txn_get(&txn, (struct eb_get){ .key = key.text,
+						  .revision = checker->revision,
+						  .count_only = true });
+	}
 
 	int r = count ? eb_etcd_txn(checker->ctx, checker->meta->ns->etcd, &txn, &reply, err) : 0;
 
@@ -103,7 +99,7 @@ static int visit_data(const struct eb_kv *kv, void *context, struct eb_error *er
 
 int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_error *err)
 {
-	EB_CLEANUP(strays_clear) struct strays strays = { .checker = checker };
+	struct strays strays = { .checker = checker };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_meta *meta = checker->meta;
 	struct eb_key data = eb_key(&meta->ns->keys, EB_AREA_DATA);
@@ -124,6 +120,7 @@ int eb_repair_strays(struct eb_checker *checker, uint64_t *found, struct eb_erro
 		r = eb_etcd_scan(checker->ctx, meta->ns->etcd, data.text, DATA_PAGE,
 				 &checker->revision, visit_data, &strays, err);
 	*found = strays.found;
+	eb_map_clear(&strays.stamped);
 	return r;
 }
 
@@ -175,13 +172,6 @@ static int put_marks(struct eb_checker *checker)
 	return 0;
 }
 
-/* A save through this store may build on a lookup from before the marks were put. */
-static void remember_marks(struct eb_checker *checker)
-{
-	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&checker->damaged, &cursor);)
-		eb_namespace_add_damage(checker->meta->ns, cursor.key);
-}
-
 bool eb_repair_marks(struct eb_checker *checker)
 {
 	struct eb_meta *meta = checker->meta;
@@ -193,6 +183,8 @@ bool eb_repair_marks(struct eb_checker *checker)
 	 * matter. */
 	eb_etcd_scan(checker->ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_DAMAGED).text,
 		     1024, &checker->revision, unmark_if_untrue, checker, NULL);
-	remember_marks(checker);
+	/* A save through this store may build on a lookup from before the marks were put. */
+	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&checker->damaged, &cursor);)
+		eb_namespace_add_damage(meta->ns, cursor.key);
 	return checker->damaged.count > 0 && may_put(checker->ctx, meta) && put_marks(checker) == 0;
 }

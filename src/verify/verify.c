@@ -29,8 +29,7 @@ struct finding {
 };
 
 struct walk {
-	const struct eb_ctx *ctx;
-	struct eb_meta *meta;
+	const struct eb_keyspace *keys;
 	struct eb_checker *checker;
 	struct eb_verify_report *report;
 
@@ -123,15 +122,15 @@ static bool enqueue(struct walk *walk, uint64_t id, const char *path, bool remov
 static int get(const struct walk *walk, const char *key, struct eb_reply **reply,
 	       struct eb_error *err)
 {
-	return eb_etcd_get(walk->ctx, walk->meta->ns->etcd,
+	return eb_etcd_get(walk->checker->ctx, walk->checker->meta->ns->etcd,
 			   (struct eb_get){ .key = key, .revision = walk->checker->revision },
 			   reply, err);
 }
 
 static int scan(struct walk *walk, const char *prefix, eb_kv_visitor *visit, struct eb_error *err)
 {
-	return eb_etcd_scan(walk->ctx, walk->meta->ns->etcd, prefix, PAGE, &walk->checker->revision,
-			    visit, walk, err);
+	return eb_etcd_scan(walk->checker->ctx, walk->checker->meta->ns->etcd, prefix, PAGE,
+			    &walk->checker->revision, visit, walk, err);
 }
 
 static int check_directory(struct walk *walk, const struct eb_name *name, uint64_t id,
@@ -140,8 +139,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_error why = { 0 };
 	struct eb_name place;
-	int r = get(walk, eb_key_number(&walk->meta->ns->keys, EB_AREA_PLACE, id).text, &reply,
-		    err);
+	int r = get(walk, eb_key_number(walk->keys, EB_AREA_PLACE, id).text, &reply, err);
 
 	if (r < 0)
 		return r;
@@ -149,7 +147,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 		blame(finding, true, "the directory is also at another path, or inside itself");
 	else if (!eb_reply_kv(reply, 0))
 		blame(finding, true, "the record of the directory's place is missing");
-	else if (eb_open_place(&walk->meta->ns->keys, eb_reply_kv(reply, 0), &place, &why) < 0)
+	else if (eb_open_place(walk->keys, eb_reply_kv(reply, 0), &place, &why) < 0)
 		blame(finding, true, why.cause);
 	else if (!eb_name_equal(&place, name))
 		blame(finding, true, "the record of the directory's place names another");
@@ -159,7 +157,7 @@ static int check_directory(struct walk *walk, const struct eb_name *name, uint64
 static bool name_of(struct walk *walk, const char *area, const struct eb_kv *kv,
 		    struct eb_name *name)
 {
-	if (eb_key_parse_name(eb_key_within(&walk->meta->ns->keys, area, kv->key), name, NULL))
+	if (eb_key_parse_name(eb_key_within(walk->keys, area, kv->key), name, NULL))
 		return true;
 	report_key(walk, kv->key, "the key holds no valid name");
 	return false;
@@ -180,7 +178,7 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 
 	if (walk->directory->removed)
 		blame(finding, true, "it lies in a directory that no path leads to");
-	if (eb_open_entry(&walk->meta->ns->keys, kv, &entry, &why) < 0) {
+	if (eb_open_entry(walk->keys, kv, &entry, &why) < 0) {
 		blame(finding, true, why.cause);
 		return 0;
 	}
@@ -212,7 +210,7 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 
 	struct finding *finding = finding_for(walk, &name);
 
-	if (eb_open_history(&walk->meta->ns->keys, kv, &history, &why) < 0) {
+	if (eb_open_history(walk->keys, kv, &history, &why) < 0) {
 		blame(finding, false, why.cause);
 		return 0;
 	}
@@ -254,19 +252,19 @@ static void report_findings(struct walk *walk)
 
 static int read_waiting(struct walk *walk, struct eb_error *err)
 {
-	const struct eb_keyspace *keys = &walk->meta->ns->keys;
 	int r = 0;
 
 	while (r == 0 && walk->waiting_count > 0) {
 		struct directory directory = walk->waiting[--walk->waiting_count];
 
 		walk->directory = &directory;
-		r = scan(walk, eb_key_in_directory(keys, EB_AREA_ENTRY, directory.id).text,
+		r = scan(walk, eb_key_in_directory(walk->keys, EB_AREA_ENTRY, directory.id).text,
 			 visit_entry, err);
 		if (r == 0)
-			r = scan(walk,
-				 eb_key_in_directory(keys, EB_AREA_HISTORY, directory.id).text,
-				 visit_history, err);
+			r = scan(
+				walk,
+				eb_key_in_directory(walk->keys, EB_AREA_HISTORY, directory.id).text,
+				visit_history, err);
 		report_findings(walk);
 		walk->directory = NULL;
 		free(directory.path);
@@ -278,12 +276,12 @@ static int read_waiting(struct walk *walk, struct eb_error *err)
 static int visit_unreached(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	struct walk *walk = context;
-	const char *within = eb_key_within(&walk->meta->ns->keys, EB_AREA_ENTRY, kv->key);
+	const char *within = eb_key_within(walk->keys, EB_AREA_ENTRY, kv->key);
 	char digits[17] = "";
 	uint64_t id = 0;
 
 	if (!within)
-		within = eb_key_within(&walk->meta->ns->keys, EB_AREA_HISTORY, kv->key);
+		within = eb_key_within(walk->keys, EB_AREA_HISTORY, kv->key);
 	if (within && strcspn(within, "/") == sizeof(digits) - 1 && strchr(within, '/'))
 		memcpy(digits, within, sizeof(digits) - 1);
 	if (!eb_key_parse_number(digits, &id)) {
@@ -303,7 +301,7 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 	struct eb_chunk_ref root;
 
 	(void)err;
-	if (eb_open_pin(&walk->meta->ns->keys, kv, &root, &why) < 0)
+	if (eb_open_pin(walk->keys, kv, &root, &why) < 0)
 		report_key(walk, kv->key, eb_error_message(&why).text);
 	return 0;
 }
@@ -312,7 +310,8 @@ static int visit_edge(const struct eb_kv *kv, void *context, struct eb_error *er
 {
 	struct walk *walk = context;
 	const char *fault = NULL;
-	int r = eb_edge_check(walk->ctx, walk->meta, kv, walk->checker->revision, &fault, err);
+	int r = eb_edge_check(walk->checker->ctx, walk->checker->meta, kv, walk->checker->revision,
+			      &fault, err);
 
 	if (fault)
 		report_key(walk, kv->key, fault);
@@ -321,7 +320,6 @@ static int visit_edge(const struct eb_kv *kv, void *context, struct eb_error *er
 
 static int walk_namespace(struct walk *walk, struct eb_error *err)
 {
-	const struct eb_keyspace *keys = &walk->meta->ns->keys;
 
 	/* Directory 0 holds nothing but the root's own entry. */
 	enqueue(walk, 0, "/", false);
@@ -329,13 +327,13 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 	int r = read_waiting(walk, err);
 
 	if (r == 0)
-		r = scan(walk, eb_key(keys, EB_AREA_ENTRY).text, visit_unreached, err);
+		r = scan(walk, eb_key(walk->keys, EB_AREA_ENTRY).text, visit_unreached, err);
 	if (r == 0)
-		r = scan(walk, eb_key(keys, EB_AREA_HISTORY).text, visit_unreached, err);
+		r = scan(walk, eb_key(walk->keys, EB_AREA_HISTORY).text, visit_unreached, err);
 	if (r == 0)
-		r = scan(walk, eb_key(keys, EB_AREA_PIN).text, visit_pin, err);
+		r = scan(walk, eb_key(walk->keys, EB_AREA_PIN).text, visit_pin, err);
 	if (r == 0)
-		r = scan(walk, eb_key(keys, EB_AREA_HOLD).text, visit_edge, err);
+		r = scan(walk, eb_key(walk->keys, EB_AREA_HOLD).text, visit_edge, err);
 	return r < 0 ? r : eb_repair_strays(walk->checker, &walk->report->stray_chunks, err);
 }
 
@@ -343,7 +341,7 @@ static int visit_one(struct walk *walk, const char *area, const struct eb_name *
 		     eb_kv_visitor *visit, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	int r = get(walk, eb_key_name(&walk->meta->ns->keys, area, name).text, &reply, err);
+	int r = get(walk, eb_key_name(walk->keys, area, name).text, &reply, err);
 
 	return r == 0 && eb_reply_kv(reply, 0) ? visit(eb_reply_kv(reply, 0), walk, err) : r;
 }
@@ -351,7 +349,7 @@ static int visit_one(struct walk *walk, const char *area, const struct eb_name *
 static int walk_name(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_AUTO_FREE char *path = NULL;
-	int r = eb_path_of(walk->ctx, walk->meta, name, &path, err);
+	int r = eb_path_of(walk->checker->ctx, walk->checker->meta, name, &path, err);
 
 	if (r < 0)
 		return r;
@@ -390,9 +388,9 @@ int eb_verify(const struct eb_ctx *ctx, struct eb_meta *meta,
 	*report = (struct eb_verify_report){ 0 };
 	for (int try = 0; r == EB_E_COMPACTED && try < TRIES; try++) {
 		EB_CLEANUP(walk_clear)
-		struct walk walk = {
-			.ctx = ctx, .meta = meta, .checker = &checker, .report = report
-		};
+		struct walk walk = { .keys = &meta->ns->keys,
+				     .checker = &checker,
+				     .report = report };
 
 		eb_verify_report_clear(report);
 		r = eb_revision_now(ctx, meta->ns, &checker.revision, err);
