@@ -157,12 +157,6 @@ static int run_round(const struct eb_round *round, unsigned subjects, uint64_t s
 	return r;
 }
 
-static void remark(const struct eb_round *round, char *text)
-{
-	round->options->remark(text);
-	free(text);
-}
-
 static unsigned available(const struct eb_round *round, unsigned subjects)
 {
 	for (enum eb_subject subject = 0; subject < EB_SUBJECT_COUNT; subject++) {
@@ -172,8 +166,8 @@ static unsigned available(const struct eb_round *round, unsigned subjects)
 		if (!obstacle)
 			continue;
 		if (!round->results->skipped[subject])
-			remark(round, eb_format("leaving out %s: %s", eb_subject_names[subject],
-						obstacle));
+			round->options->remark("leaving out %s: %s", eb_subject_names[subject],
+					       obstacle);
 		round->results->skipped[subject] = obstacle;
 		subjects &= ~(1U << subject);
 	}
@@ -190,13 +184,13 @@ static int run_workload(struct eb_round *round, struct eb_error *err)
 	int r = 0;
 
 	if (workload->members > 0 && round->options->given) {
-		remark(round, eb_format("leaving out %s: it needs an etcd of its own", name));
+		round->options->remark("leaving out %s: it needs an etcd of its own", name);
 		return 0;
 	}
 	round->members = workload->members;
 	for (round->run = 0; round->run < runs && subjects != 0 && r == 0; round->run++) {
-		remark(round,
-		       eb_format("%s: run %" PRIu64 " of %" PRIu64, name, round->run + 1, runs));
+		round->options->remark("%s: run %" PRIu64 " of %" PRIu64, name, round->run + 1,
+				       runs);
 		for (const uint64_t *size = sizes.of; *size > 0 && r == 0; size++)
 			r = run_round(round, subjects, *size, err);
 	}

@@ -6,6 +6,7 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "base/ctx.h"
 #include "bench/results.h"
 #include "config/target.h"
 
@@ -17,8 +18,9 @@ struct eb_bench_options {
 	unsigned subjects;	 /* a bit for each eb_subject */
 	const char *folder;	 /* where the temporary folder goes */
 	struct eb_target *given; /* the user's cluster; NULL: start our own */
-	const atomic_bool *stop;
-	void (*remark)(const char *text); /* told of progress, and of what is left out */
+	const struct eb_ctx *ctx;
+	/* Told of progress, and of what is left out. */
+	void (*remark)(const char *format, ...) EB_PRINTF(1, 2);
 };
 
 /* The process must have no other thread and must not have used gRPC, because it forks.

@@ -134,9 +134,9 @@ static int outcome(const struct eb_child *child, struct eb_error *err)
 			    eb_trim(words));
 }
 
-int eb_child_wait(struct eb_child *child, const atomic_bool *stop, struct eb_error *err)
+int eb_child_wait(struct eb_child *child, const struct eb_ctx *ctx, struct eb_error *err)
 {
-	while (!stop || !*stop) {
+	while (!eb_ctx_cancelled(ctx)) {
 		if (eb_child_poll(child, STOP_POLL_MS))
 			return outcome(child, err);
 		if (eb_seconds_since(child->started_ns) > LONGEST_STEP_SECONDS)
@@ -158,14 +158,14 @@ void eb_child_clear(struct eb_child *child)
 	*child = (struct eb_child){ 0 };
 }
 
-int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_bool *stop,
+int eb_child_call(eb_child_main *run, void *job, size_t job_size, const struct eb_ctx *ctx,
 		  double *peak_memory, struct eb_error *err)
 {
 	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
 	int r = eb_child_start(&child, run, job, job_size, err);
 
 	if (r == 0)
-		r = eb_child_wait(&child, stop, err);
+		r = eb_child_wait(&child, ctx, err);
 	if (r < 0)
 		return r;
 	memcpy(job, child.job, job_size);
@@ -174,14 +174,14 @@ int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_b
 	return 0;
 }
 
-int eb_child_run(const char *const *arguments, char *const *environment, const atomic_bool *stop,
+int eb_child_run(const char *const *arguments, char *const *environment, const struct eb_ctx *ctx,
 		 struct eb_cost *cost, struct eb_error *err)
 {
 	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
 	int r = eb_child_exec(&child, arguments, environment, err);
 
 	if (r == 0)
-		r = eb_child_wait(&child, stop, err);
+		r = eb_child_wait(&child, ctx, err);
 	if (r < 0)
 		return eb_error_wrap(err, r, "%s", arguments[0]);
 	if (cost)

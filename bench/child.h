@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/ctx.h"
 #include "bench/results.h"
 
 /* Runs in the child. Of its changes, only those to the shared `job` are seen outside. */
@@ -40,18 +41,18 @@ int eb_child_exec(struct eb_child *child, const char *const *arguments, char *co
 bool eb_child_poll(struct eb_child *child, int ms);
 
 /* Waits, and returns what the child did; a program's failure is -EIO with its last words.
- * -EINTR once *stop is true; `stop` may be NULL. */
-int eb_child_wait(struct eb_child *child, const atomic_bool *stop, struct eb_error *err);
+ * -EINTR once the context is cancelled. */
+int eb_child_wait(struct eb_child *child, const struct eb_ctx *ctx, struct eb_error *err);
 
 /* Kills the child and its group if it still runs. */
 void eb_child_clear(struct eb_child *child);
 
 /* Start, wait and clear. The job is copied back. `peak_memory` may be NULL. */
-int eb_child_call(eb_child_main *run, void *job, size_t job_size, const atomic_bool *stop,
+int eb_child_call(eb_child_main *run, void *job, size_t job_size, const struct eb_ctx *ctx,
 		  double *peak_memory, struct eb_error *err);
 
 /* The same for a program. `cost` may be NULL. */
-int eb_child_run(const char *const *arguments, char *const *environment, const atomic_bool *stop,
+int eb_child_run(const char *const *arguments, char *const *environment, const struct eb_ctx *ctx,
 		 struct eb_cost *cost, struct eb_error *err);
 
 /* The most that a running child has had resident, or NAN. */

@@ -136,7 +136,7 @@ static int measure(struct eb_trial *trial, const struct eb_inputs *inputs, enum 
 	job.trial = trial;
 	job.expected = expected;
 	job.random = inputs->first.seed;
-	r = eb_child_call(repeat, &job, sizeof(job), trial->round->options->stop, &cost.peak_memory,
+	r = eb_child_call(repeat, &job, sizeof(job), trial->round->options->ctx, &cost.peak_memory,
 			  err);
 	if (r < 0)
 		return r;
@@ -201,7 +201,7 @@ int eb_script_neighbour(struct eb_trial *trial, const struct eb_inputs *inputs,
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_child_clear) struct eb_child child = { 0 };
-	const atomic_bool *stop = trial->round->options->stop;
+	const struct eb_ctx *ctx = trial->round->options->ctx;
 	bool idle = trial->subject == EB_SUBJECT_IDLE;
 	struct eb_cost cost;
 	int r = eb_child_start(&child, be_neighbour, &(struct neighbour){ .trial = trial },
@@ -212,7 +212,7 @@ int eb_script_neighbour(struct eb_trial *trial, const struct eb_inputs *inputs,
 
 	struct neighbour *neighbour = child.job;
 
-	while (!neighbour->connected && !*stop && !eb_child_poll(&child, 1))
+	while (!neighbour->connected && !eb_ctx_cancelled(ctx) && !eb_child_poll(&child, 1))
 		continue;
 	if (idle)
 		eb_sleep_ms(IDLE_MS);
@@ -220,7 +220,7 @@ int eb_script_neighbour(struct eb_trial *trial, const struct eb_inputs *inputs,
 		r = eb_subject_save(trial, inputs->paths[0], &cost, err);
 	neighbour->done = true;
 	if (r == 0)
-		r = eb_child_wait(&child, stop, err);
+		r = eb_child_wait(&child, ctx, err);
 	if (r < 0)
 		return r;
 

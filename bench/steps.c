@@ -36,7 +36,7 @@ int eb_input_write(const struct eb_round *round, const struct eb_sample *sample,
 {
 	struct input_job job = { sample, path };
 
-	return eb_child_call(write_input, &job, sizeof(job), round->options->stop, NULL, err);
+	return eb_child_call(write_input, &job, sizeof(job), round->options->ctx, NULL, err);
 }
 
 static int compare_files(const char *expected, const char *actual, struct eb_error *err)

@@ -95,7 +95,7 @@ static int go(const struct eb_trial *trial, struct way way, const char *path, st
 					     path, keys, round->program, scratch),
 				    cost, err);
 
-	int r = eb_child_call(way.function, &transfer, sizeof(transfer), round->options->stop,
+	int r = eb_child_call(way.function, &transfer, sizeof(transfer), round->options->ctx,
 			      &cost->peak_memory, err);
 
 	cost->seconds = transfer.seconds;
@@ -131,7 +131,7 @@ int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *co
 		return go(trial, subjects[trial->subject].load, path, cost, err);
 
 	int r = eb_trial_mount(&cold, trial->folder, "reader", trial->round->program,
-			       trial->environment, trial->round->options->stop, err);
+			       trial->environment, trial->round->options->ctx, err);
 
 	if (r == 0)
 		r = copy(trial, &cold, cold.file, path, cost, err);

@@ -86,7 +86,7 @@ double eb_trial_etcd_bytes(const struct eb_trial *trial)
 {
 	struct job job = { .trial = trial };
 
-	if (eb_child_call(count_etcd_bytes, &job, sizeof(job), trial->round->options->stop, NULL,
+	if (eb_child_call(count_etcd_bytes, &job, sizeof(job), trial->round->options->ctx, NULL,
 			  NULL) < 0)
 		return NAN;
 	return (double)job.number;
@@ -103,7 +103,7 @@ static int check_space(const struct eb_trial *trial, uint64_t budget, struct eb_
 {
 	struct eb_results *results = trial->round->results;
 	struct job job = { .trial = trial };
-	int r = eb_child_call(inspect_etcd, &job, sizeof(job), trial->round->options->stop, NULL,
+	int r = eb_child_call(inspect_etcd, &job, sizeof(job), trial->round->options->ctx, NULL,
 			      err);
 
 	if (r < 0)
@@ -268,7 +268,7 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 		r = make_namespace(trial, err);
 	if (r == 0 && trial->subject <= EB_SUBJECT_ENCRYPTED_MOUNT)
 		r = eb_trial_mount(&trial->mount, trial->folder, "writer", trial->round->program,
-				   trial->environment, trial->round->options->stop, err);
+				   trial->environment, trial->round->options->ctx, err);
 	return r;
 }
 
@@ -280,7 +280,7 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 
 	eb_trial_unmount(&trial->mount);
 	if (trial->wrote_keys)
-		r = eb_child_call(delete_keys, &job, sizeof(job), NULL, NULL, &failure);
+		r = eb_child_call(delete_keys, &job, sizeof(job), EB_BACKGROUND, NULL, &failure);
 	if (r < 0)
 		(void)eb_error_wrap(&failure, r, "the keys under %s are left; delete them",
 				    trial->keys);
@@ -303,7 +303,7 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
 		 struct eb_error *err)
 {
-	return eb_child_run(arguments, trial->environment, trial->round->options->stop, cost, err);
+	return eb_child_run(arguments, trial->environment, trial->round->options->ctx, cost, err);
 }
 
 void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost)

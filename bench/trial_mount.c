@@ -21,11 +21,11 @@ static bool is_mounted(struct eb_trial_mount *mount)
 	return mount->point.ours;
 }
 
-static int await_mount(struct eb_trial_mount *mount, const atomic_bool *stop, struct eb_error *err)
+static int await_mount(struct eb_trial_mount *mount, const struct eb_ctx *ctx, struct eb_error *err)
 {
 	while (!is_mounted(mount)) {
-		if (eb_child_poll(&mount->process, POLL_MS) || *stop) {
-			int r = eb_child_wait(&mount->process, stop, err);
+		if (eb_child_poll(&mount->process, POLL_MS) || eb_ctx_cancelled(ctx)) {
+			int r = eb_child_wait(&mount->process, ctx, err);
 
 			return r < 0 ? r : eb_error_set(err, -EIO, "it ended at once");
 		}
@@ -33,11 +33,11 @@ static int await_mount(struct eb_trial_mount *mount, const atomic_bool *stop, st
 			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
 	}
 	/* The kernel lists a mount before it answers. This looks at no file. */
-	return eb_child_run(EB_WORDS("stat", mount->point.path), environ, stop, NULL, err);
+	return eb_child_run(EB_WORDS("stat", mount->point.path), environ, ctx, NULL, err);
 }
 
 int eb_trial_mount(struct eb_trial_mount *mount, const char *parent, const char *name,
-		   const char *program, char *const *environment, const atomic_bool *stop,
+		   const char *program, char *const *environment, const struct eb_ctx *ctx,
 		   struct eb_error *err)
 {
 	mount->point.path = eb_format("%s/%s", parent, name);
@@ -50,7 +50,7 @@ int eb_trial_mount(struct eb_trial_mount *mount, const char *parent, const char 
 				  EB_WORDS(program, "mount", "-f", mount->point.path), environment,
 				  err);
 	if (r == 0)
-		r = await_mount(mount, stop, err);
+		r = await_mount(mount, ctx, err);
 	return r < 0 ? eb_error_wrap(err, r, "cannot mount") : 0;
 }
 

@@ -18,6 +18,6 @@ struct eb_trial_mount {
 /* Mounts `parent`/`name` with etcdblob, which is `program`, and returns once it serves. Unmount it
  * even if this fails. */
 int eb_trial_mount(struct eb_trial_mount *mount, const char *parent, const char *name,
-		   const char *program, char *const *environment, const atomic_bool *stop,
+		   const char *program, char *const *environment, const struct eb_ctx *ctx,
 		   struct eb_error *err);
 void eb_trial_unmount(struct eb_trial_mount *mount);

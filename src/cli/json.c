@@ -57,6 +57,18 @@ json_t *eb_json_append(json_t *array)
 	return object;
 }
 
+json_t *eb_json_array(json_t *object, const char *key)
+{
+	json_object_set_new(object, key, json_array());
+	return json_object_get(object, key);
+}
+
+json_t *eb_json_object(json_t *object, const char *key, bool present)
+{
+	json_object_set_new(object, key, present ? json_object() : json_null());
+	return present ? json_object_get(object, key) : NULL;
+}
+
 void eb_json_print(const json_t *value)
 {
 	/* JSON lets through characters that a terminal would obey. */

@@ -25,5 +25,10 @@ void eb_json_id(json_t *object, const char *key, uint64_t id);
 /* Appends an empty object to an array, and lends it. */
 json_t *eb_json_append(json_t *array);
 
+/* Adds an empty array or object as a member, and lends it. An object that is not `present` is null,
+ * and NULL is returned. */
+json_t *eb_json_array(json_t *object, const char *key);
+json_t *eb_json_object(json_t *object, const char *key, bool present);
+
 /* Writes one value and a newline to standard output. The caller still owns it. */
 void eb_json_print(const json_t *value);

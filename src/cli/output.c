@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -114,6 +115,20 @@ void eb_table_cell(struct eb_table *table, const char *format, ...)
 	va_start(arguments, format);
 	EB_PUSH(table->cells, table->cell_count, escaped(format, arguments));
 	va_end(arguments);
+}
+
+void eb_table_row(struct eb_table *table, const char *const *cells)
+{
+	for (size_t i = 0; i < table->columns; i++)
+		eb_table_cell(table, "%s", cells[i] ? cells[i] : "-");
+}
+
+struct eb_short_text eb_number_text(uint64_t number)
+{
+	struct eb_short_text out;
+
+	(void)snprintf(out.text, sizeof(out.text), "%" PRIu64, number);
+	return out;
 }
 
 void eb_table_field(struct eb_table *table, const char *label, const char *format, ...)

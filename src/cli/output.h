@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "base/text.h"
 
 /* One line, with no "\n" in the format: a result to standard output, a remark to standard error. */
 void eb_print(const char *format, ...) EB_PRINTF(1, 2);
@@ -36,6 +37,10 @@ struct eb_table {
 struct eb_table eb_table_new(const char *headings);
 void eb_table_cell(struct eb_table *table, const char *format, ...) EB_PRINTF(2, 3);
 
+/* A whole row, with a text for each column. NULL is shown as "-". */
+void eb_table_row(struct eb_table *table, const char *const *cells);
+#define EB_TABLE_ROW(table, ...) eb_table_row(table, (const char *const[]){ __VA_ARGS__ })
+struct eb_short_text eb_number_text(uint64_t number);
 /* A whole row of a table of two columns. */
 void eb_table_field(struct eb_table *table, const char *label, const char *format, ...)
 	EB_PRINTF(3, 4);

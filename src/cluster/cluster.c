@@ -21,6 +21,7 @@
 enum {
 	HEALTH_WAIT_MS = 90000, /* a member replays its WAL before it serves */
 	SILENCE_MS = 5000,
+	STOP_GRACE_MS = 15000,
 	POLL_TIMEOUT_MS = 2000,
 };
 
@@ -62,9 +63,8 @@ static int check_children(const struct rollout *rollout, struct eb_error *err)
 	const struct eb_plan *plan = &rollout->blueprint.plan;
 
 	for (size_t i = 0; i < plan->member_count; i++) {
-		EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, i);
-
-		if (rollout->children[i] && eb_process_failed(rollout->children[i], folder, err))
+		if (rollout->children[i] &&
+		    eb_process_failed(rollout->children[i], plan->member_folders[i], err))
 			return -EIO;
 	}
 	return 0;
@@ -105,7 +105,7 @@ static int restart(struct rollout *rollout, size_t member, const char *verb, str
 	eb_log(EB_LOG_INFO, "%s member m%zu of %s", verb, member + 1, plan->name);
 	rollout->pending[member] = false;
 
-	int r = eb_member_stop(plan, member, err);
+	int r = eb_process_stop(plan->member_folders[member], STOP_GRACE_MS, err);
 
 	return r < 0 ? r
 		     : eb_member_start(&rollout->blueprint, member, &rollout->children[member],
@@ -127,7 +127,7 @@ static int start_missing(const struct eb_ctx *ctx, struct rollout *rollout, stru
 	const struct eb_plan *plan = &rollout->blueprint.plan;
 
 	for (size_t i = 0; i < plan->member_count; i++) {
-		bool running = eb_member_pid(plan, i) != 0;
+		bool running = eb_process_find(plan->member_folders[i]) != 0;
 		bool changed = running && eb_member_changed(plan, i);
 		int r = 0;
 
@@ -225,10 +225,8 @@ int eb_cluster_ensure_local(const struct eb_ctx *ctx, char **endpoint, struct eb
 	if (r < 0)
 		return r;
 
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(&plan, 0);
-
 	if (socket_listens(socket))
-		eb_process_trim_log(folder);
+		eb_process_trim_log(plan.member_folders[0]);
 	else
 		r = eb_cluster_up(ctx, EB_LOCAL_CLUSTER, &(struct eb_cluster_options){ 0 }, err);
 	if (r < 0)
@@ -266,7 +264,7 @@ static int stop_members(const struct eb_ctx *ctx, struct eb_plan *plan, const ch
 	plan->lock = eb_lock_folder(plan->folder, err);
 	r = plan->lock < 0 ? plan->lock : 0;
 	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS && r == 0; i++)
-		r = eb_member_stop(plan, i, err);
+		r = eb_process_stop(plan->member_folders[i], STOP_GRACE_MS, err);
 	if (r == 0 && still_serves(ctx, plan))
 		return eb_error_set(
 			err, -EPERM,
@@ -307,11 +305,8 @@ int eb_cluster_delete(const struct eb_ctx *ctx, const char *name, struct eb_erro
 	int r = stop_members(ctx, &plan, name, err);
 
 	/* The plan goes last, so that a deletion cut short can be run again. */
-	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS && r == 0; i++) {
-		EB_AUTO_FREE char *folder = eb_plan_member_folder(&plan, i);
-
-		r = eb_remove_tree(folder, err);
-	}
+	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS && r == 0; i++)
+		r = eb_remove_tree(plan.member_folders[i], err);
 	if (r == 0)
 		r = eb_remove_tree(plan.folder, err);
 	return r == 0 && plan.secured ? remove_unused_ca(&plan, err) : r;

@@ -77,7 +77,7 @@ static int describe_member(const struct eb_ctx *ctx, const struct eb_plan *plan,
 			   size_t member, struct eb_cluster_status *cluster, struct eb_error *err)
 {
 	struct eb_member_status *status = &cluster->members[member];
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, member);
+	const char *folder = plan->member_folders[member];
 
 	(void)snprintf(status->name, sizeof(status->name), "m%u", (unsigned)member + 1);
 	status->log = eb_format("%s/" EB_ETCD_LOG, folder);

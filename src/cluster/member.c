@@ -17,10 +17,6 @@
 #define CA_FILE "../../../ca/ca.crt" /* relative, so that the state folder may be moved */
 #define INPUT_LIMIT EB_MIB
 
-enum {
-	STOP_GRACE_MS = 15000
-};
-
 /* The CA is shared, so a member also demands these of its own cluster's peers and clients. */
 static char *peer_name(const struct eb_plan *plan)
 {
@@ -176,7 +172,7 @@ int eb_members_prepare(const struct eb_blueprint *blueprint, bool renew, struct 
 	if (r == 0 && ca)
 		r = prepare_client(plan, ca, renew, err);
 	for (size_t i = 0; i < plan->member_count && r == 0; i++) {
-		EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, i);
+		const char *folder = plan->member_folders[i];
 
 		r = eb_make_private_folder(folder, err);
 		if (r == 0 && ca)
@@ -214,7 +210,7 @@ static int list_checksums(const struct eb_plan *plan, const char *folder, struct
 
 bool eb_member_changed(const struct eb_plan *plan, size_t member)
 {
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, member);
+	const char *folder = plan->member_folders[member];
 	EB_AUTO_FREE char *path = eb_format("%s/" CHECKSUM_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf list = { 0 };
 
@@ -258,7 +254,7 @@ static void remove_sockets(const char *folder)
 int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *child,
 		    struct eb_error *err)
 {
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(&blueprint->plan, member);
+	const char *folder = blueprint->plan.member_folders[member];
 	EB_AUTO_FREE char *config_path = eb_format("%s/" CONFIG_FILE, folder);
 	EB_AUTO_FREE char *list_path = eb_format("%s/" CHECKSUM_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf config = { 0 };
@@ -279,18 +275,4 @@ int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *
 					  false };
 
 	return eb_process_start(&launch, child, err);
-}
-
-int eb_member_stop(const struct eb_plan *plan, size_t member, struct eb_error *err)
-{
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, member);
-
-	return eb_process_stop(folder, STOP_GRACE_MS, err);
-}
-
-pid_t eb_member_pid(const struct eb_plan *plan, size_t member)
-{
-	EB_AUTO_FREE char *folder = eb_plan_member_folder(plan, member);
-
-	return eb_process_find(folder);
 }

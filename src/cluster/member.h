@@ -20,5 +20,3 @@ bool eb_member_changed(const struct eb_plan *plan, size_t member);
 
 int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *child,
 		    struct eb_error *err);
-int eb_member_stop(const struct eb_plan *plan, size_t member, struct eb_error *err);
-pid_t eb_member_pid(const struct eb_plan *plan, size_t member); /* 0: not running */

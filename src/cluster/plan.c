@@ -53,6 +53,8 @@ int eb_plan_locate(struct eb_plan *plan, const char *name, struct eb_error *err)
 	plan->name = name;
 	plan->secured = strcmp(name, EB_LOCAL_CLUSTER) != 0;
 	plan->folder = eb_format("%s/%s", clusters, name);
+	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS; i++)
+		plan->member_folders[i] = eb_format("%s/m%zu", plan->folder, i + 1);
 	plan->ca_folder = eb_format("%.*s/ca", (int)(strrchr(clusters, '/') - clusters), clusters);
 	return 0;
 }
@@ -62,12 +64,9 @@ void eb_plan_clear(struct eb_plan *plan)
 	eb_close_auto(&plan->lock);
 	free(plan->folder);
 	free(plan->ca_folder);
+	for (size_t i = 0; i < EB_CLUSTER_MAX_MEMBERS; i++)
+		free(plan->member_folders[i]);
 	*plan = (struct eb_plan){ .lock = -1 };
-}
-
-char *eb_plan_member_folder(const struct eb_plan *plan, size_t member)
-{
-	return eb_format("%s/m%zu", plan->folder, member + 1);
 }
 
 static bool holds(const struct eb_plan *plan, const char *name)
@@ -348,7 +347,7 @@ static char *link_path(const char *member_folder)
 
 int eb_plan_socket(const struct eb_plan *plan, char **path, struct eb_error *err)
 {
-	EB_AUTO_FREE char *member = eb_plan_member_folder(plan, 0);
+	const char *member = plan->member_folders[0];
 	EB_AUTO_FREE char *direct = eb_format("%s/" EB_CLIENT_SOCKET, member);
 
 	if (suits_an_endpoint(direct)) {
@@ -375,8 +374,7 @@ int eb_plan_socket(const struct eb_plan *plan, char **path, struct eb_error *err
 
 void eb_plan_remove_socket_link(const struct eb_plan *plan)
 {
-	EB_AUTO_FREE char *member = eb_plan_member_folder(plan, 0);
-	EB_AUTO_FREE char *link = link_path(member);
+	EB_AUTO_FREE char *link = link_path(plan->member_folders[0]);
 
 	unlink(link);
 }

@@ -13,8 +13,9 @@ struct eb_plan {
 	const char *name;
 	char *folder;
 	char *ca_folder;
-	bool secured; /* every cluster but "local" */
-	int lock;     /* holds the folder's lock if it is not negative */
+	char *member_folders[EB_CLUSTER_MAX_MEMBERS]; /* numbered from 0, named from m1 */
+	bool secured;				      /* every cluster but "local" */
+	int lock; /* holds the folder's lock if it is not negative */
 
 	/* These are stored. The count is 0 until they have been loaded or chosen. */
 	size_t member_count;
@@ -43,9 +44,6 @@ int eb_plan_save(const struct eb_plan *plan, struct eb_error *err);
 /* Applies the options to a loaded plan, or makes a new one from them. It writes nothing. */
 int eb_plan_apply(struct eb_plan *plan, const struct eb_cluster_options *options,
 		  struct eb_error *err);
-
-/* Members are numbered from 0 here and named from m1. The caller frees the result. */
-char *eb_plan_member_folder(const struct eb_plan *plan, size_t member);
 
 static inline uint16_t eb_plan_client_port(const struct eb_plan *plan, size_t member)
 {

@@ -1,4 +1,4 @@
-/* spool.h - a throw-away etcd cluster: stock settings, plain TCP on loopback.
+/* temp_cluster.h - a throw-away etcd cluster: stock settings, plain TCP on loopback.
  *
  * Neither gRPC nor threads are used, so the caller may fork afterwards. The kernel kills the
  * members when the thread that started them ends, so none is left behind by a crash.

@@ -3,7 +3,8 @@
 #include <errno.h>
 
 #include "backup/backend.h"
-#include "commands/entry.h"
+#include "cli/cli.h"
+#include "store/file.h"
 
 #define DEFAULT_INTERVAL_MS (12 * INT64_C(3600000))
 #define INTERVAL_MAX_MS (366 * INT64_C(86400000))
@@ -58,7 +59,7 @@ static int name_config(struct eb_cli *cli, struct eb_backup_destination *destina
 	if (!destination->config_path)
 		return eb_error_set(err, -EINVAL, "--s3-config-namespace needs --s3-config PATH");
 
-	int r = eb_cli_check_path(destination->config_path, err);
+	int r = eb_path_check_given(destination->config_path, err);
 
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);

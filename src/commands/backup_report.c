@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/json.h"
 #include "cli/output.h"
 
@@ -28,17 +27,12 @@ static void describe_contents(json_t *object, int64_t revision, const struct eb_
 	eb_json_number(object, "chunks", totals->chunks);
 }
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 {
 	if (!json) {
 		/* Standard output may be the backup itself. */
 		eb_remark("Saved %" PRIu64 " file%s with history to %s (%s).", result->totals.files,
-			  plural(result->totals.files),
+			  result->totals.files == 1 ? "" : "s",
 			  strcmp(result->location, "-") ? result->location : "standard output",
 			  eb_text_size(result->size).text);
 		for (size_t i = 0; i < result->pruned.count; i++)
@@ -47,15 +41,14 @@ void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 	}
 
 	EB_AUTO(json_decref) json_t *object = json_object();
-	json_t *pruned = json_array();
 
 	describe(object, &result->id, result->location, result->size);
 	describe_contents(object, result->revision, &result->totals);
 	eb_json_bool(object, "recorded", result->recorded);
+	json_t *pruned = eb_json_array(object, "pruned");
 	for (size_t i = 0; i < result->pruned.count; i++)
 		json_array_append_new(
 			pruned, json_string(eb_backup_name(&result->pruned.items[i].id).text));
-	json_object_set_new(object, "pruned", pruned);
 	eb_json_print(object);
 }
 
@@ -70,9 +63,8 @@ void eb_show_backups(const struct eb_backend *backend, const struct eb_backup_li
 		EB_AUTO_FREE char *location = eb_backend_location(backend, name.text);
 
 		describe(eb_json_append(array), &item->id, location, item->size);
-		eb_table_cell(&table, "%s", name.text);
-		eb_table_cell(&table, "%s", eb_text_time(item->id.time_ns).text);
-		eb_table_cell(&table, "%s", eb_text_size(item->size).text);
+		EB_TABLE_ROW(&table, name.text, eb_text_time(item->id.time_ns).text,
+			     eb_text_size(item->size).text);
 	}
 	if (json)
 		eb_json_print(array);
@@ -119,15 +111,6 @@ static const struct eb_backup_series *series_to_blame(const struct eb_backup_sta
 								 : &status->all;
 }
 
-/* Lends a new member of `parent`; if it is not `present`, the member is null. */
-static json_t *add_member(json_t *parent, const char *key, bool present)
-{
-	json_t *member = present ? json_object() : json_null();
-
-	json_object_set_new(parent, key, member);
-	return present ? member : NULL;
-}
-
 static void print_status_json(const struct eb_backup_status *status, enum eb_backup_health health)
 {
 	EB_AUTO(json_decref) json_t *object = json_object();
@@ -135,9 +118,9 @@ static void print_status_json(const struct eb_backup_status *status, enum eb_bac
 
 	eb_json_text(object, "state", health_names[health]);
 
-	json_t *success = add_member(object, "last_success", status->all.success_ns);
-	json_t *error = add_member(object, "last_error", blamed->error_ns);
-	json_t *schedule = add_member(object, "schedule", status->interval_ms);
+	json_t *success = eb_json_object(object, "last_success", status->all.success_ns);
+	json_t *error = eb_json_object(object, "last_error", blamed->error_ns);
+	json_t *schedule = eb_json_object(object, "schedule", status->interval_ms);
 
 	if (success) {
 		eb_json_time(success, "time", status->all.success_ns);

@@ -73,11 +73,6 @@ static int read_options(struct eb_cli *cli, struct eb_bench_options *options, st
 	return r;
 }
 
-static void show_remark(const char *text)
-{
-	eb_remark("%s", text);
-}
-
 static void print_results(const struct eb_cli *cli, const struct eb_results *results)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
@@ -114,8 +109,8 @@ static int run_bench(struct eb_cli *cli, struct eb_error *err)
 		.size = EB_BENCH_SIZE,
 		.runs = DEFAULT_RUNS,
 		.saves = EB_BENCH_SAVES,
-		.stop = eb_cli_ctx->cancel,
-		.remark = show_remark,
+		.ctx = eb_cli_ctx,
+		.remark = eb_remark,
 	};
 	int r = read_options(cli, &options, err);
 

@@ -1,11 +1,9 @@
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -68,13 +66,13 @@ static int check_context(const char *name, struct eb_error *err)
 static int register_context(const char *name, const struct eb_cluster_status *status,
 			    struct eb_error *err)
 {
-	EB_AUTO_FREE char *quota = eb_format("%" PRIu64, status->quota);
+	struct eb_short_text quota = eb_number_text(status->quota);
 	const struct eb_setting_values values = { {
 		[EB_SETTING_ENDPOINTS] = status->endpoints,
 		[EB_SETTING_CACERT] = status->cacert,
 		[EB_SETTING_CERT] = status->cert,
 		[EB_SETTING_KEY] = status->key,
-		[EB_SETTING_QUOTA] = quota,
+		[EB_SETTING_QUOTA] = quota.text,
 		[EB_SETTING_PRIVATE] = "true",
 	} };
 
@@ -99,7 +97,6 @@ static void describe_member(json_t *object, const struct eb_member_status *membe
 
 static void describe(json_t *object, const char *name, const struct eb_cluster_status *status)
 {
-	json_t *members = json_array();
 
 	eb_json_text(object, "name", name);
 	eb_json_text(object, "health", health_names[status->health]);
@@ -111,9 +108,9 @@ static void describe(json_t *object, const char *name, const struct eb_cluster_s
 	eb_json_number(object, "quota", status->quota);
 	eb_json_time(object, "ca_expires", status->ca_expires_ns);
 	eb_json_time(object, "client_expires", status->client_expires_ns);
+	json_t *members = eb_json_array(object, "members");
 	for (size_t i = 0; i < status->member_count; i++)
 		describe_member(eb_json_append(members), &status->members[i]);
-	json_object_set_new(object, "members", members);
 }
 
 static struct eb_short_text expiry(int64_t ns)
@@ -132,15 +129,13 @@ static void print_members(const struct eb_cluster_status *status)
 		const char *trouble = member->pid ? "unhealthy" : "stopped";
 		const char *role = member->leader ? "leader" : "follower";
 		bool answered = member->version[0] != '\0';
-		EB_AUTO_FREE char *pid = eb_format("%d", member->pid);
 
-		eb_table_cell(&table, "%s", member->name);
-		eb_table_cell(&table, "%s", member->healthy ? "healthy" : trouble);
-		eb_table_cell(&table, "%s", answered ? role : "-");
-		eb_table_cell(&table, "%s", answered ? eb_text_size(member->size).text : "-");
-		eb_table_cell(&table, "%s", expiry(member->expires_ns).text);
-		eb_table_cell(&table, "%s", member->pid ? pid : "-");
-		eb_table_cell(&table, "%s", member->endpoint);
+		EB_TABLE_ROW(&table, member->name, member->healthy ? "healthy" : trouble,
+			     answered ? role : NULL,
+			     answered ? eb_text_size(member->size).text : NULL,
+			     expiry(member->expires_ns).text,
+			     member->pid ? eb_number_text((uint64_t)member->pid).text : NULL,
+			     member->endpoint);
 	}
 	eb_table_print(&table);
 	for (size_t i = 0; i < status->member_count; i++)
@@ -257,10 +252,8 @@ static void list_one(const char *name, json_t *array, struct eb_table *table)
 		return;
 	}
 	describe(eb_json_append(array), name, &status);
-	eb_table_cell(table, "%s", name);
-	eb_table_cell(table, "%s", health_names[status.health]);
-	eb_table_cell(table, "%zu", status.member_count);
-	eb_table_cell(table, "%s", status.endpoints);
+	EB_TABLE_ROW(table, name, health_names[status.health],
+		     eb_number_text(status.member_count).text, status.endpoints);
 }
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)

@@ -1,6 +1,5 @@
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -73,11 +72,6 @@ static void print_json(const struct eb_cli *cli, const struct eb_contexts *conte
 	eb_json_print(list);
 }
 
-static const char *or_dash(const char *text)
-{
-	return text ? text : "-";
-}
-
 static void print_table(const struct eb_cli *cli, const struct eb_contexts *contexts)
 {
 	EB_CLEANUP(eb_table_clear)
@@ -88,11 +82,8 @@ static void print_table(const struct eb_cli *cli, const struct eb_contexts *cont
 		EB_AUTO_FREE char *user = user_of(context);
 		EB_AUTO_FREE char *endpoints = shown_value(contexts, context, EB_SETTING_ENDPOINTS);
 
-		eb_table_cell(&table, "%s", context->name);
-		eb_table_cell(&table, "%s", is_current(cli, context) ? "*" : "");
-		eb_table_cell(&table, "%s", or_dash(context->values.of[EB_SETTING_NAMESPACE]));
-		eb_table_cell(&table, "%s", or_dash(user));
-		eb_table_cell(&table, "%s", or_dash(endpoints));
+		EB_TABLE_ROW(&table, context->name, is_current(cli, context) ? "*" : "",
+			     context->values.of[EB_SETTING_NAMESPACE], user, endpoints);
 	}
 	eb_table_print(&table);
 }

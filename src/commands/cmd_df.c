@@ -1,7 +1,6 @@
 /* cmd_df.c - etcdblob df */
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -14,10 +13,8 @@ static const char *const quota_sources[] = {
 	[EB_QUOTA_STATUS] = "status",
 };
 
-static json_t *cluster_json(const struct eb_quota_status *quota)
+static void describe_cluster(json_t *object, const struct eb_quota_status *quota)
 {
-	json_t *object = eb_must(json_object());
-
 	eb_json_bool(object, "measured", quota->measured);
 	eb_json_bool(object, "alarm", quota->alarm);
 	eb_json_number(object, "quota_bytes", quota->quota);
@@ -25,7 +22,6 @@ static json_t *cluster_json(const struct eb_quota_status *quota)
 	eb_json_number(object, "file_bytes", quota->file_size);
 	eb_json_number(object, "in_use_bytes", quota->in_use);
 	eb_json_number(object, "headroom_bytes", quota->headroom);
-	return object;
 }
 
 static void print_json(const char *name, const struct eb_usage *usage)
@@ -46,7 +42,7 @@ static void print_json(const char *name, const struct eb_usage *usage)
 	eb_json_number(object, "limit_bytes", usage->limit_bytes);
 	eb_json_number(object, "available_bytes", usage->capacity.available);
 	eb_json_number(object, "unreadable_records", usage->unreadable);
-	json_object_set_new(object, "cluster", cluster_json(&usage->quota));
+	describe_cluster(eb_json_object(object, "cluster", true), &usage->quota);
 	eb_json_print(object);
 }
 

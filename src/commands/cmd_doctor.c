@@ -42,11 +42,10 @@ static void examine_fuse(struct eb_findings *findings)
 static void print_json(const struct eb_findings *findings)
 {
 	EB_AUTO(json_decref) json_t *report = json_object();
-	json_t *list = json_array();
 
 	eb_json_number(report, "faults", eb_findings_count(findings, EB_GRADE_FAULT));
 	eb_json_number(report, "warnings", eb_findings_count(findings, EB_GRADE_WARNING));
-	json_object_set_new(report, "findings", list);
+	json_t *list = eb_json_array(report, "findings");
 	for (size_t i = 0; i < findings->count; i++) {
 		const struct eb_finding *finding = &findings->items[i];
 		json_t *object = eb_json_append(list);
@@ -66,9 +65,7 @@ static void print_table(const struct eb_findings *findings)
 	for (size_t i = 0; i < findings->count; i++) {
 		const struct eb_finding *finding = &findings->items[i];
 
-		eb_table_cell(&table, "%s", grades[finding->grade]);
-		eb_table_cell(&table, "%s", finding->check);
-		eb_table_cell(&table, "%s", finding->message);
+		EB_TABLE_ROW(&table, grades[finding->grade], finding->check, finding->message);
 		if (finding->remedy) {
 			eb_table_cell(&table, "%s", "");
 			eb_table_cell(&table, "%s", "");

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
@@ -41,11 +40,10 @@ static void print_table(const char *path, const struct eb_history *history)
 	for (size_t i = 0; i < history->count; i++) {
 		const struct eb_generation *generation = &history->generations[i];
 
-		eb_table_cell(&table, "%" PRIu64, generation->number);
-		eb_table_cell(&table, "%s", eb_text_size(generation->root.size).text);
-		eb_table_cell(&table, "%s", eb_text_size(generation->added_bytes).text);
-		eb_table_cell(&table, "%s", eb_text_time(generation->time_ns).text);
-		eb_table_cell(&table, "%s", generation->author);
+		EB_TABLE_ROW(&table, eb_number_text(generation->number).text,
+			     eb_text_size(generation->root.size).text,
+			     eb_text_size(generation->added_bytes).text,
+			     eb_text_time(generation->time_ns).text, generation->author);
 	}
 	eb_table_print(&table);
 	if (history->removed_ns)

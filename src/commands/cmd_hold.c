@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "commands/entry.h"
 #include "commands/holds.h"
 #include "store/file.h"
@@ -11,15 +10,6 @@
 typedef int hold_change(const struct eb_ctx *ctx, struct eb_meta *meta,
 			const struct eb_name *secret, const struct eb_name *holder,
 			struct eb_error *err);
-
-static int resolve(struct eb_store *store, const char *path, struct eb_name *name,
-		   struct eb_error *err)
-{
-	return eb_blame_path(path,
-			     eb_resolve(eb_cli_ctx, store->meta, path,
-					EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, name, err),
-			     err);
-}
 
 static int change_holds(struct eb_cli *cli, hold_change *change, struct eb_error *err)
 {
@@ -32,15 +22,15 @@ static int change_holds(struct eb_cli *cli, hold_change *change, struct eb_error
 	if (!eb_cli_has(cli, "for"))
 		return eb_error_set(err, -EINVAL, "say which file needs it, with --for PATH");
 	for (size_t i = 0; r == 0 && eb_cli_value_at(cli, "for", i); i++)
-		r = eb_cli_check_path(eb_cli_value_at(cli, "for", i), err);
+		r = eb_path_check_given(eb_cli_value_at(cli, "for", i), err);
 	if (r == 0)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
 	if (r == 0)
-		r = resolve(store, path, &secret, err);
+		r = eb_cli_find_name(store, path, &secret, err);
 	for (size_t i = 0; r == 0 && eb_cli_value_at(cli, "for", i); i++) {
 		const char *holder_path = eb_cli_value_at(cli, "for", i);
 
-		r = resolve(store, holder_path, &holder, err);
+		r = eb_cli_find_name(store, holder_path, &holder, err);
 		if (r == 0 && (r = change(eb_cli_ctx, store->meta, &secret, &holder, err)) < 0)
 			eb_error_wrap(err, r, "%s for %s", path, holder_path);
 	}
@@ -67,7 +57,7 @@ static int run_keep(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
 
 	if (r == 0)
-		r = resolve(store, path, &secret, err);
+		r = eb_cli_find_name(store, path, &secret, err);
 	return r < 0 ? r
 		     : eb_blame_path(path, eb_hold_keep(eb_cli_ctx, store->meta, &secret, err),
 				     err);
@@ -102,7 +92,7 @@ static int read_secrets(struct eb_store *store, const char *only, struct secrets
 {
 	EB_AUTO_FREE struct eb_name *names = only ? EB_NEW(struct eb_name) : NULL;
 	size_t count = 1;
-	int r = only ? resolve(store, only, names, err)
+	int r = only ? eb_cli_find_name(store, only, names, err)
 		     : eb_holds_list(eb_cli_ctx, store->meta, &names, &count, err);
 
 	secrets->items = eb_alloc(count + 1, sizeof(*secrets->items));
@@ -130,10 +120,8 @@ static void add_rows(struct eb_table *table, const struct secret *secret)
 		const struct eb_shown_hold *hold = &secret->shown.holders[i];
 		EB_AUTO_FREE char *holder = hold->path ? eb_shown_hold_text(hold) : NULL;
 
-		eb_table_cell(table, "%s", secret->path);
-		eb_table_cell(table, "%s", holder ? holder : "-");
-		eb_table_cell(table, "%s", holder ? eb_text_time(hold->added.time_ns).text : "-");
-		eb_table_cell(table, "%s", pending ? pending : "-");
+		EB_TABLE_ROW(table, secret->path, holder,
+			     holder ? eb_text_time(hold->added.time_ns).text : NULL, pending);
 	}
 }
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
@@ -20,22 +19,22 @@ enum {
 };
 
 /* A state that is to be imported. */
-struct arrival {
+struct import {
 	const struct eb_secret_state *state;
 	char *path;
 	struct eb_path_save to;
 };
 
-struct arrivals {
-	struct arrival *items;
+struct imports {
+	struct import *items;
 	size_t count;
 };
 
-static void arrivals_clear(struct arrivals *arrivals)
+static void imports_clear(struct imports *imports)
 {
-	for (size_t i = 0; i < arrivals->count; i++)
-		free(arrivals->items[i].path);
-	free(arrivals->items);
+	for (size_t i = 0; i < imports->count; i++)
+		free(imports->items[i].path);
+	free(imports->items);
 }
 
 /* Reads the descriptor itself, since /dev/stdin cannot be opened when it is a socket. */
@@ -84,7 +83,7 @@ static char *state_label(const struct eb_secret_state *state, bool qualified)
 }
 
 static int choose(const struct eb_cli *cli, const struct eb_secrets *secrets,
-		  struct arrivals *arrivals, struct eb_error *err)
+		  struct imports *imports, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf names = { 0 };
 	const char *wanted = eb_cli_value(cli, "name");
@@ -102,15 +101,15 @@ static int choose(const struct eb_cli *cli, const struct eb_secrets *secrets,
 				      i < STATES_NAMED ? label : "...");
 		if (wanted && strcmp(wanted, state->name) != 0 && strcmp(wanted, full) != 0)
 			continue;
-		EB_PUSH(arrivals->items, arrivals->count,
-			(struct arrival){ .state = state,
-					  .path = all ? eb_format("%s/%s.tfstate", path, label)
-						      : eb_strdup(path) });
+		EB_PUSH(imports->items, imports->count,
+			(struct import){ .state = state,
+					 .path = all ? eb_format("%s/%s.tfstate", path, label)
+						     : eb_strdup(path) });
 	}
-	if (arrivals->count == 0)
+	if (imports->count == 0)
 		return eb_error_set(err, -ENOENT, "no state is named %s; the input has %s", wanted,
 				    eb_buf_text(&names));
-	if (arrivals->count > 1 && !all)
+	if (imports->count > 1 && !all)
 		return eb_error_set(err, -EINVAL,
 				    "the input has several states: choose one with --name, or take "
 				    "--all into a directory. It has %s",
@@ -118,23 +117,15 @@ static int choose(const struct eb_cli *cli, const struct eb_secrets *secrets,
 	return 0;
 }
 
-static int check_arrival(const struct arrival *arrival, struct eb_error *err)
+static int check_import(const struct import *import, struct eb_error *err)
 {
-	if (eb_path_names_directory(arrival->path))
+	if (eb_path_names_directory(import->path))
 		return eb_error_set(err, -EINVAL, "%s is a directory; name a file, or give --all",
-				    arrival->path);
+				    import->path);
 
-	int r = eb_secrets_unpack(arrival->state, NULL, NULL, err);
+	int r = eb_secrets_unpack(import->state, NULL, NULL, err);
 
 	return r == EB_E_CORRUPT ? eb_error_wrap(err, r, "nothing was imported") : r;
-}
-
-static int prepare_save(struct eb_store *store, const struct eb_save *save, struct arrival *arrival,
-			struct eb_error *err)
-{
-	arrival->to = (struct eb_path_save){ .path = arrival->path, .save = *save };
-	return eb_blame_path(arrival->path,
-			     eb_path_save_begin(eb_cli_ctx, store, &arrival->to, err), err);
 }
 
 static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
@@ -142,34 +133,34 @@ static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
 	return eb_writer_write(eb_cli_ctx, writer, bytes.data, bytes.size, err);
 }
 
-static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t *report,
-			struct eb_error *err)
+static int save_import(struct eb_store *store, struct import *import, json_t *report,
+		       struct eb_error *err)
 {
 	EB_AUTO(eb_writer_free)
-	struct eb_writer *writer = eb_writer_new(store->io, &arrival->to.save.name, NULL);
+	struct eb_writer *writer = eb_writer_new(store->io, &import->to.save.name, NULL);
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	int r = eb_secrets_unpack(arrival->state, write_piece, writer, err);
+	int r = eb_secrets_unpack(import->state, write_piece, writer, err);
 
 	if (r == 0)
 		r = eb_writer_finish(eb_cli_ctx, writer, err);
 	if (r == 0)
-		r = eb_path_save_make_parents(eb_cli_ctx, store, &arrival->to, err);
+		r = eb_path_save_make_parents(eb_cli_ctx, store, &import->to, err);
 	if (r == 0)
-		r = eb_writer_commit(eb_cli_ctx, writer, &arrival->to.save, &entry, NULL, err);
+		r = eb_writer_commit(eb_cli_ctx, writer, &import->to.save, &entry, NULL, err);
 	if (r < 0)
-		return eb_blame_path(arrival->path, r, err);
+		return eb_blame_path(import->path, r, err);
 	if (!report) {
-		eb_remark("imported %s as %s, generation %" PRIu64 " (%s)", arrival->state->name,
-			  arrival->path, entry.generation.number,
+		eb_remark("imported %s as %s, generation %" PRIu64 " (%s)", import->state->name,
+			  import->path, entry.generation.number,
 			  eb_text_size(eb_entry_size(&entry)).text);
 		return 0;
 	}
 
 	json_t *object = eb_json_append(report);
 
-	eb_json_text(object, "secret", arrival->state->name);
-	eb_json_number(object, "parts", arrival->state->part_count);
-	eb_json_text(object, "path", arrival->path);
+	eb_json_text(object, "secret", import->state->name);
+	eb_json_number(object, "parts", import->state->part_count);
+	eb_json_text(object, "path", import->path);
 	eb_json_number(object, "generation", entry.generation.number);
 	eb_json_number(object, "size", eb_entry_size(&entry));
 	return 0;
@@ -179,7 +170,7 @@ static int save_arrival(struct eb_store *store, struct arrival *arrival, json_t 
 static int run_import(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_secrets_clear) struct eb_secrets secrets = { 0 };
-	EB_CLEANUP(arrivals_clear) struct arrivals arrivals = { 0 };
+	EB_CLEANUP(imports_clear) struct imports imports = { 0 };
 	EB_AUTO(json_decref) json_t *report = eb_cli_has(cli, "json") ? json_array() : NULL;
 	struct eb_save save = {
 		.expect = eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING,
@@ -188,19 +179,23 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_number(cli, "if-generation", 0, INT64_MAX, &save.expected, err);
 
 	if (r == 0)
-		r = eb_cli_check_path(eb_cli_argument(cli, 1), err);
+		r = eb_path_check_given(eb_cli_argument(cli, 1), err);
 	if (r == 0)
 		r = read_secrets(eb_cli_argument(cli, 0), &secrets, err);
 	if (r == 0)
-		r = choose(cli, &secrets, &arrivals, err);
-	for (size_t i = 0; i < arrivals.count && r == 0; i++)
-		r = check_arrival(&arrivals.items[i], err);
+		r = choose(cli, &secrets, &imports, err);
+	for (size_t i = 0; i < imports.count && r == 0; i++)
+		r = check_import(&imports.items[i], err);
 	if (r == 0)
 		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), save.expected, &store, err);
-	for (size_t i = 0; i < arrivals.count && r == 0; i++)
-		r = prepare_save(store, &save, &arrivals.items[i], err);
-	for (size_t i = 0; i < arrivals.count && r == 0; i++)
-		r = save_arrival(store, &arrivals.items[i], report, err);
+	for (size_t i = 0; i < imports.count && r == 0; i++) {
+		struct eb_path_save *to = &imports.items[i].to;
+
+		*to = (struct eb_path_save){ .path = imports.items[i].path, .save = save };
+		r = eb_blame_path(to->path, eb_path_save_begin(eb_cli_ctx, store, to, err), err);
+	}
+	for (size_t i = 0; i < imports.count && r == 0; i++)
+		r = save_import(store, &imports.items[i], report, err);
 	if (r < 0)
 		return r;
 	if (report)

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
@@ -38,9 +37,8 @@ static int64_t age_seconds(const struct eb_lock *lock)
 	return EB_MAX(eb_wall_ns() / EB_NS_PER_SECOND - lock->since_ns / EB_NS_PER_SECOND, 0);
 }
 
-static json_t *ranges_json(const struct eb_lock *lock)
+static void add_ranges(json_t *list, const struct eb_lock *lock)
 {
-	json_t *list = json_array();
 
 	for (size_t i = 0; i < lock->range_count; i++) {
 		const struct eb_lock_range *range = &lock->ranges[i];
@@ -53,7 +51,6 @@ static json_t *ranges_json(const struct eb_lock *lock)
 			eb_json_number(object, "last", range->last);
 		eb_json_bool(object, "exclusive", range->exclusive);
 	}
-	return list;
 }
 
 static void add_json(json_t *object, const char *path, const struct eb_lock *lock)
@@ -67,22 +64,19 @@ static void add_json(json_t *object, const char *path, const struct eb_lock *loc
 	eb_json_number(object, "pid", lock->pid);
 	eb_json_time(object, "since", lock->since_ns);
 	eb_json_number(object, "age_seconds", (uint64_t)age_seconds(lock));
-	json_object_set_new(object, "ranges", ranges_json(lock));
+	add_ranges(eb_json_array(object, "ranges"), lock);
 	eb_json_text(object, "info", lock->info);
 }
 
 static void add_row(struct eb_table *table, const char *path, const struct eb_lock *lock)
 {
-	eb_table_cell(table, "%s", path);
-	eb_table_cell(table, "%s", lock->id);
-	eb_table_cell(table, "%s", kind_name(lock->kind));
-	eb_table_cell(table, "%s", is_exclusive(lock) ? "exclusive" : "shared");
-	eb_table_cell(table, "%s", lock->host);
-	if (lock->pid)
-		eb_table_cell(table, "%s[%" PRIu32 "]", lock->process, lock->pid);
-	else
-		eb_table_cell(table, "%s", lock->process);
-	eb_table_cell(table, "%s", eb_text_duration(age_seconds(lock) * 1000).text);
+	EB_AUTO_FREE char *process =
+		lock->pid ? eb_format("%s[%" PRIu32 "]", lock->process, lock->pid)
+			  : eb_strdup(lock->process);
+
+	EB_TABLE_ROW(table, path, lock->id, kind_name(lock->kind),
+		     is_exclusive(lock) ? "exclusive" : "shared", lock->host, process,
+		     eb_text_duration(age_seconds(lock) * 1000).text);
 }
 
 static int print_locks(struct eb_store *store, const struct eb_locks *locks, bool json,
@@ -112,15 +106,6 @@ static int print_locks(struct eb_store *store, const struct eb_locks *locks, boo
 	return 0;
 }
 
-static int find_name(struct eb_store *store, const char *path, struct eb_name *name,
-		     struct eb_error *err)
-{
-	int r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED,
-			   name, err);
-
-	return eb_blame_path(path, r, err);
-}
-
 static int run_locks(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
@@ -130,7 +115,7 @@ static int run_locks(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_store_for(cli, path ? path : "/", EB_ACCESS_READ, &store, err);
 
 	if (r == 0 && path)
-		r = find_name(store, path, &name, err);
+		r = eb_cli_find_name(store, path, &name, err);
 	if (r == 0)
 		r = eb_locks_list(eb_cli_ctx, store->meta, name.text[0] ? &name : NULL, &locks,
 				  err);
@@ -146,7 +131,7 @@ static int run_unlock(struct eb_cli *cli, struct eb_error *err)
 	int r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
 
 	if (r == 0)
-		r = find_name(store, path, &name, err);
+		r = eb_cli_find_name(store, path, &name, err);
 	if (r < 0)
 		return r;
 	r = eb_lock_break(eb_cli_ctx, store->meta, &name, id, err);

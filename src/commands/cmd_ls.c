@@ -1,9 +1,7 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
@@ -36,16 +34,14 @@ static void listing_clear(struct listing *listing)
 static void add_row(struct eb_table *table, const char *shown, const struct eb_entry *entry)
 {
 	bool file = S_ISREG(entry->mode);
+	EB_AUTO_FREE char *link =
+		entry->target ? eb_format("%s -> %s", shown, entry->target) : NULL;
 
-	eb_table_cell(table, "%s", eb_mode_text(entry->mode).text);
-	eb_table_cell(table, "%s", file ? eb_text_size(eb_entry_size(entry)).text : "-");
-	if (file)
-		eb_table_cell(table, "%" PRIu64, entry->generation.number);
-	else
-		eb_table_cell(table, "-");
-	eb_table_cell(table, "%s", entry->mtime_ns ? eb_text_time(entry->mtime_ns).text : "-");
-	eb_table_cell(table, "%s%s%s", shown, entry->target ? " -> " : "",
-		      entry->target ? entry->target : "");
+	EB_TABLE_ROW(table, eb_mode_text(entry->mode).text,
+		     file ? eb_text_size(eb_entry_size(entry)).text : NULL,
+		     file ? eb_number_text(entry->generation.number).text : NULL,
+		     entry->mtime_ns ? eb_text_time(entry->mtime_ns).text : NULL,
+		     link ? link : shown);
 }
 
 static void show(struct listing *listing, const char *path, const struct eb_entry *entry)
@@ -181,7 +177,7 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 		.removed = eb_cli_has(cli, "removed"),
 		.json = eb_cli_has(cli, "json") ? json_array() : NULL,
 	};
-	int r = eb_cli_check_path(path, err);
+	int r = eb_path_check_given(path, err);
 
 	if (r == 0)
 		r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);

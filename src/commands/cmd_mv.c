@@ -95,7 +95,7 @@ static int run_mv(struct eb_cli *cli, struct eb_error *err)
 	unsigned flags = (eb_cli_has(cli, "no-clobber") ? EB_RENAME_NO_REPLACE : 0) |
 			 (eb_cli_has(cli, "exchange") ? EB_RENAME_EXCHANGE : 0);
 	struct eb_store *store = NULL;
-	int r = eb_cli_check_path(eb_cli_argument(cli, 0), err);
+	int r = eb_path_check_given(eb_cli_argument(cli, 0), err);
 
 	if (r == 0 && !*from)
 		r = eb_error_set(err, -EINVAL, "the namespace's root cannot be moved");

@@ -1,8 +1,6 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -168,22 +166,19 @@ static void add_row(struct eb_table *table, const struct eb_namespace_info *item
 
 	if (problem_of(item))
 		eb_log(EB_LOG_WARNING, "namespace %s: %s", item->name, problem_of(item));
-	eb_table_cell(table, "%s", item->name);
 	if (item->status < 0) {
-		for (size_t column = 1; column < table->columns; column++)
-			eb_table_cell(table, "?");
+		EB_TABLE_ROW(table, item->name, "?", "?", "?", "?", "?", "?");
 		return;
 	}
 	for (size_t i = 0; i < settings->labels.count; i++)
 		eb_buf_printf(&labels, "%s%s=%s", i ? "," : "", settings->labels.items[i].name,
 			      (const char *)settings->labels.items[i].value);
-	eb_table_cell(table, "%s", eb_codec_name(settings->codec));
-	eb_table_cell(table, "%" PRIu32, settings->keep);
-	eb_table_cell(table, "%s", eb_text_duration(settings->keep_removed_ms).text);
-	eb_table_cell(table, "%s",
-		      settings->limit_bytes ? eb_text_size(settings->limit_bytes).text : "-");
-	eb_table_cell(table, "%s", settings->wrapped_key.size ? "yes" : "no");
-	eb_table_cell(table, "%s", labels.size ? eb_buf_text(&labels) : "-");
+	EB_TABLE_ROW(table, item->name, eb_codec_name(settings->codec),
+		     eb_number_text(settings->keep).text,
+		     eb_text_duration(settings->keep_removed_ms).text,
+		     settings->limit_bytes ? eb_text_size(settings->limit_bytes).text : NULL,
+		     settings->wrapped_key.size ? "yes" : "no",
+		     labels.size ? eb_buf_text(&labels) : NULL);
 }
 
 static int find_namespaces(struct eb_cli *cli, struct eb_namespace_list *list, struct eb_error *err)

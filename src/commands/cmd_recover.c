@@ -1,10 +1,10 @@
 /* cmd_recover.c - etcdblob recover */
 #include <errno.h>
 
-#include "base/text.h"
 #include "commands/entry.h"
 #include "commands/output_file.h"
 #include "rescue/rescue.h"
+#include "store/file.h"
 
 #define REKEYED_TIMEOUT_MS 2000
 
@@ -44,14 +44,13 @@ static void print_text(const struct eb_rescued_list *list)
 
 	for (size_t i = 0; i < list->count; i++) {
 		const struct eb_rescued *draft = &list->items[i];
-		bool known = draft->status == 0;
 
-		eb_table_cell(&table, "%s", draft->id.text);
-		eb_table_cell(&table, "%s", state_of(draft));
-		eb_table_cell(&table, "%s", known ? draft->namespace_name : "-");
-		eb_table_cell(&table, "%s", known ? draft->path : "-");
-		eb_table_cell(&table, "%s", known ? eb_text_size(draft->size).text : "-");
-		eb_table_cell(&table, "%s", known ? draft->reason : "-");
+		if (draft->status == 0)
+			EB_TABLE_ROW(&table, draft->id.text, state_of(draft), draft->namespace_name,
+				     draft->path, eb_text_size(draft->size).text, draft->reason);
+		else
+			EB_TABLE_ROW(&table, draft->id.text, state_of(draft), NULL, NULL, NULL,
+				     NULL);
 	}
 	if (list->count > 0)
 		eb_table_print(&table);
@@ -159,7 +158,7 @@ static int run_publish(struct eb_cli *cli, struct eb_error *err)
 	const char *path = eb_cli_argument(cli, 1);
 	bool force = eb_cli_has(cli, "force");
 	struct eb_store *store = NULL;
-	int r = path ? eb_cli_check_path(path, err) : 0;
+	int r = path ? eb_path_check_given(path, err) : 0;
 
 	if (r == 0)
 		r = eb_rescue_describe(id, &draft, err);

@@ -1,15 +1,15 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "cli/cli.h"
 #include "cli/output.h"
-#include "commands/entry.h"
 #include "store/file.h"
 #include "store/space/auto_gc.h"
 
 static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)
 {
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
-	int r = eb_cli_check_path(path, err);
+	int r = eb_path_check_given(path, err);
 
 	if (r < 0 || *tidy)
 		return r;

@@ -1,9 +1,8 @@
 #include <errno.h>
 #include <malloc.h>
 
-#include "chunk/cipher.h"
 #include "cli/cli.h"
-#include "store/namespace/keyfile.h"
+#include "commands/home.h"
 #include "terraform/server.h"
 
 #define DEFAULT_MAX_BODY EB_GIB
@@ -60,16 +59,6 @@ static int read_config(const struct eb_cli *cli, struct eb_server_config *config
 	return read_limits(cli, config, err);
 }
 
-/* Namespaces are opened on demand, which would be too late to learn of a bad key file. */
-static int check_key_file(const char *path, struct eb_error *err)
-{
-	struct eb_master_key *key = NULL;
-	int r = path ? eb_keyfile_load(path, &key, err) : 0;
-
-	eb_master_key_free(key);
-	return r;
-}
-
 /* With a thread for each connection, glibc would keep each one's freed buffers to itself. */
 static void return_freed_memory(void)
 {
@@ -93,7 +82,7 @@ static int run_serve(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
 	if (r == 0)
-		r = check_key_file(target->store.key_file, err);
+		r = eb_cli_check_key(target->store.key_file, err);
 	if (r == 0)
 		r = eb_cli_etcd(cli, &etcd, err);
 	return r != 0 ? r : eb_server_run(eb_cli_ctx, server, etcd, &target->store, err);

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "commands/entry.h"
 #include "commands/holds.h"
 #include "store/file.h"
@@ -29,10 +28,9 @@ static int examine(struct eb_store *store, const struct eb_name *name, struct eb
 
 static void add_origin(json_t *object, const struct eb_origin *origin)
 {
-	json_t *fields = origin->path ? json_object() : json_null();
+	json_t *fields = eb_json_object(object, "origin", origin->path);
 
-	json_object_set_new(object, "origin", fields);
-	if (!origin->path)
+	if (!fields)
 		return;
 	eb_json_id(fields, "cluster", origin->cluster_id);
 	eb_json_text(fields, "namespace", origin->namespace_name);

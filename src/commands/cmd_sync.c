@@ -1,9 +1,7 @@
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -194,35 +192,26 @@ static json_t *describe_rule(struct status *status, const char *path,
 {
 	const struct eb_rule *rule = &source->rule;
 	json_t *object = eb_json_append(status->list);
-	json_t *contexts = json_array();
-	json_t *copies = json_array();
 
+	eb_json_text(object, "path", *path ? path : NULL);
+	eb_json_text(object, "source", state);
+	eb_json_number(object, "generation", source->presence.entry.generation.number);
+	eb_json_text(object, "selector", rule->selector_text);
+	json_t *contexts = eb_json_array(object, "contexts");
 	for (size_t i = 0; i < rule->contexts.count; i++) {
 		EB_AUTO_FREE char *name = eb_escape(rule->contexts.names[i]);
 
 		json_array_append_new(contexts, json_string(name));
 	}
-	eb_json_text(object, "path", *path ? path : NULL);
-	eb_json_text(object, "source", state);
-	eb_json_number(object, "generation", source->presence.entry.generation.number);
-	eb_json_text(object, "selector", rule->selector_text);
-	json_object_set_new(object, "contexts", contexts);
 	eb_json_bool(object, "allow_plaintext", rule->allow_plaintext);
-	json_object_set_new(object, "copies", copies);
-	return copies;
+	return eb_json_array(object, "copies");
 }
 
 static void add_line(struct eb_table *table, const char *path, const char *place, const char *state,
 		     uint64_t generation, const char *detail)
 {
-	eb_table_cell(table, "%s", *path ? path : "-");
-	eb_table_cell(table, "%s", place);
-	eb_table_cell(table, "%s", state);
-	if (generation)
-		eb_table_cell(table, "%" PRIu64, generation);
-	else
-		eb_table_cell(table, "-");
-	eb_table_cell(table, "%s", detail);
+	EB_TABLE_ROW(table, *path ? path : NULL, place, state,
+		     generation ? eb_number_text(generation).text : NULL, detail);
 }
 
 static void describe_copy(struct status *status, json_t *object, const struct eb_copy_row *row)

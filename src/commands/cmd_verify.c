@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
@@ -12,15 +11,14 @@
 static void add_damage(json_t *array, const struct eb_damage *damage)
 {
 	json_t *object = eb_json_append(array);
-	json_t *generations = eb_must(json_array());
 
-	for (size_t i = 0; i < damage->generation_count; i++)
-		json_array_append_new(generations,
-				      json_integer((json_int_t)damage->generations[i]));
 	eb_json_text(object, "path", damage->path);
 	eb_json_text(object, "reason", damage->reason);
 	eb_json_bool(object, "current", damage->current);
-	json_object_set_new(object, "generations", generations);
+	json_t *generations = eb_json_array(object, "generations");
+	for (size_t i = 0; i < damage->generation_count; i++)
+		json_array_append_new(generations,
+				      json_integer((json_int_t)damage->generations[i]));
 	if (damage->last_good > 0)
 		eb_json_number(object, "last_good_generation", damage->last_good);
 	else
@@ -30,10 +28,7 @@ static void add_damage(json_t *array, const struct eb_damage *damage)
 static void print_json(const struct eb_verify_report *report)
 {
 	EB_AUTO(json_decref) json_t *object = json_object();
-	json_t *damaged = eb_must(json_array());
 
-	for (size_t i = 0; i < report->damage_count; i++)
-		add_damage(damaged, &report->damage[i]);
 	eb_json_number(object, "files", report->files);
 	eb_json_number(object, "generations", report->generations);
 	eb_json_number(object, "chunks", report->chunks);
@@ -41,7 +36,9 @@ static void print_json(const struct eb_verify_report *report)
 	eb_json_number(object, "damaged_chunks", report->damaged_chunks);
 	eb_json_number(object, "stray_chunks", report->stray_chunks);
 	eb_json_bool(object, "marked", report->marked);
-	json_object_set_new(object, "damaged", damaged);
+	json_t *damaged = eb_json_array(object, "damaged");
+	for (size_t i = 0; i < report->damage_count; i++)
+		add_damage(damaged, &report->damage[i]);
 	eb_json_print(object);
 }
 

@@ -6,20 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/output.h"
 #include "store/file.h"
 #include "store/space/auto_gc.h"
-
-int eb_cli_check_path(const char *path, struct eb_error *err)
-{
-	return eb_path_check_given(path, err);
-}
+#include "store/tree/path.h"
 
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
 		     struct eb_store **store, struct eb_error *err)
 {
-	int r = eb_cli_check_path(path, err);
+	int r = eb_path_check_given(path, err);
 
 	return r < 0 ? r : eb_cli_store(cli, access, store, err);
 }
@@ -115,4 +110,13 @@ void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,
 			  eb_text_size(eb_entry_size(entry)).text);
 	}
 	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+}
+
+int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *name,
+		     struct eb_error *err)
+{
+	int r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED,
+			   name, err);
+
+	return eb_blame_path(path, r, err);
 }

@@ -5,13 +5,16 @@
 
 /* Checks a typed path, and opens the store only if it is good. An empty path is refused: it is
  * most often an unset shell variable. */
-int eb_cli_check_path(const char *path, struct eb_error *err);
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
 		     struct eb_store **store, struct eb_error *err);
 
 /* For a save that requires this generation, or with 0 none. Only then is the namespace made. */
 int eb_cli_store_to_save(struct eb_cli *cli, const char *path, uint64_t generation,
 			 struct eb_store **store, struct eb_error *err);
+
+/* Follows links, and finds a removed name too. */
+int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *name,
+		     struct eb_error *err);
 
 /* "file", "directory", "symlink", "fifo", "socket" or "device". */
 const char *eb_entry_type(const struct eb_entry *entry);

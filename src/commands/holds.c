@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "store/tree/path.h"
 #include "store/tree/presence.h"
@@ -61,9 +60,8 @@ static void add_attribution(json_t *object, const struct eb_attribution *signatu
 	eb_json_text(object, "author", signature->author);
 }
 
-static json_t *list_json(const struct eb_shown_hold *holds, size_t count)
+static void add_list(json_t *list, const struct eb_shown_hold *holds, size_t count)
 {
-	json_t *list = json_array();
 
 	for (size_t i = 0; i < count; i++) {
 		json_t *object = eb_json_append(list);
@@ -72,18 +70,16 @@ static json_t *list_json(const struct eb_shown_hold *holds, size_t count)
 		eb_json_text(object, "state", holds[i].state);
 		add_attribution(object, &holds[i].added);
 	}
-	return list;
 }
 
 void eb_json_holds(json_t *object, const struct eb_shown_holds *shown)
 {
 	const struct eb_holds *holds = &shown->holds;
-	json_t *pending = holds->pending ? json_object() : json_null();
 
-	json_object_set_new(object, "holders", list_json(shown->holders, holds->holder_count));
-	json_object_set_new(object, "needs", list_json(shown->needs, holds->need_count));
-	json_object_set_new(object, "pending_deletion", pending);
-	if (holds->pending) {
+	add_list(eb_json_array(object, "holders"), shown->holders, holds->holder_count);
+	add_list(eb_json_array(object, "needs"), shown->needs, holds->need_count);
+	json_t *pending = eb_json_object(object, "pending_deletion", holds->pending);
+	if (pending) {
 		add_attribution(pending, &holds->marked);
 		eb_json_bool(pending, "purge", holds->purge);
 	}

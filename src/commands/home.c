@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 #include "store/namespace/keyfile.h"
 
-static int check_key(const char *path, struct eb_error *err)
+int eb_cli_check_key(const char *path, struct eb_error *err)
 {
 	EB_AUTO(eb_master_key_free) struct eb_master_key *key = NULL;
 
@@ -22,11 +22,11 @@ int eb_cli_home(struct eb_cli *cli, struct eb_home *home, struct eb_error *err)
 		const char *path = eb_cli_value_at(cli, "other-key-file", count);
 
 		EB_PUSH(keys, count, path);
-		r = r < 0 ? r : check_key(path, err);
+		r = r < 0 ? r : eb_cli_check_key(path, err);
 	} while (keys[count - 1]);
 	*home = (struct eb_home){ .store = target->store, .more_key_files = keys };
 	if (r == 0)
-		r = check_key(target->store.key_file, err);
+		r = eb_cli_check_key(target->store.key_file, err);
 	return r < 0 ? r : eb_cli_etcd(cli, &home->etcd, err);
 }
 

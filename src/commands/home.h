@@ -11,6 +11,9 @@
 	{ "trust-plain", 0, NULL, "Copy plain sources into encrypted namespaces too", EB_PLAIN }
 // clang-format on
 
+/* Namespaces are opened on demand, which would be too late to learn of a bad key file. */
+int eb_cli_check_key(const char *path, struct eb_error *err);
+
 /* Checks that each key file can be read. Clear it either way. */
 int eb_cli_home(struct eb_cli *cli, struct eb_home *home, struct eb_error *err);
 void eb_cli_home_clear(struct eb_home *home);

@@ -1,4 +1,4 @@
-/* admission.c - headroom and compaction. */
+/* space.c - headroom and compaction. */
 #include <errno.h>
 #include <inttypes.h>
 

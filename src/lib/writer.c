@@ -39,7 +39,7 @@ static int enter(const struct eb_blob_writer *writer, bool given, enum stage lat
 
 static int leave(const struct eb_blob_writer *writer, int code, struct eb_error *err)
 {
-	return writer ? eb_lib_leave(code, writer->to.path, err) : eb_lib_leave(code, NULL, err);
+	return eb_lib_leave(code, writer ? writer->to.path : NULL, err);
 }
 
 int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t if_generation,
