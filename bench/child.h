@@ -40,7 +40,7 @@ int eb_child_exec(struct eb_child *child, const char *const *arguments, char *co
 /* Whether it has ended, having waited up to `ms` for that. */
 bool eb_child_poll(struct eb_child *child, int ms);
 
-/* Waits, and returns what the child did; a program's failure is -EIO with its last words.
+/* Waits, and returns what the child did; a program's failure is -EIO with its last message.
  * -EINTR once the context is cancelled. */
 int eb_child_wait(struct eb_child *child, const struct eb_ctx *ctx, struct eb_error *err);
 

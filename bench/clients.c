@@ -30,6 +30,11 @@ static void close_session(struct session *session)
 	eb_close_auto(&session->fd);
 }
 
+static bool uses_library(const struct eb_transfer *transfer)
+{
+	return transfer->trial->subject == EB_SUBJECT_LIBRARY;
+}
+
 static int timed(struct eb_transfer *transfer, int flags,
 		 int (*work)(struct session *, struct eb_error *), struct eb_error *err)
 {
@@ -45,7 +50,7 @@ static int timed(struct eb_transfer *transfer, int flags,
 
 	int r = eb_trial_connect(trial, &session.etcd, err);
 
-	if (r == 0 && trial->subject == EB_SUBJECT_LIBRARY)
+	if (r == 0 && uses_library(transfer))
 		r = eb_store_open(EB_BACKGROUND, session.etcd, &trial->store, &session.store, err);
 	if (r < 0)
 		return r;
@@ -92,16 +97,6 @@ static int load_with_library(struct session *session, struct eb_error *err)
 	if (r == 0)
 		r = eb_reader_open(EB_BACKGROUND, session->store->io, &name, 0, &reader, err);
 	return r < 0 ? r : eb_reader_stream(EB_BACKGROUND, reader, write_out, session, err);
-}
-
-int eb_library_save(void *job, struct eb_error *err)
-{
-	return timed(job, O_RDONLY, save_with_library, err);
-}
-
-int eb_library_load(void *job, struct eb_error *err)
-{
-	return timed(job, O_WRONLY | O_CREAT | O_TRUNC, load_with_library, err);
 }
 
 char *eb_peer_keys(const struct eb_trial *trial)
@@ -198,14 +193,15 @@ static int load_raw(struct session *session, struct eb_error *err)
 	return pipeline(session, build_get, err);
 }
 
-int eb_raw_save(void *job, struct eb_error *err)
+int eb_client_save(void *job, struct eb_error *err)
 {
-	return timed(job, O_RDONLY, save_raw, err);
+	return timed(job, O_RDONLY, uses_library(job) ? save_with_library : save_raw, err);
 }
 
-int eb_raw_load(void *job, struct eb_error *err)
+int eb_client_load(void *job, struct eb_error *err)
 {
-	return timed(job, O_WRONLY | O_CREAT | O_TRUNC, load_raw, err);
+	return timed(job, O_WRONLY | O_CREAT | O_TRUNC,
+		     uses_library(job) ? load_with_library : load_raw, err);
 }
 
 int eb_raw_put(struct eb_etcd *etcd, const char *key, struct eb_span value, struct eb_error *err)

@@ -9,10 +9,8 @@ struct eb_transfer {
 	double seconds;
 };
 
-eb_child_main eb_library_save;
-eb_child_main eb_library_load;
-eb_child_main eb_raw_save;
-eb_child_main eb_raw_load;
+eb_child_main eb_client_save;
+eb_child_main eb_client_load;
 
 /* A peer's prefix for the latest save, and the key of one of raw etcd's values. Free both. */
 char *eb_peer_keys(const struct eb_trial *trial);

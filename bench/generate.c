@@ -324,8 +324,8 @@ static int emit_random(const struct eb_sample *sample, int (*sink)(void *, struc
 	return r;
 }
 
-int eb_sample_emit(const struct eb_sample *sample, int (*sink)(void *context, struct eb_span piece),
-		   void *context)
+/* Gives the bytes to `sink` piece by piece. A negative result stops it and is returned. */
+static int emit(const struct eb_sample *sample, int (*sink)(void *, struct eb_span), void *context)
 {
 	return sample->kind == EB_SAMPLE_STATE ? emit_state(sample, sink, context)
 					       : emit_random(sample, sink, context);
@@ -371,7 +371,7 @@ static int append_piece(void *out, struct eb_span piece)
 
 void eb_sample_append(const struct eb_sample *sample, struct eb_buf *out)
 {
-	(void)eb_sample_emit(sample, append_piece, out);
+	(void)emit(sample, append_piece, out);
 }
 
 static int write_piece(void *fd, struct eb_span piece)
@@ -386,7 +386,7 @@ int eb_sample_write(const struct eb_sample *sample, const char *path, struct eb_
 	if (fd < 0)
 		return eb_error_errno(err, "cannot create %s", path);
 
-	int r = eb_sample_emit(sample, write_piece, &fd);
+	int r = emit(sample, write_piece, &fd);
 
 	return r < 0 ? eb_error_set(err, r, "cannot write %s: %s", path, strerror(-r)) : 0;
 }

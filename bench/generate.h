@@ -31,10 +31,6 @@ struct eb_sample {
 void eb_sample_edit(struct eb_sample *sample, size_t count);
 void eb_sample_clear(struct eb_sample *sample);
 
-/* Gives the bytes to `sink` piece by piece. A negative result stops it and is returned. */
-int eb_sample_emit(const struct eb_sample *sample, int (*sink)(void *context, struct eb_span piece),
-		   void *context);
-
 void eb_sample_append(const struct eb_sample *sample, struct eb_buf *out);
 
 /* Creates or overwrites the file. */

@@ -16,8 +16,8 @@ enum {
 };
 
 /* The peers that the others' speed is set against. */
-static const enum eb_subject yardsticks[] = { EB_SUBJECT_ZSTD_SCRIPT, EB_SUBJECT_GZIP_SCRIPT,
-					      EB_SUBJECT_RAW_ETCD };
+static const enum eb_subject baselines[] = { EB_SUBJECT_ZSTD_SCRIPT, EB_SUBJECT_GZIP_SCRIPT,
+					     EB_SUBJECT_RAW_ETCD };
 
 static const char *const verdict_names[] = {
 	[EB_VERDICT_NONE] = "",
@@ -45,7 +45,8 @@ struct eb_short_text eb_show_bytes(double bytes)
 	return bytes >= 0 ? eb_text_size((uint64_t)bytes) : (struct eb_short_text){ "" };
 }
 
-char *eb_report_machine(void)
+/* The machine, in a phrase. The caller frees it. */
+static char *describe_machine(void)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf cpus = { 0 };
 	struct utsname kernel = { 0 };
@@ -172,8 +173,8 @@ static void print_workload(const struct eb_results *results, enum eb_workload wo
 		add(&table, eb_show_number(eb_results_speed(results, key), "").text);
 		add(&table, eb_show_bytes(cost.etcd_bytes).text);
 		add(&table, eb_show_bytes(cost.peak_memory).text);
-		for (size_t k = 0; k < EB_COUNT(yardsticks); k++)
-			add(&table, eb_show_number(speedup(results, key, yardsticks[k]), "x").text);
+		for (size_t k = 0; k < EB_COUNT(baselines); k++)
+			add(&table, eb_show_number(speedup(results, key, baselines[k]), "x").text);
 	}
 	eb_buf_printf(out, "\n### %s\n\n", eb_workload_names[workload]);
 	finish_table(&table, out);
@@ -210,7 +211,7 @@ static void print_targets(const struct eb_results *results, struct eb_buf *out)
 
 void eb_report_markdown(const struct eb_results *results, struct eb_buf *out)
 {
-	EB_AUTO_FREE char *machine = eb_report_machine();
+	EB_AUTO_FREE char *machine = describe_machine();
 	EB_AUTO_FREE char *etcd = eb_escape(results->etcd_version);
 
 	eb_buf_printf(out, "etcdblob %s on %s.\n", EB_VERSION, machine);
@@ -248,11 +249,11 @@ static json_t *row_json(const struct eb_results *results, const struct eb_row *r
 
 	for (size_t i = 0; i < row->sample_count; i++)
 		json_array_append_new(samples, real_or_null(row->samples[i].seconds));
-	for (size_t i = 0; i < EB_COUNT(yardsticks); i++) {
-		double ratio = speedup(results, key, yardsticks[i]);
+	for (size_t i = 0; i < EB_COUNT(baselines); i++) {
+		double ratio = speedup(results, key, baselines[i]);
 
 		if (isfinite(ratio))
-			json_object_set_new(speedups, eb_subject_names[yardsticks[i]],
+			json_object_set_new(speedups, eb_subject_names[baselines[i]],
 					    json_real(ratio));
 	}
 	return json_pack(
@@ -277,7 +278,7 @@ static json_t *score_json(const struct eb_score *score)
 
 json_t *eb_report_json(const struct eb_results *results)
 {
-	EB_AUTO_FREE char *machine = eb_report_machine();
+	EB_AUTO_FREE char *machine = describe_machine();
 	EB_AUTO_FREE char *etcd = eb_escape(results->etcd_version);
 	EB_AUTO_FREE struct eb_score *scores = NULL;
 	size_t score_count = eb_targets_score(results, &scores);

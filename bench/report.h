@@ -14,9 +14,6 @@ void eb_report_chart(const struct eb_results *results, struct eb_buf *out);
 /* The caller owns the result. */
 json_t *eb_report_json(const struct eb_results *results);
 
-/* The machine, in a phrase. The caller frees it. */
-char *eb_report_machine(void);
-
 /* These show NAN as nothing. */
 struct eb_short_text eb_show_number(double value, const char *suffix); /* three digits or more */
 struct eb_short_text eb_show_seconds(double seconds);

@@ -18,45 +18,33 @@
 	"etcdctl get --prefix --print-value-only -- \"$2\" | "                                     \
 	"split -b 1536001 -a 6 --filter='head -c -1'"
 
-struct way {
-	const char *script;
-	eb_child_main *function;
-};
-
-/* The mounts use cp, and the idle subject does nothing. */
+/* The mounts use cp, the library and raw etcd are in clients.c, and the idle subject does nothing.
+ */
 static const struct {
-	struct way save;
-	struct way load;
+	const char *save; /* a script, like the next */
+	const char *load;
 	const char *compressor;
 	bool uses_etcdctl;
 } subjects[EB_SUBJECT_COUNT] = {
 	[EB_SUBJECT_COMMAND] = {
-		.save.script = "exec \"$3\" put \"$1\" " EB_TRIAL_FILE,
-		.load.script = "exec \"$3\" get " EB_TRIAL_FILE " > \"$1\"",
-	},
-	[EB_SUBJECT_LIBRARY] = {
-		.save.function = eb_library_save,
-		.load.function = eb_library_load,
+		.save = "exec \"$3\" put \"$1\" " EB_TRIAL_FILE,
+		.load = "exec \"$3\" get " EB_TRIAL_FILE " > \"$1\"",
 	},
 	[EB_SUBJECT_ZSTD_SCRIPT] = {
-		.save.script = "zstd -3 -T2 -c \"$1\" | " PUT_PARTS,
-		.load.script = GET_PARTS " | zstd -d > \"$1\"",
+		.save = "zstd -3 -T2 -c \"$1\" | " PUT_PARTS,
+		.load = GET_PARTS " | zstd -d > \"$1\"",
 		.compressor = "zstd",
 		.uses_etcdctl = true,
 	},
 	[EB_SUBJECT_GZIP_SCRIPT] = {
-		.save.script = "gzip -6 -c \"$1\" | " PUT_PARTS,
-		.load.script = GET_PARTS " | gzip -d > \"$1\"",
+		.save = "gzip -6 -c \"$1\" | " PUT_PARTS,
+		.load = GET_PARTS " | gzip -d > \"$1\"",
 		.compressor = "gzip",
 		.uses_etcdctl = true,
 	},
-	[EB_SUBJECT_RAW_ETCD] = {
-		.save.function = eb_raw_save,
-		.load.function = eb_raw_load,
-	},
 	[EB_SUBJECT_ZSTD_ALONE] = {
-		.save.script = "exec zstd -3 -T2 -c \"$1\" > \"$4\"",
-		.load.script = "exec zstd -d -c \"$4\" > \"$1\"",
+		.save = "exec zstd -3 -T2 -c \"$1\" > \"$4\"",
+		.load = "exec zstd -d -c \"$4\" > \"$1\"",
 		.compressor = "zstd",
 	},
 };
@@ -81,21 +69,21 @@ const char *eb_subject_obstacle(enum eb_subject subject)
 	return NULL;
 }
 
-static int go(const struct eb_trial *trial, struct way way, const char *path, struct eb_cost *cost,
-	      struct eb_error *err)
+static int transfer_file(const struct eb_trial *trial, const char *script, eb_child_main *client,
+			 const char *path, struct eb_cost *cost, struct eb_error *err)
 {
 	const struct eb_round *round = trial->round;
 	EB_AUTO_FREE char *keys = eb_peer_keys(trial);
 	EB_AUTO_FREE char *scratch = eb_format("%s/packed-%u", trial->folder, trial->saves);
 	struct eb_transfer transfer = { trial, path, 0 };
 
-	if (way.script)
+	if (script)
 		return eb_trial_run(trial,
-				    EB_WORDS("bash", "-o", "pipefail", "-c", way.script, "bash",
-					     path, keys, round->program, scratch),
+				    EB_WORDS("bash", "-o", "pipefail", "-c", script, "bash", path,
+					     keys, round->program, scratch),
 				    cost, err);
 
-	int r = eb_child_call(way.function, &transfer, sizeof(transfer), round->options->ctx,
+	int r = eb_child_call(client, &transfer, sizeof(transfer), round->options->ctx,
 			      &cost->peak_memory, err);
 
 	cost->seconds = transfer.seconds;
@@ -118,7 +106,7 @@ int eb_subject_save(struct eb_trial *trial, const char *path, struct eb_cost *co
 	trial->saves++;
 	if (trial->mount.file)
 		return copy(trial, &trial->mount, path, trial->mount.file, cost, err);
-	return go(trial, subjects[trial->subject].save, path, cost, err);
+	return transfer_file(trial, subjects[trial->subject].save, eb_client_save, path, cost, err);
 }
 
 int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *cost,
@@ -128,7 +116,8 @@ int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *co
 
 	*cost = eb_cost_unknown();
 	if (!trial->mount.file)
-		return go(trial, subjects[trial->subject].load, path, cost, err);
+		return transfer_file(trial, subjects[trial->subject].load, eb_client_load, path,
+				     cost, err);
 
 	int r = eb_trial_mount(&cold, trial->folder, "reader", trial->round->program,
 			       trial->environment, trial->round->options->ctx, err);

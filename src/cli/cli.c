@@ -41,11 +41,6 @@ enum eb_exit_status eb_exit_status_of(int code)
 	}
 }
 
-size_t eb_cli_argument_count(const struct eb_cli *cli)
-{
-	return cli->invocation.argument_count;
-}
-
 const char *eb_cli_argument(const struct eb_cli *cli, size_t index)
 {
 	return index < cli->invocation.argument_count ? cli->invocation.arguments[index] : NULL;

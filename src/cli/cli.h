@@ -24,7 +24,6 @@ enum eb_exit_status {
 enum eb_exit_status eb_exit_status_of(int code);
 
 /* Arguments count from 0, after the command's own words. One that was left out is NULL. */
-size_t eb_cli_argument_count(const struct eb_cli *cli);
 const char *eb_cli_argument(const struct eb_cli *cli, size_t index);
 
 /* Options go by their long names. eb_cli_value() gives the last value, or NULL;

@@ -122,10 +122,7 @@ int eb_cli_store(struct eb_cli *cli, enum eb_access access, struct eb_store **st
 
 void eb_cli_disconnect(struct eb_cli *cli)
 {
-	if (cli->store)
-		eb_store_close(EB_TAKE(cli->store));
-	if (cli->etcd)
-		eb_etcd_close(EB_TAKE(cli->etcd));
+	eb_store_close(cli->store);
+	eb_etcd_close(cli->etcd);
 	eb_target_clear(&cli->target);
-	cli->resolved = false;
 }

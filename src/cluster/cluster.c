@@ -26,7 +26,7 @@ enum {
 };
 
 struct rollout {
-	struct eb_blueprint blueprint;
+	struct eb_cluster_spec spec;
 	char *socket;				/* of "local" */
 	pid_t children[EB_CLUSTER_MAX_MEMBERS]; /* those that we started */
 	bool pending[EB_CLUSTER_MAX_MEMBERS];	/* serving, but with old inputs */
@@ -35,9 +35,9 @@ struct rollout {
 
 static void rollout_clear(struct rollout *rollout)
 {
-	eb_plan_clear(&rollout->blueprint.plan);
-	eb_program_clear(&rollout->blueprint.program);
-	eb_reach_clear(&rollout->blueprint.reach);
+	eb_plan_clear(&rollout->spec.plan);
+	eb_program_clear(&rollout->spec.program);
+	eb_reach_clear(&rollout->spec.reach);
 	free(rollout->socket);
 }
 
@@ -52,7 +52,7 @@ static bool is_healthy(const struct eb_ctx *ctx, struct rollout *rollout, size_t
 	if (rollout->socket) /* C3 */
 		return eb_plain_answers((struct eb_plain_address){ .socket = rollout->socket },
 					POLL_TIMEOUT_MS);
-	(void)eb_member_examine(ctx, &rollout->blueprint.plan, member, POLL_TIMEOUT_MS, status);
+	(void)eb_member_examine(ctx, &rollout->spec.plan, member, POLL_TIMEOUT_MS, status);
 	if (status->leader)
 		rollout->leader = member;
 	return status->healthy;
@@ -60,7 +60,7 @@ static bool is_healthy(const struct eb_ctx *ctx, struct rollout *rollout, size_t
 
 static int check_children(const struct rollout *rollout, struct eb_error *err)
 {
-	const struct eb_plan *plan = &rollout->blueprint.plan;
+	const struct eb_plan *plan = &rollout->spec.plan;
 
 	for (size_t i = 0; i < plan->member_count; i++) {
 		if (rollout->children[i] &&
@@ -72,7 +72,7 @@ static int check_children(const struct rollout *rollout, struct eb_error *err)
 
 static int await_health(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
 {
-	const struct eb_plan *plan = &rollout->blueprint.plan;
+	const struct eb_plan *plan = &rollout->spec.plan;
 	int64_t deadline = eb_monotonic_ms() + HEALTH_WAIT_MS;
 
 	for (size_t member = 0; member < plan->member_count;) {
@@ -100,16 +100,14 @@ static int await_health(const struct eb_ctx *ctx, struct rollout *rollout, struc
 
 static int restart(struct rollout *rollout, size_t member, const char *verb, struct eb_error *err)
 {
-	const struct eb_plan *plan = &rollout->blueprint.plan;
+	const struct eb_plan *plan = &rollout->spec.plan;
 
 	eb_log(EB_LOG_INFO, "%s member m%zu of %s", verb, member + 1, plan->name);
 	rollout->pending[member] = false;
 
 	int r = eb_process_stop(plan->member_folders[member], STOP_GRACE_MS, err);
 
-	return r < 0 ? r
-		     : eb_member_start(&rollout->blueprint, member, &rollout->children[member],
-				       err);
+	return r < 0 ? r : eb_member_start(&rollout->spec, member, &rollout->children[member], err);
 }
 
 static bool answers(const struct eb_ctx *ctx, const struct rollout *rollout, size_t member)
@@ -118,13 +116,13 @@ static bool answers(const struct eb_ctx *ctx, const struct rollout *rollout, siz
 
 	if (rollout->socket)
 		return socket_listens(rollout->socket);
-	return eb_member_examine(ctx, &rollout->blueprint.plan, member, SILENCE_MS, &status) == 0;
+	return eb_member_examine(ctx, &rollout->spec.plan, member, SILENCE_MS, &status) == 0;
 }
 
 /* Starts the members whose absence would cost nothing more, and marks the others that changed. */
 static int start_missing(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
 {
-	const struct eb_plan *plan = &rollout->blueprint.plan;
+	const struct eb_plan *plan = &rollout->spec.plan;
 
 	for (size_t i = 0; i < plan->member_count; i++) {
 		bool running = eb_process_find(plan->member_folders[i]) != 0;
@@ -149,7 +147,7 @@ static int start_missing(const struct eb_ctx *ctx, struct rollout *rollout, stru
 /* The leader goes last, so that leadership moves once. Returns the member count when done. */
 static size_t next_pending(const struct rollout *rollout)
 {
-	size_t count = rollout->blueprint.plan.member_count;
+	size_t count = rollout->spec.plan.member_count;
 
 	for (size_t i = 0; i < count; i++)
 		if (rollout->pending[i] && i != rollout->leader)
@@ -166,31 +164,31 @@ static int roll_out(const struct eb_ctx *ctx, struct rollout *rollout, struct eb
 
 		size_t member = next_pending(rollout);
 
-		if (r < 0 || member == rollout->blueprint.plan.member_count)
+		if (r < 0 || member == rollout->spec.plan.member_count)
 			break;
 		r = restart(rollout, member, "restarting", err);
 	}
 	return r;
 }
 
-static int draw_blueprint(struct eb_blueprint *blueprint, const struct eb_cluster_options *options,
-			  struct eb_error *err)
+static int prepare_spec(struct eb_cluster_spec *spec, const struct eb_cluster_options *options,
+			struct eb_error *err)
 {
-	struct eb_plan *plan = &blueprint->plan;
+	struct eb_plan *plan = &spec->plan;
 	int r = eb_plan_load(plan, err);
 	const struct eb_plan stored = *plan;
 
 	if (r == 0 || r == -ENOENT)
 		r = eb_plan_apply(plan, options, err);
 	if (r == 0 && plan->secured)
-		r = eb_reach_resolve(plan->listen, &blueprint->reach, err);
+		r = eb_reach_resolve(plan->listen, &spec->reach, err);
 	if (r == 0)
-		r = eb_program_find(&blueprint->program, err);
+		r = eb_program_find(&spec->program, err);
 	if (r < 0) {
 		rmdir(plan->folder); /* only if taking the lock has just made it */
 		return r;
 	}
-	eb_program_probe_flags(&blueprint->program);
+	eb_program_probe_flags(&spec->program);
 	if (stored.quota == plan->quota && strcmp(stored.listen, plan->listen) == 0)
 		return 0;
 	return eb_plan_save(plan, err);
@@ -199,18 +197,18 @@ static int draw_blueprint(struct eb_blueprint *blueprint, const struct eb_cluste
 int eb_cluster_up(const struct eb_ctx *ctx, const char *name,
 		  const struct eb_cluster_options *options, struct eb_error *err)
 {
-	EB_CLEANUP(rollout_clear) struct rollout rollout = { .blueprint.plan.lock = -1 };
-	struct eb_plan *plan = &rollout.blueprint.plan;
+	EB_CLEANUP(rollout_clear) struct rollout rollout = { .spec.plan.lock = -1 };
+	struct eb_plan *plan = &rollout.spec.plan;
 	int r = eb_plan_locate(plan, name, err);
 
 	if (r < 0)
 		return r;
 	plan->lock = eb_lock_folder(plan->folder, err);
-	r = plan->lock < 0 ? plan->lock : draw_blueprint(&rollout.blueprint, options, err);
+	r = plan->lock < 0 ? plan->lock : prepare_spec(&rollout.spec, options, err);
 	if (r == 0 && !plan->secured)
 		r = eb_plan_socket(plan, &rollout.socket, err);
 	if (r == 0)
-		r = eb_members_prepare(&rollout.blueprint, options->renew, err);
+		r = eb_members_prepare(&rollout.spec, options->renew, err);
 	return r < 0 ? r : roll_out(ctx, &rollout, err);
 }
 

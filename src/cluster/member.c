@@ -42,11 +42,11 @@ static void write_socket_flags(struct eb_buf *config)
 }
 
 /* Peers stay on loopback, so their addresses, which etcd stores, never change. */
-static void write_network_flags(const struct eb_blueprint *blueprint, size_t member,
+static void write_network_flags(const struct eb_cluster_spec *spec, size_t member,
 				struct eb_buf *config)
 {
-	const struct eb_plan *plan = &blueprint->plan;
-	const struct eb_reach *reach = &blueprint->reach;
+	const struct eb_plan *plan = &spec->plan;
+	const struct eb_reach *reach = &spec->reach;
 	uint16_t port = eb_plan_client_port(plan, member);
 	EB_AUTO_FREE char *advertised = eb_https_url(reach->advertised, port);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf listen = { 0 };
@@ -81,16 +81,16 @@ static void write_tls_flags(const struct eb_plan *plan, struct eb_buf *config)
 		      client, peer);
 }
 
-static void write_bounds(const struct eb_blueprint *blueprint, struct eb_buf *config)
+static void write_bounds(const struct eb_cluster_spec *spec, struct eb_buf *config)
 {
-	eb_buf_printf(config, "--quota-backend-bytes=%" PRIu64 "\n", blueprint->plan.quota);
+	eb_buf_printf(config, "--quota-backend-bytes=%" PRIu64 "\n", spec->plan.quota);
 	eb_buf_printf(config, "--auto-compaction-mode=periodic\n--auto-compaction-retention=5m\n");
 	/* Every write stays in memory, and in the WAL, until a snapshot covers it. */
 	eb_buf_printf(config, "--snapshot-count=100\n--max-snapshots=2\n--max-wals=2\n");
-	if (blueprint->program.catch_up_flag)
-		eb_buf_printf(config, "%s\n", blueprint->program.catch_up_flag);
+	if (spec->program.catch_up_flag)
+		eb_buf_printf(config, "%s\n", spec->program.catch_up_flag);
 	/* Where etcd cannot rotate its log it gets no warnings, which can come many a second. */
-	if (blueprint->program.rotates_log)
+	if (spec->program.rotates_log)
 		eb_buf_printf(config,
 			      "--log-level=warn\n--log-outputs=" EB_ETCD_LOG "\n"
 			      "--enable-log-rotation=true\n"
@@ -107,19 +107,19 @@ static bool file_holds(const char *path, struct eb_span content)
 	       eb_span_equal(eb_buf_span(&stored), content);
 }
 
-static int prepare_config(const struct eb_blueprint *blueprint, size_t member, const char *folder,
+static int prepare_config(const struct eb_cluster_spec *spec, size_t member, const char *folder,
 			  struct eb_error *err)
 {
-	const struct eb_plan *plan = &blueprint->plan;
+	const struct eb_plan *plan = &spec->plan;
 	EB_AUTO_FREE char *path = eb_format("%s/" CONFIG_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf config = { 0 };
 
 	/* Naming the version makes an upgrade of etcd a changed input. */
 	eb_buf_printf(&config, "# Flags for etcd %s. `etcdblob cluster up` rewrites this file.\n",
-		      blueprint->program.version);
+		      spec->program.version);
 	eb_buf_printf(&config, "--name=m%zu\n--initial-cluster-token=%s\n", member + 1, plan->id);
 	if (plan->secured) {
-		write_network_flags(blueprint, member, &config);
+		write_network_flags(spec, member, &config);
 		write_tls_flags(plan, &config);
 	} else {
 		write_socket_flags(&config);
@@ -129,21 +129,21 @@ static int prepare_config(const struct eb_blueprint *blueprint, size_t member, c
 	eb_buf_printf(&config, "%s\n--enable-grpc-gateway=false\n--logger=zap\n",
 		      plan->member_count == 1 ? "--heartbeat-interval=50\n--election-timeout=250"
 					      : "--pre-vote=true");
-	write_bounds(blueprint, &config);
+	write_bounds(spec, &config);
 	if (file_holds(path, eb_buf_span(&config)))
 		return 0;
 	return eb_file_replace(path, eb_buf_span(&config), 0600, err);
 }
 
-static int prepare_certificates(const struct eb_blueprint *blueprint, const struct eb_ca *ca,
+static int prepare_certificates(const struct eb_cluster_spec *spec, const struct eb_ca *ca,
 				const char *folder, bool renew, struct eb_error *err)
 {
-	EB_AUTO_FREE char *server = eb_format("etcdblob-server-%s", blueprint->plan.name);
-	EB_AUTO_FREE char *peer = peer_name(&blueprint->plan);
+	EB_AUTO_FREE char *server = eb_format("etcdblob-server-%s", spec->plan.name);
+	EB_AUTO_FREE char *peer = peer_name(&spec->plan);
 	char *const loopback[] = { EB_LOOPBACK };
 	const struct eb_certificate_request requests[] = {
-		{ folder, "server", server, "serverAuth", blueprint->reach.names,
-		  blueprint->reach.name_count, renew },
+		{ folder, "server", server, "serverAuth", spec->reach.names, spec->reach.name_count,
+		  renew },
 		{ folder, "peer", peer, "serverAuth,clientAuth", loopback, 1, renew },
 	};
 	int r = eb_ca_ensure(ca, &requests[0], err);
@@ -163,9 +163,9 @@ static int prepare_client(const struct eb_plan *plan, const struct eb_ca *ca, bo
 	return eb_ca_ensure(ca, &request, err);
 }
 
-int eb_members_prepare(const struct eb_blueprint *blueprint, bool renew, struct eb_error *err)
+int eb_members_prepare(const struct eb_cluster_spec *spec, bool renew, struct eb_error *err)
 {
-	const struct eb_plan *plan = &blueprint->plan;
+	const struct eb_plan *plan = &spec->plan;
 	EB_AUTO(eb_ca_close) struct eb_ca *ca = NULL;
 	int r = plan->secured ? eb_ca_open(plan->ca_folder, &ca, err) : 0;
 
@@ -176,9 +176,9 @@ int eb_members_prepare(const struct eb_blueprint *blueprint, bool renew, struct 
 
 		r = eb_make_private_folder(folder, err);
 		if (r == 0 && ca)
-			r = prepare_certificates(blueprint, ca, folder, renew, err);
+			r = prepare_certificates(spec, ca, folder, renew, err);
 		if (r == 0)
-			r = prepare_config(blueprint, i, folder, err);
+			r = prepare_config(spec, i, folder, err);
 		eb_process_trim_log(folder);
 	}
 	return r;
@@ -230,14 +230,13 @@ static int check_port(const char *address, uint16_t port, struct eb_error *err)
 	return 0;
 }
 
-static int check_ports(const struct eb_blueprint *blueprint, size_t member, struct eb_error *err)
+static int check_ports(const struct eb_cluster_spec *spec, size_t member, struct eb_error *err)
 {
-	const struct eb_plan *plan = &blueprint->plan;
+	const struct eb_plan *plan = &spec->plan;
 	int r = plan->secured ? check_port(EB_LOOPBACK, eb_plan_peer_port(plan, member), err) : 0;
 
-	for (size_t i = 0; i < blueprint->reach.address_count && r == 0; i++)
-		r = check_port(blueprint->reach.addresses[i], eb_plan_client_port(plan, member),
-			       err);
+	for (size_t i = 0; i < spec->reach.address_count && r == 0; i++)
+		r = check_port(spec->reach.addresses[i], eb_plan_client_port(plan, member), err);
 	return r;
 }
 
@@ -251,28 +250,27 @@ static void remove_sockets(const char *folder)
 	unlink(peer);
 }
 
-int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *child,
+int eb_member_start(const struct eb_cluster_spec *spec, size_t member, pid_t *child,
 		    struct eb_error *err)
 {
-	const char *folder = blueprint->plan.member_folders[member];
+	const char *folder = spec->plan.member_folders[member];
 	EB_AUTO_FREE char *config_path = eb_format("%s/" CONFIG_FILE, folder);
 	EB_AUTO_FREE char *list_path = eb_format("%s/" CHECKSUM_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf config = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf list = { 0 };
-	int r = check_ports(blueprint, member, err);
+	int r = check_ports(spec, member, err);
 
 	if (r == 0)
 		r = eb_file_read(config_path, INPUT_LIMIT, &config, err);
 	if (r == 0)
-		r = list_checksums(&blueprint->plan, folder, &list, err);
+		r = list_checksums(&spec->plan, folder, &list, err);
 	if (r == 0 && !file_holds(list_path, eb_buf_span(&list)))
 		r = eb_file_replace(list_path, eb_buf_span(&list), 0600, err);
 	if (r < 0)
 		return r;
 	remove_sockets(folder);
 
-	const struct eb_launch launch = { &blueprint->program, folder, eb_buf_text(&config),
-					  false };
+	const struct eb_launch launch = { &spec->program, folder, eb_buf_text(&config), false };
 
 	return eb_process_start(&launch, child, err);
 }

@@ -5,18 +5,18 @@
 #include "cluster/process.h"
 
 /* What the members of a cluster are made from. */
-struct eb_blueprint {
+struct eb_cluster_spec {
 	struct eb_plan plan;
 	struct eb_program program;
 	struct eb_reach reach; /* empty for "local" */
 };
 
-/* Brings each member's config and certificates, and the client's, in line with the blueprint.
+/* Brings each member's config and certificates, and the client's, in line with the spec.
  * Files that are right already are not touched. */
-int eb_members_prepare(const struct eb_blueprint *blueprint, bool renew, struct eb_error *err);
+int eb_members_prepare(const struct eb_cluster_spec *spec, bool renew, struct eb_error *err);
 
 /* True unless its inputs have the checksums that they had when it was last started. */
 bool eb_member_changed(const struct eb_plan *plan, size_t member);
 
-int eb_member_start(const struct eb_blueprint *blueprint, size_t member, pid_t *child,
+int eb_member_start(const struct eb_cluster_spec *spec, size_t member, pid_t *child,
 		    struct eb_error *err);

@@ -210,7 +210,7 @@ int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_err
 }
 
 /* Go's panic line if there is one, else the last line, without zap's preamble and stack. */
-static const char *last_words(char *log)
+static const char *last_message(char *log)
 {
 	char *line = strstr(log, "panic: ");
 
@@ -241,7 +241,7 @@ bool eb_process_failed(pid_t child, const char *folder, struct eb_error *err)
 	EB_AUTO_FREE char *log = eb_strdup(eb_buf_text(&end));
 
 	eb_error_set(err, -EIO, "etcd ended as it started: %.400s; see %s",
-		     end.size ? last_words(log) : "it logged nothing", path);
+		     end.size ? last_message(log) : "it logged nothing", path);
 	return true;
 }
 

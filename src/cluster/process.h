@@ -49,7 +49,7 @@ struct eb_launch {
 /* The process gets its own session, and none of our descriptors, signal settings or secrets. */
 int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_error *err);
 
-/* True, with the last words of its log in `err`, if a child of ours has ended. */
+/* True, with the last message of its log in `err`, if a child of ours has ended. */
 bool eb_process_failed(pid_t child, const char *folder, struct eb_error *err);
 
 /* The member that runs in this folder, or 0. */

@@ -1,8 +1,6 @@
 #include <string.h>
 
-#include "cli/cli.h"
-#include "cli/json.h"
-#include "cli/output.h"
+#include "commands/entry.h"
 #include "config/contexts.h"
 #include "etcd/endpoint.h"
 
@@ -42,8 +40,10 @@ static char *shown_value(const struct eb_contexts *contexts, const struct eb_con
 }
 
 static void add_json(json_t *object, const struct eb_contexts *contexts,
-		     const struct eb_context *context)
+		     const struct eb_context *context, bool current)
 {
+	eb_json_text(object, "name", context->name);
+	eb_json_bool(object, "current", current);
 	for (enum eb_setting each = 0; each < EB_SETTING_COUNT; each++) {
 		if (each == EB_SETTING_PASSWORD || each == EB_SETTING_PRIVATE)
 			continue;
@@ -58,49 +58,34 @@ static void add_json(json_t *object, const struct eb_contexts *contexts,
 	eb_json_bool(object, "private", is_private(context));
 }
 
-static void print_json(const struct eb_cli *cli, const struct eb_contexts *contexts)
+static void add_row(struct eb_table *table, const struct eb_contexts *contexts,
+		    const struct eb_context *context, bool current)
 {
-	EB_AUTO(json_decref) json_t *list = json_array();
+	EB_AUTO_FREE char *user = user_of(context);
+	EB_AUTO_FREE char *endpoints = shown_value(contexts, context, EB_SETTING_ENDPOINTS);
 
-	for (size_t i = 0; i < contexts->count; i++) {
-		json_t *object = eb_json_append(list);
-
-		eb_json_text(object, "name", contexts->items[i].name);
-		eb_json_bool(object, "current", is_current(cli, &contexts->items[i]));
-		add_json(object, contexts, &contexts->items[i]);
-	}
-	eb_json_print(list);
-}
-
-static void print_table(const struct eb_cli *cli, const struct eb_contexts *contexts)
-{
-	EB_CLEANUP(eb_table_clear)
-	struct eb_table table = eb_table_new("NAME\tCURRENT\tNAMESPACE\tUSER\tENDPOINTS");
-
-	for (size_t i = 0; i < contexts->count; i++) {
-		const struct eb_context *context = &contexts->items[i];
-		EB_AUTO_FREE char *user = user_of(context);
-		EB_AUTO_FREE char *endpoints = shown_value(contexts, context, EB_SETTING_ENDPOINTS);
-
-		EB_TABLE_ROW(&table, context->name, is_current(cli, context) ? "*" : "",
-			     context->values.of[EB_SETTING_NAMESPACE], user, endpoints);
-	}
-	eb_table_print(&table);
+	EB_TABLE_ROW(table, context->name, current ? "*" : "",
+		     context->values.of[EB_SETTING_NAMESPACE], user, endpoints);
 }
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_contexts_clear) struct eb_contexts contexts = { 0 };
+	EB_AUTO(json_decref) json_t *list = json_array();
+	EB_CLEANUP(eb_table_clear)
+	struct eb_table table = eb_table_new("NAME\tCURRENT\tNAMESPACE\tUSER\tENDPOINTS");
 	int r = eb_contexts_load(&contexts, err);
 
 	if (r < 0)
 		return r;
-	if (eb_cli_has(cli, "json"))
-		print_json(cli, &contexts);
-	else if (contexts.count)
-		print_table(cli, &contexts);
-	else
-		eb_remark("No contexts in %s.", contexts.path);
+	for (size_t i = 0; i < contexts.count; i++) {
+		const struct eb_context *context = &contexts.items[i];
+
+		add_json(eb_json_append(list), &contexts, context, is_current(cli, context));
+		add_row(&table, &contexts, context, is_current(cli, context));
+	}
+	EB_AUTO_FREE char *none = eb_format("No contexts in %s.", contexts.path);
+	eb_cli_print_list(cli, list, &table, none);
 	return 0;
 }
 

@@ -11,7 +11,7 @@ static int run_help(struct eb_cli *cli, struct eb_error *err)
 {
 	const struct eb_command *command = NULL;
 
-	for (size_t i = 0; i < eb_cli_argument_count(cli); i++) {
+	for (size_t i = 0; eb_cli_argument(cli, i); i++) {
 		const char *word = eb_cli_argument(cli, i);
 		EB_AUTO_FREE char *name =
 			command ? eb_format("%s %s", command->name, word) : eb_strdup(word);

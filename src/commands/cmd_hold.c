@@ -146,12 +146,7 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 		eb_json_holds(object, &secrets.items[i].shown);
 		add_rows(&table, &secrets.items[i]);
 	}
-	if (eb_cli_has(cli, "json"))
-		eb_json_print(list);
-	else if (secrets.count)
-		eb_table_print(&table);
-	else
-		eb_remark("There are no holds.");
+	eb_cli_print_list(cli, list, &table, "There are no holds.");
 	return 0;
 }
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
 #include "store/space/auto_gc.h"
@@ -263,7 +262,6 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 	json_t *items = json_object_get(list, "items");
 	const char *path = eb_cli_argument(cli, 0);
 	struct eb_store *store = NULL;
-	struct eb_name name;
 	uint64_t generation = 0;
 	int r = read_home(cli, &home, err);
 
@@ -273,10 +271,7 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r < 0)
 		return r;
-	r = eb_resolve(eb_cli_ctx, store->meta, path,
-		       EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0U), &name, err);
-	if (r == 0)
-		r = eb_reader_open(eb_cli_ctx, store->io, &name, generation, &reader, err);
+	r = eb_path_open(eb_cli_ctx, store, path, generation, &reader, err);
 	if (r == 0)
 		r = eb_secrets_pack(eb_cli_ctx, &home, reader, items, err);
 	if (r < 0)

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
 #include "store/tree/lock.h"
@@ -79,8 +78,8 @@ static void add_row(struct eb_table *table, const char *path, const struct eb_lo
 		     eb_text_duration(age_seconds(lock) * 1000).text);
 }
 
-static int print_locks(struct eb_store *store, const struct eb_locks *locks, bool json,
-		       struct eb_error *err)
+static int print_locks(const struct eb_cli *cli, struct eb_store *store,
+		       const struct eb_locks *locks, struct eb_error *err)
 {
 	EB_AUTO(json_decref) json_t *list = json_array();
 	EB_CLEANUP(eb_table_clear)
@@ -92,17 +91,10 @@ static int print_locks(struct eb_store *store, const struct eb_locks *locks, boo
 
 		if (r < 0)
 			return r;
-		if (json)
-			add_json(eb_json_append(list), path, &locks->items[i]);
-		else
-			add_row(&table, path, &locks->items[i]);
+		add_json(eb_json_append(list), path, &locks->items[i]);
+		add_row(&table, path, &locks->items[i]);
 	}
-	if (json)
-		eb_json_print(list);
-	else if (locks->count)
-		eb_table_print(&table);
-	else
-		eb_remark("No locks are held.");
+	eb_cli_print_list(cli, list, &table, "No locks are held.");
 	return 0;
 }
 
@@ -119,7 +111,7 @@ static int run_locks(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_locks_list(eb_cli_ctx, store->meta, name.text[0] ? &name : NULL, &locks,
 				  err);
-	return r < 0 ? r : print_locks(store, &locks, eb_cli_has(cli, "json"), err);
+	return r < 0 ? r : print_locks(cli, store, &locks, err);
 }
 
 static int run_unlock(struct eb_cli *cli, struct eb_error *err)

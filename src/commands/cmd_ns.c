@@ -68,7 +68,7 @@ static int apply_labels(struct eb_settings *settings, void *cli, struct eb_error
 {
 	int r = 0;
 
-	for (size_t i = 1; r == 0 && i < eb_cli_argument_count(cli); i++)
+	for (size_t i = 1; r == 0 && eb_cli_argument(cli, i); i++)
 		r = apply_label(&settings->labels, eb_cli_argument(cli, i), err);
 	return r;
 }

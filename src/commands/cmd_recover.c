@@ -15,60 +15,44 @@ static const char *state_of(const struct eb_rescued *draft)
 	return draft->whole ? "whole" : "changes";
 }
 
-static void print_json(const struct eb_rescued_list *list)
+static void add_json(json_t *object, const struct eb_rescued *draft)
 {
-	EB_AUTO(json_decref) json_t *array = json_array();
-
-	for (size_t i = 0; i < list->count; i++) {
-		const struct eb_rescued *draft = &list->items[i];
-		json_t *object = eb_json_append(array);
-
-		eb_json_text(object, "id", draft->id.text);
-		eb_json_text(object, "state", state_of(draft));
-		eb_json_time(object, "time", draft->time_ns);
-		eb_json_text(object, "prefix", draft->prefix);
-		eb_json_text(object, "namespace", draft->namespace_name);
-		eb_json_text(object, "path", draft->path);
-		eb_json_number(object, "size", draft->size);
-		eb_json_number(object, "base_generation", draft->base_generation);
-		eb_json_bool(object, "encrypted", draft->encrypted);
-		eb_json_text(object, "reason", draft->reason);
-	}
-	eb_json_print(array);
+	eb_json_text(object, "id", draft->id.text);
+	eb_json_text(object, "state", state_of(draft));
+	eb_json_time(object, "time", draft->time_ns);
+	eb_json_text(object, "prefix", draft->prefix);
+	eb_json_text(object, "namespace", draft->namespace_name);
+	eb_json_text(object, "path", draft->path);
+	eb_json_number(object, "size", draft->size);
+	eb_json_number(object, "base_generation", draft->base_generation);
+	eb_json_bool(object, "encrypted", draft->encrypted);
+	eb_json_text(object, "reason", draft->reason);
 }
 
-static void print_text(const struct eb_rescued_list *list)
+static void add_row(struct eb_table *table, const struct eb_rescued *draft)
 {
-	EB_CLEANUP(eb_table_clear)
-	struct eb_table table = eb_table_new("ID\tSTATE\tNAMESPACE\tPATH\t>SIZE\tREASON");
-
-	for (size_t i = 0; i < list->count; i++) {
-		const struct eb_rescued *draft = &list->items[i];
-
-		if (draft->status == 0)
-			EB_TABLE_ROW(&table, draft->id.text, state_of(draft), draft->namespace_name,
-				     draft->path, eb_text_size(draft->size).text, draft->reason);
-		else
-			EB_TABLE_ROW(&table, draft->id.text, state_of(draft), NULL, NULL, NULL,
-				     NULL);
-	}
-	if (list->count > 0)
-		eb_table_print(&table);
+	if (draft->status == 0)
+		EB_TABLE_ROW(table, draft->id.text, state_of(draft), draft->namespace_name,
+			     draft->path, eb_text_size(draft->size).text, draft->reason);
 	else
-		eb_remark("There are no rescued drafts.");
+		EB_TABLE_ROW(table, draft->id.text, state_of(draft), NULL, NULL, NULL, NULL);
 }
 
 static int run_ls(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_rescued_list_clear) struct eb_rescued_list list = { 0 };
+	EB_AUTO(json_decref) json_t *array = json_array();
+	EB_CLEANUP(eb_table_clear)
+	struct eb_table table = eb_table_new("ID\tSTATE\tNAMESPACE\tPATH\t>SIZE\tREASON");
 	int r = eb_rescue_list(&list, err);
 
 	if (r < 0)
 		return r;
-	if (eb_cli_has(cli, "json"))
-		print_json(&list);
-	else
-		print_text(&list);
+	for (size_t i = 0; i < list.count; i++) {
+		add_json(eb_json_append(array), &list.items[i]);
+		add_row(&table, &list.items[i]);
+	}
+	eb_cli_print_list(cli, array, &table, "There are no rescued drafts.");
 	return 0;
 }
 
@@ -177,7 +161,7 @@ static int run_drop(struct eb_cli *cli, struct eb_error *err)
 {
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < eb_cli_argument_count(cli); i++)
+	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
 		r = eb_rescue_drop(eb_cli_argument(cli, i), err);
 	return r;
 }

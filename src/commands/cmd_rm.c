@@ -39,11 +39,11 @@ static int remove_paths(const struct eb_cli *cli, struct eb_store *store, struct
 	size_t count = 0;
 	int result = 0;
 
-	for (size_t i = 0; i < eb_cli_argument_count(cli); i++) {
+	for (size_t i = 0; eb_cli_argument(cli, i); i++) {
 		const char *path = eb_cli_argument(cli, i);
 		int r = remove_path(cli, store, path, eb_cli_has(cli, "force"), err);
 
-		if (r == EB_E_HELD && i + 1 < eb_cli_argument_count(cli))
+		if (r == EB_E_HELD && eb_cli_argument(cli, i + 1))
 			EB_PUSH(held, count, path);
 		else if (r < 0 && r != EB_E_HELD)
 			return r;
@@ -67,7 +67,7 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 	struct eb_store *store = NULL;
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < eb_cli_argument_count(cli); i++)
+	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
 		r = check_path(cli, eb_cli_argument(cli, i), err);
 	if (r == 0)
 		r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);

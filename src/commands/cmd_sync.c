@@ -2,9 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
-#include "cli/json.h"
-#include "cli/output.h"
+#include "commands/entry.h"
 #include "commands/home.h"
 #include "store/file.h"
 #include "sync/pass.h"
@@ -270,8 +268,8 @@ static int by_text(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Each path that has a rule, or copies that are yet to go. Returns how many. */
-static size_t describe_all(struct status *status, const struct eb_rules *rules)
+/* Each path that has a rule, or copies that are yet to go. */
+static void describe_all(struct status *status, const struct eb_rules *rules)
 {
 	const struct session *session = status->session;
 	EB_AUTO_FREE const char **paths =
@@ -288,7 +286,6 @@ static size_t describe_all(struct status *status, const struct eb_rules *rules)
 	for (size_t i = 0; i < count; i++)
 		if (i == 0 || strcmp(paths[i], paths[i - 1]) != 0)
 			describe_path(status, paths[i]);
-	return count;
 }
 
 static void status_clear(struct status *status)
@@ -314,16 +311,10 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	if (r < 0)
 		return r;
 
-	size_t count = describe_all(&status, &rules);
-
-	if (count == 0 && session.path)
+	describe_all(&status, &rules);
+	if (json_array_size(status.list) == 0 && session.path)
 		return eb_error_set(err, -ENOENT, "%s is not synced", session.path);
-	if (eb_cli_has(cli, "json"))
-		eb_json_print(status.list);
-	else if (count)
-		eb_table_print(&status.table);
-	else
-		eb_remark("Nothing in this namespace is synced.");
+	eb_cli_print_list(cli, status.list, &status.table, "Nothing in this namespace is synced.");
 	if (!status.in_step && eb_cli_has(cli, "check"))
 		return eb_error_set(err, EB_E_CONFLICT, "not every copy is current");
 	return 0;

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/output.h"
 #include "store/file.h"
 #include "store/space/auto_gc.h"
 #include "store/tree/path.h"
@@ -94,6 +93,17 @@ void eb_json_entry(json_t *object, const char *path, const struct eb_entry *entr
 	eb_json_number(object, "uid", entry->uid);
 	eb_json_number(object, "gid", entry->gid);
 	eb_json_time(object, "mtime", entry->mtime_ns);
+}
+
+void eb_cli_print_list(const struct eb_cli *cli, const json_t *list, const struct eb_table *table,
+		       const char *none)
+{
+	if (eb_cli_has(cli, "json"))
+		eb_json_print(list);
+	else if (json_array_size(list) > 0)
+		eb_table_print(table);
+	else
+		eb_remark("%s", none);
 }
 
 void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,

@@ -2,6 +2,7 @@
 #pragma once
 #include "cli/cli.h"
 #include "cli/json.h"
+#include "cli/output.h"
 
 /* Checks a typed path, and opens the store only if it is good. An empty path is refused: it is
  * most often an unset shell variable. */
@@ -27,6 +28,11 @@ struct eb_mode_text {
 struct eb_mode_text eb_mode_text(uint32_t mode);
 
 void eb_json_entry(json_t *object, const char *path, const struct eb_entry *entry);
+
+/* Prints the list with --json, and otherwise the same items as a table, or the remark if there are
+ * none. */
+void eb_cli_print_list(const struct eb_cli *cli, const json_t *list, const struct eb_table *table,
+		       const char *none);
 
 /* Ends a command that made a generation: prints the entry with --json, tells a terminal what was
  * done, and collects garbage if that is due. */

@@ -359,7 +359,6 @@ int eb_target_resolve(const struct eb_target_request *request, struct eb_target 
 		eb_target_clear(target);
 		return r;
 	}
-	target->context = eb_strdup(resolver.context ? resolver.context->name : request->context);
 	point_at_values(target);
 	return 0;
 }
@@ -390,6 +389,5 @@ void eb_target_set_password(struct eb_target *target, const char *password)
 void eb_target_clear(struct eb_target *target)
 {
 	eb_setting_values_clear(&target->values);
-	free(target->context);
 	*target = (struct eb_target){ 0 };
 }

@@ -21,7 +21,6 @@
 struct eb_target {
 	struct eb_etcd_config etcd;	 /* paths are absolute */
 	struct eb_store_config store;	 /* prefix and namespace_name are never NULL */
-	char *context;			 /* its name, or NULL */
 	struct eb_setting_values values; /* what the two configs point into */
 };
 
