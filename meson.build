@@ -20,7 +20,7 @@ if compiler.get_id() == 'clang' and compiler.version().version_compare('< 15')
   add_project_arguments('-Wno-unused-variable', language: 'c')
 endif
 
-if get_option('fuzz')
+if get_option('fuzz') and get_option('fuzz_seconds') > 0
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 

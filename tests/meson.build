@@ -1,5 +1,5 @@
 # unit/ and integration/ mirror the source's folders, and each lists its tests: 'FOLDER/NAME' is
-# FOLDER/test_NAME.c, and is built as tests/SUITE_FOLDER_NAME.
+# FOLDER/test_NAME.c, and is built as tests/SUITE_FOLDER_NAME. A tag is a further suite.
 fs = import('fs')
 check = dependency('check', required: false)
 
@@ -8,8 +8,8 @@ if check.found()
   subdir('unit')
   subdir('integration')
 
-  foreach suite, names : {'unit': unit_tests, 'integration': integration_tests}
-    foreach name : names
+  foreach suite, listed : {'unit': unit_tests, 'integration': integration_tests}
+    foreach name, tags : listed
       test(
         name,
         executable(
@@ -18,7 +18,9 @@ if check.found()
           link_with: suite == 'integration' ? rig : [],
           dependencies: [test_support, extra_deps.get(name, []), program],
         ),
-        suite: suite,
+        suite: [suite, tags],
+        # The short ones go last, so that no core idles at the end.
+        priority: suite == 'unit' ? -1 : 0,
         timeout: 900,
       )
     endforeach

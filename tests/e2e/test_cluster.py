@@ -20,6 +20,8 @@ import pytest
 
 from support import MIB, PATIENCE, random_bytes, require_tool, wait_until
 
+pytestmark = pytest.mark.each_etcd
+
 
 @pytest.fixture
 def host(offline):

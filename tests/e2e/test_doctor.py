@@ -8,6 +8,8 @@ import pytest
 from mount_fixtures import require_fuse
 from support import MIB, free_port, random_bytes, require_tool, wait_until
 
+pytestmark = pytest.mark.each_etcd
+
 
 class Report:
     def __init__(self, runner, *words):

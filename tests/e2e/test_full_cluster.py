@@ -5,7 +5,10 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support import KIB, MIB, PATIENCE, random_bytes
+
+pytestmark = pytest.mark.each_etcd
 
 
 def small_etcd(make_etcd, mebibytes):

@@ -31,6 +31,7 @@ def test_locks_shows_the_holder(eb, locked):
     assert eb.json("locks", "free") == []
 
 
+@pytest.mark.each_etcd
 def test_every_write_exits_4_until_the_right_lock_is_broken(eb, locked):
     eb.put("other", b"")
     for line in (

@@ -32,6 +32,7 @@ def rescued(runner) -> dict[str, bytes]:
 
 
 @pytest.mark.threads
+@pytest.mark.each_etcd
 def test_a_failed_commit_is_seen_and_rescued_and_the_mount_recovers(own, own_etcd, mount):
     a = mount("--timeout", "2s", runner=own)
     a.sh("mkdir d; echo old > d/state")
@@ -87,6 +88,7 @@ def test_a_call_that_is_stuck_can_be_interrupted(own, own_etcd, mount):
     assert (a / "f").read_text() == "text"
 
 
+@pytest.mark.each_etcd
 def test_nothing_stale_is_served_after_a_gap_in_the_watch(own, own_etcd, mount):
     a = mount(runner=own)
     a.sh("mkdir d; echo old > d/f; ls -l d")

@@ -42,6 +42,7 @@ def race(*runners: Callable[[], object]) -> list[int]:
         return list(pool.map(run, runners))
 
 
+@pytest.mark.each_etcd
 def test_an_open_sees_every_earlier_change(a, b):
     (a / "d").mkdir()
     for round in range(60):

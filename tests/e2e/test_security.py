@@ -7,6 +7,8 @@ import pytest
 from support import MIB, PATIENCE, REPOSITORY, random_bytes, require_tool
 from terminal import Terminal
 
+pytestmark = pytest.mark.each_etcd
+
 # Whatever is refused must be refused at once, or the test runs out of time.
 FOREVER = "--timeout=1h"
 

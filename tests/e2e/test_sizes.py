@@ -21,6 +21,7 @@ def stored(eb, etcd, namespace="default"):
 
 
 @pytest.mark.parametrize("limit", [1, *LIMITS])
+@pytest.mark.each_etcd
 def test_sizes_around_each_limit(eb, tmp_path, limit):
     eb = eb.with_env(ETCDBLOB_NAMESPACE=LONGEST_NAMESPACE)
     for size in (limit - 1, limit, limit + 1):

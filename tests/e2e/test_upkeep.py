@@ -10,6 +10,7 @@ def chunks(eb, etcd):
     return etcd.keys(f"{eb.prefix}/default/data/")
 
 
+@pytest.mark.each_etcd
 def test_df_and_gc_agree_on_what_is_garbage(eb, etcd):
     eb("ns", "create", "default", "--keep", 2)
     for seed in range(3):

@@ -1,23 +1,25 @@
-integration_tests = [
-  'etcd/client',
-  'etcd/failover',
-  'etcd/security',
-  'store/space/admission',
-  'store/space/gc',
-  'store/tree/tree',
-  'store/hold/hold',
-  'store/read/reader',
-  'store/write/draft',
-  'store/write/writer',
-  'store/fault_sweep',
-  'store/interleave',
-  'lib/library',
-  'cluster/temp_cluster',
-  'verify/verify',
-  'rescue/rescue',
-  'sync/pass',
-  'backup/restore',
-]
+# Each test with its tags: 'threads' if it runs code on several threads at once, and 'each_etcd'
+# if it depends on etcd's limits, errors, flags or protocol.
+integration_tests = {
+  'etcd/client': ['threads', 'each_etcd'],
+  'etcd/failover': ['threads', 'each_etcd'],
+  'etcd/security': ['threads', 'each_etcd'],
+  'store/space/admission': ['each_etcd'],
+  'store/space/gc': ['each_etcd'],
+  'store/tree/tree': ['each_etcd'],
+  'store/hold/hold': ['threads'],
+  'store/read/reader': ['threads'],
+  'store/write/draft': ['threads'],
+  'store/write/writer': ['threads'],
+  'store/fault_sweep': [],
+  'store/interleave': ['threads'],
+  'lib/library': ['threads'],
+  'cluster/temp_cluster': ['each_etcd'],
+  'verify/verify': [],
+  'rescue/rescue': [],
+  'sync/pass': [],
+  'backup/restore': [],
+}
 
 rig = static_library('rig', 'rig.c', dependencies: test_support)
 
