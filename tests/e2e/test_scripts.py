@@ -1,11 +1,11 @@
-"""The set-up script, against stand-ins for the system's tools; and the count that CI prints."""
+"""The set-up script, against stand-ins for the system's tools; CI's count; and the layer check."""
 
 import json
 import shutil
 import subprocess
 
 import pytest
-from support import REPOSITORY
+from support import REPOSITORY, require_tool
 
 STAND_IN = '#!/bin/sh\necho "${0##*/} $*" >>"$CALLS"\n'
 
@@ -81,3 +81,36 @@ def test_cases_are_counted(tmp_path, programs, line, status):
     log.write_text("".join(json.dumps({"result": r, "stdout": out}) + "\n" for r, out in programs))
     done = subprocess.run([REPOSITORY / "scripts/count-tests", log], capture_output=True, text=True)
     assert (done.stdout.splitlines()[-1], done.returncode) == (line, status)
+
+
+@pytest.mark.parametrize(
+    "user, text, complaint",
+    [
+        ("high/c", '#include "low/a.h"\nint eb_use(void) { return eb_a(); }', None),
+        ("low/a", "int eb_c(void);\nint eb_use(void) { return eb_c(); }", "src/low/a uses eb_c"),
+        ("low/a", "int eb_b(void);\nint eb_use(void) { return eb_b(); }", "src/low/a uses eb_b"),
+        ("low/a", '#include "high/c.h"', "src/low includes high/c.h in a.c"),
+    ],
+    ids=["downward", "call to a later folder", "call to a later file", "include"],
+)
+def test_only_downward_uses_pass_the_layer_check(tmp_path, user, text, complaint):
+    for tool in ("cc", "ar", "nm"):
+        require_tool(tool)
+    (tmp_path / "scripts").mkdir()
+    script = shutil.copy(REPOSITORY / "scripts/check-layers", tmp_path / "scripts")
+    sources, objects = [], []
+    for module in ("low/a", "low/b", "high/c"):
+        source = tmp_path / f"src/{module}.c"
+        source.parent.mkdir(parents=True, exist_ok=True)
+        function = f"int eb_{source.stem}(void)"
+        source.with_suffix(".h").write_text(f"{function};\n")
+        source.write_text(f"{function} {{ return 0; }}\n{text if module == user else ''}\n")
+        sources.append(source)
+        objects.append(f"src_{module.replace('/', '_')}.c.o")
+    for source, name in zip(sources, objects):
+        subprocess.run(["cc", "-Isrc", "-c", source, "-o", name], cwd=tmp_path, check=True)
+    subprocess.run(["ar", "rc", "all.a", *objects], cwd=tmp_path, check=True)
+
+    done = subprocess.run([script, "stamp", *sources, "all.a"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, (tmp_path / "stamp").exists()) == ((1, False) if complaint else (0, True))
+    assert done.stderr.startswith(f"layers: {complaint},") if complaint else done.stderr == ""

@@ -15,6 +15,7 @@ integration_tests = {
   'store/interleave': ['threads'],
   'lib/library': ['threads'],
   'cluster/temp_cluster': ['each_etcd'],
+  'doctor/doctor': [],
   'verify/verify': [],
   'rescue/rescue': [],
   'sync/pass': [],
@@ -25,6 +26,7 @@ rig = static_library('rig', 'rig.c', dependencies: test_support)
 
 extra_deps = {
   'lib/library': library,
+  'doctor/doctor': declare_dependency(link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric'),
   'store/space/admission': declare_dependency(
     link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric,--wrap=eb_etcd_metrics_quota',
   ),

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/help.h"
 #include "cli/parse.h"
+#include "cli/remedies.h"
 #include "commands/table.h"
 #include "tests/support/support.h"
 
@@ -146,6 +147,14 @@ START_TEST(exit_statuses_are_as_promised)
 }
 END_TEST
 
+START_TEST(each_remedy_has_a_text)
+{
+	for (int remedy = EB_REMEDY_NONE + 1; remedy < EB_REMEDY_COUNT; remedy++)
+		ck_assert_msg(eb_cli_remedies[remedy] && *eb_cli_remedies[remedy],
+			      "remedy %d has no text in src/cli/remedies.c", remedy);
+}
+END_TEST
+
 __attribute__((constructor)) static void use_commands(void)
 {
 	eb_catalog = eb_commands;
@@ -153,4 +162,4 @@ __attribute__((constructor)) static void use_commands(void)
 
 TEST_SUITE("commands", each_command_describes_itself, no_two_options_share_a_letter,
 	   each_example_parses, each_setting_but_private_is_an_option,
-	   exit_statuses_are_as_promised)
+	   exit_statuses_are_as_promised, each_remedy_has_a_text)
