@@ -4,9 +4,6 @@
  * seen none of the bytes, and each step of the trial adds a sample to a row of the results.
  */
 #pragma once
-#include <stdatomic.h>
-
-#include "base/ctx.h"
 #include "bench/results.h"
 #include "config/target.h"
 

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -15,7 +14,6 @@
 #include "base/file.h"
 #include "base/spawn.h"
 #include "base/system.h"
-#include "base/text.h"
 
 enum {
 	STOP_POLL_MS = 50,

@@ -5,8 +5,6 @@
  * its own process group, so Ctrl-C reaches only the supervisor; and it dies with the supervisor.
  */
 #pragma once
-#include <stdatomic.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/ctx.h"

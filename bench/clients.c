@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "store/store.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 

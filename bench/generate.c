@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "base/sequence.h"

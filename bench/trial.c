@@ -11,9 +11,7 @@
 #include "base/log.h"
 #include "base/spawn.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "etcd/maintenance.h"
-#include "store/format/keys.h"
 
 #define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
 

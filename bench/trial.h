@@ -3,7 +3,6 @@
 #include "bench/bench.h"
 #include "bench/trial_mount.h"
 #include "cluster/temp_cluster.h"
-#include "store/format/types.h"
 
 /* One run of one workload. */
 struct eb_round {

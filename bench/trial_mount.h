@@ -1,7 +1,5 @@
 /* trial_mount.h - a trial's mounts: the real program, in a process of its own. */
 #pragma once
-#include <stdatomic.h>
-
 #include "bench/child.h"
 #include "fuse/host/mountpoint.h"
 

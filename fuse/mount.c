@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "fuse/file/commit.h"
 #include "fuse/host/mountpoint.h"
 #include "fuse/lock/blocking.h"

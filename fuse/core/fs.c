@@ -1,10 +1,8 @@
 #include "fuse/core/fs.h"
 
 #include <assert.h>
-#include <sys/stat.h>
 
 #include "base/system.h"
-#include "base/text.h"
 
 /* Once the mount is stopping, the reads that a notification waits for may never be served. */
 static bool begin_notifying(struct eb_fs *fs)

@@ -20,7 +20,6 @@
 #pragma once
 #include <fuse_lowlevel.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 
 #include "fuse/model/failed_saves.h"
 #include "fuse/model/lock_table.h"

@@ -1,7 +1,5 @@
 /* request.h - one request being served, or one job of a background thread. */
 #pragma once
-#include <stdatomic.h>
-
 #include "fuse/core/fs.h"
 
 struct eb_task {

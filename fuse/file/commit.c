@@ -2,15 +2,12 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "fuse/file/fence.h"
 #include "fuse/lookup/revalidate.h"
 #include "rescue/rescue.h"

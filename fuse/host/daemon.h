@@ -1,8 +1,6 @@
 /* daemon.h - serve in the background, once the command that started us has been told how that
  * went. Start before any thread exists: gRPC does not survive a fork. */
 #pragma once
-#include <stdbool.h>
-
 #include "base/log.h"
 
 struct eb_daemon {

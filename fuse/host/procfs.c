@@ -12,7 +12,6 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define STAT_EXIT_CODE_FIELD 52
 #define PROBE_LIMIT 1024   /* with more new ids than this, listing /proc is quicker */

@@ -1,7 +1,5 @@
 #include "fuse/lookup/readdir.h"
 
-#include <sys/stat.h>
-
 #include "fuse/lookup/history.h"
 #include "fuse/lookup/revalidate.h"
 

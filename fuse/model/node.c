@@ -1,8 +1,6 @@
 #include "fuse/model/node.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "base/sequence.h"
 #include "base/system.h"

@@ -1,6 +1,5 @@
 /* options.h - a mount's settings, and the list after -o that gives them. */
 #pragma once
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"

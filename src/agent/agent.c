@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/pass.h"
 #include "agent/sync_worker.h"
 #include "base/log.h"
 #include "base/system.h"

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/map.h"
 #include "etcd/watch.h"
-#include "store/format/keys.h"
 
 struct eb_prefix_watch {
 	struct eb_site *site;

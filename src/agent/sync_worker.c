@@ -1,7 +1,5 @@
 #include "agent/sync_worker.h"
 
-#include <errno.h>
-
 #include "store/tree/presence.h"
 #include "sync/pass.h"
 

@@ -1,7 +1,6 @@
 #include "backup/archive.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <string.h>

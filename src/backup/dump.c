@@ -6,8 +6,6 @@
  */
 #include "backup/dump.h"
 
-#include <errno.h>
-
 #include "backup/dump_check.h"
 #include "backup/dump_keys.h"
 

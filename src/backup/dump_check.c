@@ -1,8 +1,6 @@
 #include "backup/dump_check.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "backup/dump_keys.h"
 #include "store/format/record_file.h"

@@ -7,7 +7,6 @@
 #include "backup/restore_target.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
 #include "store/namespace/key_wrap.h"

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define TRIES 6
 #define FIRST_PAUSE_MS 100

@@ -8,7 +8,6 @@
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define TRIES 5
 

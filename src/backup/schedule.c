@@ -10,7 +10,6 @@
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define RETRY_MS 60000
 #define LOCK_POLL_MS 2000

@@ -11,7 +11,6 @@
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
 #include "store/space/quota.h"
-#include "store/txn/mutate.h"
 
 #define RECORD_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000

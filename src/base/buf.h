@@ -1,6 +1,5 @@
 /* buf.h - borrowed bytes and growing buffers. */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -4,7 +4,6 @@
  * no signal caught, ignored or blocked.
  */
 #pragma once
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"

@@ -1,9 +1,6 @@
 /* system.h - clocks, randomness and who we are. */
 #pragma once
 #include <pthread.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "base/text.h"
 

@@ -29,7 +29,6 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "base/text.h"
 #include "chunk/crypto.h"
 
 enum {

@@ -4,12 +4,9 @@
  * Asking for an option that the command does not declare is a bug, and aborts.
  */
 #pragma once
-#include <stdatomic.h>
-
 #include "base/log.h"
 #include "cli/command.h"
 #include "config/target.h"
-#include "store/store.h"
 
 enum eb_exit_status {
 	EB_EXIT_DONE = 0,

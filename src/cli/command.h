@@ -19,7 +19,6 @@
  * followed by its members ("ns create", "ns ls").
  */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"

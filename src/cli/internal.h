@@ -2,7 +2,6 @@
 #pragma once
 #include "cli/parse.h"
 #include "config/target.h"
-#include "store/store.h"
 
 struct eb_cli {
 	struct eb_invocation invocation;

@@ -1,7 +1,6 @@
 /* json.h - the --json form of results, on jansson. Field names are lower_snake_case. */
 #pragma once
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"

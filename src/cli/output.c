@@ -12,7 +12,6 @@
 #include <wchar.h>
 
 #include "base/system.h"
-#include "base/text.h"
 #include "cli/cli.h"
 
 enum {

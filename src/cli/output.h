@@ -3,11 +3,8 @@
  * Commands may also use stdio: standard output is flushed and checked once they return.
  */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
-#include "base/buf.h"
 #include "base/text.h"
 
 /* One line, with no "\n" in the format: a result to standard output, a remark to standard error. */

@@ -12,7 +12,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "cluster/plan.h"
 
 enum {

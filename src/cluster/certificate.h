@@ -4,7 +4,6 @@
  * done, and old and new certificates trust each other throughout a rolling restart.
  */
 #pragma once
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/memory.h"

@@ -6,8 +6,6 @@
  * take turns.
  */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "config/target.h"

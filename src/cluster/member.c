@@ -1,6 +1,5 @@
 #include "cluster/member.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <openssl/sha.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 /* network.h - the addresses and ports that members listen on. */
 #pragma once
 #include <netinet/in.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -8,13 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "cluster/network.h"
 
 #define PLAN_FILE "cluster.json"

@@ -14,7 +14,6 @@
 #include "base/file.h"
 #include "base/spawn.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define DATA_FLAG "--data-dir=data"
 #define LOG_LIMIT EB_MIB

@@ -5,7 +5,6 @@
  * through the /proc descriptor that showed this, which cannot come to mean another process.
  */
 #pragma once
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/buf.h"

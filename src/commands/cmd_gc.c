@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"

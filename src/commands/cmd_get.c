@@ -1,5 +1,4 @@
 #include <string.h>
-#include <sys/stat.h>
 
 #include "commands/entry.h"
 #include "commands/output_file.h"

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <string.h>
 
 #include "cli/catalog.h"
 #include "cli/cli.h"

@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "chunk/cipher.h"
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"

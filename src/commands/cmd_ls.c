@@ -1,8 +1,6 @@
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
 #include "store/tree/history.h"

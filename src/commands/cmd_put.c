@@ -4,12 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "rescue/rescue.h"
 #include "store/file.h"

@@ -1,6 +1,4 @@
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "commands/entry.h"
 #include "commands/holds.h"

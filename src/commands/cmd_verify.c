@@ -1,8 +1,6 @@
 /* cmd_verify.c - etcdblob verify */
-#include <errno.h>
 #include <inttypes.h>
 
-#include "cli/output.h"
 #include "commands/entry.h"
 #include "store/file.h"
 #include "store/tree/path.h"

@@ -1,6 +1,5 @@
 #include "commands/holds.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "cli/cli.h"

@@ -1,6 +1,5 @@
 #include "commands/home.h"
 
-#include "chunk/cipher.h"
 #include "cli/cli.h"
 #include "store/namespace/keyfile.h"
 

@@ -1,7 +1,5 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "cli/cli.h"

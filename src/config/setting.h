@@ -1,7 +1,5 @@
 /* setting.h - the connection settings. Each has one name, as an option and as a config key. */
 #pragma once
-#include <stdbool.h>
-
 #include "base/error.h"
 
 enum eb_setting {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -10,7 +9,6 @@
 #include "base/text.h"
 #include "config/contexts.h"
 #include "etcd/endpoint.h"
-#include "store/format/keys.h"
 
 enum {
 	SHORTEST_LEASE_SECONDS = 2, /* etcd raises anything less to this */

@@ -8,7 +8,6 @@
  */
 #pragma once
 #include "config/setting.h"
-#include "etcd/client.h"
 #include "store/store.h"
 
 /* Used when no context is named, if the config file has it. */

@@ -2,11 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "chunk/cipher.h"
 #include "doctor/check.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"
-#include "store/store.h"
 
 /* No release stores anything under this name. */
 #define UNUSED_AREA "never"

@@ -3,7 +3,6 @@
 #include "doctor/doctor.h"
 #include "etcd/maintenance.h"
 #include "etcd/tls.h"
-#include "store/namespace/namespace.h"
 
 struct eb_check {
 	const struct eb_ctx *ctx;

@@ -1,10 +1,8 @@
 /* connection.c - certificates and endpoints. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/system.h"
-#include "base/text.h"
 #include "doctor/check.h"
 #include "etcd/diagnose.h"
 

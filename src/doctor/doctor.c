@@ -1,7 +1,5 @@
 #include "doctor/doctor.h"
 
-#include <errno.h>
-
 #include "doctor/check.h"
 
 static void check_clear(struct eb_check *check)

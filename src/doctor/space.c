@@ -1,5 +1,4 @@
 /* space.c - headroom and compaction. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"

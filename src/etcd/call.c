@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/system.h"
-#include "base/text.h"
 
 /* Longer than any backoff: failures this close together belong to one outage. */
 #define OUTAGE_GAP_MS 1000

@@ -15,8 +15,6 @@
  *   -E2BIG                over etcd's request limits
  */
 #pragma once
-#include <stdatomic.h>
-
 #include "base/ctx.h"
 #include "etcd/txn.h"
 

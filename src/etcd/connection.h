@@ -4,8 +4,6 @@
  * attempt makes a new one, which resolves the name, reads the certificate files and logs in afresh.
  */
 #pragma once
-#include <stdatomic.h>
-
 #include "etcd/client.h"
 #include "etcd/status.h"
 

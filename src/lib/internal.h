@@ -1,7 +1,6 @@
 /* internal.h - what the files of libetcdblob share. */
 #pragma once
 #include <errno.h>
-#include <stdatomic.h>
 
 #include "include/etcdblob.h"
 #include "store/file.h"

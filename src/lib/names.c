@@ -1,6 +1,4 @@
 /* names.c - describe, list and remove what a namespace holds. */
-#include <errno.h>
-#include <sys/stat.h>
 
 #include "lib/internal.h"
 #include "store/space/auto_gc.h"

@@ -1,5 +1,4 @@
 /* reader.c - a generation, read in order or at offsets. */
-#include <errno.h>
 
 #include "lib/internal.h"
 

@@ -1,5 +1,4 @@
 /* status.c - the library's stable codes, and its messages. */
-#include <errno.h>
 #include <stdio.h>
 
 #include "base/log.h"

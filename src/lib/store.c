@@ -1,5 +1,4 @@
 /* store.c - options, and the life of a store. */
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -1,7 +1,5 @@
 /* writer.c - the next generation of a path, from its first byte to its commit. */
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "lib/internal.h"
 #include "store/space/auto_gc.h"

@@ -1,7 +1,6 @@
 /* The script is a function that describes each command, and a fixed part that takes the command's
  * words out of the line and leaves the rest to _arguments. */
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/catalog.h"
 #include "manual/manual.h"

@@ -6,14 +6,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "store/format/protobuf.h"
 
 #define FOLDER "rescue"

@@ -2,10 +2,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
-#include "chunk/cipher.h"
 #include "rescue/folder.h"
 #include "store/format/record_file.h"
 #include "store/namespace/keyfile.h"

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "chunk/cipher.h"
 #include "rescue/folder.h"
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"

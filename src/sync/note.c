@@ -1,6 +1,5 @@
 #include "sync/note.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 #include "store/format/sealed.h"

@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "config/target.h"
 #include "store/namespace/admin.h"
-#include "store/store.h"
 
 /* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */
 struct eb_home {

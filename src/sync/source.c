@@ -1,7 +1,6 @@
 #include "sync/source.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "store/tree/path.h"
 

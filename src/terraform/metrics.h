@@ -1,8 +1,6 @@
 /* metrics.h - what a server has done, for Prometheus. Safe from any thread. The page is public,
  * so it names no user, namespace or path. */
 #pragma once
-#include <stdatomic.h>
-
 #include "etcd/client.h"
 
 enum eb_method {

@@ -14,7 +14,6 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "store/read/reader.h"
 #include "terraform/address.h"
 #include "terraform/lock_info.h"

@@ -2,7 +2,6 @@
  */
 #pragma once
 #include <microhttpd.h>
-#include <stdatomic.h>
 
 #include "terraform/metrics.h"
 #include "terraform/server.h"

@@ -7,8 +7,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "store/namespace/admin.h"
-
 #define NAME_START "tfstate-"
 
 enum {

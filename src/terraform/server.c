@@ -4,12 +4,10 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "store/space/auto_gc.h"
 #include "terraform/request.h"
 #include "terraform/state.h"

@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 #include "store/names.h"
 #include "store/tree/lock.h"
 #include "store/tree/path.h"

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <openssl/sha.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "store/tree/lookup.h"
 #include "store/write/writer.h"

@@ -1,6 +1,5 @@
 #include "verify/check.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "verify/repair.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "store/format/record_other.h"

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "store/format/sealed.h"
 #include "store/tree/hold_edges.h"
