@@ -8,6 +8,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "config/target.h"
 
 #define EB_LOCAL_CLUSTER EB_LOCAL_CONTEXT
@@ -64,7 +65,7 @@ struct eb_member_status {
 	uint64_t size;
 	uint64_t size_in_use;
 	int64_t expires_ns; /* the first of its certificates to end; 0: it has none */
-	char problem[1024]; /* empty if there is none */
+	char problem[sizeof(struct eb_error_message)]; /* empty if there is none */
 };
 
 /* The certificate paths are NULL, and the expiry times 0, for "local". */
