@@ -21,10 +21,10 @@ static int open_config_store(const struct eb_ctx *ctx,
 	int r = eb_namespace_get(ctx, destination->etcd, &config, &settings, err);
 
 	if (r == -ENOENT)
-		return eb_error_set(err, r,
-				    "there is no namespace %s; name the one that has the file with "
-				    "--s3-config-namespace, or give --s3-* flags",
-				    config.namespace_name);
+		(void)eb_error_set(err, r,
+				   "there is no namespace %s; name the one that has the file with "
+				   "--s3-config-namespace, or give --s3-* flags",
+				   config.namespace_name);
 	config.read_only = true;
 	if (settings.wrapped_key.size == 0)
 		config.key_file = NULL;

@@ -195,7 +195,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	}
 	for (size_t i = 0; i < imports.count && r == 0; i++)
 		r = save_import(store, &imports.items[i], report, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	if (report)
 		eb_json_print(report);

@@ -102,7 +102,7 @@ static int run_mv(struct eb_cli *cli, struct eb_error *err)
 		r = eb_error_set(err, -EINVAL, "--exchange does not go with --no-clobber");
 	if (r == 0)
 		r = eb_cli_store_for(cli, eb_cli_argument(cli, 1), EB_ACCESS_WRITE, &store, err);
-	return r < 0 ? r : move(cli, store, from, flags, err);
+	return r != 0 ? r : move(cli, store, from, flags, err);
 }
 
 const struct eb_command eb_cmd_mv[] = {

@@ -21,11 +21,6 @@
 #define GRPC_LOGS_THROUGH_ABSEIL
 #endif
 
-#include "base/log.h"
-#include "base/memory.h"
-#include "base/pool.h"
-#include "base/system.h"
-
 /* More in flight than this makes etcd no faster, only slower for its other clients. */
 #define MAX_BYTES_IN_FLIGHT (5 * EB_MIB / 2)
 #define BULK_BYTES (64 * EB_KIB)
