@@ -15,7 +15,7 @@ foreach path : found.stdout().split()
     executable(name, path, c_args: '-fsanitize=fuzzer', link_args: '-fsanitize=fuzzer', dependencies: program),
     args: [
       # A replay adds a few mutations, so that it also exercises a target without seeds.
-      seconds > 0 ? '-max_total_time=@0@'.format(seconds) : ['-runs=500', '-seed=1'],
+      seconds > 0 ? '-max_total_time=@0@'.format(seconds) : ['-runs=2000', '-seed=1'],
       '-timeout=60',
       '-verbosity=0',
       '-artifact_prefix=@0@-'.format(meson.current_build_dir() / name),
