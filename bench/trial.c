@@ -159,7 +159,7 @@ static void set_endpoints(struct eb_trial *trial)
 	for (char *rest = list; rest;) {
 		const char *endpoint = eb_trim(strsep(&rest, ","));
 		bool bare =
-			strncmp(endpoint, "unix:", 5) == 0 && strncmp(endpoint, "unix://", 7) != 0;
+			eb_starts_with(endpoint, "unix:") && !eb_starts_with(endpoint, "unix://");
 
 		eb_buf_printf(&out, "%s%s%s", bare ? "unix://" : "", endpoint + (bare ? 5 : 0),
 			      rest ? "," : "");
@@ -173,7 +173,7 @@ static bool is_inherited(const struct eb_trial *trial, const char *variable)
 	for (size_t i = 0; i < trial->environment_count; i++)
 		if (strncmp(trial->environment[i], variable, strcspn(variable, "=") + 1) == 0)
 			return false;
-	return strncmp(variable, "ETCDCTL_", 8) != 0 && strncmp(variable, "ETCDBLOB_", 9) != 0;
+	return !eb_starts_with(variable, "ETCDCTL_") && !eb_starts_with(variable, "ETCDBLOB_");
 }
 
 /* Secrets go by the environment, which other users cannot read; arguments they can. */
@@ -286,9 +286,7 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 	if (eb_remove_tree(trial->folder, r < 0 ? NULL : &failure) < 0 && r == 0)
 		r = failure.code;
 
-	for (size_t i = 0; i < trial->environment_count; i++)
-		free(trial->environment[i]);
-	free(trial->environment);
+	eb_free_strings(trial->environment, trial->environment_count);
 	free(trial->keys);
 	free(trial->key_file);
 	free(trial->folder);

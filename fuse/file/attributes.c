@@ -11,6 +11,8 @@
 #include "fuse/lookup/revalidate.h"
 #include "store/tree/create.h"
 
+#define USER_XATTRS "user."
+
 static struct stat remembered(struct eb_fs *fs, const struct eb_node *node)
 {
 	EB_LOCK_SCOPE(&fs->mutex);
@@ -181,15 +183,10 @@ int eb_attributes_link(struct eb_task *task, struct eb_node *node, char **target
 	return *target ? 0 : -EINVAL;
 }
 
-static bool is_user_xattr(const char *name)
-{
-	return strncmp(name, "user.", strlen("user.")) == 0;
-}
-
 int eb_xattr_get(struct eb_fs *fs, const struct eb_node *node, const char *name,
 		 struct eb_buf *value)
 {
-	if (!is_user_xattr(name))
+	if (!eb_starts_with(name, USER_XATTRS))
 		return -EOPNOTSUPP;
 
 	EB_LOCK_SCOPE(&fs->mutex);
@@ -207,14 +204,14 @@ void eb_xattr_list(struct eb_fs *fs, const struct eb_node *node, struct eb_buf *
 	for (size_t i = 0; i < node->entry.xattrs.count; i++) {
 		const char *name = node->entry.xattrs.items[i].name;
 
-		if (is_user_xattr(name))
+		if (eb_starts_with(name, USER_XATTRS))
 			eb_buf_append(list, name, strlen(name) + 1);
 	}
 }
 
 int eb_xattr_set(struct eb_task *task, struct eb_node *node, const struct eb_xattr_change *xattr)
 {
-	if (!is_user_xattr(xattr->name))
+	if (!eb_starts_with(xattr->name, USER_XATTRS))
 		return -EOPNOTSUPP;
 	return change_node(task, node,
 			   &(struct eb_attributes){ .xattrs = xattr, .xattr_count = 1 });

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"
 #define LOG_BYTES_MAX (4 * EB_MIB)
@@ -62,8 +62,7 @@ static int hear_from(pid_t child, int fd, struct eb_error *err)
 
 	if (heard && outcome.code == 0)
 		return 0;
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	(void)eb_spawn_wait(child);
 	if (!heard)
 		return eb_error_set(
 			err, -EIO,

@@ -1,15 +1,11 @@
 #include "backup/dump_keys.h"
+#include "base/text.h"
 
 #include <string.h>
 
 /* A record can be 100 KiB of attributes, or 1,000 generations. */
 #define PAGE 128
 #define KEY_MAX (sizeof(struct eb_key) - sizeof(struct eb_keyspace))
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
 
 static bool lies_in_area_left_out(const char *key)
 {
@@ -19,7 +15,7 @@ static bool lies_in_area_left_out(const char *key)
 	};
 
 	for (size_t i = 0; i < EB_COUNT(areas); i++)
-		if (starts_with(key, areas[i]))
+		if (eb_starts_with(key, areas[i]))
 			return true;
 	return false;
 }
@@ -71,7 +67,7 @@ static int take_area(struct walk *walk, const struct eb_kv *first, struct eb_err
 	const char *slash = strchr(key, '/');
 
 	walk->after.size = 0;
-	if (!slash || (walk->area.size && starts_with(first->key, eb_buf_text(&walk->area)))) {
+	if (!slash || (walk->area.size && eb_starts_with(first->key, eb_buf_text(&walk->area)))) {
 		/* Another program's key may go on past a NUL. */
 		eb_buf_printf(&walk->after, "%s\x01", first->key);
 		return slash ? 0 : visit_if_carried(first, walk, err);

@@ -52,19 +52,6 @@ static void describe(struct eb_error *err, int code, const char *cause, const ch
 	err->code = code;
 }
 
-int eb_error_set(struct eb_error *err, int code, const char *format, ...)
-{
-	va_list arguments;
-
-	if (!err)
-		return code;
-	va_start(arguments, format);
-	describe(err, code, "", format, arguments);
-	va_end(arguments);
-	err->remedy = EB_REMEDY_NONE;
-	return code;
-}
-
 int eb_error_advise(struct eb_error *err, int code, enum eb_remedy remedy, const char *format, ...)
 {
 	va_list arguments;

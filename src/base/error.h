@@ -52,7 +52,7 @@ struct eb_error {
 };
 
 /* Each returns the negative code, so that a failure is one statement. */
-int eb_error_set(struct eb_error *err, int code, const char *format, ...) EB_PRINTF(3, 4);
+#define eb_error_set(err, code, ...) eb_error_advise(err, code, EB_REMEDY_NONE, __VA_ARGS__)
 int eb_error_advise(struct eb_error *err, int code, enum eb_remedy remedy, const char *format, ...)
 	EB_PRINTF(4, 5);
 int eb_error_copy(struct eb_error *err, int code, const struct eb_error *from);

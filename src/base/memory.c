@@ -48,6 +48,13 @@ char *eb_format(const char *format, ...)
 	return eb_must(length < 0 ? NULL : text);
 }
 
+void eb_free_strings(char **strings, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(strings[i]);
+	free(strings);
+}
+
 void *eb_grow(void *array, size_t count, size_t size)
 {
 	/* The capacity is not stored: it is the next power of two. */

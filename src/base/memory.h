@@ -27,6 +27,8 @@ void *eb_memdup(const void *data, size_t size) __attribute__((returns_nonnull));
 char *eb_strdup(const char *text); /* NULL stays NULL */
 char *eb_format(const char *format, ...) EB_PRINTF(1, 2) __attribute__((returns_nonnull));
 
+void eb_free_strings(char **strings, size_t count); /* each one, and then the array */
+
 #define EB_NEW(type) ((type *)eb_alloc(1, sizeof(type)))
 
 /* Makes room for element number `count` in an array that only this function has sized. */

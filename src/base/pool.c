@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -28,42 +27,27 @@ struct eb_pool {
 	size_t max_threads;
 };
 
-struct launch {
-	char name[16]; /* the kernel's limit */
-	void *(*run)(void *argument);
-	void *argument;
-};
-
-static void *launch_thread(void *argument)
-{
-	struct launch launch = *(struct launch *)argument;
-
-	free(argument);
-	(void)prctl(PR_SET_NAME, launch.name);
-	return launch.run(launch.argument);
-}
-
 pthread_t eb_thread_start(const char *name, void *(*run)(void *argument), void *argument)
 {
 	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS };
-	struct launch *launch = EB_NEW(struct launch);
+	char short_name[16]; /* the kernel's limit */
 	sigset_t blocked;
 	sigset_t previous;
 	pthread_t thread;
 
-	*launch = (struct launch){ .run = run, .argument = argument };
-	(void)snprintf(launch->name, sizeof(launch->name), "%s", name);
 	sigfillset(&blocked);
 	for (size_t i = 0; i < EB_COUNT(faults); i++)
 		sigdelset(&blocked, faults[i]);
 
 	pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-	int r = pthread_create(&thread, NULL, launch_thread, launch);
+	int r = pthread_create(&thread, NULL, run, argument);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	if (r != 0) {
 		eb_log(EB_LOG_ERROR, "cannot start a thread: %s", strerror(r));
 		abort();
 	}
+	(void)snprintf(short_name, sizeof(short_name), "%s", name);
+	(void)pthread_setname_np(thread, short_name);
 	return thread;
 }
 

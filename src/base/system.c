@@ -5,11 +5,9 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "base/memory.h"
 
 static int64_t read_clock(clockid_t clock)
@@ -58,17 +56,7 @@ bool eb_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t de
 
 void eb_random_bytes(void *out, size_t size)
 {
-	for (size_t done = 0; done < size;) {
-		ssize_t n = getrandom((uint8_t *)out + done, size - done, 0);
-
-		if (n < 0 && errno == EINTR)
-			continue;
-		if (n < 0) {
-			eb_log(EB_LOG_ERROR, "no random bytes: %s", strerror(errno));
-			abort();
-		}
-		done += (size_t)n;
-	}
+	arc4random_buf(out, size);
 }
 
 uint64_t eb_random_u64(void)

@@ -244,6 +244,11 @@ bool eb_hex_decode(const char *text, void *out, size_t size)
 	return true;
 }
 
+bool eb_starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
 char *eb_trim(char *text)
 {
 	const char *start = skip_space(text);

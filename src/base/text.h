@@ -32,6 +32,8 @@ bool eb_utf8_valid(struct eb_span bytes);
  * bytes that are not UTF-8 become \n, \xNN and the like. The caller frees it. */
 char *eb_escape(const char *text);
 
+bool eb_starts_with(const char *text, const char *start);
+
 /* Cuts white space from both ends, in place, and returns the same pointer. */
 char *eb_trim(char *text);
 

@@ -11,6 +11,9 @@ struct eb_cli {
 	struct eb_store *store;
 };
 
+/* The core's remedies, in the words of the command line. */
+extern const char *const eb_cli_remedies[EB_REMEDY_COUNT];
+
 /* Closes what connect.c opened. */
 void eb_cli_disconnect(struct eb_cli *cli);
 

@@ -203,9 +203,7 @@ void eb_table_print(const struct eb_table *table)
 
 void eb_table_clear(struct eb_table *table)
 {
-	for (size_t i = 0; i < table->cell_count; i++)
-		free(table->cells[i]);
-	free(table->cells);
+	eb_free_strings(table->cells, table->cell_count);
 	*table = (struct eb_table){ 0 };
 }
 

@@ -1,4 +1,4 @@
-#include "cli/remedies.h"
+#include "cli/internal.h"
 
 const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_OTHER_ETCD] = "or use --local",

@@ -9,7 +9,6 @@
 #include "cli/help.h"
 #include "cli/internal.h"
 #include "cli/output.h"
-#include "cli/remedies.h"
 
 static int run_command(struct eb_cli *cli, struct eb_error *err)
 {

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "cluster/plan.h"
+#include "etcd/tls.h"
 
 enum {
 	CA_DAYS = 3650,
@@ -267,12 +268,11 @@ int eb_ca_ensure(const struct eb_ca *ca, const struct eb_certificate_request *re
 int64_t eb_certificate_expires_ns(const char *folder, const char *file)
 {
 	EB_AUTO(X509_free) X509 *certificate = read_certificate(folder, file);
-	struct tm end;
 
-	if (!certificate || !ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end))
+	if (!certificate)
 		return 0;
 
-	int64_t seconds = timegm(&end);
+	int64_t seconds = eb_certificate_validity(certificate).until;
 
 	return EB_MAX(EB_MIN(seconds, INT64_MAX / EB_NS_PER_SECOND), 1) * EB_NS_PER_SECOND;
 }

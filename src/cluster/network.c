@@ -111,12 +111,8 @@ int eb_reach_resolve(const char *host, struct eb_reach *reach, struct eb_error *
 
 void eb_reach_clear(struct eb_reach *reach)
 {
-	for (size_t i = 0; i < reach->address_count; i++)
-		free(reach->addresses[i]);
-	for (size_t i = 0; i < reach->name_count; i++)
-		free(reach->names[i]);
-	free(reach->addresses);
-	free(reach->names);
+	eb_free_strings(reach->addresses, reach->address_count);
+	eb_free_strings(reach->names, reach->name_count);
 	free(reach->advertised);
 	*reach = (struct eb_reach){ 0 };
 }

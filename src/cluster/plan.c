@@ -246,7 +246,7 @@ static bool shares_a_port(const struct eb_plan *plan, const char *other_name)
 /* A stopped cluster's ports look free, but are not ours to take. */
 static int choose_ports(struct eb_plan *plan, struct eb_error *err)
 {
-	EB_AUTO_FREE char **others = NULL;
+	char **others = NULL;
 	size_t count = 0;
 	int r = eb_cluster_list(&others, &count, err);
 
@@ -256,8 +256,7 @@ static int choose_ports(struct eb_plan *plan, struct eb_error *err)
 		for (size_t i = 0; i < count && !taken; i++)
 			taken = shares_a_port(plan, others[i]);
 	}
-	for (size_t i = 0; i < count; i++)
-		free(others[i]);
+	eb_free_strings(others, count);
 	return r;
 }
 

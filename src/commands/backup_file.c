@@ -15,11 +15,6 @@ struct file {
 	int fd; /* being read */
 };
 
-static bool is_standard(const struct file *file)
-{
-	return strcmp(file->path, "-") == 0;
-}
-
 static int refuse_terminal(int fd, struct eb_error *err)
 {
 	if (!isatty(fd))
@@ -64,8 +59,8 @@ static int open_backup(struct eb_backend *backend, const char *name, struct eb_e
 		return lseek(file->fd, 0, SEEK_SET) < 0
 			       ? eb_error_errno(err, "cannot read %s again", file->path)
 			       : 0;
-	file->fd = is_standard(file) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-				     : open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	file->fd = strcmp(file->path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+						: open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	if (file->fd < 0 || fstat(file->fd, &status) < 0)
 		return eb_error_errno(err, "cannot read %s", file->path);
 	if (S_ISDIR(status.st_mode))

@@ -26,11 +26,6 @@ bool eb_ini_key_is(const char *key, const char *name)
 	return *key == '\0';
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Whether there is nothing but spaces and a comment. */
 static bool is_blank(const char *text)
 {
@@ -66,7 +61,7 @@ static int read_value(char *text, const char **value, struct eb_error *err)
 	for (size_t i = 0; i < EB_COUNT(quotes); i++) {
 		size_t width = strlen(quotes[i][0]);
 
-		if (!starts_with(text, quotes[i][0]))
+		if (!eb_starts_with(text, quotes[i][0]))
 			continue;
 		do
 			end = strstr(end + width, quotes[i][1]);
@@ -111,7 +106,7 @@ static int read_pem(const char *value, struct cursor *next, struct eb_buf *pem,
 	const char *first = strstr(value, PEM_BEGIN);
 	bool in_block = first && add_pem_line(pem, first);
 
-	for (; next->line && (in_block || starts_with(next->line, PEM_BEGIN)); advance(next))
+	for (; next->line && (in_block || eb_starts_with(next->line, PEM_BEGIN)); advance(next))
 		in_block = add_pem_line(pem, next->line);
 	return in_block ? eb_error_set(err, -EINVAL, "the certificate has no END line") : 0;
 }

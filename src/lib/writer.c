@@ -53,9 +53,8 @@ int eb_blob_writer_open(struct eb_blob_store *store, const char *path, uint64_t 
 		to.save = (struct eb_save){ .expect = EB_EXPECT_NUMBER, .expected = if_generation };
 	if (r == 0)
 		r = eb_path_check_file(path, &err);
-	if (r < 0)
-		return eb_lib_leave(r, path, &err);
-	r = eb_path_save_begin(EB_BACKGROUND, store->store, &to, &err);
+	if (r == 0)
+		r = eb_path_save_begin(EB_BACKGROUND, store->store, &to, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
 	to.path = eb_strdup(path);

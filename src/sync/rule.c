@@ -28,9 +28,7 @@ void eb_context_set_add(struct eb_context_set *set, const char *name)
 
 void eb_context_set_clear(struct eb_context_set *set)
 {
-	for (size_t i = 0; i < set->count; i++)
-		free(set->names[i]);
-	free(set->names);
+	eb_free_strings(set->names, set->count);
 	*set = (struct eb_context_set){ 0 };
 }
 

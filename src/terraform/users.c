@@ -35,11 +35,8 @@ struct eb_users {
 
 static void grants_clear(struct grants *grants)
 {
-	for (size_t i = 0; i < grants->count; i++) {
-		for (size_t j = 0; j < grants->items[i].namespace_count; j++)
-			free(grants->items[i].namespaces[j]);
-		free(grants->items[i].namespaces);
-	}
+	for (size_t i = 0; i < grants->count; i++)
+		eb_free_strings(grants->items[i].namespaces, grants->items[i].namespace_count);
 	free(grants->items);
 	*grants = (struct grants){ 0 };
 }
