@@ -1,9 +1,7 @@
 program_sources += files(
-  'templates.c',
   'generate.c',
   'results.c',
   'child.c',
-  'trial_mount.c',
   'trial.c',
   'clients.c',
   'subjects.c',

@@ -119,8 +119,7 @@ int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *co
 		return transfer_file(trial, subjects[trial->subject].load, eb_client_load, path,
 				     cost, err);
 
-	int r = eb_trial_mount(&cold, trial->folder, "reader", trial->round->program,
-			       trial->environment, trial->round->options->ctx, err);
+	int r = eb_trial_mount(trial, "reader", &cold, err);
 
 	if (r == 0)
 		r = copy(trial, &cold, cold.file, path, cost, err);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +15,12 @@
 #include "etcd/maintenance.h"
 
 #define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
+
+enum {
+	POLL_MS = 5,
+	START_SECONDS = 120,
+	STOP_MS = 15000,
+};
 
 /* What a child asks of etcd for the supervisor. */
 struct job {
@@ -241,6 +248,63 @@ static int make_namespace(struct eb_trial *trial, struct eb_error *err)
 			    NULL, err);
 }
 
+static bool is_mounted(struct eb_trial_mount *mount)
+{
+	eb_mountpoint_refresh(&mount->point);
+	return mount->point.ours;
+}
+
+static int await_mount(struct eb_trial_mount *mount, const struct eb_ctx *ctx, struct eb_error *err)
+{
+	while (!is_mounted(mount)) {
+		if (eb_child_poll(&mount->process, POLL_MS) || eb_ctx_cancelled(ctx)) {
+			int r = eb_child_wait(&mount->process, ctx, err);
+
+			return r < 0 ? r : eb_error_set(err, -EIO, "it ended at once");
+		}
+		if (eb_seconds_since(mount->process.started_ns) > START_SECONDS)
+			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
+	}
+	/* The kernel lists a mount before it answers. This looks at no file. */
+	return eb_child_run(EB_WORDS("stat", mount->point.path), environ, ctx, NULL, err);
+}
+
+int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
+		   struct eb_error *err)
+{
+	mount->point.path = eb_format("%s/%s", trial->folder, name);
+	mount->file = eb_format("%s/" EB_TRIAL_FILE, mount->point.path);
+
+	int r = eb_make_private_folder(mount->point.path, err);
+
+	if (r == 0)
+		r = eb_child_exec(&mount->process,
+				  EB_WORDS(trial->round->program, "mount", "-f", mount->point.path),
+				  trial->environment, err);
+	if (r == 0)
+		r = await_mount(mount, trial->round->options->ctx, err);
+	return r < 0 ? eb_error_wrap(err, r, "cannot mount") : 0;
+}
+
+void eb_trial_unmount(struct eb_trial_mount *mount)
+{
+	int64_t deadline = eb_monotonic_ms() + STOP_MS;
+	struct eb_error err = { 0 };
+
+	if (mount->process.pid > 0)
+		kill(mount->process.pid, SIGTERM);
+	while (!eb_child_poll(&mount->process, POLL_MS) && eb_monotonic_ms() < deadline)
+		continue;
+	eb_child_clear(&mount->process);
+	if (mount->point.path && is_mounted(mount) &&
+	    eb_mountpoint_detach(&mount->point, true, &err) < 0)
+		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->point.path,
+		       eb_error_message(&err).text);
+	eb_mountpoint_clear(&mount->point);
+	free(mount->file);
+	*mount = (struct eb_trial_mount){ 0 };
+}
+
 int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 {
 	trial->folder = eb_format("%s/trial", trial->round->folder);
@@ -265,8 +329,7 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 	if (r == 0)
 		r = make_namespace(trial, err);
 	if (r == 0 && trial->subject <= EB_SUBJECT_ENCRYPTED_MOUNT)
-		r = eb_trial_mount(&trial->mount, trial->folder, "writer", trial->round->program,
-				   trial->environment, trial->round->options->ctx, err);
+		r = eb_trial_mount(trial, "writer", &trial->mount, err);
 	return r;
 }
 

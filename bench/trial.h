@@ -1,8 +1,19 @@
 /* trial.h - one subject's turn: a new namespace, on a new etcd unless the user gave one. */
 #pragma once
 #include "bench/bench.h"
-#include "bench/trial_mount.h"
+#include "bench/child.h"
 #include "cluster/temp_cluster.h"
+#include "fuse/host/mountpoint.h"
+
+/* The one file that a trial stores. */
+#define EB_TRIAL_FILE "sample"
+
+/* A running `etcdblob mount`. All zeros is none. */
+struct eb_trial_mount {
+	struct eb_child process;
+	struct eb_mountpoint point;
+	char *file; /* EB_TRIAL_FILE in it */
+};
 
 /* One run of one workload. */
 struct eb_round {
@@ -40,6 +51,12 @@ int eb_trial_open(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 
 /* Removes every trace. Returns `result`, or if that is 0, any failure to do so. */
 int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err);
+
+/* Mounts the namespace on `name` in the trial's folder, and returns once it serves. Unmount it even
+ * if this fails. */
+int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
+		   struct eb_error *err);
+void eb_trial_unmount(struct eb_trial_mount *mount);
 
 /* Runs a program whose environment points etcdblob and etcdctl at the trial's etcd and
  * namespace. `cost` may be NULL. */

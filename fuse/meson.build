@@ -16,7 +16,6 @@ program_sources += files(
   'lookup/revalidate.c',
   'lookup/history.c',
   'lookup/lock_info.c',
-  'lookup/lookup.c',
   'lookup/readdir.c',
 
   'file/file.c',

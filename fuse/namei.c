@@ -4,21 +4,44 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/system.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/fence.h"
 #include "fuse/file/open.h"
+#include "fuse/lookup/history.h"
+#include "fuse/lookup/lock_info.h"
 #include "fuse/lookup/revalidate.h"
 #include "store/names.h"
 #include "store/tree/create.h"
 #include "store/tree/rename.h"
 #include "store/tree/unlink.h"
 
+#define HISTORY_NAME ".history"
 #define RENAME_ATTEMPTS 8
 
 /* As on a local disk, a lock keeps out only those who ask for it. */
 static const struct eb_lock_fence advisory = { .advisory = true };
+
+int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
+		 struct fuse_entry_param *found)
+{
+	bool is_history = !task->fs->options.no_history && strcmp(text, HISTORY_NAME) == 0;
+	struct eb_name name;
+
+	if (parent->kind != EB_NODE_STORED)
+		return eb_fs_history_lookup(task, parent, text, found);
+
+	int r = eb_fs_child(task, parent, text, &name);
+
+	if (r == 0)
+		r = eb_fs_lookup_stored(task, &name, is_history, found);
+	if (r != -ENOENT)
+		return r;
+	return is_history ? eb_fs_history_lookup(task, parent, text, found)
+			  : eb_fs_lock_info_lookup(task, &name, found);
+}
 
 static struct eb_entry new_entry(struct eb_task *task, const struct eb_node *parent, mode_t mode)
 {

@@ -1,7 +1,11 @@
-/* namei.h - make, remove and rename. An unpublished name is changed here alone, and the store
+/* namei.h - find, make, remove and rename. An unpublished name is changed here alone, and the store
  * hears of it with its first generation. Each `made` carries a reference for the kernel. */
 #pragma once
 #include "fuse/file/file.h"
+
+/* Finds a stored name, .history, or lock info. `found` carries a reference for the kernel. */
+int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
+		 struct fuse_entry_param *found);
 
 int eb_names_create(struct eb_task *task, struct eb_node *parent, const char *text, mode_t mode,
 		    int flags, struct fuse_entry_param *made, struct eb_handle **out);

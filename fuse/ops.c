@@ -12,7 +12,6 @@
 #include "fuse/file/open.h"
 #include "fuse/lock/blocking.h"
 #include "fuse/lock/lock.h"
-#include "fuse/lookup/lookup.h"
 #include "fuse/lookup/readdir.h"
 #include "fuse/namei.h"
 #include "store/space/usage.h"

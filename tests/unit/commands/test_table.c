@@ -1,8 +1,8 @@
 /* The table of commands keeps its own rules. */
 #include "cli/cli.h"
 #include "cli/help.h"
+#include "cli/internal.h"
 #include "cli/parse.h"
-#include "cli/remedies.h"
 #include "commands/table.h"
 #include "tests/support/support.h"
 
