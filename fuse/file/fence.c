@@ -47,7 +47,5 @@ void eb_fs_fence_name_left(struct eb_fs *fs, const struct eb_name *name)
 
 void eb_fs_fence_clear(struct eb_fs_fence *fence)
 {
-	for (size_t i = 0; i < fence->locks.lock_count; i++)
-		free(fence->ids[i]);
-	free((void *)fence->ids);
+	eb_free_strings(fence->ids, fence->locks.lock_count);
 }

@@ -12,7 +12,6 @@
 
 #define TRIES 6
 #define FIRST_PAUSE_MS 100
-#define TICK_MS 50
 #define CONNECT_MS 10000L
 #define STALL_SECONDS 60L
 
@@ -213,12 +212,9 @@ static void set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
 	}
 }
 
-/* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
 static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t deadline_ms)
 {
-	const struct eb_curl *curl = s3->curl;
 	struct eb_s3_reply *reply = s3->reply;
-	int running = 0;
 
 	reply->body.size = reply->etag.size = reply->content_range.size = 0;
 	eb_s3_answer_clear(&reply->answer);
@@ -226,17 +222,10 @@ static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t dea
 	s3->met_metadata_address = s3->overlong = false;
 	SET(s3, TIMEOUT_MS, (long)EB_MAX(deadline_ms - eb_monotonic_ms(), 1));
 
-	curl->multi_add_handle(s3->multi, s3->handle);
-	while (!eb_ctx_cancelled(ctx) && curl->multi_perform(s3->multi, &running) == CURLM_OK &&
-	       running)
-		curl->multi_poll(s3->multi, NULL, 0, TICK_MS, NULL);
-
-	const CURLMsg *message = curl->multi_info_read(s3->multi, &running);
-	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
+	CURLcode result = eb_curl_perform(ctx, s3->multi, s3->handle);
 
 	reply->status = 0;
-	curl->easy_getinfo(s3->handle, CURLINFO_RESPONSE_CODE, &reply->status);
-	curl->multi_remove_handle(s3->multi, s3->handle);
+	s3->curl->easy_getinfo(s3->handle, CURLINFO_RESPONSE_CODE, &reply->status);
 	return result;
 }
 

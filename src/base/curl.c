@@ -2,8 +2,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
+
+#define POLL_MS 50
 
 static struct eb_curl functions;
 static struct eb_error failure;
@@ -41,4 +42,20 @@ const struct eb_curl *eb_curl_load(struct eb_error *err)
 		return &functions;
 	eb_error_copy(err, failure.code, &failure);
 	return NULL;
+}
+
+CURLcode eb_curl_perform(const struct eb_ctx *ctx, CURLM *multi, CURL *handle)
+{
+	int running = 0;
+
+	functions.multi_add_handle(multi, handle);
+	while (!eb_ctx_cancelled(ctx) && functions.multi_perform(multi, &running) == CURLM_OK &&
+	       running)
+		functions.multi_poll(multi, NULL, 0, POLL_MS, NULL);
+
+	const CURLMsg *message = functions.multi_info_read(multi, &running);
+	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
+
+	functions.multi_remove_handle(multi, handle);
+	return result;
 }

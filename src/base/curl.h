@@ -5,7 +5,7 @@
 #pragma once
 #include <curl/curl.h>
 
-#include "base/error.h"
+#include "base/ctx.h"
 
 #define EB_CURL_FUNCTIONS(X)                                                                       \
 	X(global_init)                                                                             \
@@ -39,3 +39,7 @@ struct eb_curl {
 
 /* Initialised, and valid for the life of the process. NULL, with -ELIBACC, if it is missing. */
 const struct eb_curl *eb_curl_load(struct eb_error *err);
+
+/* As curl_easy_perform(), which would notice a cancellation only once a second. `multi` keeps the
+ * connection for the next transfer. */
+CURLcode eb_curl_perform(const struct eb_ctx *ctx, CURLM *multi, CURL *handle);

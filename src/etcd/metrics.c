@@ -105,26 +105,6 @@ static void configure(const struct eb_ctx *ctx, struct download *download,
 	set_pem(download, CURLOPT_SSLKEY_BLOB, &tls->key);
 }
 
-/* As curl_easy_perform(), which would look at the interrupt flag only once a second. */
-static CURLcode perform(const struct eb_ctx *ctx, const struct download *download)
-{
-	const struct eb_curl *curl = download->curl;
-	CURLM *multi = eb_must(curl->multi_init());
-	int running = 0;
-
-	curl->multi_add_handle(multi, download->handle);
-	while (curl->multi_perform(multi, &running) == CURLM_OK && running &&
-	       !eb_ctx_cancelled(ctx))
-		curl->multi_poll(multi, NULL, 0, EB_TICK_MS, NULL);
-
-	const CURLMsg *message = curl->multi_info_read(multi, &running);
-	CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
-
-	curl->multi_remove_handle(multi, download->handle);
-	curl->multi_cleanup(multi);
-	return result;
-}
-
 static int read_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
 		       const char *name, double *value, struct eb_error *err)
 {
@@ -140,8 +120,10 @@ static int read_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t en
 	download.handle = eb_must(download.curl->easy_init());
 	configure(ctx, &download, connection, &tls);
 
-	CURLcode result = perform(ctx, &download);
+	CURLM *multi = eb_must(download.curl->multi_init());
+	CURLcode result = eb_curl_perform(ctx, multi, download.handle);
 
+	download.curl->multi_cleanup(multi);
 	download.curl->easy_cleanup(download.handle);
 	eb_connection_release(connection);
 	*value = download.scanner.value;
