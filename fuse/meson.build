@@ -7,6 +7,7 @@ program_sources += files(
 
   'host/daemon.c',
   'host/exit_report.c',
+  'host/guard.c',
   'host/mountpoint.c',
   'host/procfs.c',
 
@@ -19,6 +20,7 @@ program_sources += files(
   'lookup/readdir.c',
 
   'file/file.c',
+  'file/states.c',
   'file/fence.c',
   'file/commit.c',
   'file/io.c',
@@ -28,6 +30,7 @@ program_sources += files(
   'lock/wait_queue.c',
   'lock/lock.c',
   'lock/blocking.c',
+  'lock/sqlite.c',
 
   'namei.c',
   'ops.c',

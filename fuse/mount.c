@@ -4,9 +4,11 @@
 #include <signal.h>
 #include <time.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "fuse/file/commit.h"
+#include "fuse/host/guard.h"
 #include "fuse/host/mountpoint.h"
 #include "fuse/lock/blocking.h"
 #include "fuse/lock/wait_queue.h"
@@ -327,11 +329,17 @@ int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *m
 	if (r < 0)
 		return r;
 
+	EB_AUTO_CLOSE int bare = eb_bare_open(mount_point, err);
+
+	if (bare < 0)
+		return bare;
+
 	EB_AUTO(free_session) struct session *session = new_session(store, &root);
 	struct eb_fs *fs = &session->fs;
 
 	session->hooks = hooks;
 	fs->options = *options;
+	fs->bare = bare;
 	fs->describe_lock = hooks->describe_lock;
 	fs->session = new_fuse_session(fs);
 	catch_signals(fs);

@@ -10,8 +10,10 @@
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
 #include "fuse/file/open.h"
+#include "fuse/file/states.h"
 #include "fuse/lock/blocking.h"
 #include "fuse/lock/lock.h"
+#include "fuse/lock/sqlite.h"
 #include "fuse/lookup/readdir.h"
 #include "fuse/namei.h"
 #include "store/space/usage.h"
@@ -68,6 +70,7 @@ static void release(struct eb_fs *fs, struct eb_handle *handle)
 	struct eb_task task;
 
 	eb_task_begin(&task, fs, NULL);
+	eb_sqlite_releasing(&task, handle);
 	eb_locking_release(&task, handle);
 	eb_task_end(&task, eb_commit_release(&task, handle));
 }
@@ -136,8 +139,8 @@ static void op_readlink(fuse_req_t request, fuse_ino_t id)
 	EB_AUTO_FREE char *target = NULL;
 	struct eb_task task;
 
-	if (succeeded(&task,
-		      eb_attributes_link(begin(&task, request), node_of(request, id), &target)))
+	eb_states_note_link(begin(&task, request), node_of(request, id));
+	if (succeeded(&task, eb_attributes_link(&task, node_of(request, id), &target)))
 		fuse_reply_readlink(request, target);
 }
 
@@ -208,13 +211,25 @@ static void describe_handle(struct eb_handle *handle, struct fuse_file_info *inf
 	info->keep_cache = handle->keeps_pages;
 }
 
+/* Releases the handle if it fails. */
+static int finish_open(struct eb_task *task, struct eb_handle *handle)
+{
+	int r = eb_sqlite_opened(task, handle);
+
+	if (r < 0)
+		release(task->fs, handle);
+	else
+		eb_states_note_open(task, handle);
+	return r;
+}
+
 static void op_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct eb_handle *handle = NULL;
 	struct eb_task task;
+	int r = eb_file_open(begin(&task, request), node_of(request, id), info->flags, &handle);
 
-	if (!succeeded(&task, eb_file_open(begin(&task, request), node_of(request, id), info->flags,
-					   &handle)))
+	if (!succeeded(&task, r < 0 ? r : finish_open(&task, handle)))
 		return;
 	describe_handle(handle, info);
 	if (fuse_reply_open(request, info) < 0)
@@ -227,9 +242,15 @@ static void op_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	struct eb_handle *handle = NULL;
 	struct fuse_entry_param made;
 	struct eb_task task;
+	int r = eb_names_create(begin(&task, request), node_of(request, parent), name, mode,
+				info->flags, &made, &handle);
 
-	if (!succeeded(&task, eb_names_create(begin(&task, request), node_of(request, parent), name,
-					      mode, info->flags, &made, &handle)))
+	if (r == 0) {
+		r = finish_open(&task, handle);
+		if (r < 0)
+			eb_fs_drop(task.fs, eb_fs_node(task.fs, made.ino));
+	}
+	if (!succeeded(&task, r))
 		return;
 	describe_handle(handle, info);
 	if (fuse_reply_create(request, &made, info) < 0) {
@@ -238,10 +259,19 @@ static void op_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	}
 }
 
+struct reading {
+	struct eb_task task;	    /* first, as a reader hands this back */
+	const struct eb_node *node; /* if it is read from its start */
+};
+
 static void reply_bytes(const struct iovec *parts, int count, void *context)
 {
-	struct eb_task *task = context;
+	struct reading *reading = context;
+	struct eb_task *task = &reading->task;
 
+	if (reading->node && count > 0)
+		eb_states_note_start(task, reading->node,
+				     eb_span_of(parts->iov_base, parts->iov_len));
 	if (succeeded(task, 0))
 		fuse_reply_iov(task->request, parts, count);
 }
@@ -249,13 +279,15 @@ static void reply_bytes(const struct iovec *parts, int count, void *context)
 static void op_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		    struct fuse_file_info *info)
 {
-	struct eb_task task;
-	int r = eb_content_read(begin(&task, request), opened(info), size, (uint64_t)offset,
+	struct reading reading;
+
+	reading.node = offset == 0 ? node_of(request, id) : NULL;
+
+	int r = eb_content_read(begin(&reading.task, request), opened(info), size, (uint64_t)offset,
 				reply_bytes);
 
-	(void)id;
 	if (r < 0)
-		reply_status(&task, r);
+		reply_status(&reading.task, r);
 }
 
 static void op_write(fuse_req_t request, fuse_ino_t id, const char *bytes, size_t size,

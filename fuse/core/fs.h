@@ -32,6 +32,8 @@
 #define EB_LISTED_NAME_LIFE 0.1
 #define EB_DIRECTORY_NAME_LIFE 0.02
 
+#define EB_LINKS_REMEMBERED 64
+
 struct eb_lock_waiter;
 struct eb_task;
 
@@ -41,6 +43,8 @@ struct eb_fs {
 	struct fuse_session *session;
 	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 	dev_t device;
+	int bare; /* the directory under the mount */
+	atomic_bool guard_failed;
 	struct eb_pool *inspectors;
 	sem_t watchdog_wake;
 	atomic_bool direct_writes_drop_pages; /* as they do since Linux 6.6 */
@@ -57,6 +61,8 @@ struct eb_fs {
 	unsigned rescued; /* drafts that were not published, */
 	unsigned lost;	  /* and those that could not even be rescued */
 	struct eb_failed_saves failed_saves;
+	struct eb_name links[EB_LINKS_REMEMBERED]; /* the last that were read; see states.h */
+	size_t links_read;
 
 	struct eb_lock_table locks;
 	bool locks_busy;	/* the lock table's own lock */

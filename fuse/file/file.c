@@ -58,6 +58,7 @@ struct eb_handle *eb_file_attach(struct eb_task *task, struct eb_node *node, int
 	handle->flags = flags;
 	handle->writable = (flags & O_ACCMODE) != O_RDONLY;
 	handle->uid = task->uid;
+	handle->opened_by = task->thread;
 	if (handle->writable) {
 		handle->series = eb_random_u64() | 1;
 		handle->opening = eb_opening_now(task->thread, (flags & O_ACCMODE) == O_RDWR);

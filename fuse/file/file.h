@@ -14,12 +14,14 @@ struct eb_handle {
 	bool direct;	  /* its writes pass the kernel's pages by */
 	bool keeps_pages; /* its open does not drop them */
 	uid_t uid;
+	pid_t opened_by; /* a thread */
 	uint64_t series;
 	struct eb_opening opening;
 
 	/* Under the mutex. */
 	struct eb_handle *next;
 	bool closed; /* at least once */
+	bool joined; /* it shares the mount's own lock on its name; see lock.h */
 	bool edited; /* the present draft */
 	int error;   /* what it wrote was not published; this never clears */
 };

@@ -20,6 +20,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "fuse/host/exit_report.h"
+#include "fuse/host/guard.h"
 
 #define DEVICE "/dev/fuse"
 #define HELPER "fusermount3"
@@ -256,7 +257,9 @@ int eb_mountpoint_prepare(struct eb_mountpoint *point, const struct eb_mount_opt
 		r = clear_dead_mounts(point, err);
 	if (r == 0)
 		r = check_rights(point->path, options, err);
-	return r < 0 ? r : check_state_folder(point->path, err);
+	if (r == 0)
+		r = check_state_folder(point->path, err);
+	return r < 0 ? r : eb_bare_require_empty(point->path, err);
 }
 
 int eb_mountpoint_attach(struct fuse_session *session, const char *path, dev_t *device,

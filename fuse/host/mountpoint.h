@@ -21,7 +21,8 @@ void eb_mountpoint_clear(struct eb_mountpoint *point);
 /* Fails, with the remedy, unless this user may open /dev/fuse. */
 int eb_mountpoint_check_device(struct eb_error *err);
 
-/* Clears away a mount whose process has died, and fails if mounting there is sure to. */
+/* Clears away a mount whose process has died, and fails if mounting there is sure to, or would
+ * hide files. */
 int eb_mountpoint_prepare(struct eb_mountpoint *point, const struct eb_mount_options *options,
 			  struct eb_error *err);
 

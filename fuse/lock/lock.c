@@ -12,6 +12,8 @@
 #include "fuse/lookup/lock_info.h"
 #include "store/tree/lock.h"
 
+#define MOUNT_OWNER 0 /* the kernel's owners are scrambled addresses */
+
 /* Functions that take or return a holder need fs->locks_busy, which keeps it alive. */
 
 static struct eb_holder *find_holder(struct eb_fs *fs, const struct eb_handle *handle,
@@ -257,6 +259,21 @@ int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
 	return set(task, handle, request, blocker);
 }
 
+int eb_locking_join(struct eb_task *task, struct eb_handle *handle, struct eb_lock *blocker)
+{
+	struct eb_lock_request all = {
+		EB_LOCK_FLOCK, MOUNT_OWNER, { 0, EB_LOCK_END, true }, false
+	};
+
+	pthread_mutex_lock(&task->fs->mutex);
+	handle->joined = true;
+	pthread_mutex_unlock(&task->fs->mutex);
+
+	int r = change(task, handle, &all, blocker);
+
+	return r < 0 ? r : eb_commit_locked(task, handle); /* K1 */
+}
+
 int eb_locking_test(struct eb_task *task, struct eb_handle *handle,
 		    const struct eb_lock_request *request, struct flock *conflict)
 {
@@ -301,6 +318,26 @@ static struct eb_holder *holder_through(struct eb_fs *fs, const struct eb_handle
 	return eb_lock_table_through(&fs->locks, handle);
 }
 
+/* Passes the mount's own lock on to another handle that has joined it, if there is one. */
+static bool hand_over(struct eb_fs *fs, struct eb_holder *holder)
+{
+	struct eb_map_cursor cursor = { 0 };
+
+	EB_LOCK_SCOPE(&fs->mutex);
+	while (holder->owner == MOUNT_OWNER && eb_map_next(&fs->open_nodes, &cursor)) {
+		const struct eb_node *node = cursor.value;
+
+		for (struct eb_handle *heir = node->file->handles; heir; heir = heir->next) {
+			if (heir->joined && eb_name_equal(&node->name, holder->name)) {
+				holder->handle = heir;
+				holder->name = &node->name;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
 void eb_locking_release(struct eb_task *task, struct eb_handle *handle)
 {
 	struct eb_fs *fs = task->fs;
@@ -308,6 +345,7 @@ void eb_locking_release(struct eb_task *task, struct eb_handle *handle)
 	bool any = false;
 
 	pthread_mutex_lock(&fs->mutex);
+	handle->joined = false;
 	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
 		any |= holder->handle == handle;
 		exclusive |= holder->handle == handle && eb_ranges_exclusive(&holder->lock);
@@ -318,7 +356,9 @@ void eb_locking_release(struct eb_task *task, struct eb_handle *handle)
 	(void)eb_commit_unlock(task, handle, exclusive); /* K2 */
 	if (eb_task_lock(task, &fs->locks_busy) < 0)
 		return;
-	for (struct eb_holder *holder; (holder = holder_through(fs, handle));)
-		(void)release_holder(task, holder);
+	for (struct eb_holder *holder; (holder = holder_through(fs, handle));) {
+		if (!hand_over(fs, holder))
+			(void)release_holder(task, holder);
+	}
 	eb_task_unlock(fs, &fs->locks_busy);
 }

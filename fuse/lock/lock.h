@@ -14,6 +14,10 @@
 int eb_locking_set(struct eb_task *task, struct eb_handle *handle,
 		   const struct eb_lock_request *request, struct eb_lock *blocker);
 
+/* Takes an exclusive flock on the handle's name for the mount itself, which lasts until the last
+ * handle that has joined it is released. It excludes other mounts, and not those handles. */
+int eb_locking_join(struct eb_task *task, struct eb_handle *handle, struct eb_lock *blocker);
+
 /* F_GETLK: fills in the first conflict, or F_UNLCK. */
 int eb_locking_test(struct eb_task *task, struct eb_handle *handle,
 		    const struct eb_lock_request *request, struct flock *conflict);

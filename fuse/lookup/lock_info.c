@@ -21,10 +21,22 @@ static char *key_of(const struct eb_task *task, uint64_t directory, const char *
 			 info_name);
 }
 
+/* Terraform does not double a leading dot. */
+static char *info_name_of(const struct eb_name *locked)
+{
+	return eb_format(".%s" ENDING, locked->text + (locked->text[0] == '.'));
+}
+
+bool eb_is_lock_info_of(const struct eb_name *info, const struct eb_name *locked)
+{
+	EB_AUTO_FREE char *name = info_name_of(locked);
+
+	return info->directory == locked->directory && strcmp(info->text, name) == 0;
+}
+
 static char *key_for_lock(const struct eb_task *task, const struct eb_name *locked)
 {
-	/* Terraform does not double a leading dot. */
-	EB_AUTO_FREE char *name = eb_format(".%s" ENDING, locked->text + (locked->text[0] == '.'));
+	EB_AUTO_FREE char *name = info_name_of(locked);
 
 	return key_of(task, locked->directory, name);
 }

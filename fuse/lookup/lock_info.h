@@ -8,6 +8,8 @@
 #pragma once
 #include "fuse/core/request.h"
 
+bool eb_is_lock_info_of(const struct eb_name *info, const struct eb_name *locked);
+
 /* After the caller was refused an exclusive fcntl lock on a whole file. */
 void eb_fs_lock_info_offer(struct eb_task *task, const struct eb_lock *blocker);
 

@@ -1,0 +1,95 @@
+#include "fuse/file/states.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "fuse/host/guard.h"
+#include "fuse/lookup/lock_info.h"
+
+#define START_SIZE 256 /* Terraform and OpenTofu begin with the fields that we look for */
+
+static char *path_of(struct eb_fs *fs, const struct eb_name *name)
+{
+	EB_LOCK_SCOPE(&fs->mutex);
+	return eb_nodes_path(&fs->nodes, name);
+}
+
+static void guard_name(struct eb_fs *fs, const struct eb_name *name)
+{
+	EB_AUTO_FREE char *path = path_of(fs, name);
+	struct eb_error err = { 0 };
+
+	if (eb_guard_place(fs->bare, path, &err) < 0 && !atomic_exchange(&fs->guard_failed, true))
+		eb_log(EB_LOG_WARNING, "%s", eb_error_message(&err).text);
+}
+
+static bool take_link(struct eb_task *task, struct eb_name *name)
+{
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	for (size_t i = 0; i < EB_COUNT(task->fs->links); i++) {
+		struct eb_name *link = &task->fs->links[i];
+
+		if (link->directory) {
+			*name = *link;
+			link->directory = 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void guard(struct eb_task *task, const struct eb_name *name)
+{
+	guard_name(task->fs, name);
+	for (struct eb_name link; take_link(task, &link);)
+		guard_name(task->fs, &link);
+}
+
+static bool has_field(struct eb_span start, const char *quoted)
+{
+	return memmem(start.data, EB_MIN(start.size, START_SIZE), quoted, strlen(quoted));
+}
+
+void eb_states_note_start(struct eb_task *task, const struct eb_node *node, struct eb_span start)
+{
+	if (node->kind != EB_NODE_STORED || !has_field(start, "\"serial\"") ||
+	    !has_field(start, "\"lineage\""))
+		return;
+
+	struct eb_name name = eb_fs_name_of(task->fs, node);
+
+	guard(task, &name);
+}
+
+static bool find_locked_state(struct eb_fs *fs, const struct eb_name *info, struct eb_name *state)
+{
+	EB_LOCK_SCOPE(&fs->mutex);
+	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
+		if (holder->lock.kind == EB_LOCK_RANGES && eb_is_lock_info_of(info, holder->name)) {
+			*state = *holder->name;
+			return true;
+		}
+	}
+	return false;
+}
+
+void eb_states_note_open(struct eb_task *task, const struct eb_handle *handle)
+{
+	struct eb_name name = eb_fs_name_of(task->fs, handle->file->node);
+	struct eb_name state;
+
+	if (handle->writable && name.text[0] == '.' && find_locked_state(task->fs, &name, &state))
+		guard(task, &state);
+}
+
+void eb_states_note_link(struct eb_task *task, const struct eb_node *link)
+{
+	struct eb_fs *fs = task->fs;
+
+	EB_LOCK_SCOPE(&fs->mutex);
+	for (size_t i = 0; i < EB_COUNT(fs->links); i++) {
+		if (eb_name_equal(&fs->links[i], &link->name))
+			return;
+	}
+	fs->links[fs->links_read++ % EB_COUNT(fs->links)] = link->name;
+}
