@@ -78,13 +78,18 @@ int eb_archive_write_header(struct eb_archive *archive, const struct eb_archive_
 			    struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf bytes = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf lineage = { 0 };
 	Etcdblob__BackupHeader message = ETCDBLOB__BACKUP_HEADER__INIT;
 
 	message.version = EB_ARCHIVE_VERSION;
 	message.namespace_name = (char *)header->id.namespace_name;
 	message.time = header->id.time_ns;
 	message.store = header->id.store;
-	message.revision = header->revision;
+	message.revision = header->position.revision;
+	message.era = header->position.era;
+	message.retention = header->retention;
+	eb_lineage_encode(&header->lineage, &lineage);
+	message.lineage = eb_field_of(lineage.data, lineage.size);
 	message.settings = eb_field_of(header->settings.data, header->settings.size);
 	message.s3_config = eb_field_of_text(header->s3_config ? header->s3_config : "");
 	eb_message_pack(&message.base, &bytes);
@@ -200,7 +205,10 @@ static int decode_header(const struct frame *frame, struct eb_archive_header *he
 	       strlen(message->namespace_name) + 1);
 	header->id.time_ns = message->time;
 	header->id.store = message->store;
-	header->revision = message->revision;
+	header->position = (struct eb_backup_position){ message->era, message->revision };
+	header->retention = message->retention;
+	eb_lineage_decode(eb_span_of(message->lineage.data, message->lineage.len),
+			  &header->lineage);
 	eb_buf_append(&header->settings, message->settings.data, message->settings.len);
 	return 0;
 }

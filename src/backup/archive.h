@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "backup/dump.h"
+#include "backup/lineage.h"
 #include "backup/name.h"
 #include "store/read/reader.h"
 
@@ -12,7 +13,9 @@
 
 struct eb_archive_header {
 	struct eb_backup_id id;
-	int64_t revision;
+	struct eb_backup_position position;
+	struct eb_lineage lineage;
+	uint64_t retention; /* that it was saved with; 0: none */
 	struct eb_buf settings;
 	char *s3_config; /* or NULL */
 };

@@ -8,6 +8,12 @@ struct eb_backend;
 struct eb_backup_info {
 	struct eb_backup_id id;
 	uint64_t size;
+
+	/* From its header, once order.h has read that. */
+	bool has_header;
+	bool too_new;
+	struct eb_backup_position position;
+	uint64_t retention;
 };
 
 struct eb_backup_list {
@@ -32,6 +38,9 @@ struct eb_backend_kind {
 	 * the end. */
 	int (*open)(struct eb_backend *backend, const char *name, struct eb_error *err);
 	ssize_t (*read)(struct eb_backend *backend, void *out, size_t size, struct eb_error *err);
+
+	/* Opens a backup of which only the header is wanted. */
+	int (*peek)(struct eb_backend *backend, const char *name, struct eb_error *err);
 
 	/* Exactly this folder, in any order. Removing what is gone is no error. */
 	int (*list)(struct eb_backend *backend, struct eb_backup_list *list, struct eb_error *err);
@@ -60,7 +69,8 @@ EB_DEFINE_AUTO(struct eb_backend, eb_backend_free)
 /* Where the backup of this name is, for people. The caller frees it. */
 char *eb_backend_location(const struct eb_backend *backend, const char *name);
 
-/* Newest first. Clear the list either way. */
+/* By the dates in their names, newest first; order.h has the true order. Clear the list either way.
+ */
 int eb_backend_list(struct eb_backend *backend, struct eb_backup_list *list, struct eb_error *err);
 
 /* An archive that reads what the backend has opened. */

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#define PEEK_BYTES (8 * EB_KIB)
 #define PART_BYTES EB_S3_BODY_MAX
 #define PARTS_MAX 10000
 #define PAGES_MAX 100000
@@ -96,9 +97,9 @@ static int fetch(struct bucket *bucket, uint64_t first, size_t count, uint64_t *
 	return read_range(reply, first, size) ? 0 : bad_answer(bucket, "a range is wrong", err);
 }
 
-static int fetch_next(struct bucket *bucket, struct eb_error *err)
+static int fetch_next(struct bucket *bucket, size_t count, struct eb_error *err)
 {
-	int r = fetch(bucket, bucket->fetched, PART_BYTES, &bucket->size, err);
+	int r = fetch(bucket, bucket->fetched, count, &bucket->size, err);
 
 	bucket->taken = 0;
 	bucket->fetched += bucket->reply.body.size;
@@ -108,7 +109,13 @@ static int fetch_next(struct bucket *bucket, struct eb_error *err)
 static int open_backup(struct eb_backend *backend, const char *name, struct eb_error *err)
 {
 	choose((struct bucket *)backend, name);
-	return fetch_next((struct bucket *)backend, err);
+	return fetch_next((struct bucket *)backend, PART_BYTES, err);
+}
+
+static int peek(struct eb_backend *backend, const char *name, struct eb_error *err)
+{
+	choose((struct bucket *)backend, name);
+	return fetch_next((struct bucket *)backend, PEEK_BYTES, err);
 }
 
 static ssize_t read_bytes(struct eb_backend *backend, void *out, size_t size, struct eb_error *err)
@@ -118,7 +125,7 @@ static ssize_t read_bytes(struct eb_backend *backend, void *out, size_t size, st
 	size_t done = 0;
 
 	while (done < size && (bucket->taken < body->size || bucket->fetched < bucket->size)) {
-		int r = bucket->taken < body->size ? 0 : fetch_next(bucket, err);
+		int r = bucket->taken < body->size ? 0 : fetch_next(bucket, PART_BYTES, err);
 
 		if (r < 0)
 			return r;
@@ -363,6 +370,7 @@ int eb_backend_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *o
 		.discard = discard,
 		.open = open_backup,
 		.read = read_bytes,
+		.peek = peek,
 		.list = list_backups,
 		.remove = remove_backup,
 		.free = free_bucket,

@@ -108,6 +108,7 @@ int eb_backend_of_folder(const char *path, struct eb_backend **out, struct eb_er
 		.discard = discard,
 		.open = open_backup,
 		.read = read_bytes,
+		.peek = open_backup,
 		.list = list_backups,
 		.remove = remove_backup,
 		.free = free_folder,

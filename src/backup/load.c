@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backup/order.h"
 #include "backup/restore.h"
 
 void eb_backup_load_clear(struct eb_backup_load *load)
@@ -37,6 +38,16 @@ static int blame(const struct eb_backup_load *load, int code, struct eb_error *e
 	return code;
 }
 
+/* The restored namespace takes over from the one that was backed up, and from its predecessors. */
+static struct eb_lineage lineage_after(const struct eb_archive_header *header)
+{
+	struct eb_lineage lineage = header->lineage;
+
+	lineage.settled = false;
+	eb_lineage_add(&lineage, (struct eb_predecessor){ header->id.store, header->position });
+	return lineage;
+}
+
 /* Reads what the backend has opened. With no `etcd`, only checks it. */
 static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 		    const struct eb_store_config *config, struct eb_error *err)
@@ -60,6 +71,17 @@ static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 	struct eb_dump_sink sink = eb_restore_sink(restore);
 
 	r = eb_archive_read_body(&archive, &sink, err);
+	if (r == 0 && etcd) {
+		struct eb_lineage lineage = lineage_after(header);
+
+		/* If this fails, the namespace's first backup tries again. */
+		if (!load->backend->one_file)
+			eb_lineage_settle(load->backend,
+					  config->namespace_name ? config->namespace_name
+								 : header->id.namespace_name,
+					  &lineage, NULL);
+		r = eb_restore_put_lineage(restore, &lineage, err);
+	}
 	if (r == 0)
 		r = eb_restore_finish(restore, &load->totals, err);
 	r = blame(load, r, err);
@@ -94,34 +116,4 @@ int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 			r = backend->kind->open(backend, load->name, err);
 	}
 	return r < 0 ? r : run_pass(load, etcd, config, err);
-}
-
-int eb_backup_find_latest(struct eb_backend *backend, const char *namespace_name,
-			  struct eb_backup_name *name, struct eb_error *err)
-{
-	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
-	const struct eb_backup_id *newest = NULL;
-	int r = eb_backend_list(backend, &list, err);
-
-	if (r < 0)
-		return r;
-	for (size_t i = 0; i < list.count; i++) {
-		const struct eb_backup_id *id = &list.items[i].id;
-
-		if (strcmp(id->namespace_name, namespace_name) != 0)
-			continue;
-		newest = newest ? newest : id;
-		if (id->store != newest->store)
-			return eb_error_set(err, -EINVAL,
-					    "%s has backups of several namespaces called %s; name "
-					    "one that 'etcdblob backup ls' lists",
-					    backend->where, namespace_name);
-	}
-	if (!newest)
-		return eb_error_set(err, -ENOENT,
-				    "%s has no backup of a namespace %s; name one that 'etcdblob "
-				    "backup ls' lists",
-				    backend->where, namespace_name);
-	*name = eb_backup_name(newest);
-	return 0;
 }

@@ -25,7 +25,3 @@ int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct e
 /* Unless it comes from a pipe, reads the backup twice, so that a bad one changes nothing. */
 int eb_backup_restore(struct eb_backup_load *load, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_error *err);
-
-/* The newest backup of a namespace. Refuses to choose between namesakes. */
-int eb_backup_find_latest(struct eb_backend *backend, const char *namespace_name,
-			  struct eb_backup_name *name, struct eb_error *err);

@@ -1,7 +1,9 @@
 program_sources += files(
+  'lineage.c',
   'archive.c',
   'name.c',
   'backend.c',
+  'order.c',
   's3_options.c',
   's3_settings.c',
   's3_xml.c',

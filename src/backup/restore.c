@@ -196,6 +196,22 @@ struct eb_dump_sink eb_restore_sink(struct eb_restore *restore)
 	return (struct eb_dump_sink){ take_record, take_chunk, restore };
 }
 
+int eb_restore_put_lineage(struct eb_restore *restore, const struct eb_lineage *lineage,
+			   struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	struct eb_restore_target *target = &restore->target;
+
+	eb_lineage_encode(lineage, &record);
+
+	int r = flush_if_full(target, record.size, err);
+
+	if (r == 0)
+		eb_txn_put(&target->batch, eb_key(&target->ns->keys, EB_AREA_LINEAGE).text,
+			   eb_buf_span(&record), 0);
+	return r;
+}
+
 int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 		      struct eb_error *err)
 {

@@ -6,6 +6,7 @@
  */
 #pragma once
 #include "backup/dump.h"
+#include "backup/lineage.h"
 
 struct eb_restore;
 
@@ -29,6 +30,8 @@ int eb_restore_begin(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 
 /* Takes the records and chunks. */
 struct eb_dump_sink eb_restore_sink(struct eb_restore *restore);
+int eb_restore_put_lineage(struct eb_restore *restore, const struct eb_lineage *lineage,
+			   struct eb_error *err);
 int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 		      struct eb_error *err);
 

@@ -1,18 +1,15 @@
 #include "backup/save.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/order.h"
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
 
 #define TRIES 5
-
-/* How far another host's clock may be ahead of ours without being wrong. */
-#define SKEW_NS (60 * EB_NS_PER_SECOND)
 
 struct saving {
 	const struct eb_ctx *ctx;
@@ -21,6 +18,10 @@ struct saving {
 	struct eb_backend *backend;
 	const char *s3_config; /* what this backup uses, if it is a file of the namespace's own */
 	struct eb_backup_result *result;
+
+	struct eb_backup_status status;
+	struct eb_lineage lineage;
+	struct eb_backup_position previous; /* of the store's last backup in this folder */
 };
 
 void eb_backup_result_clear(struct eb_backup_result *result)
@@ -46,16 +47,15 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 	EB_CLEANUP(eb_archive_clear)
 	struct eb_archive archive = { .sink = pass_to_backend, .context = saving };
 	struct eb_dump_sink sink = eb_archive_sink(&archive);
-	struct eb_backup_status status = { 0 };
-
-	if (!saving->s3_config)
-		eb_backup_status_read(saving->ctx, saving->store, &status, NULL);
-
+	bool went_back = dump->revision < saving->previous.revision;
 	const struct eb_archive_header header = {
 		.id = saving->result->id,
-		.revision = dump->revision,
+		.position = { saving->previous.era + went_back, dump->revision },
+		.lineage = saving->lineage,
+		.retention = saving->request->retention,
 		.settings = dump->settings,
-		.s3_config = saving->s3_config ? (char *)saving->s3_config : status.s3_config,
+		.s3_config =
+			saving->s3_config ? (char *)saving->s3_config : saving->status.s3_config,
 	};
 	int r = eb_archive_write_header(&archive, &header, err);
 
@@ -86,6 +86,47 @@ static int try_once(struct saving *saving, struct eb_error *err)
 	return r;
 }
 
+/* A restore from a file, or of etcd's own snapshot, has seen no folder of backups. So the first
+ * backup into one settles the lineage. */
+static int find_lineage(struct saving *saving, struct eb_error *err)
+{
+	struct eb_lineage *lineage = &saving->lineage;
+	uint64_t source = saving->status.restored_from;
+	int r = eb_lineage_read(saving->ctx, saving->store, lineage, err);
+	bool is_news = r == 0 && source && !eb_lineage_find(lineage, source);
+
+	if (is_news) {
+		eb_lineage_add(lineage, (struct eb_predecessor){ .store = source });
+		lineage->settled = false;
+	}
+	if (r < 0 || lineage->count == 0 || lineage->settled)
+		return r;
+
+	struct eb_lineage settled = *lineage;
+
+	if (!saving->backend->one_file)
+		eb_lineage_settle(saving->backend, eb_store_namespace(saving->store), &settled,
+				  NULL);
+	/* Unless it is stored, each backup would take over anew from an original that lives on. */
+	if ((is_news || settled.settled) &&
+	    eb_lineage_write(saving->ctx, saving->store, &settled, NULL) == 0)
+		*lineage = settled;
+	return 0;
+}
+
+/* Comes before the revision is read, which is then lower only if etcd has gone back. A folder that
+ * is missing or may not be read is no reason to make no backup. */
+static void find_previous(struct saving *saving)
+{
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
+
+	if (!saving->backend->one_file)
+		eb_recent_backups_of_store(saving->backend, saving->result->id.store, &list, NULL);
+	for (size_t i = 0; i < list.count; i++)
+		if (eb_backup_position_compare(list.items[i].position, saving->previous) > 0)
+			saving->previous = list.items[i].position;
+}
+
 static int save(struct saving *saving, struct eb_error *err)
 {
 	struct eb_backup_result *result = saving->result;
@@ -94,6 +135,11 @@ static int save(struct saving *saving, struct eb_error *err)
 
 	memcpy(result->id.namespace_name, name, strlen(name) + 1);
 	result->id.store = eb_backup_store_of(saving->store);
+	eb_backup_status_read(saving->ctx, saving->store, &saving->status, NULL);
+	r = find_lineage(saving, err);
+	if (r < 0)
+		return r;
+	find_previous(saving);
 	for (int tries = 1; (r = try_once(saving, err)) == EB_E_COMPACTED; tries++) {
 		if (tries == TRIES || (saving->backend->one_pass && result->size > 0))
 			return eb_error_wrap(err, EB_E_CONFLICT,
@@ -179,36 +225,43 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }
 
+static int retention_in_force(const struct eb_backend *backend, const struct eb_backup_list *ours,
+			      uint64_t *retention, struct eb_error *err)
+{
+	for (size_t i = 0; *retention == 0 && i < ours->count; i++)
+		*retention = ours->items[i].retention;
+	if (*retention == 0 && ours->count > 0)
+		return eb_error_set(err, -EINVAL,
+				    "this namespace's backups in %s record no retention; say how "
+				    "many to keep with --retention",
+				    backend->where);
+	return 0;
+}
+
 int eb_backup_prune(struct eb_backend *backend, const struct eb_pruning *pruning,
 		    struct eb_backup_list *removed, struct eb_error *err)
 {
-	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list all = { 0 };
-	int64_t latest_ns = EB_MAX(eb_wall_ns(), pruning->fresh_ns) + SKEW_NS;
-	size_t ahead = 0;
-	uint64_t ours = 0;
-	int r = eb_backend_list(backend, &all, err);
+	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list ours = { 0 };
+	uint64_t retention = pruning->retention;
+	uint64_t kept = pruning->fresh_ns != 0;
+	size_t first_old = 0;
+	int r = eb_backups_of_store(backend, pruning->store, &ours, err);
 
-	assert(pruning->retention > 0);
 	*removed = (struct eb_backup_list){ 0 };
-	/* One of two clocks is wrong, so such a backup may be the oldest or the newest. */
-	for (; r == 0 && ahead < all.count && all.items[ahead].id.time_ns > latest_ns; ahead++)
-		if (all.items[ahead].id.store == pruning->store)
-			eb_log(EB_LOG_WARNING,
-			       "%s is dated in the future, so it is neither counted nor pruned; "
-			       "check the clocks, and see 'etcdblob backup rm'",
-			       eb_backup_name(&all.items[ahead].id).text);
-	for (size_t i = ahead; r == 0 && i < all.count; i++)
-		ours += all.items[i].id.store == pruning->store;
-	for (size_t i = all.count; r == 0 && ours > pruning->retention && i-- > ahead;) {
-		const struct eb_backup_info *item = &all.items[i];
+	if (r == 0)
+		r = retention_in_force(backend, &ours, &retention, err);
+	for (; first_old < ours.count && kept < retention; first_old++)
+		kept += ours.items[first_old].has_header &&
+			ours.items[first_old].id.time_ns != pruning->fresh_ns;
+	for (size_t i = ours.count; r == 0 && i-- > first_old;) {
+		const struct eb_backup_info *item = &ours.items[i];
 
-		if (item->id.store != pruning->store || item->id.time_ns == pruning->fresh_ns)
+		if (item->too_new || item->id.time_ns == pruning->fresh_ns)
 			continue;
 		if (!pruning->dry_run)
 			r = backend->kind->remove(backend, eb_backup_name(&item->id).text, err);
 		if (r == 0)
 			EB_PUSH(removed->items, removed->count, *item);
-		ours--;
 	}
 	return r;
 }

@@ -33,12 +33,13 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 
 struct eb_pruning {
 	uint64_t store;	    /* see eb_backup_store_of(); no other's backups count */
-	uint64_t retention; /* at least 1 */
+	uint64_t retention; /* 0: the last that a backup in the folder was saved with */
 	int64_t fresh_ns;   /* the backup of this time is kept first, though others look newer */
 	bool dry_run;
 };
 
 /* Removes all but the newest, starting with the oldest. `removed` lists what went, or would go,
- * even after a failure. Those that are dated in the future neither count nor go. */
+ * even after a failure. One whose header cannot be read does not count, and one of a newer archive
+ * version stays. */
 int eb_backup_prune(struct eb_backend *backend, const struct eb_pruning *pruning,
 		    struct eb_backup_list *removed, struct eb_error *err);

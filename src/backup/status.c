@@ -50,6 +50,7 @@ bool eb_backup_status_decode(struct eb_span bytes, uint64_t store, struct eb_bac
 	if (!message || message->interval_ms < 0)
 		return false;
 	status->restored = message->store != store;
+	status->restored_from = status->restored ? message->store : 0;
 	status->interval_ms = message->interval_ms;
 	if (READ_TEXT(message->s3_config, status->s3_config) &&
 	    READ_TEXT(message->scheduled_destination, status->scheduled_destination) &&
@@ -229,6 +230,36 @@ enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, in
 	return interval_ms > 0 && age_ms - EB_MIN(interval_ms, GRACE_MAX_MS) > interval_ms
 		       ? EB_BACKUP_OVERDUE
 		       : EB_BACKUP_OK;
+}
+
+int eb_lineage_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_lineage *lineage,
+		    struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->ns->keys, EB_AREA_LINEAGE);
+	int r = eb_etcd_get(ctx, store->ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
+	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
+
+	eb_lineage_decode(kv ? kv->value : eb_span_text(""), lineage);
+	return r;
+}
+
+static int plan_lineage(struct eb_mutation *mutation, void *record, struct eb_error *err)
+{
+	(void)err;
+	eb_txn_put(&mutation->txn, eb_key(&mutation->ns->keys, EB_AREA_LINEAGE).text,
+		   eb_buf_span(record), 0);
+	return 0;
+}
+
+int eb_lineage_write(const struct eb_ctx *ctx, struct eb_store *store,
+		     const struct eb_lineage *lineage, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+
+	eb_lineage_encode(lineage, &record);
+	return mutate(EB_CTX_WITH_TIMEOUT(ctx, RECORD_MS), store->meta, plan_lineage, &record, NULL,
+		      err);
 }
 
 static int plan_lock(struct eb_mutation *mutation, void *context, struct eb_error *err)

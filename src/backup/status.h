@@ -4,6 +4,7 @@
  * destination hides neither their failure nor their absence.
  */
 #pragma once
+#include "backup/lineage.h"
 #include "backup/name.h"
 
 #define EB_BACKUP_TEXT_MAX 1024
@@ -16,7 +17,8 @@ struct eb_backup_series {
 };
 
 struct eb_backup_status {
-	bool restored; /* and no backup has been tried since */
+	bool restored;		/* and no backup has been tried since */
+	uint64_t restored_from; /* if so, the store that wrote the record */
 	struct eb_backup_series all;
 	struct eb_backup_name name; /* of the last success */
 	char location[EB_BACKUP_TEXT_MAX];
@@ -66,6 +68,11 @@ enum eb_backup_health {
  * `max_age_ms` above 0 replaces that rule. */
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
 				       int64_t max_age_ms);
+
+int eb_lineage_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_lineage *lineage,
+		    struct eb_error *err);
+int eb_lineage_write(const struct eb_ctx *ctx, struct eb_store *store,
+		     const struct eb_lineage *lineage, struct eb_error *err);
 
 /* The lock for making a backup: EB_E_LOCKED while another agent has it, -ENOSPC if etcd is full. It
  * ends when it is released, or with the store's lease. */

@@ -98,7 +98,7 @@ static int list_backup(struct eb_backend *backend, struct eb_backup_list *list,
 		return eb_error_wrap(err, r, "%s", backend->where);
 	(void)fstat(((struct file *)backend)->fd, &status);
 	EB_PUSH(list->items, list->count,
-		(struct eb_backup_info){ header.id, (uint64_t)status.st_size });
+		(struct eb_backup_info){ .id = header.id, .size = (uint64_t)status.st_size });
 	return 0;
 }
 
@@ -117,6 +117,7 @@ struct eb_backend *eb_backend_of_file(const char *path)
 		.discard = discard,
 		.open = open_backup,
 		.read = read_bytes,
+		.peek = open_backup,
 		.list = list_backup,
 		.free = free_file,
 	};

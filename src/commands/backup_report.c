@@ -90,7 +90,7 @@ void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restor
 	if (!json)
 		return;
 	describe(object, &header->id, location, load->size);
-	describe_contents(object, header->revision, &load->totals);
+	describe_contents(object, header->position.revision, &load->totals);
 	eb_json_text(object, "s3_config", header->s3_config);
 	if (restored_to)
 		eb_json_text(object, "restored_to", restored_to);

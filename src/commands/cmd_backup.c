@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/order.h"
 #include "base/system.h"
 #include "cli/cli.h"
 #include "cli/output.h"
@@ -92,6 +93,8 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 		r = eb_backend_list(backend, &list, err);
 	if (r != 0)
 		return r;
+	if (eb_backups_order(backend, &list, err) < 0)
+		eb_log(EB_LOG_WARNING, "listing by date alone: %s", eb_error_message(err).text);
 	eb_show_backups(backend, &list, eb_cli_has(cli, "json"));
 	if (list.count == 0 && !eb_cli_has(cli, "json"))
 		eb_remark("There are no backups in %s.", backend->where);
@@ -102,8 +105,7 @@ static int run_prune(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list removed = { 0 };
 	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
-	struct eb_pruning pruning = { .retention = EB_DEFAULT_RETENTION,
-				      .dry_run = eb_cli_has(cli, "dry-run") };
+	struct eb_pruning pruning = { .dry_run = eb_cli_has(cli, "dry-run") };
 	struct eb_store *store = NULL;
 	int r = eb_cli_number(cli, "retention", 1, EB_RETENTION_MAX, &pruning.retention, err);
 
@@ -346,7 +348,8 @@ const struct eb_command eb_cmd_backup[] = {
 			"Counts only this namespace's own backups, in exactly this folder. Those "
 			"of a namesake stay, and so do those from before a restore.",
 		.options = EB_OPTIONS(
-			{ "retention", 0, "N", "Keep this many backups (default: 5)", EB_PLAIN },
+			{ "retention", 0, "N", "Keep this many (default: as they were saved with)",
+			  EB_PLAIN },
 			{ "dry-run", 0, NULL, "Only list what would be removed", EB_PLAIN },
 			FOLDER_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup prune --dry-run --s3-config backup/s3.conf",

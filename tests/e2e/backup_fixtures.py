@@ -18,13 +18,24 @@ from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 from xml.sax.saxutils import escape
 
 import pytest
-from support import clean_environment, free_port, require_tool, wait_until
+from support import Etcdblob, clean_environment, free_port, require_tool, wait_until
 
 ACCESS_KEY = "backup-user"
 SECRET_KEY = "s3cr3t/with+odd:chars="
 MAGIC = b"etcdblob backup\n"
 
 Frame = tuple[bytes, bytes]
+
+
+def with_clock(eb: Etcdblob, offset: str) -> Etcdblob:
+    """Another runner, as on a host whose date is wrong by an offset such as "+365d"."""
+    line = [require_tool("faketime"), "-m", "-f", offset, "printenv", "LD_PRELOAD"]
+    return eb.with_env(
+        LD_PRELOAD=subprocess.check_output(line, env=clean_environment(), text=True).strip(),
+        FAKETIME=offset,
+        FAKETIME_DONT_FAKE_MONOTONIC="1",
+        ASAN_OPTIONS=eb.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    )
 
 
 def frames_of(archive: bytes) -> list[Frame]:

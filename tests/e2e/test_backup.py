@@ -290,20 +290,15 @@ def test_retention_counts_only_this_stores_backups(eb):
     (eb.cwd / "d" / "notes.ebk").write_text("not a backup")
     ours = [save() for _ in range(7)]
 
-    assert names("prune", "--dry-run") == ours[:2]
+    assert names("prune", "--dry-run", "--retention", 5) == ours[:2]
     assert len(names("ls")) == 9
-    assert names("prune") == ours[:2]
+    assert names("prune", "--retention", 5) == ours[:2]
     assert names("ls") == [*ours[:1:-1], namesake, before_restore]
     assert "several" in eb.fails(2, "backup", "verify", "latest", "--dir", "d")
 
-    # One from a clock that ran ahead pushes out no other.
-    ahead = ours[2].replace("-20", "-21", 1)
-    (eb.cwd / "d" / ours[2]).rename(eb.cwd / "d" / ahead)
-    assert "in the future" in eb("backup", "prune", "--dir", "d", "--retention", 1).stderr
-    assert names("ls") == [ahead, ours[-1], namesake, before_restore]
     newest = save("--retention", 1)
     eb.fails(3, "backup", "rm", "--dir", "d", namesake, "notes.ebk")
-    eb("backup", "rm", "--dir", "d", namesake, ahead)
+    eb("backup", "rm", "--dir", "d", namesake)
     assert names("ls") == [newest, before_restore]
     assert (eb.cwd / "d" / "notes.ebk").exists()
 

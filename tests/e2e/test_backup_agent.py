@@ -37,7 +37,7 @@ def test_saves_prunes_and_follows_rotated_credentials(eb, mock_bucket):
     eb.put("s3.conf", mock_bucket.config())
     agent = eb.start("agent", "--s3-config", "s3.conf", "--backup-interval", "50ms")
     wait_until(lambda: "delete" in mock_bucket.steps(), "a pruning")
-    changes = [step for step in mock_bucket.steps() if step != "list"]
+    changes = [step for step in mock_bucket.steps() if step not in ("list", "get")]
     assert changes[:7] == ["put"] * 6 + ["delete"]
 
     eb.put("s3.conf", mock_bucket.config(access_key="rotated"))

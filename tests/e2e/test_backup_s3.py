@@ -153,7 +153,7 @@ def test_a_failed_or_interrupted_upload_is_aborted(large, mock_bucket):
     mock_bucket.faults["part"] = [None, s3_error(403, "ExpiredToken", "the-token has expired")]
     error = large.fails(1, "backup", "save", *flags)
     assert "renew the session token" in error and "the-token" not in error
-    assert mock_bucket.steps() == ["start", "part", "part", "abort"]
+    assert mock_bucket.steps() == ["list", "start", "part", "part", "abort"]
     assert all("x-amz-security-token" in r.headers["Authorization"] for r in mock_bucket.requests)
 
     arrived, finished = threading.Event(), threading.Event()
@@ -183,7 +183,7 @@ def test_a_collection_and_compaction_meanwhile_start_it_again(offline, make_etcd
 
     mock_bucket.faults["part"] = [purge]
     name = save(eb, *mock_bucket.flags())
-    assert mock_bucket.steps() == ["start", "part", "abort", "put"]
+    assert mock_bucket.steps() == ["list", "start", "part", "abort", "put"]
     assert eb.json("backup", "verify", name, *mock_bucket.flags())["files"] == 1
 
 
