@@ -28,7 +28,7 @@ def test_terraform_fails_after_an_unmount_or_a_crash(a, project):
     a.start()
     assert "No changes" in work("plan", '-var=items=["a"]')
     a.stop()
-    assert LOOP in work("plan", status=1)
+    assert "file exists" in " ".join(work("plan", status=1).split())
     assert sorted(os.listdir(a)) == ["envs", "workspaces"]
     subprocess.run(["rm", "-rf", a], check=True, timeout=PATIENCE)
 

@@ -212,7 +212,7 @@ def test_the_commands_in_the_docs(offline, tool):
         )
     try:
         assert shell.wait(PATIENCE) == 0, log.read_text()
-        assert "levels of symbolic links" in log.read_text() and "\nrefused, as it" in log.read_text()
+        assert re.search(r"file\s+exists", log.read_text()) and "\nrefused, as it" in log.read_text()
         assert log.read_text().count("Resources: 1 added") == 2
         assert "\nterraform_data.first\n+ kubectl" in log.read_text()
         assert runner.get("imported/tfstate-default-db.tfstate", "--local") == b"[]"
