@@ -30,8 +30,8 @@ static ssize_t copy_out(struct eb_task *task, struct eb_file *file, void *out, s
 	return r;
 }
 
-int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size, uint64_t offset,
-		    eb_gatherer *deliver)
+static int read_content(struct eb_task *task, struct eb_handle *handle, size_t size,
+			uint64_t offset, eb_gatherer *deliver)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = share_unedited(task->fs, handle->file);
 	int r = reader ? eb_reader_gather(&task->ctx, reader, size, offset, deliver, task,
@@ -49,6 +49,24 @@ int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size,
 		return (int)got;
 	deliver(&(struct iovec){ bytes, (size_t)got }, 1, task);
 	return 0;
+}
+
+/* The caller sees only EIO, so the log has to say which file is damaged. */
+static int name_damage(struct eb_task *task, const struct eb_file *file, int result)
+{
+	if (result != EB_E_CORRUPT)
+		return result;
+
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	EB_AUTO_FREE char *path = eb_nodes_path(&task->fs->nodes, &file->node->name);
+
+	return eb_error_wrap(&task->err, result, "%s", path);
+}
+
+int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size, uint64_t offset,
+		    eb_gatherer *deliver)
+{
+	return name_damage(task, handle->file, read_content(task, handle, size, offset, deliver));
 }
 
 static void give_draft(struct eb_fs *fs, struct eb_file *file, struct eb_reader *base)
@@ -199,7 +217,7 @@ int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_s
 	if (append)
 		offset = eb_draft_size(file->draft);
 	r = eb_draft_write(&task->ctx, file->draft, bytes.data, bytes.size, offset, &task->err);
-	r = end_edit(task, file, note_write(task, handle, append, r));
+	r = name_damage(task, file, end_edit(task, file, note_write(task, handle, append, r)));
 	if (leaves_stale_pages(task->fs, handle))
 		eb_fs_drop_pages(task->fs, file->node, offset);
 	return r;

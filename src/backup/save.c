@@ -8,6 +8,7 @@
 #include "backup/status.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "verify/verify.h"
 
 #define TRIES 5
 
@@ -127,6 +128,21 @@ static void find_previous(struct saving *saving)
 			saving->previous = list.items[i].position;
 }
 
+/* A dump stops at the first damage, and knows no paths. A check finds and marks it all. */
+static int report_damage(const struct saving *saving, struct eb_error *err)
+{
+	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
+
+	if (eb_verify(saving->ctx, saving->store->meta, NULL, &report, NULL) == 0 &&
+	    report.damage_count > 0)
+		eb_error_set(err, EB_E_CORRUPT, "%s: %s", report.damage[0].path,
+			     report.damage[0].reason);
+	return eb_error_wrap(err, EB_E_CORRUPT,
+			     "no backup was made, because namespace %s is damaged; "
+			     "'etcdblob verify' names all the files",
+			     eb_store_namespace(saving->store));
+}
+
 static int save(struct saving *saving, struct eb_error *err)
 {
 	struct eb_backup_result *result = saving->result;
@@ -148,10 +164,7 @@ static int save(struct saving *saving, struct eb_error *err)
 		eb_log(EB_LOG_INFO, "starting the backup again: %s", eb_error_message(err).text);
 	}
 	if (r == EB_E_CORRUPT)
-		return eb_error_wrap(err, r,
-				     "no backup was made, because namespace %s is damaged; "
-				     "'etcdblob verify' names the files",
-				     name);
+		return report_damage(saving, err);
 	if (r == 0)
 		result->location =
 			eb_backend_location(saving->backend, eb_backup_name(&result->id).text);

@@ -53,6 +53,7 @@ core_sources += files(
 
   'read/cache.c',
   'read/io.c',
+  'read/damage.c',
   'read/content.c',
   'read/manifest.c',
   'read/pin.c',

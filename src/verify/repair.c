@@ -1,8 +1,7 @@
 #include "verify/repair.h"
 
-#include <string.h>
-
 #include "store/format/record_other.h"
+#include "store/read/damage.h"
 #include "store/space/quota.h"
 #include "store/space/stamps.h"
 
@@ -145,45 +144,15 @@ static int unmark_if_untrue(const struct eb_kv *kv, void *context, struct eb_err
 	return eb_etcd_txn(checker->ctx, checker->meta->ns->etcd, &txn, NULL, err);
 }
 
-static int put_marks(struct eb_checker *checker)
-{
-	struct eb_meta *meta = checker->meta;
-	struct eb_map_cursor cursor = { 0 };
-
-	for (bool more = eb_map_next(&checker->damaged, &cursor); more;) {
-		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-
-		eb_txn_if_exists(&txn, eb_key(&meta->ns->keys, EB_AREA_SETTINGS).text);
-		for (; more && eb_txn_ops(&txn) < BATCH;
-		     more = eb_map_next(&checker->damaged, &cursor)) {
-			struct eb_id id;
-
-			memcpy(id.bytes, cursor.key.data, sizeof(id.bytes));
-			eb_txn_put(&txn, eb_key_chunk(&meta->ns->keys, EB_AREA_DAMAGED, &id).text,
-				   eb_span_text(""), 0);
-		}
-
-		int r = eb_etcd_txn(checker->ctx, meta->ns->etcd, &txn, NULL, NULL);
-
-		if (r < 0)
-			return r;
-	}
-	return 0;
-}
-
 bool eb_repair_marks(struct eb_checker *checker)
 {
 	struct eb_meta *meta = checker->meta;
 
-	if (meta->ns->config.read_only)
-		return false;
-
 	/* A mark that stays by mistake costs one chunk stored twice, so a failure here is no
 	 * matter. */
-	eb_etcd_scan(checker->ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_DAMAGED).text,
-		     1024, &checker->revision, unmark_if_untrue, checker, NULL);
-	/* A save through this store may build on a lookup from before the marks were put. */
-	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&checker->damaged, &cursor);)
-		eb_namespace_add_damage(meta->ns, cursor.key);
-	return checker->damaged.count > 0 && may_put(checker->ctx, meta) && put_marks(checker) == 0;
+	if (!meta->ns->config.read_only)
+		eb_etcd_scan(checker->ctx, meta->ns->etcd,
+			     eb_key(&meta->ns->keys, EB_AREA_DAMAGED).text, 1024,
+			     &checker->revision, unmark_if_untrue, checker, NULL);
+	return checker->damaged.count > 0 && eb_damage_mark(checker->ctx, meta, &checker->damaged);
 }

@@ -9,11 +9,22 @@
 #include "store/namespace/admin.h"
 #include "store/namespace/key_wrap.h"
 
+#define MARKS_PAGE 4096
+
+/* Which marks were last downloaded. */
+struct marks_version {
+	int64_t count; /* -1: more have been put since */
+	int64_t revision;
+	uint64_t epoch; /* of the client */
+};
+
 struct eb_namespace_state {
 	struct eb_cipher *cipher;
 	pthread_mutex_t mutex; /* guards what follows */
 	struct eb_settings settings;
 	struct eb_map damaged; /* a set of chunk ids */
+	struct marks_version marks;
+	bool has_marks; /* at the last lookup */
 };
 
 static struct eb_store_config complete_config(const struct eb_store_config *given)
@@ -160,25 +171,87 @@ int eb_revision_now(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t *
 	return eb_namespace_learn_settings(ns, eb_reply_kv(reply, 0), err);
 }
 
-void eb_namespace_learn_damage(struct eb_namespace *ns, const struct eb_result *marks)
+void eb_namespace_learn_damage(struct eb_namespace *ns, int64_t count)
 {
 	EB_LOCK_SCOPE(&ns->state->mutex);
 
-	eb_map_clear(&ns->state->damaged);
-	for (size_t i = 0; i < marks->kv_count; i++) {
-		const char *text = eb_key_within(&ns->keys, EB_AREA_DAMAGED, marks->kvs[i].key);
-		struct eb_id id;
-
-		if (text && eb_id_parse(text, &id))
-			eb_map_put(&ns->state->damaged, eb_id_span(&id), NULL);
-	}
+	ns->state->has_marks = count > 0;
 }
 
-void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id)
+void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id, bool marked)
 {
 	EB_LOCK_SCOPE(&ns->state->mutex);
 
 	eb_map_put(&ns->state->damaged, id, NULL);
+	if (marked)
+		ns->state->marks.count = -1;
+}
+
+struct download {
+	const struct eb_keyspace *keys;
+	struct eb_map ids;
+	struct marks_version version;
+};
+
+static int take_mark(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct download *download = context;
+	const char *text = eb_key_within(download->keys, EB_AREA_DAMAGED, kv->key);
+	struct eb_id id;
+
+	(void)err;
+	download->version.count++;
+	if (text && eb_id_parse(text, &id))
+		eb_map_put(&download->ids, eb_id_span(&id), NULL);
+	return 0;
+}
+
+static int download_marks(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_error *err)
+{
+	struct download download = { .keys = &ns->keys, .version.epoch = eb_etcd_epoch(ns->etcd) };
+	int r = eb_etcd_scan(ctx, ns->etcd, eb_key(&ns->keys, EB_AREA_DAMAGED).text, MARKS_PAGE,
+			     &download.version.revision, take_mark, &download, err);
+	EB_LOCK_SCOPE(&ns->state->mutex);
+
+	eb_map_clear(r == 0 ? &ns->state->damaged : &download.ids);
+	if (r == 0) {
+		ns->state->damaged = download.ids;
+		ns->state->marks = download.version;
+	}
+	return r;
+}
+
+static bool may_have_marks(struct eb_namespace *ns, struct marks_version *known)
+{
+	EB_LOCK_SCOPE(&ns->state->mutex);
+
+	*known = ns->state->marks;
+	return ns->state->has_marks || known->count != 0;
+}
+
+int eb_namespace_read_damage(const struct eb_ctx *ctx, struct eb_namespace *ns,
+			     struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct marks_version known;
+
+	if (!may_have_marks(ns, &known))
+		return 0;
+
+	struct eb_key area = eb_key(&ns->keys, EB_AREA_DAMAGED);
+
+	/* The compare sees a new mark, and the count one that is gone. */
+	eb_txn_if_prefix(&txn, area.text, EB_MOD_REVISION, EB_LESS, known.revision + 1);
+	eb_txn_get(&txn, (struct eb_get){ .key = area.text, .prefix = true, .count_only = true });
+
+	int r = eb_etcd_txn(ctx, ns->etcd, &txn, &reply, err);
+
+	if (r < 0 || (reply->succeeded && reply->results[0].count == known.count &&
+		      known.epoch == eb_etcd_epoch(ns->etcd)))
+		return r;
+	r = download_marks(ctx, ns, err);
+	return r == EB_E_COMPACTED ? download_marks(ctx, ns, err) : r;
 }
 
 bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id)

@@ -47,9 +47,16 @@ int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
 int eb_revision_now(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t *revision,
 		    struct eb_error *err);
 
-/* Takes in the keys under EB_AREA_DAMAGED as just read, or one chunk that was just marked. */
-void eb_namespace_learn_damage(struct eb_namespace *ns, const struct eb_result *marks);
-void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id);
+/* Takes in how many marks a lookup has just counted. */
+void eb_namespace_learn_damage(struct eb_namespace *ns, int64_t count);
+
+/* Takes in a chunk that was just found damaged, and whether etcd has its mark. */
+void eb_namespace_add_damage(struct eb_namespace *ns, struct eb_span id, bool marked);
+
+/* Brings the marks up to date for a save. Sends nothing if the last lookup counted none, and
+ * downloads them only if they have changed. */
+int eb_namespace_read_damage(const struct eb_ctx *ctx, struct eb_namespace *ns,
+			     struct eb_error *err);
 
 /* A save must store such a chunk again, and never count on the copy in etcd. */
 bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id);

@@ -5,6 +5,7 @@
 
 #include "chunk/patch.h"
 #include "store/namespace/fetch.h"
+#include "store/read/damage.h"
 #include "store/txn/name_state.h"
 
 /* The chunks that a batch of chunk refs needs. */
@@ -13,6 +14,7 @@ struct needs {
 	struct eb_wanted chunks[2 * EB_CONTENT_BATCH];
 	size_t count;
 	struct eb_cached *bases[EB_CONTENT_BATCH]; /* of patches, where the cache had them */
+	bool unmarked;				   /* etcd took no mark of the damage among them */
 };
 
 static void needs_clear(struct needs *needs)
@@ -65,6 +67,24 @@ static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
 	return r == 0 && failed ? eb_wanted_error(failed, err) : r;
 }
 
+static int mark_damage(const struct eb_ctx *ctx, struct needs *needs, struct eb_error *err)
+{
+	EB_CLEANUP(eb_map_clear) struct eb_map ids = { 0 };
+
+	for (size_t i = 0; i < needs->count; i++)
+		if (needs->chunks[i].status == EB_E_CORRUPT || needs->chunks[i].status == -ENOENT)
+			eb_map_put(&ids, eb_id_span(&needs->chunks[i].id), NULL);
+	needs->unmarked = !eb_damage_mark(ctx, needs->io->meta, &ids);
+	if (!needs->unmarked || !err)
+		return EB_E_CORRUPT;
+
+	struct eb_error found = *err;
+
+	return eb_error_advise(err, EB_E_CORRUPT, found.remedy,
+			       "%s, and etcd took no mark of that, so a save may not repair it",
+			       found.cause);
+}
+
 static int apply_patch(const struct eb_io *io, const struct eb_chunk_ref *ref, struct eb_span base,
 		       struct eb_span patch, struct eb_buf *plain, struct eb_error *err)
 {
@@ -99,6 +119,7 @@ static int assemble(struct needs *needs, const struct eb_chunk_ref *refs, size_t
 		r = apply_patch(needs->io, &refs[i],
 				base ? eb_buf_span(&base->plain) : eb_cached_bytes(needs->bases[i]),
 				eb_buf_span(&own->plain), &plain[i], err);
+		own->status = r;
 		/* A chunk that is read alone may be about to be edited, and patched again. */
 		if (base && count == 1)
 			needs->bases[i] = eb_cache_add(needs->io->cache, &base->id, &base->plain);
@@ -106,9 +127,9 @@ static int assemble(struct needs *needs, const struct eb_chunk_ref *refs, size_t
 	return r;
 }
 
-int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
-		    const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain,
-		    struct eb_error *err)
+static int load(const struct eb_ctx *ctx, const struct eb_source *source,
+		const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain, bool *unmarked,
+		struct eb_error *err)
 {
 	EB_CLEANUP(needs_clear) struct needs needs = { .io = source->io };
 
@@ -133,7 +154,35 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 		r = assemble(&needs, refs, count, plain, err);
 	for (size_t i = 0; r < 0 && i < count; i++)
 		eb_buf_clear(&plain[i]);
+	if (r == EB_E_CORRUPT)
+		r = mark_damage(ctx, &needs, err);
+	*unmarked = needs.unmarked;
 	return r;
+}
+
+int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
+		    const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain,
+		    struct eb_error *err)
+{
+	return load(ctx, source, refs, count, plain, &(bool){ false }, err);
+}
+
+void eb_content_survey(const struct eb_ctx *ctx, const struct eb_source *source,
+		       const struct eb_chunk_ref *refs, size_t count, size_t first)
+{
+	bool unmarked = false;
+	int r = 0;
+
+	for (size_t done = 0; done < count && !unmarked && (r == 0 || r == EB_E_CORRUPT);) {
+		struct eb_buf plain[EB_CONTENT_BATCH] = { 0 };
+		size_t at = (first + done) % count;
+		size_t size = EB_MIN(count - EB_MAX(at, done), EB_CONTENT_BATCH);
+
+		r = load(ctx, source, refs + at, size, plain, &unmarked, NULL);
+		for (size_t i = 0; i < size; i++)
+			eb_buf_clear(&plain[i]);
+		done += size;
+	}
 }
 
 int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,

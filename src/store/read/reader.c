@@ -24,6 +24,7 @@
 
 struct eb_reader {
 	atomic_size_t users;
+	atomic_bool surveyed;
 	struct eb_source source;
 	struct eb_generation generation;
 
@@ -348,6 +349,9 @@ static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t o
 				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
 
 	r = acquire(ctx, reader, ref, &loan->chunk, err);
+	/* A read ends at the first damage, but one save of the right bytes should repair it all. */
+	if (r == EB_E_CORRUPT && layout->count > 1 && !atomic_exchange(&reader->surveyed, true))
+		eb_content_survey(ctx, &reader->source, layout->refs, layout->count, index);
 	if (r < 0)
 		return r;
 	loan->bytes =

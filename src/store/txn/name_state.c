@@ -9,7 +9,6 @@
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
 
-#define DAMAGE_MARKS_MAX 10000
 #define FENCE_COMPARES_MAX 60
 
 /* The reads of a state, in order. */
@@ -144,7 +143,7 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
 					  .prefix = true,
-					  .limit = DAMAGE_MARKS_MAX });
+					  .count_only = true });
 	eb_txn_get(&txn,
 		   (struct eb_get){ .key = eb_key_number(keys, EB_AREA_PLACE, name->directory).text,
 				    .count_only = true });
@@ -167,7 +166,7 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 		r = eb_namespace_learn_settings(meta->ns, eb_reply_kv(reply, SETTINGS), err);
 	if (r < 0)
 		return r;
-	eb_namespace_learn_damage(meta->ns, &reply->results[DAMAGE]);
+	eb_namespace_learn_damage(meta->ns, reply->results[DAMAGE].count);
 	fill_state(meta, reply, state);
 	for (size_t i = 0; i < step_count; i++)
 		confirm_step(meta, eb_reply_kv(reply, STEPS + i), &steps[i]);

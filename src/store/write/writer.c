@@ -160,6 +160,9 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 
 	if (r < 0 || writer->prepared)
 		return r;
+	r = eb_namespace_read_damage(ctx, writer->io->ns, err);
+	if (r < 0)
+		return r;
 	writer->prepared = true;
 	writer->content.sketch =
 		eb_sketch_of(eb_span_of(start->data, EB_MIN(start->size, EB_SKETCH_INPUT)));
@@ -331,7 +334,10 @@ static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
 	size_t index = eb_layout_find(layout, *offset);
 	const struct eb_chunk_ref *ref = &layout->refs[index];
 	uint64_t start = *offset;
+	int r = writer->prepared ? 0 : eb_namespace_read_damage(ctx, writer->io->ns, err);
 
+	if (r < 0)
+		return r;
 	*offset = EB_MIN(end, layout->offsets[index + 1]);
 	if (uncut_bytes(writer) > 0 || *offset - start < ref->size ||
 	    eb_ref_is_damaged(writer->io, ref))
@@ -341,8 +347,8 @@ static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
 		return eb_file_too_large(err);
 
 	bool is_first = writer->size == 0;
-	int r = prepare(ctx, writer, layout->count > 1, err);
 
+	r = prepare(ctx, writer, layout->count > 1, err);
 	if (is_first && index == 0)
 		writer->content.sketch = eb_reader_generation(writer->base)->sketch;
 	if (index + 1 == layout->count)

@@ -1,0 +1,114 @@
+"""Whichever read meets damage, one save of the right bytes repairs it."""
+
+import errno
+
+import pytest
+from support import MIB, random_bytes
+
+CONTENT = random_bytes(6 * MIB)
+
+
+def marks(eb, etcd):
+    return etcd.keys(f"{eb.prefix}/default/damaged/")
+
+
+def save_and_damage(eb, etcd):
+    """Spoils every data chunk of a file, and returns how many those are."""
+    eb.put("d/f", CONTENT)
+    values = etcd.values(f"{eb.prefix}/default/data/")
+    keys = [key for key, value in values.items() if len(value) > 8192]
+    assert len(keys) > 4
+    etcd.delete(keys[0])
+    for key in keys[1:]:
+        etcd.put(key, b"rubbish")
+    return len(keys)
+
+
+def assert_a_save_repairs(eb, etcd):
+    eb.put("d/f", CONTENT)
+    assert eb.get("d/f") == CONTENT
+    assert marks(eb, etcd) == []
+
+
+@pytest.mark.parametrize("line", ["get d/f", "backup save --file b.ebk"])
+def test_a_command_marks_all_of_a_file(eb, etcd, line):
+    count = save_and_damage(eb, etcd)
+    assert "d/f" in eb(*line.split(), status=6).stderr
+    assert len(marks(eb, etcd)) == count
+    assert_a_save_repairs(eb, etcd)
+
+
+def test_a_mount_marks_and_names_the_file(eb, etcd, mount):
+    save_and_damage(eb, etcd)
+    a = mount()
+    with open(a / "d/f", "rb") as file, pytest.raises(OSError) as failure:
+        file.seek(3 * MIB)
+        file.read(1)
+    assert failure.value.errno == errno.EIO
+    assert "d/f: chunk " in a.log
+    (a / "d/f").write_bytes(CONTENT)
+    assert eb.get("d/f") == CONTENT
+
+
+def test_a_save_marks_a_damaged_base(eb, etcd):
+    eb.put("f", CONTENT[:20000])
+    (key,) = etcd.keys(f"{eb.prefix}/default/data/")
+    etcd.put(key, b"rubbish")
+    eb.put("f", CONTENT[:20000] + b"more")
+    assert marks(eb, etcd) == [key.replace("/data/", "/damaged/")]
+
+
+def test_a_mark_is_written_once(eb, make_etcd):
+    etcd = make_etcd()
+    eb = eb.on(etcd)
+    eb.put("f", b"1")
+    (key,) = etcd.keys(f"{eb.prefix}/default/data/")
+    etcd.put(key, b"rubbish")
+    eb.fails(6, "get", "f")
+    before = etcd.revision_at_rest()
+    eb.fails(6, "get", "f")
+    assert etcd.revision() == before
+
+
+def test_marks_count_however_many_there_are(eb, etcd):
+    save_and_damage(eb, etcd)
+    eb("get", "d/f", status=6)
+    area = f"{eb.prefix}/default/damaged/"
+    width = len(marks(eb, etcd)[0]) - len(area)
+    for first in range(0, 10112, 128):
+        puts = "".join(f"put {area}{n:0{width}x} x\n" for n in range(first, first + 128))
+        etcd.ctl("txn", input=f"\n{puts}\n\n".encode())
+    eb.put("d/f", CONTENT)
+    assert eb.get("d/f") == CONTENT
+    assert len(marks(eb, etcd)) == 10112
+
+
+def test_marks_take_no_room_that_a_save_could_not(eb, make_etcd):
+    etcd = make_etcd(flags=[f"--quota-backend-bytes={8 * MIB}"])
+    eb = eb.on(etcd)
+    eb.put("f", b"1")
+    (key,) = etcd.keys(f"{eb.prefix}/default/data/")
+    etcd.put(key, b"rubbish")
+    for n in range(40):
+        etcd.put(f"/elsewhere/{n}", bytes(MIB // 4))
+        if n > 15 and eb("put", "-", "g", input=b"2", status=None).status == 5:
+            break
+    assert "took no mark" in eb.fails(6, "get", "f")
+    assert marks(eb, etcd) == [] and etcd.ctl("alarm", "list") == b""
+
+
+def test_a_reader_who_may_not_write_reports_the_damage(eb, make_etcd):
+    etcd = make_etcd()
+    eb = eb.on(etcd)
+    save_and_damage(eb, etcd)
+    for words in (
+        "user add root:root",
+        "user add reader:pw",
+        "role add reader",
+        f"role grant-permission --prefix reader read {eb.prefix}/",
+        "user grant-role reader reader",
+        "auth enable",
+    ):
+        etcd.ctl(*words.split())
+    message = eb("get", "d/f", "--user", "reader:pw", status=6).stderr
+    assert "d/f: chunk " in message and "took no mark" in message
