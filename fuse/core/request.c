@@ -50,6 +50,7 @@ static const struct {
 	{ -EKEYREJECTED, EIO, true },
 	{ -ENOSYS, EIO, true }, /* the kernel would never ask again */
 	{ -EACCES, EACCES, true },
+	{ -EBUSY, EBUSY, true },
 	{ -ENOLCK, ENOLCK, true },
 	{ -ENOSPC, ENOSPC, true },
 	{ -ETIMEDOUT, ETIMEDOUT, true },

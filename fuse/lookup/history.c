@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "fuse/lookup/revalidate.h"
 #include "store/tree/history.h"
+#include "store/txn/name_state.h"
 
 #define READ_AND_SEARCH (S_IRUSR | S_IXUSR | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH)
 
@@ -45,49 +46,27 @@ static int answer(struct eb_fs *fs, enum eb_node_kind kind, const struct eb_name
 	return 0;
 }
 
-struct removed_search {
-	const struct eb_name *name;
-	uint64_t directory;
-};
-
-static int match_removed(const struct eb_name *name, const struct eb_history *history,
-			 void *context, struct eb_error *err)
-{
-	struct removed_search *search = context;
-	int order = strcmp(name->text, search->name->text);
-
-	(void)err;
-	if (order == 0)
-		search->directory = history->removed_directory;
-	return order >= 0;
-}
-
 static int find_name(struct eb_task *task, struct eb_entry *folder, const char *text,
 		     struct fuse_entry_param *found)
 {
-	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct eb_name name;
 	int r = eb_name_make(folder->directory, text, &name, &task->err);
 
 	if (r == 0)
-		r = eb_history_read(&task->ctx, task->fs->store->meta, &name, &history, NULL,
-				    &task->err);
+		r = eb_name_state_read(&task->ctx, task->fs->store->meta, &name, &state,
+				       &task->err);
+	if (r == 0)
+		r = eb_require_history(&state, &task->err);
 	if (r == 0) {
-		folder->mtime_ns = history.generations[0].time_ns;
+		folder->mtime_ns = state.history.generations[0].time_ns;
 		return answer(task->fs, EB_NODE_HISTORY_OF_NAME, &name, folder, found);
 	}
-	if (r != -ENOENT)
+	if (r != -ENOENT || !state.history.removed_directory)
 		return r;
 
-	struct removed_search search = { &name, 0 };
-
-	r = eb_history_each(&task->ctx, task->fs->store->meta, name.directory, match_removed,
-			    &search, &task->err);
-	if (r < 0 || !search.directory)
-		return r < 0 ? r : -ENOENT;
-
 	/* Whom the removed directory let in is no longer known. */
-	folder->directory = search.directory;
+	folder->directory = state.history.removed_directory;
 	folder->mode = S_IFDIR | S_IRUSR | S_IXUSR;
 	folder->uid = geteuid();
 	name = (struct eb_name){ .directory = folder->directory, .text = "/" };
@@ -97,35 +76,30 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 static int find_generation(struct eb_task *task, const struct eb_name *name, const char *text,
 			   struct fuse_entry_param *found)
 {
-	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
-	EB_CLEANUP(eb_entry_clear) struct eb_entry current = { 0 };
-	struct eb_entry entry = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	const struct eb_history *history = &state.history;
+	struct eb_meta *meta = task->fs->store->meta;
 	uint64_t number = 0;
 
 	if (text[0] == '0' || text[strspn(text, "0123456789")] ||
 	    eb_parse_u64(text, &number, NULL) < 0)
 		return -ENOENT;
 
-	int r = eb_history_read(&task->ctx, task->fs->store->meta, name, &history, &entry.revision,
-				&task->err);
+	int r = eb_name_state_read(&task->ctx, meta, name, &state, &task->err);
 
-	if (r == 0 && !history.removed_ns)
-		r = eb_fs_read_name(task, name, &current, NULL);
+	if (r == 0)
+		r = eb_find_generation(&task->ctx, meta, &state, number, &entry.generation,
+				       &entry.revision, &task->err);
 	if (r < 0)
 		return r;
-
-	const struct eb_generation *generation = eb_history_find(&history, number);
-
-	if (!generation)
-		return -ENOENT;
-	entry.generation = *generation; /* borrowed */
-	entry.mode =
-		S_IFREG | ((history.removed_ns ? history.mode : current.mode) & READ_AND_SEARCH);
-	entry.uid = history.removed_ns ? history.uid : current.uid;
-	entry.gid = history.removed_ns ? history.gid : current.gid;
-	entry.atime_ns = generation->time_ns;
-	entry.mtime_ns = generation->time_ns;
-	entry.ctime_ns = generation->time_ns;
+	entry.mode = S_IFREG |
+		     ((history->removed_ns ? history->mode : state.entry.mode) & READ_AND_SEARCH);
+	entry.uid = history->removed_ns ? history->uid : state.entry.uid;
+	entry.gid = history->removed_ns ? history->gid : state.entry.gid;
+	entry.atime_ns = entry.generation.time_ns;
+	entry.mtime_ns = entry.generation.time_ns;
+	entry.ctime_ns = entry.generation.time_ns;
 	return answer(task->fs, EB_NODE_OLD_GENERATION, name, &entry, found);
 }
 
@@ -167,8 +141,7 @@ int eb_fs_history_list(struct eb_task *task, struct eb_node *directory, struct e
 		return eb_history_each(&task->ctx, task->fs->store->meta, name.directory, list_name,
 				       page, &task->err);
 
-	int r = eb_history_read(&task->ctx, task->fs->store->meta, &name, &history, NULL,
-				&task->err);
+	int r = eb_history_read(&task->ctx, task->fs->store->meta, &name, &history, &task->err);
 
 	for (size_t i = history.count; i > 0; i--) {
 		const struct eb_generation *generation = &history.generations[i - 1];

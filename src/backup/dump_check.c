@@ -76,6 +76,15 @@ static int check_history(struct eb_dump_check *check, const struct eb_keyspace *
 	return r;
 }
 
+static int check_generation(struct eb_dump_check *check, const struct eb_keyspace *keys,
+			    const struct eb_kv *kv, struct eb_error *err)
+{
+	EB_CLEANUP(eb_generation_clear) struct eb_generation generation = { 0 };
+	int r = eb_open_generation(keys, kv, &generation, err);
+
+	return r < 0 ? r : need_ref(check, &generation.root, err);
+}
+
 static int check_value(struct eb_dump_check *check, const struct eb_kv *kv, struct eb_error *err)
 {
 	/* With no root, since the keys are relative. */
@@ -91,6 +100,8 @@ static int check_value(struct eb_dump_check *check, const struct eb_kv *kv, stru
 		return check_entry(check, keys, kv, err);
 	if (eb_key_within(keys, EB_AREA_HISTORY, kv->key))
 		return check_history(check, keys, kv, err);
+	if (eb_key_within(keys, EB_AREA_GENERATION, kv->key))
+		return check_generation(check, keys, kv, err);
 	if (eb_key_within(keys, EB_AREA_PLACE, kv->key))
 		return eb_open_place(keys, kv, &name, err);
 	return 0;

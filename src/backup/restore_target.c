@@ -122,8 +122,8 @@ static int delete_record(const struct eb_kv *kv, void *context, struct eb_error 
 int eb_restore_empty(struct eb_restore_target *target, struct eb_error *err)
 {
 	static const char *const areas[] = {
-		EB_AREA_ENTRY, EB_AREA_HISTORY, EB_AREA_PLACE,	 EB_AREA_TOUCHED,
-		EB_AREA_DATA,  EB_AREA_STAMP,	EB_AREA_DAMAGED, EB_AREA_UPKEEP,
+		EB_AREA_ENTRY, EB_AREA_HISTORY, EB_AREA_PLACE,	EB_AREA_TOUCHED,    EB_AREA_DATA,
+		EB_AREA_STAMP, EB_AREA_DAMAGED, EB_AREA_UPKEEP, EB_AREA_GENERATION, EB_AREA_LAST,
 	};
 
 	eb_txn_clear(&target->batch);

@@ -14,6 +14,8 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_FIND_GENERATION] = "'etcdblob history' lists those that are",
 	[EB_REMEDY_FIND_LOCK] = "'etcdblob locks' lists the ids",
 	[EB_REMEDY_BREAK_LOCK] = "wait, or break that lock with 'etcdblob unlock'",
+	[EB_REMEDY_END_OLD_LOCKS] =
+		"wait until 'etcdblob locks' lists none, or break them with 'etcdblob unlock'",
 	[EB_REMEDY_FIND_HOLD] = "'etcdblob hold ls' lists what there is",
 	[EB_REMEDY_END_HOLDS] = "remove the holders first, or see 'etcdblob hold rm'",
 	[EB_REMEDY_KEEP_FILE] = "'etcdblob hold keep' takes the deletion back",
@@ -27,6 +29,7 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 				     "set' lower --keep or raise --limit",
 	[EB_REMEDY_FREE_CLUSTER] = "free space with 'etcdblob rm --purge' or a lower --keep, then "
 				   "run 'etcdblob gc --compact', which compacts the whole cluster",
+	[EB_REMEDY_PURGE] = "remove it with its history, by 'etcdblob rm -r --purge'",
 	[EB_REMEDY_DEFRAGMENT] =
 		"shrink it with 'etcdblob gc --compact --defrag', which acts on the whole cluster",
 	[EB_REMEDY_DISARM] =

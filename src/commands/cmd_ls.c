@@ -123,7 +123,7 @@ static int find_removed_directory(struct eb_store *store, const struct eb_name *
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 
-	if (eb_history_read(eb_cli_ctx, store->meta, name, &history, NULL, NULL) < 0 ||
+	if (eb_history_read(eb_cli_ctx, store->meta, name, &history, NULL) < 0 ||
 	    !history.removed_directory)
 		return eb_error_set(err, -ENOENT, "no such directory, present or removed");
 	entry->mode = S_IFDIR;

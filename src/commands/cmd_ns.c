@@ -29,15 +29,38 @@ static int open_subject(struct eb_cli *cli, struct subject *subject, struct eb_e
 	return eb_cli_etcd(cli, &subject->etcd, err);
 }
 
+static int64_t default_keep_removed_ms(const struct eb_settings *settings)
+{
+	return EB_MAX(settings->keep_for_ms, EB_DEFAULT_KEEP_REMOVED_MS);
+}
+
+static int apply_retention(struct eb_settings *settings, struct eb_cli *cli, struct eb_error *err)
+{
+	bool by_time = eb_cli_has(cli, "keep-for");
+	bool removed_is_default = settings->keep_removed_ms == default_keep_removed_ms(settings);
+	uint64_t keep = by_time && settings->keep_exactly ? EB_DEFAULT_KEEP : settings->keep;
+	int r = eb_cli_number(cli, "keep", 1, EB_KEEP_MAX, &keep, err);
+
+	if (r < 0)
+		return eb_error_set(
+			err, r,
+			"--keep takes a number of generations from 1 to %d; for a time, "
+			"such as 365d, use --keep-for",
+			EB_KEEP_MAX);
+	settings->keep = (uint32_t)keep;
+	if (by_time || eb_cli_has(cli, "keep"))
+		settings->keep_exactly = !by_time;
+	r = eb_cli_duration(cli, "keep-for", &settings->keep_for_ms, err);
+	if (removed_is_default)
+		settings->keep_removed_ms = default_keep_removed_ms(settings);
+	return r < 0 ? r : eb_cli_duration(cli, "keep-removed", &settings->keep_removed_ms, err);
+}
+
 static int apply_limits(struct eb_settings *settings, void *cli, struct eb_error *err)
 {
 	const char *limit = eb_cli_value(cli, "limit");
-	uint64_t keep = settings->keep;
-	int r = eb_cli_number(cli, "keep", 1, EB_KEEP_MAX, &keep, err);
+	int r = apply_retention(settings, cli, err);
 
-	settings->keep = (uint32_t)keep;
-	if (r == 0)
-		r = eb_cli_duration(cli, "keep-removed", &settings->keep_removed_ms, err);
 	if (limit && strcasecmp(limit, "none") == 0)
 		settings->limit_bytes = 0;
 	else if (r == 0)
@@ -114,9 +137,10 @@ static int edit(struct eb_cli *cli, eb_settings_editor *editor, struct eb_error 
 
 static int run_set(struct eb_cli *cli, struct eb_error *err)
 {
-	if (!eb_cli_has(cli, "keep") && !eb_cli_has(cli, "keep-removed") &&
-	    !eb_cli_has(cli, "limit"))
-		return eb_error_set(err, -EINVAL, "ns set needs --keep, --keep-removed or --limit");
+	if (!eb_cli_has(cli, "keep") && !eb_cli_has(cli, "keep-for") &&
+	    !eb_cli_has(cli, "keep-removed") && !eb_cli_has(cli, "limit"))
+		return eb_error_set(err, -EINVAL,
+				    "ns set needs --keep, --keep-for, --keep-removed or --limit");
 	return edit(cli, apply_limits, err);
 }
 
@@ -151,6 +175,10 @@ static void add_json(json_t *object, const struct eb_namespace_info *item)
 			     (const char *)settings->labels.items[i].value);
 	eb_json_text(object, "codec", eb_codec_name(settings->codec));
 	eb_json_number(object, "keep", settings->keep);
+	json_object_set_new(object, "keep_for_seconds",
+			    settings->keep_exactly ? json_null()
+						   : json_integer(settings->keep_for_ms / 1000));
+	eb_json_number(object, "format", settings->format);
 	eb_json_number(object, "keep_removed_seconds", (uint64_t)settings->keep_removed_ms / 1000);
 	eb_json_number(object, "limit", settings->limit_bytes);
 	eb_json_bool(object, "encrypted", encrypted);
@@ -167,7 +195,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace_info *item
 	if (problem_of(item))
 		eb_log(EB_LOG_WARNING, "namespace %s: %s", item->name, problem_of(item));
 	if (item->status < 0) {
-		EB_TABLE_ROW(table, item->name, "?", "?", "?", "?", "?", "?");
+		EB_TABLE_ROW(table, item->name, "?", "?", "?", "?", "?", "?", "?");
 		return;
 	}
 	for (size_t i = 0; i < settings->labels.count; i++)
@@ -175,6 +203,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace_info *item
 			      (const char *)settings->labels.items[i].value);
 	EB_TABLE_ROW(table, item->name, eb_codec_name(settings->codec),
 		     eb_number_text(settings->keep).text,
+		     settings->keep_exactly ? NULL : eb_text_duration(settings->keep_for_ms).text,
 		     eb_text_duration(settings->keep_removed_ms).text,
 		     settings->limit_bytes ? eb_text_size(settings->limit_bytes).text : NULL,
 		     settings->wrapped_key.size ? "yes" : "no",
@@ -203,8 +232,8 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 	EB_CLEANUP(eb_namespace_list_clear) struct eb_namespace_list list = { 0 };
 	EB_AUTO(json_decref) json_t *json = eb_cli_has(cli, "json") ? json_array() : NULL;
 	EB_CLEANUP(eb_table_clear)
-	struct eb_table table =
-		eb_table_new("NAME\tCODEC\t>KEEP\t>KEEP-REMOVED\t>LIMIT\tENCRYPTED\tLABELS");
+	struct eb_table table = eb_table_new(
+		"NAME\tCODEC\t>KEEP\t>KEEP-FOR\t>KEEP-REMOVED\t>LIMIT\tENCRYPTED\tLABELS");
 	int r = find_namespaces(cli, &list, err);
 
 	if (r < 0)
@@ -267,9 +296,12 @@ static int run_rekey(struct eb_cli *cli, struct eb_error *err)
 }
 
 #define LIMIT_OPTIONS                                                                              \
-	{ "keep", 0, "N", "Generations to keep of each file (at first 10)", EB_PLAIN },            \
+	{ "keep-for", 0, "TIME", "How long a replaced generation stays (at first 7d)", EB_PLAIN }, \
+		{ "keep", 0, "N",                                                                  \
+		  "Keep exactly N generations of each file; with --keep-for, at least N",          \
+		  EB_PLAIN },                                                                      \
 		{ "keep-removed", 0, "TIME",                                                       \
-		  "How long a removed file's history stays (at first 24h)", EB_PLAIN },            \
+		  "How long a removed file's history stays (at first 90d)", EB_PLAIN },            \
 	{                                                                                          \
 		"limit", 0, "SIZE", "Refuse saves past this much stored data, or 'none'", EB_PLAIN \
 	}
@@ -298,9 +330,10 @@ const struct eb_command eb_cmd_ns[] = {
 			{ "encrypt", 0, NULL, "Encrypt it under the key in --key-file", EB_PLAIN },
 			{ "label", 0, "KEY=VALUE", "Give it a label; may be repeated",
 			  EB_REPEATS }),
-		.examples = EB_EXAMPLES({ "ns create prod --keep 50", "Keep a longer history" },
-					{ "ns create vault --encrypt --key-file vault.key",
-					  "Encrypt a namespace" }),
+		.examples =
+			EB_EXAMPLES({ "ns create prod --keep-for 30d", "Keep a longer history" },
+				    { "ns create vault --encrypt --key-file vault.key",
+				      "Encrypt a namespace" }),
 		.flags = EB_COMMAND_CONNECTS,
 		.run = run_create,
 	},
@@ -320,7 +353,7 @@ const struct eb_command eb_cmd_ns[] = {
 		.summary = "Change a namespace's retention or limit",
 		.description =
 			"Changes the settings that are given, and keeps the rest. History beyond "
-			"a lowered retention goes at a file's next save, or at the next gc.",
+			"a lowered retention goes at the next gc.",
 		.arguments = EB_ARGUMENTS(
 			{ "NAME", "The namespace (default: that of --namespace)", EB_OPTIONAL }),
 		.options = EB_OPTIONS(LIMIT_OPTIONS),

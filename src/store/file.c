@@ -77,7 +77,7 @@ int eb_path_history(const struct eb_ctx *ctx, struct eb_store *store, const char
 			   err);
 
 	if (r == 0 && name.text[0])
-		r = eb_history_read(ctx, store->meta, &name, history, NULL, err);
+		r = eb_history_read(ctx, store->meta, &name, history, err);
 	if (r == 0 && history->count == 0)
 		return eb_error_set(err, -ENOENT, "no file of this name has history");
 	return r;

@@ -79,6 +79,7 @@ static unsigned status_of(int code)
 	case -EEXIST:
 	case EB_E_CLAIMED:
 	case EB_E_NOT_REGULAR:
+	case -EBUSY:
 	case EB_E_HELD:
 		return MHD_HTTP_CONFLICT;
 	case -EFBIG:

@@ -38,6 +38,7 @@ struct walk {
 
 	const struct directory *directory; /* being read */
 	struct eb_map findings;		   /* by name, in that directory */
+	struct finding *owner;		   /* of the older generations being read */
 };
 
 static void damage_clear(struct eb_damage *damage)
@@ -197,6 +198,32 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	return r;
 }
 
+static int check_generation(struct walk *walk, struct finding *finding,
+			    const struct eb_generation *generation, struct eb_error *err)
+{
+	const char *reason = NULL;
+	int r = eb_check_ref(walk->checker, &generation->root, &reason, err);
+
+	walk->report->generations++;
+	if (reason)
+		blame_generation(finding, generation->number, false, reason);
+	else
+		finding->damage.last_good = EB_MAX(finding->damage.last_good, generation->number);
+	return r;
+}
+
+static int visit_older(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_generation_clear) struct eb_generation generation = { 0 };
+	struct walk *walk = context;
+	struct eb_error why = { 0 };
+
+	if (eb_open_generation(walk->keys, kv, &generation, &why) == 0)
+		return check_generation(walk, walk->owner, &generation, err);
+	blame(walk->owner, false, why.cause);
+	return 0;
+}
+
 static int visit_history(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
@@ -218,20 +245,21 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 	if (history.count > 0 && history.generations[0].id == finding->current_id)
 		finding->current_id = 0;
 
-	for (size_t i = 0; i < history.count; i++) {
-		const struct eb_generation *generation = &history.generations[i];
-		const char *reason = NULL;
-		int r = eb_check_ref(walk->checker, &generation->root, &reason, err);
+	int r = 0;
 
-		if (r < 0)
-			return r;
-		walk->report->generations++;
-		if (reason)
-			blame_generation(finding, generation->number, false, reason);
-		else if (finding->damage.last_good == 0)
-			finding->damage.last_good = generation->number;
-	}
-	return 0;
+	for (size_t i = 0; r == 0 && i < history.count; i++)
+		r = check_generation(walk, finding, &history.generations[i], err);
+	if (r < 0 || history.id == 0)
+		return r;
+	walk->owner = finding;
+	return scan(walk, eb_key_in_directory(walk->keys, EB_AREA_GENERATION, history.id).text,
+		    visit_older, err);
+}
+
+static int newest_first(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a < *(const uint64_t *)b) -
+	       (*(const uint64_t *)a > *(const uint64_t *)b);
 }
 
 static void report_findings(struct walk *walk)
@@ -243,6 +271,9 @@ static void report_findings(struct walk *walk)
 			blame(finding, false, "its history does not hold its current generation");
 		if (!finding->damage.reason)
 			continue;
+		if (finding->damage.generation_count > 1)
+			qsort(finding->damage.generations, finding->damage.generation_count,
+			      sizeof(uint64_t), newest_first);
 		EB_PUSH(walk->report->damage, walk->report->damage_count, finding->damage);
 		finding->damage = (struct eb_damage){ 0 };
 	}

@@ -1,5 +1,8 @@
 """We never raise etcd's space alarm, and we keep working when someone else has."""
 
+import errno
+import fcntl
+import os
 import re
 import shlex
 import subprocess
@@ -69,6 +72,31 @@ def test_a_stream_of_small_saves_stops_short_of_the_alarm(offline, make_etcd):
     eb.put("f", random_bytes(120 * KIB, 1000))
 
 
+def test_renames_and_locks_stop_short_of_the_alarm_and_removal_still_works(offline, make_etcd, mount):
+    def repeat_until_refused(step):
+        with pytest.raises(OSError) as refusal:
+            for count in range(100_000):
+                step(count)
+        assert refusal.value.errno in (errno.ENOSPC, errno.ENOLCK)
+        assert etcd.ctl("alarm", "list") == b""
+
+    etcd = small_etcd(make_etcd, 8)
+    eb = offline.on(etcd)
+    names = [letter * 250 for letter in "ab"]
+    eb.put("ballast", random_bytes(5 * MIB))
+    top = mount(runner=eb)
+    top.sh("mkdir d; touch d/{1..50} locked $1", names[0])
+    repeat_until_refused(lambda count: os.rename(top / names[count % 2], top / names[1 - count % 2]))
+    with open(top / "locked") as file:
+        repeat_until_refused(lambda count: fcntl.flock(file, (fcntl.LOCK_EX, fcntl.LOCK_UN)[count % 2]))
+
+    top.sh("rm -r d")
+    eb("rm", "--purge", "ballast")
+    assert etcd.ctl("alarm", "list") == b""
+    eb("gc", "--compact", "--defrag")
+    eb.put("again", random_bytes(MIB))
+
+
 def raise_alarm(etcd):
     for _ in range(100):
         etcd.ctl("put", "/neighbour", input=random_bytes(MIB), check=False)
@@ -83,6 +111,8 @@ def test_under_a_foreign_alarm_we_read_mount_purge_collect_and_advise(offline, m
     kept = random_bytes(2 * MIB, 1)
     eb.put("kept", kept)
     eb.put("d/doomed", random_bytes(MIB, 2))
+    eb.put("purged", b"purged")
+    eb.put("removed", b"removed")
     raise_alarm(etcd)
 
     assert eb.get("kept") == kept
@@ -90,7 +120,9 @@ def test_under_a_foreign_alarm_we_read_mount_purge_collect_and_advise(offline, m
     assert cat.stdout == kept
     eb("verify")
     assert eb.json("df")["cluster"]["alarm"]
-    eb("rm", "-r", "--purge", "d")
+    eb("rm", "-r", "--purge", "d", "purged")
+    eb("rm", "removed")
+    assert not eb.json("history", "removed")[0]["current"]
     assert eb.json("gc")["deleted_bytes"] > MIB
 
     refusals = [
@@ -101,6 +133,11 @@ def test_under_a_foreign_alarm_we_read_mount_purge_collect_and_advise(offline, m
     assert all("gc --compact --defrag" in refusal for refusal in refusals), refusals
     assert "lifted its space alarm" in follow_advice(eb, refusals[0]).text
     eb.put("new", random_bytes(3 * MIB))
+    assert eb.json("put", "-", "purged", input=b"another")["generation"] == 2
+    eb("gc")
+    assert [item["name"] for item in eb.json("ls", "--removed")] == ["removed"]
+    eb("rollback", "removed", 1)
+    eb("verify")
     etcd.put("/neighbour", b"again")
     assert etcd.ctl("alarm", "list") == b""
 

@@ -2,6 +2,7 @@
  * encode to bytes that decode, and encode, to the same again. */
 #include <assert.h>
 
+#include "store/format/clock_record.h"
 #include "store/format/record_file.h"
 #include "store/format/record_other.h"
 
@@ -24,6 +25,7 @@ typedef int recoder(struct eb_span in, struct eb_buf *out);
 RECODER(settings)
 RECODER(entry)
 RECODER(history)
+RECODER(generation)
 RECODER(lock)
 
 static int recode_manifest(struct eb_span in, struct eb_buf *out)
@@ -68,11 +70,32 @@ static int recode_stamp(struct eb_span in, struct eb_buf *out)
 	return r;
 }
 
+static int recode_last(struct eb_span in, struct eb_buf *out)
+{
+	struct eb_last last;
+	int r = eb_last_decode(in, &last, NULL);
+
+	if (r == 0)
+		eb_last_encode(&last, out);
+	return r;
+}
+
+static int recode_clock(struct eb_span in, struct eb_buf *out)
+{
+	EB_CLEANUP(eb_clock_clear) struct eb_clock clock = eb_clock_decode(in, 0, 1000);
+
+	eb_clock_encode(&clock, out);
+	eb_clock_advance(&clock, 1000, 5000, 5000000);
+	assert(eb_clock_revision_before(&clock, 1) < 1000);
+	return 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static recoder *const recoders[] = { recode_settings, recode_entry,    recode_history,
 					     recode_lock,     recode_manifest, recode_place,
-					     recode_touched,  recode_stamp };
+					     recode_touched,  recode_stamp,    recode_generation,
+					     recode_last,     recode_clock };
 
 	for (size_t i = 0; i < EB_COUNT(recoders); i++) {
 		EB_CLEANUP(eb_buf_clear) struct eb_buf once = { 0 };

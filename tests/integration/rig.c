@@ -19,6 +19,7 @@ struct eb_settings rig_keeping(uint32_t generations)
 	struct eb_settings settings = eb_settings_default();
 
 	settings.keep = generations;
+	settings.keep_exactly = true;
 	return settings;
 }
 
@@ -62,6 +63,7 @@ static int copy_retention(struct eb_settings *settings, void *context, struct eb
 
 	(void)err;
 	settings->keep = wanted->keep;
+	settings->keep_exactly = true;
 	settings->keep_removed_ms = wanted->keep_removed_ms;
 	return 0;
 }

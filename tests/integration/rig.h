@@ -16,8 +16,8 @@ struct rig {
 	struct eb_error err;
 };
 
-/* Keeps one generation, and removed names for a day, unless `settings` is given. `config` may be
- * NULL; its namespace is ignored. */
+/* Keeps one generation, and removed names for a long time, unless `settings` is given. `config` may
+ * be NULL; its namespace is ignored. */
 struct rig rig_open(struct etcd_server *server, const struct eb_settings *settings,
 		    const struct eb_store_config *config);
 

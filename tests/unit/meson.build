@@ -8,6 +8,7 @@ unit_tests = {
   'chunk/cipher': ['threads'],
   'chunk/codec': [],
   'chunk/cut': [],
+  'store/format/clock_record': [],
   'store/format/retention': [],
   'store/space/admission_policy': [],
   'store/space/gc_policy': [],

@@ -74,6 +74,23 @@ struct eb_key eb_key_name(const struct eb_keyspace *keys, const char *area,
 	return join(keys, area, number_text(name->directory, "/").text, name->text, "");
 }
 
+struct eb_key eb_key_generation(const struct eb_keyspace *keys, uint64_t history, uint64_t number)
+{
+	return join(keys, EB_AREA_GENERATION, number_text(history, "/").text,
+		    number_text(number, "").text, "");
+}
+
+struct eb_key eb_key_name_hash(const struct eb_keyspace *keys, const char *area,
+			       const struct eb_name *name)
+{
+	struct eb_key relative = eb_key_name(&(struct eb_keyspace){ 0 }, "", name);
+	struct eb_id hash = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_text(relative.text));
+	struct eb_id_text digits = eb_id_text(&hash);
+
+	digits.text[NUMBER_DIGITS] = '\0';
+	return join(keys, area, digits.text, "", "");
+}
+
 struct eb_key eb_key_in_directory(const struct eb_keyspace *keys, const char *area,
 				  uint64_t directory)
 {
@@ -132,4 +149,10 @@ bool eb_key_parse_name(const char *text, struct eb_name *name, const char **rest
 	}
 	memcpy(part, text, size);
 	return eb_name_make(directory, part, name, NULL) == 0;
+}
+
+bool eb_key_parse_generation(const char *text, uint64_t *history, uint64_t *number)
+{
+	text = parse_digits(text, history);
+	return text && *text == '/' && eb_key_parse_number(text + 1, number);
 }

@@ -22,15 +22,21 @@
 #define EB_AREA_NOTE "meta/note/"	    /* topic/id */
 #define EB_AREA_NAME_NOTE "meta/name-note/" /* directory/name */
 #define EB_AREA_HISTORY "history/"	    /* directory/name */
-#define EB_AREA_PLACE "place/"		    /* directory; exists exactly while the directory does */
-#define EB_AREA_MOVES "moves"		    /* rewritten by each move of a directory to another */
-#define EB_AREA_NEW_HOLD "holding"	    /* rewritten by each new hold */
-#define EB_AREA_DATA "data/"		    /* chunk */
-#define EB_AREA_STAMP "stamp/"		    /* chunk */
-#define EB_AREA_DAMAGED "damaged/"	    /* chunk */
-#define EB_AREA_UPKEEP "upkeep/"	    /* hints about this cluster, which no backup carries */
-#define EB_AREA_TICKET "upkeep/ticket/"	    /* random */
+#define EB_AREA_GENERATION "generation/"    /* history id/number */
+#define EB_AREA_LAST "last/"
+#define EB_AREA_LAST_NUMBER "last/number/"	 /* hash of the name */
+#define EB_AREA_LAST_DIRECTORY "last/directory/" /* hash of the name */
+#define EB_AREA_PLACE "place/"		/* directory; exists exactly while the directory does */
+#define EB_AREA_MOVES "moves"		/* rewritten by each move of a directory to another */
+#define EB_AREA_NEW_HOLD "holding"	/* rewritten by each new hold */
+#define EB_AREA_DATA "data/"		/* chunk */
+#define EB_AREA_STAMP "stamp/"		/* chunk */
+#define EB_AREA_DAMAGED "damaged/"	/* chunk */
+#define EB_AREA_UPKEEP "upkeep/"	/* hints about this cluster, which no backup carries */
+#define EB_AREA_TICKET "upkeep/ticket/" /* random */
 #define EB_AREA_LAST_PASS "upkeep/pass"
+#define EB_AREA_CLOCK "upkeep/clock"
+#define EB_AREA_SHED "upkeep/shed"   /* see shed.c */
 #define EB_AREA_FENCE "upkeep/fence" /* see gc.c */
 #define EB_AREA_BACKUP_STATUS "backup/status"
 #define EB_AREA_LEASED "leased/"
@@ -61,6 +67,12 @@ struct eb_key eb_key_chunk(const struct eb_keyspace *keys, const char *area,
 struct eb_key eb_key_name(const struct eb_keyspace *keys, const char *area,
 			  const struct eb_name *name);
 
+struct eb_key eb_key_generation(const struct eb_keyspace *keys, uint64_t history, uint64_t number);
+
+/* For what outlasts a purge, which must leave no name behind. */
+struct eb_key eb_key_name_hash(const struct eb_keyspace *keys, const char *area,
+			       const struct eb_name *name);
+
 /* Prefixes: all of one directory's names in an area; all that lies under one name. */
 struct eb_key eb_key_in_directory(const struct eb_keyspace *keys, const char *area,
 				  uint64_t directory);
@@ -74,3 +86,4 @@ const char *eb_key_within(const struct eb_keyspace *keys, const char *area, cons
  * *rest then points at "more", else it is NULL. With no `rest`, nothing may follow. */
 bool eb_key_parse_number(const char *text, uint64_t *number);
 bool eb_key_parse_name(const char *text, struct eb_name *name, const char **rest);
+bool eb_key_parse_generation(const char *text, uint64_t *history, uint64_t *number);

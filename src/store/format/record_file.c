@@ -7,7 +7,8 @@
 #include "store/format/protobuf.h"
 #include "store/format/settings.h"
 
-#define ENTRY_BYTES_MAX (EB_XATTR_BYTES_MAX + 32 * EB_KIB)
+#define GENERATION_BYTES_MAX (32 * EB_KIB)
+#define ENTRY_BYTES_MAX (EB_XATTR_BYTES_MAX + GENERATION_BYTES_MAX)
 #define HISTORY_BYTES_MAX EB_MIB
 #define MANIFEST_BYTES_MAX (256 * (size_t)EB_MANIFEST_ITEMS_MAX)
 
@@ -79,6 +80,11 @@ static Etcdblob__Generation *generation_to_fields(const struct eb_generation *ge
 	message->id = generation->id;
 	message->series = generation->series;
 	message->added_bytes = generation->added_bytes;
+	message->first_number = generation->first_number;
+	message->replaced = generation->replaced.time_ns;
+	message->mode = generation->replaced.mode;
+	message->uid = generation->replaced.uid;
+	message->gid = generation->replaced.gid;
 	if (memcmp(&generation->sketch, &no_sketch, sizeof(no_sketch)) != 0)
 		message->sketch = eb_field_of(generation->sketch.bytes, EB_SKETCH_SIZE);
 	if (generation->origin.path) {
@@ -108,14 +114,41 @@ static int generation_from_fields(const Etcdblob__Generation *message,
 	generation->id = message->id;
 	generation->series = message->series;
 	generation->time_ns = message->time;
+	generation->first_number = message->first_number;
+	generation->replaced = (struct eb_replaced){ message->replaced, message->mode, message->uid,
+						     message->gid };
 	generation->added_bytes = EB_MIN(message->added_bytes, 2 * EB_FILE_MAX);
 	if (message->sketch.len == EB_SKETCH_SIZE)
 		memcpy(generation->sketch.bytes, message->sketch.data, EB_SKETCH_SIZE);
 	if (message->number == 0 || message->number >= INT64_MAX || message->id == 0 ||
+	    message->first_number > message->number ||
 	    !eb_field_to_text(message->author, generation->author, sizeof(generation->author)) ||
 	    (message->origin && !origin_from_fields(message->origin, &generation->origin)))
 		return EB_E_CORRUPT;
 	return message->root ? item_from_fields(message->root, &generation->root) : 0;
+}
+
+void eb_generation_encode(const struct eb_generation *generation, struct eb_buf *out)
+{
+	struct generation_fields fields;
+
+	eb_message_pack(&generation_to_fields(generation, &fields)->base, out);
+}
+
+int eb_generation_decode(struct eb_span bytes, struct eb_generation *generation,
+			 struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__Generation *message =
+		eb_message_unpack(&etcdblob__generation__descriptor, bytes, GENERATION_BYTES_MAX);
+
+	*generation = (struct eb_generation){ 0 };
+
+	int r = message ? generation_from_fields(message, generation) : EB_E_CORRUPT;
+
+	if (r == 0)
+		return 0;
+	eb_generation_clear(generation);
+	return eb_record_refuse(err, r, "generation");
 }
 
 void eb_entry_encode(const struct eb_entry *entry, struct eb_buf *out)
@@ -202,6 +235,9 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 		list[i] = generation_to_fields(&history->generations[i], &fields[i]);
 	message.generations = list;
 	message.n_generations = history->count;
+	message.id = history->id;
+	message.older_bytes = history->older_bytes;
+	message.series_length = history->series_length;
 	message.removed = history->removed_ns;
 	message.removed_directory = history->removed_directory;
 	message.may_return = history->may_return;
@@ -215,10 +251,13 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 {
 	/* A record with neither is never stored, so it is what truncation left of one. */
 	if (message->n_generations > EB_KEEP_MAX ||
-	    (message->n_generations == 0 && message->removed_directory == 0))
+	    (message->n_generations == 0 && (message->removed_directory == 0 || message->id != 0)))
 		return EB_E_CORRUPT;
 	*history = (struct eb_history){
 		.generations = eb_alloc(message->n_generations + 1, sizeof(struct eb_generation)),
+		.id = message->id,
+		.older_bytes = EB_MIN(message->older_bytes, EB_FILE_MAX),
+		.series_length = message->series_length,
 		.count = message->n_generations,
 		.removed_ns = message->removed,
 		.removed_directory = message->removed_directory,

@@ -10,6 +10,10 @@
 
 #define EB_MANIFEST_ITEMS_MAX 1024
 
+void eb_generation_encode(const struct eb_generation *generation, struct eb_buf *out);
+int eb_generation_decode(struct eb_span bytes, struct eb_generation *generation,
+			 struct eb_error *err);
+
 void eb_entry_encode(const struct eb_entry *entry, struct eb_buf *out);
 int eb_entry_decode(struct eb_span bytes, struct eb_entry *entry, struct eb_error *err);
 

@@ -18,6 +18,8 @@ void eb_settings_encode(const struct eb_settings *settings, struct eb_buf *out)
 	message.store_id = eb_field_of(settings->store_id, sizeof(settings->store_id));
 	message.codec = settings->codec;
 	message.keep = settings->keep;
+	message.keep_exactly = settings->keep_exactly;
+	message.keep_for_ms = settings->keep_for_ms;
 	message.keep_removed_ms = settings->keep_removed_ms;
 	message.limit_bytes = settings->limit_bytes;
 	message.labels = labels;
@@ -29,13 +31,23 @@ void eb_settings_encode(const struct eb_settings *settings, struct eb_buf *out)
 	eb_message_pack(&message.base, out);
 }
 
+/* Format 1 does not say whether a value was chosen, so one that equals its default was not. */
+static void replace_format_1_defaults(struct eb_settings *settings)
+{
+	settings->keep_exactly = settings->keep != EB_DEFAULT_KEEP;
+	settings->keep_for_ms = EB_DEFAULT_KEEP_FOR_MS;
+	if (settings->keep_removed_ms == EB_DAY_MS)
+		settings->keep_removed_ms = EB_DEFAULT_KEEP_REMOVED_MS;
+}
+
 static int settings_from_fields(const Etcdblob__Settings *message, struct eb_settings *settings)
 {
 	if (message->codec > EB_CODEC_GZIP)
 		return EB_E_TOO_NEW;
-	if (message->format != EB_FORMAT || message->store_id.len != EB_STORE_ID_SIZE ||
-	    message->keep == 0 || message->keep > EB_KEEP_MAX || message->keep_removed_ms < 0 ||
-	    message->keep_removed_ms > EB_KEEP_REMOVED_MAX_MS ||
+	if (message->format == 0 || message->store_id.len != EB_STORE_ID_SIZE ||
+	    message->keep == 0 || message->keep > EB_KEEP_MAX ||
+	    EB_MIN(message->keep_for_ms, message->keep_removed_ms) < 0 ||
+	    EB_MAX(message->keep_for_ms, message->keep_removed_ms) > EB_PERIOD_MAX_MS ||
 	    message->wrapped_key.len > SMALL_BYTES_MAX ||
 	    !eb_field_to_text(eb_field_of_text(message->key_fingerprint), settings->key_fingerprint,
 			      sizeof(settings->key_fingerprint)) ||
@@ -44,11 +56,16 @@ static int settings_from_fields(const Etcdblob__Settings *message, struct eb_set
 	memcpy(settings->store_id, message->store_id.data, EB_STORE_ID_SIZE);
 	settings->codec = (enum eb_codec)message->codec;
 	settings->keep = message->keep;
+	settings->keep_exactly = message->keep_exactly;
+	settings->keep_for_ms = message->keep_for_ms;
 	settings->keep_removed_ms = message->keep_removed_ms;
 	settings->limit_bytes = message->limit_bytes;
 	eb_buf_append(&settings->wrapped_key, message->wrapped_key.data, message->wrapped_key.len);
 	settings->created_ns = message->created;
 	settings->incomplete = message->incomplete;
+	settings->format = message->format;
+	if (settings->format == 1)
+		replace_format_1_defaults(settings);
 	return 0;
 }
 
@@ -101,6 +118,27 @@ int eb_place_decode(struct eb_span bytes, struct eb_name *name, struct eb_error 
 	    !eb_field_to_text(message->name, text, sizeof(text)) ||
 	    eb_name_make(message->directory, text, name, NULL) < 0)
 		return eb_record_refuse(err, EB_E_CORRUPT, "place of a directory");
+	return 0;
+}
+
+void eb_last_encode(const struct eb_last *last, struct eb_buf *out)
+{
+	Etcdblob__Last message = ETCDBLOB__LAST__INIT;
+
+	message.value = last->value;
+	message.moved = last->moved_ns;
+	eb_message_pack(&message.base, out);
+}
+
+int eb_last_decode(struct eb_span bytes, struct eb_last *last, struct eb_error *err)
+{
+	EB_AUTO_MESSAGE Etcdblob__Last *message =
+		eb_message_unpack(&etcdblob__last__descriptor, bytes, SMALL_BYTES_MAX);
+
+	*last = (struct eb_last){ 0 };
+	if (!message || message->value >= INT64_MAX - 1)
+		return eb_record_refuse(err, EB_E_CORRUPT, "last use of a name");
+	*last = (struct eb_last){ .value = message->value, .moved_ns = message->moved };
 	return 0;
 }
 

@@ -9,6 +9,9 @@ int eb_settings_decode(struct eb_span bytes, struct eb_settings *settings, struc
 void eb_place_encode(const struct eb_name *name, struct eb_buf *out);
 int eb_place_decode(struct eb_span bytes, struct eb_name *name, struct eb_error *err);
 
+void eb_last_encode(const struct eb_last *last, struct eb_buf *out);
+int eb_last_decode(struct eb_span bytes, struct eb_last *last, struct eb_error *err);
+
 void eb_touched_encode(int64_t time_ns, struct eb_buf *out);
 int eb_touched_decode(struct eb_span bytes, int64_t *time_ns, struct eb_error *err);
 

@@ -5,54 +5,103 @@
 
 #include "base/text.h"
 
-/* Keeps a history within one request, beside a save's chunks. */
-#define ORIGINS_KEPT 10
-
 /* A guess at how well the bytes that a file shrank by were compressed. */
 #define USUAL_RATIO 4
 
-static uint64_t drop(struct eb_history *history, size_t index)
+struct eb_retention eb_retention_at(const struct eb_settings *settings,
+				    const struct eb_clock *clock)
 {
-	struct eb_generation *dropped = &history->generations[index];
-	uint64_t newer_size = index > 0 ? dropped[-1].root.size : 0;
-	uint64_t shrinkage = dropped->root.size - EB_MIN(dropped->root.size, newer_size);
-	uint64_t freed = dropped->added_bytes + shrinkage / USUAL_RATIO;
-
-	eb_generation_clear(dropped);
-	history->count--;
-	memmove(dropped, dropped + 1, (history->count - index) * sizeof(*dropped));
-	return freed;
+	return (struct eb_retention){
+		.keep = settings->keep,
+		.exactly = settings->keep_exactly,
+		.replaced_until = eb_clock_revision_before(clock, settings->keep_for_ms),
+		.daily_until = eb_clock_revision_before(clock, EB_KEEP_DAILY_MS),
+		.removed_until = eb_clock_revision_before(clock, settings->keep_removed_ms),
+		.awaited_until = eb_clock_revision_before(clock, EB_RETURN_GRACE_MS),
+		.last_until = eb_clock_revision_before(clock, EB_KEEP_LAST_MS),
+	};
 }
 
-uint64_t eb_history_add(struct eb_history *history, struct eb_generation *generation, uint32_t keep)
+uint64_t eb_history_lifetime_ns(const struct eb_history *history, size_t index)
 {
-	struct eb_generation *all =
-		eb_resize(history->generations, history->count + 1, sizeof(*all));
-	size_t in_series = 0;
-	uint64_t freed = 0;
+	const struct eb_generation *generation = &history->generations[index];
+	int64_t start = generation->time_ns;
+	int64_t end = generation->replaced.time_ns ? generation->replaced.time_ns
+						   : generation[-1].time_ns;
 
-	generation->number = history->count > 0 ? all[0].number + 1 : 1;
-	memmove(all + 1, all, history->count * sizeof(*all));
-	eb_generation_copy(&all[0], generation);
-	*history = (struct eb_history){ .generations = all,
-					.count = history->count + 1,
-					.removed_directory = history->removed_directory };
-	for (size_t i = 0; i < history->count;) {
-		bool same_series = generation->series && all[i].series == generation->series;
+	/* Two hosts' clocks gave these. If they disagree, that must not make a life look short. */
+	return (uint64_t)EB_MAX(start, end) - (uint64_t)EB_MIN(start, end);
+}
 
-		if (i >= keep || (same_series && ++in_series > EB_SERIES_KEPT)) {
-			freed += drop(history, i);
-			continue;
-		}
-		if (i > 0)
-			all[i].sketch = (struct eb_sketch){ 0 };
-		if (i >= ORIGINS_KEPT) {
-			free(all[i].origin.path);
-			all[i].origin = (struct eb_origin){ 0 };
-		}
-		i++;
+static bool is_last_of_its_day(const struct eb_history *history, size_t index)
+{
+	const int64_t day_ns = EB_DAY_MS * EB_NS_PER_MS;
+
+	return history->generations[index].time_ns / day_ns !=
+	       history->generations[index - 1].time_ns / day_ns;
+}
+
+static enum eb_verdict judge(const struct eb_retention *retention, const struct eb_history *history,
+			     size_t index)
+{
+	int64_t replaced = history->generations[index].create_revision;
+
+	if (index == 0 || index < retention->keep)
+		return EB_KEEP;
+	if (retention->exactly)
+		return EB_DROP;
+	if (replaced == 0 || replaced > retention->replaced_until ||
+	    (replaced > retention->daily_until && is_last_of_its_day(history, index)))
+		return EB_KEEP_IF_ROOM;
+	return EB_DROP;
+}
+
+static int shortest_lived_first(const void *a, const void *b, void *history)
+{
+	size_t first = *(const size_t *)a;
+	size_t second = *(const size_t *)b;
+	uint64_t first_ns = eb_history_lifetime_ns(history, first);
+	uint64_t second_ns = eb_history_lifetime_ns(history, second);
+
+	if (first_ns != second_ns)
+		return first_ns < second_ns ? -1 : 1;
+	return first > second ? -1 : 1;
+}
+
+enum eb_verdict *eb_retention_judge(const struct eb_retention *retention,
+				    const struct eb_history *history)
+{
+	enum eb_verdict *verdicts = eb_alloc(history->count + 1, sizeof(*verdicts));
+	EB_AUTO_FREE size_t *spare = eb_alloc(history->count + 1, sizeof(*spare));
+	size_t spare_count = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < history->count; i++) {
+		verdicts[i] = judge(retention, history, i);
+		kept += verdicts[i] != EB_DROP;
+		if (verdicts[i] == EB_KEEP_IF_ROOM)
+			spare[spare_count++] = i;
 	}
-	return freed;
+	if (kept > EB_KEEP_MAX)
+		qsort_r(spare, spare_count, sizeof(*spare), shortest_lived_first, (void *)history);
+	for (size_t i = 0; i < spare_count && kept - i > EB_KEEP_MAX; i++)
+		verdicts[spare[i]] = EB_DROP;
+	return verdicts;
+}
+
+bool eb_retention_expired(const struct eb_retention *retention, const struct eb_history *history,
+			  int64_t revision)
+{
+	/* Only its history tells holds and sync that a name is expected back. */
+	return history->removed_ns != 0 && revision <= retention->removed_until &&
+	       (!history->may_return || revision <= retention->awaited_until);
+}
+
+uint64_t eb_generation_garbage(const struct eb_generation *generation, uint64_t next_size)
+{
+	uint64_t shrinkage = generation->root.size - EB_MIN(generation->root.size, next_size);
+
+	return generation->added_bytes + shrinkage / USUAL_RATIO;
 }
 
 void eb_history_vacate(struct eb_history *history, const struct eb_entry *entry, int64_t now_ns)
@@ -69,33 +118,69 @@ void eb_history_vacate(struct eb_history *history, const struct eb_entry *entry,
 	history->removed_ns = now_ns;
 }
 
-void eb_history_forget_temporary(struct eb_history *history, const struct eb_entry *entry,
-				 int64_t now_ns)
+void eb_history_drop(struct eb_history *history, size_t index)
+{
+	struct eb_generation *dropped = &history->generations[index];
+
+	eb_generation_clear(dropped);
+	history->count--;
+	memmove(dropped, dropped + 1, (history->count - index) * sizeof(*dropped));
+}
+
+static void merge_with_previous(struct eb_history *history)
+{
+	struct eb_generation *newest = &history->generations[0];
+	const struct eb_generation *previous = &history->generations[1];
+
+	newest->first_number = previous->first_number ? previous->first_number : previous->number;
+	newest->time_ns = previous->time_ns;
+	newest->added_bytes += previous->added_bytes;
+	memcpy(newest->author, previous->author, sizeof(newest->author));
+	eb_history_drop(history, 1);
+}
+
+void eb_history_add(struct eb_history *history, struct eb_generation *generation,
+		    uint64_t last_number, bool merge)
+{
+	struct eb_generation *all =
+		eb_resize(history->generations, history->count + 1, sizeof(*all));
+	bool has_previous = history->count > 0;
+	bool same_series =
+		has_previous && generation->series && generation->series == all[0].series;
+
+	if (has_previous)
+		all[0].replaced = (struct eb_replaced){ history->removed_ns, history->mode,
+							history->uid, history->gid };
+	generation->number = EB_MAX(has_previous ? all[0].number : 0, last_number) + 1;
+	memmove(all + 1, all, history->count * sizeof(*all));
+	eb_generation_copy(&all[0], generation);
+	*history = (struct eb_history){
+		.id = history->id,
+		.older_bytes = history->older_bytes,
+		.series_length = same_series ? history->series_length + 1 : 1,
+		.generations = all,
+		.count = history->count + 1,
+		.removed_directory = history->removed_directory,
+	};
+	if (merge && has_previous && eb_same_bytes(&all[0].root, &all[1].root))
+		merge_with_previous(history);
+}
+
+size_t eb_history_of_temporary(const struct eb_history *history, const struct eb_entry *entry,
+			       int64_t now_ns)
 {
 	const struct eb_generation *all = history->generations;
 	size_t own = 0;
 
 	if (entry->born_ns == 0)
-		return;
+		return 0;
 	for (; own < history->count && all[own].time_ns >= entry->born_ns; own++) {
 		bool same_save = own == 0 || (all[0].series && all[own].series == all[0].series);
 
 		/* mktemp leaves an empty generation before the one save that matters. */
 		if (all[own].time_ns < now_ns - EB_TEMPORARY_NS ||
 		    !(same_save || all[own].root.size == 0))
-			return;
+			return 0;
 	}
-	for (; own > 0; own--)
-		drop(history, 0);
-}
-
-int64_t eb_history_expiry_ns(const struct eb_history *history, int64_t keep_removed_ms)
-{
-	/* Only its history tells holds and sync that a name is expected back. */
-	int64_t keep_ms = EB_MAX(keep_removed_ms, history->may_return ? EB_RETURN_GRACE_MS : 0);
-	int64_t keep_ns = EB_MIN(keep_ms, INT64_MAX / EB_NS_PER_MS) * EB_NS_PER_MS;
-
-	if (history->removed_ns == 0)
-		return INT64_MAX;
-	return EB_MIN(history->removed_ns, INT64_MAX - keep_ns) + keep_ns;
+	return own;
 }

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "chunk/cipher.h"
+#include "store/format/protobuf.h"
 #include "store/format/record_file.h"
 #include "store/format/record_other.h"
 
@@ -48,6 +49,34 @@ void eb_put_entry(const struct eb_keyspace *keys, struct eb_txn *txn, const stru
 	eb_entry_encode(entry, &record);
 	eb_value_put(keys, txn, eb_key_name(keys, EB_AREA_ENTRY, name).text, eb_buf_span(&record),
 		     0);
+}
+
+void eb_put_older(const struct eb_keyspace *keys, struct eb_txn *txn, struct eb_history *history,
+		  size_t most)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+
+	for (; history->count > 1 && most > 0; most--) {
+		struct eb_generation *oldest = &history->generations[--history->count];
+
+		if (history->id == 0)
+			history->id = eb_new_number();
+		history->older_bytes += oldest->added_bytes;
+		oldest->sketch = (struct eb_sketch){ 0 };
+		eb_generation_encode(oldest, &record);
+		eb_value_put(keys, txn, eb_key_generation(keys, history->id, oldest->number).text,
+			     eb_buf_span(&record), 0);
+		eb_generation_clear(oldest);
+	}
+}
+
+void eb_put_last(const struct eb_keyspace *keys, struct eb_txn *txn, const char *area,
+		 const struct eb_name *name, struct eb_last last)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+
+	eb_last_encode(&last, &record);
+	eb_value_put(keys, txn, eb_key_name_hash(keys, area, name).text, eb_buf_span(&record), 0);
 }
 
 void eb_put_history(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
@@ -114,6 +143,41 @@ int eb_open_history(const struct eb_keyspace *keys, const struct eb_kv *kv,
 
 	*history = (struct eb_history){ 0 };
 	return r < 0 ? r : eb_history_decode(eb_buf_span(&record), history, err);
+}
+
+int eb_open_generation(const struct eb_keyspace *keys, const struct eb_kv *kv,
+		       struct eb_generation *generation, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	uint64_t history = 0;
+	uint64_t number = 0;
+	int r = eb_value_open(keys, kv, &record, err);
+
+	*generation = (struct eb_generation){ 0 };
+	if (r == 0)
+		r = eb_generation_decode(eb_buf_span(&record), generation, err);
+	if (r < 0)
+		return r;
+	if (!eb_key_parse_generation(eb_key_within(keys, EB_AREA_GENERATION, kv->key), &history,
+				     &number) ||
+	    number != generation->number) {
+		eb_generation_clear(generation);
+		return eb_record_refuse(err, EB_E_CORRUPT, "generation");
+	}
+	generation->create_revision = kv->create_revision;
+	generation->mod_revision = kv->mod_revision;
+	return 0;
+}
+
+struct eb_last eb_open_last(const struct eb_keyspace *keys, const struct eb_kv *kv)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	struct eb_last last = { 0 };
+
+	if (kv && eb_value_open(keys, kv, &record, NULL) == 0)
+		eb_last_decode(eb_buf_span(&record), &last, NULL);
+	last.revision = kv ? kv->mod_revision : 0;
+	return last;
 }
 
 int eb_open_place(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_name *name,

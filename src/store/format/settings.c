@@ -10,8 +10,10 @@
 struct eb_settings eb_settings_default(void)
 {
 	return (struct eb_settings){
+		.format = EB_FORMAT,
 		.codec = EB_CODEC_ZSTD,
 		.keep = EB_DEFAULT_KEEP,
+		.keep_for_ms = EB_DEFAULT_KEEP_FOR_MS,
 		.keep_removed_ms = EB_DEFAULT_KEEP_REMOVED_MS,
 	};
 }
@@ -29,6 +31,12 @@ void eb_settings_clear(struct eb_settings *settings)
 	eb_pairs_clear(&settings->labels);
 	eb_buf_clear(&settings->wrapped_key);
 	*settings = (struct eb_settings){ 0 };
+}
+
+int64_t eb_settings_shortest_period_ms(const struct eb_settings *settings)
+{
+	return settings->keep_exactly ? settings->keep_removed_ms
+				      : EB_MIN(settings->keep_removed_ms, settings->keep_for_ms);
 }
 
 static bool is_letter_or_digit(char c)
@@ -87,8 +95,9 @@ int eb_settings_check(const struct eb_settings *settings, struct eb_error *err)
 	if (settings->keep == 0 || settings->keep > EB_KEEP_MAX)
 		return eb_error_set(err, -EINVAL, "a namespace can keep 1 to %d generations",
 				    EB_KEEP_MAX);
-	if (settings->keep_removed_ms < 0 || settings->keep_removed_ms > EB_KEEP_REMOVED_MAX_MS)
-		return eb_error_set(err, -EINVAL, "removed files can be kept for up to 100 years");
+	if (EB_MIN(settings->keep_for_ms, settings->keep_removed_ms) < 0 ||
+	    EB_MAX(settings->keep_for_ms, settings->keep_removed_ms) > EB_PERIOD_MAX_MS)
+		return eb_error_set(err, -EINVAL, "history can be kept for up to 100 years");
 	if (settings->labels.count > EB_PAIRS_MAX)
 		return eb_error_set(err, -EINVAL, "a namespace can have up to %d labels",
 				    EB_PAIRS_MAX);

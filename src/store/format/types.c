@@ -31,6 +31,18 @@ bool eb_name_equal(const struct eb_name *a, const struct eb_name *b)
 	return a->directory == b->directory && strcmp(a->text, b->text) == 0;
 }
 
+bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
+{
+	return a->size == b->size && eb_id_equal(&a->id, &b->id);
+}
+
+bool eb_generation_has_number(const struct eb_generation *generation, uint64_t number)
+{
+	uint64_t first = generation->first_number ? generation->first_number : generation->number;
+
+	return number > 0 && first <= number && number <= generation->number;
+}
+
 void eb_generation_copy(struct eb_generation *to, const struct eb_generation *from)
 {
 	*to = *from;
@@ -218,7 +230,7 @@ int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change, s
 const struct eb_generation *eb_history_find(const struct eb_history *history, uint64_t number)
 {
 	for (size_t i = 0; i < history->count; i++)
-		if (history->generations[i].number == number)
+		if (eb_generation_has_number(&history->generations[i], number))
 			return &history->generations[i];
 	return NULL;
 }

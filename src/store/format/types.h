@@ -50,12 +50,24 @@ struct eb_chunk_ref {
 	struct eb_boundary_hashes boundaries;
 };
 
+/* True if the bytes are known to be equal, however they are stored. */
+bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b);
+
 /* What a synced copy was copied from. */
 struct eb_origin {
 	uint64_t cluster_id;
 	char namespace_name[EB_NAMESPACE_MAX + 1];
 	char *path; /* NULL: not a copy */
 	uint64_t generation;
+};
+
+/* How a generation stood when it ceased to be current. All zeros if it has not, or if format 1
+ * stored it. */
+struct eb_replaced {
+	int64_t time_ns;
+	uint32_t mode;
+	uint32_t uid;
+	uint32_t gid;
 };
 
 struct eb_generation {
@@ -68,7 +80,16 @@ struct eb_generation {
 	uint64_t added_bytes; /* of chunks that this save had to store */
 	struct eb_sketch sketch;
 	struct eb_origin origin;
+	uint64_t first_number; /* if not 0, it stands for the saves of equal bytes from this one on
+				*/
+	struct eb_replaced replaced;
+
+	/* Of the key that an older generation has to itself; 0 for one in its name's record. */
+	int64_t create_revision;
+	int64_t mod_revision;
 };
+
+bool eb_generation_has_number(const struct eb_generation *generation, uint64_t number);
 
 void eb_generation_copy(struct eb_generation *to, const struct eb_generation *from);
 void eb_generation_clear(struct eb_generation *generation);
@@ -147,7 +168,12 @@ struct eb_attributes {
 int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change,
 		   struct eb_error *err);
 
+/* A name's record holds its newest generation. Each older one has a key of its own, so that a save
+ * need not touch them; they are in the list only where they were asked for. */
 struct eb_history {
+	uint64_t id;		/* in the keys of the older generations; 0: it never had any */
+	uint64_t older_bytes;	/* about what those added */
+	uint32_t series_length; /* of the saves in a row that share the newest one's series */
 	struct eb_generation *generations; /* newest first; the first is current unless removed */
 	size_t count;
 	int64_t removed_ns;	    /* 0 while a file has the name */
@@ -161,6 +187,13 @@ struct eb_history {
 const struct eb_generation *eb_history_find(const struct eb_history *history, uint64_t number);
 void eb_history_copy(struct eb_history *to, const struct eb_history *from);
 void eb_history_clear(struct eb_history *history);
+
+/* What outlasts a name's history: its last generation's number, or its last directory's id. */
+struct eb_last {
+	uint64_t value;
+	int64_t moved_ns; /* when the directory was renamed away; 0: it was removed */
+	int64_t revision; /* of its key; 0: there is none */
+};
 
 /* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
  * a NULL fence, refuses with EB_E_LOCKED if there is any. */

@@ -9,6 +9,7 @@
 #include "chunk/cipher.h"
 #include "store/format/record_other.h"
 #include "store/format/sealed.h"
+#include "store/namespace/clock.h"
 #include "store/namespace/key_wrap.h"
 
 static const char *name_of(const struct eb_store_config *config)
@@ -73,7 +74,10 @@ int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 }
 
 /* Adds the settings to `txn`, to replace those that were read. Returns 1 if someone else got in
- * first. A resent copy knows its own work by the value. */
+ * first. A resent copy knows its own work by the value.
+ *
+ * Writing them upgrades the format. Every change compares the settings, so from then on an older
+ * release changes nothing. It could not release a lock either, so none may be held. */
 static int write_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			  const struct eb_keyspace *keys, struct eb_txn *txn,
 			  const struct eb_settings *settings, struct eb_error *err)
@@ -89,12 +93,21 @@ static int write_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	eb_txn_if_revision(txn, key.text, settings->revision);
 	eb_txn_put(txn, key.text, eb_buf_span(&record), 0);
 	eb_txn_else_get(txn, (struct eb_get){ .key = key.text });
+	if (settings->format < EB_FORMAT)
+		eb_txn_if_prefix(txn, eb_key(keys, EB_AREA_LOCK).text, EB_CREATE_REVISION, EB_EQUAL,
+				 0);
 	r = eb_etcd_txn(ctx, etcd, txn, &reply, err);
 	if (r < 0 || reply->succeeded)
 		return r;
 
 	const struct eb_kv *current = eb_reply_kv(reply, 0);
 
+	if (current && current->mod_revision == settings->revision)
+		return eb_error_advise(
+			err, -EBUSY, EB_REMEDY_END_OLD_LOCKS,
+			"an older etcdblob holds a lock in this namespace, which must "
+			"be upgraded to format %d before it is changed",
+			EB_FORMAT);
 	return current && eb_span_equal(current->value, eb_buf_span(&record)) ? 0 : 1;
 }
 
@@ -117,6 +130,7 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	made.key_fingerprint[0] = '\0';
 	made.created_ns = eb_wall_ns();
 	made.revision = 0;
+	made.format = EB_FORMAT;
 	if (r == 0 && cipher)
 		r = eb_settings_wrap_key(&made, name_of(config), cipher, config->key_file, err);
 	if (r < 0)
@@ -152,15 +166,31 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		enum eb_codec codec = settings.codec;
 
 		r = edit(&settings, context, err);
-		if (r < 0)
-			return r;
+		if (r != 0)
+			return EB_MIN(r, 0);
 		if (settings.codec != codec)
 			return eb_error_set(err, -EINVAL,
 					    "a namespace's codec cannot change; make another "
 					    "namespace and copy the files");
 		r = write_settings(ctx, etcd, &keys, &txn, &settings, err);
 	} while (r > 0);
+	/* A shorter period then counts from now at the latest. */
+	if (r == 0)
+		eb_clock_tick(ctx, etcd, &keys);
 	return r;
+}
+
+static int edit_nothing(struct eb_settings *settings, void *context, struct eb_error *err)
+{
+	(void)context;
+	(void)err;
+	return settings->format == EB_FORMAT;
+}
+
+int eb_namespace_upgrade(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			 const struct eb_store_config *config, struct eb_error *err)
+{
+	return eb_namespace_edit(ctx, etcd, config, edit_nothing, NULL, err);
 }
 
 struct rekeying {

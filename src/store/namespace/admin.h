@@ -20,11 +20,17 @@ int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_settings *settings,
 		      uint64_t *cluster_id, struct eb_error *err);
 
-/* `edit` changes retention, limit or labels; it runs again if someone else got in first. */
+/* `edit` changes retention, limit or labels; it runs again if someone else got in first. It
+ * returns 1 to leave the settings alone. An edit is also an upgrade. */
 typedef int eb_settings_editor(struct eb_settings *settings, void *context, struct eb_error *err);
 int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, eb_settings_editor *edit, void *context,
 		      struct eb_error *err);
+
+/* Brings the namespace to this release's format, in one transaction. -EBUSY while an older release
+ * holds a lock there. */
+int eb_namespace_upgrade(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+			 const struct eb_store_config *config, struct eb_error *err);
 
 /* Wraps the same data key under another key file. No chunk is encrypted anew. */
 int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,

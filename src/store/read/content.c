@@ -42,9 +42,15 @@ static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *sou
 			   struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	EB_CLEANUP(eb_generation_clear) struct eb_generation found = { 0 };
+	int64_t revision = 0;
 	int r = eb_name_state_read(ctx, source->io->meta, &source->name, &state, err);
 
 	if (r < 0 || eb_name_retains(&state, &source->root))
+		return r;
+	r = eb_find_generation(ctx, source->io->meta, &state, source->number, &found, &revision,
+			       err);
+	if (r == 0 ? eb_same_bytes(&found.root, &source->root) : r != -ENOENT)
 		return r;
 	return eb_error_set(err, EB_E_COLLECTED,
 			    "this generation was replaced and collected while it was being read; "

@@ -10,6 +10,7 @@ struct eb_source {
 	struct eb_name name;
 	struct eb_chunk_ref root;
 	int64_t revision;
+	uint64_t number;
 };
 
 /* Reads up to EB_CONTENT_BATCH chunk refs from etcd into empty buffers: all of them, or none. A

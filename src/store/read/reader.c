@@ -45,7 +45,8 @@ struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
 	struct eb_reader *reader = EB_NEW(struct eb_reader);
 
 	atomic_init(&reader->users, 1);
-	reader->source = (struct eb_source){ io, *name, generation->root, revision };
+	reader->source =
+		(struct eb_source){ io, *name, generation->root, revision, generation->number };
 	eb_generation_copy(&reader->generation, generation);
 	pthread_mutex_init(&reader->mutex, NULL);
 	return reader;
@@ -129,15 +130,12 @@ int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 	return r;
 }
 
-static int choose_generation(const struct eb_name_state *state, uint64_t number,
-			     const struct eb_generation **generation, struct eb_error *err)
+static int current_generation(const struct eb_name_state *state, struct eb_generation *generation,
+			      struct eb_error *err)
 {
-	*generation = &state->entry.generation;
-	if (number > 0)
-		return eb_find_generation(state, number, generation, err);
-
 	int r = eb_require_entry(state, err);
 
+	eb_generation_copy(generation, &state->entry.generation);
 	if (r == 0 && S_ISDIR(state->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
 	if (r == 0 && !S_ISREG(state->entry.mode))
@@ -152,15 +150,20 @@ int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_n
 
 	for (int i = 0; r == EB_E_COLLECTED && i < OPEN_TRIES; i++) {
 		EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
-		const struct eb_generation *generation = NULL;
+		EB_CLEANUP(eb_generation_clear) struct eb_generation generation = { 0 };
 
 		r = eb_name_state_read(ctx, io->meta, name, &state, err);
 		if (r < 0)
 			return r;
-		r = choose_generation(&state, number, &generation, err);
+
+		int64_t revision = state.revision;
+
+		r = number > 0 ? eb_find_generation(ctx, io->meta, &state, number, &generation,
+						    &revision, err)
+			       : current_generation(&state, &generation, err);
 		if (r == 0)
-			r = eb_reader_open_generation(ctx, io, name, generation, state.revision,
-						      out, err);
+			r = eb_reader_open_generation(ctx, io, name, &generation, revision, out,
+						      err);
 		eb_name_cache_remember(io->meta, &state);
 	}
 	return r;

@@ -9,6 +9,7 @@
 #include "store/space/compact.h"
 #include "store/space/gc.h"
 #include "store/space/quota.h"
+#include "store/space/shed.h"
 #include "store/space/stamps.h"
 
 #define RATE_BURST_NS (100 * EB_NS_PER_MS)
@@ -43,8 +44,8 @@ static int wait_for_rate(const struct eb_ctx *ctx, struct eb_space *space, size_
 	return r;
 }
 
-static int look(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
-		struct eb_space_view *view, struct eb_error *err)
+static int look(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
+		bool thorough, struct eb_space_view *view, struct eb_error *err)
 {
 	*view = (struct eb_space_view){ .limit = eb_namespace_settings(space->ns).limit_bytes };
 	pthread_mutex_lock(&space->mutex);
@@ -53,7 +54,14 @@ static int look(const struct eb_ctx *ctx, struct eb_space *space, bool thorough,
 
 	int r = eb_quota_read(ctx, space, thorough, &view->quota, err);
 
-	return r < 0 || view->limit == 0 ? r : eb_stamps_total(ctx, space->ns, &view->stored, err);
+	space->is_short = r == 0 && eb_quota_excess(view->quota.quota, view->quota.in_use) > 0;
+	/* Counting reads every stamp. Records need no count, so their look allows no chunk. */
+	if (r < 0 || view->limit == 0 || cost.chunks == 0) {
+		view->stored = view->limit;
+		view->pending.chunks = 0;
+		return r;
+	}
+	return eb_stamps_total(ctx, space->ns, &view->stored, err);
 }
 
 static int refuse(const struct eb_space *space, const struct eb_space_view *view,
@@ -87,12 +95,17 @@ static int refuse(const struct eb_space *space, const struct eb_space_view *view
  * the next compaction, and its write makes etcd 3.4 count the pages that the last one freed. */
 static int reclaim_space(const struct eb_ctx *ctx, struct eb_space *space,
 			 const struct eb_space_view *view, struct eb_space_cost cost,
+			 uint64_t shed_bytes, struct eb_collect_report *report,
 			 struct eb_error *err)
 {
+	struct eb_collect_options options = { .shed_bytes = shed_bytes };
 	struct eb_error why = { 0 };
 	int r = eb_namespace_settings(space->ns).incomplete
 			? 0
-			: eb_collect(ctx, space, NULL, NULL, &why);
+			: eb_collect(ctx, space, &options, report, &why);
+
+	if (r == 0)
+		r = eb_shed_if_short(ctx, space, report, &why);
 
 	/* Each further step would wait out the timeout again. */
 	if (r == -ETIMEDOUT || r == EB_E_OUTCOME_UNKNOWN)
@@ -112,6 +125,18 @@ static int reclaim_space(const struct eb_ctx *ctx, struct eb_space *space,
 	return eb_ctx_check(ctx, err);
 }
 
+/* How much history to drop for a cost that a pass has not made room for. Dropping it frees the
+ * cluster's space in time only if we may compact. */
+static uint64_t to_shed(const struct eb_space *space, const struct eb_space_view *view,
+			struct eb_space_cost cost)
+{
+	uint64_t for_limit = eb_limit_shortfall(view, cost);
+	uint64_t for_cluster =
+		space->ns->config.private_cluster ? eb_cluster_shortfall(view, cost) : 0;
+
+	return EB_MAX(for_limit, for_cluster);
+}
+
 /* Ends with an allowance that covers `cost`, or an error. Only a `blocking` caller waits for etcd's
  * size to catch up; another gets NOT_YET_KNOWN. Reclaiming has the whole timeout, since a refusal
  * rests on it. */
@@ -121,10 +146,17 @@ static int renew(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 	const struct eb_ctx *looking =
 		blocking ? ctx : EB_CTX_WITH_TIMEOUT(ctx, PRECHECK_TIMEOUT_MS);
 	struct eb_space_view view;
-	bool reclaimed = false;
+	struct eb_collect_report last_pass = { 0 };
+	unsigned passes = 0;
 	int r = 0;
 
-	while (r == 0 && (r = look(looking, space, reclaimed, &view, err)) == 0) {
+	while (r == 0 && (r = look(looking, space, cost, passes > 0, &view, err)) == 0) {
+		/* Sizes of generations are estimates, so each further pass aims higher. */
+		uint64_t shed_bytes =
+			last_pass.sheddable > 0 ? to_shed(space, &view, cost) * passes : 0;
+		bool reclaimed =
+			cost.priority != EB_PRIORITY_CHANGE || (passes > 0 && shed_bytes == 0);
+
 		switch (eb_space_decide(&view, cost, reclaimed)) {
 		case EB_SPACE_ADMIT:
 			pthread_mutex_lock(&space->mutex);
@@ -135,8 +167,11 @@ static int renew(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 			r = blocking ? eb_ctx_sleep(ctx, EB_LAG_TICK_MS, err) : NOT_YET_KNOWN;
 			break;
 		case EB_SPACE_RECLAIM:
-			r = reclaim_space(ctx, space, &view, cost, err);
-			reclaimed = true;
+			last_pass = (struct eb_collect_report){ 0 };
+			r = reclaim_space(ctx, space, &view, cost, shed_bytes, &last_pass, err);
+			if (shed_bytes > 0 && last_pass.trimmed_generations == 0)
+				last_pass.sheddable = 0;
+			passes++;
 			break;
 		case EB_SPACE_REFUSE:
 			return refuse(space, &view, cost, err);
@@ -162,6 +197,7 @@ static int renew_alone(const struct eb_ctx *ctx, struct eb_space *space, struct 
 	space->looking = false;
 	if (r < 0 && r != -EINTR && blocking) {
 		space->failure = why;
+		space->failed_cost = cost;
 		space->failures++;
 	}
 	pthread_cond_broadcast(&space->looked);
@@ -186,6 +222,16 @@ int eb_space_precheck(const struct eb_ctx *ctx, struct eb_space *space, struct e
 	return r == -ENOSPC ? r : 0;
 }
 
+/* Looking again would only wait out another timeout, or be refused for more of the same. */
+static bool shares_failure(const struct eb_space *space, struct eb_space_cost cost)
+{
+	const struct eb_space_cost *failed = &space->failed_cost;
+
+	return space->failure.code != -ENOSPC ||
+	       (cost.priority <= failed->priority && cost.cluster >= failed->cluster &&
+		cost.chunks >= failed->chunks);
+}
+
 static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
 		 struct eb_error *err)
 {
@@ -196,7 +242,7 @@ static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 
 	while (r == 0 && space->looking) {
 		r = eb_ctx_wait(ctx, &space->looked, &space->mutex, err);
-		if (space->failures != failures)
+		if (space->failures != failures && shares_failure(space, cost))
 			return eb_error_copy(err, space->failure.code, &space->failure);
 	}
 	if (r == 0 && !eb_allowance_covers(&space->allowance, limit, cost, eb_monotonic_ms()))
@@ -215,7 +261,7 @@ int eb_space_admit(const struct eb_ctx *ctx, struct eb_space *space, size_t byte
 }
 
 int eb_space_admit_records(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
-			   struct eb_error *err)
+			   enum eb_priority priority, struct eb_error *err)
 {
-	return spend(ctx, space, eb_cost_of_records(bytes), err);
+	return spend(ctx, space, eb_cost_of_records(bytes, priority), err);
 }

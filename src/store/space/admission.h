@@ -8,10 +8,10 @@
 int eb_space_admit(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
 		   struct eb_error *err);
 
-/* The same for entries and histories. They count against neither the rate nor the namespace's
- * limit, and may use most of the reserve, so that a rollback works where a save is refused. */
+/* The same for records. They count against neither the rate nor the namespace's limit, and may use
+ * most of the reserve, so that a rollback works where a save is refused. */
 int eb_space_admit_records(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
-			   struct eb_error *err);
+			   enum eb_priority priority, struct eb_error *err);
 
 /* -ENOSPC if any save is sure to be refused. Gives no other error, and does not wait for an etcd
  * that is unreachable. */

@@ -4,7 +4,7 @@
 
 #define RESERVE_SHARES 8
 #define HEADROOM_SHARES 4
-#define LAST_RESERVE_SHARES 4 /* one is left to removals, renames and locks */
+#define SPARE_SHARES 16
 
 /* What a request costs beyond its chunks: their keys and stamps. */
 #define KEYS_COST (8 * EB_KIB)
@@ -36,13 +36,13 @@ uint64_t eb_quota_headroom_defragmented(const struct eb_quota_status *quota)
 struct eb_space_cost eb_cost_of_chunks(size_t bytes)
 {
 	/* Values take whole pages, which wastes about a sixteenth at our sizes. */
-	return (struct eb_space_cost){ bytes + bytes / 16 + KEYS_COST, bytes };
+	return (struct eb_space_cost){ .cluster = bytes + bytes / 16 + KEYS_COST, .chunks = bytes };
 }
 
-struct eb_space_cost eb_cost_of_records(size_t bytes)
+struct eb_space_cost eb_cost_of_records(size_t bytes, enum eb_priority priority)
 {
 	/* Small values fill their pages by half at worst. */
-	return (struct eb_space_cost){ .cluster = 2 * (uint64_t)bytes };
+	return (struct eb_space_cost){ .priority = priority, .cluster = 2 * (uint64_t)bytes };
 }
 
 uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored)
@@ -52,7 +52,13 @@ uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored)
 
 static uint64_t headroom_for(const struct eb_quota_status *quota, struct eb_space_cost cost)
 {
-	uint64_t line = quota->quota - eb_quota_reserve(quota->quota) / LAST_RESERVE_SHARES;
+	static const uint64_t sixteenths_left[] = {
+		[EB_PRIORITY_CHANGE] = 4,
+		[EB_PRIORITY_BOOKKEEPING] = 3,
+		[EB_PRIORITY_REMOVAL] = 1,
+	};
+	uint64_t line =
+		quota->quota - eb_quota_reserve(quota->quota) / 16 * sixteenths_left[cost.priority];
 
 	if (cost.chunks > 0 || quota->alarm || quota->file_size >= line)
 		return quota->headroom;
@@ -63,9 +69,39 @@ bool eb_fits_cluster(const struct eb_space_view *view, struct eb_space_cost cost
 {
 	uint64_t headroom = headroom_for(&view->quota, cost);
 
-	if (view->pending.cluster == 0)
-		return cost.cluster <= headroom;
-	return view->pending.cluster + cost.cluster <= headroom / HEADROOM_SHARES;
+	/* Records that pass their line unseen do no harm, as long as the quota is still far off. */
+	uint64_t shared =
+		cost.chunks > 0
+			? headroom
+			: EB_MAX(headroom, short_of(view->quota.quota, view->quota.file_size));
+
+	return cost.cluster <= headroom &&
+	       (view->pending.cluster == 0 ||
+		view->pending.cluster + cost.cluster <= shared / HEADROOM_SHARES);
+}
+
+uint64_t eb_quota_excess(uint64_t quota, uint64_t bytes)
+{
+	return short_of(bytes, (quota - eb_quota_reserve(quota)) / 4 * 3);
+}
+
+static uint64_t shortfall(uint64_t needed, uint64_t bound)
+{
+	return needed > bound ? needed - bound + bound / SPARE_SHARES : 0;
+}
+
+uint64_t eb_limit_shortfall(const struct eb_space_view *view, struct eb_space_cost cost)
+{
+	return view->limit && cost.chunks ? shortfall(view->stored + cost.chunks, view->limit) : 0;
+}
+
+uint64_t eb_cluster_shortfall(const struct eb_space_view *view, struct eb_space_cost cost)
+{
+	uint64_t quota = view->quota.quota;
+
+	if (eb_fits_cluster(view, cost))
+		return 0;
+	return shortfall(view->quota.in_use + cost.cluster, quota - eb_quota_reserve(quota));
 }
 
 enum eb_space_decision eb_space_decide(const struct eb_space_view *view, struct eb_space_cost cost,

@@ -43,13 +43,21 @@ uint64_t eb_quota_headroom(uint64_t quota, uint64_t file_size, uint64_t in_use);
 /* What the headroom would be if the file held no free page. */
 uint64_t eb_quota_headroom_defragmented(const struct eb_quota_status *quota);
 
+/* As etcd fills, each of these is refused before the next, so that there is always a way out. */
+enum eb_priority {
+	EB_PRIORITY_CHANGE,
+	EB_PRIORITY_BOOKKEEPING, /* locks, pins, holds */
+	EB_PRIORITY_REMOVAL,
+};
+
 struct eb_space_cost {
+	enum eb_priority priority;
 	uint64_t cluster; /* bytes of etcd's database */
 	uint64_t chunks;  /* bytes that the namespace's limit counts */
 };
 
 struct eb_space_cost eb_cost_of_chunks(size_t bytes);
-struct eb_space_cost eb_cost_of_records(size_t bytes);
+struct eb_space_cost eb_cost_of_records(size_t bytes, enum eb_priority priority);
 
 /* UINT64_MAX for a limit of 0. */
 uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored);
@@ -63,6 +71,15 @@ struct eb_space_view {
 };
 
 bool eb_fits_cluster(const struct eb_space_view *view, struct eb_space_cost cost);
+
+/* By how much these bytes pass the point where space is short: three quarters of what saves may
+ * use. What is deleted on a shared cluster frees nothing until the next compaction, so the last
+ * quarter has to last until then. */
+uint64_t eb_quota_excess(uint64_t quota, uint64_t bytes);
+
+/* What must be freed for the cost to fit, with some to spare; 0 if it fits. */
+uint64_t eb_limit_shortfall(const struct eb_space_view *view, struct eb_space_cost cost);
+uint64_t eb_cluster_shortfall(const struct eb_space_view *view, struct eb_space_cost cost);
 
 enum eb_space_decision {
 	EB_SPACE_ADMIT,

@@ -6,9 +6,12 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "store/namespace/clock.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"
 #include "store/space/gc_state.h"
+#include "store/space/quota.h"
+#include "store/space/shed.h"
 
 /* A private cluster's own timer compacts it too, but not as fast as large saves can fill it. */
 #define WORTH_COMPACTING (64 * EB_MIB)
@@ -18,6 +21,9 @@ static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, struct eb_
 	struct eb_collect_report report;
 	int r = eb_collect(ctx, space, NULL, &report, err);
 
+	if (r == 0)
+		r = eb_shed_if_short(ctx, space, &report, err);
+
 	if (r < 0)
 		return r;
 	eb_log(report.deleted_chunks ? EB_LOG_INFO : EB_LOG_DEBUG,
@@ -26,6 +32,17 @@ static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, struct eb_
 	if (space->ns->config.private_cluster && report.deleted_bytes >= WORTH_COMPACTING)
 		r = eb_reclaim_private(ctx, space, false, err);
 	return r < 0 ? r : 1;
+}
+
+/* A change grows older only from the next tick. Each pass makes one, which is soon enough unless a
+ * period is shorter than the time between passes. */
+static void tick_if_needed(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	struct eb_settings settings = eb_namespace_settings(space->ns);
+
+	if (eb_settings_shortest_period_ms(&settings) < EB_GC_INTERVAL_MS &&
+	    atomic_exchange(&space->changed, false) && eb_quota_fits_record(ctx, space))
+		eb_clock_tick(ctx, space->ns->etcd, &space->ns->keys);
 }
 
 int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
@@ -40,6 +57,8 @@ int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct e
 
 	if (r > 0)
 		r = run_pass(ctx, space, &why);
+	else if (r == 0)
+		tick_if_needed(ctx, space);
 	if (r >= 0)
 		return r;
 

@@ -13,16 +13,19 @@
  * C4  If any root cannot be read, nothing is deleted.
  * C5  Marks hold only for the cluster that they were read from, not for one restored from a
  *     snapshot. So a pass starts again after a reconnect. A delete may itself be what finds the
- *     new connection, so it also compares a fence key that the pass wrote after R. Under the space
- *     alarm there is no fence, and that one delete is unguarded.
+ *     new connection, so it also compares a fence key that the pass wrote after R. Where etcd takes
+ * no put, the oldest stamp of each batch is deleted first, alone, and the batch compares that it is
+ *     missing. A snapshot that has the batch's other stamps, and lacks that one, is later than R.
+ *     In a restored cluster that first delete costs a stamp, which no read needs.
  */
 #include "store/space/gc.h"
 
 #include <errno.h>
 
 #include "base/system.h"
-#include "store/space/expire.h"
+#include "store/namespace/clock.h"
 #include "store/space/gc_state.h"
+#include "store/space/mark.h"
 #include "store/space/quota.h"
 
 #define BATCH (EB_TXN_MAX_OPS / 3)
@@ -87,7 +90,7 @@ static void take_reply(struct sweep *sweep, const struct eb_reply *reply)
 	for (size_t i = 0; i < sweep->count; i++) {
 		const struct eb_kv *now = reply->succeeded ? NULL : eb_reply_kv(reply, i);
 
-		if (now && now->mod_revision == sweep->batch[i].revision)
+		if (!reply->succeeded && (now ? now->mod_revision : 0) == sweep->batch[i].revision)
 			sweep->batch[left++] = sweep->batch[i];
 		else if (now)
 			count_kept(sweep->report, &sweep->batch[i], true);
@@ -117,12 +120,39 @@ static int raise_fence(struct sweep *sweep, struct eb_error *err)
 	return r == -ENOSPC ? 0 : r;
 }
 
+/* C5, where there is no fence key. */
+static int delete_oldest_stamp(struct sweep *sweep, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	struct eb_namespace *ns = sweep->space->ns;
+	struct eb_stamp *oldest = &sweep->batch[0];
+
+	for (size_t i = 1; i < sweep->count; i++)
+		if (sweep->batch[i].revision < oldest->revision)
+			oldest = &sweep->batch[i];
+	if (oldest->revision == 0)
+		return 0;
+
+	struct eb_key key = eb_key_chunk(&ns->keys, EB_AREA_STAMP, &oldest->id);
+
+	eb_txn_if_revision(&txn, key.text, oldest->revision);
+	eb_txn_delete(&txn, key.text);
+	oldest->revision = 0;
+
+	int r = eb_etcd_txn(sweep->ctx, ns->etcd, &txn, NULL, err);
+
+	return r < 0 ? r : check_epoch(sweep->space, sweep->marks, err);
+}
+
 static int try_deletes(struct sweep *sweep, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	size_t count = sweep->count;
 	int r = check_epoch(sweep->space, sweep->marks, err); /* C5 */
+
+	if (r == 0 && sweep->fence == 0)
+		r = delete_oldest_stamp(sweep, err);
 
 	if (r < 0)
 		return r;
@@ -170,52 +200,55 @@ static int refuse_unreadable(const struct eb_marks *marks, struct eb_error *err)
 			       "nothing was collected: %s", why->cause);
 }
 
-static void count_expiries(const struct eb_marks *marks, struct eb_collect_report *report)
-{
-	for (size_t i = 0; i < marks->expiry_count; i++) {
-		if (marks->expiries[i].expired)
-			report->expired_names++;
-		else
-			report->trimmed_generations += marks->expiries[i].surplus;
-	}
-}
-
 /* Leaves marks that are fit to sweep by. */
-static int mark_and_expire(const struct eb_ctx *ctx, struct eb_space *space, bool dry_run,
-			   struct eb_marks *marks, struct eb_collect_report *report,
-			   struct eb_error *err)
+static int mark_and_expire(const struct eb_ctx *ctx, struct eb_space *space,
+			   const struct eb_collect_options *options, struct eb_marks *marks,
+			   struct eb_collect_report *report, struct eb_error *err)
 {
-	int r = eb_mark(ctx, space, marks, err);
+	EB_CLEANUP(eb_clock_clear) struct eb_clock clock = { 0 };
+	struct eb_expiries *expiries = &marks->expiries;
+	bool tick = !options->dry_run && eb_quota_fits_record(ctx, space);
+	int r = eb_clock_read(ctx, space->ns->etcd, &space->ns->keys, tick, &clock, err);
 
+	if (r == 0)
+		r = eb_mark(ctx, space, &clock, marks, err);
 	if (r < 0)
 		return r;
 	if (marks->unreadable > marks->unreadable_expired)
 		return refuse_unreadable(marks, err); /* C4 */
-	if (dry_run)
-		count_expiries(marks, report);
-	if (dry_run || marks->expiry_count == 0)
+	if (options->dry_run) {
+		report->expired_names = expiries->expired_count;
+		report->trimmed_generations =
+			expiries->dropped_count + expiries->dropped_from_records;
 		return 0;
-
+	}
+	eb_expiries_shed(expiries, options->shed_bytes);
 	r = check_epoch(space, marks, err);
 	if (r == 0)
-		r = eb_expire(ctx, space, marks, report, err);
+		r = eb_expire_last(ctx, space, expiries, err);
+	if (r < 0 ||
+	    expiries->expired_count + expiries->dropped_count + expiries->outdated_count == 0)
+		return r;
+	r = eb_expire(ctx, space, expiries, report, err);
 	if (r < 0)
 		return r;
 	eb_marks_clear(marks);
-	r = eb_mark(ctx, space, marks, err);
+	r = eb_mark(ctx, space, &clock, marks, err);
 	return r == 0 && marks->unreadable > 0 ? refuse_unreadable(marks, err) : r;
 }
 
-static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, bool dry_run,
-		    struct eb_collect_report *report, struct eb_error *err)
+static int run_pass(const struct eb_ctx *ctx, struct eb_space *space,
+		    const struct eb_collect_options *options, struct eb_collect_report *report,
+		    struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
+	bool dry_run = options->dry_run;
 	struct sweep sweep = {
 		.ctx = ctx, .space = space, .marks = &marks, .dry_run = dry_run, .report = report
 	};
 	uint64_t garbage = atomic_load(&space->garbage);
 	int64_t started_ns = eb_monotonic_ns();
-	int r = mark_and_expire(ctx, space, dry_run, &marks, report, err);
+	int r = mark_and_expire(ctx, space, options, &marks, report, err);
 
 	if (r == 0)
 		r = eb_stamps_each(ctx, space->ns, marks.revision, visit_stamp, &sweep, err);
@@ -224,14 +257,14 @@ static int run_pass(const struct eb_ctx *ctx, struct eb_space *space, bool dry_r
 	if (r < 0 || dry_run)
 		return r;
 
-	/* If more was discarded meanwhile, the count stays, and costs one pass too many at worst.
-	 */
+	report->sheddable = marks.expiries.sheddable_count;
+	/* If more was discarded meanwhile, the count stays, and costs a pass at worst. */
 	atomic_compare_exchange_strong(&space->garbage, &garbage, 0);
 	eb_gc_record(ctx, space,
 		     &(struct eb_pass_summary){
 			     .revision = marks.revision,
 			     .duration_ns = eb_monotonic_ns() - started_ns,
-			     .next_expiry_ns = marks.next_expiry_ns,
+
 			     .report = report,
 		     });
 	return 0;
@@ -241,7 +274,9 @@ int eb_collect(const struct eb_ctx *ctx, struct eb_space *space,
 	       const struct eb_collect_options *options, struct eb_collect_report *report,
 	       struct eb_error *err)
 {
-	bool dry_run = options && options->dry_run;
+	const struct eb_collect_options chosen =
+		options ? *options : (struct eb_collect_options){ 0 };
+	bool dry_run = chosen.dry_run;
 	struct eb_collect_report unwanted;
 	int r = EB_E_COMPACTED;
 
@@ -255,7 +290,7 @@ int eb_collect(const struct eb_ctx *ctx, struct eb_space *space,
 		if (dry_run)
 			*report = (struct eb_collect_report){ 0 };
 		report->kept_chunks = report->kept_bytes = report->busy_bytes = 0;
-		r = run_pass(ctx, space, dry_run, report, err);
+		r = run_pass(ctx, space, &chosen, report, err);
 	}
 	if (report->deleted_chunks > 0 && !dry_run)
 		eb_space_invalidate(space);

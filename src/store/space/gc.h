@@ -6,7 +6,8 @@
 #include "store/space/space.h"
 
 struct eb_collect_options {
-	bool dry_run; /* report what a pass would do, and change nothing */
+	bool dry_run;	     /* report what a pass would do, and change nothing */
+	uint64_t shed_bytes; /* also drop the shortest-lived generations, for about this much */
 };
 
 /* One pass. `options` and `report` may be NULL; on failure the report tells what was done.

@@ -7,19 +7,17 @@
 #define GARBAGE_SHARE 8
 
 #define INTERVAL_LEAST_NS (2 * EB_NS_PER_SECOND)
-#define INTERVAL_MOST_NS (3600 * EB_NS_PER_SECOND) /* finds what writers left when they died */
+#define INTERVAL_MOST_NS (EB_GC_INTERVAL_MS * EB_NS_PER_MS)
 #define BUSY_RETRY_NS (30 * EB_NS_PER_SECOND)
 
 struct eb_gc_schedule eb_gc_schedule_at(const struct eb_settings *settings, int64_t time_ns)
 {
-	/* A name that is removed after a pass cannot expire sooner than this after it. */
-	int64_t interval_ms = EB_MIN(settings->keep_removed_ms, INTERVAL_MOST_NS / EB_NS_PER_MS);
+	int64_t interval_ms = EB_MIN(eb_settings_shortest_period_ms(settings), EB_GC_INTERVAL_MS);
 
 	return (struct eb_gc_schedule){
 		.due_ns = EB_MIN(time_ns, INT64_MAX - INTERVAL_MOST_NS) +
 			  EB_MAX(interval_ms * EB_NS_PER_MS, INTERVAL_LEAST_NS),
-		.keep = settings->keep,
-		.keep_removed_ms = settings->keep_removed_ms,
+
 	};
 }
 
@@ -29,7 +27,7 @@ struct eb_gc_schedule eb_gc_schedule_after(const struct eb_settings *settings,
 	struct eb_gc_schedule next = eb_gc_schedule_at(settings, now_ns - pass->duration_ns);
 
 	next.kept_bytes = pass->report->kept_bytes;
-	next.due_ns = EB_MIN(next.due_ns, pass->next_expiry_ns);
+
 	if (pass->report->busy_bytes > 0)
 		next.due_ns = EB_MIN(next.due_ns, now_ns + BUSY_RETRY_NS);
 	/* However often names expire, passes that only time asks for take a small part of it. */
@@ -38,8 +36,7 @@ struct eb_gc_schedule eb_gc_schedule_after(const struct eb_settings *settings,
 	return next;
 }
 
-bool eb_gc_is_due(const struct eb_gc_schedule *last, const struct eb_settings *settings,
-		  uint64_t garbage, int64_t now_ns)
+bool eb_gc_is_due(const struct eb_gc_schedule *last, uint64_t garbage, int64_t now_ns)
 {
 	uint64_t enough =
 		EB_MIN(EB_MAX(last->kept_bytes / GARBAGE_SHARE, GARBAGE_LEAST), EB_GARBAGE_ENOUGH);
@@ -49,6 +46,6 @@ bool eb_gc_is_due(const struct eb_gc_schedule *last, const struct eb_settings *s
 		return true;
 	if (now_ns < last->not_before_ns)
 		return false;
-	return now_ns >= last->due_ns || garbage >= enough || settings->keep < last->keep ||
-	       settings->keep_removed_ms < last->keep_removed_ms;
+
+	return now_ns >= last->due_ns || garbage >= enough;
 }

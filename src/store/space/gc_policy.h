@@ -9,15 +9,19 @@ struct eb_collect_report {
 	uint64_t kept_bytes;
 	uint64_t busy_bytes;	      /* of those kept: only for an open file or a save under way */
 	uint64_t expired_names;	      /* removed names whose history had had its time */
-	uint64_t trimmed_generations; /* beyond a `keep` that was lowered */
+	uint64_t trimmed_generations; /* old generations that were dropped */
+	uint64_t sheddable;	      /* generations that are kept only while there is room */
 };
 
 struct eb_pass_summary {
 	int64_t revision; /* at which it marked */
 	int64_t duration_ns;
-	int64_t next_expiry_ns; /* of a removed name's history; INT64_MAX: none */
+
 	const struct eb_collect_report *report;
 };
+
+/* Passes are at most this far apart. They find what expired, and what dead writers left. */
+#define EB_GC_INTERVAL_MS INT64_C(3600000)
 
 /* So much garbage is worth a pass, however much is kept. */
 #define EB_GARBAGE_ENOUGH (32 * EB_MIB)
@@ -27,8 +31,6 @@ struct eb_gc_schedule {
 	int64_t not_before_ns; /* another client has the pass until then */
 	int64_t due_ns;
 	uint64_t kept_bytes;
-	uint32_t keep; /* the retention that it applied */
-	int64_t keep_removed_ms;
 };
 
 /* As if an empty pass had begun at this time. */
@@ -36,5 +38,4 @@ struct eb_gc_schedule eb_gc_schedule_at(const struct eb_settings *settings, int6
 struct eb_gc_schedule eb_gc_schedule_after(const struct eb_settings *settings,
 					   const struct eb_pass_summary *pass, int64_t now_ns);
 
-bool eb_gc_is_due(const struct eb_gc_schedule *last, const struct eb_settings *settings,
-		  uint64_t garbage, int64_t now_ns);
+bool eb_gc_is_due(const struct eb_gc_schedule *last, uint64_t garbage, int64_t now_ns);

@@ -32,8 +32,7 @@ static struct eb_gc_schedule decode(const struct eb_kv *kv)
 
 	if (!last)
 		return (struct eb_gc_schedule){ 0 };
-	return (struct eb_gc_schedule){ last->not_before, last->due, last->kept_bytes, last->keep,
-					last->keep_removed_ms };
+	return (struct eb_gc_schedule){ last->not_before, last->due, last->kept_bytes };
 }
 
 /* The compare keeps a late copy from leaving a key in a namespace that was removed. */
@@ -46,8 +45,7 @@ static void put_schedule(struct eb_namespace *ns, const struct eb_settings *sett
 	pass.not_before = schedule->not_before_ns;
 	pass.due = schedule->due_ns;
 	pass.kept_bytes = schedule->kept_bytes;
-	pass.keep = schedule->keep;
-	pass.keep_removed_ms = schedule->keep_removed_ms;
+
 	eb_message_pack(&pass.base, &value);
 	eb_txn_if_revision(txn, eb_key(&ns->keys, EB_AREA_SETTINGS).text, settings->revision);
 	eb_txn_put(txn, eb_key(&ns->keys, EB_AREA_LAST_PASS).text, eb_buf_span(&value), 0);
@@ -94,10 +92,10 @@ int eb_gc_claim_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct 
 		record ? decode(record) : eb_gc_schedule_at(&settings, settings.created_ns);
 	uint64_t garbage = sum_tickets(&reply->results[2]) + space->garbage;
 
-	/* With no pass on record, only settings that were never changed are known to be applied. */
-	if (!record && eb_reply_kv(reply, 0)->version > 1)
+	/* New settings may ask for less history, and an upgrade leaves records to split. */
+	if (record ? record->mod_revision < settings.revision : eb_reply_kv(reply, 0)->version > 1)
 		last.due_ns = 0;
-	return eb_gc_is_due(&last, &settings, garbage, eb_wall_ns()) &&
+	return eb_gc_is_due(&last, garbage, eb_wall_ns()) &&
 	       claim(ctx, space, &settings, last, record ? record->mod_revision : 0);
 }
 

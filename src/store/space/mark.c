@@ -9,12 +9,13 @@
 #include "store/format/sealed.h"
 #include "store/namespace/fetch.h"
 #include "store/namespace/session.h"
+#include "store/space/histories.h"
 
-/* An entry can be 100 KiB of attributes, and a history 1,000 generations. */
-#define RECORD_PAGE 128
+#define ENTRY_PAGE 128 /* one can have 100 KiB of attributes */
 #define KEY_PAGE 1024
 #define MANIFEST_BATCH 32
 #define OWN_JOBS_MS 2000
+#define GENERATION_KEY_BYTES 512
 
 /* What the map's values point to. */
 static const enum eb_need needs[] = { EB_NEED_CURRENT, EB_NEED_HISTORY, EB_NEED_BUSY,
@@ -26,8 +27,7 @@ struct marker {
 	struct eb_space *space;
 	struct eb_marks *marks;
 	enum eb_need need;
-	int64_t now_ns;
-	int64_t keep_removed_ms;
+	struct eb_map files; /* a set of the keys of regular files' entries */
 
 	struct eb_map seen; /* manifests that were read, or are queued */
 	struct eb_id *queue;
@@ -39,6 +39,7 @@ struct marker {
 static void marker_clear(struct marker *marker)
 {
 	eb_map_clear(&marker->seen);
+	eb_map_clear(&marker->files);
 	free(marker->queue);
 	free(marker->expired);
 }
@@ -53,11 +54,10 @@ static void note_unreadable(struct marker *marker, const struct eb_error *why)
 		marks->unreadable_expired++;
 }
 
-static int note_unreadable_key(struct marker *marker, const struct eb_kv *kv, struct eb_error *why)
+static void note_unreadable_key(const struct eb_kv *kv, struct eb_error *why, void *marker)
 {
 	eb_error_wrap(why, why->code, "%s", kv->key);
 	note_unreadable(marker, why);
-	return 0;
 }
 
 static void mark_chunk(struct marker *marker, const struct eb_id *id)
@@ -139,7 +139,9 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 
 	(void)err;
 	if (eb_open_entry(&marker->space->ns->keys, kv, &entry, &why) < 0)
-		return note_unreadable_key(marker, kv, &why);
+		note_unreadable_key(kv, &why, marker);
+	if (S_ISREG(entry.mode))
+		eb_map_put(&marker->files, eb_span_text(kv->key), NULL);
 	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
 	marker->marks->files += S_ISREG(entry.mode);
 	marker->marks->logical_bytes += entry.generation.root.size;
@@ -147,52 +149,72 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	return 0;
 }
 
-static bool has_expired(struct marker *marker, const struct eb_history *history)
+static void note_generation(struct marker *marker, const struct eb_history *history, size_t index,
+			    enum eb_verdict verdict)
 {
-	int64_t expiry_ns = eb_history_expiry_ns(history, marker->keep_removed_ms);
+	struct eb_expiries *expiries = &marker->marks->expiries;
+	const struct eb_generation *generation = &history->generations[index];
+	struct eb_found_generation found = { history->id, generation->number,
+					     generation->mod_revision, 0, GENERATION_KEY_BYTES };
 
-	if (expiry_ns > marker->now_ns)
-		marker->marks->next_expiry_ns = EB_MIN(marker->marks->next_expiry_ns, expiry_ns);
-	return expiry_ns <= marker->now_ns;
+	if (verdict == EB_DROP) {
+		EB_PUSH(marker->expired, marker->expired_count, generation->root);
+		if (found.revision)
+			EB_PUSH(expiries->dropped, expiries->dropped_count, found);
+		else
+			expiries->dropped_from_records++;
+		return;
+	}
+	marker->marks->generations++;
+	mark_ref(marker, &generation->root);
+	if (verdict == EB_KEEP_IF_ROOM && found.revision) {
+		found.lifetime_ns = eb_history_lifetime_ns(history, index);
+		found.bytes += eb_generation_garbage(generation, generation[-1].root.size);
+		EB_PUSH(expiries->sheddable, expiries->sheddable_count, found);
+	}
 }
 
-/* Returns how many of the generations stay. */
-static size_t note_expiry(struct marker *marker, const struct eb_kv *kv,
-			  const struct eb_history *history)
+static struct eb_found_record record_of(const struct marker *marker,
+					const struct eb_stored_history *stored)
 {
-	struct eb_marks *marks = marker->marks;
-	const char *name = eb_key_within(&marker->space->ns->keys, EB_AREA_HISTORY, kv->key);
-	size_t kept = EB_MIN(history->count, marks->keep);
-	struct eb_expiry expiry = { .revision = kv->mod_revision,
-				    .expired = has_expired(marker, history),
-				    .removed_directory = history->removed_directory,
-				    .surplus = history->count - kept };
+	const struct eb_history *history = &stored->history;
+	struct eb_key entry = eb_key_name(&marker->space->ns->keys, EB_AREA_ENTRY, &stored->name);
 
-	if ((!expiry.expired && expiry.surplus == 0) ||
-	    !eb_key_parse_name(name, &expiry.name, NULL))
-		return history->count;
-	EB_PUSH(marks->expiries, marks->expiry_count, expiry);
-	return expiry.expired ? 0 : kept;
+	return (struct eb_found_record){
+		.name = stored->name,
+		.revision = stored->revision,
+		.id = history->id,
+		.number = history->count > 0 ? history->generations[0].number : 0,
+		.removed_directory = history->removed_directory,
+		.lacks_removal = history->removed_ns == 0 &&
+				 !eb_map_has(&marker->files, eb_span_text(entry.text)),
+	};
 }
 
-static int visit_history(const struct eb_kv *kv, void *context, struct eb_error *err)
+static void visit_history(const struct eb_stored_history *stored, void *context)
 {
-	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 	struct marker *marker = context;
-	struct eb_error why = { 0 };
+	struct eb_expiries *expiries = &marker->marks->expiries;
+	const struct eb_history *history = &stored->history;
+	struct eb_found_record record = record_of(marker, stored);
 
-	(void)err;
-	if (eb_open_history(&marker->space->ns->keys, kv, &history, &why) < 0)
-		return note_unreadable_key(marker, kv, &why);
+	if (eb_retention_expired(&expiries->retention, history, stored->revision)) {
+		EB_PUSH(expiries->expired, expiries->expired_count, record);
+		for (size_t i = 0; i < history->count; i++)
+			EB_PUSH(marker->expired, marker->expired_count,
+				history->generations[i].root);
+		return;
+	}
 
-	size_t kept = note_expiry(marker, kv, &history);
+	EB_AUTO_FREE enum eb_verdict *verdicts = eb_retention_judge(&expiries->retention, history);
+	bool may_split = eb_namespace_settings(marker->space->ns).format == EB_FORMAT;
 
-	marker->marks->generations += kept;
-	for (size_t i = 0; i < kept; i++)
-		mark_ref(marker, &history.generations[i].root);
-	for (size_t i = kept; i < history.count; i++)
-		EB_PUSH(marker->expired, marker->expired_count, history.generations[i].root);
-	return 0;
+	for (size_t i = 0; i < history->count; i++)
+		note_generation(marker, history, i, stored->revision ? verdicts[i] : EB_DROP);
+	if (stored->in_record > 0 &&
+	    (record.lacks_removal || (may_split && stored->in_record > 1) ||
+	     verdicts[stored->in_record - 1] == EB_DROP))
+		EB_PUSH(expiries->outdated, expiries->outdated_count, record);
 }
 
 static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err)
@@ -203,8 +225,9 @@ static int visit_pin(const struct eb_kv *kv, void *context, struct eb_error *err
 
 	(void)err;
 	if (eb_open_pin(&marker->space->ns->keys, kv, &root, &why) < 0)
-		return note_unreadable_key(marker, kv, &why);
-	mark_ref(marker, &root);
+		note_unreadable_key(kv, &why, marker);
+	else
+		mark_ref(marker, &root);
 	return 0;
 }
 
@@ -217,32 +240,35 @@ static int visit_writer(const struct eb_kv *kv, void *context, struct eb_error *
 	return 0;
 }
 
+static int mark_area(struct marker *marker, const char *area, int64_t page, eb_kv_visitor *visit,
+		     struct eb_error *err)
+{
+	struct eb_namespace *ns = marker->space->ns;
+	int r = eb_etcd_scan(marker->ctx, ns->etcd, eb_key(&ns->keys, area).text, page,
+			     &marker->marks->revision, visit, marker, err);
+
+	return r < 0 ? r : read_manifests(marker, err);
+}
+
 static int mark_roots(struct marker *marker, struct eb_error *err)
 {
-	static const struct {
-		const char *area;
-		int64_t page;
-		eb_kv_visitor *visit;
-		enum eb_need need;
-	} areas[] = {
-		{ EB_AREA_ENTRY, RECORD_PAGE, visit_entry, EB_NEED_CURRENT },
-		{ EB_AREA_HISTORY, RECORD_PAGE, visit_history, EB_NEED_HISTORY },
-		{ EB_AREA_PIN, KEY_PAGE, visit_pin, EB_NEED_BUSY },
-		{ EB_AREA_WRITER, KEY_PAGE, visit_writer, EB_NEED_BUSY },
-	};
-	struct eb_space *space = marker->space;
+	const struct eb_histories_visitor visitor = { visit_history, note_unreadable_key, marker };
+	int r = mark_area(marker, EB_AREA_ENTRY, ENTRY_PAGE, visit_entry, err);
 
-	for (size_t i = 0; i < EB_COUNT(areas); i++) {
-		marker->need = areas[i].need;
-		int r = eb_etcd_scan(marker->ctx, space->ns->etcd,
-				     eb_key(&space->ns->keys, areas[i].area).text, areas[i].page,
-				     &marker->marks->revision, areas[i].visit, marker, err);
+	marker->need = EB_NEED_HISTORY;
+	if (r == 0)
+		r = eb_histories_each(marker->ctx, marker->space->ns, marker->marks->revision,
+				      &visitor, err);
+	if (r == 0)
+		r = read_manifests(marker, err);
 
-		if (r == 0)
-			r = read_manifests(marker, err);
-		if (r < 0)
-			return r;
-	}
+	marker->need = EB_NEED_BUSY;
+	if (r == 0)
+		r = mark_area(marker, EB_AREA_PIN, KEY_PAGE, visit_pin, err);
+	if (r == 0)
+		r = mark_area(marker, EB_AREA_WRITER, KEY_PAGE, visit_writer, err);
+	if (r < 0)
+		return r;
 
 	marker->need = EB_NEED_EXPIRED;
 	for (size_t i = 0; i < marker->expired_count; i++)
@@ -250,16 +276,15 @@ static int mark_roots(struct marker *marker, struct eb_error *err)
 	return read_manifests(marker, err);
 }
 
-int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *marks,
-	    struct eb_error *err)
+int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, const struct eb_clock *clock,
+	    struct eb_marks *marks, struct eb_error *err)
 {
 	EB_CLEANUP(marker_clear)
 	struct marker marker = { .ctx = ctx, .space = space, .marks = marks };
 
 	/* Pins and writer keys that we have let go of would keep what we have just discarded. */
 	eb_session_drain(ctx, space->ns->session, OWN_JOBS_MS);
-	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(space->ns->etcd),
-				    .next_expiry_ns = INT64_MAX };
+	*marks = (struct eb_marks){ .epoch = eb_etcd_epoch(space->ns->etcd) };
 	int r = eb_revision_now(ctx, space->ns, &marks->revision, err);
 
 	if (r < 0)
@@ -267,19 +292,16 @@ int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *m
 
 	struct eb_settings settings = eb_namespace_settings(space->ns);
 
-	marks->settings_revision = settings.revision;
-	marks->keep = EB_MAX(settings.keep, 1);
-
+	marks->expiries.settings_revision = settings.revision;
+	marks->expiries.retention = eb_retention_at(&settings, clock);
 	marks->horizon = marks->revision;
-	marker.now_ns = eb_wall_ns();
-	marker.keep_removed_ms = settings.keep_removed_ms;
 	return mark_roots(&marker, err);
 }
 
 void eb_marks_clear(struct eb_marks *marks)
 {
 	eb_map_clear(&marks->needs);
-	free(marks->expiries);
+	eb_expiries_clear(&marks->expiries);
 	*marks = (struct eb_marks){ 0 };
 }
 

@@ -2,6 +2,7 @@
  * bounded pages, and no file's data. */
 #pragma once
 #include "base/map.h"
+#include "store/space/expire.h"
 #include "store/space/space.h"
 #include "store/space/stamps.h"
 
@@ -14,26 +15,12 @@ enum eb_need {
 	EB_NEED_NONE,
 };
 
-/* A history record that retains more than the settings ask. */
-struct eb_expiry {
-	struct eb_name name;
-	int64_t revision;
-	bool expired;		    /* all of it; otherwise it is too long */
-	uint64_t removed_directory; /* as in the record */
-	size_t surplus;		    /* generations beyond `keep` */
-};
-
 struct eb_marks {
 	uint64_t epoch;	  /* of the client, when the revision was chosen */
 	int64_t revision; /* R */
 	int64_t horizon;  /* L: a stamp from here on may be a live writer's */
-	int64_t settings_revision;
-	uint32_t keep;
 	struct eb_map needs;
-
-	struct eb_expiry *expiries;
-	size_t expiry_count;
-	int64_t next_expiry_ns; /* INT64_MAX: none */
+	struct eb_expiries expiries;
 
 	/* While there are any, a chunk with no mark may yet be needed. */
 	uint64_t unreadable;
@@ -47,8 +34,8 @@ struct eb_marks {
 };
 
 /* EB_E_COMPACTED if the revision is compacted meanwhile. Clear the marks either way. */
-int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, struct eb_marks *marks,
-	    struct eb_error *err);
+int eb_mark(const struct eb_ctx *ctx, struct eb_space *space, const struct eb_clock *clock,
+	    struct eb_marks *marks, struct eb_error *err);
 void eb_marks_clear(struct eb_marks *marks);
 
 enum eb_need eb_marks_need(const struct eb_marks *marks, const struct eb_stamp *stamp);

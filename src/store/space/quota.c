@@ -228,3 +228,10 @@ bool eb_quota_fits_record(const struct eb_ctx *ctx, struct eb_space *space)
 	return eb_quota_read(ctx, space, false, &quota, NULL) == 0 && !quota.alarm &&
 	       quota.file_size + RECORD_MARGIN < quota.quota;
 }
+
+bool eb_quota_has_headroom(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	struct eb_quota_status quota;
+
+	return eb_quota_read(ctx, space, false, &quota, NULL) == 0 && quota.headroom > 0;
+}

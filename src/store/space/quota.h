@@ -11,3 +11,6 @@ int eb_quota_read(const struct eb_ctx *ctx, struct eb_space *space, bool thoroug
 
 /* Whether a small record can be put without raising the alarm. False if etcd does not answer. */
 bool eb_quota_fits_record(const struct eb_ctx *ctx, struct eb_space *space);
+
+/* Whether a save would fit, and so upkeep that takes more than a small record. */
+bool eb_quota_has_headroom(const struct eb_ctx *ctx, struct eb_space *space);

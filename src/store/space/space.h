@@ -21,6 +21,8 @@ struct eb_space {
 	struct eb_namespace *ns;
 	_Atomic uint64_t garbage;	  /* bytes that we left with no ticket in etcd */
 	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
+	atomic_bool is_short;		  /* at the last look; see eb_quota_excess() */
+	atomic_bool changed;		  /* by us, since our last tick of the clock */
 
 	pthread_mutex_t mutex; /* guards all below */
 	struct eb_member_sizes members;
@@ -32,6 +34,7 @@ struct eb_space {
 	bool looking; /* one thread renews the allowance, and the rest wait for it */
 	uint64_t failures;
 	struct eb_error failure; /* the last, for those who waited */
+	struct eb_space_cost failed_cost;
 
 	struct eb_capacity capacity;
 	int64_t capacity_until_ms;

@@ -1,6 +1,7 @@
 #include "store/space/usage.h"
 
 #include "base/system.h"
+#include "store/namespace/clock.h"
 #include "store/space/mark.h"
 #include "store/space/quota.h"
 
@@ -44,7 +45,11 @@ static int count_chunks(const struct eb_ctx *ctx, struct eb_space *space, struct
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_marks_clear) struct eb_marks marks = { 0 };
-	int r = eb_mark(ctx, space, &marks, err);
+	EB_CLEANUP(eb_clock_clear) struct eb_clock clock = { 0 };
+	int r = eb_clock_read(ctx, space->ns->etcd, &space->ns->keys, false, &clock, err);
+
+	if (r == 0)
+		r = eb_mark(ctx, space, &clock, &marks, err);
 
 	if (r < 0)
 		return r;

@@ -15,6 +15,25 @@ struct making {
 	struct eb_entry entry;
 };
 
+/* The id of the removed directory of this name, or 0. Under it, files go on with their histories
+ * and numbers. */
+static uint64_t revive_directory(struct eb_mutation *mutation, struct eb_name_state *state)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	struct eb_key last = eb_key_name_hash(keys, EB_AREA_LAST_DIRECTORY, &state->name);
+	uint64_t removed = state->history.removed_directory;
+
+	if (state->last_directory.revision) {
+		eb_txn_if_revision(&mutation->txn, last.text, state->last_directory.revision);
+		eb_txn_delete(&mutation->txn, last.text);
+	}
+	if (!removed)
+		return state->last_directory.moved_ns ? 0 : state->last_directory.value;
+	state->history.removed_directory = 0;
+	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
+	return removed;
+}
+
 static int plan_make(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
@@ -29,14 +48,10 @@ static int plan_make(struct eb_mutation *mutation, void *context, struct eb_erro
 	eb_entry_clear(entry);
 	eb_entry_copy(entry, making->model);
 	if (S_ISDIR(entry->mode)) {
-		uint64_t revived = state.history.removed_directory;
+		uint64_t revived = revive_directory(mutation, &state);
 
 		entry->directory = revived ? revived : eb_new_number();
 		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, making->name);
-		state.history.removed_directory = 0;
-		if (revived)
-			eb_put_history(&mutation->ns->keys, &mutation->txn, making->name,
-				       &state.history);
 	}
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, making->name, entry);
 	eb_put_touched(&mutation->ns->keys, &mutation->txn, making->name->directory);

@@ -2,14 +2,32 @@
 
 #include <sys/stat.h>
 
+#include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/namespace/generations.h"
 #include "store/tree/publish.h"
 #include "store/txn/name_cache.h"
 
 #define HISTORIES_PER_PAGE 64
 
+/* Between two passes of the collector, a history can grow past its limit. */
+static void leave_out_surplus(struct eb_history *history, uint32_t keep)
+{
+	const struct eb_retention retention = { .keep = keep };
+	EB_AUTO_FREE enum eb_verdict *verdicts = eb_retention_judge(&retention, history);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < history->count; i++) {
+		if (verdicts[i] == EB_DROP)
+			eb_generation_clear(&history->generations[i]);
+		else
+			history->generations[kept++] = history->generations[i];
+	}
+	history->count = kept;
+}
+
 int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		    struct eb_history *history, int64_t *revision, struct eb_error *err)
+		    struct eb_history *history, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	int r = eb_name_state_read(ctx, meta, name, &state, err);
@@ -17,11 +35,12 @@ int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct
 	*history = (struct eb_history){ 0 };
 	if (r == 0)
 		r = eb_require_history(&state, err);
+	if (r == 0)
+		r = eb_generations_load(ctx, meta->ns, 0, &state.history, err);
 	if (r < 0)
 		return r;
+	leave_out_surplus(&state.history, eb_namespace_settings(meta->ns).keep);
 	eb_history_copy(history, &state.history);
-	if (revision)
-		*revision = state.revision;
 	return 0;
 }
 
@@ -67,15 +86,24 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 	struct rollback *rollback = context;
 	struct eb_entry model = eb_entry_new(S_IFREG);
 	struct eb_save save = rollback->save;
-	const struct eb_generation *old = NULL;
+	EB_CLEANUP(eb_generation_clear) struct eb_generation old = { 0 };
+	int64_t revision = 0;
 	int r = eb_plan_name(mutation, &save.name, &state, err);
 
 	if (r == 0)
-		r = eb_find_generation(&state, rollback->number, &old, err);
+		r = eb_find_generation(mutation->ctx, mutation->meta, &state, rollback->number,
+				       &old, &revision, err);
 	if (r != 0)
 		return r;
 
-	struct eb_generation content = { .root = old->root, .sketch = old->sketch };
+	struct eb_generation content = { .root = old.root, .sketch = old.sketch };
+
+	/* Its key is what keeps its chunks from the collector until this lands. */
+	if (old.mod_revision)
+		eb_txn_if_revision(
+			&mutation->txn,
+			eb_key_generation(&mutation->ns->keys, state.history.id, old.number).text,
+			old.mod_revision);
 
 	/* This is also how a damaged entry is replaced from a sound history. */
 	if (state.entry_status == EB_E_CORRUPT)

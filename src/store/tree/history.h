@@ -2,12 +2,12 @@
 #pragma once
 #include "store/txn/mutate.h"
 
-/* -ENOENT if the name retains none. `revision`, which may be NULL, gets when this was true. */
+/* All that the name retains, up to EB_KEEP_MAX generations; -ENOENT if that is none. */
 int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		    struct eb_history *history, int64_t *revision, struct eb_error *err);
+		    struct eb_history *history, struct eb_error *err);
 
-/* Each name in a directory that has a history record, removed names and directories too. An
- * unreadable record shows as an empty history. */
+/* Each name in a directory that has a history record, removed names and directories too, without
+ * its older generations. An unreadable record shows as an empty history. */
 typedef int eb_history_visitor(const struct eb_name *name, const struct eb_history *history,
 			       void *context, struct eb_error *err);
 int eb_history_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,

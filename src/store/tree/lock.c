@@ -100,6 +100,8 @@ static int plan_taking(struct eb_mutation *mutation, void *context, struct eb_er
 
 	/* A refusal hands out the blocker, so it must be final the first time. */
 	mutation->fresh = true;
+	/* So any lock in an older format is an older release's, or a reader's. */
+	mutation->upgrades = !mutation->ns->config.read_only;
 
 	int r = eb_plan_name(mutation, &lock->name, &state, err);
 	const struct eb_held_lock *own = eb_find_lock(&state, lock->id);
@@ -143,6 +145,7 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 	int r = eb_name_state_read(mutation->ctx, mutation->meta, &handle->name, &state, err);
 	const struct eb_held_lock *held = eb_find_lock(&state, handle->id);
 
+	mutation->upgrades = false; /* this lock may be what stands in the way of that */
 	if (r < 0)
 		return r;
 	if (!held)

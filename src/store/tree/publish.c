@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/tree/retain.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -79,21 +80,6 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 	return 0;
 }
 
-uint64_t eb_add_generation(struct eb_meta *meta, struct eb_name_state *state,
-			   struct eb_entry *entry)
-{
-	struct eb_history *history = &state->history;
-
-	/* Should a file's history have been deleted behind our back, its numbers still rise. */
-	if (history->count == 0 && S_ISREG(state->entry.mode)) {
-		history->generations =
-			eb_resize(history->generations, 1, sizeof(entry->generation));
-		eb_generation_copy(&history->generations[history->count++],
-				   &state->entry.generation);
-	}
-	return eb_history_add(history, &entry->generation, eb_namespace_settings(meta->ns).keep);
-}
-
 static void describe_generation(struct eb_generation *generation, const struct eb_save *save,
 				const struct eb_generation *content, int64_t now_ns)
 {
@@ -143,7 +129,13 @@ int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		return r;
 	describe_generation(&entry->generation, save, content, now_ns);
 
-	uint64_t freed = eb_add_generation(meta, state, entry);
+	uint64_t freed = 0;
+
+	if (!is_new)
+		eb_history_vacate(&state->history, &state->entry, now_ns);
+	r = eb_plan_generation(mutation, state, &entry->generation, &freed, err);
+	if (r < 0)
+		return r;
 
 	eb_put_entry(&meta->ns->keys, &mutation->txn, &state->name, entry);
 	eb_put_history(&meta->ns->keys, &mutation->txn, &state->name, &state->history);

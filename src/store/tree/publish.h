@@ -15,7 +15,7 @@ struct eb_save {
 	uint64_t expected;
 	struct eb_lock_fence fence;
 	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
-	uint64_t series; /* of the saves that share a series other than 0, the last three stay */
+	uint64_t series; /* shared by the saves of one open handle, or 0: see EB_SERIES_KEPT */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
 	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
 	const char *author;		 /* NULL: user@host */
@@ -34,8 +34,3 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		    const struct eb_save *save, const struct eb_generation *content,
 		    struct eb_entry *entry, struct eb_error *err);
-
-/* Numbers the entry's generation and adds it to the state's history, in memory, under the
- * namespace's retention. Returns about how many stored bytes that may free. */
-uint64_t eb_add_generation(struct eb_meta *meta, struct eb_name_state *state,
-			   struct eb_entry *entry);

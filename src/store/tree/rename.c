@@ -15,7 +15,9 @@
 #include "store/tree/hold_edges.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
-#include "store/tree/publish.h"
+
+#include "store/tree/inherit.h"
+#include "store/tree/retain.h"
 #include "store/tree/unlink.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
@@ -30,7 +32,8 @@ struct renaming {
 	const struct eb_lock_fence *fence;
 	struct eb_entry moved;
 	struct eb_entry returned;
-	bool has_holds; /* which are to follow it */
+	bool has_holds;	      /* which are to follow it */
+	uint64_t predecessor; /* the directory that was at `to` before the one that moved there */
 };
 
 static bool is_directory(const struct eb_name_state *state)
@@ -168,12 +171,14 @@ static void move_locks(struct eb_mutation *mutation, const struct eb_name_state 
 	}
 }
 
-/* Puts the entry of `from` at `to`, whose history is changed in memory. Returns the garbage. */
-static uint64_t arrive(struct eb_mutation *mutation, const struct eb_name_state *from,
-		       struct eb_name_state *to, struct eb_entry *entry, int64_t now_ns)
+/* Puts the entry of `from` at `to`, whose history is changed in memory. */
+static int arrive(struct eb_mutation *mutation, const struct eb_name_state *from,
+		  struct eb_name_state *to, struct eb_entry *entry, uint64_t *freed,
+		  struct eb_error *err)
 {
 	struct eb_generation *generation = &entry->generation;
-	uint64_t freed = 0;
+	int64_t now_ns = eb_wall_ns();
+	int r = 0;
 
 	eb_entry_clear(entry);
 	eb_entry_copy(entry, &from->entry);
@@ -184,13 +189,13 @@ static uint64_t arrive(struct eb_mutation *mutation, const struct eb_name_state 
 		generation->origin = (struct eb_origin){ 0 };
 		generation->series = 0;
 		generation->time_ns = now_ns;
-		freed = eb_add_generation(mutation->meta, to, entry);
+		r = eb_plan_generation(mutation, to, generation, freed, err);
 	}
 	if (S_ISDIR(entry->mode))
 		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, &to->name);
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, &to->name, entry);
 	move_locks(mutation, from, &to->name);
-	return freed;
+	return r;
 }
 
 /* Leaves word of where the name's holds are to go. */
@@ -208,34 +213,56 @@ static void depart(struct eb_mutation *mutation, struct renaming *renaming,
 	if (went.for_good)
 		eb_txn_delete(&mutation->txn,
 			      eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
+	if (is_directory(from))
+		eb_put_last(keys, &mutation->txn, EB_AREA_LAST_DIRECTORY, &from->name,
+			    (struct eb_last){ .value = from->entry.directory, .moved_ns = now_ns });
 	if (from->has_holds)
 		eb_edge_write(mutation, &went);
 	else
 		eb_keep_unheld(mutation, from);
 }
 
-static void plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
-		       struct eb_name_state *from, struct eb_name_state *to)
+/* The directory that has the name, was removed from it, or has just been moved aside; or 0. */
+static uint64_t directory_at(const struct eb_name_state *state, int64_t now_ns)
+{
+	const struct eb_last *last = &state->last_directory;
+
+	if (is_directory(state))
+		return state->entry.directory;
+	if (last->moved_ns > now_ns - EB_TEMPORARY_NS)
+		return last->value;
+	if (state->history.removed_directory)
+		return state->history.removed_directory;
+	return last->moved_ns ? 0 : last->value;
+}
+
+static int plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
+		      struct eb_name_state *from, struct eb_name_state *to, struct eb_error *err)
 {
 	struct eb_meta *meta = mutation->meta;
 	bool exchange = renaming->flags & EB_RENAME_EXCHANGE;
 	int64_t now_ns = eb_wall_ns();
 
+	uint64_t freed = 0;
+
+	renaming->predecessor = is_directory(from) ? directory_at(to, now_ns) : 0;
 	/* A directory that lives on elsewhere is not a removed one. */
 	if (!is_directory(from))
 		eb_history_vacate(&from->history, &from->entry, now_ns);
 	if (!is_directory(to) || !exchange)
 		eb_history_vacate(&to->history, &to->entry, now_ns);
 
-	uint64_t freed = arrive(mutation, from, to, &renaming->moved, now_ns);
+	int r = arrive(mutation, from, to, &renaming->moved, &freed, err);
 
-	if (exchange) {
-		freed += arrive(mutation, to, from, &renaming->returned, now_ns);
-	} else {
+	if (r == 0 && exchange) {
+		r = arrive(mutation, to, from, &renaming->returned, &freed, err);
+	} else if (r == 0) {
 		depart(mutation, renaming, from, now_ns);
 		if (S_ISREG(from->entry.mode) && to->entry_revision)
-			eb_history_forget_temporary(&from->history, &from->entry, now_ns);
+			r = eb_plan_forget_temporary(mutation, from, now_ns, err);
 	}
+	if (r < 0)
+		return r;
 	eb_put_history(&meta->ns->keys, &mutation->txn, &from->name, &from->history);
 	eb_put_history(&meta->ns->keys, &mutation->txn, &to->name, &to->history);
 	eb_put_touched(&meta->ns->keys, &mutation->txn, from->name.directory);
@@ -243,6 +270,7 @@ static void plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
 		eb_put_touched(&meta->ns->keys, &mutation->txn, to->name.directory);
 	if (freed > 0)
 		eb_hint_garbage(mutation, freed);
+	return 0;
 }
 
 static int plan_renaming(struct eb_mutation *mutation, void *context, struct eb_error *err)
@@ -270,14 +298,15 @@ static int plan_renaming(struct eb_mutation *mutation, void *context, struct eb_
 		r = eb_entry_read_times(mutation->ctx, mutation->meta, &to.entry, err);
 	if (r == 0)
 		r = check_renaming(mutation, renaming, &from, &to, err);
+	if (r == 0)
+		r = plan_moves(mutation, renaming, &from, &to, err);
 	if (r < 0)
 		return r;
-	plan_moves(mutation, renaming, &from, &to);
 	if (eb_txn_bytes(&mutation->txn) + RECEIPT_BYTES > EB_TXN_MAX_BYTES)
 		return eb_error_set(err, EB_E_LOCKED,
 				    "its locks are too large for a rename to take along; wait "
 				    "until there are fewer");
-	return 0;
+	return eb_plan_admit(mutation, err);
 }
 
 int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *from,
@@ -294,6 +323,9 @@ int eb_rename_entries(const struct eb_ctx *ctx, struct eb_meta *meta, const stru
 	int r = eb_mutate_entry(ctx, meta, plan_renaming, &renaming, &renaming.moved, &arrived,
 				err);
 
+	if (r == 0 && renaming.predecessor)
+		eb_inherit_histories(ctx, meta, renaming.predecessor, arrived.directory,
+				     flags & EB_RENAME_EXCHANGE);
 	renaming.returned.revision = arrived.revision;
 	if (r == 0 && moved)
 		eb_entry_copy(moved, &arrived);

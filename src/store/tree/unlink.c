@@ -8,6 +8,7 @@
 #include "store/format/sealed.h"
 #include "store/tree/history.h"
 #include "store/tree/hold_edges.h"
+#include "store/tree/retain.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -70,17 +71,6 @@ static int check_removal(const struct eb_name_state *state, unsigned flags, stru
 	if (!S_ISDIR(state->entry.mode) && !(flags & EB_REMOVE_FILE))
 		return eb_error_set(err, -ENOTDIR, "it is not a directory");
 	return 0;
-}
-
-static void plan_purge(struct eb_mutation *mutation, const struct eb_name_state *state)
-{
-	uint64_t freed = 0;
-
-	eb_txn_delete(&mutation->txn,
-		      eb_key_name(&mutation->ns->keys, EB_AREA_HISTORY, &state->name).text);
-	for (size_t i = 0; i < state->history.count; i++)
-		freed += state->history.generations[i].added_bytes;
-	eb_hint_garbage(mutation, EB_MAX(freed, state->entry.generation.root.size));
 }
 
 /* Refuses to remove a held file, having planned its mark if that is wanted. */
@@ -163,10 +153,16 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 	if (!state.history.may_return)
 		eb_txn_delete(&mutation->txn,
 			      eb_key_name(&meta->ns->keys, EB_AREA_NAME_NOTE, request->name).text);
+	mutation->removes = true;
 	if (removal->purge) {
-		plan_purge(mutation, &state);
+		eb_plan_purge(mutation, &state);
 		return 0;
 	}
+	if (mutation->full)
+		return S_ISDIR(state.entry.mode) ? eb_error_advise(err, -ENOSPC, EB_REMEDY_PURGE,
+								   "etcd is too full to note where "
+								   "the directory's history is")
+						 : 0;
 	eb_history_vacate(&state.history, &state.entry, eb_wall_ns());
 	eb_put_history(&meta->ns->keys, &mutation->txn, request->name, &state.history);
 	eb_put_touched(&meta->ns->keys, &mutation->txn, request->name->directory);

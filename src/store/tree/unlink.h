@@ -5,8 +5,7 @@
 enum eb_remove_flags {
 	EB_REMOVE_FILE = 1 << 0,       /* anything but a directory; else -EISDIR */
 	EB_REMOVE_DIRECTORY = 1 << 1,  /* an empty one; else -ENOTDIR or -ENOTEMPTY */
-	EB_REMOVE_PURGE = 1 << 2,      /* history too, even if only history is left. Puts nothing,
-					* so it works under etcd's space alarm. */
+	EB_REMOVE_PURGE = 1 << 2,      /* history too, even if only history is left */
 	EB_REMOVE_MAY_RETURN = 1 << 3, /* it may be a step of an editor's save, so the name keeps
 					  its note, and for a while its holds (presence.h) */
 	EB_REMOVE_WHEN_FREE = 1 << 4,  /* a held file is marked to go with its last hold */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/system.h"
+#include "store/namespace/admin.h"
 #include "store/namespace/session.h"
 #include "store/space/admission.h"
 
@@ -203,13 +204,46 @@ static int run_deletion(struct eb_mutation *mutation, struct eb_reply **reply, i
 	return (*reply)->resent ? MAYBE_DELETED : LOST_RACE;
 }
 
-static int run_plan(struct eb_mutation *mutation, int64_t settings_revision, int64_t *revision,
-		    struct eb_error *err)
+/* The plan was made for the old settings, so it counts as having lost a race. */
+static int upgrade(struct eb_mutation *mutation, struct eb_error *err)
+{
+	struct eb_namespace *ns = mutation->ns;
+	int64_t revision = 0;
+	int r = eb_space_admit_records(mutation->ctx, mutation->meta->space, EB_KIB,
+				       mutation->removes ? EB_PRIORITY_REMOVAL : EB_PRIORITY_CHANGE,
+				       err);
+
+	if (r == 0)
+		r = eb_namespace_upgrade(mutation->ctx, ns->etcd, &ns->config, err);
+	if (r == 0)
+		r = eb_revision_now(mutation->ctx, ns, &revision, err);
+	return r < 0 ? eb_nothing_changed(mutation->ctx, r, err) : LOST_RACE;
+}
+
+static int admit(struct eb_mutation *mutation, struct eb_error *err)
+{
+	if (mutation->admitted || !eb_txn_has_puts(&mutation->txn))
+		return 0;
+	return eb_space_admit_records(
+		mutation->ctx, mutation->meta->space, eb_txn_bytes(&mutation->txn),
+		mutation->removes ? EB_PRIORITY_REMOVAL : EB_PRIORITY_BOOKKEEPING, err);
+}
+
+static int run_plan(struct eb_mutation *mutation, const struct eb_settings *planned_with,
+		    int64_t *revision, struct eb_error *err)
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key settings = eb_key(&mutation->ns->keys, EB_AREA_SETTINGS);
 
-	eb_txn_if_revision(&mutation->txn, settings.text, settings_revision);
+	/* Deletes alone leave any format as it was. */
+	if (planned_with->format < EB_FORMAT && mutation->upgrades && !mutation->full)
+		return upgrade(mutation, err);
+
+	int admitted = admit(mutation, err);
+
+	if (admitted < 0)
+		return admitted;
+	eb_txn_if_revision(&mutation->txn, settings.text, planned_with->revision);
 	eb_txn_else_get(&mutation->txn, (struct eb_get){ .key = settings.text });
 
 	int outcome = eb_txn_has_puts(&mutation->txn)
@@ -245,35 +279,46 @@ static int classify_deletion(int r, struct eb_error *err)
 								   : "others have acted since");
 }
 
-int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
-			  void *context, int64_t *revision, struct eb_error *err)
+static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool upgrades,
+		  eb_planner *planner, void *context, int64_t *revision, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(meta->ns->etcd);
 	int64_t unused = 0;
 	int outcome = LOST_RACE;
+	bool full = false;
 
 	revision = revision ? revision : &unused;
 	*revision = 0;
 	for (unsigned tries = 0; outcome != LANDED; tries++) {
 		struct eb_mutation mutation = eb_mutation_new(ctx, meta);
-		int64_t settings_revision = eb_namespace_settings(meta->ns).revision;
+		struct eb_settings settings = eb_namespace_settings(meta->ns);
 		int r = back_off(tries, deadline_ms, err);
 
 		mutation.fresh = tries > 0;
+		mutation.upgrades = upgrades;
+		mutation.full = full;
 		if (r == 0)
 			r = planner(&mutation, context, err);
 		if (outcome == MAYBE_DELETED)
 			outcome = classify_deletion(r, err);
 		else if (r == 0 && eb_txn_has_writes(&mutation.txn))
-			outcome = run_plan(&mutation, settings_revision, revision, err);
+			outcome = run_plan(&mutation, &settings, revision, err);
 		/* Only a compare vouches for an old read, so a refusal needs a new one. */
 		else if (!mutation.used_cache || r == -ETIMEDOUT)
 			outcome = r < 0 ? r : LANDED;
 		eb_txn_clear(&mutation.txn);
-		if (outcome < 0)
+		if (outcome == -ENOSPC && mutation.removes && !full)
+			full = true;
+		else if (outcome < 0)
 			return outcome;
 	}
 	return 0;
+}
+
+int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
+			  void *context, int64_t *revision, struct eb_error *err)
+{
+	return mutate(ctx, meta, false, planner, context, revision, err);
 }
 
 int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner, void *context,
@@ -281,7 +326,11 @@ int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planne
 {
 	int r = eb_namespace_require_writable(meta->ns, err);
 
-	return r < 0 ? r : eb_mutate_bookkeeping(ctx, meta, planner, context, revision, err);
+	if (r == 0)
+		r = mutate(ctx, meta, true, planner, context, revision, err);
+	if (r == 0)
+		meta->space->changed = true;
+	return r;
 }
 
 int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
@@ -303,8 +352,9 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *
 
 int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err)
 {
+	mutation->admitted = true;
 	return eb_space_admit_records(mutation->ctx, mutation->meta->space,
-				      eb_txn_bytes(&mutation->txn), err);
+				      eb_txn_bytes(&mutation->txn), EB_PRIORITY_CHANGE, err);
 }
 
 int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err)

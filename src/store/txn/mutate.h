@@ -29,6 +29,10 @@ struct eb_mutation {
 	bool fresh;	 /* reads must come from etcd, not from a recent lookup */
 	bool used_cache; /* set by eb_plan_name() */
 	int64_t lease;	 /* set by eb_plan_lease() */
+	bool admitted;	 /* set by eb_plan_admit() */
+	bool upgrades;	 /* it needs this release's format; true at first, except for bookkeeping */
+	bool removes;	 /* set by a planner that can do with deletes alone, if etcd is full */
+	bool full;	 /* such a planner must put nothing this time */
 };
 
 /* Outside eb_mutate(), for a planner's checks alone. Clear its txn afterwards. */
@@ -44,8 +48,8 @@ struct eb_extra_plan {
 	void *context;
 };
 
-/* Adds the compare of the namespace's settings, and the receipt. `revision`, which may be NULL,
- * gets that of the change.
+/* Upgrades the namespace if need be, admits the puts, and adds the compare of the settings and the
+ * receipt. `revision`, which may be NULL, gets that of the change.
  *
  * If the reply to a transaction that only deletes is lost, the planner runs again. Should it then
  * find nothing left (-ENOENT), that is success. */
@@ -61,8 +65,8 @@ int eb_mutate_entry(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *
 		    void *context, struct eb_entry *planned, struct eb_entry *out,
 		    struct eb_error *err);
 
-/* Asks admission.h to admit what the mutation has so far. For changes that can be repeated
- * without bound; those that make room, or guard a file, are never refused. */
+/* Admits what the mutation has so far as a change. Otherwise its puts count as bookkeeping or as a
+ * removal, which are refused later: see eb_priority. */
 int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err);
 
 /* The lease for keys that should vanish with this client. */

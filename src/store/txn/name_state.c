@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
+#include "store/namespace/generations.h"
 
 #define FENCE_COMPARES_MAX 60
 
@@ -18,6 +19,8 @@ enum {
 	PARENT,
 	ENTRY,
 	HISTORY,
+	LAST_NUMBER,
+	LAST_DIRECTORY,
 	CLAIM,
 	LOCKS,
 	EDGES,
@@ -101,6 +104,12 @@ static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply,
 		state->history_status =
 			eb_open_history(&meta->ns->keys, history, &state->history, NULL);
 	}
+	/* A file that is removed when etcd is full leaves its record as it was. */
+	if (state->history.count > 0 && state->history.removed_ns == 0 &&
+	    state->entry_status == 0 && !S_ISREG(state->entry.mode))
+		state->history.removed_ns = EB_MAX(state->history.generations[0].time_ns, 1);
+	state->last_number = eb_open_last(&meta->ns->keys, eb_reply_kv(reply, LAST_NUMBER));
+	state->last_directory = eb_open_last(&meta->ns->keys, eb_reply_kv(reply, LAST_DIRECTORY));
 	if (claim) {
 		state->claim_revision = claim->mod_revision;
 		/* Only its maker needs to recognise a claim, so byte order does not matter. */
@@ -149,6 +158,11 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 				    .count_only = true });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_ENTRY, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_HISTORY, name).text });
+	eb_txn_get(&txn, (struct eb_get){
+				 .key = eb_key_name_hash(keys, EB_AREA_LAST_NUMBER, name).text });
+	eb_txn_get(&txn,
+		   (struct eb_get){
+			   .key = eb_key_name_hash(keys, EB_AREA_LAST_DIRECTORY, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_CLAIM, name).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_LOCK, name).text,
 					  .prefix = true });
@@ -322,20 +336,29 @@ int eb_require_history(const struct eb_name_state *state, struct eb_error *err)
 	return 0;
 }
 
-int eb_find_generation(const struct eb_name_state *state, uint64_t number,
-		       const struct eb_generation **generation, struct eb_error *err)
+int eb_find_generation(const struct eb_ctx *ctx, struct eb_meta *meta,
+		       const struct eb_name_state *state, uint64_t number,
+		       struct eb_generation *generation, int64_t *revision, struct eb_error *err)
 {
-	*generation = state->entry.generation.number == number && number != 0
-			      ? &state->entry.generation
-			      : eb_history_find(&state->history, number);
-	if (*generation)
+	const struct eb_generation *known =
+		eb_generation_has_number(&state->entry.generation, number)
+			? &state->entry.generation
+			: eb_history_find(&state->history, number);
+
+	*generation = (struct eb_generation){ 0 };
+	*revision = state->revision;
+	if (known) {
+		eb_generation_copy(generation, known);
 		return 0;
+	}
 
 	int r = eb_require_history(state, err);
 
 	if (r < 0)
 		return r;
-	eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
-			"generation %" PRIu64 " is not retained", number);
-	return -ENOENT;
+	r = eb_generation_read(ctx, meta->ns, &state->history, number, generation, revision, err);
+	if (r != -ENOENT)
+		return r;
+	return eb_error_advise(err, r, EB_REMEDY_FIND_GENERATION,
+			       "generation %" PRIu64 " is not retained", number);
 }

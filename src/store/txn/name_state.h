@@ -24,7 +24,9 @@ struct eb_name_state {
 
 	int64_t history_revision;
 	int history_status;
-	struct eb_history history;
+	struct eb_history history; /* as its record has it */
+	struct eb_last last_number;
+	struct eb_last last_directory;
 
 	int64_t claim_revision;
 	uint64_t claim;
@@ -87,12 +89,14 @@ struct eb_key eb_lock_key(const struct eb_meta *meta, const struct eb_name *name
 bool eb_held_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
 		       struct eb_held_lock *held);
 
-/* True if the name keeps these bytes from the collector. */
+/* True if the name's entry or record keeps these bytes from the collector. */
 bool eb_name_retains(const struct eb_name_state *state, const struct eb_chunk_ref *root);
 
-/* The retained generation of this number; -ENOENT says that there is none. */
-int eb_find_generation(const struct eb_name_state *state, uint64_t number,
-		       const struct eb_generation **generation, struct eb_error *err);
+/* A copy of the retained generation of this number, and a revision at which it was retained.
+ * -ENOENT says that there is none. */
+int eb_find_generation(const struct eb_ctx *ctx, struct eb_meta *meta,
+		       const struct eb_name_state *state, uint64_t number,
+		       struct eb_generation *generation, int64_t *revision, struct eb_error *err);
 
 /* EB_E_LOCKED, naming the holder. */
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);

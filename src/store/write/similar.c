@@ -121,12 +121,28 @@ static int search_neighbours(struct search *search, uint64_t size, struct eb_err
 	return r;
 }
 
-static const struct eb_generation *newest_with_bytes(const struct eb_history *history)
+/* A file that was emptied is likely to be filled with much the same again. */
+static int consider_own(struct search *search, const struct eb_name_state *state,
+			struct eb_error *err)
 {
-	for (size_t i = 0; i < history->count; i++)
-		if (history->generations[i].root.size > 0)
-			return &history->generations[i];
-	return NULL;
+	EB_CLEANUP(eb_generation_clear) struct eb_generation earlier = { 0 };
+	const struct eb_generation *newest = state->history.generations;
+	int64_t revision = 0;
+
+	if (state->history.count == 0)
+		return 0;
+	if (newest->root.size > 0) {
+		consider(search, search->name, newest, state->revision, SCORE_NAMED);
+		return 0;
+	}
+
+	uint64_t number = (newest->first_number ? newest->first_number : newest->number) - 1;
+	int r = eb_find_generation(search->ctx, search->io->meta, state, number, &earlier,
+				   &revision, err);
+
+	if (r == 0)
+		consider(search, search->name, &earlier, revision, SCORE_NAMED);
+	return eb_unanswered(r) ? r : 0;
 }
 
 int eb_find_similar(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
@@ -142,14 +158,12 @@ int eb_find_similar(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_
 	if (r < 0)
 		return r;
 
-	const struct eb_generation *own = newest_with_bytes(&state.history);
 	bool is_in_use = state.entry.generation.root.size > 0;
 
-	if (own)
-		consider(&search, name, own, state.revision, SCORE_NAMED);
+	r = consider_own(&search, &state, err);
 	if (!is_recent)
 		eb_name_cache_remember(io->meta, &state);
-	if (!is_in_use && size >= ASK_FROM)
+	if (r == 0 && !is_in_use && size >= ASK_FROM)
 		r = search_neighbours(&search, size, err);
 	if (r < 0)
 		eb_reader_close(search.best);

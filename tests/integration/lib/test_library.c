@@ -167,12 +167,13 @@ START_TEST(a_condition_is_checked_at_the_start_and_in_the_commit)
 	ASSERT_STATUS(eb_blob_writer_open(store, "d/f", 2, &late), EB_BLOB_CONFLICT);
 	ASSERT_STATUS(eb_blob_writer_open(store, "none/f", 1, &late), EB_BLOB_CONFLICT);
 
-	/* A namesake that has the same number is still another file. */
+	/* A namesake is another file, with another number. */
 	late = start_saving("d/f", 1, "late");
 	ASSERT_DONE(eb_blob_remove(store, "d/f", EB_BLOB_PURGE));
 	save("d/f", "namesake");
 	ASSERT_STATUS(finish(late), EB_BLOB_CONFLICT);
-	ASSERT_DONE(finish(start_saving("d/f", 1, "two")));
+	ASSERT_STATUS(eb_blob_writer_open(store, "d/f", 1, &late), EB_BLOB_CONFLICT);
+	ASSERT_DONE(finish(start_saving("d/f", 2, "two")));
 	assert_reads("d/f", EB_BLOB_CURRENT, "two");
 }
 END_TEST

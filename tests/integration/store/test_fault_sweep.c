@@ -171,7 +171,7 @@ static char *describe(struct rig *rig, bool with_history)
 		if (r == 0)
 			describe_generation(&entry.generation, &out);
 		r = with_history ? eb_history_read(test_ctx, rig->store->meta, &name, &history,
-						   NULL, &rig->err)
+						   &rig->err)
 				 : 0;
 		ASSERT_OK(r == -ENOENT ? 0 : r, &rig->err);
 		eb_buf_printf(&out, " [");

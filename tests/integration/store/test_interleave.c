@@ -8,6 +8,7 @@
 #include "etcd/maintenance.h"
 #include "store/names.h"
 #include "store/namespace/session.h"
+#include "store/space/quota.h"
 #include "store/tree/history.h"
 #include "store/write/writer.h"
 #include "tests/integration/rig.h"
@@ -375,7 +376,7 @@ START_TEST(marks_from_before_a_restore_delete_nothing_after_it)
 	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
 	struct race race;
 
-	race_begin(&race, server, _i + 1); /* the fence, then the first delete */
+	race_begin(&race, server, _i + 1); /* the tick, the fence, then the first delete */
 	race.writes_only = true;
 	race.content = rig_noise(1, LARGE);
 	rig_put(&race.rival, "f", &race.content);
@@ -384,6 +385,45 @@ START_TEST(marks_from_before_a_restore_delete_nothing_after_it)
 
 	race_arm(&race, restore);
 	ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 0);
+	ck_assert(race_end(&race, true));
+}
+END_TEST
+
+static void raise_alarm(struct rig *rig)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	BYTES filler = rig_noise(2, EB_MIB);
+	int r = 0;
+
+	eb_txn_put(&txn, "/filler", eb_buf_span(&filler), 0);
+	while (r == 0)
+		r = eb_etcd_txn(test_ctx, rig->etcd, &txn, NULL, NULL);
+	ck_assert_int_eq(r, -ENOSPC);
+	while (eb_quota_fits_record(test_ctx, rig->store->space))
+		eb_sleep_ms(10);
+}
+
+START_TEST(so_it_is_under_the_space_alarm_where_no_fence_can_be_put)
+{
+	static const char *const flags[] = { "--quota-backend-bytes=8388608", NULL };
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server =
+		etcd_server_start((struct etcd_server_options){ .flags = flags });
+	struct race race;
+
+	race_begin(&race, server, _i + 1); /* the oldest stamp, then the batch */
+	race.writes_only = true;
+	race.content = rig_noise(1, LARGE);
+	rig_put(&race.rival, "f", &race.content);
+	etcd_server_snapshot(server);
+	rig_purge(&race.rival, "f");
+	raise_alarm(&race.rival);
+
+	race_arm(&race, restore);
+	ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 0);
+	rig_assert_others_read(&race.actor, "f", &race.content);
+	ck_assert_int_ge(rig_count(&race.actor, EB_AREA_STAMP),
+			 rig_count(&race.actor, EB_AREA_DATA) - 1);
 	ck_assert(race_end(&race, true));
 }
 END_TEST
@@ -466,7 +506,9 @@ Suite *test_suite(void)
 	tcase_add_test(races, a_save_whose_chunks_go_with_its_lease_is_whole_or_refused);
 	tcase_add_test(races, a_commit_whose_chunks_went_with_its_lease_is_refused);
 	tcase_add_test(races, a_reply_lost_along_with_the_lease_is_an_unknown_outcome);
-	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 2);
+	tcase_add_loop_test(restores, marks_from_before_a_restore_delete_nothing_after_it, 0, 3);
+	tcase_add_loop_test(restores, so_it_is_under_the_space_alarm_where_no_fence_can_be_put, 0,
+			    2);
 	tcase_add_test(restores, a_compaction_at_any_point_of_a_pass_leaves_the_members_alike);
 	tcase_add_test(restores, a_commit_after_a_restore_checks_its_chunks);
 	tcase_add_test(restores, a_save_after_a_restore_relies_on_no_lost_generation);

@@ -325,6 +325,41 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 }
 END_TEST
 
+static enum eb_fault slow_status(const struct eb_fault_target *attempt, void *asked)
+{
+	if (strcmp(attempt->method, "Status") == 0 && !atomic_exchange((atomic_bool *)asked, true))
+		eb_sleep_ms(200);
+	return EB_FAULT_NONE;
+}
+
+static void *be_refused(void *rig)
+{
+	struct eb_space *space = ((struct rig *)rig)->store->space;
+
+	ck_assert_int_eq(eb_space_admit(EB_BACKGROUND, space, 2 * EB_MIB, NULL), -ENOSPC);
+	return NULL;
+}
+
+START_TEST(a_small_change_does_not_take_the_refusal_of_a_large_one)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start((struct etcd_server_options){ 0 });
+	struct eb_settings settings = rig_keeping(1);
+	static atomic_bool asked;
+	pthread_t large;
+
+	settings.limit_bytes = EB_MIB;
+	RIG rig = rig_open(server, &settings, NULL);
+
+	eb_fault_set_hook(rig.etcd, slow_status, &asked);
+	pthread_create(&large, NULL, be_refused, &rig);
+	while (!asked)
+		eb_sleep_ms(1);
+	rig_name(&rig, "new directory/f");
+	pthread_join(large, NULL);
+}
+END_TEST
+
 static enum eb_fault slow_compaction(const struct eb_fault_target *attempt, void *context)
 {
 	(void)context;
@@ -380,6 +415,7 @@ END_TEST
 
 RIG_SUITE("admission", a_private_cluster_with_no_quota_for_any_write_is_defragmented,
 	  records_draw_on_the_reserve_but_never_raise_the_alarm,
+	  a_small_change_does_not_take_the_refusal_of_a_large_one,
 	  a_first_write_gives_a_private_cluster_time_to_make_quota, a_roomy_cluster_is_seldom_asked,
 	  headroom_goes_by_use_unless_the_file_nears_the_quota,
 	  a_namespace_stays_within_its_limit_and_collects_before_it_refuses,

@@ -164,7 +164,7 @@ START_TEST(removed_names_expire_also_under_removed_directories)
 }
 END_TEST
 
-static void backdate_removal(struct rig *rig, const char *path)
+static void set_awaited(struct rig *rig, const char *path, bool awaited)
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 	struct eb_name name = rig_name(rig, path);
@@ -173,12 +173,11 @@ static void backdate_removal(struct rig *rig, const char *path)
 
 	rig_raw_get(rig, key.text, &value);
 	ASSERT_OK(eb_history_decode(eb_buf_span(&value), &history, &rig->err), &rig->err);
-	history.removed_ns -= 2 * DAY_MS * EB_NS_PER_MS;
+	history.may_return = awaited;
 	eb_history_encode(&history, &value);
 	rig_raw_put(rig, key.text, eb_buf_span(&value));
 }
 
-/* As when the host that removed the directory has a clock that is behind. */
 START_TEST(a_removed_directory_outlives_the_histories_below_it)
 {
 	RIG rig = rig_open(etcd_fixture, NULL, NULL);
@@ -186,11 +185,12 @@ START_TEST(a_removed_directory_outlives_the_histories_below_it)
 
 	rig_put_noise(&rig, "d/f", 1, 100);
 	rig_remove(&rig, "d");
-	backdate_removal(&rig, "d");
+	rig_retain(&rig, 1, 0);
+	set_awaited(&rig, "d/f", true);
 	ck_assert_uint_eq(rig_collect(&rig).expired_names, 0);
 	ASSERT_OK(rig_try_get(&rig, "d/f", 1, &got), &rig.err);
 
-	backdate_removal(&rig, "d/f");
+	set_awaited(&rig, "d/f", false);
 	ck_assert_uint_eq(rig_collect(&rig).expired_names, 2);
 }
 END_TEST

@@ -60,7 +60,7 @@ static void assert_history(struct rig *rig, const char *path, const char *expect
 	struct eb_name name;
 
 	if (eb_resolve(test_ctx, rig->store->meta, path, EB_RESOLVE_REMOVED, &name, &rig->err) == 0)
-		eb_history_read(test_ctx, rig->store->meta, &name, &history, NULL, &rig->err);
+		eb_history_read(test_ctx, rig->store->meta, &name, &history, &rig->err);
 	for (size_t i = 0; i < history.count; i++) {
 		EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 		uint64_t number = history.generations[i].number;
@@ -208,7 +208,8 @@ START_TEST(rename_refuses_what_rename_2_does)
 	ASSERT_OK(try_move(&rig, "f", "full/h", EB_RENAME_EXCHANGE), &rig.err);
 	ASSERT_OK(try_move(&rig, "d/e", "full", EB_RENAME_EXCHANGE), &rig.err);
 	assert_history(&rig, "f", "2:other 1:file ");
-	assert_history(&rig, "d/e/h", "2:file 1:other ");
+	assert_history(&rig, "d/e/h", "1:file ");
+	assert_history(&rig, "full/h", "2:file 1:other ");
 	assert_resolves(&rig, "full/g", "full/g");
 	rig_assert_sound(&rig);
 }

@@ -43,12 +43,31 @@ START_TEST(records_fit_where_chunks_do_not)
 	uint64_t full = QUOTA - eb_quota_reserve(QUOTA);
 	struct eb_space_view view = view_of(full, full);
 
-	ck_assert_int_eq(eb_space_decide(&view, eb_cost_of_records(EB_KIB), true), EB_SPACE_ADMIT);
+	ck_assert_int_eq(
+		eb_space_decide(&view, eb_cost_of_records(EB_KIB, EB_PRIORITY_CHANGE), true),
+		EB_SPACE_ADMIT);
 
 	view = view_of(EB_MIB, EB_MIB);
 	view.limit = view.stored = EB_MIB;
-	ck_assert_int_eq(eb_space_decide(&view, eb_cost_of_records(EB_KIB), true), EB_SPACE_ADMIT);
+	ck_assert_int_eq(
+		eb_space_decide(&view, eb_cost_of_records(EB_KIB, EB_PRIORITY_CHANGE), true),
+		EB_SPACE_ADMIT);
 	ck_assert_int_eq(eb_space_decide(&view, eb_cost_of_chunks(1), true), EB_SPACE_REFUSE);
+}
+END_TEST
+
+START_TEST(changes_stop_first_then_locks_then_removals_and_all_short_of_the_quota)
+{
+	uint64_t last_fitting[EB_PRIORITY_REMOVAL + 1] = { 0 };
+
+	for (uint64_t size = QUOTA / 2; size <= QUOTA; size += EB_MIB)
+		for (enum eb_priority each = 0; each <= EB_PRIORITY_REMOVAL; each++)
+			if (eb_fits_cluster((struct eb_space_view[]){ view_of(size, size) },
+					    eb_cost_of_records(EB_KIB, each)))
+				last_fitting[each] = size;
+	ck_assert_uint_lt(last_fitting[EB_PRIORITY_CHANGE], last_fitting[EB_PRIORITY_BOOKKEEPING]);
+	ck_assert_uint_lt(last_fitting[EB_PRIORITY_BOOKKEEPING], last_fitting[EB_PRIORITY_REMOVAL]);
+	ck_assert_uint_lt(last_fitting[EB_PRIORITY_REMOVAL], QUOTA - EB_MIB);
 }
 END_TEST
 
@@ -76,4 +95,5 @@ END_TEST
 
 TEST_SUITE("admission_policy", free_pages_count_as_room_until_the_file_nears_the_quota,
 	   a_refusal_comes_only_after_waiting_and_reclaiming, records_fit_where_chunks_do_not,
+	   changes_stop_first_then_locks_then_removals_and_all_short_of_the_quota,
 	   an_allowance_ends_with_its_time_its_bytes_or_a_new_limit)

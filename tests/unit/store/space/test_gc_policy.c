@@ -9,7 +9,7 @@ static struct eb_gc_schedule after_pass(struct eb_collect_report report, int64_t
 {
 	struct eb_settings settings = eb_settings_default();
 	struct eb_pass_summary pass = { .duration_ns = duration_ns,
-					.next_expiry_ns = INT64_MAX,
+
 					.report = &report };
 
 	return eb_gc_schedule_after(&settings, &pass, NOW_NS);
@@ -17,25 +17,23 @@ static struct eb_gc_schedule after_pass(struct eb_collect_report report, int64_t
 
 START_TEST(a_pass_waits_for_an_hour_or_for_garbage_in_proportion)
 {
-	struct eb_settings settings = eb_settings_default();
 	struct eb_gc_schedule last =
 		after_pass((struct eb_collect_report){ .kept_bytes = 80 * EB_MIB }, 0);
 
-	ck_assert(!eb_gc_is_due(&last, &settings, 9 * EB_MIB, NOW_NS + HOUR_NS - 1));
-	ck_assert(eb_gc_is_due(&last, &settings, 10 * EB_MIB, NOW_NS));
-	ck_assert(eb_gc_is_due(&last, &settings, 0, NOW_NS + HOUR_NS));
+	ck_assert(!eb_gc_is_due(&last, 9 * EB_MIB, NOW_NS + HOUR_NS - 1));
+	ck_assert(eb_gc_is_due(&last, 10 * EB_MIB, NOW_NS));
+	ck_assert(eb_gc_is_due(&last, 0, NOW_NS + HOUR_NS));
 }
 END_TEST
 
-START_TEST(less_retention_makes_a_pass_due_unless_another_client_has_it)
+START_TEST(no_pass_is_due_while_another_client_has_it)
 {
-	struct eb_settings settings = eb_settings_default();
 	struct eb_gc_schedule last = after_pass((struct eb_collect_report){ 0 }, 0);
 
-	settings.keep--;
-	ck_assert(eb_gc_is_due(&last, &settings, 0, NOW_NS));
+	last.due_ns = NOW_NS;
+	ck_assert(eb_gc_is_due(&last, 0, NOW_NS));
 	last.not_before_ns = NOW_NS + 1;
-	ck_assert(!eb_gc_is_due(&last, &settings, 0, NOW_NS));
+	ck_assert(!eb_gc_is_due(&last, 0, NOW_NS));
 }
 END_TEST
 
@@ -51,14 +49,13 @@ END_TEST
 
 START_TEST(a_schedule_from_a_clock_that_runs_ahead_stops_nobody)
 {
-	struct eb_settings settings = eb_settings_default();
 	struct eb_gc_schedule last = after_pass((struct eb_collect_report){ 0 }, 0);
 
-	ck_assert(eb_gc_is_due(&last, &settings, 0, NOW_NS - 24 * HOUR_NS));
+	ck_assert(eb_gc_is_due(&last, 0, NOW_NS - 24 * HOUR_NS));
 }
 END_TEST
 
 TEST_SUITE("gc_policy", a_pass_waits_for_an_hour_or_for_garbage_in_proportion,
-	   less_retention_makes_a_pass_due_unless_another_client_has_it,
+	   no_pass_is_due_while_another_client_has_it,
 	   busy_chunks_bring_the_next_pass_forward_and_a_slow_pass_delays_it,
 	   a_schedule_from_a_clock_that_runs_ahead_stops_nobody)
