@@ -1,4 +1,5 @@
 core_sources += files(
+  'format/state_scan.c',
   'format/types.c',
   'format/settings.c',
   'format/lock_record.c',

@@ -10,6 +10,7 @@ unit_tests = {
   'chunk/cut': [],
   'store/format/clock_record': [],
   'store/format/retention': [],
+  'store/format/state_scan': [],
   'store/space/admission_policy': [],
   'store/space/gc_policy': [],
   'config/config': ['threads'],
