@@ -67,14 +67,15 @@ core_sources += files(
   'read/pin.c',
   'read/reader.c',
   'read/footprint.c',
+  'read/examine.c',
 
+  'write/extents.c',
   'write/delta_base.c',
   'write/similar.c',
   'write/upload.c',
   'write/encode.c',
   'write/commit.c',
   'write/writer.c',
-  'write/extents.c',
   'write/spool.c',
   'write/draft.c',
 

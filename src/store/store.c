@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "store/namespace/session.h"
+#include "store/read/examine.h"
 #include "store/txn/name_cache.h"
 
 int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -20,8 +21,12 @@ int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	store->ns = EB_TAKE(ns);
 	store->space = eb_space_new(store->ns);
 	store->meta = EB_NEW(struct eb_meta);
-	*store->meta = (struct eb_meta){ store->ns, store->space, eb_name_cache_new() };
+	*store->meta = (struct eb_meta){ .ns = store->ns,
+					 .space = store->space,
+					 .name_cache = eb_name_cache_new(),
+					 .examine = eb_examine };
 	store->io = eb_io_new(store->meta);
+	store->meta->examine_context = store->io;
 	return 0;
 }
 

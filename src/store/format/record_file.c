@@ -85,6 +85,10 @@ static Etcdblob__Generation *generation_to_fields(const struct eb_generation *ge
 	message->mode = generation->replaced.mode;
 	message->uid = generation->replaced.uid;
 	message->gid = generation->replaced.gid;
+	message->state_kind = generation->state.kind;
+	message->whole = generation->state.whole;
+	message->serial = generation->state.serial;
+	message->lineage = eb_field_of_text(generation->state.lineage);
 	if (memcmp(&generation->sketch, &no_sketch, sizeof(no_sketch)) != 0)
 		message->sketch = eb_field_of(generation->sketch.bytes, EB_SKETCH_SIZE);
 	if (generation->origin.path) {
@@ -107,6 +111,18 @@ static bool origin_from_fields(const Etcdblob__Origin *message, struct eb_origin
 	       eb_field_to_string(message->path, EB_PATH_MAX, &origin->path);
 }
 
+/* It can be worked out again from the bytes, so what is not understood counts as not recorded. */
+static struct eb_state_info state_from_fields(const Etcdblob__Generation *message)
+{
+	struct eb_state_info state = { .whole = message->whole, .serial = message->serial };
+
+	if (message->state_kind > EB_STATE_ENCRYPTED ||
+	    !eb_field_to_text(message->lineage, state.lineage, sizeof(state.lineage)))
+		return (struct eb_state_info){ 0 };
+	state.kind = (enum eb_state_kind)message->state_kind;
+	return state;
+}
+
 static int generation_from_fields(const Etcdblob__Generation *message,
 				  struct eb_generation *generation)
 {
@@ -118,6 +134,7 @@ static int generation_from_fields(const Etcdblob__Generation *message,
 	generation->replaced = (struct eb_replaced){ message->replaced, message->mode, message->uid,
 						     message->gid };
 	generation->added_bytes = EB_MIN(message->added_bytes, 2 * EB_FILE_MAX);
+	generation->state = state_from_fields(message);
 	if (message->sketch.len == EB_SKETCH_SIZE)
 		memcpy(generation->sketch.bytes, message->sketch.data, EB_SKETCH_SIZE);
 	if (message->number == 0 || message->number >= INT64_MAX || message->id == 0 ||
@@ -238,6 +255,7 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 	message.id = history->id;
 	message.older_bytes = history->older_bytes;
 	message.series_length = history->series_length;
+	message.highest_serial = history->highest_serial;
 	message.removed = history->removed_ns;
 	message.removed_directory = history->removed_directory;
 	message.may_return = history->may_return;
@@ -258,6 +276,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 		.id = message->id,
 		.older_bytes = EB_MIN(message->older_bytes, EB_FILE_MAX),
 		.series_length = message->series_length,
+		.highest_serial = message->highest_serial,
 		.count = message->n_generations,
 		.removed_ns = message->removed,
 		.removed_directory = message->removed_directory,

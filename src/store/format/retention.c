@@ -158,6 +158,7 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 		.id = history->id,
 		.older_bytes = history->older_bytes,
 		.series_length = same_series ? history->series_length + 1 : 1,
+		.highest_serial = EB_MAX(history->highest_serial, generation->state.serial),
 		.generations = all,
 		.count = history->count + 1,
 		.removed_directory = history->removed_directory,

@@ -7,6 +7,7 @@
 
 #include "chunk/id.h"
 #include "chunk/similarity.h"
+#include "store/format/state_scan.h"
 
 #define EB_NAME_MAX 255
 #define EB_PATH_MAX 4096
@@ -79,6 +80,7 @@ struct eb_generation {
 	char author[128];
 	uint64_t added_bytes; /* of chunks that this save had to store */
 	struct eb_sketch sketch;
+	struct eb_state_info state;
 	struct eb_origin origin;
 	uint64_t first_number; /* if not 0, it stands for the saves of equal bytes from this one on
 				*/
@@ -171,9 +173,10 @@ int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change,
 /* A name's record holds its newest generation. Each older one has a key of its own, so that a save
  * need not touch them; they are in the list only where they were asked for. */
 struct eb_history {
-	uint64_t id;		/* in the keys of the older generations; 0: it never had any */
-	uint64_t older_bytes;	/* about what those added */
-	uint32_t series_length; /* of the saves in a row that share the newest one's series */
+	uint64_t id;		 /* in the keys of the older generations; 0: it never had any */
+	uint64_t older_bytes;	 /* about what those added */
+	uint32_t series_length;	 /* of the saves in a row that share the newest one's series */
+	uint64_t highest_serial; /* of any state that the name has had */
 	struct eb_generation *generations; /* newest first; the first is current unless removed */
 	size_t count;
 	int64_t removed_ns;	    /* 0 while a file has the name */

@@ -96,7 +96,9 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 	if (r != 0)
 		return r;
 
-	struct eb_generation content = { .root = old.root, .sketch = old.sketch };
+	struct eb_generation content = { .root = old.root,
+					 .sketch = old.sketch,
+					 .state = old.state };
 
 	/* Its key is what keeps its chunks from the collector until this lands. */
 	if (old.mod_revision)

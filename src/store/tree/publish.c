@@ -91,6 +91,7 @@ static void describe_generation(struct eb_generation *generation, const struct e
 		.time_ns = now_ns,
 		.added_bytes = content->added_bytes,
 		.sketch = content->sketch,
+		.state = content->state,
 	};
 	snprintf(generation->author, sizeof(generation->author), "%s",
 		 save->author ? save->author : eb_user_at_host());

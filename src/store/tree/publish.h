@@ -29,8 +29,8 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 		  struct eb_error *err);
 
 /* Checks the save against the state, and adds its compares and puts. Of `content` it takes the
- * root, sketch and added bytes. Replaces the contents of `entry` with the entry to be. The caller
- * sees to it that the root's chunks are stored and safe from collection. */
+ * root, sketch, state and added bytes. Replaces the contents of `entry` with the entry to be. The
+ * caller sees to it that the root's chunks are stored and safe from collection. */
 int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		    const struct eb_save *save, const struct eb_generation *content,
 		    struct eb_entry *entry, struct eb_error *err);

@@ -13,11 +13,18 @@
 
 struct eb_name_cache;
 
+/* Reads a generation that the name retained at `revision`, to tell what its record does not. */
+typedef int eb_examiner(const struct eb_ctx *ctx, void *context, const struct eb_name *name,
+			const struct eb_generation *generation, int64_t revision,
+			struct eb_state_info *info, struct eb_error *err);
+
 /* What changes to names need. The layers of names and holds keep no other state. */
 struct eb_meta {
 	struct eb_namespace *ns;
 	struct eb_space *space;
 	struct eb_name_cache *name_cache;
+	eb_examiner *examine; /* from the layer that can read bytes */
+	void *examine_context;
 };
 
 /* One try at a change. */

@@ -10,8 +10,9 @@
 #include "store/tree/publish.h"
 #include "store/write/encode.h"
 
-/* `base` is the generation that the pieces borrowed from, or NULL. Of `content` the root, sketch
- * and added bytes count. Results as for eb_writer_commit(); a reader takes the pieces' layout. */
+/* `base` is the generation that the pieces borrowed from, or NULL. Of `content` the root, sketch,
+ * state and added bytes count. Results as for eb_writer_commit(); a reader takes the pieces'
+ * layout. */
 int eb_commit(const struct eb_ctx *ctx, struct eb_encoder *encoder, const struct eb_source *base,
 	      const struct eb_generation *content, const struct eb_save *save,
 	      struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err);

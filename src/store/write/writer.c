@@ -6,7 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "store/read/examine.h"
 #include "store/write/commit.h"
+#include "store/write/extents.h"
 #include "store/write/similar.h"
 
 /* Bytes are cut a slice at a time, while the processor's cache still has them. That also bounds
@@ -30,6 +32,9 @@ struct eb_writer {
 	struct job *filling;
 	uint64_t size;
 	const struct eb_chunk_ref *held; /* the base's last chunk, kept if none follows */
+	struct eb_state_scan scan;
+	struct eb_extent unscanned; /* the last stretch of the base that was borrowed unread */
+	bool scanned_enough;	    /* content.state is settled */
 	bool prepared;
 	bool finished;
 	bool committed;
@@ -230,6 +235,34 @@ static void add_piece(struct eb_writer *writer, size_t size)
 	segment->cut += size;
 }
 
+/* Brings the scan past the chunks that were borrowed unread. The base's record spares that where
+ * they are all of the file, or are the start of one that is no state. */
+static int scan_borrowed(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
+{
+	struct eb_extent stretch = writer->unscanned;
+
+	writer->unscanned = (struct eb_extent){ 0 };
+	if (stretch.start == stretch.end || writer->scanned_enough)
+		return 0;
+
+	const struct eb_generation *base = eb_reader_generation(writer->base);
+	bool is_start = stretch.start == 0 && writer->scan.offset == 0;
+	bool is_all = writer->finished && stretch.end == base->root.size &&
+		      base->state.kind != EB_STATE_UNKNOWN;
+
+	if (is_start && (is_all || (base->state.kind == EB_STATE_NONE && base->state.whole))) {
+		writer->content.state = base->state;
+		writer->scanned_enough = true;
+		return 0;
+	}
+
+	int r = eb_examine_stretch(ctx, writer->base, stretch.start, stretch.end, &writer->scan,
+				   err);
+
+	writer->scanned_enough = r == EB_E_CORRUPT; /* and so it goes unrecorded */
+	return r == EB_E_CORRUPT ? 0 : r;
+}
+
 /* Takes in up to SLICE bytes that have been put after the filling segment's own. A slice is
  * shorter than any chunk, so it ends at most one. */
 static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t size,
@@ -240,6 +273,14 @@ static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t
 
 	if (size > EB_FILE_MAX - writer->size)
 		return eb_file_too_large(err);
+
+	int r = scan_borrowed(ctx, writer, err);
+
+	if (r < 0)
+		return r;
+	if (!writer->scanned_enough)
+		eb_state_scan_feed(&writer->scan,
+				   eb_span_of(segment->bytes.data + segment->bytes.size, size));
 	segment->bytes.size += size;
 	writer->size += size;
 
@@ -279,6 +320,7 @@ static int carry_on(const struct eb_ctx *ctx, struct eb_writer *writer, struct e
 		return r;
 	writer->held = NULL;
 	writer->size -= held->size;
+	writer->unscanned.end -= held->size;
 	return eb_reader_lend(ctx, writer->base, eb_reader_size(writer->base) - held->size,
 			      held->size, take_bytes, &(struct eb_writer_feed){ ctx, writer }, err);
 }
@@ -349,6 +391,11 @@ static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
 	bool is_first = writer->size == 0;
 
 	r = prepare(ctx, writer, layout->count > 1, err);
+	if (r == 0 && start != writer->unscanned.end) {
+		r = scan_borrowed(ctx, writer, err);
+		writer->unscanned.start = start;
+	}
+	writer->unscanned.end = *offset;
 	if (is_first && index == 0)
 		writer->content.sketch = eb_reader_generation(writer->base)->sketch;
 	if (index + 1 == layout->count)
@@ -383,6 +430,10 @@ static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_
 	int r = prepare(ctx, writer, false, err);
 
 	writer->finished = true;
+	if (r == 0)
+		r = scan_borrowed(ctx, writer, err);
+	if (!writer->scanned_enough)
+		writer->content.state = eb_state_scan_result(&writer->scan);
 	if (writer->held)
 		eb_encoder_borrow(&writer->encoder, writer->held);
 	if (uncut_bytes(writer) > 0)
