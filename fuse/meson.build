@@ -22,6 +22,7 @@ program_sources += files(
   'file/file.c',
   'file/states.c',
   'file/fence.c',
+  'file/migration.c',
   'file/commit.c',
   'file/io.c',
   'file/open.c',

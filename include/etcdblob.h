@@ -61,7 +61,8 @@ enum eb_blob_status {
 	EB_BLOB_WRITE_AGAIN = -14,     /* the upload has lapsed: write it all to a new writer */
 	EB_BLOB_TOO_LARGE = -15,       /* over the limit for one file */
 	EB_BLOB_TOO_NEW = -16,	       /* stored by a newer release */
-	EB_BLOB_STORE_GONE = -17       /* the namespace was removed or replaced: open it again */
+	EB_BLOB_STORE_GONE = -17,      /* the namespace was removed or replaced: open it again */
+	EB_BLOB_NOT_WHOLE = -18 /* empty or cut-off bytes may not replace a Terraform state */
 };
 
 /* The release, such as "0.1.0". */

@@ -43,6 +43,7 @@ static const struct {
 	{ EB_E_NAMESPACE_GONE, ESTALE, true },
 	{ EB_E_CLAIMED, EEXIST, false },
 	{ EB_E_NOT_REGULAR, EEXIST, false },
+	{ EB_E_NOT_WHOLE, EPERM, true },
 	{ EB_E_LOCKED, EAGAIN, false },
 	{ EB_E_HELD, EBUSY, true },
 	{ EB_E_CHUNKS_LOST, ENODATA, false },

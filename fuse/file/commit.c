@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "fuse/file/fence.h"
+#include "fuse/file/migration.h"
 #include "fuse/lookup/revalidate.h"
 #include "rescue/rescue.h"
 #include "store/tree/create.h"
@@ -94,6 +96,9 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 		attempt->model.inode = spare_inode;
 	attempt->save.name = file->node->name;
 	attempt->save.claim = file->edit.claim;
+	attempt->save.guard = file->edit.migrated ? EB_GUARD_NOTHING : EB_GUARD_STATES;
+	/* install, tar and mv replace a file by an unlink and an exclusive creation. */
+	attempt->save.unlinked = file->edit.claim ? &file->edit.unlinked.generation : NULL;
 	attempt->save.series = file->edit.series;
 	attempt->save.model = &attempt->model;
 	add_attributes(file, attempt);
@@ -358,7 +363,10 @@ int eb_finish_draft(struct eb_task *task, struct eb_file *file, enum eb_save_tri
 
 	if (r == 0 || r == -EINTR) /* C4 */
 		return r;
-	return give_up(task, file, r, eb_error_message(&task->err).text, true);
+	if (r == EB_E_NOT_WHOLE && trigger == EB_AT_FSYNC) /* C5 */
+		return r;
+	return give_up(task, file, r, eb_error_message(&task->err).text,
+		       r != EB_E_NOT_WHOLE || eb_draft_size(file->draft) > 0);
 }
 
 /* Notes whether the closer was killed, and the last writer too: that may hold the file no longer,
@@ -386,6 +394,23 @@ static void note_close(struct eb_task *task, struct eb_handle *handle)
 		eb_draft_state_killed(&edit->state, true);
 }
 
+static void note_migrated(struct eb_fs *fs, struct eb_file *file, bool migrated)
+{
+	EB_LOCK_SCOPE(&fs->mutex);
+	file->edit.migrated = migrated;
+}
+
+static int sync_draft(struct eb_task *task, const struct eb_handle *handle)
+{
+	note_migrated(task->fs, handle->file, eb_is_migration(task, handle));
+
+	int r = eb_finish_draft(task, handle->file, EB_AT_FSYNC);
+
+	note_migrated(task->fs, handle->file, false);
+	/* The kernel syncs after each write to such a handle, so only its close can be judged. */
+	return r == EB_E_NOT_WHOLE && (handle->flags & O_DSYNC) ? 0 : r;
+}
+
 static int finish_for(struct eb_task *task, struct eb_handle *handle, enum eb_save_trigger trigger)
 {
 	struct eb_file *file = handle->file;
@@ -393,7 +418,8 @@ static int finish_for(struct eb_task *task, struct eb_handle *handle, enum eb_sa
 
 	if (r < 0)
 		return r;
-	r = eb_finish_draft(task, file, trigger);
+	r = trigger == EB_AT_FSYNC ? sync_draft(task, handle)
+				   : eb_finish_draft(task, file, trigger);
 	if (r == 0)
 		r = handle->error;
 	eb_file_leave(task, file->node);
@@ -413,7 +439,7 @@ int eb_commit_sync(struct eb_task *task, struct eb_handle *handle)
 	if (!handle->writable)
 		return 0;
 
-	int r = finish_for(task, handle, EB_AT_SYNC);
+	int r = finish_for(task, handle, EB_AT_FSYNC);
 
 	EB_LOCK_SCOPE(&task->fs->mutex);
 	return r < 0 ? r : handle->file->error;

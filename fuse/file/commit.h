@@ -6,6 +6,8 @@
  * C3  After a failure the node is withdrawn, so that new opens see the store's generation. The
  *     handles that wrote fail from then on: in write, fsync, close and unlock.
  * C4  An interrupted commit is no failure. The draft stays, and its release tries again.
+ * C5  Nor is an fsync of part of a state, whose rest may follow. It reports that nothing was
+ *     saved, and the draft stays.
  */
 #pragma once
 #include "fuse/file/file.h"

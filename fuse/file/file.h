@@ -35,6 +35,7 @@ struct eb_edit {
 	uint64_t series;
 	bool replaces;	 /* a handle opened with O_TRUNC made it */
 	bool emptied;	 /* truncated to zero, even if it had no bytes to lose */
+	bool migrated;	 /* Terraform emptied it, having moved the state to another backend */
 	bool in_place;	 /* it has changes other than appends */
 	int write_error; /* the first */
 	uint64_t copied; /* the id of the generation whose start is all that it holds, or 0 */

@@ -26,7 +26,8 @@ void eb_draft_state_killed(struct eb_draft_state *state, bool responsible);
 enum eb_save_trigger {
 	EB_AT_CLOSE,
 	EB_AT_RELEASE, /* of the last write handle */
-	EB_AT_SYNC,    /* fsync, or giving up a lock */
+	EB_AT_FSYNC,
+	EB_AT_SYNC,    /* others are to see it now, as when a lock is given up */
 	EB_AT_UNMOUNT, /* the kernel has ended the mount, and releases may never come */
 	EB_AT_STOP,    /* we end it, under whoever still uses it */
 };

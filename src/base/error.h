@@ -27,6 +27,7 @@ enum {
 	EB_E_NAMESPACE_GONE,   /* it was removed while open; no retry can work */
 	EB_E_CLAIMED,	       /* another writer is creating that name */
 	EB_E_NOT_REGULAR,      /* a pipe, link or device has that name */
+	EB_E_NOT_WHOLE,	       /* empty or cut-off bytes were to replace a state */
 	EB_E_LOCKED,	       /* by someone else */
 	EB_E_HELD,	       /* another file needs it */
 	EB_E_HOLD_CYCLE,       /* the hold would make files need each other */

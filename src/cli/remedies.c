@@ -12,6 +12,7 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_FINISH_RESTORE] =
 		"run 'etcdblob backup restore' again, or remove it with 'etcdblob ns rm'",
 	[EB_REMEDY_FIND_GENERATION] = "'etcdblob history' lists those that are",
+	[EB_REMEDY_FORCE_SAVE] = "to mean it, remove the file first or use 'etcdblob put --force'",
 	[EB_REMEDY_FIND_LOCK] = "'etcdblob locks' lists the ids",
 	[EB_REMEDY_BREAK_LOCK] = "wait, or break that lock with 'etcdblob unlock'",
 	[EB_REMEDY_END_OLD_LOCKS] =

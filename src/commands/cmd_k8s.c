@@ -127,6 +127,48 @@ static int check_import(const struct import *import, struct eb_error *err)
 	return r == EB_E_CORRUPT ? eb_error_wrap(err, r, "nothing was imported") : r;
 }
 
+struct comparison {
+	struct eb_reader *reader;
+	uint64_t offset;
+};
+
+static int compare_piece(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	struct comparison *comparison = context;
+	EB_AUTO_FREE uint8_t *stored = eb_resize(NULL, bytes.size + 1, 1);
+	ssize_t got = eb_reader_read(eb_cli_ctx, comparison->reader, stored, bytes.size,
+				     comparison->offset, err);
+
+	comparison->offset += bytes.size;
+	if (got < 0)
+		return (int)got;
+	return eb_span_equal(bytes, eb_span_of(stored, (size_t)got)) ? 0 : -EEXIST;
+}
+
+/* Lets the save replace only what is there now, and only if that is empty or has the same bytes. */
+static int spare_different(struct eb_store *store, struct import *import, struct eb_error *err)
+{
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
+	struct eb_save *save = &import->to.save;
+	int r = import->to.parents_missing
+			? -ENOENT
+			: eb_reader_open(eb_cli_ctx, store->io, &save->name, 0, &reader, err);
+
+	save->expect = EB_EXPECT_ID;
+	save->expected = reader ? eb_reader_generation(reader)->id : 0;
+	if (r < 0 || eb_reader_size(reader) == 0)
+		return r == -ENOENT ? 0 : r;
+
+	struct comparison comparison = { reader, 0 };
+
+	r = eb_secrets_unpack(import->state, compare_piece, &comparison, err);
+	if (r == -EEXIST || (r == 0 && comparison.offset != eb_reader_size(reader)))
+		return eb_error_set(err, -EEXIST,
+				    "a different file is there, so nothing was imported; give "
+				    "another path, or replace it with --force");
+	return r;
+}
+
 static int write_piece(struct eb_span bytes, void *writer, struct eb_error *err)
 {
 	return eb_writer_write(eb_cli_ctx, writer, bytes.data, bytes.size, err);
@@ -191,7 +233,10 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 		struct eb_path_save *to = &imports.items[i].to;
 
 		*to = (struct eb_path_save){ .path = imports.items[i].path, .save = save };
-		r = eb_blame_path(to->path, eb_path_save_begin(eb_cli_ctx, store, to, err), err);
+		r = eb_path_save_begin(eb_cli_ctx, store, to, err);
+		if (r == 0 && save.expect == EB_EXPECT_ANYTHING && !eb_cli_has(cli, "force"))
+			r = spare_different(store, &imports.items[i], err);
+		r = eb_blame_path(to->path, r, err);
 	}
 	for (size_t i = 0; i < imports.count && r == 0; i++)
 		r = save_import(store, &imports.items[i], report, err);
@@ -284,6 +329,7 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 static const struct eb_option import_options[] = {
 	{ "name", 0, "SECRET", "Take this state, by its first Secret: [NAMESPACE/]NAME", EB_PLAIN },
 	{ "all", 0, NULL, "Take every state, as PATH/SECRET.tfstate", EB_PLAIN },
+	{ "force", 0, NULL, "Replace a file that has other content", EB_PLAIN },
 	{ "if-generation", 0, "N", "Only if this generation is current; 0: only if new", EB_PLAIN },
 	{ 0 },
 };

@@ -197,7 +197,7 @@ static int put_stream(struct put *put, struct eb_error *err)
 				    err);
 
 	/* Once the user has stopped us, the input may not be whole. */
-	if (r >= 0 || r == -EINTR)
+	if (r >= 0 || r == -EINTR || (r == EB_E_NOT_WHOLE && eb_draft_size(draft) == 0))
 		return r;
 
 	EB_AUTO_FREE char *path = eb_path_tidy(put->to.path);
@@ -215,6 +215,12 @@ static int put_stream(struct put *put, struct eb_error *err)
 	return r;
 }
 
+/* Whoever names /dev/null means an empty file. As standard input it is most often cron's. */
+static bool names_null_device(const struct eb_cli *cli)
+{
+	return strcmp(eb_cli_argument(cli, 0), "/dev/null") == 0;
+}
+
 static int run_put(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(put_clear) struct put put = { .fd = -1, .to.path = eb_cli_argument(cli, 1) };
@@ -226,6 +232,10 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_to_save(cli, put.to.path, put.wanted_generation, &put.store, err);
 	if (r < 0)
 		return r;
+	if (eb_cli_has(cli, "force"))
+		put.to.save.guard = EB_GUARD_NOTHING;
+	else if (!S_ISREG(put.status.st_mode) && !names_null_device(cli))
+		put.to.save.guard = EB_GUARD_CONTENT;
 	r = eb_path_save_begin(eb_cli_ctx, put.store, &put.to, err);
 	if (r == 0)
 		r = S_ISREG(put.status.st_mode) ? put_file(&put, err) : put_stream(&put, err);
@@ -250,7 +260,9 @@ const struct eb_command eb_cmd_put[] = {
 			"tell "
 			"whether its writer succeeded, so save the output of a command that may "
 			"fail "
-			"to a file first.",
+			"to a file first.\n"
+			"An empty or cut-off file does not replace a Terraform state, and an empty "
+			"pipe replaces no file that has content.",
 		.arguments = EB_ARGUMENTS(
 			{ "FILE|-", "The local file, or - for standard input", EB_LOCAL_FILE },
 			{ "PATH", "Where to save it in the namespace", EB_PLAIN }),
@@ -258,6 +270,7 @@ const struct eb_command eb_cmd_put[] = {
 			{ "if-generation", 0, "N",
 			  "Save only if PATH is at generation N; 0: only if it is absent",
 			  EB_PLAIN },
+			{ "force", 0, NULL, "Save it even if it is empty or cut off", EB_PLAIN },
 			{ "mode", 0, "OCTAL", "Set its permissions (a new file gets 0600)",
 			  EB_PLAIN }),
 		.examples =

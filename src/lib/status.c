@@ -32,6 +32,7 @@ static const struct {
 	{ EB_BLOB_TOO_LARGE, "too large", { -EFBIG } },
 	{ EB_BLOB_TOO_NEW, "stored by a newer release", { EB_E_TOO_NEW } },
 	{ EB_BLOB_STORE_GONE, "the namespace is gone", { EB_E_NAMESPACE_GONE } },
+	{ EB_BLOB_NOT_WHOLE, "empty or cut off", { EB_E_NOT_WHOLE } },
 };
 
 /* Escaping makes at most four bytes of one. */
@@ -44,6 +45,7 @@ static const char *const remedies[EB_REMEDY_COUNT] = {
 		"check the option \"namespace\", or open it with EB_BLOB_CREATE",
 	[EB_REMEDY_FINISH_RESTORE] = "restore the backup again, or remove the namespace",
 	[EB_REMEDY_FIND_GENERATION] = "eb_blob_history() lists those that are",
+	[EB_REMEDY_FORCE_SAVE] = "to mean it, call eb_blob_remove() first",
 	[EB_REMEDY_BREAK_LOCK] = "try again when the lock has gone",
 	[EB_REMEDY_END_OLD_LOCKS] = "try again when its locks have gone",
 	[EB_REMEDY_VERIFY] = "have the namespace verified",

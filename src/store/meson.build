@@ -48,6 +48,7 @@ core_sources += files(
   'tree/lock.c',
   'tree/watch.c',
   'tree/retain.c',
+  'tree/guard.c',
   'tree/publish.c',
   'tree/history.c',
   'tree/hold_edges.c',

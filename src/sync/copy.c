@@ -303,6 +303,9 @@ static int write_copy(struct update *update)
 				.mode = original->mode & ALLPERMS,
 				.uid = original->uid,
 				.gid = original->gid },
+		/* The source has passed the guard, and its copy is to equal it. */
+		.guard = existing->presence.entry.generation.origin.path ? EB_GUARD_NOTHING
+									 : EB_GUARD_STATES,
 		.origin = &origin,
 		.extra = eb_note_plan(&note),
 	};

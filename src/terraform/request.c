@@ -69,6 +69,7 @@ static unsigned status_of(int code)
 	switch (code) {
 	case -EINVAL:
 	case -ENAMETOOLONG:
+	case EB_E_NOT_WHOLE:
 		return MHD_HTTP_BAD_REQUEST;
 	case EB_E_LOCKED:
 		return MHD_HTTP_LOCKED;

@@ -134,7 +134,7 @@ def test_export_writes_what_terraform_would(eb):
 
 def test_export_names_and_labels(eb):
     eb.put("state", b"old")
-    eb.put("state", b"")
+    eb.put("state", b"", "--force")
 
     def metadata(*words):
         (item,) = eb.json("export-k8s", "state", "--generation", 1, *words)["items"]

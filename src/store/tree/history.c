@@ -96,9 +96,11 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 	if (r != 0)
 		return r;
 
-	struct eb_generation content = { .root = old.root,
-					 .sketch = old.sketch,
-					 .state = old.state };
+	struct eb_generation content = { .root = old.root, .sketch = old.sketch };
+
+	r = eb_state_info_of(mutation, (struct eb_guarded){ &old, &state }, &content.state, err);
+	if (r < 0)
+		return r;
 
 	/* Its key is what keeps its chunks from the collector until this lands. */
 	if (old.mod_revision)

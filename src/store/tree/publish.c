@@ -107,8 +107,13 @@ int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 {
 	struct eb_meta *meta = mutation->meta;
 	bool is_new = state->entry.mode == 0;
+	const struct eb_generation *replaced =
+		is_new && save->unlinked ? save->unlinked : &state->entry.generation;
 	int r = check_save(mutation, state, save, err);
 
+	if (r == 0)
+		r = eb_require_whole(mutation, save->guard, (struct eb_guarded){ content, NULL },
+				     (struct eb_guarded){ replaced, state }, err);
 	if (r == 0 && save->extra.plan)
 		r = save->extra.plan(mutation, save->extra.context, err);
 	if (r < 0)

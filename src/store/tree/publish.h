@@ -1,6 +1,6 @@
 /* publish.h - where, and on what conditions, new bytes become a file's next generation. */
 #pragma once
-#include "store/txn/name_state.h"
+#include "store/tree/guard.h"
 
 enum eb_expectation {
 	EB_EXPECT_ANYTHING,
@@ -14,6 +14,8 @@ struct eb_save {
 	enum eb_expectation expect; /* else EB_E_CONFLICT */
 	uint64_t expected;
 	struct eb_lock_fence fence;
+	enum eb_guard guard;		      /* else EB_E_NOT_WHOLE */
+	const struct eb_generation *unlinked; /* to make room for this save; it is still guarded */
 	uint64_t claim;	 /* from eb_claim(), or 0. Another's claim on the name is EB_E_CLAIMED. */
 	uint64_t series; /* shared by the saves of one open handle, or 0: see EB_SERIES_KEPT */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */

@@ -12,6 +12,7 @@
 #include "store/format/record_other.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/tree/guard.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
@@ -126,6 +127,16 @@ static int spare_held(struct eb_mutation *mutation, const struct eb_name_state *
 			     "only a regular file can replace it", err);
 }
 
+static int spare_state(const struct eb_mutation *mutation, const struct eb_name_state *arriving,
+		       const struct eb_name_state *replaced, struct eb_error *err)
+{
+	if (!S_ISREG(arriving->entry.mode))
+		return 0;
+	return eb_require_whole(mutation, EB_GUARD_STATES,
+				(struct eb_guarded){ &arriving->entry.generation, arriving },
+				(struct eb_guarded){ &replaced->entry.generation, replaced }, err);
+}
+
 static int check_renaming(struct eb_mutation *mutation, const struct renaming *renaming,
 			  const struct eb_name_state *from, const struct eb_name_state *to,
 			  struct eb_error *err)
@@ -143,6 +154,10 @@ static int check_renaming(struct eb_mutation *mutation, const struct renaming *r
 		r = spare_held(mutation, from, to, err);
 	if (r == 0 && exchange)
 		r = spare_held(mutation, to, from, err);
+	if (r == 0)
+		r = spare_state(mutation, from, to, err);
+	if (r == 0 && exchange)
+		r = spare_state(mutation, to, from, err);
 	if (r == 0)
 		r = eb_require_fence(mutation, from, to, renaming->fence, err);
 	if (r == 0 && from->lock_count + (exchange ? to->lock_count : 0) > EB_LOCK_HOLDERS_MAX)
