@@ -202,6 +202,22 @@ static bool leaves_stale_pages(struct eb_fs *fs, const struct eb_handle *handle)
 	return handle->file->handles->next;
 }
 
+/* A shell checks its writes, but not its close. So a write that leaves the file too large to save
+ * is taken back and refused. */
+static int write_if_room(struct eb_task *task, struct eb_draft *draft, struct eb_span bytes,
+			 uint64_t offset)
+{
+	uint64_t old_size = eb_draft_size(draft);
+	int r = eb_draft_write(&task->ctx, draft, bytes.data, bytes.size, offset, &task->err);
+
+	if (r < 0 || offset < old_size)
+		return r;
+	r = eb_draft_require_room(&task->ctx, draft, bytes.size, &task->err);
+	if (r < 0)
+		(void)eb_draft_truncate(draft, old_size, NULL);
+	return r;
+}
+
 int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_span bytes,
 		     uint64_t offset, bool append)
 {
@@ -216,7 +232,7 @@ int eb_content_write(struct eb_task *task, struct eb_handle *handle, struct eb_s
 		return r;
 	if (append)
 		offset = eb_draft_size(file->draft);
-	r = eb_draft_write(&task->ctx, file->draft, bytes.data, bytes.size, offset, &task->err);
+	r = write_if_room(task, file->draft, bytes, offset);
 	r = name_damage(task, file, end_edit(task, file, note_write(task, handle, append, r)));
 	if (leaves_stale_pages(task->fs, handle))
 		eb_fs_drop_pages(task->fs, file->node, offset);

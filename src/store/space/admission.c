@@ -232,11 +232,10 @@ static bool shares_failure(const struct eb_space *space, struct eb_space_cost co
 		cost.chunks >= failed->chunks);
 }
 
-static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
-		 struct eb_error *err)
+/* Ends with an allowance that covers the cost. Hold the mutex. */
+static int cover(const struct eb_ctx *ctx, struct eb_space *space, uint64_t limit,
+		 struct eb_space_cost cost, struct eb_error *err)
 {
-	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
-	EB_LOCK_SCOPE(&space->mutex);
 	uint64_t failures = space->failures;
 	int r = 0;
 
@@ -247,6 +246,36 @@ static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 	}
 	if (r == 0 && !eb_allowance_covers(&space->allowance, limit, cost, eb_monotonic_ms()))
 		r = renew_alone(ctx, space, cost, true, err);
+	return r;
+}
+
+uint64_t eb_space_known_room(struct eb_space *space)
+{
+	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
+
+	if (limit == 0)
+		return UINT64_MAX;
+
+	EB_LOCK_SCOPE(&space->mutex);
+	return space->allowance.limit == limit ? space->allowance.left.chunks : 0;
+}
+
+int eb_space_require(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
+		     struct eb_error *err)
+{
+	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
+	EB_LOCK_SCOPE(&space->mutex);
+
+	return cover(ctx, space, limit, eb_cost_of_chunks(bytes), err);
+}
+
+static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
+		 struct eb_error *err)
+{
+	uint64_t limit = eb_namespace_settings(space->ns).limit_bytes;
+	EB_LOCK_SCOPE(&space->mutex);
+	int r = cover(ctx, space, limit, cost, err);
+
 	if (r == 0)
 		eb_allowance_spend(&space->allowance, cost, eb_monotonic_ms());
 	return r;

@@ -16,3 +16,10 @@ int eb_space_admit_records(const struct eb_ctx *ctx, struct eb_space *space, siz
 /* -ENOSPC if any save is sure to be refused. Gives no other error, and does not wait for an etcd
  * that is unreachable. */
 int eb_space_precheck(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err);
+
+/* How many bytes of chunks were last known to be within the namespace's limit. From memory. */
+uint64_t eb_space_known_room(struct eb_space *space);
+
+/* Answers as eb_space_admit() would, but counts nothing. */
+int eb_space_require(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
+		     struct eb_error *err);

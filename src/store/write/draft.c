@@ -13,11 +13,15 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "chunk/cut.h"
 #include "store/space/admission.h"
 #include "store/write/spool.h"
 #include "store/write/writer.h"
 
 #define COPY_BYTES (256 * EB_KIB)
+#define MEASURE_TIMEOUT_MS 1000
+#define MEASURED_APPEND_MAX (2 * EB_MIB)
+#define FRAMING_BYTES 256 /* more than storing adds to a few bytes */
 
 struct eb_draft {
 	struct eb_io *io;
@@ -29,6 +33,8 @@ struct eb_draft {
 	struct eb_extents extents;
 	struct eb_spool spool;
 	struct eb_writer *stream;
+	uint64_t unadmitted; /* at most this many stored bytes await admission */
+	bool unmeasurable;
 	bool changed;
 	bool rewrite;
 	bool in_doubt; /* a commit of these changes may have landed */
@@ -47,6 +53,8 @@ static void set_content(struct eb_draft *draft, struct eb_reader *source)
 	eb_spool_clear(&draft->spool);
 	eb_reader_close(draft->source);
 	draft->source = source;
+	draft->unadmitted = 0;
+	draft->unmeasurable = false;
 	draft->size = draft->kept = source ? eb_reader_size(source) : 0;
 }
 
@@ -263,6 +271,48 @@ static bool only_appends(const struct eb_draft *draft)
 
 	return draft->source == draft->base && draft->kept == base_size &&
 	       (draft->extents.count == 0 || draft->extents.items[0].start >= base_size);
+}
+
+static int measure(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_error *err)
+{
+	if (draft->stream)
+		return eb_writer_measure(ctx, draft->stream, &draft->unadmitted, err);
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(draft->io, &draft->name, draft->source);
+
+	eb_writer_make_dry(writer);
+
+	int r = write_rest(ctx, draft, writer, 0, err);
+
+	return r < 0 ? r : eb_writer_measure(ctx, writer, &draft->unadmitted, err);
+}
+
+int eb_draft_require_room(const struct eb_ctx *ctx, struct eb_draft *draft, size_t size,
+			  struct eb_error *err)
+{
+	struct eb_space *space = draft->io->meta->space;
+	bool streamed = draft->stream && eb_writer_size(draft->stream) == draft->size;
+	bool appended = !draft->stream && only_appends(draft) &&
+			draft->size - draft->kept <= MEASURED_APPEND_MAX;
+	struct eb_error why = { 0 };
+
+	/* The chunk that an append extends may have to be stored anew. */
+	if (draft->unadmitted == 0)
+		draft->unadmitted = EB_MIN(draft->kept, EB_CHUNK_MAX);
+	draft->unadmitted += size + FRAMING_BYTES;
+	if (draft->unmeasurable || !(streamed || appended) ||
+	    draft->unadmitted <= eb_space_known_room(space))
+		return 0;
+
+	int r = measure(EB_CTX_WITH_TIMEOUT(ctx, MEASURE_TIMEOUT_MS), draft, &why);
+
+	if (r == 0 && draft->unadmitted > 0)
+		r = eb_space_require(ctx, space, draft->unadmitted, &why);
+	if (r == -ENOSPC)
+		return eb_error_copy(err, r, &why);
+	draft->unmeasurable = r < 0; /* the commit will say why */
+	return 0;
 }
 
 static int append_to_newest(const struct eb_ctx *ctx, struct eb_draft *draft, struct eb_save *save,

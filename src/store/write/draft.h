@@ -40,6 +40,12 @@ int eb_draft_write(const struct eb_ctx *ctx, struct eb_draft *draft, const void 
 		   uint64_t offset, struct eb_error *err);
 int eb_draft_truncate(struct eb_draft *draft, uint64_t size, struct eb_error *err);
 
+/* After a write of `size` bytes: -ENOSPC if the content as it stands would pass the namespace's
+ * limit. For callers who hear of a failed write, but not of a failed commit. Free while the limit
+ * is far off. Passes what it cannot judge quickly, such as edits in place. */
+int eb_draft_require_room(const struct eb_ctx *ctx, struct eb_draft *draft, size_t size,
+			  struct eb_error *err);
+
 /* Makes the content that of another generation in the same store, reading and sending no chunk. */
 void eb_draft_copy(struct eb_draft *draft, struct eb_reader *source);
 

@@ -202,7 +202,7 @@ static void encode(struct eb_encoder *encoder, struct new_chunk *new_chunk, stru
 		new_chunk->base ? eb_cached_bytes(new_chunk->base) : eb_span_of(NULL, 0);
 
 	/* A patch keeps its base stored, which a much smaller chunk is not worth. */
-	bool patched = base.size > 0 && base.size <= PATCH_GAIN * plain.size &&
+	bool patched = base.size > 0 && (encoder->dry || base.size <= PATCH_GAIN * plain.size) &&
 		       eb_patch_make(base, plain, plain.size / PATCH_GAIN, &patch);
 
 	if (!patched || patch.size > plain.size / PATCH_PLAINLY_SMALL) {

@@ -27,6 +27,7 @@ struct eb_encoder {
 	struct eb_io *io;
 	struct eb_upload *upload;
 	struct eb_delta_base *delta_base; /* may be NULL */
+	bool dry; /* it only measures, and the last piece may be the start of a chunk */
 
 	atomic_bool borrowed; /* the file needs chunks that only the base protects */
 

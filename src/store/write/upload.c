@@ -30,6 +30,7 @@ struct batch {
 
 struct eb_upload {
 	struct eb_io *io;
+	bool dry;
 
 	pthread_mutex_t key_mutex; /* held while a writer key is made; taken before `mutex` */
 	uint64_t key;		   /* key_mutex; 0: none */
@@ -55,6 +56,17 @@ struct eb_upload *eb_upload_new(struct eb_io *io)
 	pthread_mutex_init(&upload->key_mutex, NULL);
 	pthread_mutex_init(&upload->mutex, NULL);
 	return upload;
+}
+
+void eb_upload_make_dry(struct eb_upload *upload)
+{
+	upload->dry = true;
+}
+
+size_t eb_upload_waiting_bytes(struct eb_upload *upload)
+{
+	EB_LOCK_SCOPE(&upload->mutex);
+	return upload->waiting.bytes;
 }
 
 static void batch_clear(struct batch *batch)
@@ -220,6 +232,10 @@ static void queue_chunk(struct eb_upload *upload, struct chunk *chunk, struct ba
 	}
 	eb_map_put(&upload->added, eb_id_span(&chunk->id), NULL);
 	upload->added_bytes += chunk->stored.size;
+	if (upload->dry) {
+		eb_buf_clear(&chunk->stored);
+		return;
+	}
 	if (waiting->bytes + chunk->stored.size > REQUEST_BYTES_MAX)
 		move_batch(&ready[0], waiting);
 	waiting->chunks[waiting->count++] = *chunk;
@@ -300,7 +316,7 @@ int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const st
 	for (size_t i = 0; i < count; i++)
 		if (adopted[i])
 			stamping.ids[stamping.count++] = ids[i];
-	if (r < 0 || stamping.count == 0)
+	if (r < 0 || stamping.count == 0 || upload->dry)
 		return r;
 	r = send_as_writer(ctx, upload, touch_stamps, &stamping, err);
 	for (size_t i = 0; r != 0 && i < count; i++)

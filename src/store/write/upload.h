@@ -19,6 +19,12 @@ struct eb_upload;
 struct eb_upload *eb_upload_new(struct eb_io *io);
 void eb_upload_free(struct eb_upload *upload);
 
+/* From now on it counts chunks and drops them, and writes nothing to etcd. */
+void eb_upload_make_dry(struct eb_upload *upload);
+
+/* Of chunks that have been added, and not yet admitted. */
+size_t eb_upload_waiting_bytes(struct eb_upload *upload);
+
 /* Stamps those of up to EB_CONTENT_BATCH chunks that etcd has already, and says which. */
 int eb_upload_adopt(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
 		    size_t count, bool *adopted, struct eb_error *err);

@@ -458,6 +458,48 @@ int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct 
 					 : outcome(writer, finish(ctx, writer, &why), &why, err);
 }
 
+void eb_writer_make_dry(struct eb_writer *writer)
+{
+	writer->encoder.dry = true;
+	writer->scanned_enough = true;
+	eb_upload_make_dry(writer->encoder.upload);
+}
+
+static int measure_dry(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t *bytes,
+		       struct eb_error *err)
+{
+	int r = eb_writer_finish(ctx, writer, err);
+
+	*bytes = writer->content.added_bytes;
+	return r;
+}
+
+int eb_writer_measure(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t *bytes,
+		      struct eb_error *err)
+{
+	if (writer->encoder.dry)
+		return measure_dry(ctx, writer, bytes, err);
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *rest = eb_writer_new(writer->io, &writer->name, writer->base);
+	const struct eb_buf *unsent = &writer->filling->segment.bytes;
+
+	eb_writer_make_dry(rest);
+	rest->size = writer->size - unsent->size;
+	rest->prepared = writer->prepared && !writer->base; /* none was found */
+	(void)wait_for_jobs(ctx, writer, 1, NULL);
+
+	int r = outcome(writer, 0, NULL, err);
+
+	if (r == 0)
+		r = eb_writer_write(ctx, rest, unsent->data, unsent->size, err);
+	if (r == 0)
+		r = measure_dry(ctx, rest, bytes, err);
+	if (r == 0)
+		*bytes += eb_upload_waiting_bytes(writer->encoder.upload);
+	return r;
+}
+
 int eb_writer_commit(const struct eb_ctx *ctx, struct eb_writer *writer, const struct eb_save *save,
 		     struct eb_entry *entry, struct eb_reader **reader, struct eb_error *err)
 {

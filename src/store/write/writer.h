@@ -38,6 +38,14 @@ int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int
 int eb_writer_write_base(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t offset,
 			 uint64_t size, struct eb_error *err);
 
+/* Makes a new writer one that stores nothing, for eb_writer_measure(). Never commit it. */
+void eb_writer_make_dry(struct eb_writer *writer);
+
+/* About how many stored bytes have yet to be admitted, should the content end here. That ends a dry
+ * writer. Any other carries on, and costs only the bytes that it has not handed to the pool. */
+int eb_writer_measure(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t *bytes,
+		      struct eb_error *err);
+
 uint64_t eb_writer_size(const struct eb_writer *writer);
 
 /* A write has failed, or the upload of one has since. */
