@@ -6,6 +6,7 @@ integration_tests = {
   'etcd/security': ['threads', 'each_etcd'],
   'store/space/admission': ['each_etcd'],
   'store/space/gc': ['each_etcd'],
+  'store/tree/guard': [],
   'store/tree/tree': ['each_etcd'],
   'store/hold/hold': ['threads'],
   'store/read/reader': ['threads'],

@@ -351,7 +351,7 @@ START_TEST(wrong_calls_get_a_status_and_a_printable_message)
 	ASSERT_STATUS(open_status(options, 0), EB_BLOB_INVALID);
 	ASSERT_CONTAINS(eb_blob_message(), "timeout");
 
-	for (int status = EB_BLOB_STORE_GONE; status <= EB_BLOB_OK; status++)
+	for (int status = EB_BLOB_NOT_WHOLE; status <= EB_BLOB_OK; status++)
 		ck_assert_str_ne(eb_blob_status_text(status), eb_blob_status_text(-1000));
 }
 END_TEST
@@ -451,6 +451,24 @@ static void *race(void *outcome)
 	return NULL;
 }
 
+START_TEST(a_state_is_recorded_and_is_not_replaced_by_a_part)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	struct eb_error err = { 0 };
+
+	save("s", "{\"serial\":7,\"lineage\":\"one\"}");
+	save("s", "{\"serial\":3,\"lineage\":\"two\"}");
+	ASSERT_STATUS(finish(start_saving("s", EB_BLOB_ALWAYS, "{\"serial\":8")),
+		      EB_BLOB_NOT_WHOLE);
+	ASSERT_STATUS(finish(start_saving("s", EB_BLOB_ALWAYS, "")), EB_BLOB_NOT_WHOLE);
+	ASSERT_OK(eb_path_history(test_ctx, inner, "s", &history, &err), &err);
+	ck_assert_uint_eq(history.count, 2);
+	ck_assert_uint_eq(history.highest_serial, 7);
+	ck_assert_uint_eq(history.generations[0].state.serial, 3);
+	ck_assert_str_eq(history.generations[1].state.lineage, "one");
+}
+END_TEST
+
 START_TEST(threads_share_a_store_but_not_a_message)
 {
 	struct eb_blob_info *info = NULL;
@@ -507,6 +525,7 @@ Suite *test_suite(void)
 		wrong_calls_get_a_status_and_a_printable_message,
 		opening_says_why_it_cannot,
 		the_users_settings_count_only_when_asked_for,
+		a_state_is_recorded_and_is_not_replaced_by_a_part,
 		threads_share_a_store_but_not_a_message,
 		a_forked_child_is_refused_instead_of_hanging,
 	};
