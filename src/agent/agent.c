@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "agent/scrub.h"
 #include "agent/sync_worker.h"
 #include "base/log.h"
 #include "base/system.h"
@@ -17,6 +18,7 @@
 enum {
 	HOLDS,
 	COLLECTION,
+	SCRUB,
 	BACKUPS,
 	TASKS
 };
@@ -27,6 +29,7 @@ static const struct {
 } tasks[TASKS] = {
 	[HOLDS] = { "holds", eb_agent_holds },
 	[COLLECTION] = { "collect", eb_agent_collect },
+	[SCRUB] = { "scrub", eb_agent_scrub },
 	[BACKUPS] = { "backup", eb_agent_backup },
 };
 
@@ -108,7 +111,7 @@ int eb_agent_once(const struct eb_ctx *ctx, const struct eb_agent_config *config
 {
 	/* A deletion may take a source away, and a backup should have the result. */
 	eb_agent_task *const order[] = { eb_agent_holds, sync_once, eb_agent_collect,
-					 eb_agent_backup };
+					 eb_agent_scrub, eb_agent_backup };
 	struct eb_agent_config checked = *config;
 	EB_CLEANUP(eb_pass_clear) struct eb_pass pass = eb_pass_new(&checked);
 	size_t failures = 0;

@@ -1,4 +1,4 @@
-/* agent.h - run sync, pending deletions, collection and scheduled backups.
+/* agent.h - run sync, pending deletions, collection, scrubs and scheduled backups.
  *
  * The agent has no state but what is in etcd, and each thing that it does is conditional on what it
  * read. So it may be killed at any moment, and any number may run at once.

@@ -93,18 +93,18 @@ int eb_agent_backup(struct eb_pass *pass, struct eb_store *store, struct eb_erro
 {
 	struct eb_backup_schedule schedule = *pass->config->backups;
 	struct eb_span name = eb_span_text(eb_store_namespace(store));
-	int64_t *not_before_ms = eb_map_get(&pass->backup_times, name);
+	struct eb_backup_timer *timer = eb_map_get(&pass->backup_times, name);
 	int64_t wait_ms = 0;
 
-	if (!not_before_ms) {
-		not_before_ms = EB_NEW(int64_t);
-		eb_map_put(&pass->backup_times, name, not_before_ms);
+	if (!timer) {
+		timer = EB_NEW(struct eb_backup_timer);
+		eb_map_put(&pass->backup_times, name, timer);
 	}
-	schedule.not_before_ms = *not_before_ms;
+	schedule.timer = *timer;
 
 	int r = eb_backup_if_due(pass->ctx, store, &schedule, &wait_ms, err);
 
-	*not_before_ms = schedule.not_before_ms;
+	*timer = schedule.timer;
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, EB_MAX(wait_ms, 1));
 	return r < 0 ? eb_error_wrap(err, r, "backup") : 0;
 }

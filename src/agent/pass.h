@@ -12,7 +12,7 @@ struct eb_pass {
 	struct eb_site *site; /* at home */
 	void *context;	      /* for the task */
 	struct eb_log_once log_once;
-	struct eb_map backup_times; /* namespace -> int64_t, a schedule's not_before_ms */
+	struct eb_map backup_times; /* namespace -> struct eb_backup_timer */
 
 	/* Of the last run. */
 	const struct eb_ctx *ctx;

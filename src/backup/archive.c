@@ -86,6 +86,7 @@ int eb_archive_write_header(struct eb_archive *archive, const struct eb_archive_
 	message.time = header->id.time_ns;
 	message.store = header->id.store;
 	message.revision = header->position.revision;
+	message.elapsed = header->elapsed;
 	message.era = header->position.era;
 	message.retention = header->retention;
 	eb_lineage_encode(&header->lineage, &lineage);
@@ -206,6 +207,7 @@ static int decode_header(const struct frame *frame, struct eb_archive_header *he
 	header->id.time_ns = message->time;
 	header->id.store = message->store;
 	header->position = (struct eb_backup_position){ message->era, message->revision };
+	header->elapsed = message->elapsed;
 	header->retention = message->retention;
 	eb_lineage_decode(eb_span_of(message->lineage.data, message->lineage.len),
 			  &header->lineage);

@@ -15,6 +15,7 @@ struct eb_archive_header {
 	struct eb_backup_id id;
 	struct eb_backup_position position;
 	struct eb_lineage lineage;
+	int64_t elapsed;    /* see elapsed.h */
 	uint64_t retention; /* that it was saved with; 0: none */
 	struct eb_buf settings;
 	char *s3_config; /* or NULL */

@@ -14,6 +14,7 @@ struct eb_backup_info {
 	bool too_new;
 	struct eb_backup_position position;
 	uint64_t retention;
+	int64_t elapsed;
 };
 
 struct eb_backup_list {

@@ -17,6 +17,7 @@ program_sources += files(
   'restore_target.c',
   'restore.c',
   'load.c',
+  'elapsed.c',
   'status.c',
   'save.c',
   'schedule.c',

@@ -21,6 +21,7 @@ static int read_header(struct eb_backend *backend, struct eb_backup_info *item,
 	item->has_header = r == 0;
 	item->too_new = r == EB_E_TOO_NEW;
 	item->position = header.position;
+	item->elapsed = header.elapsed;
 	item->retention = header.retention;
 	if (lineage)
 		*lineage = header.lineage;

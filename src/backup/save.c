@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/elapsed.h"
 #include "backup/order.h"
 #include "backup/status.h"
 #include "base/log.h"
@@ -22,6 +23,7 @@ struct saving {
 
 	struct eb_backup_status status;
 	struct eb_lineage lineage;
+	int64_t elapsed;
 	struct eb_backup_position previous; /* of the store's last backup in this folder */
 };
 
@@ -52,6 +54,7 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 	const struct eb_archive_header header = {
 		.id = saving->result->id,
 		.position = { saving->previous.era + went_back, dump->revision },
+		.elapsed = saving->elapsed,
 		.lineage = saving->lineage,
 		.retention = saving->request->retention,
 		.settings = dump->settings,
@@ -156,6 +159,7 @@ static int save(struct saving *saving, struct eb_error *err)
 	if (r < 0)
 		return r;
 	find_previous(saving);
+	saving->elapsed = eb_elapsed_now(saving->ctx, saving->store, false);
 	for (int tries = 1; (r = try_once(saving, err)) == EB_E_COMPACTED; tries++) {
 		if (tries == TRIES || (saving->backend->one_pass && result->size > 0))
 			return eb_error_wrap(err, EB_E_CONFLICT,
@@ -192,6 +196,7 @@ static void record(const struct saving *saving, int code, const struct eb_error 
 		.interval_ms = request->interval_ms,
 		.time_ns = code < 0 ? eb_wall_ns() : result->id.time_ns,
 		.name = code < 0 ? NULL : name.text,
+		.elapsed = saving->elapsed,
 		.location = result->location,
 		.size = result->size,
 		.error = code < 0 ? error.text : NULL,

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backup/elapsed.h"
+#include "backup/order.h"
 #include "backup/save.h"
 #include "backup/status.h"
 #include "base/log.h"
@@ -20,19 +22,37 @@ void eb_backup_schedule_clear(struct eb_backup_schedule *schedule)
 	*schedule = (struct eb_backup_schedule){ 0 };
 }
 
-/* 0: now. A time far in the future came from a wrong clock, and must not hold backups up. */
-static int64_t due_in(const struct eb_backup_schedule *schedule, int64_t last_ns)
+/* The date serves only where etcd has not counted, as for a backup of an earlier release. */
+static int64_t age_ms_of(const struct eb_ctx *ctx, struct eb_store *store, int64_t last_ns,
+			 int64_t last_elapsed)
 {
-	int64_t age_ms = (eb_wall_ns() - last_ns) / EB_NS_PER_MS;
+	int64_t counted_ms = eb_elapsed_ms(last_elapsed, eb_elapsed_now(ctx, store, true));
 
-	if (last_ns == 0 || age_ms >= schedule->interval_ms || -age_ms > schedule->interval_ms)
+	return counted_ms >= 0 ? counted_ms : (eb_wall_ns() - last_ns) / EB_NS_PER_MS;
+}
+
+/* 0: now. A backup's age is asked once; from there our monotonic clock counts, which no election
+ * sets back. A date far in the future came from a wrong clock, and must not hold backups up. */
+static int64_t due_in(const struct eb_ctx *ctx, struct eb_store *store,
+		      struct eb_backup_schedule *schedule, int64_t last_ns, int64_t last_elapsed)
+{
+	struct eb_backup_timer *timer = &schedule->timer;
+	int64_t interval_ms = schedule->interval_ms;
+
+	if (last_ns == 0)
 		return 0;
-	return schedule->interval_ms - EB_MAX(age_ms, 0);
+	if (last_ns != timer->last_ns) {
+		int64_t age_ms = age_ms_of(ctx, store, last_ns, last_elapsed);
+
+		timer->last_ns = last_ns;
+		timer->due_ms = eb_monotonic_ms() +
+				(-age_ms > interval_ms ? 0 : interval_ms - EB_MAX(age_ms, 0));
+	}
+	return EB_MAX(timer->due_ms - eb_monotonic_ms(), 0);
 }
 
 static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
-		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
-		      struct eb_error *err)
+		      struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	EB_AUTO_FREE char *destination = eb_backup_destination_label(ctx, &schedule->destination);
 	struct eb_backup_status status;
@@ -44,7 +64,9 @@ static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
 	bool same_destination =
 		strncmp(status.scheduled_destination, destination, EB_BACKUP_TEXT_MAX - 1) == 0;
 
-	*wait_ms = same_destination ? due_in(schedule, status.scheduled_ns) : 0;
+	*wait_ms = same_destination ? due_in(ctx, store, schedule, status.scheduled_ns,
+					     status.scheduled_elapsed)
+				    : 0;
 	if (*wait_ms > 0 && status.interval_ms != schedule->interval_ms)
 		eb_backup_status_record(
 			ctx, store,
@@ -55,29 +77,30 @@ static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
 
 /* If it cannot be listed, the backup that follows will say what is wrong. */
 static int64_t ask_backend(const struct eb_ctx *ctx, struct eb_store *store,
-			   const struct eb_backup_schedule *schedule)
+			   struct eb_backup_schedule *schedule)
 {
 	EB_CLEANUP(eb_backup_list_clear) struct eb_backup_list list = { 0 };
 	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
-	uint64_t ours = eb_backup_store_of(store);
-	int64_t wait_ms = 0;
 
 	if (eb_backup_destination_open(ctx, &schedule->destination, &backend, NULL) < 0 ||
-	    eb_backend_list(backend, &list, NULL) < 0)
+	    eb_recent_backups_of_store(backend, eb_backup_store_of(store), &list, NULL) < 0 ||
+	    list.count == 0)
 		return 0;
-	for (size_t i = 0; i < list.count && wait_ms == 0; i++)
-		if (list.items[i].id.store == ours)
-			wait_ms = due_in(schedule, list.items[i].id.time_ns);
-	return wait_ms;
+	return due_in(ctx, store, schedule, list.items[0].id.time_ns, list.items[0].elapsed);
 }
 
 static int save(const struct eb_ctx *ctx, struct eb_store *store,
-		const struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
+		struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	EB_CLEANUP(eb_backup_result_clear) struct eb_backup_result result = { 0 };
 	const struct eb_backup_request request = { .destination = &schedule->destination,
 						   .retention = schedule->retention,
 						   .interval_ms = schedule->interval_ms };
+	int64_t start_ms = eb_monotonic_ms();
+
+	/* Starts the clock, if the namespace has none. */
+	eb_elapsed_now(ctx, store, true);
+
 	int r = eb_backup_save(ctx, store, &request, &result, err);
 
 	if (!result.location)
@@ -85,14 +108,15 @@ static int save(const struct eb_ctx *ctx, struct eb_store *store,
 	eb_log(EB_LOG_INFO, "backed up namespace %s to %s (%s); pruned %zu",
 	       eb_store_namespace(store), result.location, eb_text_size(result.size).text,
 	       result.pruned.count);
-	*wait_ms = EB_MAX(due_in(schedule, result.id.time_ns), 1);
+	schedule->timer.last_ns = result.id.time_ns;
+	schedule->timer.due_ms = start_ms + schedule->interval_ms;
+	*wait_ms = EB_MAX(schedule->timer.due_ms - eb_monotonic_ms(), 1);
 	return r < 0 ? r : 1;
 }
 
 /* Leaves *wait_ms at 0 if it fails before a backup is whole. */
 static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
-		      const struct eb_backup_schedule *schedule, int64_t *wait_ms,
-		      struct eb_error *err)
+		      struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
 	int64_t lock = 0;
 	int r = ask_status(ctx, store, schedule, wait_ms, err);
@@ -122,7 +146,8 @@ static int run_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 int eb_backup_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 		     struct eb_backup_schedule *schedule, int64_t *wait_ms, struct eb_error *err)
 {
-	*wait_ms = schedule->interval_ms ? schedule->not_before_ms - eb_monotonic_ms() : RETRY_MS;
+	*wait_ms = schedule->interval_ms ? schedule->timer.not_before_ms - eb_monotonic_ms()
+					 : RETRY_MS;
 	if (*wait_ms > 0)
 		return 0;
 	*wait_ms = 0;
@@ -131,6 +156,6 @@ int eb_backup_if_due(const struct eb_ctx *ctx, struct eb_store *store,
 
 	if (*wait_ms == 0)
 		*wait_ms = EB_MIN(schedule->interval_ms, RETRY_MS);
-	schedule->not_before_ms = eb_monotonic_ms() + *wait_ms;
+	schedule->timer.not_before_ms = eb_monotonic_ms() + *wait_ms;
 	return r;
 }

@@ -5,13 +5,20 @@
 
 #define EB_DEFAULT_RETENTION 5
 
+/* What an agent remembers of one namespace. Times are monotonic. */
+struct eb_backup_timer {
+	int64_t not_before_ms;
+	int64_t last_ns; /* the date of the last backup that it knows of */
+	int64_t due_ms;	 /* when the one after that is due */
+};
+
 /* All zeros makes no backups. Use one for each namespace, from one thread at a time. */
 struct eb_backup_schedule {
 	int64_t interval_ms;
 	uint64_t retention;
 	struct eb_backup_destination destination;
 
-	int64_t not_before_ms; /* monotonic; kept by eb_backup_if_due() */
+	struct eb_backup_timer timer; /* kept by eb_backup_if_due() */
 };
 
 void eb_backup_schedule_clear(struct eb_backup_schedule *schedule);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/elapsed.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "proto/backup.pb-c.h"
@@ -24,6 +25,7 @@ static bool decode_series(const Etcdblob__BackupSeries *message, struct eb_backu
 	if (!message)
 		return true;
 	series->success_ns = message->success_time;
+	series->success_elapsed = message->success_elapsed;
 	series->error_ns = message->error_time;
 	series->failing = message->failing;
 	return series->success_ns >= 0 && READ_TEXT(message->error, series->error);
@@ -32,6 +34,7 @@ static bool decode_series(const Etcdblob__BackupSeries *message, struct eb_backu
 static bool decode_results(const Etcdblob__BackupStatus *message, struct eb_backup_status *status)
 {
 	status->size = message->size;
+	status->scheduled_elapsed = message->scheduled_elapsed;
 	status->scheduled_ns = message->scheduled_time;
 	return status->scheduled_ns >= 0 && decode_series(message->all, &status->all) &&
 	       decode_series(message->scheduled, &status->scheduled) &&
@@ -65,6 +68,7 @@ static Etcdblob__BackupSeries encode_series(const struct eb_backup_series *serie
 	Etcdblob__BackupSeries message = ETCDBLOB__BACKUP_SERIES__INIT;
 
 	message.success_time = series->success_ns;
+	message.success_elapsed = series->success_elapsed;
 	message.error_time = series->error_ns;
 	message.error = eb_field_of_text(series->error);
 	message.failing = series->failing;
@@ -86,6 +90,7 @@ static void encode(const struct eb_backup_status *status, uint64_t store, struct
 	message.scheduled = &scheduled;
 	message.scheduled_destination = eb_field_of_text(status->scheduled_destination);
 	message.interval_ms = status->interval_ms;
+	message.scheduled_elapsed = status->scheduled_elapsed;
 	message.scheduled_time = status->scheduled_ns;
 	eb_message_pack(&message.base, out);
 }
@@ -125,6 +130,7 @@ static void extend(struct eb_backup_series *series, const struct eb_backup_event
 		series->failing = true;
 	} else if (event->name) {
 		series->success_ns = event->time_ns;
+		series->success_elapsed = event->elapsed;
 		series->failing = false;
 	}
 }
@@ -145,8 +151,10 @@ static void apply(struct eb_backup_status *status, const struct eb_backup_event 
 	if (event->interval_ms > 0) {
 		status->interval_ms = event->interval_ms;
 		SET_TEXT(status->scheduled_destination, event->destination);
-		if (event->name || !same_destination)
+		if (event->name || !same_destination) {
 			status->scheduled_ns = event->name ? event->time_ns : 0;
+			status->scheduled_elapsed = event->elapsed;
+		}
 	}
 	if (event->interval_ms > 0 || (same_destination && event->name))
 		extend(&status->scheduled, event);
@@ -154,7 +162,8 @@ static void apply(struct eb_backup_status *status, const struct eb_backup_event 
 
 static void reset(struct eb_backup_status *status)
 {
-	status->all = (struct eb_backup_series){ .success_ns = status->all.success_ns };
+	status->all = (struct eb_backup_series){ .success_ns = status->all.success_ns,
+						 .success_elapsed = status->all.success_elapsed };
 	status->scheduled = (struct eb_backup_series){ 0 };
 	status->scheduled_destination[0] = '\0';
 	status->interval_ms = status->scheduled_ns = 0;
@@ -214,11 +223,14 @@ int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, str
 }
 
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
-				       int64_t max_age_ms)
+				       int64_t elapsed, int64_t max_age_ms)
 {
-	int64_t last_ns = status->scheduled.success_ns ? status->scheduled.success_ns
-						       : status->all.success_ns;
-	int64_t age_ms = (now_ns - last_ns) / EB_NS_PER_MS;
+	const struct eb_backup_series *last =
+		status->scheduled.success_ns ? &status->scheduled : &status->all;
+	int64_t last_ns = last->success_ns;
+	/* Whole seconds may be up to one too many. */
+	int64_t counted_ms = eb_elapsed_ms(last->success_elapsed, elapsed) - 1000;
+	int64_t age_ms = EB_MAX((now_ns - last_ns) / EB_NS_PER_MS, counted_ms);
 	int64_t interval_ms = status->interval_ms;
 
 	if (status->all.failing || status->scheduled.failing)

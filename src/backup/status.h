@@ -10,8 +10,9 @@
 #define EB_BACKUP_TEXT_MAX 1024
 
 struct eb_backup_series {
-	int64_t success_ns; /* 0: none */
-	int64_t error_ns;   /* 0: none */
+	int64_t success_ns;	 /* 0: none */
+	int64_t success_elapsed; /* see elapsed.h */
+	int64_t error_ns;	 /* 0: none */
 	char error[EB_BACKUP_TEXT_MAX];
 	bool failing; /* the error came after the success */
 };
@@ -29,6 +30,7 @@ struct eb_backup_status {
 	char scheduled_destination[EB_BACKUP_TEXT_MAX];
 	struct eb_backup_series scheduled; /* also counts others' successes at that destination */
 	int64_t scheduled_ns;		   /* an agent's own last success */
+	int64_t scheduled_elapsed;
 };
 
 int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
@@ -45,6 +47,7 @@ struct eb_backup_event {
 	int64_t time_ns;
 
 	const char *name; /* of a success */
+	int64_t elapsed;
 	const char *location;
 	uint64_t size;
 	const char *error; /* of a failure */
@@ -65,9 +68,10 @@ enum eb_backup_health {
 };
 
 /* An agent's backup is overdue once it is an interval late, or an hour if that is less. A
- * `max_age_ms` above 0 replaces that rule. */
+ * `max_age_ms` above 0 replaces that rule. Of its ages by date and by etcd's count, the greater is
+ * believed, so that neither a wrong clock nor an election hides a missing backup. */
 enum eb_backup_health eb_backup_health(const struct eb_backup_status *status, int64_t now_ns,
-				       int64_t max_age_ms);
+				       int64_t elapsed, int64_t max_age_ms);
 
 int eb_lineage_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_lineage *lineage,
 		    struct eb_error *err);

@@ -41,7 +41,8 @@ const struct eb_command eb_cmd_agent[] = {
 		.summary = "Run sync, pending deletions, collection and backups",
 		.description =
 			"Watches etcd, keeps synced copies in step, completes the deletions that "
-			"holds delayed, and collects garbage. Given a place for backups, it saves "
+			"holds delayed, collects garbage, and checks every file daily. Given a "
+			"place for backups, it saves "
 			"them on an interval. It serves the namespace that an option, the "
 			"environment or the context names, or else every one that it can open.\n"
 			"It stays in the foreground until SIGTERM or SIGINT. It is safe to kill, "

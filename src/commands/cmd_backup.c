@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backup/elapsed.h"
 #include "backup/order.h"
 #include "base/system.h"
 #include "cli/cli.h"
@@ -259,7 +260,8 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	if (r != 0)
 		return r;
 
-	enum eb_backup_health health = eb_backup_health(&status, eb_wall_ns(), max_age_ms);
+	enum eb_backup_health health = eb_backup_health(
+		&status, eb_wall_ns(), eb_elapsed_now(eb_cli_ctx, store, false), max_age_ms);
 
 	eb_show_backup_status(&status, health, eb_cli_has(cli, "json"));
 	return health == EB_BACKUP_OK ? EB_EXIT_DONE : EB_EXIT_FAILED;

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from backup_fixtures import s3_error
+from backup_fixtures import s3_error, with_clock
 from support import PATIENCE, wait_until
 
 
@@ -71,3 +71,18 @@ def test_a_restored_namespace_is_backed_up_at_once(eb):
     assert state(eb) == "ok"
     assert len({item["store"] for item in eb.json("backup", "ls", "--dir", "d")}) == 2
     assert len(list((eb.cwd / "d").iterdir())) == 2
+
+
+@pytest.mark.parametrize("offset", ["+365d", "-365d"])
+def test_a_wrong_clock_neither_hurries_nor_stops_the_schedule(eb, offset):
+    def count_after(host, interval):
+        host("agent", "--once", "--backup-dir", "d", "--backup-interval", interval)
+        return len(list((eb.cwd / "d").iterdir()))
+
+    wrong = with_clock(eb, offset)
+    eb.put("f", b"1")
+    assert [count_after(host, "1h") for host in (wrong, eb, wrong)] == [1, 1, 1]
+    wait_until(lambda: count_after(eb, "1s") == 2, "the next backup")
+    assert count_after(wrong, "1h") == 2
+    wait_until(lambda: count_after(wrong, "1s") == 3, "the next backup")
+    wait_until(lambda: state(eb) == "overdue", "the agent to be missed")

@@ -3,7 +3,8 @@
 import errno
 
 import pytest
-from support import MIB, random_bytes
+from backup_fixtures import with_clock
+from support import MIB, PATIENCE, random_bytes
 
 CONTENT = random_bytes(6 * MIB)
 
@@ -17,10 +18,9 @@ def save_and_damage(eb, etcd):
     eb.put("d/f", CONTENT)
     values = etcd.values(f"{eb.prefix}/default/data/")
     keys = [key for key, value in values.items() if len(value) > 8192]
-    assert len(keys) > 4
-    etcd.delete(keys[0])
-    for key in keys[1:]:
-        etcd.put(key, b"rubbish")
+    assert len(keys) > 16  # more than one read fetches
+    changes = [f"del {keys[0]}", *(f"put {key} rubbish" for key in keys[1:])]
+    etcd.ctl("txn", input="\n".join(["", *changes, "\n\n"]).encode())
     return len(keys)
 
 
@@ -112,3 +112,23 @@ def test_a_reader_who_may_not_write_reports_the_damage(eb, make_etcd):
         etcd.ctl(*words.split())
     message = eb("get", "d/f", "--user", "reader:pw", status=6).stderr
     assert "d/f: chunk " in message and "took no mark" in message
+
+
+def test_agents_scrub_once_a_day_between_them(eb, etcd):
+    def scrubs(*hosts):
+        agents = [host.start("agent", "--once", "--log-level", "info") for host in hosts]
+        logs = "".join(agent.communicate(timeout=PATIENCE)[1].decode() for agent in agents)
+        assert [agent.returncode for agent in agents] == [0] * len(hosts), logs
+        return logs.count("scrubbed namespace"), logs
+
+    save_and_damage(eb, etcd)
+    count, logs = scrubs(eb, eb, eb)
+    assert count == 1 and "d/f: chunk " in logs
+    assert_a_save_repairs(eb, etcd)
+    assert scrubs(eb, with_clock(eb, "+365d"), with_clock(eb, "-365d"))[0] == 0
+
+    key = f"{eb.prefix}/default/upkeep/scrub"
+    due = int.from_bytes(etcd.values(key)[key], "big")
+    etcd.put(key, (due - 24 * 3600).to_bytes(8, "big"))
+    count, logs = scrubs(eb, eb)
+    assert count == 1 and "no damage" in logs

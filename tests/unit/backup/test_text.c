@@ -190,12 +190,12 @@ START_TEST(a_backup_by_hand_hides_no_fault_of_the_schedule)
 					   .scheduled.success_ns = hour_ns,
 					   .interval_ms = 12 * HOUR_MS };
 
-	ck_assert_int_eq(eb_backup_health(&status, 14 * hour_ns, 0), EB_BACKUP_OK);
-	ck_assert_int_eq(eb_backup_health(&status, 14 * hour_ns + EB_NS_PER_MS, 0),
+	ck_assert_int_eq(eb_backup_health(&status, 14 * hour_ns, 0, 0), EB_BACKUP_OK);
+	ck_assert_int_eq(eb_backup_health(&status, 14 * hour_ns + EB_NS_PER_MS, 0, 0),
 			 EB_BACKUP_OVERDUE);
-	ck_assert_int_eq(eb_backup_health(&status, 20 * hour_ns, 24 * HOUR_MS), EB_BACKUP_OK);
+	ck_assert_int_eq(eb_backup_health(&status, 20 * hour_ns, 0, 24 * HOUR_MS), EB_BACKUP_OK);
 	status.scheduled.failing = true;
-	ck_assert_int_eq(eb_backup_health(&status, 13 * hour_ns, 0), EB_BACKUP_FAILING);
+	ck_assert_int_eq(eb_backup_health(&status, 13 * hour_ns, 0, 0), EB_BACKUP_FAILING);
 }
 END_TEST
 
