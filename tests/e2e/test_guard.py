@@ -88,6 +88,18 @@ def test_an_import_replaces_a_different_file_only_by_force(eb):
     assert eb.get("s") == state(1)
 
 
+def test_a_synced_copy_is_guarded_but_follows_its_source(eb):
+    eb.put("s", state(1))
+    eb("ns", "create", "prod")
+    eb("ns", "label", "prod", "env=prod")
+    eb("sync", "set", "s", "--selector", "env=prod")
+    (eb.cwd / "empty").touch()
+    assert "(serial 1)" in eb.fails(1, "-n", "prod", "put", "empty", "s")
+    eb("put", "--force", "empty", "s")
+    eb("agent", "--once")
+    assert eb.get("s", "-n", "prod") == b""
+
+
 def test_a_post(eb, serve):
     server = serve(eb)
     eb.put("s", state(1))
@@ -163,6 +175,11 @@ def test_a_state_migrates_off_a_mount_and_back(eb, a, serve, project):
     work("init", "-migrate-state", "-force-copy")
     assert eb.get("work/terraform.tfstate") == b""
     assert items_in(eb.get("remote")) == items_in(eb.get("work/terraform.tfstate.backup")) == {"a"}
+
+    (work.folder / "pulled").write_text(work("state", "pull"))
+    work("destroy", "-auto-approve")
+    work("state", "push", "-force", "pulled")
+    assert items_in(eb.get("remote")) == {"a"}
 
     work.apply(["b"])
     (work.folder / "backend.tf.json").unlink()
