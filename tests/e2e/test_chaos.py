@@ -1,4 +1,5 @@
-"""Writers, readers and collectors on three members, while all of them are killed and frozen.
+"""Writers, readers, collectors, mistakes and upgrades on three members, while all of them are killed
+and frozen.
 
 ETCDBLOB_CHAOS_FAULTS sets the length and ETCDBLOB_CHAOS_SEED the faults and the work. The seed
 does not fix the timing, so a failure may need several runs to come back. -s shows the totals,
@@ -7,6 +8,7 @@ and journal.log in the test's folder what happened when.
 
 from __future__ import annotations
 
+import base64
 import functools
 import json
 import os
@@ -15,6 +17,7 @@ import signal
 import subprocess
 import threading
 import time
+import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -22,11 +25,14 @@ from pathlib import Path
 
 from mount_fixtures import Mount, detach, require_fuse
 from support import KIB, PATIENCE, random_bytes, text_bytes, wait_until
+from test_format_1 import SAMPLES, assert_holds_the_sample
 
 FAULTS = int(os.environ.get("ETCDBLOB_CHAOS_FAULTS", "18"))
 SEED = int(os.environ.get("ETCDBLOB_CHAOS_SEED", "1"))
 LEASE_SECONDS = 2
 PATIENT = ("--timeout", "60s")
+STATE = json.dumps({"version": 4, "serial": 7, "lineage": "l", "resources": []}, indent=2).encode()
+OLD_PREFIXES = [f"/old-{n}" for n in range(2 + FAULTS // 18)]
 
 
 @functools.cache
@@ -69,6 +75,7 @@ class Run:
         self.mounts: list[Mount] = []
         self.clients: set[subprocess.Popen[bytes]] = set()
         self.totals: Counter[str] = Counter()
+        self.lasting: list[bytes] = []
         self.journal: list[str] = []
         self.lock = threading.Lock()
         self.over = threading.Event()
@@ -153,6 +160,32 @@ class Run:
             outcome, _ = self.client("gc", *(["--compact"] if rng.randrange(8) == 0 else []))
             self.count("passes done" if outcome == "done" else "passes failed")
 
+    def make_mistakes(self, rng: random.Random) -> None:
+        """None of these may cost the state."""
+        while not self.over.wait(rng.uniform(0.2, 0.6)):
+            bad = STATE[: rng.choice([0, len(STATE) // 2, len(STATE) - 1])]
+            way = rng.choice(["put", "overwrite", "rename"])
+            outcome = self.save(way, File("state", home=rng.randrange(2)), bad)
+            self.count("mistakes", f"{len(bad)} bytes by {way}: {outcome}")
+
+    def keep_history(self, rng: random.Random) -> None:
+        """Under the default retention, every save stays."""
+        while not self.over.wait(rng.uniform(0.1, 0.4)):
+            data = b"%d" % rng.getrandbits(64)
+            if self.client("-n", "lasting", "put", "-", "f", data=data)[0] == "done":
+                self.lasting.append(data)
+            if rng.randrange(4) == 0:
+                self.client("-n", "lasting", "gc")
+
+    def upgrade(self, rng: random.Random) -> None:
+        for prefix in OLD_PREFIXES:
+            while not self.over.wait(rng.uniform(0, 2)):
+                outcome, _ = self.client("--prefix", prefix, "-n", "plain", "put", "-", "new", data=b"new")
+                self.count(f"upgrades {outcome}")
+                if outcome == "done":
+                    break
+        self.over.wait()
+
     def some_client(self, rng: random.Random) -> subprocess.Popen[bytes]:
         def running() -> list[subprocess.Popen[bytes]]:
             with self.lock:
@@ -223,6 +256,7 @@ def freeze(process: subprocess.Popen[bytes], pause: float) -> None:
 def work_under_faults(run: Run) -> None:
     jobs = [functools.partial(run.write, files=run.files[n::2]) for n in range(2)]
     jobs += 2 * [run.increment, run.read, run.collect]
+    jobs += [run.make_mistakes, run.keep_history, run.upgrade]
     with ThreadPoolExecutor(len(jobs)) as pool:
         workers = [pool.submit(job, random.Random(f"{SEED} {n}")) for n, job in enumerate(jobs)]
         try:
@@ -231,6 +265,16 @@ def work_under_faults(run: Run) -> None:
             run.over.set()
         for worker in workers:
             worker.result()
+
+
+def load_format_1(etcd, prefix: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for line in (SAMPLES / "keys.jsonl").read_text().splitlines():
+        item = json.loads(line)
+        if item["key"].startswith("/etcdblob/plain/"):
+            key = base64.b64encode(item["key"].replace("/etcdblob", prefix, 1).encode()).decode()
+            body = json.dumps({"key": key, "value": item["value"]}).encode()
+            direct.open(f"{etcd.members[0].endpoint}/v3/kv/put", body, PATIENCE).close()
 
 
 def members_agree(etcd) -> bool:
@@ -248,6 +292,10 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
     run = Run(eb, etcd)
     eb("ns", "create", "default", "--keep", 2, *PATIENT)
     eb.put("counter", b"1", *PATIENT)
+    eb.put("d/state", STATE, *PATIENT)
+    eb("ns", "create", "lasting", *PATIENT)
+    for prefix in OLD_PREFIXES:
+        load_format_1(etcd, prefix)
     for file in run.files:
         eb.put(f"d/{file.name}", content(file.name, 0), *PATIENT)
 
@@ -273,6 +321,12 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
     assert 0 <= counter - 1 - run.totals["increments done"] <= run.totals["increments unknown"]
     assert run.totals["reads done"] and run.totals["passes done"]
     eb("verify", *PATIENT)
+    assert run.totals["mistakes"] and eb.get("d/state", *PATIENT) == STATE
+    lasting = eb.with_env(ETCDBLOB_NAMESPACE="lasting")
+    kept = [lasting.get("f", "--generation", n, *PATIENT) for n in lasting.generations("f", *PATIENT)]
+    assert set(run.lasting) <= set(kept)
+    for prefix in OLD_PREFIXES:
+        assert_holds_the_sample(eb.with_env(ETCDBLOB_PREFIX=prefix, ETCDBLOB_NAMESPACE="plain"), "plain")
 
     root = f"{eb.prefix}/default"
     wait_until(lambda: not etcd.keys(f"{root}/leased/"), "the leases of killed clients to end")
