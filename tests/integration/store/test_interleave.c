@@ -13,6 +13,7 @@
 #include "store/write/writer.h"
 #include "tests/integration/rig.h"
 #include "tests/support/fault.h"
+#include "verify/verify.h"
 
 #define LARGE (1300 * EB_KIB)
 
@@ -409,6 +410,7 @@ START_TEST(so_it_is_under_the_space_alarm_where_no_fence_can_be_put)
 	EB_AUTO(etcd_server_stop)
 	struct etcd_server *server =
 		etcd_server_start((struct etcd_server_options){ .flags = flags });
+	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
 	struct race race;
 
 	race_begin(&race, server, _i + 1); /* the oldest stamp, then the batch */
@@ -421,9 +423,10 @@ START_TEST(so_it_is_under_the_space_alarm_where_no_fence_can_be_put)
 
 	race_arm(&race, restore);
 	ck_assert_uint_eq(rig_collect(&race.actor).deleted_chunks, 0);
-	rig_assert_others_read(&race.actor, "f", &race.content);
-	ck_assert_int_ge(rig_count(&race.actor, EB_AREA_STAMP),
-			 rig_count(&race.actor, EB_AREA_DATA) - 1);
+	ASSERT_OK(eb_verify(test_ctx, race.actor.store->meta, NULL, &report, &race.actor.err),
+		  &race.actor.err);
+	ck_assert_uint_eq(report.damage_count, 0);
+	ck_assert_uint_le(report.stray_chunks, 1); /* which that has stamped again */
 	ck_assert(race_end(&race, true));
 }
 END_TEST
