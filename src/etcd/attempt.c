@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "etcd/diagnose.h"
+#include "etcd/identity.h"
 #include "etcd/maintenance.h"
 #include "etcd/poller.h"
 #include "proto/etcd.pb-c.h"
@@ -152,6 +153,26 @@ static bool came_from_etcd(enum eb_cause cause)
 	       cause == EB_CAUSE_CREDENTIALS || cause == EB_CAUSE_REFUSED;
 }
 
+/* T3 */
+static bool needs_our_cluster(const struct eb_request *request)
+{
+	return !request->prelude && (!request->pinned || request->slow);
+}
+
+/* gRPC can connect again by itself, so each answer is checked and not only the first. */
+static void check_origin(struct eb_attempt *attempt)
+{
+	uint64_t id = eb_cluster_id_of(attempt->response);
+
+	if (id && !attempt->request->upkeep)
+		attempt->connection->cluster_id = id;
+	if (!id || !needs_our_cluster(attempt->request) || eb_identity_settle(attempt->etcd, id))
+		return;
+	attempt->status = eb_identity_foreign(attempt->etcd, attempt->endpoint, id);
+	eb_wire_free_auto(&attempt->response);
+	attempt->response = NULL;
+}
+
 static void decode(struct eb_attempt *attempt)
 {
 	size_t size = 0;
@@ -159,8 +180,10 @@ static void decode(struct eb_attempt *attempt)
 	attempt->response = eb_rpc_take(attempt->rpc, attempt->request->response_type, &size);
 	if (!attempt->request->prelude)
 		attempt->etcd->bytes_received += size;
-	if (attempt->response)
+	if (attempt->response) {
+		check_origin(attempt);
 		return;
+	}
 	attempt->status = eb_status_make(EB_CAUSE_MISMATCH, -EPROTO, REMEDY_NOT_ETCD,
 					 "its reply cannot be decoded");
 	attempt->status.may_have_applied = true;
@@ -209,7 +232,7 @@ static void wait_and_classify(struct eb_attempt *attempt)
 }
 
 /* Makes a call that prepares the connection for `attempt`, and returns its response or NULL. */
-static void *run_prelude(struct eb_attempt *attempt, struct eb_request request)
+static void *run_prelude(struct eb_attempt *attempt, struct eb_request request, const char *token)
 {
 	EB_CLEANUP(eb_attempt_clear)
 	struct eb_attempt inner = { .ctx = attempt->ctx,
@@ -221,7 +244,7 @@ static void *run_prelude(struct eb_attempt *attempt, struct eb_request request)
 
 	request.pinned = attempt->request->pinned;
 	request.prelude = true;
-	if (start_rpc(&inner, NULL))
+	if (start_rpc(&inner, token))
 		wait_and_classify(&inner);
 	inner.connection = NULL;
 	attempt->status = inner.status;
@@ -229,19 +252,17 @@ static void *run_prelude(struct eb_attempt *attempt, struct eb_request request)
 	return EB_TAKE(inner.response);
 }
 
-/* T1. Any answer will do, even a refusal. */
-static bool greet(struct eb_attempt *attempt)
+/* T1. Any answer will do, even a refusal; that leaves *vote as it is. */
+static bool greet(struct eb_attempt *attempt, struct eb_vote *vote)
 {
 	EB_CLEANUP(eb_wire_free_auto)
-	Etcdserverpb__HeaderResponse *response = run_prelude(
-		attempt, (struct eb_request){
-				 .method = EB_METHOD("Maintenance", "Status"),
-				 .response_type = &etcdserverpb__header_response__descriptor,
-				 .leaderless = true,
-			 });
+	Etcdserverpb__HeaderResponse *response = run_prelude(attempt, eb_greeting(), NULL);
 
-	if (response && response->header)
+	if (response && response->header) {
 		attempt->etcd->term = response->header->raft_term;
+		*vote = (struct eb_vote){ response->header->cluster_id,
+					  response->header->revision };
+	}
 	return came_from_etcd(attempt->status.cause);
 }
 
@@ -264,11 +285,13 @@ static bool fetch_token(struct eb_attempt *attempt, char **token)
 
 	EB_CLEANUP(eb_wire_free_auto)
 	Etcdserverpb__AuthenticateResponse *response = run_prelude(
-		attempt, (struct eb_request){
-				 .method = EB_METHOD("Auth", "Authenticate"),
-				 .response_type = &etcdserverpb__authenticate_response__descriptor,
-				 .message = message,
-			 });
+		attempt,
+		(struct eb_request){
+			.method = EB_METHOD("Auth", "Authenticate"),
+			.response_type = &etcdserverpb__authenticate_response__descriptor,
+			.message = message,
+		},
+		NULL);
 
 	if (!response)
 		return attempt->status.code == -ENOTSUP;
@@ -365,18 +388,59 @@ static void conclude(struct eb_attempt *attempt)
 		etcd->failed_ms = eb_monotonic_ms();
 }
 
+/* Logs in if need be. The caller frees *token. */
+static bool get_token(struct eb_attempt *attempt, char **token)
+{
+	if (attempt->etcd->user && !log_in(attempt))
+		return false;
+	*token = eb_connection_token(attempt->connection, &attempt->login);
+	attempt->tokenless = !*token;
+	return true;
+}
+
+static void *ask_as_user(struct eb_request request, void *attempt)
+{
+	EB_AUTO_FREE char *token = NULL;
+
+	return get_token(attempt, &token) ? run_prelude(attempt, request, token) : NULL;
+}
+
+/* T3 */
+static bool confirm_cluster(struct eb_attempt *attempt)
+{
+	struct eb_etcd *etcd = attempt->etcd;
+	uint64_t ours = etcd->cluster_id;
+	struct eb_vote own = { 0 };
+
+	if (ours ? attempt->connection->cluster_id == ours : etcd->endpoints.count == 1)
+		return true;
+
+	EB_AUTO(eb_census_free)
+	struct eb_census *census = ours ? NULL : eb_census_start(etcd, attempt->endpoint);
+
+	if (!greet(attempt, &own) || attempt->status.cause != EB_CAUSE_NONE)
+		return false;
+	if (own.cluster_id == etcd->cluster_id)
+		return true;
+	if (!census)
+		census = eb_census_start(etcd, attempt->endpoint);
+	while (!eb_census_wait(census, own, next_tick(attempt)))
+		if (!has_time(attempt))
+			return false;
+	return eb_census_admit(census, ask_as_user, attempt, &attempt->status);
+}
+
 static bool prepare_and_start(struct eb_attempt *attempt)
 {
 	const struct eb_request *request = attempt->request;
+	EB_AUTO_FREE char *token = NULL;
 
-	if (attempt->etcd->user && !log_in(attempt))
+	if ((needs_our_cluster(request) && !confirm_cluster(attempt)) ||
+	    !get_token(attempt, &token))
 		return false;
-	if ((request->writes || request->slow) && !attempt->connection->proven && !greet(attempt))
+	if ((request->writes || request->slow) && !attempt->connection->proven &&
+	    !greet(attempt, &(struct eb_vote){ 0 }))
 		return false;
-
-	EB_AUTO_FREE char *token = eb_connection_token(attempt->connection, &attempt->login);
-
-	attempt->tokenless = !token;
 	return start_rpc(attempt, token);
 }
 

@@ -4,6 +4,8 @@
  *     of a connection, a certificate or a password is known not to have applied.
  * T2  An attempt is given up because its member is silent or its leader has changed, never for
  *     being slow: a big request on a slow network is sent once.
+ * T3  Nothing is asked of a foreign cluster but its id, or a named endpoint's status, and no
+ *     answer of one is passed on.
  */
 #pragma once
 #include "etcd/connection.h"

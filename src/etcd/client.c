@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "etcd/call.h"
+#include "etcd/identity.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
 #define MAX_TIMEOUT_MS (INT64_C(365) * 24 * 3600 * 1000)
@@ -76,6 +77,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 		eb_transport_free(etcd->transport);
 	eb_secret_set(&etcd->password, NULL);
 	free(etcd->user);
+	free(etcd->oldest_key);
 	free(etcd->tls_files.cacert);
 	free(etcd->tls_files.cert);
 	free(etcd->tls_files.key);
@@ -156,6 +158,7 @@ int eb_call_finish(const struct eb_ctx *ctx, struct eb_call *call, struct eb_rep
 	r = eb_reply_adopt(response, call->shape, &answer, err);
 	if (r < 0)
 		return r;
+	eb_identity_note_keys(call->attempt.etcd, answer);
 	answer->resent = call->in_doubt;
 	if (reply)
 		*reply = EB_TAKE(answer);

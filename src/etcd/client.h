@@ -4,6 +4,8 @@
  * timeout ends. That includes writes whose outcome is unknown, so each write must be harmless
  * twice or guard itself with a compare; eb_reply.resent says when that mattered.
  *
+ * It keeps to one cluster, and treats an endpoint of any other as down: see identity.h.
+ *
  *   -ETIMEDOUT            no answer, and no copy of a write can have landed
  *   EB_E_OUTCOME_UNKNOWN  a write was not answered: it may have landed, or may yet. This code wins
  *                         over any refusal of a later copy.

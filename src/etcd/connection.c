@@ -65,6 +65,13 @@ static struct eb_connection *connection_new(struct eb_etcd *etcd, size_t endpoin
 	return connection;
 }
 
+struct eb_connection *eb_connection_open(struct eb_etcd *etcd, size_t endpoint)
+{
+	EB_LOCK_SCOPE(&etcd->lock);
+
+	return connection_new(etcd, endpoint);
+}
+
 /* The caller holds a reference to the connection. */
 static void retire(struct eb_connection *connection, const struct eb_attempt_status *fate)
 {
@@ -137,6 +144,7 @@ void eb_connection_blame(struct eb_connection *connection, const struct eb_attem
 	case EB_CAUSE_BROKEN:
 	case EB_CAUSE_UNRESOLVED:
 	case EB_CAUSE_UNREACHABLE:
+	case EB_CAUSE_FOREIGN:
 	case EB_CAUSE_MISMATCH:
 		if (!connection->retired)
 			turn_away(connection, status);

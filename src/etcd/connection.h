@@ -17,6 +17,7 @@ struct eb_connection {
 	atomic_bool retired;	       /* set under etcd->lock, after `fate` */
 	struct eb_attempt_status fate; /* why it was retired */
 	_Atomic int64_t heard_ms;      /* when the member last answered anything */
+	_Atomic uint64_t cluster_id;   /* of the main channel's last answer, or 0 */
 
 	struct eb_channel *side; /* etcd->lock */
 	char *token;		 /* etcd->lock; NULL if etcd wants none */
@@ -28,6 +29,9 @@ struct eb_connection {
 /* The connection to that endpoint, or for EB_ANY_ENDPOINT to the one in use. */
 struct eb_connection *eb_connection_acquire(struct eb_etcd *etcd, size_t endpoint);
 void eb_connection_release(struct eb_connection *connection); /* accepts NULL */
+
+/* One that no attempt shares, and that is only ever released. */
+struct eb_connection *eb_connection_open(struct eb_etcd *etcd, size_t endpoint);
 
 /* Acts on a failed attempt: retires the connection, or turns to the next endpoint, as the cause
  * asks. */

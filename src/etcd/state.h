@@ -2,6 +2,7 @@
  *
  *   rpc         gRPC: channels, and calls that are made once
  *   connection  one to each endpoint, which of them is in use, and whether it lives
+ *   identity    which cluster is ours
  *   attempt     log in, send, wait, classify
  *   call        attempts until one is answered or the time is up
  *   client, lease, watch, maintenance
@@ -26,8 +27,10 @@ struct eb_etcd {
 	struct eb_transport *transport;
 
 	_Atomic int64_t timeout_ms;
-	_Atomic int64_t failed_ms; /* of the last attempt to end, if it failed; else 0 */
-	_Atomic uint64_t term;	   /* raft's, as last seen */
+	_Atomic int64_t failed_ms;	      /* of the last attempt to end, if it failed; else 0 */
+	_Atomic uint64_t term;		      /* raft's, as last seen */
+	_Atomic uint64_t cluster_id;	      /* ours, or 0 until that is known */
+	_Atomic uint64_t reported_cluster_id; /* the last foreign one that the log has named */
 	_Atomic uint64_t connection_count;
 	_Atomic uint64_t calls;
 	_Atomic uint64_t bytes_sent;
@@ -42,6 +45,8 @@ struct eb_etcd {
 	bool tls_warned;
 	struct eb_attempt_status login_refusal; /* stands in for a login until next_login_ms */
 	int64_t next_login_ms;
+	char *oldest_key;	     /* of all that we have read, or NULL */
+	int64_t oldest_key_revision; /* at which it was created */
 };
 
 #define EB_METHOD(service, name) "/etcdserverpb." service "/" name

@@ -16,6 +16,7 @@ enum eb_cause {
 	EB_CAUSE_SILENT,      /* the member answers nothing: frozen, or cut off */
 	EB_CAUSE_STALLED,     /* the member answers, but cannot serve this now: try another */
 	EB_CAUSE_NO_LEADER,
+	EB_CAUSE_FOREIGN,     /* it is not known to be a member of our cluster: try another */
 	EB_CAUSE_CREDENTIALS, /* ours are out of date: try again with new ones */
 	EB_CAUSE_MISMATCH,    /* this endpoint cannot work as it is set up; another might */
 	EB_CAUSE_REFUSED,     /* the cluster's last word */
