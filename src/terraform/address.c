@@ -33,3 +33,17 @@ int eb_address_parse(const char *url_path, struct eb_address *address, struct eb
 	memcpy(address->path, path, strlen(path) + 1);
 	return 0;
 }
+
+size_t eb_address_lock_suffix(const struct eb_address *address)
+{
+	const size_t size = strlen("/lock");
+	size_t length = strlen(address->path);
+
+	if (length <= size)
+		return 0;
+
+	const char *suffix = address->path + length - size;
+	bool matches = strcmp(suffix, "/lock") == 0 || strcmp(suffix, ".lock") == 0;
+
+	return matches && suffix[-1] != '/' ? size : 0;
+}

@@ -10,5 +10,8 @@ struct eb_address {
 /* Undoes %XX, once. -EINVAL unless the result is a file's path that stays in its namespace. */
 int eb_address_parse(const char *url_path, struct eb_address *address, struct eb_error *err);
 
+/* The length of the "/lock" or ".lock" that follows a state's path in a lock's address, or 0. */
+size_t eb_address_lock_suffix(const struct eb_address *address);
+
 /* Undoes %XX in place. False if that makes a NUL. */
 bool eb_url_decode(char *text);

@@ -38,6 +38,30 @@ int eb_lock_info_parse(struct eb_span json, struct eb_lock *lock, struct eb_erro
 	return 0;
 }
 
+bool eb_lock_is_for_plan(const struct eb_lock *lock)
+{
+	json_auto_t *info = lock->info ? json_loads(lock->info, 0, NULL) : NULL;
+	const char *operation = json_string_value(json_object_get(info, "Operation"));
+
+	return operation && strcmp(operation, "OperationTypePlan") == 0;
+}
+
+enum eb_body_kind eb_body_kind_of(struct eb_span body)
+{
+	if (body.size > EB_LOCK_INFO_MAX)
+		return EB_BODY_OTHER;
+
+	json_auto_t *json = json_loadb((const char *)body.data, body.size, 0, NULL);
+
+	if (json_object_get(json, "lineage") || json_object_get(json, "encrypted_data"))
+		return EB_BODY_STATE;
+	if (json_object_get(json, "ID") &&
+	    (json_object_get(json, "Operation") || json_object_get(json, "Who") ||
+	     json_object_size(json) == 1))
+		return EB_BODY_LOCK_INFO;
+	return EB_BODY_OTHER;
+}
+
 static void set_text(json_t *object, const char *key, const char *text)
 {
 	EB_AUTO_FREE char *escaped = eb_escape(text);

@@ -6,6 +6,8 @@ program_sources += files(
   'stores.c',
   'upload.c',
   'users.c',
+  'exchange.c',
+  'views.c',
   'request.c',
   'secrets_read.c',
   'secrets_write.c',

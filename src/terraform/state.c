@@ -5,11 +5,18 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "store/names.h"
+#include "store/space/admission.h"
 #include "store/tree/lock.h"
+#include "store/tree/lookup.h"
 #include "store/tree/path.h"
+#include "store/tree/presence.h"
 #include "store/tree/unlink.h"
 #include "terraform/lock_info.h"
+
+#define RETURN_WAIT_MS 1000
+#define RETURN_POLL_MS 100
 
 int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
 		     struct eb_error *err)
@@ -25,6 +32,58 @@ struct eb_lock_fence eb_state_fence(const struct eb_state *state)
 				       .lock_count = state->lock_id ? 1 : 0 };
 }
 
+/* For a state that was not found: 1 if it is there now or may be about to be, and 0 if it is gone.
+ * The first name that is missing on its path decides, since its directory may have gone too. */
+static int is_awaited(const struct eb_state *state, struct eb_error *err)
+{
+	for (size_t end = 0; state->path[end];) {
+		EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
+		struct eb_name name;
+
+		end += strspn(state->path + end, "/");
+		end += strcspn(state->path + end, "/");
+
+		EB_AUTO_FREE char *start = eb_format("%.*s", (int)end, state->path);
+		int r = eb_resolve(state->ctx, state->store->meta, start, EB_RESOLVE_FOLLOW, &name,
+				   err);
+
+		if (r == 0 && !name.text[0])
+			continue;
+		if (r == 0)
+			r = eb_presence_read(state->ctx, state->store->meta, &name, &presence, err);
+		if (r < 0)
+			return r == -ENOENT ? 0 : r;
+		if (!presence.entry.mode)
+			return presence.awaited_ms > 0;
+	}
+	return 1;
+}
+
+int eb_state_open(const struct eb_state *state, struct eb_reader **reader, struct eb_error *err)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + RETURN_WAIT_MS;
+
+	do {
+		struct eb_name name;
+		int r = eb_state_resolve(state, false, &name, err);
+
+		if (r == 0)
+			r = eb_reader_open(state->ctx, state->store->io, &name, 0, reader, err);
+		if (r != -ENOENT)
+			return r;
+		r = is_awaited(state, err);
+		if (r == 0)
+			return eb_error_set(err, -ENOENT, "no such state");
+		if (r > 0)
+			r = eb_ctx_sleep(state->ctx, RETURN_POLL_MS, err);
+		if (r < 0)
+			return r;
+	} while (eb_monotonic_ms() < deadline_ms);
+	return eb_error_set(err, EB_E_CONTENDED,
+			    "a mount is writing the state, or has just removed it; try again in a "
+			    "few seconds");
+}
+
 static int free_lock(const struct eb_state *state, const struct eb_lock *lock, struct eb_error *err)
 {
 	int r = eb_lock_break(state->ctx, state->store->meta, &lock->name, lock->id, err);
@@ -32,7 +91,31 @@ static int free_lock(const struct eb_state *state, const struct eb_lock *lock, s
 	return r == -ENOENT ? 0 : r;
 }
 
-int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
+static int check_run(const struct eb_state *state, const struct eb_lock *lock, uint64_t max_size,
+		     struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	int r = eb_lookup(state->ctx, state->store->meta, &lock->name, &entry, err);
+
+	if (r < 0 && r != -ENOENT)
+		return r;
+	if (r == 0 && !S_ISREG(entry.mode))
+		return eb_error_set(err, -EINVAL,
+				    "'%s' is not a file, so no state can be saved there; check "
+				    "lock_address",
+				    state->path);
+	if (eb_lock_is_for_plan(lock))
+		return 0;
+	if (eb_entry_size(&entry) > max_size)
+		return eb_error_set(err, -EINVAL,
+				    "the state is over the limit of %s, so this run could not save "
+				    "it; raise --max-body",
+				    eb_text_size(max_size).text);
+	return eb_space_admit(state->ctx, state->store->space, 1, err);
+}
+
+int eb_state_lock(const struct eb_state *state, struct eb_span info, uint64_t max_size,
+		  struct eb_error *err)
 {
 	const struct eb_lock_range everything = { 0, UINT64_MAX, true };
 	EB_CLEANUP(eb_lock_clear)
@@ -42,6 +125,8 @@ int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_e
 	EB_PUSH(lock.ranges, lock.range_count, everything);
 	if (r == 0)
 		r = eb_state_resolve(state, true, &lock.name, err);
+	if (r == 0)
+		r = check_run(state, &lock, max_size, err);
 	return r < 0 ? r : eb_lock_take(state->ctx, state->store->meta, &lock, NULL, err);
 }
 

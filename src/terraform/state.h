@@ -4,6 +4,7 @@
  * one gives EB_E_LOCKED, eb_state_holder() says who is in the way.
  */
 #pragma once
+#include "store/read/reader.h"
 #include "store/store.h"
 
 struct eb_state {
@@ -21,7 +22,13 @@ int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_
 /* Requires the client's lock if it names one, and no lock otherwise. Points into *state. */
 struct eb_lock_fence eb_state_fence(const struct eb_state *state);
 
-int eb_state_lock(const struct eb_state *state, struct eb_span info, struct eb_error *err);
+/* -ENOENT only if the state is gone. While a mount may be replacing it, this waits a moment, and
+ * then gives EB_E_CONTENDED. */
+int eb_state_open(const struct eb_state *state, struct eb_reader **reader, struct eb_error *err);
+
+/* Refuses a run whose save is sure to fail, such as one of a state over `max_size`. */
+int eb_state_lock(const struct eb_state *state, struct eb_span info, uint64_t max_size,
+		  struct eb_error *err);
 
 /* With no id in the info or the state, as from Terraform's force-unlock, it frees any lock. */
 int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err);

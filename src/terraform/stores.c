@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "store/namespace/admin.h"
 #include "store/space/auto_gc.h"
+#include "store/tree/lock.h"
 
 /* Each store has its own threads and cache, so few are kept once nobody uses them. */
 #define CACHE_BYTES (4 * EB_MIB)
@@ -158,6 +159,36 @@ void eb_stores_each(const struct eb_ctx *ctx, struct eb_stores *stores,
 		visit(ctx, store, context);
 		eb_stores_give_back(ctx, stores, store);
 	}
+}
+
+static bool has_lock(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
+		     const char *id)
+{
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	struct eb_store *store = NULL;
+
+	if (eb_stores_borrow(ctx, stores, namespace_name, false, &store, NULL) < 0)
+		return false;
+	(void)eb_locks_list(ctx, store->meta, NULL, &locks, NULL);
+	eb_stores_give_back(ctx, stores, store);
+	for (size_t i = 0; i < locks.count; i++)
+		if (locks.items[i].kind == EB_LOCK_TOTAL && strcmp(locks.items[i].id, id) == 0)
+			return true;
+	return false;
+}
+
+bool eb_stores_have_lock(const struct eb_ctx *ctx, struct eb_stores *stores,
+			 const char *likely_namespace, const char *id)
+{
+	EB_CLEANUP(eb_namespace_list_clear) struct eb_namespace_list list = { 0 };
+	bool found = has_lock(ctx, stores, likely_namespace, id);
+
+	if (!found)
+		(void)eb_namespace_list(ctx, stores->etcd, stores->config.prefix, &list, NULL);
+	for (size_t i = 0; i < list.count && !found; i++)
+		found = strcmp(list.items[i].name, likely_namespace) != 0 &&
+			has_lock(ctx, stores, list.items[i].name, id);
+	return found;
 }
 
 int eb_stores_probe(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,

@@ -21,6 +21,10 @@ void eb_stores_each(const struct eb_ctx *ctx, struct eb_stores *stores,
 		    void (*visit)(const struct eb_ctx *ctx, struct eb_store *store, void *context),
 		    void *context);
 
+/* Whether a lock with this id was taken over HTTP in any namespace that we can read. */
+bool eb_stores_have_lock(const struct eb_ctx *ctx, struct eb_stores *stores,
+			 const char *likely_namespace, const char *id);
+
 /* 0 if etcd answers a read of this namespace's settings, whether or not there are any. */
 int eb_stores_probe(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
 		    struct eb_error *err);

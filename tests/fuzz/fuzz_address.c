@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct eb_address address;
 
 	if (eb_address_parse(url, &address, NULL) == 0 &&
-	    (strchr(address.namespace_name, '/') || strstr(address.path, "/../")))
+	    (strchr(address.namespace_name, '/') || strstr(address.path, "/../") ||
+	     eb_address_lock_suffix(&address) >= strlen(address.path)))
 		abort();
 	return 0;
 }
