@@ -22,6 +22,7 @@ static unsigned status_of(int code)
 	case EB_E_LOCKED:
 		return MHD_HTTP_LOCKED;
 	case -ENOLCK:
+	case -ESTALE:
 	case -EISDIR:
 	case -ENOTDIR:
 	case -ELOOP:

@@ -30,6 +30,12 @@ enum {
 	CLIENT_WENT_AWAY = 499, /* nginx's number; only ever counted and logged */
 };
 
+/* What a connection has seen of the state that it last asked about. */
+struct connection_memory {
+	char *subject;
+	struct eb_sighting seen;
+};
+
 static const struct {
 	const char *path;
 	eb_view *view;
@@ -178,6 +184,25 @@ static int start_checksum(struct eb_exchange *request)
 	return 0;
 }
 
+static void recall_connection(struct eb_exchange *request)
+{
+	static const char *const proxy_headers[] = { "Forwarded", "Via", "X-Forwarded-For",
+						     "X-Forwarded-Proto", "X-Real-IP" };
+	struct connection_memory *memory =
+		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			->socket_context;
+	char *subject = eb_format("%s:%s/%s", request->author, request->address.namespace_name,
+				  request->address.path);
+
+	if (!memory->subject || strcmp(memory->subject, subject) != 0)
+		memory->seen = (struct eb_sighting){ 0 };
+	free(memory->subject);
+	memory->subject = subject;
+	request->state.seen = &memory->seen;
+	for (size_t i = 0; i < EB_COUNT(proxy_headers); i++)
+		request->state.proxied |= eb_exchange_header(request, proxy_headers[i]) != NULL;
+}
+
 static void admit(struct eb_exchange *request, const char *url, const char *method)
 {
 	const char *length = eb_exchange_header(request, "Content-Length");
@@ -191,6 +216,7 @@ static void admit(struct eb_exchange *request, const char *url, const char *meth
 	authenticate(request, peer, eb_address_parse(url, &request->address, &request->err) == 0);
 	if (request->refusal)
 		return;
+	recall_connection(request);
 	if (request->method == EB_METHOD_OTHER)
 		eb_exchange_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "no such method");
 	else if (request->method == EB_METHOD_GET && request->announced > 0)
@@ -414,4 +440,19 @@ void eb_request_end(void *service, struct MHD_Connection *connection, void **req
 	free(ended);
 	*request = NULL;
 	shared->metrics.in_flight--;
+}
+
+void eb_request_track_connection(void *unused, struct MHD_Connection *connection, void **context,
+				 enum MHD_ConnectionNotificationCode event)
+{
+	struct connection_memory *memory = *context;
+
+	(void)unused;
+	(void)connection;
+	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+		*context = EB_NEW(struct connection_memory);
+	} else if (memory) {
+		free(memory->subject);
+		free(memory);
+	}
 }

@@ -9,3 +9,7 @@ enum MHD_Result eb_request_handle(void *service, struct MHD_Connection *connecti
 				  size_t *size, void **request);
 void eb_request_end(void *service, struct MHD_Connection *connection, void **request,
 		    enum MHD_RequestTerminationCode how);
+
+/* Its callback for when a connection opens or closes. */
+void eb_request_track_connection(void *unused, struct MHD_Connection *connection, void **context,
+				 enum MHD_ConnectionNotificationCode event);

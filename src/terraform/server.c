@@ -192,6 +192,7 @@ static struct MHD_Daemon *start_daemon(struct eb_server *server)
 	return MHD_start_daemon(flags, 0, NULL, NULL, eb_request_handle, &server->service,
 				MHD_OPTION_EXTERNAL_LOGGER, log_library, server,
 				MHD_OPTION_NOTIFY_COMPLETED, eb_request_end, &server->service,
+				MHD_OPTION_NOTIFY_CONNECTION, eb_request_track_connection, NULL,
 				MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_ARRAY,
 				common, MHD_OPTION_END);
 }

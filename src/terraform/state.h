@@ -6,6 +6,7 @@
 #pragma once
 #include "store/read/reader.h"
 #include "store/store.h"
+#include "terraform/overlap_policy.h"
 
 struct eb_state {
 	const struct eb_ctx *ctx;
@@ -13,6 +14,8 @@ struct eb_state {
 	const char *path;
 	const char *lock_id; /* the lock that the client says it holds, or NULL */
 	const char *author;
+	struct eb_sighting *seen; /* by the connection; reads and saves update it */
+	bool proxied;
 };
 
 /* Follows symbolic links, so that the state is the file that a mount would open. */

@@ -6,12 +6,14 @@
 
 #include "store/tree/lookup.h"
 #include "store/write/writer.h"
+#include "terraform/overlap.h"
 
 struct eb_post {
 	const struct eb_state *state;
 	struct eb_save save;
 	bool has_parents;
 	struct eb_writer *writer;
+	struct eb_overlap_check *overlap; /* NULL under a lock */
 	struct eb_reader
 		*current; /* the current generation, while the bytes so far equal its own */
 };
@@ -44,6 +46,8 @@ static int open_current(struct eb_post *upload, uint64_t size, struct eb_error *
 		(void)eb_reader_open_generation(upload->state->ctx, store->io, &save->name,
 						&entry.generation, entry.revision, &upload->current,
 						NULL);
+	if (!upload->state->lock_id)
+		upload->overlap = eb_overlap_start(upload->state, &save->name, &entry);
 	return eb_save_check(upload->state->ctx, store->meta, save, err);
 }
 
@@ -54,8 +58,7 @@ int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **
 
 	upload->state = state;
 	upload->save = (struct eb_save){
-		/* U1. Clients that take no lock have chosen that the last to finish wins. */
-		.expect = state->lock_id ? EB_EXPECT_ID : EB_EXPECT_ANYTHING,
+		.expect = state->lock_id ? EB_EXPECT_ID : EB_EXPECT_ANYTHING, /* U1 */
 		.fence = eb_state_fence(state),
 		.series = series_of(state->lock_id),
 		.author = state->author,
@@ -71,7 +74,10 @@ int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **
 	else if (r == -ENOENT) /* The writer wants a name only as a hint for finding a base. */
 		r = eb_name_make(EB_ROOT_DIRECTORY, "terraform.tfstate", &upload->save.name, err);
 	if (r < 0)
-		return r;
+		return eb_overlap_note_failure(upload->overlap, r, err);
+	if (!upload->has_parents)
+		upload->overlap =
+			eb_overlap_start(state, &upload->save.name, &(struct eb_entry){ 0 });
 	upload->writer = eb_writer_new(state->store->io, &upload->save.name, NULL);
 	*out = EB_TAKE(upload);
 	return 0;
@@ -90,32 +96,53 @@ int eb_post_write(struct eb_post *upload, struct eb_span bytes, struct eb_error 
 {
 	if (upload->current && !matches_current(upload, bytes))
 		eb_reader_close(EB_TAKE(upload->current));
+	if (upload->overlap)
+		eb_overlap_feed(upload->overlap, bytes);
 	return eb_writer_write(upload->state->ctx, upload->writer, bytes.data, bytes.size, err);
+}
+
+/* *saved gets the id of the generation that has the bytes. */
+static int commit(struct eb_post *upload, bool same_bytes, uint64_t *saved, struct eb_error *err)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	const struct eb_state *state = upload->state;
+	struct eb_save same = upload->save;
+
+	same.expect = EB_EXPECT_ID;
+	*saved = same.expected;
+	if (same_bytes && eb_save_check(state->ctx, state->store->meta, &same, NULL) == 0)
+		return 0; /* U2 */
+
+	int r = upload->has_parents ? 0 : eb_state_resolve(state, true, &upload->save.name, err);
+
+	if (r == 0)
+		r = eb_writer_commit(state->ctx, upload->writer, &upload->save, &entry, NULL, err);
+	*saved = entry.generation.id;
+	return r;
 }
 
 int eb_post_finish(struct eb_post *upload, struct eb_error *err)
 {
-	if (upload->current && eb_reader_size(upload->current) == eb_writer_size(upload->writer)) {
-		struct eb_save same = upload->save; /* U2 */
+	bool same_bytes = upload->current &&
+			  eb_reader_size(upload->current) == eb_writer_size(upload->writer);
+	uint64_t saved = 0;
+	int r = 0;
 
-		same.expect = EB_EXPECT_ID;
-		if (eb_save_check(upload->state->ctx, upload->state->store->meta, &same, NULL) == 0)
-			return 0;
+	if (upload->overlap && eb_overlap_applies(upload->overlap)) {
+		upload->save.expect = EB_EXPECT_ID; /* U1 */
+		r = eb_overlap_finish(upload->overlap, same_bytes, err);
 	}
-
-	int r = upload->has_parents
-			? 0
-			: eb_state_resolve(upload->state, true, &upload->save.name, err);
-
-	return r < 0 ? r
-		     : eb_writer_commit(upload->state->ctx, upload->writer, &upload->save, NULL,
-					NULL, err);
+	if (r == 0)
+		r = commit(upload, same_bytes, &saved, err);
+	*upload->state->seen = (struct eb_sighting){ .generation_id = r == 0 ? saved : 0 };
+	return upload->has_parents ? eb_overlap_note_failure(upload->overlap, r, err) : r;
 }
 
 void eb_post_free(struct eb_post *upload)
 {
 	if (!upload)
 		return;
+	eb_overlap_free(upload->overlap);
 	eb_writer_free(upload->writer);
 	eb_reader_close(upload->current);
 	free(upload);

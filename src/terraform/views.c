@@ -51,9 +51,14 @@ enum MHD_Result eb_view_state(struct eb_exchange *request)
 	int r = request->state.store
 			? eb_state_open(&request->state, &request->reader, &request->err)
 			: -ENOENT;
+	struct eb_sighting *seen = request->state.seen;
 
+	seen->generation_id = r == 0 ? eb_reader_generation(request->reader)->id : 0;
+	seen->just_read = true;
+	seen->was_missing |= r == -ENOENT;
+	/* Terraform would not read a body, and so would drop the connection. */
 	if (r == -ENOENT)
-		return eb_respond_plainly(request, MHD_HTTP_NOT_FOUND, "no such state");
+		return eb_respond_with(request, MHD_HTTP_NOT_FOUND, "text/plain", "");
 	/* So that damage at the start, and any in a small state, still gets a status. */
 	if (r == 0)
 		r = (int)eb_reader_read(request->state.ctx, request->reader, &first, 1, 0,

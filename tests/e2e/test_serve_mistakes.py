@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from support import MIB, PATIENCE, random_bytes, require_tool
-from terraform_fixtures import http_backend, items_in
+from terraform_fixtures import basic, http_backend, items_in
 
 STATE = "/default/app/state"
 FILE = "app/state"
@@ -110,3 +111,128 @@ def test_a_full_namespace_refuses_the_lock_of_an_apply(eb, serve):
     server = serve(eb)
     assert server("LOCK", STATE, LOCK).status == server("POST", STATE, state(1)).status == 507
     assert server("LOCK", STATE, {**LOCK, "Operation": "OperationTypePlan"}).status == 200
+
+
+ENCRYPTION = """
+    terraform {
+      encryption {
+        key_provider "pbkdf2" "key" {
+          passphrase = "a passphrase for the tests"
+          iterations = 200000
+          hash_function = "sha256"
+        }
+        method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+        state { method = method.aes_gcm.method }
+      }
+    }
+"""
+
+
+def unlocked(server) -> dict[str, str]:
+    return {key: value for key, value in http_backend(server, STATE).items() if "lock" not in key}
+
+
+def on_one_connection(server, *bodies: bytes | None, **headers: str) -> list[int]:
+    """POSTs each body in turn, with a GET for None."""
+    statuses = []
+    with closing(server.connect()) as connection:
+        for body in bodies:
+            connection.request(
+                "POST" if body else "GET", STATE, body, {"Authorization": basic("alice:wonderland"), **headers}
+            )
+            response = connection.getresponse()
+            response.read()
+            statuses.append(response.status)
+    return statuses
+
+
+def test_a_refused_save_cannot_get_in_by_raising_its_serial(eb, serve):
+    one, other = serve(eb), serve(eb)
+    assert curl(one, "POST", STATE, state(1, "old")) == 200
+    assert [curl(each, "POST", STATE, state(2, "old", "a")) for each in (one, other)] == [200, 200]
+    for serial, server in enumerate([one, other, one], 2):
+        assert curl(server, "POST", STATE, state(serial, "old", "b")) == 409
+        assert curl(server, "GET", STATE) == 200
+    assert curl(one, "POST", STATE, state(9, "old", "a", lineage="two")) == 409
+    assert eb.generations(FILE) == [2, 1]
+
+    assert curl(other, "POST", STATE, state(3, "old", "a", "c")) == 200
+    assert on_one_connection(one, None, state(4, "a"), state(5)) == [200] * 3
+
+
+def test_a_save_that_met_a_lock_cannot_get_in_after_it(eb, serve):
+    server = serve(eb)
+    eb.put(FILE, state(1))
+    server("LOCK", STATE, LOCK)
+    assert server("POST", STATE, state(2, "b")).status == 423
+    assert server("POST", STATE + "?ID=mine", state(2, "a")).status == 200
+    server("UNLOCK", STATE, LOCK)
+    assert server("POST", STATE, state(3, "b")).status == 409
+
+
+def test_only_a_client_that_has_just_read_may_go_back(eb, serve):
+    server = serve(eb)
+    eb.put(FILE, state(5, "a"))
+    assert on_one_connection(server, None, state(2), Via="1.1 proxy") == [200, 409]
+    assert on_one_connection(server, None, state(5, "a")) == [200, 409]
+    assert on_one_connection(server, None, state(2), state(1)) == [200, 200, 409]
+    assert [server("POST", STATE, state(serial, "a")).status for serial in (3, 4, 5, 6)] == [200] * 4
+    assert server("POST", STATE, state(7)).status == 200
+
+
+@pytest.mark.parametrize("start", ["no state", "a state", "an idle connection"])
+def test_of_two_applies_with_no_lock_the_later_fails(eb, serve, project, start):
+    words = ["--idle-timeout=1s"] if start == "an idle connection" else []
+    servers = serve(eb), serve(eb, *words)
+    fast, slow = (project(name, "http", **unlocked(each)) for name, each in zip(("fast", "slow"), servers))
+    before = ["old"] if start == "a state" else []
+    if before:
+        fast.apply(before)
+    running = slow.start_gated([*before, "b"])
+    fast.apply([*before, "a"])
+    if words:
+        with closing(servers[1].connect()) as later:
+            later.connect()
+            assert later.sock.recv(1) == b""
+    slow.open_gate()
+    assert "409" in slow.finish(running, status=1)
+    assert items_in(eb.get(FILE)) == {*before, "a"}
+    assert "b" in items_in((slow.folder / "errored.tfstate").read_text())
+    slow.apply(["c"])
+    assert items_in(eb.get(FILE)) == {"c"}
+
+
+@pytest.mark.parametrize("project", ["tofu"], indirect=True)
+def test_encrypted_applies_with_no_lock(eb, serve, project):
+    backend = unlocked(serve(eb))
+    fast, slow = project("fast", "http", **backend), project("slow", "http", **backend)
+    for each in (fast, slow):
+        (each.folder / "encryption.tf").write_text(ENCRYPTION)
+    for item in ("a", "c"):
+        (slow.folder / "waiting").unlink(missing_ok=True)
+        running = slow.start_gated(["b"])
+        fast.apply([item])
+        slow.open_gate()
+        assert "409" in slow.finish(running, status=1)
+        assert b"encrypted_data" in eb.get(FILE) and items_in(fast("state", "pull")) == {item}
+
+
+def test_a_lone_user_needs_no_lock(eb, serve, project):
+    eb.put(FILE, state(7, lineage="unrelated").replace(b'"item"', b'"other"'))
+    one = project("one", "local")
+    one.apply(["a"])
+    block = {"terraform": {"backend": {"http": unlocked(serve(eb))}}}
+    (one.folder / "backend.tf.json").write_text(json.dumps(block))
+    one("init", "-migrate-state", "-force-copy")
+    assert items_in(eb.get(FILE)) == {"a"}
+
+    one.apply(["a", "b"])
+    (one.folder / "earlier").write_bytes(eb.get(FILE))
+    one("state", "rm", 'terraform_data.item["a"]')
+    assert items_in(eb.get(FILE)) == {"b"}
+    one("state", "push", "-force", "earlier")
+    one.apply(["a", "b"], "-refresh-only")
+    one("workspace", "new", "other", status=1)
+    assert items_in(eb.get(FILE)) == {"a", "b"}
+    one("destroy", "-auto-approve")
+    assert items_in(eb.get(FILE)) == set()
