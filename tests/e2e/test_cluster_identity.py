@@ -47,9 +47,11 @@ def test_a_member_that_comes_back_empty_is_not_used(offline, make_etcd, serve):
 
 def test_one_member_that_answers_is_enough_if_it_has_peers(offline, make_etcd):
     etcd = make_etcd(members=3, flags=QUICK)
-    endpoints = f"unix:gone,unix:lost,{etcd.members[0].endpoint}"
-    offline.on(etcd).put("f", b"saved", "--endpoints", endpoints)
-    assert offline.on(etcd).get("f") == b"saved"
+    for words in ("user add root:secret", "user grant-role root root", "auth enable"):
+        etcd.ctl(*words.split())
+    eb = offline.on(etcd).with_env(ETCDCTL_USER="root:secret")
+    eb.put("f", b"saved", "--endpoints", f"unix:gone,unix:lost,{etcd.members[0].endpoint}")
+    assert eb.get("f") == b"saved"
 
 
 def test_two_clusters_with_no_majority_are_refused(eb, etcd, make_etcd):
