@@ -41,12 +41,11 @@ static int apply_retention(struct eb_settings *settings, struct eb_cli *cli, str
 	uint64_t keep = by_time && settings->keep_exactly ? EB_DEFAULT_KEEP : settings->keep;
 	int r = eb_cli_number(cli, "keep", 1, EB_KEEP_MAX, &keep, err);
 
-	if (r < 0)
+	if (r < 0 && strpbrk(eb_cli_value(cli, "keep"), "smhdwy"))
 		return eb_error_set(
-			err, r,
-			"--keep takes a number of generations from 1 to %d; for a time, "
-			"such as 365d, use --keep-for",
-			EB_KEEP_MAX);
+			err, r, "--keep takes a number of generations; for a time, use --keep-for");
+	if (r < 0)
+		return r;
 	settings->keep = (uint32_t)keep;
 	if (by_time || eb_cli_has(cli, "keep"))
 		settings->keep_exactly = !by_time;

@@ -174,6 +174,7 @@ def test_a_new_name_is_local_until_its_first_generation(a, b):
 
 
 def test_of_many_fsyncs_the_state_before_them_stays(eb, a):
+    eb("ns", "set", "--keep", 10)
     eb.put("f", b"before")
     with open(a / "f", "r+b", buffering=0) as f:
         for number in range(20):

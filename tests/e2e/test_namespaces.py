@@ -17,7 +17,7 @@ def test_create_and_list(eb):
         (item["name"], item["codec"], item["keep"], item["encrypted"], item["labels"])
         for item in eb.json("ns", "ls")
     ] == [("default", "zstd", 10, False, {}), ("web", "gzip", 3, False, {"a": "1", "b": ""})]
-    assert eb("ns").text.splitlines()[2].split() == ["web", "gzip", "3", "1d", "-", "no", "a=1,b="]
+    assert eb("ns").text.splitlines()[2].split() == ["web", "gzip", "3", "-", "90d", "-", "no", "a=1,b="]
 
 
 def test_namespaces_are_apart_and_stay_under_the_prefix(offline, make_etcd):

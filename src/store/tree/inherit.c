@@ -83,6 +83,7 @@ static int plan_name(struct eb_mutation *mutation, struct eb_name_state *state, 
 
 	state->entry = (struct eb_entry){ 0 };
 	if (S_ISREG(entry.mode)) {
+		state->history.may_return = true; /* so that an unchanged file counts once */
 		entry.generation.series = 0;
 		entry.generation.time_ns = eb_wall_ns();
 		r = eb_plan_generation(mutation, state, &entry.generation, freed, err);

@@ -78,6 +78,7 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 	const struct eb_keyspace *keys = &mutation->ns->keys;
 	struct eb_settings settings = eb_namespace_settings(mutation->ns);
 	struct eb_history *history = &state->history;
+	bool in_a_row = S_ISREG(state->entry.mode) || history->may_return;
 	int r = 0;
 
 	/* With no record to compare, the name could have been used and purged since the read. */
@@ -91,7 +92,8 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 		eb_generation_copy(&history->generations[history->count++],
 				   &state->entry.generation);
 	}
-	eb_history_add(history, generation, state->last_number.value, !settings.keep_exactly);
+	eb_history_add(history, generation, state->last_number.value,
+		       in_a_row && !settings.keep_exactly);
 	if (settings.keep_exactly)
 		r = keep_exactly(mutation, history, settings.keep, garbage, err);
 	else if (generation->number > EB_KEEP_MAX || mutation->meta->space->is_short)
