@@ -20,8 +20,6 @@
 #include "store/tree/lookup.h"
 #include "store/tree/watch.h"
 
-/* Each call to an etcd that does not answer keeps a worker, and an interrupt needs one more. */
-#define WORKERS_MAX 512
 #define IDLE_WORKERS_MAX 8
 #define INSPECTORS_MAX 16
 #define WATCHDOG_PERIOD_MS 200
@@ -243,7 +241,7 @@ static void serve(struct session *session)
 	session->collector = eb_thread_start("collector", run_collector, session);
 	session->watchdog = eb_thread_start("watchdog", run_watchdog, session);
 
-	fuse_loop_cfg_set_max_threads(config, WORKERS_MAX);
+	fuse_loop_cfg_set_max_threads(config, EB_WORKERS_MAX);
 	fuse_loop_cfg_set_idle_threads(config, IDLE_WORKERS_MAX);
 	if (session->hooks->ready(session->hooks->context))
 		(void)fuse_session_loop_mt(fs->session, config);

@@ -10,6 +10,7 @@
 #include "fuse/file/commit.h"
 #include "fuse/file/fence.h"
 #include "fuse/file/open.h"
+#include "fuse/file/states.h"
 #include "fuse/lookup/history.h"
 #include "fuse/lookup/lock_info.h"
 #include "fuse/lookup/revalidate.h"
@@ -19,10 +20,7 @@
 #include "store/tree/unlink.h"
 
 #define HISTORY_NAME ".history"
-#define RENAME_ATTEMPTS 8
-
-/* As on a local disk, a lock keeps out only those who ask for it. */
-static const struct eb_lock_fence advisory = { .advisory = true };
+#define FENCE_ATTEMPTS 8
 
 int eb_fs_lookup(struct eb_task *task, struct eb_node *parent, const char *text,
 		 struct fuse_entry_param *found)
@@ -186,16 +184,35 @@ static void unlink_operand(const struct operand *operand)
 	eb_node_unlink(&operand->task->fs->nodes, operand->node);
 }
 
-static int remove_stored(const struct operand *operand, unsigned flags, struct eb_entry *removed)
+/* Returns 1 if the failure came of an unlock that was under way. */
+static int try_remove(const struct operand *operand, unsigned flags, struct eb_entry *removed)
 {
+	EB_CLEANUP(eb_fs_fence_clear) struct eb_fs_fence fence = { 0 };
 	struct eb_task *task = operand->task;
 	struct eb_fs *fs = task->fs;
-	uint64_t began = eb_fs_tick(fs);
-	int r = eb_remove(&task->ctx, fs->store->meta, &operand->name, flags | EB_REMOVE_MAY_RETURN,
-			  &advisory, removed, &task->err);
 
-	if (r < 0)
-		return r;
+	pthread_mutex_lock(&fs->mutex);
+	eb_fs_fence_add(&fence, fs, &operand->name, NULL);
+	pthread_mutex_unlock(&fs->mutex);
+	eb_fs_fence_add_callers(&fence, task, 0);
+
+	int r = eb_remove(&task->ctx, fs->store->meta, &operand->name, flags | EB_REMOVE_MAY_RETURN,
+			  &fence.locks, removed, &task->err);
+
+	EB_LOCK_SCOPE(&fs->mutex);
+	return r == -ENOLCK && eb_fs_fence_outdated(&fence, fs) ? 1 : r;
+}
+
+static int remove_stored(const struct operand *operand, unsigned flags, struct eb_entry *removed)
+{
+	struct eb_fs *fs = operand->task->fs;
+	uint64_t began = eb_fs_tick(fs);
+	int r = 1;
+
+	for (int attempt = 0; r > 0 && attempt < FENCE_ATTEMPTS; attempt++)
+		r = try_remove(operand, flags, removed);
+	if (r != 0)
+		return r < 0 ? r : -ENOLCK;
 
 	EB_LOCK_SCOPE(&fs->mutex);
 	eb_nodes_learn(&fs->nodes, &(struct eb_observation){ &operand->name, NULL,
@@ -311,6 +328,7 @@ static int try_rename(const struct operand *from, const struct operand *to, unsi
 	eb_fs_fence_add(&fence, fs, &to->name, NULL);
 	eb_fs_fence_add(&fence, fs, &from->name, NULL);
 	pthread_mutex_unlock(&fs->mutex);
+	eb_fs_fence_add_callers(&fence, from->task, 0);
 
 	int r = eb_rename(&from->task->ctx, fs->store->meta, &from->name, &to->name,
 			  flags | EB_RENAME_MAY_RETURN, &fence.locks, moved, returned,
@@ -337,10 +355,12 @@ static int rename_stored(const struct operand *from, const struct operand *to, u
 	uint64_t began = eb_fs_tick(fs);
 	int r = 1;
 
-	for (int attempt = 0; r > 0 && attempt < RENAME_ATTEMPTS; attempt++)
+	for (int attempt = 0; r > 0 && attempt < FENCE_ATTEMPTS; attempt++)
 		r = try_rename(from, to, flags, &moved, &returned);
 	if (r != 0)
 		return r < 0 ? r : -ENOLCK;
+	eb_states_note_entry(task, &to->name, &moved);
+	eb_states_note_entry(task, &from->name, &returned);
 
 	struct eb_observation here = { &to->name, &moved, moved.revision, began, true };
 	struct eb_observation there = { &from->name, exchange ? &returned : NULL, moved.revision,

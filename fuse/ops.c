@@ -37,9 +37,16 @@ static void *opened(const struct fuse_file_info *info)
 	return info ? (void *)(uintptr_t)info->fh : NULL; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static struct eb_task *begin(struct eb_task *task, fuse_req_t request)
+/* For a request that is the first of its system call, and has a draft at stake. */
+static struct eb_task *begin_afresh(struct eb_task *task, fuse_req_t request)
 {
 	eb_task_begin(task, fs_of(request), request);
+	return task;
+}
+
+static struct eb_task *begin(struct eb_task *task, fuse_req_t request)
+{
+	eb_task_continue(begin_afresh(task, request));
 	return task;
 }
 
@@ -297,7 +304,7 @@ static void op_write(fuse_req_t request, fuse_ino_t id, const char *bytes, size_
 	struct eb_task task;
 
 	(void)id;
-	if (succeeded(&task, eb_content_write(begin(&task, request), opened(info),
+	if (succeeded(&task, eb_content_write(begin_afresh(&task, request), opened(info),
 					      eb_span_of(bytes, size), (uint64_t)offset, append)))
 		fuse_reply_write(request, size);
 }
@@ -308,7 +315,7 @@ static void op_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
 	struct eb_task task;
 
 	(void)id;
-	reply_status(&task, eb_content_allocate(begin(&task, request), opened(info), mode,
+	reply_status(&task, eb_content_allocate(begin_afresh(&task, request), opened(info), mode,
 						(uint64_t)offset, (uint64_t)size));
 }
 
@@ -330,7 +337,7 @@ static void op_copy_file_range(fuse_req_t request, fuse_ino_t from_id, off_t fro
 static void op_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct eb_task task;
-	int closed = eb_commit_close(begin(&task, request), opened(info));
+	int closed = eb_commit_close(begin_afresh(&task, request), opened(info));
 	int unlocked = eb_locking_close(&task, opened(info), info->lock_owner);
 
 	(void)id;
@@ -343,7 +350,7 @@ static void op_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fu
 
 	(void)id;
 	(void)data_only;
-	reply_status(&task, eb_commit_sync(begin(&task, request), opened(info)));
+	reply_status(&task, eb_commit_sync(begin_afresh(&task, request), opened(info)));
 }
 
 static void op_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)

@@ -32,10 +32,19 @@
 #define EB_LISTED_NAME_LIFE 0.1
 #define EB_DIRECTORY_NAME_LIFE 0.02
 
+/* Each call to an etcd that does not answer keeps a worker, and an interrupt needs one more. */
+#define EB_WORKERS_MAX 512
 #define EB_LINKS_REMEMBERED 64
 
 struct eb_lock_waiter;
 struct eb_task;
+
+/* A system call that has waited for an etcd that does not answer, and may send more requests. */
+struct eb_stalled_call {
+	pid_t thread;
+	int64_t began_ms;
+	int64_t replied_ms;
+};
 
 struct eb_fs {
 	struct eb_store *store;
@@ -54,6 +63,7 @@ struct eb_fs {
 	struct eb_nodes nodes;
 	struct eb_map callers; /* by thread id; see revalidate.c */
 	struct eb_task *tasks;
+	struct eb_stalled_call stalled[EB_WORKERS_MAX];
 	struct eb_map open_nodes; /* by serial */
 	struct eb_map listings;
 	unsigned notifying;

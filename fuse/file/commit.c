@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "fuse/file/fence.h"
 #include "fuse/file/migration.h"
+#include "fuse/file/states.h"
 #include "fuse/lookup/revalidate.h"
 #include "rescue/rescue.h"
 #include "store/tree/create.h"
@@ -103,7 +104,6 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	attempt->save.model = &attempt->model;
 	add_attributes(file, attempt);
 	eb_fs_fence_add(&attempt->fence, fs, &file->node->name, file); /* C2 */
-	attempt->save.fence = attempt->fence.locks;
 	attempt->began = eb_nodes_tick(&fs->nodes);
 	file->node->committing = true;
 }
@@ -117,6 +117,8 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 	struct eb_fs *fs = task->fs;
 
 	prepare(fs, file, &attempt);
+	eb_fs_fence_add_callers(&attempt.fence, task, file->edit.writer);
+	attempt.save.fence = attempt.fence.locks;
 	attempt.save.author = author;
 
 	int r = eb_draft_commit(&task->ctx, file->draft, &attempt.save, race, &entry, &task->err);
@@ -130,6 +132,7 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 				entry.generation.number != attempt.model.generation.number + 1);
 		eb_file_advance(fs, file, &observation,
 				eb_reader_share(eb_draft_base(file->draft)));
+		eb_states_note_entry(task, &attempt.save.name, &entry);
 		return 0;
 	}
 

@@ -45,6 +45,19 @@ static void guard(struct eb_task *task, const struct eb_name *name)
 		guard_name(task->fs, &link);
 }
 
+void eb_states_note_entry(struct eb_task *task, const struct eb_name *name,
+			  const struct eb_entry *entry)
+{
+	if (eb_is_state(&entry->generation.state))
+		guard(task, name);
+}
+
+static bool shows_state(struct eb_fs *fs, const struct eb_node *node)
+{
+	EB_LOCK_SCOPE(&fs->mutex);
+	return node->kind == EB_NODE_STORED && eb_is_state(&node->entry.generation.state);
+}
+
 static bool has_field(struct eb_span start, const char *quoted)
 {
 	return memmem(start.data, EB_MIN(start.size, START_SIZE), quoted, strlen(quoted));
@@ -78,7 +91,10 @@ void eb_states_note_open(struct eb_task *task, const struct eb_handle *handle)
 	struct eb_name name = eb_fs_name_of(task->fs, handle->file->node);
 	struct eb_name state;
 
-	if (handle->writable && name.text[0] == '.' && find_locked_state(task->fs, &name, &state))
+	if (shows_state(task->fs, handle->file->node))
+		guard(task, &name);
+	else if (handle->writable && name.text[0] == '.' &&
+		 find_locked_state(task->fs, &name, &state))
 		guard(task, &state);
 }
 

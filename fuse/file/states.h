@@ -4,6 +4,10 @@
 #pragma once
 #include "fuse/file/file.h"
 
+/* After a file was saved or renamed. Goes by what its generation records. */
+void eb_states_note_entry(struct eb_task *task, const struct eb_name *name,
+			  const struct eb_entry *entry);
+
 /* After the first bytes of a file were read, as format 1 does not record what is a state. */
 void eb_states_note_start(struct eb_task *task, const struct eb_node *node, struct eb_span start);
 

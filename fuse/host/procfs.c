@@ -44,6 +44,7 @@ static int read_text(const char *path, char *text, size_t size)
 
 struct status {
 	pid_t process;
+	pid_t parent;
 	bool exiting; /* this thread has let go of its descriptors */
 	uint64_t threads;
 	uint64_t pending_signals;
@@ -63,6 +64,7 @@ static int read_status(pid_t thread, struct status *status)
 
 	*status = (struct status){
 		.process = (pid_t)status_field(text, "\nTgid:", 10),
+		.parent = (pid_t)status_field(text, "\nPPid:", 10),
 		.exiting = status_field(text, "\nFDSize:", 10) == 0,
 		.threads = status_field(text, "\nThreads:", 10),
 		.pending_signals =
@@ -76,6 +78,19 @@ pid_t eb_process_of_thread(pid_t thread)
 	struct status status;
 
 	return read_status(thread, &status) < 0 ? 0 : status.process;
+}
+
+void eb_process_ancestry(pid_t thread, pid_t **processes, size_t *count)
+{
+	struct status status;
+
+	for (; thread > 0 && read_status(thread, &status) == 0; thread = status.parent)
+		EB_PUSH(*processes, *count, status.process);
+}
+
+bool eb_process_exists(pid_t process)
+{
+	return process > 0 && (kill(process, 0) == 0 || errno == EPERM);
 }
 
 /* The flag PF_SIGNALED would not do: the threads of a process that exits normally have it too. */

@@ -13,6 +13,11 @@
 /* 0 if unknown. */
 pid_t eb_process_of_thread(pid_t thread);
 
+/* Appends the thread's process and its ancestors to an EB_PUSH array; nothing if it is unknown. */
+void eb_process_ancestry(pid_t thread, pid_t **processes, size_t *count);
+
+bool eb_process_exists(pid_t process); /* false for 0; reads nothing from /proc */
+
 /* The thread's process if that is exiting because of a signal, else 0. */
 pid_t eb_process_if_killed(pid_t thread);
 

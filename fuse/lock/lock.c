@@ -92,14 +92,16 @@ static void record(struct eb_fs *fs, struct eb_holder *holder, struct eb_handle 
 		   uint64_t owner, const struct eb_lock *lock)
 {
 	const struct eb_name *name = &handle->file->node->name;
+	pid_t opener = holder ? 0 : eb_process_of_thread(handle->opened_by);
 
 	EB_LOCK_SCOPE(&fs->mutex);
 	if (holder)
 		eb_lock_clear(&holder->lock);
 	else
-		holder = eb_lock_table_add(
-			&fs->locks,
-			&(struct eb_holder){ .owner = owner, .handle = handle, .name = name });
+		holder = eb_lock_table_add(&fs->locks, &(struct eb_holder){ .owner = owner,
+									    .handle = handle,
+									    .name = name,
+									    .opener = opener });
 	eb_lock_copy(&holder->lock, lock);
 	for (struct eb_holder *lost; (lost = eb_lock_table_blocker(&fs->locks, name, lock));)
 		lost->overtaken = true;

@@ -2,6 +2,8 @@
  * own: etcd decides who gets a lock, and this remembers what it granted.
  */
 #pragma once
+#include <sys/types.h>
+
 #include "store/format/lock_record.h"
 
 #define EB_LOCK_END ((uint64_t)INT64_MAX) /* the last byte of a lock "to the end of the file" */
@@ -34,6 +36,7 @@ struct eb_holder {
 	struct eb_lock lock;
 	struct eb_handle *handle;   /* it came through this one, and ends with it at the latest */
 	const struct eb_name *name; /* that handle's file's, which follows renames */
+	pid_t opener; /* of that handle: `flock 9` locks for the shell that opened descriptor 9 */
 	bool releasing;
 	bool overtaken; /* it is known to have left the name: expired, broken, or renamed away */
 };

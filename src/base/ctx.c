@@ -24,19 +24,32 @@ int eb_ctx_check(const struct eb_ctx *ctx, struct eb_error *err)
 	return eb_ctx_cancelled(ctx) ? eb_error_set(err, -EINTR, "interrupted") : 0;
 }
 
+bool eb_ctx_expired(const struct eb_ctx *ctx)
+{
+	return ctx->expired && atomic_load(ctx->expired);
+}
+
+static int may_wait(const struct eb_ctx *ctx, struct eb_error *err)
+{
+	if (eb_ctx_cancelled(ctx) || !eb_ctx_expired(ctx))
+		return eb_ctx_check(ctx, err);
+	return eb_error_set(err, -ETIMEDOUT,
+			    "etcd did not answer in time; check that it is up and has a quorum");
+}
+
 int eb_ctx_sleep(const struct eb_ctx *ctx, int64_t ms, struct eb_error *err)
 {
 	int64_t until_ms = eb_monotonic_ms() + ms;
 
-	for (; ms > 0 && !eb_ctx_cancelled(ctx); ms = until_ms - eb_monotonic_ms())
+	for (; ms > 0 && may_wait(ctx, NULL) == 0; ms = until_ms - eb_monotonic_ms())
 		eb_sleep_ms(EB_MIN(ms, POLL_MS));
-	return eb_ctx_check(ctx, err);
+	return may_wait(ctx, err);
 }
 
 int eb_ctx_wait(const struct eb_ctx *ctx, pthread_cond_t *cond, pthread_mutex_t *mutex,
 		struct eb_error *err)
 {
-	int r = eb_ctx_check(ctx, err);
+	int r = may_wait(ctx, err);
 
 	if (r == 0)
 		eb_cond_wait_until(cond, mutex, eb_monotonic_ms() + POLL_MS);

@@ -14,6 +14,7 @@
 struct eb_ctx {
 	const atomic_bool *cancel; /* NULL: never. A signal handler may set the flag. */
 	int64_t call_timeout_ms;   /* of each call to etcd, if shorter than the client's; 0: none */
+	const atomic_bool *expired; /* NULL: never. Ends waits as `cancel` does, but as timeouts. */
 };
 
 extern const struct eb_ctx eb_ctx_background;
@@ -24,14 +25,16 @@ extern const struct eb_ctx eb_ctx_background;
 #define EB_CTX_CANCELLED_BY(flag) (&(const struct eb_ctx){ .cancel = (flag) })
 #define EB_CTX_DETACHED(ms) (&(const struct eb_ctx){ .call_timeout_ms = (ms) })
 #define EB_CTX_WITH_TIMEOUT(ctx, ms)                                                               \
-	(&(const struct eb_ctx){ (ctx)->cancel, eb_ctx_timeout_ms(ctx, ms) })
+	(&(const struct eb_ctx){ (ctx)->cancel, eb_ctx_timeout_ms(ctx, ms), (ctx)->expired })
 
 /* The context's timeout for a call, or `most_ms` if that is shorter. */
 int64_t eb_ctx_timeout_ms(const struct eb_ctx *ctx, int64_t most_ms);
 
 bool eb_ctx_cancelled(const struct eb_ctx *ctx);
+bool eb_ctx_expired(const struct eb_ctx *ctx);
 
-/* Each gives -EINTR once cancelled. Waiting on a condition variable lasts only a moment. */
+/* Each gives -EINTR once cancelled, and the two that wait give -ETIMEDOUT once expired.
+ * Waiting on a condition variable lasts only a moment. */
 int eb_ctx_check(const struct eb_ctx *ctx, struct eb_error *err);
 int eb_ctx_sleep(const struct eb_ctx *ctx, int64_t ms, struct eb_error *err);
 int eb_ctx_wait(const struct eb_ctx *ctx, pthread_cond_t *cond, pthread_mutex_t *mutex,

@@ -72,7 +72,8 @@ static bool fail(struct eb_attempt *attempt, enum eb_cause cause, const char *re
 /* The functions that return a bool leave a status when they return false. */
 static bool has_time(struct eb_attempt *attempt)
 {
-	if (eb_ctx_cancelled(attempt->ctx) || eb_monotonic_ms() >= deadline_of(attempt))
+	if (eb_ctx_cancelled(attempt->ctx) || eb_ctx_expired(attempt->ctx) ||
+	    eb_monotonic_ms() >= deadline_of(attempt))
 		return fail(attempt, EB_CAUSE_GAVE_UP, REMEDY_WAIT, "no answer");
 	return true;
 }
@@ -361,6 +362,27 @@ static void reconsider_credentials(struct eb_attempt *attempt)
 		eb_connection_forget_token(attempt->connection, attempt->login);
 }
 
+/* Only what needs a quorum tells whether the cluster serves. */
+static void note_service(const struct eb_attempt *attempt)
+{
+	const struct eb_request *request = attempt->request;
+	enum eb_cause cause = attempt->status.cause;
+	struct eb_etcd *etcd = attempt->etcd;
+	int64_t none = 0;
+
+	if (request->pinned || request->leaderless || request->upkeep)
+		return;
+	if (cause == EB_CAUSE_NONE || cause == EB_CAUSE_REFUSED) {
+		etcd->answered_ms = eb_monotonic_ms();
+		etcd->failing_since_ms = 0;
+	} else if (cause != EB_CAUSE_CREDENTIALS && !eb_ctx_cancelled(attempt->ctx)) {
+		int64_t answered_ms = etcd->answered_ms;
+
+		atomic_compare_exchange_strong(&etcd->failing_since_ms, &none,
+					       EB_MAX(attempt->started_ms, answered_ms));
+	}
+}
+
 /* Passes on what the status has taught us about the connection and the cluster. */
 static void conclude(struct eb_attempt *attempt)
 {
@@ -379,6 +401,7 @@ static void conclude(struct eb_attempt *attempt)
 	} else if (attempt->status.code == -EACCES && came_from_etcd(cause)) {
 		reconsider_credentials(attempt);
 	}
+	note_service(attempt);
 	if (cause != EB_CAUSE_NONE)
 		eb_connection_blame(connection, &attempt->status);
 	if (cause == EB_CAUSE_NONE || cause == EB_CAUSE_REFUSED)

@@ -14,6 +14,11 @@ int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd)
 	return etcd->timeout_ms;
 }
 
+int64_t eb_etcd_failing_since_ms(const struct eb_etcd *etcd)
+{
+	return etcd->failing_since_ms;
+}
+
 void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms)
 {
 	etcd->timeout_ms = timeout_ms > 0 ? EB_MIN(timeout_ms, MAX_TIMEOUT_MS) : DEFAULT_TIMEOUT_MS;

@@ -43,6 +43,10 @@ EB_DEFINE_AUTO(struct eb_etcd, eb_etcd_close)
 
 int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd);
 
+/* Since when calls have gone unanswered, on eb_monotonic_ms()'s clock; 0 if none has failed since
+ * the last answer. */
+int64_t eb_etcd_failing_since_ms(const struct eb_etcd *etcd);
+
 /* Changes the timeout for calls under way too: an orderly stop cannot wait long. */
 void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms);
 

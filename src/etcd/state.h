@@ -31,6 +31,8 @@ struct eb_etcd {
 	_Atomic uint64_t term;		      /* raft's, as last seen */
 	_Atomic uint64_t cluster_id;	      /* ours, or 0 until that is known */
 	_Atomic uint64_t reported_cluster_id; /* the last foreign one that the log has named */
+	_Atomic int64_t answered_ms;
+	_Atomic int64_t failing_since_ms;
 	_Atomic uint64_t connection_count;
 	_Atomic uint64_t calls;
 	_Atomic uint64_t bytes_sent;

@@ -60,6 +60,19 @@ def test_a_failed_commit_is_seen_and_rescued_and_the_mount_recovers(own, own_etc
     assert own.get("d/state") == b"again\n"
 
 
+def test_one_system_call_waits_out_one_timeout(own, own_etcd, mount):
+    a = mount("--timeout", "1s", runner=own)
+    own.put("f", b"text")
+    fd = os.open(a / "f", os.O_WRONLY | os.O_TRUNC)
+    fcntl.lockf(fd, fcntl.LOCK_EX)
+    os.write(fd, b"new")
+    own_etcd.kill()
+    with pytest.raises(OSError):
+        os.close(fd)
+    # A close saves, and then unlocks. Only a step that had time to try names an endpoint.
+    assert a.log.count("cannot reach etcd at") == 1, a.log
+
+
 def test_a_stop_with_etcd_down_rescues_what_is_pending(own, own_etcd, mount):
     a = mount("--timeout", "10m", runner=own)
     files = [open(a / name, mode, buffering=0) for name, mode in (("f", "wb"), ("log", "ab"))]

@@ -11,7 +11,8 @@ from mount_fixtures import detach, is_mounted, require_fuse
 from support import PATIENCE
 
 LOOP = "too many levels of symbolic links"
-STATE = json.dumps({"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "x"}).encode()
+FIELDS = {"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "x", "resources": []}
+STATE = json.dumps(FIELDS).encode()
 
 
 def test_terraform_fails_after_an_unmount_or_a_crash(a, project):
@@ -60,6 +61,14 @@ def test_what_terraform_left_in_the_bare_directory_does_not_pass_for_a_state(eb,
         "missing": "missing",
     }
     assert (a / "by-hand").read_bytes() == b""
+
+
+def test_a_state_that_was_only_copied_in_or_renamed_is_guarded(eb, a):
+    eb.put("old", STATE)
+    (a / "copied").write_bytes(STATE)
+    (a / "old").rename(a / "renamed")
+    a.stop()
+    assert sorted(os.listdir(a)) == ["copied", "renamed"]
 
 
 def test_a_mount_without_states_leaves_nothing(a):

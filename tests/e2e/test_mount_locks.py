@@ -222,7 +222,7 @@ def test_locks_are_listed_respected_by_commands_and_broken_by_id(eb, a, opened):
     assert eb.get("f") == b"old"
 
 
-@pytest.mark.parametrize("save", ["sed -i s/^/late/ f", "mv f f~", "install /dev/null f"])
+@pytest.mark.parametrize("save", ["sed -i s/^/late/ f", "mv f f~", "install /dev/null f", "rm f"])
 def test_no_way_of_saving_outlives_a_lock(eb, a, opened, save):
     (a / "f").write_text("old")
     fcntl.flock(opened(a / "f"), fcntl.LOCK_EX)
@@ -231,6 +231,101 @@ def test_no_way_of_saving_outlives_a_lock(eb, a, opened, save):
     eb.put("f", b"another's")
     assert "No locks" in a.sh(f"({save}) || echo failed")
     assert eb.get("f") == b"another's"
+
+
+# Each runs the script `late` under a lock on s.lock. The last leaves it to an orphan.
+HOLDERS = [
+    "flock s.lock sh ../late",
+    "flock --shared s.lock sh ../late",
+    "exec 9> s.lock; flock 9; sh ../late",
+    "exec 3<&0; flock s.lock sh -c 'sh ../late <&3 &'",
+]
+
+
+@pytest.mark.parametrize(
+    "holder, change",
+    [(holder, "cp ../new s") for holder in HOLDERS]
+    + [(HOLDERS[0], change) for change in ("mv other s", "rm s", "truncate -s 1 s")],
+)
+def test_a_lost_lock_fails_its_holders_changes_to_other_files(eb, a, holder, change):
+    a.sh("echo old > s; echo other > other; echo late > ../new; touch s.lock")
+    (a.path.parent / "late").write_text(f"cp ../new held; echo ready; read go; {change} 2>&1")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["bash", "-c", holder], cwd=a, **pipes) as process:
+        assert process.stdout.readline() == "ready\n"
+        eb("unlock", "s.lock", eb.json("locks")[0]["id"])
+        if holder == HOLDERS[-1]:
+            process.wait(PATIENCE)
+        else:
+            a.sh("echo fine > bystander")
+            assert eb.get("bystander") == b"fine\n"
+        eb.put("s", b"successor")
+        assert "No locks" in process.communicate("go\n", timeout=PATIENCE)[0]
+    assert (eb.get("held"), eb.get("s")) == (b"late\n", b"successor")
+    if change.startswith("cp"):
+        (draft,) = [each for each in eb.json("recover", "ls") if each["path"] == "s"]
+        assert eb("recover", "get", draft["id"]).stdout == b"late\n"
+
+
+def test_an_expired_lock_fails_its_holders_saves_until_it_is_closed(eb, mount, b, opened):
+    a = mount("--lease", "2s")
+    (a / "s.lock").touch()
+    held = opened(a / "s.lock")
+    fcntl.flock(held, fcntl.LOCK_EX)
+    successor = opened(b / "s.lock")
+    a.freeze()  # start no child meanwhile: it would wait to close its copy of `held`
+    fcntl.flock(successor, fcntl.LOCK_EX)
+    a.thaw()
+    (b / "s").write_text("successor\n")
+    with pytest.raises(OSError, match="No locks"):
+        (a / "s").write_text("late")
+    assert eb.get("s") == b"successor\n"
+    held.close()
+    wait_until(lambda: a.sh("echo again | tee s", status=None) == "again\n", "the release")
+
+
+@pytest.mark.parametrize("broken", [0, 139])
+def test_every_one_of_many_locks_counts(eb, a, opened, broken):
+    (a / "f").write_text("old")
+    files = [opened(a / "f") for _ in range(140)]
+    ids = []
+    for start, file in enumerate(files):
+        set_range(file, fcntl.F_OFD_SETLK, fcntl.F_WRLCK, start, 1)
+        if start in (broken - 1, broken):
+            ids.append({each["id"] for each in eb.json("locks")})
+
+    def save(name: str, content: bytes) -> None:
+        file = opened(a / name)
+        file.write(content)
+        os.fsync(file.fileno())
+
+    save("f", b"held")
+    save("g", b"held")
+    (lost,) = ids[0] if broken == 0 else ids[1] - ids[0]
+    eb("unlock", "f", lost)
+    for name in ("f", "g"):
+        with pytest.raises(OSError, match="No locks"):
+            save(name, b"late")
+        assert eb.get(name) == b"held"
+
+
+def test_a_holders_own_unlocks_fail_none_of_its_saves(a, opened):
+    file, done = opened(a / "lock"), threading.Event()
+
+    def churn() -> None:
+        while not done.is_set():
+            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+    thread = threading.Thread(target=churn)
+    thread.start()
+    try:
+        for number in range(40):
+            (a / "f").write_text(str(number))
+    finally:
+        done.set()
+        thread.join(PATIENCE)
+    assert (a / "f").read_text() == "39"
 
 
 def test_a_name_is_free_once_its_lock_has_been_renamed_away(eb, a, opened):

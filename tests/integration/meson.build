@@ -7,6 +7,7 @@ integration_tests = {
   'store/space/admission': ['each_etcd'],
   'store/space/gc': ['each_etcd'],
   'store/tree/guard': [],
+  'store/txn/fence': [],
   'store/tree/tree': ['each_etcd'],
   'store/hold/hold': ['threads'],
   'store/read/reader': ['threads'],

@@ -198,10 +198,21 @@ struct eb_last {
 	int64_t revision; /* of its key; 0: there is none */
 };
 
+struct eb_lock_ref {
+	struct eb_name name; /* where it was last seen */
+	char *id;
+};
+
 /* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
  * a NULL fence, refuses with EB_E_LOCKED if there is any. */
 struct eb_lock_fence {
 	bool advisory;		     /* others' locks do not matter, as on a local disk */
 	const char *const *lock_ids; /* the caller's own: -ENOLCK unless each is still held */
 	size_t lock_count;
+
+	/* These must be held too, on whatever name, unless the caller has released them since. */
+	const struct eb_lock_ref *others;
+	size_t other_count;
+	bool (*released)(const char *id, void *context); /* may be NULL */
+	void *context;
 };

@@ -21,6 +21,7 @@ struct lock_handle {
 	struct eb_meta *meta;
 	struct eb_name name;
 	char id[EB_LOCK_ID_MAX + 1];
+	bool by_force; /* its holder does not know */
 };
 
 static struct lock_handle handle_of(struct eb_meta *meta, const struct eb_name *name,
@@ -156,6 +157,12 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 
 	eb_txn_if(&mutation->txn, key.text, EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
 	eb_txn_delete(&mutation->txn, key.text);
+
+	/* A commit on its way may rely on this lock without comparing it: see eb_require_fence().
+	 */
+	mutation->removes = true;
+	if (handle->by_force && held->lease && !mutation->full)
+		eb_txn_touch(&mutation->txn, eb_key(&mutation->ns->keys, EB_AREA_SETTINGS).text);
 	return 0;
 }
 
@@ -164,6 +171,7 @@ int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct e
 {
 	struct lock_handle handle = handle_of(meta, name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
 
+	handle.by_force = true;
 	return eb_mutate(ctx, meta, plan_breaking, &handle, NULL, err);
 }
 

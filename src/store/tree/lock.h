@@ -15,8 +15,8 @@ int eb_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb
 int eb_lock_change(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_lock *lock,
 		   struct eb_lock *blocker, struct eb_error *err);
 
-/* Releases or breaks the lock with this id on this name; -ENOENT if there is none. Puts nothing,
- * so it works under etcd's space alarm. */
+/* Releases or breaks the lock with this id on this name; -ENOENT if there is none. It works
+ * under etcd's space alarm. */
 int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  const char *id, struct eb_error *err);
 

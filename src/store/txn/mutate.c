@@ -180,7 +180,9 @@ static int run_with_receipt(struct eb_mutation *mutation, struct eb_reply **repl
 		return check_refused_for_space(mutation->ctx, meta, &attempt, revision, err);
 	if (r == EB_E_OUTCOME_UNKNOWN)
 		return after_silence(mutation->ctx, meta, &attempt,
-				     eb_monotonic_ms() + RESOLVE_MS < deadline_ms, revision, err);
+				     eb_monotonic_ms() + RESOLVE_MS < deadline_ms &&
+					     !eb_ctx_expired(mutation->ctx),
+				     revision, err);
 	if (r == 0 && !(*reply)->succeeded)
 		return after_failed_compare(mutation->ctx, meta, &attempt, *reply, revision, err);
 	if (r == 0) {

@@ -5,12 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
 #include "store/namespace/generations.h"
 
-#define FENCE_COMPARES_MAX 60
+#define FENCE_COMPARES_MAX 16
+#define FENCE_NAME_READS_MAX 4 /* past this, one read of all locks is quicker */
+#define LOCKS_PER_PAGE 256
 
 /* The reads of a state, in order. */
 enum {
@@ -280,34 +283,140 @@ static int require_no_other_lock(struct eb_mutation *mutation, const struct eb_n
 	return 0;
 }
 
+static int lock_lost(const char *id, struct eb_error *err)
+{
+	return eb_error_set(
+		err, -ENOLCK,
+		"lock %s is not held: it expired or was broken; lock the file again and "
+		"read it anew",
+		id);
+}
+
+static void compare_lock(struct eb_mutation *mutation, const struct eb_held_lock *held)
+{
+	eb_txn_if(&mutation->txn, eb_lock_key(mutation->meta, &held->lock.name, held->holder).text,
+		  EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
+}
+
+/* Proves any number of locks held with one compare for each lease. A lock that is read here can be
+ * lost in two ways: with its lease, and so with all that share it; or by being broken, which gives
+ * the settings a new revision, and every mutation compares the one from before it planned. */
+struct census {
+	struct eb_mutation *mutation;
+	struct eb_map missing; /* ids */
+	struct eb_map leases;
+	unsigned reads;
+};
+
+static void clear_census(struct census *census)
+{
+	eb_map_clear(&census->missing);
+	eb_map_clear(&census->leases);
+}
+
+static int count_lock(const struct eb_kv *kv, void *context, struct eb_error *err)
+{
+	struct census *census = context;
+	struct eb_span lease = eb_span_of(&kv->lease, sizeof(kv->lease));
+	struct eb_held_lock held;
+
+	(void)err;
+	if (!eb_held_lock_read(census->mutation->meta, kv, &held))
+		return 0;
+	if (eb_map_remove(&census->missing, eb_span_text(held.lock.id)) &&
+	    (!kv->lease || !eb_map_put(&census->leases, lease, census)))
+		compare_lock(census->mutation, &held);
+	eb_lock_clear(&held.lock);
+	return 0;
+}
+
+/* Those on a name, or with NULL all of the namespace's. */
+static int count_locks(struct census *census, const struct eb_name *name, struct eb_error *err)
+{
+	struct eb_namespace *ns = census->mutation->ns;
+	struct eb_key prefix = name ? eb_key_under_name(&ns->keys, EB_AREA_LOCK, name)
+				    : eb_key(&ns->keys, EB_AREA_LOCK);
+	int64_t revision = 0;
+
+	census->reads++;
+	return eb_etcd_scan(census->mutation->ctx, ns->etcd, prefix.text, LOCKS_PER_PAGE, &revision,
+			    count_lock, census, err);
+}
+
+static int require_own_locks(struct census *census, const struct eb_name_state *state,
+			     const struct eb_name_state *other, const struct eb_lock_fence *fence,
+			     struct eb_error *err)
+{
+	struct eb_map_cursor cursor = { 0 };
+
+	for (size_t i = 0; i < fence->lock_count; i++) {
+		const char *id = fence->lock_ids[i];
+		const struct eb_held_lock *own = eb_find_lock(state, id);
+
+		if (!own && other)
+			own = eb_find_lock(other, id);
+		if (!own)
+			return lock_lost(id, err);
+		if (i < FENCE_COMPARES_MAX)
+			compare_lock(census->mutation, own);
+		else
+			eb_map_put(&census->missing, eb_span_text(id), census);
+	}
+
+	/* The states may be older than the settings' revision. */
+	int r = census->missing.count > 0 ? count_locks(census, &state->name, err) : 0;
+
+	if (r == 0 && census->missing.count > 0 && other)
+		r = count_locks(census, &other->name, err);
+	if (r == 0 && eb_map_next(&census->missing, &cursor))
+		return lock_lost((const char *)cursor.key.data, err);
+	return r;
+}
+
+static int require_other_names_locks(struct census *census, const struct eb_lock_fence *fence,
+				     struct eb_error *err)
+{
+	const struct eb_lock_ref *end = fence->others + fence->other_count;
+	const struct eb_lock_ref *lock = NULL;
+	int r = 0;
+
+	for (lock = fence->others; lock < end; lock++)
+		eb_map_put(&census->missing, eb_span_text(lock->id), census);
+	for (lock = fence->others; r == 0 && lock < end; lock++) {
+		if (census->reads < FENCE_NAME_READS_MAX &&
+		    eb_map_has(&census->missing, eb_span_text(lock->id)))
+			r = count_locks(census, &lock->name, err);
+	}
+	if (r == 0 && census->missing.count > 0) /* a rename may have taken one along */
+		r = count_locks(census, NULL, err);
+	for (lock = fence->others; r == 0 && lock < end; lock++) {
+		if (eb_map_has(&census->missing, eb_span_text(lock->id)) &&
+		    !(fence->released && fence->released(lock->id, fence->context)))
+			r = eb_error_set(
+				err, -ENOLCK,
+				"lock %s on %s expired or was broken; lock that file again "
+				"and read anew what it protects",
+				lock->id, lock->name.text);
+	}
+	return r;
+}
+
 int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,
 		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
 		     struct eb_error *err)
 {
 	static const struct eb_lock_fence unlocked;
+	EB_CLEANUP(clear_census) struct census census = { .mutation = mutation };
 
 	fence = fence ? fence : &unlocked;
-	for (size_t i = 0; i < fence->lock_count; i++) {
-		const struct eb_held_lock *own = eb_find_lock(state, fence->lock_ids[i]);
 
-		if (!own && other)
-			own = eb_find_lock(other, fence->lock_ids[i]);
-		if (!own)
-			return eb_error_set(err, -ENOLCK,
-					    "lock %s is not held: it expired or was broken; lock "
-					    "the file again and read it anew",
-					    fence->lock_ids[i]);
-		/* A commit has room for only so many compares; a lost lease loses them all. */
-		if (i < FENCE_COMPARES_MAX)
-			eb_txn_if(&mutation->txn,
-				  eb_lock_key(mutation->meta, &own->lock.name, own->holder).text,
-				  EB_CREATE_REVISION, EB_EQUAL, own->create_revision);
-	}
-	if (fence->advisory)
-		return 0;
+	int r = require_own_locks(&census, state, other, fence, err);
 
-	int r = require_no_other_lock(mutation, state, fence, err);
-
+	if (r == 0 && fence->other_count > 0)
+		r = require_other_names_locks(&census, fence, err);
+	if (r < 0 || fence->advisory)
+		return r;
+	r = require_no_other_lock(mutation, state, fence, err);
 	return r < 0 || !other ? r : require_no_other_lock(mutation, other, fence, err);
 }
 
