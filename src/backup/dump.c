@@ -2,7 +2,7 @@
  *
  * Records are small and are read first, so little time passes in which a compaction matters. A
  * chunk never changes, so once the revision is compacted, today's copy will do. Only a chunk that
- * has been collected as well forces a new start.
+ * has been collected as well, or a change of the settings, forces a new start.
  */
 #include "backup/dump.h"
 
@@ -17,6 +17,7 @@ struct dumper {
 	const struct eb_dump_sink *sink;
 	struct eb_dump_check check;
 	int64_t revision; /* for chunks; 0 once the dump's own is compacted */
+	int64_t records_revision;
 
 	/* The call that is under way, for check.needs[first] and those after it. */
 	struct eb_call *call;
@@ -77,6 +78,10 @@ static void ask_for_chunks(struct dumper *dumper, size_t first)
 
 		eb_txn_get(&txn, (struct eb_get){ .key = key.text, .revision = dumper->revision });
 	}
+	/* After a rekey, today's copy may need a key that the dump's settings lack. */
+	if (dumper->revision == 0)
+		eb_txn_if(&txn, eb_key(&dumper->ns->keys, EB_AREA_SETTINGS).text, EB_MOD_REVISION,
+			  EB_LESS, dumper->records_revision + 1);
 	dumper->call =
 		dumper->count ? eb_etcd_txn_start(dumper->ctx, dumper->ns->etcd, &txn) : NULL;
 }
@@ -111,6 +116,9 @@ static int take_batch(struct dumper *dumper, struct eb_error *err)
 	}
 	if (r < 0)
 		return r;
+	if (!reply->succeeded)
+		return eb_error_set(err, EB_E_COMPACTED,
+				    "the settings changed and etcd was compacted");
 	ask_for_chunks(dumper, first + count);
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = take_chunk(dumper, &dumper->check.needs[first + i]->id, eb_reply_kv(reply, i),
@@ -131,6 +139,7 @@ int eb_dump_run(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct 
 		.sink = sink,
 		.check = { .cipher = ns->keys.coding.cipher, .totals.opened = true },
 		.revision = dump->revision,
+		.records_revision = dump->revision,
 	};
 	int r = eb_dump_each_record(ctx, ns, dump->revision, take_record, &dumper, err);
 

@@ -7,19 +7,20 @@
  *                           fingerprint   K(key, "etcdblob v1 key id", 8), shown in hexadecimal
  *   From a data key:        sealing key   K(key, "etcdblob v1 seal", 32)
  *                           naming key    K(key, "etcdblob v1 name", 32), for chunk ids
+ *                           cut table     K(key, "etcdblob v2 cut", 2048), little-endian
  *   From either:            key id        K(key, "etcdblob v1 key id", 4)
  *
  * A sealed value:
  *
  *   offset  size
- *   0       1     version, 1
+ *   0       1     version: 1, or 2 if the plain bytes are padded with 0x80 and then zeros
  *   1       4     key id; every version keeps these two fields
  *   5       12    nonce, random
  *   17      n     AES-256-GCM ciphertext; the associated data is bytes 0 to 16, then the context
  *   17 + n  16    tag
  *
- * A wrapped data key is its 32 bytes as a sealed value, under the wrapping key and the key
- * file's key id.
+ * A ring is wrapped as a sealed value, under the wrapping key and the key file's key id. Its bytes
+ * are described in ring.c.
  *
  * Random nonces are safe for 2^32 seals under one data key (NIST SP 800-38D, 8.3).
  */
@@ -33,6 +34,8 @@
 
 enum {
 	SEAL_VERSION = 1,
+	PADDED_VERSION = 2,
+	PADDING_MARK = 0x80,
 	KEY_ID_AT = 1,
 	NONCE_AT = KEY_ID_AT + EB_KEY_ID_SIZE,
 };
@@ -41,7 +44,8 @@ _Static_assert(EB_SEAL_HEADER + EB_TAG_SIZE == EB_SEAL_OVERHEAD, "cipher.h has t
 
 static const char key_id_info[] = "etcdblob v1 key id";
 
-static void derive_sealing_key(const uint8_t *secret, const char *info, struct eb_sealing_key *out)
+void eb_sealing_key_derive(const uint8_t secret[EB_KEY_SIZE], const char *info,
+			   struct eb_sealing_key *out)
 {
 	eb_hkdf(secret, info, out->key, sizeof(out->key));
 	eb_hkdf(secret, key_id_info, out->id, sizeof(out->id));
@@ -51,7 +55,7 @@ static struct eb_master_key *derive_master_key(struct eb_master_key *key)
 {
 	uint8_t fingerprint[EB_FINGERPRINT_SIZE];
 
-	derive_sealing_key(key->secret, "etcdblob v1 wrap", &key->wrapping);
+	eb_sealing_key_derive(key->secret, "etcdblob v1 wrap", &key->wrapping);
 	eb_hkdf(key->secret, key_id_info, fingerprint, sizeof(fingerprint));
 	eb_hex_encode(fingerprint, sizeof(fingerprint), key->fingerprint);
 	return key;
@@ -83,26 +87,6 @@ void eb_master_key_free(struct eb_master_key *key)
 	eb_secret_free(key, sizeof(*key));
 }
 
-static struct eb_cipher *derive_cipher(struct eb_cipher *cipher)
-{
-	derive_sealing_key(cipher->secret, "etcdblob v1 seal", &cipher->sealing);
-	eb_hkdf(cipher->secret, "etcdblob v1 name", cipher->naming, sizeof(cipher->naming));
-	return cipher;
-}
-
-struct eb_cipher *eb_cipher_generate(void)
-{
-	struct eb_cipher *cipher = eb_secret_alloc(sizeof(*cipher));
-
-	eb_random_bytes(cipher->secret, sizeof(cipher->secret));
-	return derive_cipher(cipher);
-}
-
-void eb_cipher_free(struct eb_cipher *cipher)
-{
-	eb_secret_free(cipher, sizeof(*cipher));
-}
-
 static struct eb_gcm gcm_for(const struct eb_sealing_key *key, const uint8_t *header,
 			     struct eb_span context)
 {
@@ -114,10 +98,11 @@ static struct eb_gcm gcm_for(const struct eb_sealing_key *key, const uint8_t *he
 	};
 }
 
-void eb_seal_into(const struct eb_sealing_key *key, struct eb_span context, struct eb_span plain,
-		  uint8_t *out)
+/* `plain` may lie at out + EB_SEAL_HEADER. */
+static void seal_into(const struct eb_sealing_key *key, uint8_t version, struct eb_span context,
+		      struct eb_span plain, uint8_t *out)
 {
-	out[0] = SEAL_VERSION;
+	out[0] = version;
 	memcpy(out + KEY_ID_AT, key->id, EB_KEY_ID_SIZE);
 	eb_random_bytes(out + NONCE_AT, EB_NONCE_SIZE);
 
@@ -129,30 +114,42 @@ void eb_seal_into(const struct eb_sealing_key *key, struct eb_span context, stru
 static void seal(const struct eb_sealing_key *key, struct eb_span context, struct eb_span plain,
 		 struct eb_buf *sealed)
 {
-	eb_seal_into(key, context, plain, eb_buf_reset(sealed, plain.size + EB_SEAL_OVERHEAD));
+	seal_into(key, SEAL_VERSION, context, plain,
+		  eb_buf_reset(sealed, plain.size + EB_SEAL_OVERHEAD));
 	sealed->size = plain.size + EB_SEAL_OVERHEAD;
 }
 
 static int check_version(struct eb_span sealed, struct eb_error *err)
 {
-	if (sealed.size > 0 && sealed.data[0] > SEAL_VERSION)
+	if (sealed.size > 0 && sealed.data[0] > PADDED_VERSION)
 		return eb_error_set(err, EB_E_TOO_NEW,
 				    "sealed in format %u, which this release cannot read; "
 				    "upgrade etcdblob",
 				    sealed.data[0]);
-	if (sealed.size < EB_SEAL_OVERHEAD || sealed.data[0] != SEAL_VERSION)
+	if (sealed.size < EB_SEAL_OVERHEAD || sealed.data[0] < SEAL_VERSION)
 		return eb_error_set(err, EB_E_CORRUPT, "not a sealed value");
 	return 0;
 }
 
 /* The version has been checked. */
-static bool open_into(const struct eb_sealing_key *key, struct eb_span context,
-		      struct eb_span sealed, uint8_t *out)
+static bool open_with(const struct eb_sealing_key *key, struct eb_span context,
+		      struct eb_span sealed, struct eb_buf *plain)
 {
 	struct eb_span text = { sealed.data + EB_SEAL_HEADER, sealed.size - EB_SEAL_OVERHEAD };
 	struct eb_gcm gcm = gcm_for(key, sealed.data, context);
+	uint8_t *out = eb_buf_reset(plain, text.size);
+	size_t size = text.size;
 
-	return eb_gcm_decrypt(&gcm, text, out, text.data + text.size);
+	if (!eb_gcm_decrypt(&gcm, text, out, text.data + text.size))
+		return false;
+	if (sealed.data[0] == PADDED_VERSION) {
+		while (size > 0 && out[size - 1] == 0)
+			size--;
+		if (size == 0 || out[--size] != PADDING_MARK)
+			return false;
+	}
+	plain->size = size;
+	return true;
 }
 
 static bool names_key(struct eb_span sealed, const struct eb_sealing_key *key)
@@ -160,10 +157,15 @@ static bool names_key(struct eb_span sealed, const struct eb_sealing_key *key)
 	return memcmp(sealed.data + KEY_ID_AT, key->id, EB_KEY_ID_SIZE) == 0;
 }
 
+static const struct eb_sealing_key *newest_key(const struct eb_cipher *cipher)
+{
+	return &eb_ring_of(cipher)->keys[0].sealing;
+}
+
 void eb_seal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
 	     struct eb_buf *sealed)
 {
-	seal(&cipher->sealing, context, plain, sealed);
+	seal(newest_key(cipher), context, plain, sealed);
 }
 
 void eb_seal_after(const struct eb_cipher *cipher, struct eb_span context, struct eb_span plain,
@@ -171,47 +173,81 @@ void eb_seal_after(const struct eb_cipher *cipher, struct eb_span context, struc
 {
 	size_t size = plain.size + EB_SEAL_OVERHEAD;
 
-	eb_seal_into(&cipher->sealing, context, plain, eb_buf_reserve(sealed, size));
+	seal_into(newest_key(cipher), SEAL_VERSION, context, plain, eb_buf_reserve(sealed, size));
 	sealed->size += size;
+}
+
+void eb_seal_padded(const struct eb_cipher *cipher, struct eb_span context, uint8_t *value,
+		    size_t plain_size, size_t size)
+{
+	uint8_t *body = value + EB_SEAL_HEADER;
+	size_t body_size = size - EB_SEAL_OVERHEAD;
+
+	memset(body + plain_size, 0, body_size - plain_size);
+	body[plain_size] = PADDING_MARK;
+	seal_into(newest_key(cipher), PADDED_VERSION, context, eb_span_of(body, body_size), value);
+}
+
+static const struct eb_data_key *find_key(const struct eb_ring *ring, struct eb_span sealed)
+{
+	for (size_t i = 0; sealed.size >= NONCE_AT && i < ring->count; i++)
+		if (names_key(sealed, &ring->keys[i].sealing))
+			return &ring->keys[i];
+	return NULL;
+}
+
+bool eb_sealed_with_old_key(const struct eb_cipher *cipher, struct eb_span sealed)
+{
+	const struct eb_ring *ring = eb_ring_of(cipher);
+	const struct eb_data_key *key = find_key(ring, sealed);
+
+	return key && key != &ring->keys[0];
+}
+
+int eb_unseal_written(const struct eb_cipher *cipher, int64_t revision, struct eb_span context,
+		      struct eb_span sealed, struct eb_buf *plain, struct eb_error *err)
+{
+	const struct eb_data_key *key = find_key(eb_ring_of(cipher), sealed);
+	int r = 0;
+
+	plain->size = 0;
+	if (!key && cipher->refresh && check_version(sealed, NULL) == 0) {
+		r = cipher->refresh(cipher->refresh_context, err);
+		if (r < 0)
+			return r;
+		key = find_key(eb_ring_of(cipher), sealed);
+	}
+	/* Before the version, so that bytes which were never sealed do not pass for a later one. */
+	if (!key)
+		return eb_error_set(err, EB_E_CORRUPT, "not sealed with this data key");
+	if (revision >= key->revoked_at)
+		return eb_error_set(err, EB_E_CORRUPT, "sealed with a revoked data key");
+	r = check_version(sealed, err);
+	if (r == 0 && !open_with(&key->sealing, context, sealed, plain))
+		return eb_error_set(err, EB_E_CORRUPT,
+				    "failed authentication: the value was altered or moved");
+	return r;
 }
 
 int eb_unseal(const struct eb_cipher *cipher, struct eb_span context, struct eb_span sealed,
 	      struct eb_buf *plain, struct eb_error *err)
 {
-	plain->size = 0;
-	/* Before the version, so that bytes which were never sealed do not pass for a later one. */
-	if (sealed.size < NONCE_AT || !names_key(sealed, &cipher->sealing))
-		return eb_error_set(err, EB_E_CORRUPT, "not sealed with this data key");
-
-	int r = check_version(sealed, err);
-
-	if (r < 0)
-		return r;
-
-	size_t size = sealed.size - EB_SEAL_OVERHEAD;
-
-	if (!open_into(&cipher->sealing, context, sealed, eb_buf_reset(plain, size)))
-		return eb_error_set(err, EB_E_CORRUPT,
-				    "failed authentication: the value was altered or moved");
-	plain->size = size;
-	return 0;
+	return eb_unseal_written(cipher, INT64_MAX - 1, context, sealed, plain, err);
 }
 
-void eb_cipher_wrap(const struct eb_cipher *cipher, const struct eb_master_key *key,
-		    struct eb_span context, struct eb_buf *wrapped)
+void eb_wrap(const struct eb_master_key *key, struct eb_span context, struct eb_span plain,
+	     struct eb_buf *wrapped)
 {
-	seal(&key->wrapping, context, eb_span_of(cipher->secret, sizeof(cipher->secret)), wrapped);
+	seal(&key->wrapping, context, plain, wrapped);
 }
 
-int eb_cipher_unwrap(const struct eb_master_key *key, struct eb_span context,
-		     struct eb_span wrapped, struct eb_cipher **out, struct eb_error *err)
+int eb_unwrap(const struct eb_master_key *key, struct eb_span context, struct eb_span wrapped,
+	      struct eb_buf *plain, struct eb_error *err)
 {
 	int r = check_version(wrapped, err);
 
 	if (r < 0)
 		return eb_error_wrap(err, r, "the wrapped data key");
-	if (wrapped.size != EB_KEY_SIZE + EB_SEAL_OVERHEAD)
-		return eb_error_set(err, EB_E_CORRUPT, "the wrapped data key has the wrong length");
 	if (!names_key(wrapped, &key->wrapping)) {
 		char wanted[2 * EB_KEY_ID_SIZE + 1];
 
@@ -220,14 +256,10 @@ int eb_cipher_unwrap(const struct eb_master_key *key, struct eb_span context,
 				    "wrong key %s; use the key whose fingerprint starts with %s",
 				    key->fingerprint, wanted);
 	}
-
-	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = eb_secret_alloc(sizeof(*cipher));
-
-	if (!open_into(&key->wrapping, context, wrapped, cipher->secret))
+	if (!open_with(&key->wrapping, context, wrapped, plain))
 		return eb_error_set(err, -EKEYREJECTED,
 				    "key %s does not unwrap the data key, which was altered or "
 				    "belongs elsewhere",
 				    key->fingerprint);
-	*out = derive_cipher(EB_TAKE(cipher));
 	return 0;
 }

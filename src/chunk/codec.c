@@ -2,6 +2,9 @@
  * name and no time. Decoding goes by a value's magic number, not by the namespace's codec, so
  * chunks stay readable whatever that is set to later. The context of a sealed chunk is the 32
  * bytes of its id.
+ *
+ * A sealed chunk is padded to the least size that fits in a series which starts at
+ * EB_CHUNK_STORED_MAX and falls by a 22nd, rounded down, at each step. That adds less than 5%.
  */
 #include "chunk/codec.h"
 
@@ -20,9 +23,10 @@ enum {
 	GZIP_WINDOW = 16 + MAX_WBITS, /* the 16 asks zlib for gzip's header and trailer */
 	GZIP_MEMORY_LEVEL = 8,
 	GZIP_SHORTEST = 18,
+	PADDING_SHARE = 22,
 };
 
-_Static_assert(ZSTD_COMPRESSBOUND(EB_CHUNK_MAX) + EB_SEAL_OVERHEAD <= EB_CHUNK_STORED_MAX,
+_Static_assert(ZSTD_COMPRESSBOUND(EB_CHUNK_MAX) + EB_SEAL_OVERHEAD < EB_CHUNK_STORED_MAX,
 	       "every chunk fits its stored limit");
 
 static const char *const codec_names[] = { [EB_CODEC_ZSTD] = "zstd", [EB_CODEC_GZIP] = "gzip" };
@@ -87,13 +91,22 @@ static size_t compress_gzip(struct eb_span plain, uint8_t *out, size_t room)
 	return room - stream->avail_out;
 }
 
+static size_t padded_size(size_t body_size)
+{
+	size_t size = EB_CHUNK_STORED_MAX;
+
+	while (size - size / PADDING_SHARE > body_size + EB_SEAL_OVERHEAD)
+		size -= size / PADDING_SHARE;
+	return size;
+}
+
 void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
 		     const struct eb_id *id, struct eb_span plain, struct eb_buf *stored)
 {
 	assert(plain.size <= EB_CHUNK_MAX);
 
 	size_t room = ZSTD_compressBound(plain.size); /* which is more than zlib's bound */
-	uint8_t *start = eb_buf_reset(stored, room + EB_SEAL_OVERHEAD);
+	uint8_t *start = eb_buf_reset(stored, coding->cipher ? padded_size(room) : room);
 	uint8_t *body = coding->cipher ? start + EB_SEAL_HEADER : start;
 
 	if (kind == EB_CHUNK_PATCH) {
@@ -106,10 +119,42 @@ void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
 		stored->size = compress_zstd(plain, body, room);
 	}
 	if (coding->cipher) {
-		eb_seal_into(&coding->cipher->sealing, eb_id_span(id),
-			     eb_span_of(body, stored->size), start);
-		stored->size += EB_SEAL_OVERHEAD;
+		size_t size = padded_size(stored->size);
+
+		eb_seal_padded(coding->cipher, eb_id_span(id), start, stored->size, size);
+		stored->size = size;
 	}
+}
+
+/* Any data key will do, even a revoked one: its holder cannot give other bytes the same id. */
+static int unseal(const struct eb_cipher *cipher, const struct eb_id *id, struct eb_span *value,
+		  struct eb_error *err)
+{
+	struct eb_buf *unsealed = &eb_workspace()->unsealed;
+	int r = eb_unseal_written(cipher, EB_ANY_DATA_KEY, eb_id_span(id), *value, unsealed, err);
+
+	*value = eb_buf_span(unsealed);
+	return r;
+}
+
+int eb_chunk_reseal(const struct eb_cipher *cipher, const struct eb_id *id, struct eb_span stored,
+		    struct eb_buf *out, struct eb_error *err)
+{
+	int r = unseal(cipher, id, &stored, err);
+
+	if (r < 0)
+		return r;
+	if (stored.size + EB_SEAL_OVERHEAD >= EB_CHUNK_STORED_MAX)
+		return eb_error_set(err, EB_E_CORRUPT, "longer than any chunk");
+
+	size_t size = padded_size(stored.size);
+	uint8_t *start = eb_buf_reset(out, size);
+
+	if (stored.size > 0)
+		memcpy(start + EB_SEAL_HEADER, stored.data, stored.size);
+	eb_seal_padded(cipher, eb_id_span(id), start, stored.size, size);
+	out->size = size;
+	return 0;
 }
 
 static z_stream *inflater(void)
@@ -155,12 +200,10 @@ static int decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const
 	if (value.size > EB_CHUNK_STORED_MAX)
 		return eb_error_set(err, EB_E_CORRUPT, "longer than any chunk");
 	if (coding->cipher) {
-		struct eb_buf *unsealed = &eb_workspace()->unsealed;
-		int r = eb_unseal(coding->cipher, eb_id_span(id), value, unsealed, err);
+		int r = unseal(coding->cipher, id, &value, err);
 
 		if (r < 0)
 			return r;
-		value = eb_buf_span(unsealed);
 	}
 	if (kind != EB_CHUNK_PATCH)
 		return eb_is_zstd(value) ? eb_zstd_decode(eb_zstd_decompressor(), value, plain, err)
@@ -178,9 +221,7 @@ int eb_chunk_decode(const struct eb_coding *coding, enum eb_chunk_kind kind, con
 	int r = decode(coding, kind, id, stored, plain, err);
 
 	if (r == 0) {
-		struct eb_id found = eb_id_of(coding->cipher, kind, eb_buf_span(plain));
-
-		if (eb_id_equal(&found, id))
+		if (eb_id_matches(coding->cipher, kind, eb_buf_span(plain), id))
 			return 0;
 		r = eb_error_set(err, EB_E_CORRUPT, "its bytes do not match its id");
 	}

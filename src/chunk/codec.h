@@ -1,7 +1,8 @@
 /* codec.h - a chunk's stored form. Safe from any thread; each keeps its own contexts.
  *
  * Data and manifests are one standard zstd frame or one whole gzip member. A patch is a zstd frame
- * already and is stored as it is. With a cipher, that value is then sealed under the chunk's id.
+ * already and is stored as it is. With a cipher, that value is then padded, and sealed under the
+ * chunk's id.
  */
 #pragma once
 #include "chunk/cut.h"
@@ -30,6 +31,10 @@ void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
 		     const struct eb_id *id, struct eb_span plain, struct eb_buf *stored);
 
 /* Replaces the contents of `plain`, allocating at most EB_CHUNK_MAX bytes. EB_E_CORRUPT unless the
- * result hashes to `id`. */
+ * result hashes to `id`; or what eb_unseal() gives. */
 int eb_chunk_decode(const struct eb_coding *coding, enum eb_chunk_kind kind, const struct eb_id *id,
 		    struct eb_span stored, struct eb_buf *plain, struct eb_error *err);
+
+/* Seals a stored chunk anew, under the cipher's newest data key. Replaces the contents of `out`. */
+int eb_chunk_reseal(const struct eb_cipher *cipher, const struct eb_id *id, struct eb_span stored,
+		    struct eb_buf *out, struct eb_error *err);

@@ -23,19 +23,49 @@ struct eb_master_key {
 	char fingerprint[2 * EB_FINGERPRINT_SIZE + 1];
 };
 
-struct eb_cipher {
+struct eb_data_key {
 	uint8_t secret[EB_KEY_SIZE];
 	struct eb_sealing_key sealing;
 	uint8_t naming[EB_KEY_SIZE];
+	int64_t revoked_at; /* it opens what was written before; INT64_MAX: it is not revoked */
 };
+
+/* Never changes once a cipher has it, and lives as long as the cipher. */
+struct eb_ring {
+	struct eb_ring *replaced;
+	uint64_t gear[256]; /* of the newest key */
+	size_t count;
+	struct eb_data_key keys[]; /* newest first */
+};
+
+struct eb_cipher {
+	struct eb_ring *_Atomic ring;
+	eb_cipher_refresher *refresh;
+	void *refresh_context;
+};
+
+static inline const struct eb_ring *eb_ring_of(const struct eb_cipher *cipher)
+{
+	return cipher->ring;
+}
 
 /* Copies the secret. */
 struct eb_master_key *eb_master_key_new(const uint8_t secret[EB_KEY_SIZE]);
 
-/* eb_seal() without a copy: `plain` may lie at out + EB_SEAL_HEADER. Writes
- * plain.size + EB_SEAL_OVERHEAD bytes. */
-void eb_seal_into(const struct eb_sealing_key *key, struct eb_span context, struct eb_span plain,
-		  uint8_t *out);
+/* `info` says what the key is for. */
+void eb_sealing_key_derive(const uint8_t secret[EB_KEY_SIZE], const char *info,
+			   struct eb_sealing_key *out);
+
+/* Seals the `plain_size` bytes at value + EB_SEAL_HEADER where they lie, as a value of `size`
+ * bytes. That must be more than plain_size + EB_SEAL_OVERHEAD. */
+void eb_seal_padded(const struct eb_cipher *cipher, struct eb_span context, uint8_t *value,
+		    size_t plain_size, size_t size);
+
+/* Seal and open with a key file's key. Both replace the contents of their output. */
+void eb_wrap(const struct eb_master_key *key, struct eb_span context, struct eb_span plain,
+	     struct eb_buf *wrapped);
+int eb_unwrap(const struct eb_master_key *key, struct eb_span context, struct eb_span wrapped,
+	      struct eb_buf *plain, struct eb_error *err);
 
 /* Zeroed pages of their own, kept out of core dumps and, where the limit allows, out of swap. */
 void *eb_secret_alloc(size_t size);

@@ -12,12 +12,16 @@
  *   512 KiB <= n < 1 MiB     14 bits
  *   n = 1 MiB                always
  *
+ * In an encrypted namespace G comes from the data key (see cipher.c), so that someone without it
+ * cannot work out where a file that they know is cut.
+ *
  * The test eases as a chunk grows because repetitive text has few distinct windows, and would
  * often run to the limit, where a cut depends on position and not on content.
  */
 #include "chunk/cut.h"
 
 #include "base/sequence.h"
+#include "chunk/crypto.h"
 #include "chunk/gear.h"
 
 enum {
@@ -51,9 +55,9 @@ const uint64_t *eb_gear_table(void)
 }
 
 /* The least n in [from, end) with H(n) under the limit, or 0. */
-static size_t search(const uint8_t *bytes, size_t from, size_t end, uint64_t limit)
+static size_t search(const uint64_t *gear, const uint8_t *bytes, size_t from, size_t end,
+		     uint64_t limit)
 {
-	const uint64_t *gear = eb_gear_table();
 	uint64_t hash = 0;
 
 	for (size_t i = from - WINDOW; i < from - 1; i++)
@@ -67,8 +71,9 @@ static size_t search(const uint8_t *bytes, size_t from, size_t end, uint64_t lim
 	return 0;
 }
 
-size_t eb_cut(struct eb_span bytes, size_t searched)
+size_t eb_cut(const struct eb_cipher *cipher, struct eb_span bytes, size_t searched)
 {
+	const uint64_t *gear = cipher ? eb_ring_of(cipher)->gear : eb_gear_table();
 	size_t from = EB_MAX(EB_CHUNK_MIN, searched + 1);
 
 	for (size_t i = 0; i < EB_COUNT(zones); i++) {
@@ -77,8 +82,8 @@ size_t eb_cut(struct eb_span bytes, size_t searched)
 		if (from >= end)
 			continue;
 
-		size_t cut =
-			search(bytes.data, from, end, UINT64_C(1) << (64 - zones[i].zero_bits));
+		size_t cut = search(gear, bytes.data, from, end,
+				    UINT64_C(1) << (64 - zones[i].zero_bits));
 
 		if (cut > 0)
 			return cut;

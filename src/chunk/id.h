@@ -21,9 +21,13 @@ struct eb_id_text {
 	char text[2 * EB_ID_SIZE + 1];
 };
 
-/* SHA-256, or HMAC-SHA-256 when there is a cipher. */
+/* SHA-256, or HMAC-SHA-256 under a cipher's newest data key. */
 struct eb_id eb_id_of(const struct eb_cipher *cipher, enum eb_chunk_kind kind,
 		      struct eb_span plain);
+
+/* Whether the bytes have this id, under any data key that the cipher has had. */
+bool eb_id_matches(const struct eb_cipher *cipher, enum eb_chunk_kind kind, struct eb_span plain,
+		   const struct eb_id *id);
 
 bool eb_id_equal(const struct eb_id *a, const struct eb_id *b);
 struct eb_id_text eb_id_text(const struct eb_id *id);

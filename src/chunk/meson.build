@@ -2,6 +2,7 @@ core_sources += files(
   'workspace.c',
   'crypto.c',
   'cipher.c',
+  'ring.c',
   'id.c',
   'codec.c',
   'cut.c',

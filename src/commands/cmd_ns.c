@@ -1,10 +1,12 @@
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "store/namespace/admin.h"
+#include "store/rekey.h"
 
 struct subject {
 	struct eb_etcd *etcd;
@@ -182,6 +184,7 @@ static void add_json(json_t *object, const struct eb_namespace_info *item)
 	eb_json_number(object, "limit", settings->limit_bytes);
 	eb_json_bool(object, "encrypted", encrypted);
 	eb_json_text(object, "key_fingerprint", encrypted ? settings->key_fingerprint : NULL);
+	eb_json_bool(object, "rekeying", settings->rekeying);
 	eb_json_time(object, "created", settings->created_ns);
 	json_object_set_new(object, "labels", labels);
 }
@@ -190,6 +193,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace_info *item
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf labels = { 0 };
 	const struct eb_settings *settings = &item->settings;
+	const char *encrypted = settings->wrapped_key.size ? "yes" : "no";
 
 	if (problem_of(item))
 		eb_log(EB_LOG_WARNING, "namespace %s: %s", item->name, problem_of(item));
@@ -205,7 +209,7 @@ static void add_row(struct eb_table *table, const struct eb_namespace_info *item
 		     settings->keep_exactly ? NULL : eb_text_duration(settings->keep_for_ms).text,
 		     eb_text_duration(settings->keep_removed_ms).text,
 		     settings->limit_bytes ? eb_text_size(settings->limit_bytes).text : NULL,
-		     settings->wrapped_key.size ? "yes" : "no",
+		     settings->rekeying ? "rekeying" : encrypted,
 		     labels.size ? eb_buf_text(&labels) : NULL);
 }
 
@@ -270,12 +274,30 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 	return r;
 }
 
+static void show_progress(uint64_t done, uint64_t total, void *meter)
+{
+	((struct eb_meter *)meter)->total = total;
+	eb_meter_update(done, meter);
+}
+
+static int rekey(const struct subject *subject, struct eb_rekey_options options,
+		 struct eb_rekey_report *report, struct eb_error *err)
+{
+	EB_CLEANUP(eb_meter_end) struct eb_meter meter = eb_meter_start("rekey", 0);
+
+	options.progress = show_progress;
+	options.context = &meter;
+	return eb_rekey(eb_cli_ctx, subject->etcd, &subject->config, &options, report, err);
+}
+
 static int run_rekey(struct eb_cli *cli, struct eb_error *err)
 {
-	const char *new_key = eb_cli_value(cli, "new-key-file");
+	struct eb_rekey_options options = { .new_key_file = eb_cli_value(cli, "new-key-file"),
+					    .compact = eb_cli_has(cli, "compact") };
+	struct eb_rekey_report report = { 0 };
 	struct subject subject = { 0 };
 
-	if (!new_key)
+	if (!options.new_key_file)
 		return eb_error_set(
 			err, -EINVAL,
 			"ns rekey needs --new-key-file; 'etcdblob keygen FILE' makes one");
@@ -283,14 +305,22 @@ static int run_rekey(struct eb_cli *cli, struct eb_error *err)
 	int r = open_subject(cli, &subject, err);
 
 	if (r == 0)
-		r = eb_namespace_rekey(eb_cli_ctx, subject.etcd, &subject.config, new_key, err);
+		r = rekey(&subject, options, &report, err);
 	if (r < 0)
 		return r;
-	eb_remark(
-		"Rewrapped the data key of namespace %s under %s. No data was encrypted anew: the "
-		"old key still opens older backups and snapshots, and the data key in them opens "
-		"this namespace.",
-		subject.config.namespace_name, new_key);
+	if (report.damaged > 0)
+		eb_log(EB_LOG_WARNING,
+		       "%" PRIu64 " damaged values were left as they were; run 'etcdblob verify'",
+		       report.damaged);
+	if (!report.begun && report.values == 0)
+		eb_remark("Namespace %s has the key in %s already.", subject.config.namespace_name,
+			  options.new_key_file);
+	else
+		eb_remark(
+			"Re-encrypted namespace %s under %s. The old key still opens older backups "
+			"and snapshots, and etcd's old revisions until 'etcdblob gc --compact "
+			"--defrag'.",
+			subject.config.namespace_name, options.new_key_file);
 	return 0;
 }
 
@@ -390,20 +420,21 @@ const struct eb_command eb_cmd_ns[] = {
 	},
 	{
 		.name = "ns rekey",
-		.summary = "Move an encrypted namespace to another key file",
+		.summary = "Re-encrypt a namespace under a new key",
 		.description =
-			"Wraps the namespace's data key under a new key, in place of the one in "
-			"--key-file. No data is encrypted anew, so this is quick, but it does not "
-			"shut "
-			"out someone who has had the data key. For that, copy the files to a new "
-			"namespace.",
+			"Revokes the key in --key-file: makes a new data key, and re-encrypts all "
+			"files and history while the namespace stays in use. Clients are refused "
+			"until their key file holds the new key. If it is interrupted, run it "
+			"again.",
 		.arguments = EB_ARGUMENTS(
 			{ "NAME", "The namespace (default: that of --namespace)", EB_OPTIONAL }),
 		.options = EB_OPTIONS(
-			{ "new-key-file", 0, "FILE", "The key to use from now on", EB_LOCAL_FILE }),
+			{ "new-key-file", 0, "FILE", "The key to use from now on", EB_LOCAL_FILE },
+			{ "compact", 0, NULL, "Compact all of etcd whenever room runs out",
+			  EB_PLAIN }),
 		.examples =
 			EB_EXAMPLES({ "ns rekey vault --key-file old.key --new-key-file new.key",
-				      "Replace a key file" }),
+				      "Revoke a key" }),
 		.flags = EB_COMMAND_CONNECTS,
 		.run = run_rekey,
 	},

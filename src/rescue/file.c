@@ -25,11 +25,10 @@ struct __attribute__((packed)) frame {
 	struct eb_id link;
 };
 
-static struct eb_id next_link(const struct eb_rescue_file *file, const struct frame *frame)
+/* What a frame's link is the id of. */
+static struct frame linked_of(const struct eb_rescue_file *file, const struct frame *frame)
 {
-	struct frame linked = { .offset = frame->offset, .id = frame->id, .link = file->link };
-
-	return eb_id_of(file->cipher, EB_CHUNK_MANIFEST, eb_span_of(&linked, sizeof(linked)));
+	return (struct frame){ .offset = frame->offset, .id = frame->id, .link = file->link };
 }
 
 static int write_bytes(const struct eb_rescue_file *file, const void *data, size_t size,
@@ -73,7 +72,11 @@ int eb_rescue_write_block(struct eb_rescue_file *file, uint64_t offset, struct e
 		frame.id = id;
 		frame.length = htole32((uint32_t)stored.size);
 	}
-	file->link = frame.link = next_link(file, &frame);
+
+	struct frame linked = linked_of(file, &frame);
+
+	file->link = frame.link =
+		eb_id_of(file->cipher, EB_CHUNK_MANIFEST, eb_span_of(&linked, sizeof(linked)));
 
 	int r = write_bytes(file, &frame, sizeof(frame), err);
 
@@ -164,15 +167,16 @@ int eb_rescue_read_block(struct eb_rescue_file *file, uint64_t *offset, struct e
 	if (r < 0)
 		return r;
 
-	struct eb_id link = next_link(file, &frame);
+	struct frame linked = linked_of(file, &frame);
 	size_t length = le32toh(frame.length);
 
 	*offset = le64toh(frame.offset);
 	bytes->size = 0;
-	if (!eb_id_equal(&link, &frame.link) || length > EB_CHUNK_STORED_MAX ||
-	    *offset < file->position || *offset > file->size)
+	if (!eb_id_matches(file->cipher, EB_CHUNK_MANIFEST, eb_span_of(&linked, sizeof(linked)),
+			   &frame.link) ||
+	    length > EB_CHUNK_STORED_MAX || *offset < file->position || *offset > file->size)
 		return damaged(err, "a block is out of place");
-	file->link = link;
+	file->link = frame.link;
 	if (length == 0)
 		return *offset == file->size ? 0 : damaged(err, "it ends early");
 

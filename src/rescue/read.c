@@ -77,8 +77,9 @@ static int decode_source(const struct content *content, struct eb_chunk_ref *roo
 	const struct eb_cipher *cipher = content->input.file.cipher;
 	struct eb_span bytes = span_of(content->input.header->source);
 	size_t count = 0;
-	int r = cipher ? eb_unseal(cipher, eb_span_text(EB_RESCUE_SOURCE_CONTEXT), bytes, &plain,
-				   err)
+	int r = cipher ? eb_unseal_written(cipher, EB_ANY_DATA_KEY,
+					   eb_span_text(EB_RESCUE_SOURCE_CONTEXT), bytes, &plain,
+					   err)
 		       : 0;
 
 	if (r == 0)

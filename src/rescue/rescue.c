@@ -20,10 +20,9 @@ struct job {
 	const char *file_path;
 };
 
-static void encode_source(const struct job *job, struct eb_buf *out)
+static void encode_source(const struct job *job, const struct eb_cipher *cipher, struct eb_buf *out)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	const struct eb_cipher *cipher = job->store->ns->keys.coding.cipher;
 
 	eb_manifest_encode(&eb_reader_generation(job->layout.source)->root, 1,
 			   cipher ? &plain : out);
@@ -57,7 +56,7 @@ static int write_header(const struct job *job, bool whole, struct eb_rescue_file
 		header.base_number = eb_reader_generation(base)->number;
 	}
 	if (!whole) {
-		encode_source(job, &source);
+		encode_source(job, file->cipher, &source);
 		header.kept = job->layout.kept;
 		header.source = eb_field_of(source.data, source.size);
 	}
@@ -99,7 +98,10 @@ static int write_file(const struct eb_ctx *ctx, const struct job *job, bool whol
 	if (r < 0)
 		return r;
 
-	struct eb_rescue_file file = { .fd = out.fd, .cipher = job->store->ns->keys.coding.cipher };
+	/* A rekey meanwhile must not bring in a data key that the header lacks. */
+	const struct eb_cipher *shared = job->store->ns->keys.coding.cipher;
+	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = shared ? eb_cipher_copy(shared) : NULL;
+	struct eb_rescue_file file = { .fd = out.fd, .cipher = cipher };
 	uint64_t done = whole ? job->layout.kept : 0;
 
 	r = write_header(job, whole, &file, err);

@@ -82,5 +82,6 @@ core_sources += files(
 
   'names.c',
   'store.c',
+  'rekey.c',
   'file.c',
 )

@@ -102,10 +102,9 @@ static int check_patch(struct eb_checker *checker, const struct eb_chunk_ref *re
 
 	int r = eb_patch_apply(eb_buf_span(&chunks[0].plain), eb_buf_span(&chunks[1].plain),
 			       (size_t)ref->size, &result, NULL);
-	struct eb_id id = eb_id_of(checker->meta->ns->keys.coding.cipher, EB_CHUNK_DATA,
-				   eb_buf_span(&result));
 
-	if (r == 0 && eb_id_equal(&id, &ref->id))
+	if (r == 0 && eb_id_matches(checker->meta->ns->keys.coding.cipher, EB_CHUNK_DATA,
+				    eb_buf_span(&result), &ref->id))
 		return 0;
 	note_damaged(checker, &ref->patch);
 	return eb_error_set(why, EB_E_CORRUPT, "patch %s does not give the bytes that it should",

@@ -4,7 +4,7 @@ import hashlib
 import stat
 
 import pytest
-from support import MIB, random_bytes, text_bytes
+from support import MIB, random_bytes
 
 
 @pytest.fixture
@@ -49,11 +49,12 @@ def test_nothing_of_the_content_reaches_etcd(vault, etcd):
 
 def test_deduplication_patches_history_and_gc_keep_working(vault, etcd):
     first = random_bytes(3 * MIB)
-    second = first[:MIB] + b"an edit" + first[MIB:]
+    second = first[:5000] + b"an edit" + first[5007:]
     vault.put("f", first)
+    stored = sum(map(len, area(vault, etcd, "data").values()))
     vault.put("copy", first)
     vault.put("f", second)
-    assert sum(map(len, area(vault, etcd, "data").values())) < 3.02 * MIB
+    assert sum(map(len, area(vault, etcd, "data").values())) < stored + 0.02 * MIB
     assert vault.json("stat", "f")["patched_chunks"] > 0
     vault("gc")
     assert (vault.get("f"), vault.get("f", "--generation=1")) == (second, first)
@@ -90,7 +91,7 @@ def test_a_bad_key_is_refused_before_anything_is_written(vault, etcd, tmp_path):
     vault("keygen", "wrong")
     (tmp_path / "junk").touch(mode=0o600)
     (tmp_path / "open").write_bytes((tmp_path / "key").read_bytes())
-    (tmp_path / "open").chmod(0o640)
+    (tmp_path / "open").chmod(0o644)
     revision = etcd.revision_at_rest()
 
     def refusal(key):
@@ -124,13 +125,22 @@ def test_a_first_write_with_a_key_makes_an_encrypted_namespace(vault):
     assert vault.json("ns", "ls", "new")[0]["encrypted"]
 
 
-def test_rekey_rewraps_and_says_so(vault, etcd):
-    vault.put("f", text_bytes(MIB))
-    chunks = area(vault, etcd, "data")
-    fingerprint = vault.json("keygen", "new")["key_fingerprint"]
-    vault.fails(1, "ns", "rekey", "--key-file", "new", "--new-key-file", "new")
-    assert "No data was encrypted anew" in vault("ns", "rekey", "--new-key-file", "new").stderr
-    vault.fails(1, "get", "f")
-    assert vault.get("f", "--key-file", "new") == text_bytes(MIB)
-    assert vault.json("ns", "ls")[0]["key_fingerprint"] == fingerprint
-    assert area(vault, etcd, "data") == chunks
+def test_a_key_file_may_be_readable_by_a_group_of_ours(vault, tmp_path):
+    (tmp_path / "key").chmod(0o440)
+    vault.put("f", b"secret")
+    for mode in (0o444, 0o460):
+        (tmp_path / "key").chmod(mode)
+        assert "chmod" in vault.fails(1, "get", "f")
+
+
+def test_sizes_do_not_identify_a_file_and_cost_little(vault, etcd):
+    def sizes(runner, namespace):
+        runner.put("f", content, "-n", namespace)
+        return sorted(map(len, etcd.values(f"{vault.prefix}/{namespace}/data/").values()))
+
+    content = random_bytes(6 * MIB)
+    plain = sizes(vault.with_env(ETCDBLOB_KEY_FILE=None), "plain")
+    one, other = sizes(vault, "one"), sizes(vault, "other")
+    assert one != other
+    assert set(one) & set(other)  # only padding makes chunks that are cut differently equal in size
+    assert sum(plain) * 1.005 < sum(one) < sum(plain) * 1.05

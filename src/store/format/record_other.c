@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "chunk/cipher.h"
 #include "store/format/protobuf.h"
 
 #define SETTINGS_BYTES_MAX (512 * EB_KIB)
@@ -26,6 +27,7 @@ void eb_settings_encode(const struct eb_settings *settings, struct eb_buf *out)
 	message.n_labels = settings->labels.count;
 	message.wrapped_key = eb_field_of(settings->wrapped_key.data, settings->wrapped_key.size);
 	message.key_fingerprint = (char *)settings->key_fingerprint;
+	message.rekeying = settings->rekeying;
 	message.created = settings->created_ns;
 	message.incomplete = settings->incomplete;
 	eb_message_pack(&message.base, out);
@@ -48,7 +50,7 @@ static int settings_from_fields(const Etcdblob__Settings *message, struct eb_set
 	    message->keep == 0 || message->keep > EB_KEEP_MAX ||
 	    EB_MIN(message->keep_for_ms, message->keep_removed_ms) < 0 ||
 	    EB_MAX(message->keep_for_ms, message->keep_removed_ms) > EB_PERIOD_MAX_MS ||
-	    message->wrapped_key.len > SMALL_BYTES_MAX ||
+	    message->wrapped_key.len > EB_WRAPPED_MAX ||
 	    !eb_field_to_text(eb_field_of_text(message->key_fingerprint), settings->key_fingerprint,
 			      sizeof(settings->key_fingerprint)) ||
 	    !eb_pairs_from_fields(message->labels, message->n_labels, &settings->labels))
@@ -61,6 +63,7 @@ static int settings_from_fields(const Etcdblob__Settings *message, struct eb_set
 	settings->keep_removed_ms = message->keep_removed_ms;
 	settings->limit_bytes = message->limit_bytes;
 	eb_buf_append(&settings->wrapped_key, message->wrapped_key.data, message->wrapped_key.len);
+	settings->rekeying = message->rekeying;
 	settings->created_ns = message->created;
 	settings->incomplete = message->incomplete;
 	settings->format = message->format;

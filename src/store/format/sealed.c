@@ -35,10 +35,21 @@ int eb_value_open(const struct eb_keyspace *keys, const struct eb_kv *kv, struct
 {
 	plain->size = 0;
 	if (keys->coding.cipher)
-		return eb_unseal(keys->coding.cipher, context_of(keys, kv->key), kv->value, plain,
-				 err);
+		return eb_unseal_written(keys->coding.cipher, kv->mod_revision,
+					 context_of(keys, kv->key), kv->value, plain, err);
 	eb_buf_append(plain, kv->value.data, kv->value.size);
 	return 0;
+}
+
+int eb_value_reseal(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_buf *value,
+		    struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	int r = eb_value_open(keys, kv, &record, err);
+
+	if (r == 0)
+		eb_value_seal(keys, kv->key, eb_buf_span(&record), value);
+	return r;
 }
 
 void eb_put_entry(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,

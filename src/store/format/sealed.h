@@ -17,6 +17,10 @@ void eb_value_put(const struct eb_keyspace *keys, struct eb_txn *txn, const char
 int eb_value_open(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_buf *plain,
 		  struct eb_error *err);
 
+/* Seals a record anew, under the newest data key. Replaces the contents of `value`. */
+int eb_value_reseal(const struct eb_keyspace *keys, const struct eb_kv *kv, struct eb_buf *value,
+		    struct eb_error *err);
+
 void eb_put_entry(const struct eb_keyspace *keys, struct eb_txn *txn, const struct eb_name *name,
 		  const struct eb_entry *entry);
 

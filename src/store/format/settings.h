@@ -24,6 +24,7 @@ struct eb_settings {
 	struct eb_pairs labels;
 	struct eb_buf wrapped_key; /* empty: not encrypted */
 	char key_fingerprint[65];
+	bool rekeying; /* a rekey has not finished; only a hint, since the ring decides */
 	int64_t created_ns;
 	bool incomplete; /* a restore has not finished, so the namespace cannot be opened */
 	int64_t revision;

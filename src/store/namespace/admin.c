@@ -193,36 +193,6 @@ int eb_namespace_upgrade(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	return eb_namespace_edit(ctx, etcd, config, edit_nothing, NULL, err);
 }
 
-struct rekeying {
-	const struct eb_store_config *config;
-	const char *new_key_file;
-};
-
-static int rewrap(struct eb_settings *settings, void *context, struct eb_error *err)
-{
-	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = NULL;
-	const struct rekeying *rekeying = context;
-	const char *name = name_of(rekeying->config);
-
-	if (settings->wrapped_key.size == 0)
-		return eb_error_advise(err, -EKEYREJECTED, EB_REMEDY_ENCRYPT_NAMESPACE,
-				       "namespace %s is not encrypted", name);
-
-	int r = eb_settings_unwrap_key(settings, name, rekeying->config->key_file, &cipher, err);
-
-	return r < 0 ? r
-		     : eb_settings_wrap_key(settings, name, cipher, rekeying->new_key_file, err);
-}
-
-int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-		       const struct eb_store_config *config, const char *new_key_file,
-		       struct eb_error *err)
-{
-	struct rekeying rekeying = { config, new_key_file };
-
-	return eb_namespace_edit(ctx, etcd, config, rewrap, &rekeying, err);
-}
-
 int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			const struct eb_store_config *config, bool force, struct eb_error *err)
 {

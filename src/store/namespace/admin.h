@@ -1,5 +1,5 @@
-/* admin.h - make, list, change and remove namespaces. Only making and rekeying an encrypted
- * one need its key. Each function uses the prefix, namespace_name and key_file of its config. */
+/* admin.h - make, list, change and remove namespaces. Only making an encrypted one needs its
+ * key. Each function uses the prefix, namespace_name and key_file of its config. */
 #pragma once
 #include "etcd/client.h"
 #include "store/format/settings.h"
@@ -20,7 +20,7 @@ int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		      const struct eb_store_config *config, struct eb_settings *settings,
 		      uint64_t *cluster_id, struct eb_error *err);
 
-/* `edit` changes retention, limit or labels; it runs again if someone else got in first. It
+/* `edit` changes retention, limit, labels or keys; it runs again if someone else got in first. It
  * returns 1 to leave the settings alone. An edit is also an upgrade. */
 typedef int eb_settings_editor(struct eb_settings *settings, void *context, struct eb_error *err);
 int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -31,11 +31,6 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
  * holds a lock there. */
 int eb_namespace_upgrade(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			 const struct eb_store_config *config, struct eb_error *err);
-
-/* Wraps the same data key under another key file. No chunk is encrypted anew. */
-int eb_namespace_rekey(const struct eb_ctx *ctx, struct eb_etcd *etcd,
-		       const struct eb_store_config *config, const char *new_key_file,
-		       struct eb_error *err);
 
 /* Deletes every key of the namespace at once, history too. Without `force`, -ENOTEMPTY if it has
  * a file or directory. Works under etcd's space alarm. */

@@ -24,11 +24,16 @@ static int fetch_batch(const struct eb_ctx *ctx, struct eb_namespace *ns,
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		const struct eb_kv *kv = eb_reply_kv(reply, i);
 		struct eb_wanted *chunk = batch[i];
+		struct eb_error why = { 0 };
 
 		chunk->stored_size = kv ? kv->value.size : 0;
 		chunk->status = kv ? eb_chunk_decode(&ns->keys.coding, chunk->kind, &chunk->id,
-						     kv->value, &chunk->plain, NULL)
+						     kv->value, &chunk->plain, &why)
 				   : -ENOENT;
+		/* That we lack the key of a rekey says nothing about the chunk. */
+		if (kv && chunk->status < 0 && chunk->status != EB_E_CORRUPT &&
+		    chunk->status != EB_E_TOO_NEW)
+			r = eb_error_copy(err, chunk->status, &why);
 	}
 	return r;
 }

@@ -11,8 +11,8 @@ struct eb_wanted {
 	size_t stored_size;
 };
 
-/* Reads any number of chunks, in batches, as of `revision`; 0 is now. Fails only if etcd does
- * (EB_E_COMPACTED: the revision is compacted); each chunk has its own status. */
+/* Reads any number of chunks, in batches, as of `revision`; 0 is now. Fails only if the key or
+ * etcd does (EB_E_COMPACTED: the revision is compacted); each chunk has its own status. */
 int eb_fetch(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_wanted *chunks,
 	     size_t count, int64_t revision, struct eb_error *err);
 

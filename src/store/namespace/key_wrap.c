@@ -16,6 +16,7 @@ int eb_settings_wrap_key(struct eb_settings *settings, const char *namespace_nam
 	if (r < 0)
 		return r;
 	eb_cipher_wrap(cipher, key, eb_span_text(namespace_name), &settings->wrapped_key);
+	settings->rekeying = eb_cipher_is_rekeying(cipher);
 	snprintf(settings->key_fingerprint, sizeof(settings->key_fingerprint), "%s",
 		 eb_master_key_fingerprint(key));
 	return 0;

@@ -39,6 +39,14 @@ int eb_keyfile_create(const char *path, struct eb_master_key **out, struct eb_er
 	return 0;
 }
 
+/* Kubernetes hands a pod its secrets by making them readable to one of its groups. */
+static bool is_open_to_others(const struct stat *status)
+{
+	bool own_group = status->st_gid == getegid() || group_member(status->st_gid);
+
+	return status->st_mode & (S_IRWXO | (own_group ? S_IWGRP | S_IXGRP : S_IRWXG));
+}
+
 int eb_keyfile_load(const char *path, struct eb_master_key **out, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
@@ -48,7 +56,7 @@ int eb_keyfile_load(const char *path, struct eb_master_key **out, struct eb_erro
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return eb_error_advise(err, -ENOKEY, EB_REMEDY_MAKE_KEY, "key file %s: %s", path,
 				       strerror(errno));
-	if (S_ISREG(status.st_mode) && (status.st_mode & (S_IRWXG | S_IRWXO)))
+	if (S_ISREG(status.st_mode) && is_open_to_others(&status))
 		return eb_error_set(
 			err, -ENOKEY,
 			"key file %s is open to other users (mode %04o); run: chmod 600 "

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/map.h"
 #include "chunk/cipher.h"
@@ -22,6 +23,7 @@ struct eb_namespace_state {
 	struct eb_cipher *cipher;
 	pthread_mutex_t mutex; /* guards what follows */
 	struct eb_settings settings;
+	uint64_t ring_epoch;   /* of the client, when the ring was read */
 	struct eb_map damaged; /* a set of chunk ids */
 	struct marks_version marks;
 	bool has_marks; /* at the last lookup */
@@ -62,6 +64,14 @@ int eb_namespace_new(struct eb_etcd *etcd, const struct eb_store_config *config,
 	return r;
 }
 
+static int refresh_ring(void *context, struct eb_error *err)
+{
+	struct eb_namespace *ns = context;
+	int64_t revision = 0;
+
+	return eb_revision_now(EB_CTX_DETACHED(eb_etcd_timeout_ms(ns->etcd)), ns, &revision, err);
+}
+
 int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_error *err)
 {
 	const struct eb_store_config *config = &ns->config;
@@ -86,6 +96,9 @@ int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct 
 	r = eb_settings_unwrap_key(settings, config->namespace_name, config->key_file,
 				   &ns->state->cipher, err);
 	ns->keys.coding = (struct eb_coding){ settings->codec, ns->state->cipher };
+	ns->state->ring_epoch = eb_etcd_epoch(ns->etcd);
+	if (ns->state->cipher)
+		eb_cipher_set_refresher(ns->state->cipher, refresh_ring, ns);
 	return r;
 }
 
@@ -127,6 +140,31 @@ bool eb_namespace_has_id(struct eb_namespace *ns, struct eb_span store_id)
 			     eb_span_of(eb_namespace_settings(ns).store_id, EB_STORE_ID_SIZE));
 }
 
+/* Hold the mutex, so that whoever sees the new settings seals with their ring. */
+static int learn_ring(struct eb_namespace *ns, const struct eb_settings *settings,
+		      struct eb_error *err)
+{
+	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = NULL;
+	const char *name = ns->config.namespace_name;
+	const char *path = ns->config.key_file;
+	struct stat status;
+
+	/* Opening a pipe again would wait for a writer. */
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    eb_settings_unwrap_key(settings, name, path, &cipher, NULL) < 0)
+		return eb_error_set(err, -EKEYREJECTED,
+				    "namespace %s was rekeyed; put key %s in %s, with mode 0600",
+				    name, settings->key_fingerprint, path);
+	if (!eb_cipher_update(ns->state->cipher, cipher, settings->revision))
+		return eb_error_set(
+			err, EB_E_CORRUPT,
+			"the settings of namespace %s now hold another namespace's data "
+			"key; put them back from an etcd snapshot, or restore a backup",
+			name);
+	ns->state->ring_epoch = eb_etcd_epoch(ns->etcd);
+	return 0;
+}
+
 int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
 				struct eb_error *err)
 {
@@ -153,6 +191,16 @@ int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
 				    ns->config.namespace_name,
 				    settings.wrapped_key.size ? "gained" : "lost");
 	settings.revision = kv->mod_revision;
+	if (ns->state->cipher && !eb_span_equal(eb_buf_span(&settings.wrapped_key),
+						eb_buf_span(&ns->state->settings.wrapped_key))) {
+		/* Unless etcd was restored, another thread's later read has overtaken this one. */
+		if (settings.revision < ns->state->settings.revision &&
+		    ns->state->ring_epoch == eb_etcd_epoch(ns->etcd))
+			return 0;
+		r = learn_ring(ns, &settings, err);
+		if (r < 0)
+			return r;
+	}
 	eb_settings_clear(&ns->state->settings);
 	eb_settings_copy(&ns->state->settings, &settings);
 	return 0;

@@ -39,7 +39,8 @@ void eb_namespace_copy_settings(struct eb_namespace *ns, struct eb_settings *set
 /* Whether this is the id of the namespace that was opened, and not of a namesake. */
 bool eb_namespace_has_id(struct eb_namespace *ns, struct eb_span store_id);
 
-/* Takes in the settings key as just read; NULL if it is missing. */
+/* Takes in the settings key as just read; NULL if it is missing. After a rekey it reads the key
+ * file again, and gives -EKEYREJECTED until that holds the new key. */
 int eb_namespace_learn_settings(struct eb_namespace *ns, const struct eb_kv *kv,
 				struct eb_error *err);
 

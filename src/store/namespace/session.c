@@ -1,13 +1,16 @@
 #include "store/namespace/session.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/system.h"
+#include "chunk/cipher.h"
 #include "etcd/lease.h"
+#include "store/format/sealed.h"
 
 #define RENEWALS_PER_LEASE 4
 #define RETRY_MS 200
@@ -257,14 +260,40 @@ static int renew(const struct eb_ctx *ctx, struct eb_session *session)
 	return r;
 }
 
-/* A later namesake could not read our pins, and would collect nothing while they last. */
-static void require_same_namespace(struct eb_namespace *ns, struct eb_txn *txn)
+/* A later namesake could not read our pins, and would collect nothing while they last. Nor
+ * could anyone read them if a rekey had come between. */
+static void require_same_namespace(struct eb_namespace *ns, int64_t settings_revision,
+				   struct eb_txn *txn)
 {
 	struct eb_key settings = eb_key(&ns->keys, EB_AREA_SETTINGS);
 
 	eb_txn_if_exists(txn, settings.text);
-	eb_txn_if(txn, settings.text, EB_CREATE_REVISION, EB_LESS,
-		  eb_namespace_settings(ns).revision + 1);
+	eb_txn_if(txn, settings.text, ns->keys.coding.cipher ? EB_MOD_REVISION : EB_CREATE_REVISION,
+		  EB_LESS, settings_revision + 1);
+}
+
+/* It may have been sealed before a rekey. */
+static void put_kept(const struct eb_keyspace *keys, struct eb_txn *txn, const char *key,
+		     struct eb_span value, int64_t lease)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf resealed = { 0 };
+	struct eb_kv kv = { .key = key, .value = value, .mod_revision = EB_ANY_DATA_KEY };
+
+	if (keys->coding.cipher && eb_sealed_with_old_key(keys->coding.cipher, value) &&
+	    eb_value_reseal(keys, &kv, &resealed, NULL) == 0)
+		value = eb_buf_span(&resealed);
+	eb_txn_put(txn, key, value, lease);
+}
+
+static int send_kept(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct eb_txn *txn)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	int64_t revision = 0;
+	int r = eb_etcd_txn(ctx, ns->etcd, txn, &reply, NULL);
+
+	if (r < 0 || reply->succeeded || !ns->keys.coding.cipher)
+		return r;
+	return eb_revision_now(ctx, ns, &revision, NULL) == EB_E_NAMESPACE_GONE ? 0 : -EAGAIN;
 }
 
 static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
@@ -277,6 +306,7 @@ static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 	pthread_mutex_unlock(&session->mutex);
 
 	int r = eb_session_lease(ctx, session, &lease, NULL);
+	int64_t settings_revision = eb_namespace_settings(session->ns).revision;
 
 	pthread_mutex_lock(&session->mutex);
 	if (r < 0)
@@ -287,13 +317,13 @@ static int restore_kept(const struct eb_ctx *ctx, struct eb_session *session)
 		eb_alloc(session->kept.count / EB_TXN_MAX_OPS + 1, sizeof(*txns));
 
 	while (eb_map_next(&session->kept, &cursor))
-		eb_txn_put(&txns[count++ / EB_TXN_MAX_OPS], (const char *)cursor.key.data,
-			   eb_buf_span(cursor.value), lease);
+		put_kept(&session->ns->keys, &txns[count++ / EB_TXN_MAX_OPS],
+			 (const char *)cursor.key.data, eb_buf_span(cursor.value), lease);
 	pthread_mutex_unlock(&session->mutex);
 	for (size_t i = 0; i * EB_TXN_MAX_OPS < count; i++) {
-		require_same_namespace(session->ns, &txns[i]);
+		require_same_namespace(session->ns, settings_revision, &txns[i]);
 		if (r == 0)
-			r = eb_etcd_txn(ctx, session->ns->etcd, &txns[i], NULL, NULL);
+			r = send_kept(ctx, session->ns, &txns[i]);
 		eb_txn_clear(&txns[i]);
 	}
 	pthread_mutex_lock(&session->mutex);

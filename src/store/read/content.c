@@ -94,13 +94,9 @@ static int mark_damage(const struct eb_ctx *ctx, struct needs *needs, struct eb_
 static int apply_patch(const struct eb_io *io, const struct eb_chunk_ref *ref, struct eb_span base,
 		       struct eb_span patch, struct eb_buf *plain, struct eb_error *err)
 {
-	if (eb_patch_apply(base, patch, ref->size, plain, NULL) == 0) {
-		struct eb_id id =
-			eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain));
-
-		if (eb_id_equal(&id, &ref->id))
-			return 0;
-	}
+	if (eb_patch_apply(base, patch, ref->size, plain, NULL) == 0 &&
+	    eb_id_matches(io->ns->keys.coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain), &ref->id))
+		return 0;
 	return eb_wanted_error(&(struct eb_wanted){ .id = ref->patch, .status = EB_E_CORRUPT },
 			       err);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/map.h"
+#include "chunk/cipher.h"
 #include "store/format/record_other.h"
 #include "store/namespace/session.h"
 #include "store/space/admission.h"
@@ -146,26 +147,33 @@ static int current_key(const struct eb_ctx *ctx, struct eb_upload *upload, uint6
 
 typedef void request_builder(const struct eb_io *io, struct eb_txn *txn, const void *context);
 
-/* U1, U2. Returns 1 if one of the request's own compares failed. */
+/* U1, U2, U4. Returns 1 if one of the request's own compares failed. */
 static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 			  request_builder *build, const void *context, struct eb_error *err)
 {
 	struct eb_io *io = upload->io;
+	struct eb_key settings = eb_key(&io->ns->keys, EB_AREA_SETTINGS);
 	uint64_t number = 0;
+	uint64_t lost = 0;
 
 	for (int i = 0; i < KEYS_MAX; i++) {
 		EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-		int r = current_key(ctx, upload, number, &number, err);
+		int r = current_key(ctx, upload, lost, &number, err);
 
 		if (r < 0)
 			return r;
 
 		struct eb_key key = writer_key(io, number);
+		int64_t sealed_for = eb_namespace_settings(io->ns).revision;
 
 		eb_txn_if_exists(&txn, key.text);
 		eb_txn_touch(&txn, key.text);
 		eb_txn_else_get(&txn, (struct eb_get){ .key = key.text, .count_only = true });
+		if (io->ns->keys.coding.cipher) {
+			eb_txn_if_revision(&txn, settings.text, sealed_for);
+			eb_txn_else_get(&txn, (struct eb_get){ .key = settings.text });
+		}
 		build(io, &txn, context);
 		r = eb_etcd_txn(ctx, io->ns->etcd, &txn, &reply, err);
 		if (r < 0)
@@ -176,8 +184,19 @@ static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 			upload->last_revision = EB_MAX(upload->last_revision, reply->revision);
 			return 0;
 		}
-		if (reply->results[0].count > 0)
+		lost = reply->results[0].count > 0 ? 0 : number;
+		if (lost)
+			continue;
+		if (!io->ns->keys.coding.cipher)
 			return 1;
+
+		const struct eb_kv *current = eb_reply_kv(reply, 1);
+
+		if (current && current->mod_revision == sealed_for)
+			return 1;
+		r = eb_namespace_learn_settings(io->ns, current, err);
+		if (r < 0)
+			return r;
 	}
 	return eb_error_set(err, -ETIMEDOUT,
 			    "our lease keeps expiring; no file was changed; raise --lease");
@@ -186,16 +205,22 @@ static int send_as_writer(const struct eb_ctx *ctx, struct eb_upload *upload,
 static void put_chunks(const struct eb_io *io, struct eb_txn *txn, const void *context)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf stamp = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf resealed = { 0 };
+	const struct eb_cipher *cipher = io->ns->keys.coding.cipher;
 	const struct batch *batch = context;
 
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct chunk *chunk = &batch->chunks[i];
+		struct eb_span stored = eb_buf_span(&chunk->stored);
 
-		eb_stamp_encode(chunk->stored.size, &stamp);
+		if (cipher && eb_sealed_with_old_key(cipher, stored) &&
+		    eb_chunk_reseal(cipher, &chunk->id, stored, &resealed, NULL) == 0)
+			stored = eb_buf_span(&resealed); /* U4 */
+		eb_stamp_encode(stored.size, &stamp);
 		eb_txn_put(txn, eb_key_chunk(&io->ns->keys, EB_AREA_STAMP, &chunk->id).text,
 			   eb_buf_span(&stamp), 0);
-		eb_txn_put(txn, eb_key_chunk(&io->ns->keys, EB_AREA_DATA, &chunk->id).text,
-			   eb_buf_span(&chunk->stored), 0);
+		eb_txn_put(txn, eb_key_chunk(&io->ns->keys, EB_AREA_DATA, &chunk->id).text, stored,
+			   0);
 		if (chunk->repairs)
 			eb_txn_delete(
 				txn, eb_key_chunk(&io->ns->keys, EB_AREA_DAMAGED, &chunk->id).text);

@@ -5,6 +5,7 @@
  * U2  Each such request also rewrites the writer key, and the commit compares that the key is as
  *     new as the last of them. So neither a lost lease nor a restored snapshot goes unnoticed.
  * U3  After either, or after a reconnect, every chunk is checked and stamped again.
+ * U4  A sealed chunk is stored under a compare of the settings, and with their newest data key.
  *
  * Adding and adopting are safe from any thread. The rest is for when those have ended.
  */

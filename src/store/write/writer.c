@@ -285,7 +285,8 @@ static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t
 	writer->size += size;
 
 	size_t length =
-		eb_cut(eb_span_of(segment->bytes.data + segment->cut, searched + size), searched);
+		eb_cut(writer->encoder.io->ns->keys.coding.cipher,
+		       eb_span_of(segment->bytes.data + segment->cut, searched + size), searched);
 
 	if (length > 0)
 		add_piece(writer, length);

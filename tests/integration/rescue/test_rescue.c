@@ -9,6 +9,7 @@
 #include "store/names.h"
 #include "store/namespace/admin.h"
 #include "store/namespace/keyfile.h"
+#include "store/rekey.h"
 #include "tests/integration/rig.h"
 #include "tests/support/fault.h"
 
@@ -230,9 +231,10 @@ START_TEST(a_sealed_draft_opens_with_the_key_file_alone)
 	ck_assert_int_eq(eb_rescue_publish(test_ctx, plain.store, id.text, NULL, true, NULL, NULL),
 			 -ENOKEY);
 
-	ASSERT_OK(
-		eb_namespace_rekey(test_ctx, rig.etcd, &rig.store->ns->config, other_key, &rig.err),
-		&rig.err);
+	ASSERT_OK(eb_rekey(test_ctx, rig.etcd, &rig.store->ns->config,
+			   &(struct eb_rekey_options){ .new_key_file = other_key },
+			   &(struct eb_rekey_report){ 0 }, &rig.err),
+		  &rig.err);
 	assert_gives(id, (struct eb_rescue_access){ .key_file = other_key, .store = rig.store },
 		     &content);
 }

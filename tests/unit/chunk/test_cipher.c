@@ -118,7 +118,7 @@ START_TEST(any_change_to_a_sealed_value_is_caught)
 				   eb_span_text("a plain record, long enough to be a sealed one"),
 				   &out, NULL),
 			 EB_E_CORRUPT);
-	sealed.data[0] = 2;
+	sealed.data[0] = 3;
 	ck_assert_int_eq(eb_unseal(cipher, place, value, &out, NULL), EB_E_TOO_NEW);
 	ck_assert_uint_eq(out.size, 0);
 }
@@ -186,6 +186,76 @@ START_TEST(rewrapping_keeps_the_data_key)
 }
 END_TEST
 
+START_TEST(a_revoked_key_opens_only_what_is_older)
+{
+	EB_AUTO(eb_cipher_free) struct eb_cipher *running = sample_cipher();
+	EB_AUTO(eb_cipher_free) struct eb_cipher *stored = sample_cipher();
+	EB_AUTO(eb_cipher_free) struct eb_cipher *stranger = eb_cipher_generate();
+	EB_CLEANUP(eb_buf_clear) struct eb_buf out = { 0 };
+	struct eb_span place = eb_span_text("place");
+	struct eb_span old = unhex(sealed_sample);
+	struct eb_id id = eb_id_of(running, EB_CHUNK_DATA, place);
+
+	ASSERT_OK(eb_cipher_add_key(stored, &err), &err);
+	ASSERT_OK(eb_unseal(stored, place, old, &out, &err), &err);
+	eb_cipher_revoke_old_keys(stored);
+	ck_assert_int_eq(eb_unseal_written(stored, 1, place, old, &out, NULL), EB_E_CORRUPT);
+
+	ck_assert(!eb_cipher_update(running, stranger, 10));
+	ck_assert(eb_cipher_update(running, stored, 10));
+	ck_assert(eb_cipher_update(running, stored, 20));
+	ASSERT_OK(eb_unseal_written(running, 9, place, old, &out, &err), &err);
+	ck_assert_int_eq(eb_unseal_written(running, 10, place, old, &out, NULL), EB_E_CORRUPT);
+	ck_assert(eb_id_matches(running, EB_CHUNK_DATA, place, &id));
+	ck_assert(!eb_id_matches(stranger, EB_CHUNK_DATA, place, &id));
+}
+END_TEST
+
+START_TEST(the_longest_ring_is_stored)
+{
+	EB_AUTO(eb_master_key_free) struct eb_master_key *key = eb_master_key_generate();
+	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = eb_cipher_generate();
+	EB_AUTO(eb_cipher_free) struct eb_cipher *again = NULL;
+	EB_CLEANUP(eb_buf_clear) struct eb_buf wrapped = { 0 };
+	struct eb_span store = eb_span_text("store");
+
+	for (size_t count = 1; count < EB_DATA_KEYS_MAX; count++)
+		ASSERT_OK(eb_cipher_add_key(cipher, &err), &err);
+	eb_cipher_wrap(cipher, key, store, &wrapped);
+	ck_assert_uint_le(wrapped.size, EB_WRAPPED_MAX);
+	ASSERT_OK(eb_cipher_unwrap(key, store, eb_buf_span(&wrapped), &again, &err), &err);
+	ck_assert(eb_cipher_is_rekeying(again));
+	ck_assert_int_eq(eb_cipher_add_key(again, NULL), -EOVERFLOW);
+}
+END_TEST
+
+/* A patch is stored as it is, and these end like padding. */
+START_TEST(padding_adds_under_a_twentieth)
+{
+	EB_AUTO(eb_cipher_free) struct eb_cipher *cipher = eb_cipher_generate();
+	EB_AUTO_FREE uint8_t *bytes = eb_alloc(EB_CHUNK_MAX, 1);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf stored = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf back = { 0 };
+	struct eb_coding coding = { .cipher = cipher };
+	size_t repeats = 0;
+
+	bytes[0] = 0x80;
+	for (size_t size = 1; size <= EB_CHUNK_MAX; size += 1 + size / 50) {
+		struct eb_span plain = eb_span_of(bytes, size);
+		struct eb_id id = eb_id_of(cipher, EB_CHUNK_PATCH, plain);
+		size_t previous = stored.size;
+
+		eb_chunk_encode(&coding, EB_CHUNK_PATCH, &id, plain, &stored);
+		repeats += stored.size == previous;
+		ck_assert_uint_le(stored.size * 20, (size + EB_SEAL_OVERHEAD + 1) * 21);
+		ASSERT_OK(eb_chunk_decode(&coding, EB_CHUNK_PATCH, &id, eb_buf_span(&stored), &back,
+					  &err),
+			  &err);
+	}
+	ck_assert_uint_gt(repeats, 200);
+}
+END_TEST
+
 START_TEST(key_files_read_alike_however_they_were_saved)
 {
 	static const char *const saved[] = {
@@ -234,5 +304,6 @@ END_TEST
 TEST_SUITE("cipher", ids_are_frozen, sealed_samples_stay_readable,
 	   any_change_to_a_sealed_value_is_caught,
 	   threads_share_a_cipher_and_no_two_seals_are_alike, rewrapping_keeps_the_data_key,
-	   key_files_read_alike_however_they_were_saved, a_bad_key_file_is_refused_and_not_quoted,
-	   a_key_turns_core_dumps_off)
+	   a_revoked_key_opens_only_what_is_older, the_longest_ring_is_stored,
+	   padding_adds_under_a_twentieth, key_files_read_alike_however_they_were_saved,
+	   a_bad_key_file_is_refused_and_not_quoted, a_key_turns_core_dumps_off)

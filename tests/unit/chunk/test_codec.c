@@ -49,7 +49,8 @@ static void check_round_trip(const struct eb_coding *coding, const struct eb_buf
 		struct eb_id id = encode(coding, kinds[i], plain, &stored);
 		struct eb_span value = eb_buf_span(&stored);
 
-		ck_assert_uint_le(stored.size, plain->size + 256);
+		ck_assert_uint_le(stored.size,
+				  plain->size + 256 + (coding->cipher ? plain->size / 21 : 0));
 		ASSERT_OK(eb_chunk_decode(coding, kinds[i], &id, value, &back, &err), &err);
 		ASSERT_SAME_BYTES(eb_buf_span(&back), eb_buf_span(plain));
 		ck_assert_uint_le(back.capacity, EB_CHUNK_MAX);

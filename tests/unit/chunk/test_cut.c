@@ -21,7 +21,7 @@ START_TEST(cuts_are_frozen)
 
 	test_random_bytes(&random, 3 * EB_MIB, &file);
 	for (size_t i = 0; i < EB_COUNT(lengths); at += lengths[i++])
-		ck_assert_uint_eq(eb_cut(from(&file, at), 0), lengths[i]);
+		ck_assert_uint_eq(eb_cut(NULL, from(&file, at), 0), lengths[i]);
 }
 END_TEST
 
@@ -29,10 +29,11 @@ START_TEST(bytes_with_no_cut_end_at_the_limit)
 {
 	EB_AUTO_FREE uint8_t *zeros = eb_alloc(EB_CHUNK_MAX + 1, 1);
 
-	ck_assert_uint_eq(eb_cut(eb_span_of(NULL, 0), 0), 0);
-	ck_assert_uint_eq(eb_cut(eb_span_of(zeros, EB_CHUNK_MAX - 1), 0), 0);
-	ck_assert_uint_eq(eb_cut(eb_span_of(zeros, EB_CHUNK_MAX), EB_CHUNK_MAX - 1), EB_CHUNK_MAX);
-	ck_assert_uint_eq(eb_cut(eb_span_of(zeros, EB_CHUNK_MAX + 1), 0), EB_CHUNK_MAX);
+	ck_assert_uint_eq(eb_cut(NULL, eb_span_of(NULL, 0), 0), 0);
+	ck_assert_uint_eq(eb_cut(NULL, eb_span_of(zeros, EB_CHUNK_MAX - 1), 0), 0);
+	ck_assert_uint_eq(eb_cut(NULL, eb_span_of(zeros, EB_CHUNK_MAX), EB_CHUNK_MAX - 1),
+			  EB_CHUNK_MAX);
+	ck_assert_uint_eq(eb_cut(NULL, eb_span_of(zeros, EB_CHUNK_MAX + 1), 0), EB_CHUNK_MAX);
 }
 END_TEST
 
@@ -44,16 +45,16 @@ START_TEST(a_cut_does_not_depend_on_how_the_bytes_arrive)
 	test_random_text(&random, 8 * EB_MIB, &file);
 	for (size_t at = 0; at + 2 * EB_CHUNK_MAX < file.size;) {
 		const uint8_t *start = file.data + at;
-		size_t cut = eb_cut(from(&file, at), 0);
+		size_t cut = eb_cut(NULL, from(&file, at), 0);
 		size_t found = 0;
 
 		ck_assert(cut >= EB_CHUNK_MIN && cut <= EB_CHUNK_MAX);
-		ck_assert_uint_eq(eb_cut(eb_span_of(start, cut - 1), 0), 0);
-		ck_assert_uint_eq(eb_cut(eb_span_of(start, cut), cut - 1), cut);
+		ck_assert_uint_eq(eb_cut(NULL, eb_span_of(start, cut - 1), 0), 0);
+		ck_assert_uint_eq(eb_cut(NULL, eb_span_of(start, cut), cut - 1), cut);
 		for (size_t searched = 0; found == 0;) {
 			size_t size = searched + test_random_below(&random, 9000);
 
-			found = eb_cut(eb_span_of(start, size), searched);
+			found = eb_cut(NULL, eb_span_of(start, size), searched);
 			searched = size;
 		}
 		ck_assert_uint_eq(found, cut);
@@ -68,7 +69,7 @@ static size_t add_chunks(const struct eb_buf *file, struct eb_map *seen)
 	size_t before = seen->count;
 
 	for (size_t at = 0, cut = 0; at < file->size; at += cut) {
-		cut = eb_cut(from(file, at), 0);
+		cut = eb_cut(NULL, from(file, at), 0);
 		cut = cut > 0 ? cut : file->size - at;
 		eb_map_put(seen, eb_span_of(file->data + at, cut), NULL);
 	}
