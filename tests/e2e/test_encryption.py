@@ -1,6 +1,7 @@
 """Encrypted namespaces, as their users and as someone with access to etcd see them."""
 
 import hashlib
+import os
 import stat
 
 import pytest
@@ -130,6 +131,10 @@ def test_a_key_file_may_be_readable_by_a_group_of_ours(vault, tmp_path):
     vault.put("f", b"secret")
     for mode in (0o444, 0o460):
         (tmp_path / "key").chmod(mode)
+        assert "chmod" in vault.fails(1, "get", "f")
+    if os.geteuid() == 0:  # only root can give a file to any group
+        os.chown(tmp_path / "key", -1, max([os.getegid(), *os.getgroups()]) + 1)
+        (tmp_path / "key").chmod(0o440)
         assert "chmod" in vault.fails(1, "get", "f")
 
 

@@ -1,5 +1,6 @@
 """`ns rekey`: the old key is revoked, and nothing is lost on the way."""
 
+import json
 import os
 import subprocess
 import urllib.request
@@ -194,6 +195,44 @@ def test_a_mount_is_refused_without_loss_until_its_key_file_is_replaced(eb, etcd
     assert old("recover", "get", draft["id"]).stdout == b"not lost"
     new("recover", "publish", draft["id"])
     assert host.sh("cat refused") == "not lost"
+
+
+def test_a_pin_that_is_put_again_has_the_new_key(eb, etcd, mount):
+    old, _ = make_vault(eb)
+    root = f"{eb.prefix}/default/"
+    old.put("large", random_bytes(6 * MIB))
+    replace_key(eb, "old")
+    before = data_keys(etcd, root)
+    host = mount("--key-file", eb.cwd / "live", "--lease", "4s")
+    with open(host / "large", "rb") as reader:
+        reader.read(1)
+        (pin,) = wait_until(lambda: etcd.keys(root + "leased/pin/"), "the pin")
+        replace_key(eb, "new")
+        eb(*REKEY)
+        (found,) = json.loads(etcd.ctl("get", pin, "-w", "json"))["kvs"]
+        etcd.ctl("lease", "revoke", f"{found['lease']:x}")
+        wait_until(lambda: etcd.keys(pin), "the pin to come back")
+        assert not data_keys(etcd, root) & before
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_a_backup_that_a_rekey_overtakes_restores_or_fails(offline, make_etcd, compacted):
+    eb = offline.on(make_etcd())
+    old, _ = make_vault(eb)
+    content = random_bytes(12 * MIB)
+    old.put("f", content)
+    replace_key(eb, "old")
+    backup = eb.start("backup", "save", "--key-file", "live", "--file", "-", stdout=subprocess.PIPE)
+    archive = backup.stdout.read(KIB)
+    replace_key(eb, "new")
+    eb(*REKEY)
+    if compacted:
+        eb("gc", "--compact", "--key-file", "new")
+    archive += backup.stdout.read()
+    assert backup.wait(PATIENCE) == (4 if compacted else 0)
+    if not compacted:
+        old("backup", "restore", "-n", "copy", "--file", "-", input=archive)
+        assert old.get("f", "-n", "copy") == content
 
 
 def test_a_server_and_an_agent_go_on_with_a_replaced_key_file(eb, serve, agent):
