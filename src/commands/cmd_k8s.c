@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,8 +11,6 @@
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 #include "terraform/secrets.h"
-
-#define INPUT_LIMIT EB_GIB
 
 enum {
 	STATES_NAMED = 8 /* in a message */
@@ -36,34 +35,29 @@ static void imports_clear(struct imports *imports)
 	free(imports->items);
 }
 
-/* Reads the descriptor itself, since /dev/stdin cannot be opened when it is a socket. */
-static int read_standard_input(struct eb_buf *text, struct eb_error *err)
-{
-	for (ssize_t got = 1; got > 0; text->size += (size_t)got) {
-		if (text->size > INPUT_LIMIT)
-			return eb_error_set(err, -EFBIG, "the input is over the limit of %s",
-					    eb_text_size(INPUT_LIMIT).text);
-		got = read(STDIN_FILENO, eb_buf_reserve(text, EB_MIB), EB_MIB);
-		if (got < 0)
-			return eb_error_errno(err, "cannot read standard input");
-	}
-	return 0;
-}
-
-static int read_secrets(const char *file, struct eb_secrets *secrets, struct eb_error *err)
+static int read_objects(const char *file, struct eb_kube_objects *objects, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 	bool piped = strcmp(file, "-") == 0;
-	int r = piped ? read_standard_input(&text, err)
-		      : eb_file_read(file, INPUT_LIMIT, &text, err);
+	EB_AUTO_CLOSE int fd = piped ? dup(STDIN_FILENO) : open(file, O_RDONLY | O_CLOEXEC);
 
-	if (r < 0)
-		return r;
-	r = eb_secrets_parse(&text, secrets, err);
-	if (r == 0 && secrets->count == 0)
+	if (fd < 0)
+		return eb_error_errno(err, "cannot open %s", file);
+
+	int r = eb_kube_read_text(fd, &text, err);
+
+	if (r == 0)
+		r = eb_kube_parse(&text, objects, err);
+	if (r == -EINVAL) {
+		struct eb_error fault = *err;
+
+		eb_error_set(err, r, "%s; give what 'kubectl get -o json' or '-o yaml' prints",
+			     fault.cause);
+	}
+	if (r == 0 && objects->count == 0)
 		r = eb_error_set(err, -ENOENT,
-				 "no Secret in it holds a Terraform state; check the namespace "
-				 "that kubectl was given");
+				 "it has no Secret or ConfigMap; check the namespace that kubectl "
+				 "was given");
 	return r < 0 ? eb_error_wrap(err, r, "%s", piped ? "standard input" : file) : 0;
 }
 
@@ -210,6 +204,7 @@ static int save_import(struct eb_store *store, struct import *import, json_t *re
 /* Every state and every destination is checked before the first is saved. */
 static int run_import(struct eb_cli *cli, struct eb_error *err)
 {
+	EB_CLEANUP(eb_kube_objects_clear) struct eb_kube_objects objects = { 0 };
 	EB_CLEANUP(eb_secrets_clear) struct eb_secrets secrets = { 0 };
 	EB_CLEANUP(imports_clear) struct imports imports = { 0 };
 	EB_AUTO(json_decref) json_t *report = eb_cli_has(cli, "json") ? json_array() : NULL;
@@ -222,7 +217,11 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = eb_path_check_given(eb_cli_argument(cli, 1), err);
 	if (r == 0)
-		r = read_secrets(eb_cli_argument(cli, 0), &secrets, err);
+		r = read_objects(eb_cli_argument(cli, 0), &objects, err);
+	if (r == 0)
+		r = eb_secrets_find(&objects, &secrets, err);
+	if (r == 0 && secrets.count == 0)
+		r = eb_error_set(err, -ENOENT, "no Secret in the input holds a Terraform state");
 	if (r == 0)
 		r = choose(cli, &secrets, &imports, err);
 	for (size_t i = 0; i < imports.count && r == 0; i++)
@@ -272,7 +271,7 @@ static int read_home(const struct eb_cli *cli, struct eb_secret_home *home, stru
 	if (!name)
 		return eb_error_set(err, -EINVAL,
 				    "export-k8s needs --name, such as --name tfstate-default-app");
-	if (home->k8s_namespace && !eb_secret_name_valid(home->k8s_namespace))
+	if (home->k8s_namespace && !eb_kube_name_valid(home->k8s_namespace))
 		return eb_error_set(err, -EINVAL,
 				    "--k8s-namespace takes lower-case letters, digits and dashes");
 

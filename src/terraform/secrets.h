@@ -1,8 +1,7 @@
 /* secrets.h - states as Terraform's kubernetes backend keeps them: one gzip stream, cut into the
  * Secrets tfstate-WORKSPACE-SUFFIX, then ...-part-1, ...-part-2 and so on. */
 #pragma once
-#include <jansson.h>
-
+#include "kube/objects.h"
 #include "store/read/reader.h"
 
 #define EB_SECRET_PART_BYTES EB_MIB
@@ -13,35 +12,34 @@
 struct eb_secret_part {
 	const char *name;
 	uint64_t number;
-	const char *base64; /* NULL: it has no data */
+	const struct eb_kube_object *secret;
 };
 
 struct eb_secret_state {
 	char *name;		      /* of its first Secret */
-	const char *k8s_namespace;    /* empty if the JSON does not say */
+	const char *k8s_namespace;    /* empty if the input does not say */
 	struct eb_secret_part *parts; /* by number */
 	size_t part_count;
 };
 
-/* All zeros is empty. */
+/* Borrows from the objects. All zeros is empty. */
 struct eb_secrets {
-	json_t *json; /* what the strings point into */
 	struct eb_secret_state *states;
 	size_t count;
 };
 
-/* Finds the states in what `kubectl get secrets -o json` printed, and passes over other Secrets.
- * It rewrites `text`. Clear *secrets whatever the result. */
-int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_error *err);
+bool eb_secret_is_state_part(const struct eb_kube_object *object);
+
+/* Passes over other objects. Clear *secrets whatever the result. */
+int eb_secrets_find(const struct eb_kube_objects *objects, struct eb_secrets *secrets,
+		    struct eb_error *err);
 void eb_secrets_clear(struct eb_secrets *secrets);
 
 /* Gives the state's bytes to `sink`, or only checks them if that is NULL. Returns 0 only once the
- * CRC has matched and nothing follows it. EB_E_CORRUPT names the Secret at fault. */
+ * CRC has matched and nothing follows it. EB_E_CORRUPT names the Secret at fault, and
+ * -EFBIG is for a stream that expands as no state does. */
 int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *context,
 		      struct eb_error *err);
-
-/* Kubernetes' rule for an object's name, which also makes it safe as a file's. */
-bool eb_secret_name_valid(const char *name);
 
 /* The caller frees it. */
 char *eb_secret_part_name(const char *first, size_t number);

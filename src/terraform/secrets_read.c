@@ -1,7 +1,7 @@
 #include <errno.h>
-#include <openssl/evp.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "terraform/secrets.h"
 
@@ -10,39 +10,28 @@
 
 #define PART_MARK "-part-"
 #define OUTPUT_BLOCK (256 * EB_KIB)
-#define BASE64_LIMIT (64 * EB_MIB) /* Kubernetes allows a Secret 1 MiB */
+
+/* Real states shrink 5 to 20 times, and a gzip bomb 1,000 times. */
+#define EXPANSION_MAX 200
+#define ANY_EXPANSION_UP_TO (256 * EB_MIB)
 
 enum {
 	GZIP_WINDOW = 16 + MAX_WBITS,
-	MAX_SECRET_NAME = 253,
 	MAX_PART_DIGITS = 9,
 };
-
-bool eb_secret_name_valid(const char *name)
-{
-	size_t length = strlen(name);
-
-	return length > 0 && length <= MAX_SECRET_NAME &&
-	       strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.") == length &&
-	       !strchr("-.", name[0]) && !strchr("-.", name[length - 1]);
-}
 
 char *eb_secret_part_name(const char *first, size_t number)
 {
 	return number ? eb_format("%s-part-%zu", first, number) : eb_strdup(first);
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 /* Returns the name of the state's first Secret. The labels decide where they can, because a
  * suffix may itself end in "-part-1". */
-static char *split_name(const char *name, const json_t *labels, uint64_t *number)
+static char *split_name(const struct eb_kube_object *secret, uint64_t *number)
 {
-	const char *workspace = text_at(labels, EB_SECRET_WORKSPACE_LABEL);
-	const char *suffix = text_at(labels, EB_SECRET_SUFFIX_LABEL);
+	const char *name = secret->name;
+	const char *workspace = eb_kube_label(secret, EB_SECRET_WORKSPACE_LABEL);
+	const char *suffix = eb_kube_label(secret, EB_SECRET_SUFFIX_LABEL);
 	EB_AUTO_FREE char *labelled =
 		workspace && suffix ? eb_format("tfstate-%s-%s", workspace, suffix) : NULL;
 	const char *last = strrchr(name, '-');
@@ -58,45 +47,32 @@ static char *split_name(const char *name, const json_t *labels, uint64_t *number
 	return eb_format("%.*s", (int)mark, name);
 }
 
-static struct eb_secret_state *state_of(struct eb_secrets *secrets, const char *k8s_namespace,
-					const char *name)
+bool eb_secret_is_state_part(const struct eb_kube_object *object)
 {
-	/* From the end, since kubectl lists a state's parts together. */
-	for (size_t i = secrets->count; i-- > 0;)
-		if (strcmp(secrets->states[i].name, name) == 0 &&
-		    strcmp(secrets->states[i].k8s_namespace, k8s_namespace) == 0)
-			return &secrets->states[i];
-	EB_PUSH(secrets->states, secrets->count,
-		(struct eb_secret_state){ .name = eb_strdup(name),
-					  .k8s_namespace = k8s_namespace });
-	return &secrets->states[secrets->count - 1];
+	return object->kind == EB_KUBE_SECRET &&
+	       (eb_kube_has_key(object, EB_SECRET_DATA_KEY) || eb_kube_label(object, "tfstate"));
 }
 
-static int add_item(struct eb_secrets *secrets, const json_t *item, struct eb_error *err)
+/* `known` leads from a namespace and a name to the state. */
+static int add_part(struct eb_secrets *secrets, struct eb_map *known,
+		    const struct eb_kube_object *secret, struct eb_error *err)
 {
-	const json_t *metadata = json_object_get(item, "metadata");
-	const json_t *labels = json_object_get(metadata, "labels");
-	const char *kind = text_at(item, "kind");
-	const char *k8s_namespace = text_at(metadata, "namespace");
-	struct eb_secret_part part = {
-		.name = text_at(metadata, "name"),
-		.base64 = text_at(json_object_get(item, "data"), EB_SECRET_DATA_KEY),
-	};
+	struct eb_secret_part part = { .name = secret->name, .secret = secret };
+	int r = eb_kube_check_name(secret, err);
 
-	if ((kind && strcmp(kind, "Secret") != 0) || !(part.base64 || text_at(labels, "tfstate")))
-		return 0;
-	if (!part.name || !eb_secret_name_valid(part.name) ||
-	    (k8s_namespace && k8s_namespace[0] && !eb_secret_name_valid(k8s_namespace)))
-		return eb_error_set(
-			err, -EINVAL,
-			"the Secret \"%s\" has a name or namespace that Kubernetes would "
-			"refuse; use kubectl's output as it is",
-			part.name ? part.name : "");
+	if (r < 0)
+		return r;
 
-	EB_AUTO_FREE char *first = split_name(part.name, labels, &part.number);
-	struct eb_secret_state *state =
-		state_of(secrets, k8s_namespace ? k8s_namespace : "", first);
+	EB_AUTO_FREE char *first = split_name(secret, &part.number);
+	EB_AUTO_FREE char *key = eb_format("%s/%s", secret->k8s_namespace, first);
+	struct eb_secret_state *state = eb_map_get(known, eb_span_text(key));
 
+	if (!state) {
+		state = &secrets->states[secrets->count++];
+		*state = (struct eb_secret_state){ .name = EB_TAKE(first),
+						   .k8s_namespace = secret->k8s_namespace };
+		eb_map_put(known, eb_span_text(key), state);
+	}
 	EB_PUSH(state->parts, state->part_count, part);
 	return 0;
 }
@@ -109,33 +85,16 @@ static int by_number(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-int eb_secrets_parse(struct eb_buf *text, struct eb_secrets *secrets, struct eb_error *err)
+int eb_secrets_find(const struct eb_kube_objects *objects, struct eb_secrets *secrets,
+		    struct eb_error *err)
 {
-	static const char remedy[] = "give the output of 'kubectl get secrets -o json'";
-	json_error_t problem;
+	EB_CLEANUP(eb_map_clear) struct eb_map known = { 0 };
+	int r = 0;
 
-	if (eb_text_normalize(text, err) < 0)
-		return -EINVAL;
-	/* jansson's own message would quote the input, which holds secrets. */
-	secrets->json = json_loads(eb_buf_text(text), 0, &problem);
-	if (!secrets->json)
-		return eb_error_set(err, -EINVAL, "it %s at line %d, column %d; %s",
-				    json_error_code(&problem) == json_error_premature_end_of_input
-					    ? "ends too soon"
-					    : "is not JSON",
-				    problem.line, problem.column, remedy);
-
-	const json_t *items = json_is_array(secrets->json)
-				      ? secrets->json
-				      : json_object_get(secrets->json, "items");
-
-	if (!items && !json_object_get(secrets->json, "metadata"))
-		return eb_error_set(err, -EINVAL, "it is neither a Secret nor a list; %s", remedy);
-
-	int r = items ? 0 : add_item(secrets, secrets->json, err);
-
-	for (size_t i = 0; i < json_array_size(items) && r == 0; i++)
-		r = add_item(secrets, json_array_get(items, i), err);
+	secrets->states = eb_alloc(objects->count + 1, sizeof(*secrets->states));
+	for (size_t i = 0; i < objects->count && r == 0; i++)
+		if (eb_secret_is_state_part(&objects->items[i]))
+			r = add_part(secrets, &known, &objects->items[i], err);
 	for (size_t i = 0; i < secrets->count; i++)
 		qsort(secrets->states[i].parts, secrets->states[i].part_count,
 		      sizeof(struct eb_secret_part), by_number);
@@ -149,7 +108,6 @@ void eb_secrets_clear(struct eb_secrets *secrets)
 		free(secrets->states[i].parts);
 	}
 	free(secrets->states);
-	json_decref(secrets->json);
 	*secrets = (struct eb_secrets){ 0 };
 }
 
@@ -166,30 +124,7 @@ static int check_parts(const struct eb_secret_state *state, struct eb_error *err
 			return eb_error_set(err, EB_E_CORRUPT,
 					    "the Secret %s is missing, though %s is there", due,
 					    part->name);
-		if (!part->base64 || !part->base64[0])
-			return eb_error_set(err, EB_E_CORRUPT, "the Secret %s is empty",
-					    part->name);
 	}
-	return 0;
-}
-
-EB_DEFINE_AUTO(EVP_ENCODE_CTX, EVP_ENCODE_CTX_free)
-
-static int decode(const struct eb_secret_part *part, struct eb_buf *out, struct eb_error *err)
-{
-	EB_AUTO(EVP_ENCODE_CTX_free) EVP_ENCODE_CTX *base64 = eb_must(EVP_ENCODE_CTX_new());
-	size_t length = strlen(part->base64);
-	int size = 0;
-	int rest = 0;
-
-	EVP_DecodeInit(base64);
-	if (length > BASE64_LIMIT ||
-	    EVP_DecodeUpdate(base64, eb_buf_reserve(out, length + 1), &size,
-			     (const uint8_t *)part->base64, (int)length) < 0 ||
-	    EVP_DecodeFinal(base64, out->data + size, &rest) < 0 || size + rest == 0)
-		return eb_error_set(err, EB_E_CORRUPT, "the data of the Secret %s is not base64",
-				    part->name);
-	out->size = (size_t)size + (size_t)rest;
 	return 0;
 }
 
@@ -233,6 +168,12 @@ static int inflate_part(struct unpacking *unpacking, const char *name, struct eb
 		if (unpacking->size > EB_FILE_MAX)
 			return eb_error_set(err, -EFBIG, "the state in %s is over the limit of %s",
 					    name, eb_text_size(EB_FILE_MAX).text);
+		if (unpacking->size > EB_MAX(ANY_EXPANSION_UP_TO, EXPANSION_MAX * zlib->total_in))
+			return eb_error_set(
+				err, -EFBIG,
+				"the Secret %s unpacks to over %s and over %d times its "
+				"size, which no state does; check where it came from",
+				name, eb_text_size(ANY_EXPANSION_UP_TO).text, EXPANSION_MAX);
 
 		int r = unpacking->sink ? unpacking->sink(out, unpacking->context, err) : 0;
 
@@ -249,6 +190,20 @@ static int inflate_part(struct unpacking *unpacking, const char *name, struct eb
 	return 0;
 }
 
+static int unpack_part(struct unpacking *unpacking, const struct eb_secret_part *part,
+		       struct eb_error *err)
+{
+	EB_CLEANUP(eb_pairs_clear) struct eb_pairs data = { 0 };
+	int r = eb_kube_data(part->secret, &data, err);
+	const struct eb_pair *bytes = eb_pairs_find(&data, EB_SECRET_DATA_KEY);
+
+	if (r < 0)
+		return r;
+	if (!bytes || bytes->size == 0)
+		return eb_error_set(err, EB_E_CORRUPT, "the Secret %s is empty", part->name);
+	return inflate_part(unpacking, part->name, eb_span_of(bytes->value, bytes->size), err);
+}
+
 int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *context,
 		      struct eb_error *err)
 {
@@ -259,14 +214,8 @@ int eb_secrets_unpack(const struct eb_secret_state *state, eb_sink *sink, void *
 	unpacking.block = eb_resize(NULL, OUTPUT_BLOCK, 1);
 	if (inflateInit2(&unpacking.zlib, GZIP_WINDOW) != Z_OK)
 		return eb_error_set(err, -ENOMEM, "zlib cannot start");
-	for (size_t i = 0; i < state->part_count && r == 0; i++) {
-		EB_CLEANUP(eb_buf_clear) struct eb_buf bytes = { 0 };
-
-		r = decode(&state->parts[i], &bytes, err);
-		if (r == 0)
-			r = inflate_part(&unpacking, state->parts[i].name, eb_buf_span(&bytes),
-					 err);
-	}
+	for (size_t i = 0; i < state->part_count && r == 0; i++)
+		r = unpack_part(&unpacking, &state->parts[i], err);
 	if (r != 0)
 		return r;
 

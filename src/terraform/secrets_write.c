@@ -25,7 +25,7 @@ int eb_secret_home_locate(struct eb_secret_home *home, const char *name, const c
 	const char *rest = home->name + strlen(NAME_START);
 	size_t length = workspace ? strlen(workspace) : strcspn(rest, "-");
 
-	if (!eb_secret_name_valid(home->name) || length == 0 ||
+	if (!eb_kube_name_valid(home->name) || length == 0 ||
 	    (workspace && strncmp(rest, workspace, length) != 0) || rest[length] != '-')
 		return eb_error_set(err, -EINVAL,
 				    "Terraform would not read a Secret named %s; name it "

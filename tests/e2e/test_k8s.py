@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import zlib
 
 import pytest
 
@@ -51,6 +52,26 @@ def test_one_secret_as_powershell_saves_it(eb, encoding):
     (eb.cwd / "secret.json").write_bytes(text.encode(encoding))
     eb("import-k8s", "secret.json", "state")
     assert eb.get("state") == state
+
+
+def test_a_state_in_yaml_documents(eb):
+    documents = [
+        f"kind: Secret\nmetadata:\n  name: {part['metadata']['name']}\ndata:\n  tfstate: {part['data']['tfstate']}\n"
+        for part in PARTS
+    ]
+    eb("import-k8s", "-", "state", input="---\n".join(documents).encode())
+    assert eb.get("state") == STATE
+
+
+def test_huge_input_and_gzip_bombs_are_refused(offline):
+    with open(offline.cwd / "huge.json", "wb") as huge:
+        huge.truncate(17 << 30)
+    assert "limit of 1" in offline.fails(1, "import-k8s", "huge.json", "state")
+
+    packer = zlib.compressobj(wbits=31)
+    head, block = (packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    bomb = [with_data(part, (b"" if n else head) + block * 900) for n, part in enumerate(PARTS)]
+    assert "200 times" in offline.fails(1, "import-k8s", "-", "state", input=listing(bomb))
 
 
 def test_utf_16_without_a_mark_is_refused_by_name(eb):
@@ -106,9 +127,9 @@ def test_several_states_need_a_choice(eb):
     ("status", "text", "complaint"),
     [
         (2, b"", "-o json"),
-        (2, b"apiVersion: v1\nkind: Secret\n", "line 1"),
+        (2, b"apiVersion: v1\nkind: Secret: x\n", "line 2"),
         (2, listing(PARTS)[:-500], "ends too soon"),
-        (2, b'{"version": 4, "resources": []}', "neither a Secret nor a list"),
+        (2, b'{"version": 4, "resources": []}', "neither a Kubernetes object nor a list"),
         (2, listing([renamed(PARTS[0], "../up")]), "../up"),
         (3, listing([]), "no Secret"),
     ],

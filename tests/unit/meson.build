@@ -16,6 +16,7 @@ unit_tests = {
   'config/config': ['threads'],
   'config/ini': [],
   'doctor/version': [],
+  'kube/objects': [],
   'terraform/users': [],
   'sync/selector': [],
   'backup/text': [],
