@@ -7,6 +7,7 @@
 #include "base/sequence.h"
 #include "base/text.h"
 #include "fuse/lookup/revalidate.h"
+#include "store/format/permissions.h"
 #include "store/tree/history.h"
 #include "store/txn/name_state.h"
 
@@ -73,6 +74,18 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 	return answer(task->fs, EB_NODE_HISTORY, &name, folder, found);
 }
 
+/* As the kernel is to check them. If they are unknown, only the mount's own user gets in. */
+static struct eb_permissions as_shown(const struct eb_fs *fs, struct eb_permissions permissions)
+{
+	if (!permissions.mode)
+		permissions = (struct eb_permissions){ S_IFREG | S_IRWXU, geteuid(), getegid() };
+	if (fs->options.show_uid)
+		permissions.uid = fs->options.uid;
+	if (fs->options.show_gid)
+		permissions.gid = fs->options.gid;
+	return permissions;
+}
+
 static int find_generation(struct eb_task *task, const struct eb_name *name, const char *text,
 			   struct fuse_entry_param *found)
 {
@@ -93,10 +106,15 @@ static int find_generation(struct eb_task *task, const struct eb_name *name, con
 				       &entry.revision, &task->err);
 	if (r < 0)
 		return r;
-	entry.mode = S_IFREG |
-		     ((history->removed_ns ? history->mode : state.entry.mode) & READ_AND_SEARCH);
-	entry.uid = history->removed_ns ? history->uid : state.entry.uid;
-	entry.gid = history->removed_ns ? history->gid : state.entry.gid;
+
+	struct eb_permissions permissions = eb_permissions_common(
+		as_shown(task->fs,
+			 eb_permissions_of_generation(&state.entry, history, &entry.generation)),
+		as_shown(task->fs, eb_permissions_of_file(&state.entry, history)));
+
+	entry.mode = permissions.mode;
+	entry.uid = permissions.uid;
+	entry.gid = permissions.gid;
 	entry.atime_ns = entry.generation.time_ns;
 	entry.mtime_ns = entry.generation.time_ns;
 	entry.ctime_ns = entry.generation.time_ns;

@@ -1,5 +1,5 @@
 /* history.h - the read-only tree .history/NAME/GENERATION, which every directory has and none
- * lists. A generation has the owner and permissions that its file has, or had when it was removed.
+ * lists. A generation admits only those whom both its own permissions and its file's admit.
  */
 #pragma once
 #include "fuse/core/request.h"

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "sync/pass.h"
+#include "sync/purge.h"
 
 #define STOP_POLL_MS 50
 #define DISPATCH_REST_MS 20
@@ -185,7 +186,7 @@ static int gather_rules(struct eb_pass *pass, struct eb_store *store, struct eb_
 	EB_CLEANUP(eb_context_set_clear) struct eb_context_set contexts = { 0 };
 	int r = eb_rules_read(pass->ctx, store, &rules, err);
 
-	eb_rules_contexts(&rules, &contexts);
+	eb_sync_contexts(pass->ctx, store, &rules, &contexts);
 	for (size_t i = 0; i < contexts.count; i++) {
 		struct eb_assignment *next = assignment_for(pass->context, contexts.names[i]);
 

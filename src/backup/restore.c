@@ -12,6 +12,7 @@
 #include "store/namespace/key_wrap.h"
 #include "store/space/admission.h"
 #include "store/space/quota.h"
+#include "sync/pause.h"
 
 #define REQUEST_BYTES (768 * EB_KIB)
 #define CLEAN_UP_MS 3000
@@ -23,6 +24,7 @@ struct eb_restore {
 	struct eb_restore_target target; /* with no namespace: only checking */
 	uint64_t limit_bytes; /* the namespace's, which counts only once it is complete */
 	bool filling;
+	bool paused_sync;
 };
 
 int eb_restore_check_target(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -163,6 +165,10 @@ static int take_record(const char *key, struct eb_span value, void *context, str
 	if (r < 0 || !restore->target.ns)
 		return r;
 	r = flush_if_full(&restore->target, value.size, err);
+	if (r == 0 && !restore->paused_sync && eb_pause_needed_for(key)) {
+		eb_pause_put(&restore->target.ns->keys, &restore->target.batch);
+		restore->paused_sync = true;
+	}
 	if (r == 0)
 		eb_txn_put(&restore->target.batch, eb_key(&restore->target.ns->keys, key).text,
 			   value, 0);
@@ -231,7 +237,12 @@ int eb_restore_finish(struct eb_restore *restore, struct eb_dump_totals *totals,
 	restore->filling = false;
 	target->settings.incomplete = false;
 	target->settings.limit_bytes = restore->limit_bytes;
-	return eb_restore_put_settings(target, err);
+	r = eb_restore_put_settings(target, err);
+	if (r == 0 && restore->paused_sync)
+		eb_log(EB_LOG_WARNING, "the restored sync rules are paused; check them with "
+				       "'etcdblob sync status', "
+				       "and start them with 'etcdblob sync resume'");
+	return r;
 }
 
 static void delete_what_was_written(struct eb_restore *restore)

@@ -32,6 +32,10 @@ bool eb_utf8_valid(struct eb_span bytes);
  * bytes that are not UTF-8 become \n, \xNN and the like. The caller frees it. */
 char *eb_escape(const char *text);
 
+/* The same for serialized JSON, whose meaning stays: those characters become \uNNNN. All JSON that
+ * is shown to anyone passes through here. */
+char *eb_escape_json(const char *json);
+
 bool eb_starts_with(const char *text, const char *start);
 
 /* Cuts white space from both ends, in place, and returns the same pointer. */

@@ -67,6 +67,26 @@ char *eb_escape(const char *text)
 	return (char *)out.data;
 }
 
+char *eb_escape_json(const char *json)
+{
+	struct eb_span in = eb_span_text(json);
+	struct eb_buf out = { 0 };
+
+	for (size_t at = 0; at < in.size;) {
+		uint32_t character = 0;
+		size_t length = EB_MAX(decode_utf8(in.data + at, in.size - at, &character), 1);
+
+		/* Strings have the lower ones escaped already, so any that is left is layout. */
+		if (character >= ' ' && is_unsafe(character))
+			eb_buf_printf(&out, "\\u%04X", character);
+		else
+			eb_buf_append(&out, in.data + at, length);
+		at += length;
+	}
+	eb_buf_text(&out);
+	return (char *)out.data;
+}
+
 static bool starts_with(const struct eb_buf *text, const char *mark)
 {
 	return text->size >= strlen(mark) && memcmp(text->data, mark, strlen(mark)) == 0;

@@ -71,10 +71,11 @@ json_t *eb_json_object(json_t *object, const char *key, bool present)
 
 void eb_json_print(const json_t *value)
 {
-	/* JSON lets through characters that a terminal would obey. */
+	/* A terminal that does not expect UTF-8 would take some of its bytes for controls. */
 	size_t safety = isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0;
+	EB_AUTO_FREE char *json = eb_must(json_dumps(
+		value, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(10) | safety));
+	EB_AUTO_FREE char *escaped = eb_escape_json(json);
 
-	json_dumpf(value, stdout,
-		   JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(10) | safety);
-	(void)fputc('\n', stdout);
+	(void)puts(escaped);
 }

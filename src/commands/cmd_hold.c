@@ -157,7 +157,7 @@ const struct eb_command eb_cmd_hold[] = {
 		.description =
 			"A held file cannot be unlinked on a mount, and 'etcdblob rm' only marks "
 			"it: it stays readable, and goes when its last hold or holder does. It can "
-			"still be saved over.",
+			"still be saved over, and that ends a pending deletion.",
 	},
 	{
 		.name = "hold add",

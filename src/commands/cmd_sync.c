@@ -95,16 +95,30 @@ static int add_contexts(const char *list, struct eb_context_set *contexts, struc
 static int rule_from_options(const struct eb_cli *cli, struct eb_rule *rule, struct eb_error *err)
 {
 	const char *selector = eb_cli_value(cli, "selector");
+	bool everywhere = eb_cli_has(cli, "all-namespaces");
 	int r = 0;
 
+	if (selector && everywhere)
+		return eb_error_set(err, -EINVAL,
+				    "give either --selector or --all-namespaces, not both");
 	for (size_t i = 0; r == 0 && eb_cli_value_at(cli, "contexts", i); i++)
 		r = add_contexts(eb_cli_value_at(cli, "contexts", i), &rule->contexts, err);
 	rule->path = eb_path_tidy(eb_cli_argument(cli, 0));
 	rule->allow_plaintext = eb_cli_has(cli, "allow-plaintext");
-	if (r < 0 || (!selector && rule->contexts.count > 0))
+	if (r == 0 && !selector && !everywhere && rule->contexts.count == 0)
+		return eb_error_set(err, -EINVAL,
+				    "the rule has no target; say where copies go, with --selector, "
+				    "--contexts or --all-namespaces");
+	if (r < 0 || (!selector && !everywhere))
 		return r;
 	rule->selector_text = eb_strdup(selector ? selector : "");
-	return eb_selector_parse(rule->selector_text, &rule->selector, err);
+	r = eb_selector_parse(rule->selector_text, &rule->selector, err);
+	/* As from a variable that is not set. */
+	if (r == 0 && selector && rule->selector.count == 0)
+		return eb_error_set(err, -EINVAL,
+				    "an empty selector would match every namespace; give "
+				    "--all-namespaces if that is meant");
+	return r;
 }
 
 static int check_source(const struct session *session, struct eb_error *err)
@@ -155,6 +169,22 @@ static int run_unset(struct eb_cli *cli, struct eb_error *err)
 	return r < 0 ? r : apply_now(&session, err);
 }
 
+static int run_resume(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(session_clear) struct session session = { 0 };
+	EB_CLEANUP(eb_rule_clear) struct eb_rule rule = { 0 };
+	const char *path = eb_cli_argument(cli, 0);
+	int r = begin(cli, path, false, &session, err);
+
+	if (r == 0 && path)
+		r = eb_blame_path(path,
+				  eb_rule_read(eb_cli_ctx, session.store, session.path, &rule, err),
+				  err);
+	if (r == 0)
+		r = eb_pause_end(eb_cli_ctx, session.store, session.path, err);
+	return r < 0 ? r : apply_now(&session, err);
+}
+
 static int run_forget(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_CLEANUP(session_clear) struct session session = { 0 };
@@ -172,7 +202,18 @@ static int run_forget(struct eb_cli *cli, struct eb_error *err)
 					    "%s is still synced to '%s'; change that first, with "
 					    "'etcdblob sync set' or 'etcdblob sync unset'",
 					    rules.items[i].path, context);
-	if (!*context || !eb_context_set_has(&rules.used, context))
+
+	bool known = eb_context_set_has(&rules.used, context);
+
+	for (size_t i = 0; *context && r == 0 && i < rules.past_count; i++) {
+		if (strcasecmp(rules.pasts[i].context, context) != 0)
+			continue;
+		known = true;
+		r = eb_past_delete(eb_cli_ctx, session.store, &rules.pasts[i], err);
+	}
+	if (r < 0)
+		return r;
+	if (!*context || !known)
 		return eb_error_set(err, -ENOENT, "no copies are left to remove in context '%s'",
 				    context);
 	return eb_sync_record_use(eb_cli_ctx, session.store, context, false, err);
@@ -180,6 +221,7 @@ static int run_forget(struct eb_cli *cli, struct eb_error *err)
 
 struct status {
 	const struct session *session;
+	const struct eb_pause *pause;
 	json_t *list;
 	struct eb_table table;
 	bool in_step;
@@ -202,6 +244,7 @@ static json_t *describe_rule(struct status *status, const char *path,
 		json_array_append_new(contexts, json_string(name));
 	}
 	eb_json_bool(object, "allow_plaintext", rule->allow_plaintext);
+	eb_json_bool(object, "paused", *path && eb_pause_covers(status->pause, path));
 	return eb_json_array(object, "copies");
 }
 
@@ -230,7 +273,9 @@ static char *rule_text(const struct eb_rule *rule)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 
-	if (rule->selector_text)
+	if (rule->selector_text && rule->selector.count == 0)
+		eb_buf_printf(&text, " --all-namespaces");
+	else if (rule->selector_text)
 		eb_buf_printf(&text, " --selector '%s'", rule->selector_text);
 	for (size_t i = 0; i < rule->contexts.count; i++)
 		eb_buf_printf(&text, "%s%s", i ? "," : " --contexts ", rule->contexts.names[i]);
@@ -258,6 +303,10 @@ static void describe_path(struct status *status, const char *path)
 	if (*path)
 		add_line(&status->table, path, "(source)", state,
 			 source.presence.entry.generation.number, options);
+	if (*path && eb_pause_covers(status->pause, path)) {
+		add_line(&status->table, path, "*", "paused", 0, "it was restored from a backup");
+		status->in_step = false;
+	}
 	for (size_t i = 0; i < report->count; i++)
 		if (strcmp(report->rows[i].path, path) == 0)
 			describe_copy(status, eb_json_append(copies), &report->rows[i]);
@@ -299,7 +348,7 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	EB_CLEANUP(session_clear) struct session session = { 0 };
 	EB_CLEANUP(eb_rules_clear) struct eb_rules rules = { 0 };
 	EB_CLEANUP(status_clear)
-	struct status status = { &session, json_array(),
+	struct status status = { &session, &rules.pause, json_array(),
 				 eb_table_new("PATH\tIN\tSTATE\t>GENERATION\tDETAIL"), true };
 	int r = begin(cli, eb_cli_argument(cli, 0), true, &session, err);
 
@@ -315,6 +364,9 @@ static int run_status(struct eb_cli *cli, struct eb_error *err)
 	if (json_array_size(status.list) == 0 && session.path)
 		return eb_error_set(err, -ENOENT, "%s is not synced", session.path);
 	eb_cli_print_list(cli, status.list, &status.table, "Nothing in this namespace is synced.");
+	if (rules.pause.on && !eb_cli_has(cli, "json"))
+		eb_remark("Since a restore, sync touches only the copies of paths that have been "
+			  "resumed. 'etcdblob sync resume' resumes all.");
 	if (!status.in_step && eb_cli_has(cli, "check"))
 		return eb_error_set(err, EB_E_CONFLICT, "not every copy is current");
 	return 0;
@@ -335,15 +387,17 @@ const struct eb_command eb_cmd_sync[] = {
 		.description =
 			"Replaces the rule for PATH, and applies it once. Copies have the same "
 			"path, in each other namespace whose labels match the selector, here and "
-			"in "
-			"each context. With neither option, every namespace here matches.\n"
-			"With --contexts and no selector, each context gets one copy: in the "
+			"in each context. One of --selector, --all-namespaces and --contexts is "
+			"needed.\n"
+			"With --contexts alone, each context gets one copy: in the "
 			"namespace that it names, or else in one with this namespace's name, which "
 			"is made if need be.",
 		.arguments = EB_ARGUMENTS({ "PATH", "The source", EB_PLAIN }),
 		.options = EB_OPTIONS(
 			{ "selector", 'l', "SELECTOR",
 			  "As in Kubernetes: k=v, k!=v, k in (a,b), k notin (a,b), k, !k",
+			  EB_PLAIN },
+			{ "all-namespaces", 0, NULL, "Copy to every namespace, future ones too",
 			  EB_PLAIN },
 			{ "contexts", 0, "A,B", "Copy to these other clusters",
 			  EB_REPEATS | EB_CONTEXT_NAME },
@@ -368,6 +422,20 @@ const struct eb_command eb_cmd_sync[] = {
 		.examples = EB_EXAMPLES({ "sync unset ca.pem", "Remove its copies" }),
 		.flags = EB_COMMAND_CONNECTS,
 		.run = run_unset,
+	},
+	{
+		.name = "sync resume",
+		.summary = "Start the rules that a restore brought back",
+		.description =
+			"A restored namespace's rules are paused, and its copies are left as they "
+			"are. This resumes them and applies them once, so copies get the restored "
+			"content. Without PATH, copies that no restored rule wants are removed "
+			"too.",
+		.arguments = EB_ARGUMENTS({ "PATH", "Resume only this source", EB_OPTIONAL }),
+		.options = EB_OPTIONS(EB_OTHER_KEY_OPTION),
+		.examples = EB_EXAMPLES({ "sync resume", "After checking 'etcdblob sync status'" }),
+		.flags = EB_COMMAND_CONNECTS,
+		.run = run_resume,
 	},
 	{
 		.name = "sync status",

@@ -1,81 +1,66 @@
-/* version.c - releases of etcd with flaws that matter to us. */
+/* version.c - what each member's release of etcd means for us. */
 #include <string.h>
 
 #include "doctor/check.h"
+#include "etcd/release.h"
 
-struct release {
-	unsigned long major;
-	unsigned long minor;
-	unsigned long patch;
+static const char *const effects_of[EB_FLAW_COUNT] = {
+	[EB_FLAW_LOST_WRITES] = "can lose committed writes when a member crashes",
+	[EB_FLAW_DEFRAGMENT_SNAPSHOT] =
+		"can corrupt a member that is defragmented as it catches up",
+	[EB_FLAW_ALARM_REFUSES_DELETES] = "refuses gc and rm --purge while its space alarm is up",
+	[EB_FLAW_WATCH_DROPS_DELETION] = "can drop a deletion from a watch during a compaction",
+	[EB_FLAW_NESTED_TXN_ROLES] = "lets a user get past its role with nested transactions",
+	[EB_FLAW_WATCH_ROLES] = "lets a watch read past its role",
 };
 
-#define FIRST_MINOR 4
-#define SERIES 3
-
-/* The worst come first. */
-static const struct flaw {
-	enum eb_grade grade;
-	const char *effect;
-	unsigned long fixed_in[SERIES]; /* the patch release of 3.4, 3.5 and 3.6; 0: never had it */
-} flaws[] = {
-	{ EB_GRADE_FAULT, "can lose committed writes when a member crashes", { 0, 3, 0 } },
-	{ EB_GRADE_WARNING, "refuses gc and rm --purge while its space alarm is up", { 20, 7, 0 } },
-	{ EB_GRADE_WARNING, "can drop a deletion from a watch during a compaction", { 36, 18, 0 } },
-	{ EB_GRADE_WARNING,
-	  "lets a user get past its role with nested transactions",
-	  { 42, 28, 9 } },
-};
-
-static bool parse_release(const char *text, struct release *release)
+/* The first with none of the flaws, in this series or the nearest later one. */
+static struct eb_release sound_release(struct eb_release release)
 {
-	unsigned long *parts[] = { &release->major, &release->minor, &release->patch };
-
-	for (size_t i = 0; i < EB_COUNT(parts); i++) {
-		char *end = NULL;
-
-		*parts[i] = strtoul(text, &end, 10);
-		if (end == text || (i + 1 < EB_COUNT(parts) && *end != '.'))
-			return false;
-		text = end + 1;
+	for (;; release.minor++) {
+		release.patch = 0;
+		for (enum eb_flaw flaw = 0; flaw < EB_FLAW_COUNT; flaw++)
+			release.patch = EB_MAX(release.patch, eb_flaw_fixed_in(flaw, release));
+		if (release.patch != EB_NEVER_FIXED)
+			return release;
 	}
-	return true;
 }
 
-static void grade_flaws(const char *version, struct release release, struct eb_findings *findings)
+static void grade_flaws(const char *version, struct eb_release release,
+			struct eb_findings *findings)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf effects = { 0 };
-	unsigned long series = release.major == 3 ? release.minor - FIRST_MINOR : SERIES;
-	enum eb_grade grade = EB_GRADE_OK;
-	unsigned long sound = 0;
+	struct eb_release sound = sound_release(release);
 
-	for (size_t i = 0; series < SERIES && i < EB_COUNT(flaws); i++) {
-		if (release.patch >= flaws[i].fixed_in[series])
-			continue;
-		eb_buf_printf(&effects, "%s%s", effects.size ? ", and " : "", flaws[i].effect);
-		grade = EB_MAX(grade, flaws[i].grade);
-		sound = EB_MAX(sound, flaws[i].fixed_in[series]);
-	}
-	if (grade == EB_GRADE_OK)
-		eb_findings_add(findings, "version", grade, "etcd %s has no flaw that we know of",
-				version);
+	for (enum eb_flaw flaw = 0; flaw < EB_FLAW_COUNT; flaw++)
+		if (eb_release_has(release, flaw))
+			eb_buf_printf(&effects, "%s%s", effects.size ? ", and " : "",
+				      effects_of[flaw]);
+	if (effects.size == 0)
+		eb_findings_add(findings, "version", EB_GRADE_OK,
+				"etcd %s has no flaw that we know of", version);
 	else
-		eb_findings_add(findings, "version", grade,
-				"etcd %s %s; upgrade to 3.%lu.%lu or later", version,
-				eb_buf_text(&effects), release.minor, sound);
+		eb_findings_add(findings, "version",
+				eb_release_has(release, EB_FLAW_LOST_WRITES) ? EB_GRADE_FAULT
+									     : EB_GRADE_WARNING,
+				"etcd %s %s; upgrade to 3.%lu.%lu or a later 3.%lu", version,
+				eb_buf_text(&effects), sound.minor, sound.patch, sound.minor);
 }
 
 void eb_doctor_grade_version(const char *version, struct eb_findings *findings)
 {
-	struct release release;
+	struct eb_release oldest = sound_release((struct eb_release){ .major = 3 });
+	struct eb_release release;
 
-	if (!parse_release(version, &release))
+	if (!eb_release_parse(version, &release))
 		eb_findings_add(
 			findings, "version", EB_GRADE_WARNING,
 			"'%s' is no release of etcd; check that this server is one, 3.4 or later",
 			version);
-	else if (release.major < 3 || (release.major == 3 && release.minor < FIRST_MINOR))
+	else if (eb_release_too_old(release))
 		eb_findings_add(findings, "version", EB_GRADE_FAULT,
-				"etcd %s is too old; upgrade to 3.4 or later", version);
+				"etcd %s is older than 3.4, and too old; upgrade to 3.%lu.%lu",
+				version, oldest.minor, oldest.patch);
 	else
 		grade_flaws(version, release, findings);
 }

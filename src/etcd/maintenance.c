@@ -88,6 +88,21 @@ int eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoi
 	return 0;
 }
 
+int eb_etcd_member_count(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t *count,
+			 struct eb_error *err)
+{
+	EB_CLEANUP(eb_wire_free_auto) Etcdserverpb__MemberListResponse *response = NULL;
+	struct eb_request request = {
+		.method = EB_METHOD("Cluster", "MemberList"),
+		.response_type = &etcdserverpb__member_list_response__descriptor,
+	};
+	int r = eb_call_run(ctx, etcd, request, NULL, &response, err);
+
+	if (r == 0)
+		*count = response->n_members;
+	return needs_root(r, "list its members", err);
+}
+
 int eb_etcd_compact(const struct eb_ctx *ctx, struct eb_etcd *etcd, int64_t revision,
 		    struct eb_error *err)
 {

@@ -37,6 +37,10 @@ struct eb_etcd_status {
 int eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t endpoint,
 		   struct eb_etcd_status *status, struct eb_error *err);
 
+/* Learners included. */
+int eb_etcd_member_count(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t *count,
+			 struct eb_error *err);
+
 /* Reads a gauge or counter, as a whole number, from the HTTP /metrics page of one endpoint; "any"
  * is the one in use. The first takes some tens of milliseconds, so remember the result.
  * -ENODATA: the page is not served there, or does not say. */

@@ -1,4 +1,5 @@
 core_sources += files(
+  'release.c',
   'message.c',
   'reply.c',
   'txn.c',

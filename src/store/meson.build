@@ -8,6 +8,7 @@ core_sources += files(
   'format/record_file.c',
   'format/record_other.c',
   'format/clock_record.c',
+  'format/permissions.c',
   'format/retention.c',
   'format/sealed.c',
 
@@ -49,9 +50,9 @@ core_sources += files(
   'tree/watch.c',
   'tree/retain.c',
   'tree/guard.c',
+  'tree/hold_edges.c',
   'tree/publish.c',
   'tree/history.c',
-  'tree/hold_edges.c',
   'tree/unlink.c',
   'tree/inherit.c',
   'tree/rename.c',

@@ -381,7 +381,7 @@ static int leads_to(const struct eb_ctx *ctx, struct eb_store *target, const cha
 		    const struct eb_name *name, struct eb_error *err)
 {
 	struct eb_name proper;
-	int r = eb_resolve(ctx, target->meta, path, 0, &proper, err);
+	int r = eb_resolve(ctx, target->meta, path, EB_RESOLVE_REMOVED, &proper, err);
 
 	if (r < 0)
 		return r == -ENOENT || r == -ENOTDIR ? 0 : r;
@@ -415,26 +415,35 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 		r = belongs(route, target, path, &note->name, err); /* S3 */
 	if (r != 0)
 		return r;
+	r = leads_to(route->ctx, target, path, &note->name, err);
+	if (r < 0)
+		return r;
+
+	bool has_moved = r == 0;
+
 	/* Nor is what has been saved over a copy that left its path along with its directory. */
-	if (is_copy && !presence.entry.generation.origin.path) {
-		r = leads_to(route->ctx, target, path, &note->name, err);
-		if (r < 0)
-			return r;
-		is_copy = r > 0;
-	}
+	if (has_moved && !presence.entry.generation.origin.path)
+		is_copy = false;
 	if (route->dry_run && is_copy)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_PENDING }, path, name,
 			"it has yet to be removed");
 	if (route->dry_run)
 		return 1;
-	if (!is_copy)
-		return eb_note_apply(route->ctx, target->meta, &change, err);
-	change.action = EB_NOTE_KEEP; /* the removal ends it */
-	r = eb_remove_generation(route->ctx, target->meta, &note->name,
-				 presence.entry.generation.id, eb_note_plan(&change), err);
-	if (r == 0)
+	change.action = is_copy ? EB_NOTE_KEEP : EB_NOTE_DELETE; /* a removal ends it */
+	r = is_copy ? eb_remove_generation(route->ctx, target->meta, &note->name,
+					   presence.entry.generation.id, eb_note_plan(&change), err)
+		    : eb_note_apply(route->ctx, target->meta, &change, err);
+	if (r == 0 && is_copy)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
-	return r;
+	if (r < 0 || !has_moved)
+		return r;
+
+	/* No later purge would find its history there. */
+	struct eb_dropping dropping = {
+		.from = route->from, .path = path, .name = note->name, .all = true
+	};
+
+	return eb_purge_copies(route->ctx, target, &dropping, err);
 }
 
 int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
@@ -451,4 +460,31 @@ int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct
 	else
 		eb_route_fail(route, record->path, eb_store_namespace(target), &why);
 	return eb_unanswered(r) ? r : 1;
+}
+
+int eb_copy_purge(struct eb_route *route, struct eb_store *target, struct eb_purge *purge)
+{
+	const char *path = purge->past.path;
+	struct eb_dropping dropping = { .from = route->from,
+					.path = path,
+					.dry_run = route->dry_run };
+	struct eb_error why = { 0 };
+	int r = eb_resolve(route->ctx, target->meta, path, EB_RESOLVE_REMOVED, &dropping.name,
+			   &why);
+
+	if (r == -ENOENT || r == -ENOTDIR || r == -ELOOP)
+		return 0;
+	if (r == 0)
+		r = eb_purge_copies(route->ctx, target, &dropping, &why);
+	purge->unfinished |= r < 0 || dropping.current_stays;
+	if (r < 0)
+		eb_route_fail(route, path, eb_store_namespace(target), &why);
+	else if (dropping.found)
+		add_row(route,
+			(struct eb_copy_row){ .state = route->dry_run ? EB_COPY_PENDING
+								      : EB_COPY_REMOVED },
+			path, eb_store_namespace(target),
+			route->dry_run ? "its history has yet to be purged"
+				       : "its history is purged");
+	return eb_unanswered(r) ? r : 0;
 }

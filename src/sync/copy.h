@@ -10,9 +10,9 @@
  * S4  A copy is removed only on a successful read that says so, never because a read failed.
  */
 #pragma once
+#include "sync/purge.h"
 #include "sync/report.h"
 #include "sync/site.h"
-#include "sync/source.h"
 
 /* From one namespace to one cluster. */
 struct eb_route {
@@ -49,3 +49,6 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 /* Removes the copy that has this record, unless it is wanted there. Returns 1 if it stays. */
 int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct eb_note *note,
 		   const struct eb_copy_record *record);
+
+/* Drops what is due from the history at the purge's path, and notes in it if some may be left. */
+int eb_copy_purge(struct eb_route *route, struct eb_store *target, struct eb_purge *purge);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "sync/pass.h"
+#include "sync/purge.h"
 
 struct job {
 	const struct eb_home *home;
@@ -65,7 +66,7 @@ static int read_contexts(const struct eb_ctx *ctx, const struct eb_home *home,
 		r = eb_site_store(ctx, site, home->store.namespace_name, &store, err);
 	if (r == 0)
 		r = eb_rules_read(ctx, store, &rules, err);
-	eb_rules_contexts(&rules, contexts);
+	eb_sync_contexts(ctx, store, &rules, contexts);
 	return r;
 }
 

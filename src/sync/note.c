@@ -14,6 +14,13 @@ struct eb_note_key eb_note_key(const char *topic, const char *id)
 	return key;
 }
 
+struct eb_id_text eb_note_id(const char *text)
+{
+	struct eb_id hash = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_text(text));
+
+	return eb_id_text(&hash);
+}
+
 static struct eb_note_key key_from(const char *text)
 {
 	struct eb_note_key key;

@@ -15,6 +15,9 @@ struct eb_note_key {
 /* A topic is one word; an id has up to EB_NAME_MAX bytes, or none. */
 struct eb_note_key eb_note_key(const char *topic, const char *id);
 
+/* An id for a text of any length. */
+struct eb_id_text eb_note_id(const char *text);
+
 /* The one note that a name can have. It lasts through every kind of save, and ends when the name
  * is removed or renamed for good (see EB_REMOVE_MAY_RETURN). */
 struct eb_note_key eb_note_key_of(const struct eb_name *name);

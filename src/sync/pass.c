@@ -22,7 +22,9 @@ struct pass {
 	struct eb_rules rules;
 	struct item *items; /* of the rules that reach this cluster */
 	size_t count;
+	struct eb_purges purges;
 	bool may_have_copies;
+	bool passed_over; /* a namespace that could not be opened */
 };
 
 static void pass_clear(struct pass *pass)
@@ -30,6 +32,7 @@ static void pass_clear(struct pass *pass)
 	for (size_t i = 0; i < pass->count; i++)
 		eb_sync_source_clear(&pass->items[i].source);
 	free(pass->items);
+	eb_purges_clear(&pass->purges);
 	eb_rules_clear(&pass->rules);
 }
 
@@ -54,6 +57,8 @@ static bool wants(const struct pass *pass, const struct item *item, const char *
 static bool is_accounted_for(const struct pass *pass, const struct eb_note *note,
 			     const struct eb_copy_record *record)
 {
+	if (eb_pause_covers(&pass->rules.pause, record->path))
+		return true;
 	for (size_t i = 0; i < pass->count; i++) {
 		const struct item *item = &pass->items[i];
 
@@ -111,14 +116,18 @@ static int visit(struct pass *pass, const char *name, const struct eb_pairs *lab
 
 	if (r == 0) {
 		r = update_copies(pass, target, labels);
-		return r < 0 ? r : retire_copies(pass, target);
+		if (r == 0)
+			r = retire_copies(pass, target);
+		for (size_t i = 0; r == 0 && i < pass->purges.count; i++)
+			r = eb_copy_purge(&pass->route, target, &pass->purges.items[i]);
+		return r;
 	}
 	if (r == -ETIMEDOUT || r == -EINTR) {
 		fail_all(pass, &why);
 		return r;
 	}
 	/* Someone who can open it may find copies there. */
-	pass->may_have_copies |= r != -ENOENT;
+	pass->passed_over |= r != -ENOENT;
 	for (size_t i = 0; r != -ENOENT && i < pass->count; i++)
 		if (wants(pass, &pass->items[i], name, labels))
 			eb_route_fail(&pass->route, pass->items[i].rule->path, name, &why);
@@ -189,7 +198,7 @@ static int visit_all(struct pass *pass)
 		const struct eb_namespace_info *each = &list->items[i];
 
 		if (each->status < 0 || each->settings.incomplete)
-			pass->may_have_copies = true;
+			pass->passed_over = true;
 		else if (!at_home || strcmp(each->name, eb_store_namespace(route->from)) != 0)
 			r = visit(pass, each->name, &each->settings.labels);
 	}
@@ -206,13 +215,31 @@ static void read_sources(struct pass *pass)
 		struct eb_error why = { 0 };
 
 		item->rule = &pass->rules.items[i];
-		if (!eb_rule_reaches(item->rule, route->to->context))
+		if (!eb_rule_reaches(item->rule, route->to->context) ||
+		    eb_pause_covers(&pass->rules.pause, item->rule->path))
 			continue;
 		pass->count++;
 		item->usable = eb_sync_source_read(route->ctx, route->from, item->rule->path,
 						   &item->source, &why) == 0;
-		if (!item->usable)
+		if (item->usable)
+			eb_purges_add_ruled(&pass->purges, &pass->rules, item->rule->path,
+					    route->to->context, &item->source);
+		else
 			eb_route_fail(route, item->rule->path, "", &why);
+	}
+	eb_purges_add_past(route->ctx, route->from, &pass->purges, &pass->rules,
+			   route->to->context);
+}
+
+static void finish_purges(struct pass *pass)
+{
+	for (size_t i = 0; !pass->passed_over && i < pass->purges.count; i++) {
+		const struct eb_purge *purge = &pass->purges.items[i];
+		struct eb_error why = { 0 };
+
+		if (!purge->unfinished &&
+		    eb_purge_finish(pass->route.ctx, pass->route.from, purge, &why) < 0)
+			eb_route_fail(&pass->route, purge->past.path, "", &why);
 	}
 }
 
@@ -243,10 +270,12 @@ void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *na
 	pass.key_file = eb_site_key_of(home, name);
 	route->use_recorded = eb_context_set_has(&pass.rules.used, context);
 	read_sources(&pass);
-	if (pass.count == 0 && !route->use_recorded)
+	if (pass.count == 0 && pass.purges.count == 0 && !route->use_recorded)
 		return;
 	if (visit_all(&pass) < 0 || dry_run)
 		return;
+	finish_purges(&pass);
+	pass.may_have_copies |= pass.passed_over;
 
 	/* Another agent may have deleted the record while we made a copy. */
 	if ((pass.count == 0 || pass.may_have_copies) &&

@@ -10,6 +10,7 @@
 
 #define RULES "sync-rule"
 #define USED_CONTEXTS "sync-trail"
+#define PASTS "sync-past"
 #define RECORD_MAX (64 * EB_KIB)
 
 bool eb_context_set_has(const struct eb_context_set *set, const char *name)
@@ -49,9 +50,16 @@ bool eb_rule_reaches(const struct eb_rule *rule, const char *context)
 
 static struct eb_note_key rule_key(const char *path)
 {
-	struct eb_id hash = eb_id_of(NULL, EB_CHUNK_DATA, eb_span_text(path));
+	return eb_note_key(RULES, eb_note_id(path).text);
+}
 
-	return eb_note_key(RULES, eb_id_text(&hash).text);
+static char *lower_case(const char *context)
+{
+	char *lower = eb_strdup(context);
+
+	for (char *at = lower; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return lower;
 }
 
 /* Unlike eb_field_to_string(), gives "" for an empty field. */
@@ -144,6 +152,81 @@ static int write_note(const struct eb_ctx *ctx, struct eb_store *store, struct e
 	return eb_lost_race(r) ? set_note(ctx, store, key, value, err) : r;
 }
 
+static struct eb_note_key past_key(const struct eb_past *past)
+{
+	EB_AUTO_FREE char *context = lower_case(past->context);
+	EB_AUTO_FREE char *both = eb_format("%s//%s", context, past->path);
+
+	return eb_note_key(PASTS, eb_note_id(both).text);
+}
+
+int eb_past_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_past *past,
+		  struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf record = { 0 };
+	Etcdblob__SyncPast message = ETCDBLOB__SYNC_PAST__INIT;
+
+	message.path = eb_field_of_text(past->path);
+	message.context = eb_field_of_text(past->context);
+	message.purged_below = past->purged_below;
+	eb_message_pack(&message.base, &record);
+
+	struct eb_span value = eb_buf_span(&record);
+	int r = write_note(ctx, store, past_key(past), &value, err);
+
+	return EB_MIN(r, 0);
+}
+
+int eb_past_delete(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_past *past,
+		   struct eb_error *err)
+{
+	int r = write_note(ctx, store, past_key(past), NULL, err);
+
+	return EB_MIN(r, 0);
+}
+
+static void past_clear(struct eb_past *past)
+{
+	free(past->path);
+	free(past->context);
+}
+
+/* An unreadable one is left out. */
+static void add_past(struct eb_rules *rules, const struct eb_note *note)
+{
+	EB_AUTO_MESSAGE Etcdblob__SyncPast *message = eb_message_unpack(
+		&etcdblob__sync_past__descriptor, eb_buf_span(&note->value), RECORD_MAX);
+	struct eb_past past = { .purged_below = message ? message->purged_below : 0 };
+
+	if (message && take_text(message->path, EB_PATH_MAX, &past.path) &&
+	    take_text(message->context, EB_NAME_MAX, &past.context) &&
+	    strcmp(past_key(&past).text, note->key.text) == 0)
+		EB_PUSH(rules->pasts, rules->past_count, past);
+	else
+		past_clear(&past);
+}
+
+/* Before the path's rule gives way to `next`, which may be NULL. */
+static int leave_pasts(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		       const struct eb_rule *next, struct eb_error *err)
+{
+	EB_CLEANUP(eb_rule_clear) struct eb_rule old = { 0 };
+	int r = eb_rule_read(ctx, store, path, &old, err);
+
+	if (r == -ENOENT || r == EB_E_CORRUPT)
+		return 0;
+	if (old.selector_text)
+		eb_context_set_add(&old.contexts, EB_HOME_CONTEXT);
+	for (size_t i = 0; r == 0 && i < old.contexts.count; i++) {
+		const struct eb_past past = { old.path, old.contexts.names[i], 0 };
+
+		if (!next || !eb_rule_reaches(next, past.context))
+			r = eb_past_write(ctx, store, &past, err);
+	}
+	/* To withdraw a secret has to work when etcd is full. */
+	return r == -ENOSPC && !next ? 0 : r;
+}
+
 int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_rule *rule,
 		  struct eb_error *err)
 {
@@ -163,16 +246,22 @@ int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct
 	eb_message_pack(&message.base, &record);
 
 	struct eb_span value = eb_buf_span(&record);
-	int r = write_note(ctx, store, rule_key(rule->path), &value, err);
+	int r = leave_pasts(ctx, store, rule->path, rule, err);
 
-	return EB_MIN(r, 0);
+	if (r == 0)
+		r = write_note(ctx, store, rule_key(rule->path), &value, err);
+	return r < 0 ? r : eb_pause_end(ctx, store, rule->path, err);
 }
 
 int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		   struct eb_error *err)
 {
-	int r = write_note(ctx, store, rule_key(path), NULL, err);
+	int r = leave_pasts(ctx, store, path, NULL, err);
 
+	if (r == 0)
+		r = write_note(ctx, store, rule_key(path), NULL, err);
+	if (r == 0)
+		return eb_pause_end(ctx, store, path, err);
 	return r > 0 ? no_rule(err) : r;
 }
 
@@ -186,14 +275,22 @@ int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_ru
 {
 	EB_CLEANUP(eb_notes_clear) struct eb_notes notes = { 0 };
 	EB_CLEANUP(eb_notes_clear) struct eb_notes used = { 0 };
+	EB_CLEANUP(eb_notes_clear) struct eb_notes pasts = { 0 };
 	size_t topic_size = strlen(eb_note_key(USED_CONTEXTS, "").text);
 	int r = eb_notes_list(ctx, store->meta, RULES, &notes, err);
 
 	*rules = (struct eb_rules){ 0 };
 	if (r == 0)
 		r = eb_notes_list(ctx, store->meta, USED_CONTEXTS, &used, err);
+	if (r == 0)
+		r = eb_notes_list(ctx, store->meta, PASTS, &pasts, err);
+	/* Last, since a restore writes the pause before any of those. */
+	if (r == 0 && notes.count + used.count + pasts.count > 0)
+		r = eb_pause_read(ctx, store, &rules->pause, err);
 	if (r < 0)
 		return r;
+	for (size_t i = 0; i < pasts.count; i++)
+		add_past(rules, &pasts.items[i]);
 	for (size_t i = 0; i < used.count; i++)
 		eb_context_set_add(&rules->used, used.items[i].key.text + topic_size);
 	rules->items = eb_alloc(notes.count + 1, sizeof(*rules->items));
@@ -213,6 +310,10 @@ void eb_rules_clear(struct eb_rules *rules)
 		eb_rule_clear(&rules->items[i]);
 	free(rules->items);
 	eb_context_set_clear(&rules->used);
+	for (size_t i = 0; i < rules->past_count; i++)
+		past_clear(&rules->pasts[i]);
+	free(rules->pasts);
+	eb_pause_clear(&rules->pause);
 	*rules = (struct eb_rules){ 0 };
 }
 
@@ -224,11 +325,15 @@ void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct eb_rule *rule = &rules->items[i];
 
+		if (eb_pause_covers(&rules->pause, rule->path))
+			continue;
 		if (eb_rule_reaches(rule, EB_HOME_CONTEXT))
 			eb_context_set_add(set, EB_HOME_CONTEXT);
 		for (size_t j = 0; j < rule->contexts.count; j++)
 			eb_context_set_add(set, rule->contexts.names[j]);
 	}
+	if (rules->pause.on && rules->pause.resumed.count == 0)
+		return;
 	for (size_t i = 0; i < rules->used.count; i++)
 		eb_context_set_add(set, rules->used.names[i]);
 }
@@ -236,11 +341,8 @@ void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
 int eb_sync_record_use(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
 		       bool used, struct eb_error *err)
 {
-	EB_AUTO_FREE char *id = eb_strdup(context);
+	EB_AUTO_FREE char *id = lower_case(context);
 	struct eb_span empty = eb_span_text("");
-
-	for (char *at = id; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
 	int r = write_note(ctx, store, eb_note_key(USED_CONTEXTS, id), used ? &empty : NULL, err);
 
 	return EB_MIN(r, 0);

@@ -3,6 +3,8 @@
  *   a rule          in the source's namespace, under the hash of its path
  *   a used context  there too, for each context that may have copies, so that they are found
  *                   again once no rule names it
+ *   a past          there too, for a path and a context: its copies may be in histories there,
+ *                   even once no rule says so
  *   a copy record   on the name of each copy, written and deleted in the copy's own transaction
  *
  * The source's own cluster is the context EB_HOME_CONTEXT.
@@ -10,6 +12,7 @@
 #pragma once
 #include "store/store.h"
 #include "sync/note.h"
+#include "sync/pause.h"
 #include "sync/selector.h"
 
 #define EB_HOME_CONTEXT ""
@@ -33,11 +36,20 @@ struct eb_rule {
 	bool allow_plaintext;
 };
 
+struct eb_past {
+	char *path;
+	char *context;
+	uint64_t purged_below; /* copies of the source's generations below this are gone there */
+};
+
 struct eb_rules {
 	struct eb_rule *items; /* by path */
 	size_t count;
 	size_t damaged;		    /* rules that could not be read, and are left out */
 	struct eb_context_set used; /* those that may have copies */
+	struct eb_past *pasts;
+	size_t past_count;
+	struct eb_pause pause;
 };
 
 void eb_rule_clear(struct eb_rule *rule);
@@ -47,7 +59,8 @@ bool eb_rule_reaches(const struct eb_rule *rule, const char *context);
 int eb_rule_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		 struct eb_rule *rule, struct eb_error *err);
 
-/* Replaces the path's rule, and writes nothing if that is the same. */
+/* Replaces the path's rule, and writes nothing if that is the same. Both leave a past for
+ * each context that the path no longer reaches, and resume the path. */
 int eb_rule_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_rule *rule,
 		  struct eb_error *err);
 int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
@@ -57,12 +70,17 @@ int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_ru
 		  struct eb_error *err);
 void eb_rules_clear(struct eb_rules *rules);
 
-/* Adds the contexts that have, or are to have, copies. */
+/* Adds the contexts that have, or are to have, copies that are not paused. */
 void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set);
 
 /* Records whether the context may have copies. Writes nothing if that is on record already. */
 int eb_sync_record_use(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
 		       bool used, struct eb_error *err);
+
+int eb_past_write(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_past *past,
+		  struct eb_error *err);
+int eb_past_delete(const struct eb_ctx *ctx, struct eb_store *store, const struct eb_past *past,
+		   struct eb_error *err);
 
 struct eb_copy_record {
 	uint64_t cluster_id;

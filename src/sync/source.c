@@ -19,15 +19,23 @@ int eb_sync_source_look(const struct eb_ctx *ctx, struct eb_store *store, const 
 			struct eb_sync_source *source, struct eb_error *err)
 {
 	EB_CLEANUP(eb_note_clear) struct eb_note mark = { 0 };
-	const struct eb_presence *presence = &source->presence;
-	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_REMOVED, &source->name, err);
+	struct eb_presence *presence = &source->presence;
+	int64_t left_ns = 0;
+	int r = eb_resolve_moved(ctx, store->meta, path, EB_RESOLVE_REMOVED, &source->name,
+				 &left_ns, err);
 
 	eb_presence_clear(&source->presence);
 	source->state = EB_SOURCE_MISSING;
-	if (r == -ENOENT || r == -ENOTDIR)
-		return 0;
-	if (r == 0)
-		r = eb_presence_read(ctx, store->meta, &source->name, &source->presence, err);
+	if (r == -ENOENT || r == -ENOTDIR) {
+		presence->forgotten_below = UINT64_MAX;
+		r = 0;
+	} else if (r == 0) {
+		r = eb_presence_read(ctx, store->meta, &source->name, presence, err);
+	}
+	/* Its directory may be making way for one that has it too. */
+	if (r == 0 && !presence->entry.mode)
+		presence->awaited_ms = EB_MAX(presence->awaited_ms,
+					      eb_awaited_ms(&(struct eb_name_state){ 0 }, left_ns));
 	if (r == 0 && S_ISREG(presence->entry.mode))
 		r = eb_note_read(ctx, store->meta, eb_note_key_of(&source->name), &mark, err);
 	if (S_ISREG(presence->entry.mode))

@@ -92,5 +92,8 @@ char *eb_lock_info_format(const struct eb_lock *lock, const char *path)
 	/* Our own time, since a client's that is not RFC 3339 would make the whole unreadable. */
 	set_text(info, "Created", eb_text_time(lock->since_ns).text);
 	copy_text(info, "Path", own, path);
-	return eb_must(json_dumps(info, JSON_COMPACT));
+
+	EB_AUTO_FREE char *json = eb_must(json_dumps(info, JSON_COMPACT));
+
+	return eb_escape_json(json);
 }

@@ -373,7 +373,7 @@ def test_a_trailing_slash_means_a_directory(eb):
     assert "not a directory" in eb.fails(1, "mv", "dir/f/", "g")
     eb.put("g", b"y")
     assert "not a directory" in eb.fails(1, "mv", "-T", "g", "dir/f/")
-    assert "names a directory" in eb.fails(2, "sync", "set", "dir/f/")
+    assert "names a directory" in eb.fails(2, "sync", "set", "dir/f/", "--all-namespaces")
     eb("mv", "dir/", "moved")
     assert eb.get("moved/f") == b"x"
 
@@ -385,3 +385,11 @@ def test_a_trailing_slash_means_a_directory(eb):
     eb("rm", "-r", "moved")
     eb.put("moved", b"a file in its place")
     assert eb.json("ls", "--removed", "moved/") == eb.json("ls", "--removed", "moved") != []
+
+
+def test_json_escapes_what_a_terminal_would_obey(eb):
+    name = "\u00e9\x7f\x9b\u061c\u202e\u2066\u2028\U0001f600"
+    eb.put(name, b"")
+    printed = eb("ls", "--json").text
+    assert "\u00e9\\u007F\\u009B\\u061C\\u202E\\u2066\\u2028\U0001f600" in printed
+    assert eb.json("ls")[0]["name"] == name

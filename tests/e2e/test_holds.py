@@ -31,8 +31,8 @@ def held(eb):
 def test_a_held_file_is_marked_and_goes_with_its_last_hold(eb, held, etcd):
     make(eb, "dir/db")
     eb("hold", "add", "key", "--for", "dir/db", "--for", "app")
-    assert "held for app, dir/db; it is marked" in eb.fails(4, "rm", "key")
     eb.put("key", b"rotated")
+    assert "held for app, dir/db; it is marked" in eb.fails(4, "rm", "key")
     assert eb.get("key") == b"rotated"
     assert eb.json("stat", "key")["pending_deletion"]["purge"] is False
     assert [need["path"] for need in eb.json("stat", "app")["needs"]] == ["key"]
@@ -58,6 +58,23 @@ def test_a_deletion_can_be_taken_back(eb, held):
     eb.fails(3, "hold", "keep", "key")
     eb("rm", "app")
     assert names(eb) == ["key", "new"] and holds(eb) == {}
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        "echo new > key",
+        "echo new > tmp; mv tmp key",
+        "mv key key~; echo new > key",
+    ],
+)
+def test_a_save_ends_a_pending_deletion(eb, held, a, save):
+    eb.fails(4, "rm", "--purge", "key")
+    a.sh(save)
+    assert eb.json("stat", "key")["pending_deletion"] is None
+    eb("rm", "app")
+    eb("agent", "--once")
+    assert eb.get("key") == b"new\n" and eb.get("key", "--generation", 1) == b"key"
 
 
 def test_bad_holds_are_refused(eb, held):
@@ -192,15 +209,21 @@ def test_what_leaves_a_mount_and_stays_away_is_settled(eb, a, mount, agent):
         make(eb.with_env(ETCDBLOB_NAMESPACE=namespace), "key", "app")
         eb("-n", namespace, "hold", "add", "key", "--for", "app")
         eb.fails(4, "-n", namespace, "rm", "key")
-    make(eb, "kept", "user", "source")
+    make(eb, "kept", "user", "source", "d/source", "marked", "brief")
     eb("hold", "add", "kept", "--for", "user")
-    eb("sync", "set", "source")
+    eb("hold", "add", "marked", "--for", "brief")
+    eb.fails(4, "rm", "--purge", "marked")
+    for path in ("source", "d/source"):
+        eb("sync", "set", path, "--all-namespaces")
     running = agent("-n", "default")
     mount("-n", "unattended").sh("rm app")
     a.sh("rm app source; mv user user2; mv kept kept2")
-    wait_until(lambda: names(eb) == ["kept2", "user2"] and holds(eb) == {"kept2": ["user2"]})
+    a.sh("mv d e; mv marked saved; echo new > saved; rm brief")
+    wait_until(lambda: holds(eb) == {"kept2": ["user2"]})
+    assert names(eb) == ["e", "kept2", "saved", "user2"]
+    wait_until(lambda: names(eb, "-n", "unattended", "d") == [])
     wait_until(lambda: "source" not in names(eb, "-n", "unattended"))
     running.stop()
-    assert names(eb, "-n", "unattended") == ["key"]
+    assert names(eb, "-n", "unattended") == ["d", "key"]
     eb("agent", "--once")
-    assert names(eb, "-n", "unattended") == []
+    assert names(eb, "-n", "unattended") == ["d"]

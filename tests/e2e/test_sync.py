@@ -1,5 +1,7 @@
 """Sync, and the agent that drives it."""
 
+import time
+
 import pytest
 
 from agent_fixtures import Agent
@@ -72,7 +74,7 @@ def test_copies_go_where_labels_match_and_record_their_origin(eb, etcd):
     eb("sync", "unset", "d/f")
     assert content(eb, "prod", "d/f") is None and eb.get("d/f") == b"new"
     assert eb.json("sync", "status") == []
-    assert not [key for key in etcd.keys(eb.prefix) if "note/" in key]
+    assert not [key for key in etcd.keys(eb.prefix) if "note/" in key and "past/" not in key]
 
 
 @pytest.mark.threads
@@ -105,7 +107,7 @@ def test_two_agents_follow_saves_labels_and_new_namespaces(eb, agent):
 def test_saves_on_a_mount_remove_no_copy_and_edits_are_repaired(eb, mount):
     eb.put("f", b"0\n")
     namespace(eb, "t")
-    eb("sync", "set", "f")
+    eb("sync", "set", "f", "--all-namespaces")
     source, target = mount(), mount("-n", "t")
     for away in ("mv f f~", "rm f"):
         source.sh(away)
@@ -117,6 +119,25 @@ def test_saves_on_a_mount_remove_no_copy_and_edits_are_repaired(eb, mount):
         eb("agent", "--once")
         assert content(eb, "t") == b"0\n"
         assert eb.json("-n", "t", "stat", "f")["mode"] == "0640"
+
+
+def test_a_directory_that_makes_way_on_a_mount_is_awaited(eb, a):
+    eb.put("d/e/f", b"0\n")
+    namespace(eb, "t")
+    eb("sync", "set", "d/e/f", "--all-namespaces")
+    a.sh("mkdir -p new/e; echo 1 > new/e/f")
+    for away, back in (("mv d old", "mv new d"), ("mv d older; mkdir -p d/e", "echo 2 > d/e/f")):
+        before, start = content(eb, "t", "d/e/f"), time.monotonic()
+        a.sh(away)
+        eb("agent", "--once")
+        if time.monotonic() - start < 10:  # after that it is rightly taken for gone
+            assert content(eb, "t", "d/e/f") == before
+        a.sh(back)
+        eb("agent", "--once")
+        assert content(eb, "t", "d/e/f") == eb.get("d/e/f") != before
+    eb("mv", "d", "elsewhere")
+    eb("agent", "--once")
+    assert content(eb, "t", "d/e/f") is None
 
 
 def test_what_sync_did_not_make_is_a_conflict_until_it_goes(eb, agent):
@@ -133,7 +154,7 @@ def test_what_sync_did_not_make_is_a_conflict_until_it_goes(eb, agent):
     arrives(eb, "t", b"default")
     eb("-n", "second", "sync", "set", "f", "--selector", "wanted")
     assert "a copy of f in namespace default" in eb("-n", "second", "sync", "status").text
-    assert "itself a copy" in eb.fails(4, "-n", "t", "sync", "set", "f")
+    assert "itself a copy" in eb.fails(4, "-n", "t", "sync", "set", "f", "--all-namespaces")
     eb("sync", "unset", "f")
     arrives(eb, "t", b"second")
     running.stop()
@@ -148,12 +169,13 @@ def test_a_file_saved_in_a_copys_renamed_directory_is_not_removed(eb):
     namespace(eb, "t")
     for path in ("d/f", "d/g"):
         eb.put(path, b"source")
-        eb("sync", "set", path)
+        eb("sync", "set", path, "--all-namespaces")
     eb("-n", "t", "mv", "d", "mine")
     eb.put("mine/f", b"my own", "-n", "t")
     eb("agent", "--once")
     found = [content(eb, "t", path) for path in ("d/f", "mine/f", "mine/g")]
     assert found == [b"source", b"my own", None]
+    eb.fails(3, "-n", "t", "history", "mine/g")
     eb("sync", "unset", "d/f")
     assert (content(eb, "t", "d/f"), content(eb, "t", "mine/f")) == (None, b"my own")
 
@@ -161,7 +183,7 @@ def test_a_file_saved_in_a_copys_renamed_directory_is_not_removed(eb):
 def test_a_held_copy_stays_until_it_is_free(eb):
     eb.put("f", b"1")
     eb.put("app", b"", "-n", "t")
-    eb("sync", "set", "f")
+    eb("sync", "set", "f", "--all-namespaces")
     eb("-n", "t", "hold", "add", "f", "--for", "app")
     assert "held for app" in eb("sync", "unset", "f").stderr
     assert content(eb, "t") == b"1"
@@ -180,8 +202,12 @@ def test_bad_rules_are_refused_before_any_change(eb, etcd, others, east_west):
         (2, ["d/f", "--contexts", "east,EAST"], "same cluster"),
         (2, ["d/f", "--contexts", "here"], "own cluster"),
         (2, ["d/f", "--contexts", "east,"], "commas"),
-        (2, ["d"], "regular file"),
-        (3, ["nothing"], "no such file"),
+        (2, ["d/f"], "no target"),
+        (2, ["d/f", "--allow-plaintext"], "no target"),
+        (2, ["d/f", "--selector", " "], "empty selector"),
+        (2, ["d/f", "--selector", "a", "--all-namespaces"], "not both"),
+        (2, ["d", "--all-namespaces"], "regular file"),
+        (3, ["nothing", "--all-namespaces"], "no such file"),
     ):
         assert message in eb.fails(status, "sync", "set", *words)
     eb.fails(3, "sync", "unset", "d/f")
@@ -253,7 +279,7 @@ def test_an_encrypted_source_stays_encrypted_unless_asked(eb, east_west):
     second("ns", "create", "other", "--encrypt")
     namespace(eb, "plain")
 
-    first("sync", "set", "f")
+    first("sync", "set", "f", "--all-namespaces")
     assert states(first) == {
         (None, "other"): "failed",
         (None, "plain"): "refused",
@@ -261,9 +287,9 @@ def test_an_encrypted_source_stays_encrypted_unless_asked(eb, east_west):
     }
     first("agent", "--once", "--other-key-file", "k2")
     assert (content(second, "other"), content(eb, "plain")) == (b"secret", None)
-    first("sync", "set", "f", "--allow-plaintext")
+    first("sync", "set", "f", "--all-namespaces", "--allow-plaintext")
     assert content(eb, "plain") == b"secret"
-    first("sync", "set", "f")
+    first("sync", "set", "f", "--all-namespaces")
     assert content(eb, "plain") is None
 
     first("sync", "set", "f", "--contexts", "east")
@@ -277,7 +303,7 @@ def test_a_plain_source_enters_an_encrypted_namespace_only_where_it_is_trusted(e
     keyed = eb.with_env(ETCDBLOB_KEY_FILE="key")
     keyed("ns", "create", "vault", "--encrypt")
     eb.put("f", b"by anyone")
-    eb("sync", "set", "f")
+    eb("sync", "set", "f", "--all-namespaces")
 
     assert "--trust-plain" in keyed("agent", "--once").stderr
     assert content(keyed, "vault") is None
@@ -290,8 +316,8 @@ def test_a_plain_source_enters_an_encrypted_namespace_only_where_it_is_trusted(e
     keyed("agent", "--once")
     assert content(keyed, "vault") == b"by anyone"
     eb.put("planted", b"x")
-    eb("sync", "set", "planted")
-    eb("sync", "set", "f", "--other-key-file", "key", "--trust-plain")
+    eb("sync", "set", "planted", "--all-namespaces")
+    eb("sync", "set", "f", "--all-namespaces", "--other-key-file", "key", "--trust-plain")
     assert (content(keyed, "vault"), content(keyed, "vault", "planted")) == (b"changed", None)
 
 

@@ -9,6 +9,7 @@ unit_tests = {
   'chunk/codec': [],
   'chunk/cut': [],
   'store/format/clock_record': [],
+  'store/format/permissions': [],
   'store/format/retention': [],
   'store/format/state_scan': [],
   'store/space/admission_policy': [],

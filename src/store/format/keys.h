@@ -20,6 +20,7 @@
 #define EB_AREA_CLAIM "meta/claim/"	    /* directory/name */
 #define EB_AREA_HOLD "meta/tie/"	    /* directory/name/..., as in hold_edges.h */
 #define EB_AREA_NOTE "meta/note/"	    /* topic/id */
+#define EB_AREA_PURGED "meta/note/purged/"  /* rewritten by each purge, to wake sync */
 #define EB_AREA_NAME_NOTE "meta/name-note/" /* directory/name */
 #define EB_AREA_HISTORY "history/"	    /* directory/name */
 #define EB_AREA_GENERATION "generation/"    /* history id/number */
@@ -36,8 +37,9 @@
 #define EB_AREA_TICKET "upkeep/ticket/" /* random */
 #define EB_AREA_LAST_PASS "upkeep/pass"
 #define EB_AREA_CLOCK "upkeep/clock"
-#define EB_AREA_SHED "upkeep/shed"   /* see shed.c */
-#define EB_AREA_FENCE "upkeep/fence" /* see gc.c */
+#define EB_AREA_SHED "upkeep/shed"	   /* see shed.c */
+#define EB_AREA_FENCE "upkeep/fence"	   /* see gc.c */
+#define EB_AREA_SYNC_PAUSE "upkeep/pause/" /* see sync/pause.h */
 #define EB_AREA_BACKUP_STATUS "backup/status"
 #define EB_AREA_LEASED "leased/"
 #define EB_AREA_BACKUP_LOCK "leased/backup"

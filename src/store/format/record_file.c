@@ -253,6 +253,7 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 	message.generations = list;
 	message.n_generations = history->count;
 	message.id = history->id;
+	message.began_at = history->began_at;
 	message.older_bytes = history->older_bytes;
 	message.series_length = history->series_length;
 	message.highest_serial = history->highest_serial;
@@ -274,6 +275,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 	*history = (struct eb_history){
 		.generations = eb_alloc(message->n_generations + 1, sizeof(struct eb_generation)),
 		.id = message->id,
+		.began_at = message->began_at,
 		.older_bytes = EB_MIN(message->older_bytes, EB_FILE_MAX),
 		.series_length = message->series_length,
 		.highest_serial = message->highest_serial,

@@ -130,6 +130,7 @@ void eb_last_encode(const struct eb_last *last, struct eb_buf *out)
 
 	message.value = last->value;
 	message.moved = last->moved_ns;
+	message.may_return = last->may_return;
 	eb_message_pack(&message.base, out);
 }
 
@@ -141,7 +142,9 @@ int eb_last_decode(struct eb_span bytes, struct eb_last *last, struct eb_error *
 	*last = (struct eb_last){ 0 };
 	if (!message || message->value >= INT64_MAX - 1)
 		return eb_record_refuse(err, EB_E_CORRUPT, "last use of a name");
-	*last = (struct eb_last){ .value = message->value, .moved_ns = message->moved };
+	*last = (struct eb_last){ .value = message->value,
+				  .moved_ns = message->moved,
+				  .may_return = message->may_return };
 	return 0;
 }
 

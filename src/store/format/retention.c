@@ -148,7 +148,8 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 	bool same_series =
 		has_previous && generation->series && generation->series == all[0].series;
 
-	if (has_previous)
+	/* One that is the newest again, since those after it were dropped, has it already. */
+	if (has_previous && !all[0].replaced.mode)
 		all[0].replaced = (struct eb_replaced){ history->removed_ns, history->mode,
 							history->uid, history->gid };
 	generation->number = EB_MAX(has_previous ? all[0].number : 0, last_number) + 1;
@@ -156,6 +157,7 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 	eb_generation_copy(&all[0], generation);
 	*history = (struct eb_history){
 		.id = history->id,
+		.began_at = has_previous ? history->began_at : generation->number,
 		.older_bytes = history->older_bytes,
 		.series_length = same_series ? history->series_length + 1 : 1,
 		.highest_serial = EB_MAX(history->highest_serial, generation->state.serial),

@@ -173,8 +173,9 @@ int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change,
 /* A name's record holds its newest generation. Each older one has a key of its own, so that a save
  * need not touch them; they are in the list only where they were asked for. */
 struct eb_history {
-	uint64_t id;		 /* in the keys of the older generations; 0: it never had any */
-	uint64_t older_bytes;	 /* about what those added */
+	uint64_t id;	      /* in the keys of the older generations; 0: it never had any */
+	uint64_t began_at;    /* the number of the first generation that it ever had; 0: unknown */
+	uint64_t older_bytes; /* about what those added */
 	uint32_t series_length;	 /* of the saves in a row that share the newest one's series */
 	uint64_t highest_serial; /* of any state that the name has had */
 	struct eb_generation *generations; /* newest first; the first is current unless removed */
@@ -195,6 +196,7 @@ void eb_history_clear(struct eb_history *history);
 struct eb_last {
 	uint64_t value;
 	int64_t moved_ns; /* when the directory was renamed away; 0: it was removed */
+	bool may_return;  /* it was renamed on a mount, perhaps to make way for its successor */
 	int64_t revision; /* of its key; 0: there is none */
 };
 

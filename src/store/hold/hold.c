@@ -40,7 +40,7 @@ static int plan_addition(struct eb_mutation *mutation, void *context, struct eb_
 		r = eb_plan_edges_of(mutation, &secret, &edges, err);
 	if (r < 0 || eb_edges_find(&edges, EB_EDGE_BY, &hold->other))
 		return r;
-	if (eb_edges_find(&edges, EB_EDGE_PENDING, NULL))
+	if (eb_edges_pending(&edges, &secret))
 		return eb_error_advise(err, EB_E_CONFLICT, EB_REMEDY_KEEP_FILE,
 				       "the deletion of %s is pending, so it takes no new hold",
 				       hold->name.text);

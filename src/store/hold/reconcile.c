@@ -136,7 +136,14 @@ static int plan_step(struct eb_mutation *mutation, void *context, struct eb_erro
 	if (r < 0)
 		return r;
 	spread_once(reconciling, &edges);
-	reconciling->pending = state.entry_revision && eb_edges_find(&edges, EB_EDGE_PENDING, NULL);
+
+	const struct eb_hold_edge *mark = eb_edges_find(&edges, EB_EDGE_PENDING, NULL);
+
+	reconciling->pending = state.entry_revision && mark;
+	if (mark && !eb_edges_pending(&edges, &state)) {
+		cut(reconciling, mutation, mark);
+		return 0;
+	}
 
 	const struct eb_hold_edge *departure = eb_edges_departure(&edges, &state);
 

@@ -13,6 +13,7 @@ int eb_reclaim_defragment(const struct eb_ctx *ctx, struct eb_space *space, size
 			  struct eb_error *err);
 
 /* A private cluster's own upkeep: compacts, and defragments if that is worth the pause. When
- * `needed`, it is worth it whenever the file's size stands in the way of a save. */
+ * `needed`, it is worth it whenever the file's size stands in the way of a save. It never
+ * defragments a cluster of several members that has EB_FLAW_DEFRAGMENT_SNAPSHOT. */
 int eb_reclaim_private(const struct eb_ctx *ctx, struct eb_space *space, bool needed,
 		       struct eb_error *err);

@@ -23,7 +23,8 @@ static uint64_t revive_directory(struct eb_mutation *mutation, struct eb_name_st
 	struct eb_key last = eb_key_name_hash(keys, EB_AREA_LAST_DIRECTORY, &state->name);
 	uint64_t removed = state->history.removed_directory;
 
-	if (state->last_directory.revision) {
+	/* The files of one that a mount moved aside are still awaited under the new one. */
+	if (state->last_directory.revision && !state->last_directory.may_return) {
 		eb_txn_if_revision(&mutation->txn, last.text, state->last_directory.revision);
 		eb_txn_delete(&mutation->txn, last.text);
 	}

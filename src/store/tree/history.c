@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "store/format/permissions.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
 #include "store/namespace/generations.h"
@@ -80,11 +81,28 @@ struct rollback {
 	struct eb_entry entry;
 };
 
+static struct eb_attributes attributes_for(const struct eb_name_state *state,
+					   const struct eb_generation *old)
+{
+	struct eb_permissions file = eb_permissions_of_file(&state->entry, &state->history);
+
+	if (!file.mode) {
+		struct eb_entry fresh = eb_entry_new(S_IFREG);
+
+		file = eb_permissions_of_file(&fresh, &state->history);
+	}
+	file = eb_permissions_for_rollback(
+		file, eb_permissions_of_generation(&state->entry, &state->history, old));
+	return (struct eb_attributes){ .set = EB_SET_MODE | EB_SET_UID | EB_SET_GID,
+				       .mode = file.mode & ALLPERMS,
+				       .uid = file.uid,
+				       .gid = file.gid };
+}
+
 static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct rollback *rollback = context;
-	struct eb_entry model = eb_entry_new(S_IFREG);
 	struct eb_save save = rollback->save;
 	EB_CLEANUP(eb_generation_clear) struct eb_generation old = { 0 };
 	int64_t revision = 0;
@@ -112,12 +130,7 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 	/* This is also how a damaged entry is replaced from a sound history. */
 	if (state.entry_status == EB_E_CORRUPT)
 		state.entry_status = 0;
-	if (state.history.mode) {
-		model.mode = state.history.mode;
-		model.uid = state.history.uid;
-		model.gid = state.history.gid;
-	}
-	save.model = &model;
+	save.attributes = attributes_for(&state, &old);
 	return eb_plan_publish(mutation, &state, &save, &content, &rollback->entry, err);
 }
 

@@ -79,6 +79,7 @@ bool eb_edge_open(const struct eb_meta *meta, const struct eb_kv *kv, struct eb_
 	eb_field_to_text(message->author, edge->made.author, sizeof(edge->made.author));
 	edge->purge = message->purge;
 	edge->for_good = message->for_good;
+	edge->generation_id = message->generation_id;
 	return true;
 }
 
@@ -157,6 +158,29 @@ const struct eb_hold_edge *eb_edges_find(const struct eb_hold_edges *edges, enum
 	return NULL;
 }
 
+const struct eb_hold_edge *eb_edges_pending(const struct eb_hold_edges *edges,
+					    const struct eb_name_state *state)
+{
+	const struct eb_hold_edge *mark = eb_edges_find(edges, EB_EDGE_PENDING, NULL);
+	const struct eb_generation *current = &state->entry.generation;
+
+	if (!mark || !state->entry.mode)
+		return mark;
+
+	bool saved_since = mark->generation_id ? mark->generation_id != current->id
+					       : mark->made.time_ns < current->time_ns;
+
+	return saved_since ? NULL : mark;
+}
+
+void eb_plan_end_pending(struct eb_mutation *mutation, const struct eb_name_state *state)
+{
+	const struct eb_hold_edge mark = { .kind = EB_EDGE_PENDING, .name = state->name };
+
+	if (state->has_holds)
+		eb_txn_delete(&mutation->txn, key_of(mutation->meta, &mark).text);
+}
+
 const struct eb_hold_edge *eb_edges_departure(const struct eb_hold_edges *edges,
 					      const struct eb_name_state *state)
 {
@@ -183,6 +207,7 @@ void eb_edge_write(struct eb_mutation *mutation, const struct eb_hold_edge *edge
 	message.author = eb_field_of_text(edge->made.author);
 	message.purge = edge->purge;
 	message.for_good = edge->for_good;
+	message.generation_id = edge->generation_id;
 	eb_message_pack(&message.base, &record);
 	eb_value_put(&meta->ns->keys, &mutation->txn, key_of(meta, edge).text, eb_buf_span(&record),
 		     0);

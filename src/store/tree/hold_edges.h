@@ -40,6 +40,7 @@ struct eb_hold_edge {
 	struct eb_attribution made;
 	bool purge;
 	bool for_good;
+	uint64_t generation_id; /* that a pending deletion is meant for; 0 in stored format 1 */
 	int64_t revision;
 };
 
@@ -74,6 +75,14 @@ void eb_edges_clear(struct eb_hold_edges *edges);
 /* The first of a kind that leads to `other`, or anywhere if that is NULL. */
 const struct eb_hold_edge *eb_edges_find(const struct eb_hold_edges *edges, enum eb_edge_kind kind,
 					 const struct eb_name *other);
+
+/* The pending deletion among a state's hold edges, unless the file has been saved since. A save
+ * ends the mark on its own name, but not one that is yet to follow from an earlier name. */
+const struct eb_hold_edge *eb_edges_pending(const struct eb_hold_edges *edges,
+					    const struct eb_name_state *state);
+
+/* For a save: ends the name's pending deletion, if it has one. */
+void eb_plan_end_pending(struct eb_mutation *mutation, const struct eb_name_state *state);
 
 /* The rename that left this state empty, or NULL. Any other has been overtaken. */
 const struct eb_hold_edge *eb_edges_departure(const struct eb_hold_edges *edges,

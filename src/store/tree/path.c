@@ -22,6 +22,7 @@ struct walk {
 	size_t depth;
 	uint64_t directory;
 	unsigned links;
+	int64_t *left_ns;
 };
 
 static char *next_part(char **rest)
@@ -126,6 +127,8 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 		r = eb_require_entry(&state, err);
 	if (r < 0)
 		return r;
+	if (state.last_directory.may_return)
+		*walk->left_ns = EB_MAX(*walk->left_ns, state.last_directory.moved_ns);
 	if (S_ISDIR(state.entry.mode))
 		return enter(walk, name, state.entry.directory);
 	if (S_ISLNK(state.entry.mode))
@@ -191,12 +194,21 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,
 	       struct eb_name *name, struct eb_error *err)
 {
+	return eb_resolve_moved(ctx, meta, path, flags, name, &(int64_t){ 0 }, err);
+}
+
+int eb_resolve_moved(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
+		     unsigned flags, struct eb_name *name, int64_t *left_ns, struct eb_error *err)
+{
 	EB_CLEANUP(walk_clear)
-	struct walk walk = {
-		.ctx = ctx, .meta = meta, .flags = flags, .directory = EB_ROOT_DIRECTORY
-	};
+	struct walk walk = { .ctx = ctx,
+			     .meta = meta,
+			     .flags = flags,
+			     .directory = EB_ROOT_DIRECTORY,
+			     .left_ns = left_ns };
 	int r = eb_path_check(path, err);
 
+	*left_ns = 0;
 	walk.rest = walk.path = eb_strdup(path);
 	for (const char *part = NULL; r >= 0 && (part = next_part(&walk.rest));) {
 		if (strcmp(part, "..") == 0) {

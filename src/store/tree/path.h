@@ -32,6 +32,11 @@ unsigned eb_follow_if_directory(const char *path);
 int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,
 	       struct eb_name *name, struct eb_error *err);
 
+/* The same. Even on failure, *left_ns gets the last time that a mount renamed a directory away from
+ * a part of the path, or 0. */
+int eb_resolve_moved(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
+		     unsigned flags, struct eb_name *name, int64_t *left_ns, struct eb_error *err);
+
 /* The reverse, with no leading slash. A removed directory shows as "(removed ID)". The caller
  * frees *path. */
 int eb_path_of(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,

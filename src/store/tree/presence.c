@@ -33,6 +33,10 @@ int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struc
 	if (!state.entry_revision)
 		presence->awaited_ms = eb_awaited_ms(
 			&state, state.history.may_return ? state.history.removed_ns : 0);
+	if (state.history.count > 0)
+		presence->forgotten_below = state.history.began_at;
+	else if (!S_ISREG(state.entry.mode) && state.history_status == 0)
+		presence->forgotten_below = UINT64_MAX;
 	eb_name_cache_remember(meta, &state);
 	return 0;
 }
@@ -40,7 +44,7 @@ int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struc
 void eb_presence_clear(struct eb_presence *presence)
 {
 	eb_entry_clear(&presence->entry);
-	presence->awaited_ms = 0;
+	*presence = (struct eb_presence){ 0 };
 }
 
 int64_t eb_sooner_wait(int64_t a_ms, int64_t b_ms)

@@ -3,8 +3,10 @@
 #include "store/txn/name_state.h"
 
 struct eb_presence {
-	struct eb_entry entry; /* its mode is 0 if the name is empty */
-	int64_t awaited_ms;    /* of an empty name: look again after this long; 0: it is gone */
+	struct eb_entry entry;	  /* its mode is 0 if the name is empty */
+	int64_t awaited_ms;	  /* of an empty name: look again after this long; 0: it is gone */
+	uint64_t forgotten_below; /* the name's generations below this were in a history that is
+				     gone */
 };
 
 /* An empty name is no error. */

@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/tree/hold_edges.h"
 #include "store/tree/retain.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
@@ -143,6 +144,7 @@ int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 	if (r < 0)
 		return r;
 
+	eb_plan_end_pending(mutation, state);
 	eb_put_entry(&meta->ns->keys, &mutation->txn, &state->name, entry);
 	eb_put_history(&meta->ns->keys, &mutation->txn, &state->name, &state->history);
 	if (is_new)

@@ -209,6 +209,7 @@ static int arrive(struct eb_mutation *mutation, const struct eb_name_state *from
 	if (S_ISDIR(entry->mode))
 		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, &to->name);
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, &to->name, entry);
+	eb_plan_end_pending(mutation, to);
 	move_locks(mutation, from, &to->name);
 	return r;
 }
@@ -230,7 +231,9 @@ static void depart(struct eb_mutation *mutation, struct renaming *renaming,
 			      eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
 	if (is_directory(from))
 		eb_put_last(keys, &mutation->txn, EB_AREA_LAST_DIRECTORY, &from->name,
-			    (struct eb_last){ .value = from->entry.directory, .moved_ns = now_ns });
+			    (struct eb_last){ .value = from->entry.directory,
+					      .moved_ns = now_ns,
+					      .may_return = !went.for_good });
 	if (from->has_holds)
 		eb_edge_write(mutation, &went);
 	else

@@ -75,8 +75,8 @@ static int check_removal(const struct eb_name_state *state, unsigned flags, stru
 
 /* Refuses to remove a held file, having planned its mark if that is wanted. */
 static int plan_refusal(struct eb_mutation *mutation, struct removal *removal,
-			const struct eb_hold_edges *holders, const struct eb_hold_edge *earlier,
-			struct eb_error *err)
+			const struct eb_name_state *state, const struct eb_hold_edges *holders,
+			const struct eb_hold_edge *earlier, struct eb_error *err)
 {
 	struct eb_hold_edge mark = eb_edge_new(EB_EDGE_PENDING, removal->request->name, NULL);
 
@@ -86,6 +86,7 @@ static int plan_refusal(struct eb_mutation *mutation, struct removal *removal,
 		      "it is marked for deletion, and stays readable until the last hold ends",
 		      &removal->held);
 	mark.purge = removal->request->flags & EB_REMOVE_PURGE;
+	mark.generation_id = state->entry.generation.id;
 	if (earlier && (earlier->purge || !mark.purge))
 		return 0;
 	/* Whoever ends this hold will find the mark. */
@@ -108,16 +109,35 @@ static int respect_holds(struct eb_mutation *mutation, struct removal *removal,
 	if (r < 0)
 		return r;
 
-	const struct eb_hold_edge *mark = eb_edges_find(&edges, EB_EDGE_PENDING, NULL);
+	const struct eb_hold_edge *mark = eb_edges_pending(&edges, state);
 
 	if (removal->request->if_pending && !(mark && state->entry_revision))
 		return eb_error_set(err, -ENOENT, "no deletion is pending");
 	if (holders.count > 0)
-		return plan_refusal(mutation, removal, &holders, mark, err);
+		return plan_refusal(mutation, removal, state, &holders, mark, err);
 	if (mark)
 		eb_edge_cut(mutation, mark);
+	else
+		eb_plan_end_pending(mutation, state);
 	removal->purge = (removal->request->flags & EB_REMOVE_PURGE) || (mark && mark->purge);
 	return 0;
+}
+
+/* No watch sees a history go. Sync finds out by itself in the end; this only wakes it. */
+static int announce_purge(struct eb_mutation *mutation, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	struct eb_key notes = eb_key(keys, EB_AREA_NOTE);
+	int r = eb_etcd_get(
+		mutation->ctx, mutation->ns->etcd,
+		(struct eb_get){ .key = notes.text, .prefix = true, .count_only = true }, &reply,
+		err);
+
+	if (r == 0 && reply->results[0].count > 0)
+		eb_value_put(keys, &mutation->txn, eb_key(keys, EB_AREA_PURGED).text,
+			     eb_span_text(""), 0);
+	return r;
 }
 
 static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_error *err)
@@ -156,7 +176,7 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 	mutation->removes = true;
 	if (removal->purge) {
 		eb_plan_purge(mutation, &state);
-		return 0;
+		return mutation->full ? 0 : announce_purge(mutation, err);
 	}
 	if (mutation->full)
 		return S_ISDIR(state.entry.mode) ? eb_error_advise(err, -ENOSPC, EB_REMEDY_PURGE,

@@ -1,5 +1,6 @@
 /* The space guard's cost, its limits and its rate. tests/e2e/test_full_cluster.py fills an etcd. */
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/system.h"
 #include "etcd/maintenance.h"
@@ -17,6 +18,7 @@
 static bool status_is_denied;
 static bool sizes_are_hidden;
 static bool quota_is_hidden;
+static const char *claimed_version;
 
 /* So many more answers count no page as free, as when etcd is slow to commit. */
 static atomic_int stale_statuses;
@@ -40,6 +42,8 @@ int __wrap_eb_etcd_status(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t
 		stale_statuses--;
 		status->db_size_in_use = status->db_size;
 	}
+	if (r == 0 && claimed_version)
+		(void)snprintf(status->version, sizeof(status->version), "%s", claimed_version);
 	if (r == 0 && brimming)
 		status->db_size_in_use = status->db_size = 16 * EB_MIB - 64 * EB_KIB;
 	return r;
@@ -413,7 +417,26 @@ START_TEST(a_private_cluster_with_no_quota_for_any_write_is_defragmented)
 }
 END_TEST
 
-RIG_SUITE("admission", a_private_cluster_with_no_quota_for_any_write_is_defragmented,
+START_TEST(several_members_are_defragmented_unasked_only_where_that_is_safe)
+{
+	EB_AUTO(etcd_server_stop)
+	struct etcd_server *server = etcd_server_start(
+		(struct etcd_server_options){ .members = 3, .flags = small_quota });
+	RIG rig = rig_open(server, NULL, &(struct eb_store_config){ .private_cluster = true });
+
+	brimming = true;
+	eb_fault_set_hook(rig.etcd, notice_defragmentation, NULL);
+	claimed_version = "3.5.22";
+	ASSERT_OK(eb_reclaim_private(test_ctx, rig.store->space, true, &rig.err), &rig.err);
+	ck_assert(brimming);
+	claimed_version = "3.5.23";
+	ASSERT_OK(eb_reclaim_private(test_ctx, rig.store->space, true, &rig.err), &rig.err);
+	ck_assert(!brimming);
+}
+END_TEST
+
+RIG_SUITE("admission", several_members_are_defragmented_unasked_only_where_that_is_safe,
+	  a_private_cluster_with_no_quota_for_any_write_is_defragmented,
 	  records_draw_on_the_reserve_but_never_raise_the_alarm,
 	  a_small_change_does_not_take_the_refusal_of_a_large_one,
 	  a_first_write_gives_a_private_cluster_time_to_make_quota, a_roomy_cluster_is_seldom_asked,
