@@ -9,6 +9,7 @@
 #include "agent/sync_worker.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "etcd/credentials.h"
 #include "sync/pass.h"
 #include "sync/purge.h"
 
@@ -60,21 +61,6 @@ static size_t task_count(const struct eb_agent_config *config)
 	return config->backups->interval_ms > 0 ? TASKS : BACKUPS;
 }
 
-static void warn_of_keys(const struct eb_ctx *ctx, struct eb_site *site,
-			 const struct eb_namespace_list *list)
-{
-	for (size_t i = 0; i < list->count; i++) {
-		const struct eb_namespace_info *each = &list->items[i];
-		int r = eb_site_store(ctx, site, each->name, &(struct eb_store *){ NULL }, NULL);
-
-		if (r == -ENOKEY || r == -EKEYREJECTED)
-			eb_log(EB_LOG_WARNING,
-			       "namespace %s is encrypted and is passed over; give its key (%s) "
-			       "with --key-file or --other-key-file",
-			       each->name, each->settings.key_fingerprint);
-	}
-}
-
 /* Someone who may not list namespaces is left with the one that was named, or the default. */
 static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config,
 			struct eb_error *err)
@@ -85,11 +71,10 @@ static int check_access(const struct eb_ctx *ctx, struct eb_agent_config *config
 
 	if (r == -EACCES)
 		config->all_namespaces = false;
+	pass.backs_up = task_count(config) > BACKUPS;
 	if (!config->all_namespaces)
-		return eb_site_store(ctx, pass.site, config->home.store.namespace_name,
-				     &(struct eb_store *){ NULL }, err);
-	if (r == 0)
-		warn_of_keys(ctx, pass.site, list);
+		return eb_pass_open(ctx, &pass, config->home.store.namespace_name,
+				    &(struct eb_store *){ NULL }, err);
 	return r;
 }
 
@@ -277,6 +262,7 @@ int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,
 	struct agent agent = { .config = &checked,
 			       .worker_count = task_count(config),
 			       .mutex = PTHREAD_MUTEX_INITIALIZER };
+	unsigned reloads = eb_credentials_reloads();
 	int r = check_access(ctx, &checked, err);
 
 	if (eb_ctx_cancelled(ctx))
@@ -289,8 +275,13 @@ int eb_agent_run(const struct eb_ctx *ctx, const struct eb_agent_config *config,
 	eb_log(EB_LOG_INFO, "the agent serves %s%s",
 	       checked.all_namespaces ? "every namespace" : "namespace ",
 	       checked.all_namespaces ? "" : checked.home.store.namespace_name);
-	while (!eb_ctx_cancelled(ctx))
-		eb_sleep_ms(STOP_POLL_MS);
+	for (; !eb_ctx_cancelled(ctx); eb_sleep_ms(STOP_POLL_MS)) {
+		if (reloads == eb_credentials_reloads())
+			continue;
+		reloads = eb_credentials_reloads();
+		eb_log(EB_LOG_INFO, "reading passwords, certificates and keys again");
+		on_event(EB_EVENT_NAMESPACES, NULL, &agent);
+	}
 	stop(&agent);
 	eb_log(EB_LOG_INFO, "the agent has stopped");
 	return 0;

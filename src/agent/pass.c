@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "backup/status.h"
 #include "base/log.h"
 #include "store/hold/reconcile.h"
 #include "store/space/auto_gc.h"
@@ -33,17 +34,56 @@ static void fail(struct eb_pass *pass)
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, RETRY_MS);
 }
 
+static bool is_closed_to_us(int code)
+{
+	return code == -ENOKEY || code == -EKEYREJECTED;
+}
+
+int eb_pass_open(const struct eb_ctx *ctx, struct eb_pass *pass, const char *name,
+		 struct eb_store **store, struct eb_error *err)
+{
+	const struct eb_agent_config *config = pass->config;
+	struct eb_keyring keyring = eb_home_keyring(&config->home);
+	struct eb_store_config skipped = config->home.store;
+	int r = eb_site_store(ctx, pass->site, name, store, err);
+
+	if (r == 0 && !eb_store_encrypted(*store))
+		r = eb_keyring_check_plain(&keyring, name, err);
+	skipped.namespace_name = name;
+	if (is_closed_to_us(r) && pass->backs_up)
+		eb_backup_status_record_skip(ctx, config->home.etcd, &skipped);
+	return r;
+}
+
+/* Other work is left to whoever has the key, but nobody else is known to make the backup. Trying
+ * again soon would not help. */
+static void pass_over(struct eb_pass *pass, const char *name, eb_agent_task *task,
+		      const struct eb_error *why)
+{
+	if (pass->backs_up) {
+		eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s is not backed up: %s",
+				name, eb_error_message(why).text);
+		pass->failures++;
+	} else if (task == eb_agent_holds) { /* one task speaks for all */
+		eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s is passed over: %s", name,
+				eb_error_message(why).text);
+	}
+}
+
 static void serve(struct eb_pass *pass, const char *name, eb_agent_task *task)
 {
 	struct eb_store *store = NULL;
 	struct eb_error why = { 0 };
-	int r = eb_site_store(pass->ctx, pass->site, name, &store, &why);
-	bool lacks_key = pass->config->all_namespaces && (r == -ENOKEY || r == -EKEYREJECTED);
+	int r = eb_pass_open(pass->ctx, pass, name, &store, &why);
 
+	if (pass->config->all_namespaces && is_closed_to_us(r)) {
+		pass_over(pass, name, task, &why);
+		return;
+	}
 	if (r == 0)
 		r = task(pass, store, &why);
-	/* Whoever has its key can run an agent for it. Of a missing one, a watch will tell. */
-	if (r >= 0 || lacks_key || (r == -ENOENT && !store))
+	/* A watch will tell when a missing namespace comes. */
+	if (r >= 0 || (r == -ENOENT && !store))
 		return;
 	eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s: %s", name,
 			eb_error_message(&why).text);
@@ -57,6 +97,7 @@ void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool rescan, eb
 	struct eb_error why = { 0 };
 
 	pass->ctx = ctx;
+	pass->backs_up = task == eb_agent_backup;
 	if (rescan || pass->failures)
 		eb_site_forget(pass->site);
 	pass->wait_ms = 0;

@@ -18,6 +18,7 @@ struct eb_pass {
 	const struct eb_ctx *ctx;
 	int64_t wait_ms; /* as for eb_job_run */
 	size_t failures;
+	bool backs_up;
 };
 
 /* One namespace's share. It reports its own wait through pass->wait_ms. */
@@ -29,6 +30,11 @@ eb_agent_task eb_agent_backup;
 
 struct eb_pass eb_pass_new(const struct eb_agent_config *config);
 void eb_pass_clear(struct eb_pass *pass);
+
+/* Lends a namespace, if the agent has its key or may take it for plain. Otherwise, if the pass
+ * backs up, notes there that it could not. */
+int eb_pass_open(const struct eb_ctx *ctx, struct eb_pass *pass, const char *name,
+		 struct eb_store **store, struct eb_error *err);
 
 /* Does a task in each namespace, logging what fails. `rescan` is as for eb_job_run. */
 void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool rescan, eb_agent_task *task);

@@ -25,6 +25,7 @@ enum frame_type {
 void eb_archive_header_clear(struct eb_archive_header *header)
 {
 	eb_buf_clear(&header->settings);
+	eb_buf_clear(&header->left_out);
 	free(header->s3_config);
 	*header = (struct eb_archive_header){ 0 };
 }
@@ -93,6 +94,7 @@ int eb_archive_write_header(struct eb_archive *archive, const struct eb_archive_
 	message.lineage = eb_field_of(lineage.data, lineage.size);
 	message.settings = eb_field_of(header->settings.data, header->settings.size);
 	message.s3_config = eb_field_of_text(header->s3_config ? header->s3_config : "");
+	message.left_out = eb_field_of(header->left_out.data, header->left_out.size);
 	eb_message_pack(&message.base, &bytes);
 
 	start_chain(archive);
@@ -200,6 +202,7 @@ static int decode_header(const struct frame *frame, struct eb_archive_header *he
 		&etcdblob__backup_header__descriptor, frame->payload, PAYLOAD_MAX);
 
 	if (!message || eb_namespace_check_name(message->namespace_name, NULL) < 0 ||
+	    (message->left_out.len && message->left_out.data[message->left_out.len - 1]) ||
 	    !eb_field_to_string(message->s3_config, EB_PATH_MAX, &header->s3_config))
 		return refuse(frame, "is not a header", err);
 	memcpy(header->id.namespace_name, message->namespace_name,
@@ -211,6 +214,7 @@ static int decode_header(const struct frame *frame, struct eb_archive_header *he
 	header->retention = message->retention;
 	eb_lineage_decode(eb_span_of(message->lineage.data, message->lineage.len),
 			  &header->lineage);
+	eb_buf_append(&header->left_out, message->left_out.data, message->left_out.len);
 	eb_buf_append(&header->settings, message->settings.data, message->settings.len);
 	return 0;
 }

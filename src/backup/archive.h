@@ -18,7 +18,8 @@ struct eb_archive_header {
 	int64_t elapsed;    /* see elapsed.h */
 	uint64_t retention; /* that it was saved with; 0: none */
 	struct eb_buf settings;
-	char *s3_config; /* or NULL */
+	char *s3_config;	/* or NULL */
+	struct eb_buf left_out; /* as eb_omission.paths */
 };
 
 void eb_archive_header_clear(struct eb_archive_header *header);

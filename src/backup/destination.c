@@ -18,6 +18,8 @@ static int open_config_store(const struct eb_ctx *ctx,
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct eb_store_config config = destination->config_store;
+	const struct eb_keyring keyring = { .more_key_files = destination->more_key_files,
+					    .any_plain = true };
 	int r = eb_namespace_get(ctx, destination->etcd, &config, &settings, err);
 
 	if (r == -ENOENT)
@@ -26,24 +28,19 @@ static int open_config_store(const struct eb_ctx *ctx,
 				   "--s3-config-namespace, or give --s3-* flags",
 				   config.namespace_name);
 	config.read_only = true;
-	if (settings.wrapped_key.size == 0)
-		config.key_file = NULL;
-	return r < 0 ? r : eb_store_open(ctx, destination->etcd, &config, store, err);
+	return r < 0 ? r
+		     : eb_keyring_open(ctx, destination->etcd, &keyring, config, &settings, store,
+				       err);
 }
 
-static int read_config(const struct eb_ctx *ctx, const struct eb_backup_destination *destination,
-		       struct eb_buf *text, struct eb_error *err)
+int eb_s3_config_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		      struct eb_name *name, struct eb_buf *text, struct eb_error *err)
 {
-	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
-	struct eb_name name;
-	int r = open_config_store(ctx, destination, &store, err);
+	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_FOLLOW, name, err);
 
 	if (r == 0)
-		r = eb_resolve(ctx, store->meta, destination->config_path, EB_RESOLVE_FOLLOW, &name,
-			       err);
-	if (r == 0)
-		r = eb_reader_open(ctx, store->io, &name, 0, &reader, err);
+		r = eb_reader_open(ctx, store->io, name, 0, &reader, err);
 	if (r < 0)
 		return r;
 	if (eb_reader_size(reader) > EB_S3_CONFIG_MAX)
@@ -54,6 +51,17 @@ static int read_config(const struct eb_ctx *ctx, const struct eb_backup_destinat
 
 	text->size = got < 0 ? 0 : (size_t)got;
 	return got < 0 ? (int)got : 0;
+}
+
+static int read_config(const struct eb_ctx *ctx, const struct eb_backup_destination *destination,
+		       struct eb_buf *text, struct eb_error *err)
+{
+	EB_AUTO(eb_store_close) struct eb_store *store = NULL;
+	struct eb_name name;
+	int r = open_config_store(ctx, destination, &store, err);
+
+	return r != 0 ? r
+		      : eb_s3_config_read(ctx, store, destination->config_path, &name, text, err);
 }
 
 int eb_backup_destination_open(const struct eb_ctx *ctx,

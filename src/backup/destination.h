@@ -2,7 +2,7 @@
 #pragma once
 #include "backup/s3_settings.h"
 #include "etcd/client.h"
-#include "store/namespace/config.h"
+#include "store/keyring.h"
 
 struct eb_backend;
 
@@ -15,11 +15,16 @@ struct eb_backup_destination {
 	const char *config_path;
 	struct eb_etcd *etcd;
 	struct eb_store_config config_store;
+	const char *const *more_key_files; /* as in a keyring */
 
 	struct eb_s3_options s3;
 };
 
 void eb_backup_destination_clear(struct eb_backup_destination *destination);
+
+/* Reads a file of settings, following links, and gives the name that they lead to. */
+int eb_s3_config_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		      struct eb_name *name, struct eb_buf *text, struct eb_error *err);
 
 /* Reads the stored settings afresh, if there are any. Sends nothing to S3. */
 int eb_backup_destination_open(const struct eb_ctx *ctx,

@@ -15,6 +15,7 @@ struct dumper {
 	const struct eb_ctx *ctx;
 	struct eb_namespace *ns;
 	const struct eb_dump_sink *sink;
+	const struct eb_omission *omission;
 	struct eb_dump_check check;
 	int64_t revision; /* for chunks; 0 once the dump's own is compacted */
 	int64_t records_revision;
@@ -34,11 +35,12 @@ static void dumper_clear(struct dumper *dumper)
 int eb_dump_start(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_dump *dump,
 		  struct eb_error *err)
 {
+	static const struct eb_omission nothing;
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key key = eb_key(&ns->keys, EB_AREA_SETTINGS);
 	int r = eb_etcd_get(ctx, ns->etcd, (struct eb_get){ .key = key.text }, &reply, err);
 
-	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(ns->etcd) };
+	*dump = (struct eb_dump){ .epoch = eb_etcd_epoch(ns->etcd), .omission = &nothing };
 	if (r == 0)
 		r = eb_namespace_learn_settings(ns, eb_reply_kv(reply, 0), err);
 	if (r < 0)
@@ -58,11 +60,17 @@ void eb_dump_clear(struct eb_dump *dump)
 
 static int take_record(const struct eb_kv *kv, void *context, struct eb_error *err)
 {
+	EB_CLEANUP(eb_buf_clear) struct eb_buf scratch = { 0 };
 	struct dumper *dumper = context;
 	const char *key = kv->key + dumper->ns->keys.root_size;
-	int r = eb_dump_check_record(&dumper->check, key, kv->value, err);
+	struct eb_span value = kv->value;
 
-	return r < 0 ? r : dumper->sink->record(key, kv->value, dumper->sink->context, err);
+	if (!eb_omission_keeps_record(dumper->omission, key, &value, &scratch))
+		return 0;
+
+	int r = eb_dump_check_record(&dumper->check, key, value, err);
+
+	return r < 0 ? r : dumper->sink->record(key, value, dumper->sink->context, err);
 }
 
 /* Leaves no call if nothing from `first` on is known to be needed yet. */
@@ -89,16 +97,21 @@ static void ask_for_chunks(struct dumper *dumper, size_t first)
 static int take_chunk(struct dumper *dumper, const struct eb_id *id, const struct eb_kv *kv,
 		      struct eb_error *err)
 {
-	if (!kv && dumper->revision == 0)
+	const struct eb_buf *own = eb_omission_own_chunk(dumper->omission, id);
+
+	if (!own && !kv && dumper->revision == 0)
 		return eb_error_set(err, EB_E_COMPACTED,
 				    "chunks were collected and etcd was compacted");
-	if (!kv)
+	if (!own && !kv)
 		return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s is missing",
 				    eb_id_text(id).text);
 
-	int r = eb_dump_check_chunk(&dumper->check, id, kv->value, err);
+	struct eb_span stored = own ? eb_buf_span(own) : kv->value;
+	int r = eb_omission_check_chunk(dumper->omission, id, err);
 
-	return r < 0 ? r : dumper->sink->chunk(id, kv->value, dumper->sink->context, err);
+	if (r == 0)
+		r = eb_dump_check_chunk(&dumper->check, id, stored, err);
+	return r < 0 ? r : dumper->sink->chunk(id, stored, dumper->sink->context, err);
 }
 
 /* The next batch is on its way while this one is checked and passed on. */
@@ -137,6 +150,7 @@ int eb_dump_run(const struct eb_ctx *ctx, struct eb_namespace *ns, const struct 
 		.ctx = ctx,
 		.ns = ns,
 		.sink = sink,
+		.omission = dump->omission,
 		.check = { .cipher = ns->keys.coding.cipher, .totals.opened = true },
 		.revision = dump->revision,
 		.records_revision = dump->revision,

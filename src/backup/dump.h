@@ -4,6 +4,7 @@
  * after the record or manifest that names it. Keys are relative to the namespace's root.
  */
 #pragma once
+#include "backup/omission.h"
 #include "store/namespace/namespace.h"
 
 /* A function that returns non-zero ends the stream with that value. */
@@ -25,7 +26,8 @@ struct eb_dump_totals {
 struct eb_dump {
 	struct eb_buf settings;
 	int64_t revision;
-	uint64_t epoch; /* of the client */
+	uint64_t epoch;			    /* of the client */
+	const struct eb_omission *omission; /* borrowed; leaves out nothing unless it is replaced */
 };
 
 int eb_dump_start(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_dump *dump,

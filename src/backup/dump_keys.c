@@ -21,7 +21,7 @@ static bool lies_in_area_left_out(const char *key)
 }
 
 /* etcd gives ".." no meaning, but tools that show its keys as files do. */
-static bool climbs(const char *key)
+static bool has_dot_dot_part(const char *key)
 {
 	for (const char *at = strstr(key, ".."); at; at = strstr(at + 1, ".."))
 		if ((at == key || at[-1] == '/') && (at[2] == '\0' || at[2] == '/'))
@@ -31,7 +31,7 @@ static bool climbs(const char *key)
 
 bool eb_dump_carries(const char *key)
 {
-	return key[0] && key[0] != '/' && strlen(key) <= KEY_MAX && !climbs(key) &&
+	return key[0] && key[0] != '/' && strlen(key) <= KEY_MAX && !has_dot_dot_part(key) &&
 	       strcmp(key, EB_AREA_SETTINGS) != 0 && !lies_in_area_left_out(key);
 }
 

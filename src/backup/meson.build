@@ -13,6 +13,7 @@ program_sources += files(
   'destination.c',
   'dump_keys.c',
   'dump_check.c',
+  'omission.c',
   'dump.c',
   'restore_target.c',
   'restore.c',

@@ -6,6 +6,7 @@
 #include "backup/s3_settings.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "base/text.h"
 #include "config/ini.h"
 
 #define KEY_PREFIX "etcd-"
@@ -122,4 +123,54 @@ int eb_s3_options_parse(struct eb_span text, struct eb_s3_options *options, stru
 
 	*options = (struct eb_s3_options){ .stored = true };
 	return eb_ini_read(&reader, text, err);
+}
+
+static bool has_line_of_settings(struct eb_span bytes)
+{
+	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
+
+	eb_buf_append(&text, bytes.data, bytes.size);
+	if (eb_text_normalize(&text, NULL) < 0)
+		return false;
+	for (const char *line = eb_buf_text(&text); line; line = strchr(line, '\n')) {
+		line += strspn(line, "\n\t #;\"'");
+		if (strncasecmp(line, "etcd-s3", 7) == 0 || strncasecmp(line, "etcd_s3", 7) == 0)
+			return true;
+	}
+	return false;
+}
+
+enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes)
+{
+	EB_CLEANUP(eb_s3_options_clear) struct eb_s3_options options = { 0 };
+	struct eb_error why = { 0 };
+
+	if (!has_line_of_settings(bytes))
+		return EB_S3_UNLIKE;
+	return eb_s3_options_parse(bytes, &options, &why) == 0 && options.of[EB_S3_SECRET_KEY]
+		       ? EB_S3_SETTINGS
+		       : EB_S3_RESEMBLES;
+}
+
+int eb_s3_options_require_complete(const struct eb_s3_options *options, struct eb_error *err)
+{
+	static const enum eb_s3_option needed[] = { EB_S3_ENDPOINT, EB_S3_BUCKET, EB_S3_ACCESS_KEY,
+						    EB_S3_SECRET_KEY };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf missing = { 0 };
+
+	for (size_t i = 0; i < EB_COUNT(needed); i++) {
+		char *value = NULL;
+
+		eb_secret_set(&value, options->of[needed[i]]);
+		if (!value || !*eb_trim(value))
+			eb_buf_printf(&missing, "%s--%s", missing.size ? ", " : "",
+				      eb_s3_option_name(needed[i]));
+		eb_secret_set(&value, NULL);
+	}
+	if (missing.size == 0)
+		return 0;
+	return eb_error_set(err, -EINVAL,
+			    "an --s3-* flag replaces all the settings in --s3-config; give %s as "
+			    "well, or leave the flags out and change the file",
+			    eb_buf_text(&missing));
 }

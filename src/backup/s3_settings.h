@@ -42,6 +42,18 @@ void eb_s3_options_inherit(struct eb_s3_options *options);
 /* Reads `key = value` lines. A message names the line, and never quotes a value. */
 int eb_s3_options_parse(struct eb_span text, struct eb_s3_options *options, struct eb_error *err);
 
+enum eb_s3_likeness {
+	EB_S3_UNLIKE,
+	EB_S3_RESEMBLES, /* some line begins as a setting does, if only in a comment */
+	EB_S3_SETTINGS,	 /* it parses, and has a secret key */
+};
+
+enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes);
+
+/* For flags that displace a stored file: -EINVAL unless they name the endpoint, the bucket and both
+ * keys. Defaults would send the backup to Amazon, under whatever keys the shell has. */
+int eb_s3_options_require_complete(const struct eb_s3_options *options, struct eb_error *err);
+
 struct eb_s3_settings {
 	char *url;    /* of the bucket, ending in a slash */
 	char *where;  /* "s3://bucket/folder/" */

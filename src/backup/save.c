@@ -22,6 +22,7 @@ struct saving {
 	struct eb_backup_result *result;
 
 	struct eb_backup_status status;
+	struct eb_omission *omission;
 	struct eb_lineage lineage;
 	int64_t elapsed;
 	struct eb_backup_position previous; /* of the store's last backup in this folder */
@@ -30,6 +31,7 @@ struct saving {
 void eb_backup_result_clear(struct eb_backup_result *result)
 {
 	free(result->location);
+	eb_buf_clear(&result->left_out);
 	eb_backup_list_clear(&result->pruned);
 	*result = (struct eb_backup_result){ 0 };
 }
@@ -45,6 +47,12 @@ static int pass_to_backend(struct eb_span bytes, void *context, struct eb_error 
 	return saving->backend->kind->write(saving->backend, bytes, err);
 }
 
+/* This backup's own, or else the last that any used. May be empty. */
+static const char *settings_path(const struct saving *saving)
+{
+	return saving->s3_config ? saving->s3_config : saving->status.s3_config;
+}
+
 static int write_archive(struct saving *saving, const struct eb_dump *dump, struct eb_error *err)
 {
 	EB_CLEANUP(eb_archive_clear)
@@ -58,8 +66,8 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 		.lineage = saving->lineage,
 		.retention = saving->request->retention,
 		.settings = dump->settings,
-		.s3_config =
-			saving->s3_config ? (char *)saving->s3_config : saving->status.s3_config,
+		.s3_config = (char *)settings_path(saving),
+		.left_out = saving->omission->paths,
 	};
 	int r = eb_archive_write_header(&archive, &header, err);
 
@@ -76,8 +84,12 @@ static int try_once(struct saving *saving, struct eb_error *err)
 	struct eb_backend *backend = saving->backend;
 	int r = eb_dump_start(saving->ctx, saving->store->ns, &dump, err);
 
+	if (r == 0)
+		r = eb_omission_plan(saving->ctx, saving->store, dump.revision,
+				     settings_path(saving), saving->omission, err);
 	if (r < 0)
 		return r;
+	dump.omission = saving->omission;
 	result->id.time_ns = eb_wall_ns() / EB_NS_PER_MS * EB_NS_PER_MS;
 	result->revision = dump.revision;
 	result->size = 0;
@@ -169,14 +181,16 @@ static int save(struct saving *saving, struct eb_error *err)
 	}
 	if (r == EB_E_CORRUPT)
 		return report_damage(saving, err);
+	eb_buf_append(&result->left_out, saving->omission->paths.data,
+		      saving->omission->paths.size);
 	if (r == 0)
 		result->location =
 			eb_backend_location(saving->backend, eb_backup_name(&result->id).text);
 	return r;
 }
 
-/* Of `code`, or of the result if that is 0. */
-static void record(const struct saving *saving, int code, const struct eb_error *why)
+/* Tells `backup status` of the failure `code`, or of the success if that is 0. */
+static void record_outcome(const struct saving *saving, int code, const struct eb_error *why)
 {
 	const struct eb_backup_request *request = saving->request;
 	struct eb_backup_result *result = saving->result;
@@ -215,7 +229,7 @@ static int prune_after(const struct saving *saving, struct eb_error *err)
 
 	if (r < 0) {
 		eb_error_wrap(err, r, "%s was saved, but older backups stay", result->location);
-		record(saving, r, err);
+		record_outcome(saving, r, err);
 	}
 	return r;
 }
@@ -226,7 +240,12 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 {
 	EB_AUTO(eb_backend_free) struct eb_backend *opened = NULL;
 	const struct eb_backup_destination *destination = request->destination;
-	struct saving saving = { .ctx = ctx, .store = store, .request = request, .result = result };
+	EB_CLEANUP(eb_omission_clear) struct eb_omission omission = { 0 };
+	struct saving saving = { .ctx = ctx,
+				 .store = store,
+				 .request = request,
+				 .result = result,
+				 .omission = &omission };
 	struct eb_error why = { 0 };
 	int r = destination ? eb_backup_destination_open(ctx, destination, &opened, &why) : 0;
 
@@ -237,7 +256,7 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 		saving.s3_config = destination->config_path;
 	if (r == 0)
 		r = save(&saving, &why);
-	record(&saving, r, &why);
+	record_outcome(&saving, r, &why);
 	if (r == 0 && request->retention > 0)
 		r = prune_after(&saving, &why);
 	return r < 0 ? eb_error_copy(err, r, &why) : 0;

@@ -19,6 +19,7 @@ struct eb_backup_result {
 	uint64_t size;
 	int64_t revision;
 	struct eb_dump_totals totals;
+	struct eb_buf left_out; /* as eb_omission.paths */
 	struct eb_backup_list pruned;
 	bool recorded; /* in the namespace's status */
 };

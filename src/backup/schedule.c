@@ -67,7 +67,7 @@ static int ask_status(const struct eb_ctx *ctx, struct eb_store *store,
 	*wait_ms = same_destination ? due_in(ctx, store, schedule, status.scheduled_ns,
 					     status.scheduled_elapsed)
 				    : 0;
-	if (*wait_ms > 0 && status.interval_ms != schedule->interval_ms)
+	if (*wait_ms > 0 && (status.interval_ms != schedule->interval_ms || status.skipped))
 		eb_backup_status_record(
 			ctx, store,
 			&(struct eb_backup_event){ .destination = destination,
@@ -108,6 +108,10 @@ static int save(const struct eb_ctx *ctx, struct eb_store *store,
 	eb_log(EB_LOG_INFO, "backed up namespace %s to %s (%s); pruned %zu",
 	       eb_store_namespace(store), result.location, eb_text_size(result.size).text,
 	       result.pruned.count);
+	for (size_t at = 0; at < result.left_out.size;
+	     at += strlen((char *)result.left_out.data + at) + 1)
+		eb_log(EB_LOG_INFO, "left out the S3 settings in '%s'",
+		       (char *)result.left_out.data + at);
 	schedule->timer.last_ns = result.id.time_ns;
 	schedule->timer.due_ms = start_ms + schedule->interval_ms;
 	*wait_ms = EB_MAX(schedule->timer.due_ms - eb_monotonic_ms(), 1);

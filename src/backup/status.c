@@ -1,17 +1,22 @@
 #include "backup/status.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backup/elapsed.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "proto/backup.pb-c.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
 #include "store/space/quota.h"
+
+/* Holds the time, and is not sealed. */
+#define AREA_SKIPPED EB_AREA_UPKEEP "backup-skipped"
 
 #define RECORD_BYTES_MAX (64 * EB_KIB)
 #define RECORD_MS 10000
@@ -119,7 +124,58 @@ static int read_status(const struct eb_ctx *ctx, struct eb_store *store,
 int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
 			  struct eb_backup_status *status, struct eb_error *err)
 {
-	return read_status(ctx, store, status, &(int64_t){ 0 }, err);
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key key = eb_key(&store->ns->keys, AREA_SKIPPED);
+	uint64_t time_ns = 0;
+	int r = read_status(ctx, store, status, &(int64_t){ 0 }, err);
+
+	if (r == 0)
+		r = eb_etcd_get(ctx, store->ns->etcd, (struct eb_get){ .key = key.text }, &reply,
+				err);
+	if (r != 0 || !eb_reply_kv(reply, 0))
+		return r;
+
+	struct eb_span value = eb_reply_kv(reply, 0)->value;
+	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
+
+	eb_buf_append(&text, value.data, value.size);
+	if (!eb_key_parse_number(eb_buf_text(&text), &time_ns) || time_ns == 0 ||
+	    time_ns > INT64_MAX)
+		time_ns = (uint64_t)eb_wall_ns();
+	status->skipped = status->scheduled.failing = true;
+	status->scheduled.error_ns = (int64_t)time_ns;
+	SET_TEXT(status->scheduled.error,
+		 eb_store_encrypted(store) ? "an agent that makes backups has no key for this "
+					     "namespace; give it the key with --other-key-file"
+					   : "an agent that makes backups has keys, and this "
+					     "namespace is plain; give it --plain-namespace");
+	return 0;
+}
+
+void eb_backup_status_record_skip(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+				  const struct eb_store_config *config)
+{
+	EB_AUTO(eb_namespace_free) struct eb_namespace *ns = NULL;
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO_FREE char *now = eb_format("%016" PRIx64, (uint64_t)eb_wall_ns());
+
+	if (eb_namespace_new(etcd, config, &ns, NULL) < 0)
+		return;
+
+	struct eb_key key = eb_key(&ns->keys, AREA_SKIPPED);
+
+	if (eb_etcd_get(ctx, etcd, (struct eb_get){ .key = key.text }, &reply, NULL) < 0 ||
+	    eb_reply_kv(reply, 0))
+		return;
+
+	struct eb_space *space = eb_space_new(ns);
+
+	eb_txn_if_exists(&txn, eb_key(&ns->keys, EB_AREA_SETTINGS).text);
+	eb_txn_put(&txn, key.text, eb_span_text(now), 0);
+	if (eb_quota_fits_record(ctx, space))
+		eb_etcd_txn(ctx, etcd, &txn, NULL, NULL);
+	eb_space_free(space);
 }
 
 static void extend(struct eb_backup_series *series, const struct eb_backup_event *event)
@@ -189,6 +245,8 @@ static int plan_change(struct eb_mutation *mutation, void *context, struct eb_er
 		apply(&status, change->event);
 	else
 		reset(&status);
+	if (!change->event || change->event->interval_ms > 0)
+		eb_txn_delete(&mutation->txn, eb_key(&mutation->ns->keys, AREA_SKIPPED).text);
 	encode(&status, eb_backup_store_of(change->store), &record);
 	eb_txn_if_revision(&mutation->txn, key.text, revision);
 	eb_value_put(&mutation->ns->keys, &mutation->txn, key.text, eb_buf_span(&record), 0);

@@ -31,6 +31,7 @@ struct eb_backup_status {
 	struct eb_backup_series scheduled; /* also counts others' successes at that destination */
 	int64_t scheduled_ns;		   /* an agent's own last success */
 	int64_t scheduled_elapsed;
+	bool skipped; /* see eb_backup_status_record_skip() */
 };
 
 int eb_backup_status_read(const struct eb_ctx *ctx, struct eb_store *store,
@@ -56,6 +57,11 @@ struct eb_backup_event {
 /* Logs a warning and returns false if etcd will not take it. */
 bool eb_backup_status_record(const struct eb_ctx *ctx, struct eb_store *store,
 			     const struct eb_backup_event *event);
+
+/* Notes that an agent could not open the namespace to back it up. That needs no key. The schedule
+ * then counts as failing, until an agent that can open it reports, or a reset. */
+void eb_backup_status_record_skip(const struct eb_ctx *ctx, struct eb_etcd *etcd,
+				  const struct eb_store_config *config);
 
 /* Forgets the schedule and the errors. */
 int eb_backup_status_reset(const struct eb_ctx *ctx, struct eb_store *store, struct eb_error *err);

@@ -33,11 +33,6 @@ static int check_destination(const struct eb_backup_destination *destination, st
 static int read_flags(const struct eb_cli *cli, struct eb_backup_destination *destination,
 		      struct eb_error *err)
 {
-	if (eb_cli_has(cli, "s3-config"))
-		eb_log(EB_LOG_WARNING,
-		       "ignoring the S3 settings in '%s', all of them, because --s3-* flags are "
-		       "given",
-		       eb_cli_value(cli, "s3-config"));
 	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++) {
 		const char *name = eb_s3_option_name(each);
 		const char *value = eb_cli_value(cli, name);
@@ -45,6 +40,14 @@ static int read_flags(const struct eb_cli *cli, struct eb_backup_destination *de
 		if (eb_cli_has(cli, name))
 			eb_s3_options_set(&destination->s3, each, value ? value : "true");
 	}
+	if ((eb_cli_has(cli, "s3-config") || eb_cli_has(cli, "s3-config-namespace")) &&
+	    eb_s3_options_require_complete(&destination->s3, err) < 0)
+		return -EINVAL;
+	if (eb_cli_has(cli, "s3-config"))
+		eb_log(EB_LOG_WARNING,
+		       "ignoring the S3 settings in '%s', all of them, because --s3-* flags are "
+		       "given",
+		       eb_cli_value(cli, "s3-config"));
 	eb_s3_options_inherit(&destination->s3);
 	return check_destination(destination, err);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/json.h"
 #include "cli/output.h"
 
@@ -27,6 +28,22 @@ static void describe_contents(json_t *object, int64_t revision, const struct eb_
 	eb_json_number(object, "chunks", totals->chunks);
 }
 
+/* NULL after the last. */
+static const char *next_path(const struct eb_buf *paths, const char *path)
+{
+	size_t at = path ? (size_t)(path - (const char *)paths->data) + strlen(path) + 1 : 0;
+
+	return at < paths->size ? (const char *)paths->data + at : NULL;
+}
+
+static void describe_left_out(json_t *object, const struct eb_buf *paths)
+{
+	json_t *array = eb_json_array(object, "left_out");
+
+	for (const char *path = NULL; (path = next_path(paths, path));)
+		eb_json_text(eb_json_append(array), "path", path);
+}
+
 void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 {
 	if (!json) {
@@ -35,6 +52,10 @@ void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 			  result->totals.files == 1 ? "" : "s",
 			  strcmp(result->location, "-") ? result->location : "standard output",
 			  eb_text_size(result->size).text);
+		for (const char *path = NULL; (path = next_path(&result->left_out, path));)
+			eb_remark("Left out the S3 settings in '%s', since the backup is not "
+				  "encrypted.",
+				  path);
 		for (size_t i = 0; i < result->pruned.count; i++)
 			eb_remark("Removed %s.", eb_backup_name(&result->pruned.items[i].id).text);
 		return;
@@ -44,6 +65,7 @@ void eb_show_saved_backup(const struct eb_backup_result *result, bool json)
 
 	describe(object, &result->id, result->location, result->size);
 	describe_contents(object, result->revision, &result->totals);
+	describe_left_out(object, &result->left_out);
 	eb_json_bool(object, "recorded", result->recorded);
 	json_t *pruned = eb_json_array(object, "pruned");
 	for (size_t i = 0; i < result->pruned.count; i++)
@@ -80,6 +102,11 @@ void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restor
 
 	if (!load->totals.opened)
 		eb_remark("It is encrypted and no key was given, so only checksums were checked.");
+	for (const char *path = NULL; restored_to && (path = next_path(&header->left_out, path));)
+		eb_log(EB_LOG_WARNING,
+		       "the S3 settings in '%s' were left out of this backup, which is not "
+		       "encrypted; put them there again",
+		       path);
 	if (!json && restored_to)
 		eb_remark("Restored namespace %s from the backup of %s made at %s.", restored_to,
 			  header->id.namespace_name, eb_text_time(header->id.time_ns).text);
@@ -92,6 +119,7 @@ void eb_show_loaded_backup(const struct eb_backup_load *load, const char *restor
 	describe(object, &header->id, location, load->size);
 	describe_contents(object, header->position.revision, &load->totals);
 	eb_json_text(object, "s3_config", header->s3_config);
+	describe_left_out(object, &header->left_out);
 	if (restored_to)
 		eb_json_text(object, "restored_to", restored_to);
 	eb_json_print(object);

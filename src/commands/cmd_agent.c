@@ -1,9 +1,17 @@
 #include <errno.h>
+#include <signal.h>
 
 #include "agent/agent.h"
 #include "cli/cli.h"
 #include "commands/backup_options.h"
 #include "commands/home.h"
+#include "etcd/credentials.h"
+
+static void on_hangup(int number)
+{
+	(void)number;
+	eb_credentials_reload();
+}
 
 static int run_agent(struct eb_cli *cli, struct eb_error *err)
 {
@@ -15,15 +23,23 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 	if (all && eb_cli_has(cli, "namespace"))
 		return eb_error_set(err, -EINVAL, "--all-namespaces does not go with --namespace");
 
+	if (!eb_cli_has(cli, "once"))
+		sigaction(SIGHUP,
+			  &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
+			  NULL);
+
 	int r = eb_cli_backup_schedule(cli, &backups, err);
 
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
 	if (r == 0)
 		r = eb_cli_home(cli, &home, err);
+	if (r == 0)
+		r = eb_cli_plain_namespaces(cli, &home, err);
 	if (r != 0)
 		return r;
 	home.trusts_plain = eb_cli_has(cli, "trust-plain");
+	backups.destination.more_key_files = home.more_key_files;
 
 	struct eb_agent_config config = {
 		.home = home,
@@ -45,15 +61,16 @@ const struct eb_command eb_cmd_agent[] = {
 			"place for backups, it saves "
 			"them on an interval. It serves the namespace that an option, the "
 			"environment or the context names, or else every one that it can open.\n"
-			"It stays in the foreground until SIGTERM or SIGINT. It is safe to kill, "
-			"and "
-			"to run several at once.",
-		.options = EB_OPTIONS(
-			{ "once", 0, NULL, "Do what is due and exit, with 1 if any of it failed",
-			  EB_PLAIN },
-			{ "all-namespaces", 'A', NULL,
-			  "Serve every namespace, even if one is named", EB_PLAIN },
-			EB_OTHER_KEY_OPTION, EB_TRUST_PLAIN_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
+			"It stays in the foreground until SIGTERM or SIGINT. SIGHUP makes it read "
+			"its password, certificates and keys again. It is safe to kill, and to run "
+			"several at once.",
+		.options = EB_OPTIONS({ "once", 0, NULL,
+					"Do what is due and exit, with 1 if any of it failed",
+					EB_PLAIN },
+				      { "all-namespaces", 'A', NULL,
+					"Serve every namespace, even if one is named", EB_PLAIN },
+				      EB_OTHER_KEY_OPTION, EB_PLAIN_NAMESPACE_OPTION,
+				      EB_TRUST_PLAIN_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
 		.examples = EB_EXAMPLES({ "agent", "Serve every namespace" },
 					{ "agent --once -n prod", "From cron" },
 					{ "agent -n prod --s3-config s3.conf --backup-interval 6h",

@@ -223,7 +223,7 @@ static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 		return r;
 	eb_show_loaded_backup(&load, restore ? target->store.namespace_name : NULL,
 			      eb_cli_has(cli, "json"));
-	if (restore && load.header.s3_config)
+	if (restore && load.header.s3_config && load.header.left_out.size == 0)
 		eb_log(EB_LOG_WARNING,
 		       "backups use the S3 settings in '%s', which are now as they were then; if "
 		       "credentials have been rotated since, put the current ones there, and check "
@@ -283,7 +283,9 @@ const struct eb_command eb_cmd_backup[] = {
 			"makes backups on an interval.\n"
 			"S3 settings come from --s3-* flags, or from a file in etcdblob that "
 			"--s3-config names and that is read afresh each time. If any other --s3-* "
-			"flag is given, that file is ignored whole. It has 'key = value' lines, "
+			"flag is given, that file is ignored whole, and the flags must name the "
+			"endpoint, the bucket and both keys. A backup that is not encrypted leaves "
+			"the file out. It has 'key = value' lines, "
 			"and its keys are etcd-s3- followed by endpoint, endpoint-ca, "
 			"skip-ssl-verify, access-key, secret-key, session-token, bucket, "
 			"bucket-lookup-type, folder, region, insecure, timeout or proxy.",

@@ -70,22 +70,23 @@ static void return_freed_memory(void)
 
 static int run_serve(struct eb_cli *cli, struct eb_error *err)
 {
+	EB_CLEANUP(eb_cli_home_clear) struct eb_home home = { 0 };
 	EB_AUTO(eb_server_free) struct eb_server *server = NULL;
 	struct eb_server_config config;
-	struct eb_target *target = NULL;
-	struct eb_etcd *etcd = NULL;
 	int r = read_config(cli, &config, err);
 
 	return_freed_memory();
 	if (r == 0)
 		r = eb_server_new(&config, &server, err);
 	if (r == 0)
-		r = eb_cli_target(cli, &target, err);
+		r = eb_cli_home(cli, &home, err);
 	if (r == 0)
-		r = eb_cli_check_key(target->store.key_file, err);
-	if (r == 0)
-		r = eb_cli_etcd(cli, &etcd, err);
-	return r != 0 ? r : eb_server_run(eb_cli_ctx, server, etcd, &target->store, err);
+		r = eb_cli_plain_namespaces(cli, &home, err);
+
+	struct eb_keyring keyring = eb_home_keyring(&home);
+
+	return r != 0 ? r
+		      : eb_server_run(eb_cli_ctx, server, home.etcd, &home.store, &keyring, err);
 }
 
 static const struct eb_option options[] = {
@@ -95,6 +96,8 @@ static const struct eb_option options[] = {
 	{ "tls-cert", 0, "FILE", "Serve HTTPS with this certificate chain", EB_LOCAL_FILE },
 	{ "tls-key", 0, "FILE", "The key of that certificate", EB_LOCAL_FILE },
 	{ "allow-plain-http", 0, NULL, "Listen beyond loopback without TLS", EB_PLAIN },
+	EB_OTHER_KEY_OPTION,
+	EB_PLAIN_NAMESPACE_OPTION,
 	{ "max-lock-age", 0, "TIME", "Free locks that are older; by default none is", EB_PLAIN },
 	{ "max-body", 0, "SIZE", "The largest state to accept; the default is 1GiB", EB_PLAIN },
 	{ "max-connections", 0, "N", "Connections at once; the default is 128", EB_PLAIN },

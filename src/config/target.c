@@ -8,13 +8,13 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "config/contexts.h"
+#include "etcd/credentials.h"
 #include "etcd/endpoint.h"
 
 enum {
 	SHORTEST_LEASE_SECONDS = 2, /* etcd raises anything less to this */
 	LONGEST_LEASE_SECONDS = 3600,
 	LONGEST_TIMEOUT_DAYS = 365,
-	LONGEST_PASSWORD_FILE = 65536,
 };
 
 /* A greater source wins. */
@@ -158,21 +158,15 @@ static void mind_other_endpoints(struct resolver *resolver)
 
 static int read_password_file(struct resolver *resolver, struct eb_error *err)
 {
-	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
 	const char *path = value_of(resolver, EB_SETTING_PASSWORD_FILE);
-	int r = eb_file_read(path, LONGEST_PASSWORD_FILE, &text, err);
+	char *password = NULL;
 
-	if (r == 0)
-		r = eb_text_normalize(&text, err);
-
-	char *password = (char *)eb_buf_text(&text);
-
-	password[strcspn(password, "\n")] = '\0';
-	if (r == 0 && !*password)
-		r = eb_error_set(err, -EINVAL, "the first line of %s is empty", path);
-	if (r < 0)
+	if (eb_password_read(path, &password, err) < 0)
 		return blame(resolver, EB_SETTING_PASSWORD_FILE, -EINVAL, err);
 	set(resolver, EB_SETTING_PASSWORD, password, resolver->sources[EB_SETTING_PASSWORD_FILE]);
+	eb_secret_set(&password, NULL);
+	if (eb_password_can_reread(path))
+		resolver->target->etcd.password_file = path;
 	return 0;
 }
 

@@ -2,8 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
+#include "base/log.h"
 #include "base/system.h"
+#include "etcd/credentials.h"
 #include "etcd/diagnose.h"
 #include "etcd/identity.h"
 #include "etcd/maintenance.h"
@@ -275,13 +278,13 @@ static bool fits_a_header(const char *text)
 }
 
 /* *token stays NULL if etcd has authentication turned off. */
-static bool fetch_token(struct eb_attempt *attempt, char **token)
+static bool fetch_token(struct eb_attempt *attempt, char *password, char **token)
 {
 	Etcdserverpb__AuthenticateRequest login = ETCDSERVERPB__AUTHENTICATE_REQUEST__INIT;
 	EB_CLEANUP(eb_message_clear) struct eb_message message = { 0 };
 
 	login.name = attempt->etcd->user;
-	login.password = attempt->etcd->password;
+	login.password = password;
 	eb_message_add(&message, &login.base);
 
 	EB_CLEANUP(eb_wire_free_auto)
@@ -305,12 +308,39 @@ static bool fetch_token(struct eb_attempt *attempt, char **token)
 	return true;
 }
 
+/* The file may be half written, or ahead of etcd, so the password that worked remains the fallback.
+ * Replaces *password if etcd takes a newer one. */
+static bool fetch_token_with_newest(struct eb_attempt *attempt, char **password, char **token)
+{
+	const char *path = attempt->etcd->password_file;
+	char *newer = NULL;
+
+	if (path && eb_password_can_reread(path))
+		eb_password_read(path, &newer, NULL);
+
+	bool changed = newer && strcmp(newer, *password) != 0;
+	bool fetched = fetch_token(attempt, changed ? newer : *password, token);
+
+	if (changed && fetched) {
+		eb_log(EB_LOG_INFO, "the password file has changed; using the new password");
+		eb_secret_set(password, newer);
+	} else if (changed && attempt->status.cause == EB_CAUSE_REFUSED) {
+		fetched = fetch_token(attempt, *password, token);
+		if (fetched)
+			eb_log(EB_LOG_WARNING,
+			       "keeping the earlier password: etcd refuses the one in %s", path);
+	}
+	eb_secret_set(&newer, NULL);
+	return fetched;
+}
+
 /* Each login costs etcd a tenth of a second of bcrypt. So one thread logs in for all, and a
  * refusal stands for a while: a mount whose password was changed would ask without end. */
 static bool log_in(struct eb_attempt *attempt)
 {
 	struct eb_etcd *etcd = attempt->etcd;
 	struct eb_connection *connection = attempt->connection;
+	char *password = NULL;
 	char *token = NULL;
 	EB_LOCK_SCOPE(&etcd->lock);
 
@@ -326,12 +356,14 @@ static bool log_in(struct eb_attempt *attempt)
 		return false;
 	}
 	connection->logging_in = true;
+	eb_secret_set(&password, etcd->password);
 	pthread_mutex_unlock(&etcd->lock);
 
-	bool fetched = fetch_token(attempt, &token);
+	bool fetched = fetch_token_with_newest(attempt, &password, &token);
 
 	pthread_mutex_lock(&etcd->lock);
 	if (fetched) {
+		eb_secret_set(&etcd->password, password);
 		free(connection->token);
 		connection->token = token;
 		connection->logins++;
@@ -339,6 +371,7 @@ static bool log_in(struct eb_attempt *attempt)
 		etcd->login_refusal = attempt->status;
 		etcd->next_login_ms = eb_monotonic_ms() + EB_REFUSAL_PAUSE_MS;
 	}
+	eb_secret_set(&password, NULL);
 	connection->logged_in = fetched;
 	connection->logging_in = false;
 	pthread_cond_broadcast(&etcd->login_ended);

@@ -66,6 +66,7 @@ int eb_etcd_open(const struct eb_etcd_config *config, struct eb_etcd **out, stru
 	if (given(config->user)) {
 		etcd->user = eb_strdup(config->user);
 		etcd->password = eb_strdup(config->password ? config->password : "");
+		etcd->password_file = eb_strdup(config->password_file);
 	}
 	etcd->transport = eb_transport_new();
 	*out = EB_TAKE(etcd);
@@ -81,6 +82,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 	if (etcd->transport)
 		eb_transport_free(etcd->transport);
 	eb_secret_set(&etcd->password, NULL);
+	free(etcd->password_file);
 	free(etcd->user);
 	free(etcd->oldest_key);
 	free(etcd->tls_files.cacert);

@@ -32,6 +32,7 @@ struct eb_etcd_config {
 	const char *user;
 	const char *password;
 	int64_t timeout_ms;
+	const char *password_file; /* where `password` came from, to be read again; absolute */
 };
 
 /* Checks the configuration and sends nothing. */

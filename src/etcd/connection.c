@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "etcd/credentials.h"
 #include "etcd/maintenance.h"
 #include "etcd/state.h"
 #include "proto/etcd.pb-c.h"
@@ -53,6 +54,7 @@ static struct eb_connection *connection_new(struct eb_etcd *etcd, size_t endpoin
 
 	connection->etcd = etcd;
 	connection->endpoint = endpoint;
+	connection->reloads = eb_credentials_reloads();
 	connection->holders = 1; /* etcd->connections */
 	if (endpoint_of(connection)->tls) {
 		if (etcd->tls_used)
@@ -114,11 +116,26 @@ static bool retire_if_closed(struct eb_connection *connection)
 	return true;
 }
 
+static bool retire_if_reloaded(struct eb_connection *connection)
+{
+	struct eb_etcd *etcd = connection->etcd;
+	unsigned reloads = eb_credentials_reloads();
+
+	if (atomic_exchange(&connection->reloads, reloads) == reloads)
+		return false;
+	pthread_mutex_lock(&etcd->lock);
+	etcd->next_login_ms = 0;
+	if (etcd->password_file)
+		connection->logged_in = false;
+	pthread_mutex_unlock(&etcd->lock);
+	return eb_connection_outdated(connection);
+}
+
 struct eb_connection *eb_connection_acquire(struct eb_etcd *etcd, size_t endpoint)
 {
 	struct eb_connection *connection = hold(etcd, endpoint);
 
-	if (!retire_if_closed(connection))
+	if (!retire_if_reloaded(connection) && !retire_if_closed(connection))
 		return connection;
 	eb_connection_release(connection);
 	return hold(etcd, endpoint);
@@ -165,7 +182,7 @@ void eb_connection_blame(struct eb_connection *connection, const struct eb_attem
 
 bool eb_connection_outdated(struct eb_connection *connection)
 {
-	if (connection->tls.chain.size == 0)
+	if (!endpoint_of(connection)->tls)
 		return false;
 
 	struct eb_attempt_status replaced = eb_status_classify(EB_RPC_UNAVAILABLE, "");

@@ -16,6 +16,7 @@ struct eb_connection {
 	atomic_bool proven;	       /* etcd has answered on the main channel */
 	atomic_bool retired;	       /* set under etcd->lock, after `fate` */
 	struct eb_attempt_status fate; /* why it was retired */
+	atomic_uint reloads;	       /* eb_credentials_reloads(), as last obeyed */
 	_Atomic int64_t heard_ms;      /* when the member last answered anything */
 	_Atomic uint64_t cluster_id;   /* of the main channel's last answer, or 0 */
 

@@ -8,6 +8,7 @@ core_sources += files(
   'rpc.c',
   'status.c',
   'tls.c',
+  'credentials.c',
   'connection.c',
   'diagnose.c',
   'identity.c',

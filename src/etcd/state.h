@@ -22,8 +22,8 @@ struct eb_connection;
 struct eb_etcd {
 	struct eb_endpoints endpoints;
 	struct eb_tls_files tls_files;
-	char *user; /* NULL: do not log in */
-	char *password;
+	char *user;	     /* NULL: do not log in */
+	char *password_file; /* or NULL */
 	struct eb_transport *transport;
 
 	_Atomic int64_t timeout_ms;
@@ -43,6 +43,7 @@ struct eb_etcd {
 	struct eb_connection *connections[EB_MAX_ENDPOINTS];
 	size_t current;	   /* the endpoint in use */
 	struct eb_tls tls; /* the last files that were sound */
+	char *password;	   /* the last that etcd took, or the first */
 	bool tls_used;
 	bool tls_warned;
 	struct eb_attempt_status login_refusal; /* stands in for a login until next_login_ms */

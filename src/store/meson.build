@@ -83,6 +83,7 @@ core_sources += files(
 
   'names.c',
   'store.c',
+  'keyring.c',
   'rekey.c',
   'file.c',
 )

@@ -11,9 +11,16 @@
 
 struct opened {
 	struct eb_store *store;
-	const char *key_file;
 	bool checked; /* it is known to be the namespace that has the name now */
 };
+
+struct eb_keyring eb_home_keyring(const struct eb_home *home)
+{
+	return (struct eb_keyring){ .key_file = home->store.key_file,
+				    .more_key_files = home->more_key_files,
+				    .plain = home->plain_namespaces,
+				    .any_plain = home->trusts_plain };
+}
 
 static int connect_away(struct eb_site *site, struct eb_error *err)
 {
@@ -141,36 +148,16 @@ void eb_site_forget(struct eb_site *site)
 		((struct opened *)cursor.value)->checked = false;
 }
 
-static int try_key(const struct eb_ctx *ctx, struct eb_site *site, struct eb_store_config config,
-		   const char *key_file, struct opened *opened, struct eb_error *err)
-{
-	config.key_file = opened->key_file = key_file;
-	return eb_store_open(ctx, site->etcd, &config, &opened->store, err);
-}
-
-static int open_encrypted(const struct eb_ctx *ctx, struct eb_site *site,
-			  struct eb_store_config config, struct opened *opened,
-			  struct eb_error *err)
-{
-	const char *const *more = site->home->more_key_files;
-	const char *const first[] = { site->target.store.key_file, site->home->store.key_file };
-	int r = try_key(ctx, site, config, NULL, opened, err);
-
-	for (size_t i = 0; (r == -ENOKEY || r == -EKEYREJECTED) && i < EB_COUNT(first); i++)
-		r = first[i] ? try_key(ctx, site, config, first[i], opened, err) : r;
-	for (; (r == -ENOKEY || r == -EKEYREJECTED) && more && *more; more++)
-		r = try_key(ctx, site, config, *more, opened, err);
-	return r;
-}
-
 static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
 		  struct eb_error *err)
 {
 	EB_CLEANUP(eb_settings_clear) struct eb_settings settings = { 0 };
 	struct opened *known = eb_map_get(&site->stores, eb_span_text(name));
 	struct eb_store_config config = site->config;
+	struct eb_keyring keyring = eb_home_keyring(site->home);
 	struct opened opened = { .checked = true };
 
+	keyring.any_plain = true;
 	config.namespace_name = name;
 
 	int r = eb_namespace_get(ctx, site->etcd, &config, &settings, err);
@@ -185,8 +172,8 @@ static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *na
 	}
 	close_opened(eb_map_remove(&site->stores, eb_span_text(name)));
 	if (r == 0)
-		r = settings.wrapped_key.size ? open_encrypted(ctx, site, config, &opened, err)
-					      : try_key(ctx, site, config, NULL, &opened, err);
+		r = eb_keyring_open(ctx, site->etcd, &keyring, config, &settings, &opened.store,
+				    err);
 	if (r == 0)
 		eb_map_put(&site->stores, eb_span_text(name), eb_memdup(&opened, sizeof(opened)));
 	return r;
@@ -221,5 +208,5 @@ const char *eb_site_key_of(const struct eb_site *site, const char *name)
 {
 	const struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
 
-	return opened ? opened->key_file : NULL;
+	return opened ? opened->store->ns->config.key_file : NULL;
 }

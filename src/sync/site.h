@@ -3,19 +3,24 @@
 #pragma once
 #include "base/map.h"
 #include "config/target.h"
+#include "store/keyring.h"
 #include "store/namespace/admin.h"
 
 /* The cluster that the command was aimed at. Borrows everything, and may be shared by threads. */
 struct eb_home {
 	struct eb_etcd *etcd;
 	struct eb_store_config store;
-	const char *const *more_key_files; /* tried after store.key_file; NULL ends them */
+	const char *const *more_key_files;   /* tried after store.key_file; NULL ends them */
+	const char *const *plain_namespaces; /* as in a keyring */
 
 	/* Sync may seal a plain file into an encrypted namespace. This is the host's choice and not
 	 * the rule's, since anyone who can write to etcd can make a plain file and its rule. */
 	bool trusts_plain;
 	const char *trusted_path; /* if not NULL, the only source that this holds for */
 };
+
+/* For the namespaces that are served. Those that receive copies may always be plain. */
+struct eb_keyring eb_home_keyring(const struct eb_home *home);
 
 /* Only site.c changes the fields. */
 struct eb_site {

@@ -230,14 +230,15 @@ static void finish(struct eb_server *server, struct MHD_Daemon *daemon)
 }
 
 int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_etcd *etcd,
-		  const struct eb_store_config *store_config, struct eb_error *err)
+		  const struct eb_store_config *store_config, const struct eb_keyring *keyring,
+		  struct eb_error *err)
 {
 	struct eb_service *service = &server->service;
 	char *listed = eb_users_first_namespace(service->users);
 
 	service->etcd = etcd;
 	service->ctx.cancel = &service->abandon;
-	service->stores = eb_stores_new(etcd, store_config);
+	service->stores = eb_stores_new(etcd, store_config, keyring);
 	service->probe_namespace = listed ? listed : eb_strdup(store_config->namespace_name);
 
 	int r = eb_stores_probe(ctx, service->stores, service->probe_namespace, err);

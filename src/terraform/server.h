@@ -1,7 +1,7 @@
 /* server.h - Terraform's http backend. All that it knows is in etcd, so several may run at once. */
 #pragma once
 #include "etcd/client.h"
-#include "store/namespace/config.h"
+#include "store/keyring.h"
 
 #define EB_DEFAULT_LISTEN "127.0.0.1:8733"
 
@@ -27,7 +27,8 @@ int eb_server_new(const struct eb_server_config *config, struct eb_server **out,
 /* Checks that etcd answers, and serves until it is cancelled. Then it takes no more connections,
  * and gives the requests under way some seconds to finish. */
 int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_etcd *etcd,
-		  const struct eb_store_config *store_config, struct eb_error *err);
+		  const struct eb_store_config *store_config, const struct eb_keyring *keyring,
+		  struct eb_error *err);
 
 void eb_server_free(struct eb_server *server);
 EB_DEFINE_AUTO(struct eb_server, eb_server_free)

@@ -24,17 +24,20 @@ struct slot {
 struct eb_stores {
 	struct eb_etcd *etcd;
 	struct eb_store_config config;
+	struct eb_keyring keyring;
 	pthread_mutex_t mutex;
 	struct slot *slots; /* mutex */
 	size_t count;	    /* mutex */
 };
 
-struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config)
+struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config,
+				const struct eb_keyring *keyring)
 {
 	struct eb_stores *stores = EB_NEW(struct eb_stores);
 
 	stores->etcd = etcd;
 	stores->config = *config;
+	stores->keyring = *keyring;
 	stores->config.cache_bytes = CACHE_BYTES;
 	pthread_mutex_init(&stores->mutex, NULL);
 	return stores;
@@ -100,7 +103,8 @@ int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const c
 		return 0;
 
 	config.create = create;
-	r = eb_store_open(ctx, stores->etcd, &config, &fresh, err);
+	r = eb_keyring_open(ctx, stores->etcd, &stores->keyring, config, r == 0 ? &settings : NULL,
+			    &fresh, err);
 	if (r < 0)
 		return r;
 	*store = lend(stores, namespace_name, eb_namespace_settings(fresh->ns).store_id, fresh);

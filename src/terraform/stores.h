@@ -1,11 +1,12 @@
 /* stores.h - the namespaces that a server has open. Safe from any thread. */
 #pragma once
-#include "store/store.h"
+#include "store/keyring.h"
 
 struct eb_stores;
 
-/* Borrows both. The config's namespace is not used. */
-struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config);
+/* Borrows all three. The config's namespace is not used. */
+struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_config *config,
+				const struct eb_keyring *keyring);
 
 /* Every store must have been given back. Accepts NULL. */
 void eb_stores_free(struct eb_stores *stores);

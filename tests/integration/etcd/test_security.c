@@ -330,9 +330,9 @@ START_TEST(a_client_with_a_certificate_logs_in_once_roles_are_turned_on)
 	test_certificate_write((struct test_certificate){ "host", "ca", .user = "no-user" });
 
 	EB_AUTO(eb_etcd_close)
-	struct eb_etcd *etcd = probe_open((struct eb_etcd_config){ etcd_server_endpoints(server),
-								   "ca.crt", "host.crt", "host.key",
-								   "alice", "secret", AN_HOUR_MS });
+	struct eb_etcd *etcd = probe_open(
+		(struct eb_etcd_config){ etcd_server_endpoints(server), "ca.crt", "host.crt",
+					 "host.key", "alice", "secret", AN_HOUR_MS, NULL });
 
 	probe_put(etcd, "team/key", "before");
 	ENABLE_ROLES(server, CERTIFIED_AS("client"), NULL);
