@@ -81,8 +81,10 @@ static int write_in_place(struct repetition *job, struct eb_span block, double *
 			  struct eb_error *err)
 {
 	const char *path = job->trial->mount.file;
+	uint64_t blocks = job->trial->size / block.size;
+	/* In the middle half, since a state whose start or end is overwritten is refused. */
 	uint64_t offset =
-		eb_sequence_next(&job->random) % (job->trial->size / block.size) * block.size;
+		(blocks / 4 + eb_sequence_next(&job->random) % EB_MAX(blocks / 2, 1)) * block.size;
 
 	if (job->fd < 0)
 		job->fd = open(path, O_RDWR | O_CLOEXEC);

@@ -338,7 +338,6 @@ int eb_mount_run(const struct eb_ctx *ctx, struct eb_store *store, const char *m
 	session->hooks = hooks;
 	fs->options = *options;
 	fs->bare = bare;
-	fs->describe_lock = hooks->describe_lock;
 	fs->session = new_fuse_session(fs);
 	catch_signals(fs);
 	r = eb_mountpoint_attach(fs->session, mount_point, &fs->device, err);

@@ -12,9 +12,6 @@ struct eb_mount_hooks {
 	/* Called every few seconds, on another thread. May be NULL. */
 	void (*upkeep)(void *context);
 	void *context;
-
-	/* What Terraform is told of a lock's holder; see lock_info.h. The caller frees it. */
-	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 };
 
 /* Mounts the store at a checked mount point, and serves until that is unmounted or SIGINT, SIGTERM

@@ -194,7 +194,7 @@ static int try_remove(const struct operand *operand, unsigned flags, struct eb_e
 	pthread_mutex_lock(&fs->mutex);
 	eb_fs_fence_add(&fence, fs, &operand->name, NULL);
 	pthread_mutex_unlock(&fs->mutex);
-	eb_fs_fence_add_callers(&fence, task, 0);
+	eb_fs_fence_add_callers(&fence, task, task->uid, 0);
 
 	int r = eb_remove(&task->ctx, fs->store->meta, &operand->name, flags | EB_REMOVE_MAY_RETURN,
 			  &fence.locks, removed, &task->err);
@@ -328,7 +328,7 @@ static int try_rename(const struct operand *from, const struct operand *to, unsi
 	eb_fs_fence_add(&fence, fs, &to->name, NULL);
 	eb_fs_fence_add(&fence, fs, &from->name, NULL);
 	pthread_mutex_unlock(&fs->mutex);
-	eb_fs_fence_add_callers(&fence, from->task, 0);
+	eb_fs_fence_add_callers(&fence, from->task, from->task->uid, 0);
 
 	int r = eb_rename(&from->task->ctx, fs->store->meta, &from->name, &to->name,
 			  flags | EB_RENAME_MAY_RETURN, &fence.locks, moved, returned,

@@ -50,7 +50,6 @@ struct eb_fs {
 	struct eb_store *store;
 	struct eb_mount_options options;
 	struct fuse_session *session;
-	char *(*describe_lock)(const struct eb_lock *lock, const char *path);
 	dev_t device;
 	int bare; /* the directory under the mount */
 	atomic_bool guard_failed;

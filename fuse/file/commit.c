@@ -3,9 +3,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pwd.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/system.h"
@@ -43,20 +40,6 @@ static void clear_attempt(struct attempt *attempt)
 	eb_fs_fence_clear(&attempt->fence);
 	free(attempt->xattrs);
 	eb_entry_clear(&attempt->model);
-}
-
-/* NULL for our own user, as that is the store's default. */
-static char *author_of(uid_t uid)
-{
-	struct passwd user;
-	struct passwd *found = NULL;
-	char text[4096];
-
-	if (uid == geteuid())
-		return NULL;
-	if (getpwuid_r(uid, &user, text, sizeof(text), &found) != 0 || !found)
-		return eb_format("%u@%s", uid, eb_host_name());
-	return eb_format("%s@%s", user.pw_name, eb_host_name());
 }
 
 static void add_attributes(const struct eb_file *file, struct attempt *attempt)
@@ -113,13 +96,11 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 {
 	EB_CLEANUP(clear_attempt) struct attempt attempt = { 0 };
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	EB_AUTO_FREE char *author = author_of(file->edit.author);
 	struct eb_fs *fs = task->fs;
 
 	prepare(fs, file, &attempt);
-	eb_fs_fence_add_callers(&attempt.fence, task, file->edit.writer);
+	eb_fs_fence_add_callers(&attempt.fence, task, file->edit.author, file->edit.writer);
 	attempt.save.fence = attempt.fence.locks;
-	attempt.save.author = author;
 
 	int r = eb_draft_commit(&task->ctx, file->draft, &attempt.save, race, &entry, &task->err);
 
@@ -133,6 +114,7 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 		eb_file_advance(fs, file, &observation,
 				eb_reader_share(eb_draft_base(file->draft)));
 		eb_states_note_entry(task, &attempt.save.name, &entry);
+		eb_states_note_save(task, &attempt.save.name, file->draft);
 		return 0;
 	}
 

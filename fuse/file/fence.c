@@ -1,7 +1,11 @@
 #include "fuse/file/fence.h"
 
 #include <assert.h>
+#include <pwd.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "base/system.h"
 
 static bool relied_on(const struct eb_holder *holder, const struct eb_name *name,
 		      const struct eb_file *file)
@@ -20,8 +24,11 @@ void eb_fs_fence_add(struct eb_fs_fence *fence, const struct eb_fs *fs, const st
 
 	assert(eb_is_locked(&fs->mutex));
 	for (const struct eb_holder *holder = fs->locks.first; holder; holder = holder->next) {
-		if (relied_on(holder, name, file))
-			EB_PUSH(fence->ids, locks->lock_count, eb_strdup(holder->lock.id));
+		if (!relied_on(holder, name, file))
+			continue;
+		EB_PUSH(fence->ids, locks->lock_count, eb_strdup(holder->lock.id));
+		if (holder->lock.operation[0] && !fence->operation)
+			locks->operation = fence->operation = eb_strdup(holder->lock.operation);
 	}
 	locks->advisory = true;
 	locks->lock_ids = (const char *const *)fence->ids;
@@ -58,7 +65,22 @@ static bool was_released(const char *id, void *context)
 	return true;
 }
 
-void eb_fs_fence_add_callers(struct eb_fs_fence *fence, const struct eb_task *task, pid_t writer)
+/* NULL for our own user, as that is the store's default. */
+static char *author_of(uid_t uid)
+{
+	struct passwd user;
+	struct passwd *found = NULL;
+	char text[4096];
+
+	if (uid == geteuid())
+		return NULL;
+	if (getpwuid_r(uid, &user, text, sizeof(text), &found) != 0 || !found)
+		return eb_format("%u@%s", uid, eb_host_name());
+	return eb_format("%s@%s", user.pw_name, eb_host_name());
+}
+
+void eb_fs_fence_add_callers(struct eb_fs_fence *fence, const struct eb_task *task, uid_t author,
+			     pid_t writer)
 {
 	EB_CLEANUP(eb_map_clear) struct eb_map on_name = { 0 };
 	EB_AUTO_FREE pid_t *family = NULL;
@@ -66,6 +88,7 @@ void eb_fs_fence_add_callers(struct eb_fs_fence *fence, const struct eb_task *ta
 	struct eb_fs *fs = task->fs;
 	size_t count = 0;
 
+	locks->author = fence->author = author_of(author);
 	if (!any_held(fs))
 		return;
 	eb_process_ancestry(task->thread, &family, &count);
@@ -109,5 +132,7 @@ void eb_fs_fence_clear(struct eb_fs_fence *fence)
 	for (size_t i = 0; i < fence->locks.other_count; i++)
 		free(fence->others[i].id);
 	free(fence->others);
+	free(fence->author);
+	free(fence->operation);
 	eb_free_strings(fence->ids, fence->locks.lock_count);
 }

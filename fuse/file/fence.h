@@ -7,6 +7,8 @@
 
 struct eb_fs_fence {
 	struct eb_lock_fence locks;
+	char *author;
+	char *operation;
 	char **ids;
 	struct eb_lock_ref *others;
 	uint64_t locks_changed;
@@ -16,9 +18,10 @@ struct eb_fs_fence {
 void eb_fs_fence_add(struct eb_fs_fence *fence, const struct eb_fs *fs, const struct eb_name *name,
 		     const struct eb_file *file);
 
-/* Adds the locks of the task's caller and of `writer`, which may be 0. Call it last, and without
- * the mutex. */
-void eb_fs_fence_add_callers(struct eb_fs_fence *fence, const struct eb_task *task, pid_t writer);
+/* Adds the author, and the locks of the task's caller and of `writer`, which may be 0. Call it
+ * last, and without the mutex. */
+void eb_fs_fence_add_callers(struct eb_fs_fence *fence, const struct eb_task *task, uid_t author,
+			     pid_t writer);
 
 /* Whether -ENOLCK may have come of an unlock that was under way, so that another try is due. */
 bool eb_fs_fence_outdated(const struct eb_fs_fence *fence, const struct eb_fs *fs);

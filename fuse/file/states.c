@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "fuse/host/guard.h"
 #include "fuse/lookup/lock_info.h"
+#include "terraform/lock_info.h"
 
 #define START_SIZE 256 /* Terraform and OpenTofu begin with the fields that we look for */
 
@@ -96,6 +97,26 @@ void eb_states_note_open(struct eb_task *task, const struct eb_handle *handle)
 	else if (handle->writable && name.text[0] == '.' &&
 		 find_locked_state(task->fs, &name, &state))
 		guard(task, &state);
+}
+
+void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struct eb_draft *draft)
+{
+	EB_CLEANUP(eb_lock_clear) struct eb_lock told = { 0 };
+	struct eb_name state;
+
+	if (name->text[0] != '.' || !find_locked_state(task->fs, name, &state))
+		return;
+
+	EB_AUTO_FREE void *info = eb_alloc(EB_LOCK_INFO_MAX, 1);
+	ssize_t size = eb_draft_read(&task->ctx, draft, info, EB_LOCK_INFO_MAX, 0, NULL);
+
+	if (size < 0 || eb_lock_info_parse(eb_span_of(info, (size_t)size), &told, NULL) < 0)
+		return;
+
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	for (struct eb_holder *holder = task->fs->locks.first; holder; holder = holder->next)
+		if (eb_name_equal(holder->name, &state))
+			memcpy(holder->lock.operation, told.operation, sizeof(told.operation));
 }
 
 void eb_states_note_link(struct eb_task *task, const struct eb_node *link)

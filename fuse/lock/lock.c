@@ -307,17 +307,30 @@ int eb_locking_test(struct eb_task *task, struct eb_handle *handle,
 	return 0;
 }
 
-int eb_locking_close(struct eb_task *task, struct eb_handle *handle, uint64_t owner)
-{
-	struct eb_lock_request all = { EB_LOCK_RANGES, owner, { 0, EB_LOCK_END, false }, true };
-
-	return find_holder(task->fs, handle, &all) ? set(task, handle, &all, NULL) : 0;
-}
-
 static struct eb_holder *holder_through(struct eb_fs *fs, const struct eb_handle *handle)
 {
 	EB_LOCK_SCOPE(&fs->mutex);
 	return eb_lock_table_through(&fs->locks, handle);
+}
+
+/* The kernel closes a killed process's files, which must not look as if its run had finished. */
+static void note_death(struct eb_task *task, const struct eb_handle *handle)
+{
+	pid_t killed = holder_through(task->fs, handle) ? eb_process_if_killed(task->thread) : 0;
+
+	EB_LOCK_SCOPE(&task->fs->mutex);
+	for (struct eb_holder *holder = task->fs->locks.first; killed && holder;
+	     holder = holder->next)
+		if (holder->handle == handle && holder->lock.pid == (uint32_t)killed)
+			holder->lock.abandoned = true;
+}
+
+int eb_locking_close(struct eb_task *task, struct eb_handle *handle, uint64_t owner)
+{
+	struct eb_lock_request all = { EB_LOCK_RANGES, owner, { 0, EB_LOCK_END, false }, true };
+
+	note_death(task, handle);
+	return find_holder(task->fs, handle, &all) ? set(task, handle, &all, NULL) : 0;
 }
 
 /* Passes the mount's own lock on to another handle that has joined it, if there is one. */

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "fuse/lookup/revalidate.h"
 #include "store/format/permissions.h"
+#include "store/format/tags.h"
 #include "store/tree/history.h"
 #include "store/txn/name_state.h"
 
@@ -93,17 +94,18 @@ static int find_generation(struct eb_task *task, const struct eb_name *name, con
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	const struct eb_history *history = &state.history;
 	struct eb_meta *meta = task->fs->store->meta;
-	uint64_t number = 0;
+	struct eb_generation_ref ref;
 
-	if (text[0] == '0' || text[strspn(text, "0123456789")] ||
-	    eb_parse_u64(text, &number, NULL) < 0)
+	if (eb_generation_ref_parse(text, &ref, NULL) < 0 ||
+	    (ref.number && (text[0] == '0' || text[strspn(text, "0123456789")])))
 		return -ENOENT;
 
 	int r = eb_name_state_read(&task->ctx, meta, name, &state, &task->err);
+	const struct eb_tag *tag = ref.tag ? eb_tag_find(history, ref.tag) : NULL;
 
 	if (r == 0)
-		r = eb_find_generation(&task->ctx, meta, &state, number, &entry.generation,
-				       &entry.revision, &task->err);
+		r = eb_find_generation(&task->ctx, meta, &state, tag ? tag->number : ref.number,
+				       &entry.generation, &entry.revision, &task->err);
 	if (r < 0)
 		return r;
 
@@ -150,6 +152,16 @@ static int list_name(const struct eb_name *name, const struct eb_history *histor
 	return 0;
 }
 
+/* Takes over the text. */
+static void list_generation(struct eb_page *page, const struct eb_name *name,
+			    const struct eb_generation *generation, char *text)
+{
+	EB_PUSH(page->items, page->count,
+		(struct eb_listed){
+			.entry = { .inode = inode_of(name, generation), .mode = S_IFREG } });
+	page->items[page->count - 1].name = text;
+}
+
 int eb_fs_history_list(struct eb_task *task, struct eb_node *directory, struct eb_page *page)
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
@@ -164,11 +176,14 @@ int eb_fs_history_list(struct eb_task *task, struct eb_node *directory, struct e
 	for (size_t i = history.count; i > 0; i--) {
 		const struct eb_generation *generation = &history.generations[i - 1];
 
-		EB_PUSH(page->items, page->count,
-			(struct eb_listed){
-				.name = eb_format("%" PRIu64, generation->number),
-				.entry = { .inode = inode_of(&name, generation), .mode = S_IFREG },
-			});
+		list_generation(page, &name, generation, eb_format("%" PRIu64, generation->number));
+	}
+	for (size_t i = 0; i < history.tag_count; i++) {
+		const struct eb_generation *tagged =
+			eb_history_find(&history, history.tags[i].number);
+
+		if (tagged)
+			list_generation(page, &name, tagged, eb_strdup(history.tags[i].name));
 	}
 	return r == -ENOENT ? 0 : r;
 }

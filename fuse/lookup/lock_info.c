@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "fuse/host/procfs.h"
+#include "terraform/lock_info.h"
 
 #define OFFER_MS 10000
 #define ENDING ".lock.info"
@@ -54,7 +55,7 @@ void eb_fs_lock_info_offer(struct eb_task *task, const struct eb_lock *blocker)
 	struct offer *offer = EB_NEW(struct offer);
 
 	offer->until_ms = eb_monotonic_ms() + OFFER_MS;
-	offer->text = task->fs->describe_lock(blocker, blocker->name.text);
+	offer->text = eb_lock_info_format(blocker, blocker->name.text);
 
 	EB_LOCK_SCOPE(&task->fs->mutex);
 	offer_free(eb_map_put(&task->fs->lock_infos, eb_span_text(key), offer));

@@ -47,6 +47,8 @@ int eb_pass_open(const struct eb_ctx *ctx, struct eb_pass *pass, const char *nam
 	struct eb_store_config skipped = config->home.store;
 	int r = eb_site_store(ctx, pass->site, name, store, err);
 
+	/* Unlike a server, the agent saves nobody's bytes in a plain namespace that it serves. */
+	keyring.any_plain = !keyring.plain || !keyring.plain[0];
 	if (r == 0 && !eb_store_encrypted(*store))
 		r = eb_keyring_check_plain(&keyring, name, err);
 	skipped.namespace_name = name;

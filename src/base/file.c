@@ -303,3 +303,12 @@ char *eb_find_program(const char *name)
 	}
 	return NULL;
 }
+
+bool eb_file_can_reread(const char *path)
+{
+	struct stat status;
+
+	return !eb_starts_with(path, "/dev/std") && !eb_starts_with(path, "/dev/fd/") &&
+	       !eb_starts_with(path, "/proc/") && stat(path, &status) == 0 &&
+	       S_ISREG(status.st_mode);
+}

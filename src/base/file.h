@@ -18,6 +18,9 @@ ssize_t eb_pread_all(int fd, void *out, size_t size, uint64_t offset);
 /* Appends a whole file to `out`; -EFBIG if it is over the limit. */
 int eb_file_read(const char *path, size_t limit, struct eb_buf *out, struct eb_error *err);
 
+/* False for a pipe, and for a name such as /dev/stdin that may later mean another file. */
+bool eb_file_can_reread(const char *path);
+
 /* A file that takes its name only once it is whole and on disk. */
 struct eb_new_file {
 	int fd; /* write here */

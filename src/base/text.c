@@ -260,3 +260,51 @@ char *eb_trim(char *text)
 	text[length] = '\0';
 	return text;
 }
+
+static bool parse_date(const char *text, time_t *seconds)
+{
+	static const char *const formats[] = { "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
+					       "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d" };
+	struct tm parts = { 0 };
+	const char *rest = NULL;
+
+	for (size_t i = 0; !rest && i < EB_COUNT(formats); i++) {
+		parts = (struct tm){ .tm_isdst = -1 };
+		rest = strptime(text, formats[i], &parts);
+	}
+	if (rest && *rest == '.')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	if (!rest)
+		return false;
+
+	const char *end = *rest ? strptime(rest, "%z", &parts) : rest;
+	long offset = parts.tm_gmtoff;
+	int day = parts.tm_mday;
+
+	*seconds = *rest ? timegm(&parts) - offset : mktime(&parts);
+	return end && !*end && parts.tm_mday == day; /* the 30th of February would move on */
+}
+
+int eb_parse_time(const char *text, int64_t now_ns, int64_t *wall_ns, struct eb_error *err)
+{
+	EB_AUTO_FREE char *copy = eb_trim(eb_strdup(text));
+	char *ago = strcasestr(copy, " ago");
+	time_t seconds = 0;
+	int64_t age_ms = 0;
+
+	if (ago && !ago[strlen(" ago")])
+		*ago = '\0';
+	if (eb_parse_duration(copy, &age_ms, NULL) == 0 && age_ms < now_ns / EB_NS_PER_MS) {
+		*wall_ns = now_ns - age_ms * EB_NS_PER_MS;
+		return 0;
+	}
+	for (char *letter = copy; *letter; letter++)
+		*letter = (char)toupper((unsigned char)*letter);
+	if (!parse_date(copy, &seconds) || seconds < 0 || seconds >= INT64_MAX / EB_NS_PER_SECOND)
+		return eb_error_set(err, -EINVAL,
+				    "'%s' is not a time; write 2026-03-01T14:05:09Z, '2026-03-01 "
+				    "14:05' in local time, or an age such as 2h",
+				    text);
+	*wall_ns = (seconds + 1) * EB_NS_PER_SECOND - 1;
+	return 0;
+}

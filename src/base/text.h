@@ -20,6 +20,10 @@ int eb_parse_size(const char *text, uint64_t *bytes, struct eb_error *err); /* 6
 int eb_parse_duration(const char *text, int64_t *ms, struct eb_error *err); /* 30s, 1h30m, 7d */
 int eb_parse_bool(const char *text, bool *value, struct eb_error *err);
 
+/* 2026-03-01T14:05:09Z, the same with an offset or less precision, or an age such as 2h. With no
+ * zone it is local time. Gives the end of that second, since times are shown in whole seconds. */
+int eb_parse_time(const char *text, int64_t now_ns, int64_t *wall_ns, struct eb_error *err);
+
 /* Writes 2 * size lower-case digits and a NUL. */
 void eb_hex_encode(const void *data, size_t size, char *out);
 

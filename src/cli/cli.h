@@ -54,6 +54,12 @@ int eb_cli_confirm(const struct eb_cli *cli, struct eb_error *err, const char *f
  * then returns 0 exits with 0. */
 extern const struct eb_ctx *const eb_cli_ctx;
 
+/* From now on SIGHUP does not cancel, but calls eb_credentials_reload(). */
+void eb_cli_reload_on_hangup(void);
+
+/* Asks on the controlling terminal, without showing the answer. -ENOTTY if there is none. */
+int eb_prompt_password(const char *question, struct eb_buf *password, struct eb_error *err);
+
 /* The three steps of connecting. Each takes the earlier ones itself, and does its work once.
  *
  * Resolving may ask for a password and start the local etcd, but leaves no thread behind and does

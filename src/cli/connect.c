@@ -47,7 +47,8 @@ static int resolve_local(struct eb_cli *cli, struct eb_target_request request, s
 static int ask_for_password(struct eb_target *target, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf password = { 0 };
-	int r = eb_prompt_password(target->etcd.user, &password, err);
+	EB_AUTO_FREE char *question = eb_format("Password for etcd user %s", target->etcd.user);
+	int r = eb_prompt_password(question, &password, err);
 
 	if (r == -ENOTTY)
 		return eb_error_set(

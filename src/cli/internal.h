@@ -17,9 +17,6 @@ extern const char *const eb_cli_remedies[EB_REMEDY_COUNT];
 /* Closes what connect.c opened. */
 void eb_cli_disconnect(struct eb_cli *cli);
 
-/* Reads a line from the controlling terminal without showing it. -ENOTTY if there is none. */
-int eb_prompt_password(const char *user, struct eb_buf *password, struct eb_error *err);
-
 /* Makes a write to a closed pipe fail with EPIPE, and one past the size limit with EFBIG. */
 void eb_signals_survive_writes(void);
 

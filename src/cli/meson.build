@@ -6,10 +6,7 @@ program_sources += files(
   'signals.c',
   'connect.c',
   'help.c',
-  'json.c',
   'output.c',
   'remedies.c',
   'run.c',
 )
-
-program_deps += dependency('jansson')

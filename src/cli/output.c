@@ -267,3 +267,12 @@ void eb_meter_end(struct eb_meter *meter)
 		(void)fputs("\r\033[K", stderr);
 	meter->drawn = false;
 }
+
+void eb_json_print(const json_t *value)
+{
+	/* A terminal that does not expect UTF-8 would take some of its bytes for controls. */
+	size_t safety = isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0;
+	EB_AUTO_FREE char *json = eb_json_dump(value, JSON_INDENT(2) | safety);
+
+	(void)puts(json);
+}

@@ -6,10 +6,14 @@
 #include <sys/types.h>
 
 #include "base/text.h"
+#include "json/fields.h"
 
 /* One line, with no "\n" in the format: a result to standard output, a remark to standard error. */
 void eb_print(const char *format, ...) EB_PRINTF(1, 2);
 void eb_remark(const char *format, ...) EB_PRINTF(1, 2);
+
+/* Writes one value and a newline to standard output. The caller still owns it. */
+void eb_json_print(const json_t *value);
 
 /* An eb_sink for data, whose context points at a descriptor (int). It gives up with -EINTR when
  * the command is told to stop. Returning its -EPIPE ends the command quietly, as SIGPIPE would. */

@@ -28,10 +28,10 @@ static int read_answer(int fd, struct eb_buf *answer, struct eb_error *err)
 	return size ? answer->data[answer->size - 1] : 0;
 }
 
-int eb_prompt_password(const char *user, struct eb_buf *password, struct eb_error *err)
+int eb_prompt_password(const char *question, struct eb_buf *password, struct eb_error *err)
 {
 	EB_AUTO_CLOSE int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
-	EB_AUTO_FREE char *name = eb_escape(user);
+	EB_AUTO_FREE char *shown = eb_escape(question);
 	struct termios usual;
 
 	if (fd < 0 || tcgetattr(fd, &usual) < 0)
@@ -44,7 +44,7 @@ int eb_prompt_password(const char *user, struct eb_buf *password, struct eb_erro
 	quiet.c_cc[VEOL] = usual.c_cc[VINTR];
 	if (tcsetattr(fd, TCSAFLUSH, &quiet) < 0)
 		return eb_error_errno(err, "cannot hide what is typed");
-	dprintf(fd, "Password for etcd user %s: ", name);
+	dprintf(fd, "%s: ", shown);
 
 	int last = read_answer(fd, password, err);
 

@@ -12,6 +12,9 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_FINISH_RESTORE] =
 		"run 'etcdblob backup restore' again, or remove it with 'etcdblob ns rm'",
 	[EB_REMEDY_FIND_GENERATION] = "'etcdblob history' lists those that are",
+	[EB_REMEDY_FIND_TAG] = "'etcdblob tag ls' lists its tags",
+	[EB_REMEDY_MOVE_TAG] = "choose another name, or move it with --force",
+	[EB_REMEDY_EXACT_ROLLBACK] = "--exact restores the old serial too, and stores nothing",
 	[EB_REMEDY_FORCE_SAVE] = "to mean it, remove the file first or use 'etcdblob put --force'",
 	[EB_REMEDY_FIND_LOCK] = "'etcdblob locks' lists the ids",
 	[EB_REMEDY_BREAK_LOCK] = "wait, or break that lock with 'etcdblob unlock'",

@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 #include "cli/internal.h"
+#include "etcd/credentials.h"
 
 static atomic_bool stop;
 static atomic_int received;
@@ -40,6 +41,18 @@ void eb_signals_catch_stop(void)
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
 	}
+}
+
+static void on_hangup(int number)
+{
+	(void)number;
+	eb_credentials_reload();
+}
+
+void eb_cli_reload_on_hangup(void)
+{
+	sigaction(SIGHUP, &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
+		  NULL);
 }
 
 int eb_signals_received(void)

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cli/json.h"
 #include "cli/output.h"
 
 static void describe(json_t *object, const struct eb_backup_id *id, const char *location,

@@ -1,17 +1,9 @@
 #include <errno.h>
-#include <signal.h>
 
 #include "agent/agent.h"
 #include "cli/cli.h"
 #include "commands/backup_options.h"
 #include "commands/home.h"
-#include "etcd/credentials.h"
-
-static void on_hangup(int number)
-{
-	(void)number;
-	eb_credentials_reload();
-}
 
 static int run_agent(struct eb_cli *cli, struct eb_error *err)
 {
@@ -24,9 +16,7 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 		return eb_error_set(err, -EINVAL, "--all-namespaces does not go with --namespace");
 
 	if (!eb_cli_has(cli, "once"))
-		sigaction(SIGHUP,
-			  &(struct sigaction){ .sa_handler = on_hangup, .sa_flags = SA_RESTART },
-			  NULL);
+		eb_cli_reload_on_hangup();
 
 	int r = eb_cli_backup_schedule(cli, &backups, err);
 

@@ -7,7 +7,6 @@
 #include "bench/report.h"
 #include "bench/targets.h"
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 
 #define DEFAULT_WORKLOADS "state,random,small"

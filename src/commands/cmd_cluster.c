@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "cluster/cluster.h"
 #include "config/contexts.h"

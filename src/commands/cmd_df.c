@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "store/space/usage.h"
 

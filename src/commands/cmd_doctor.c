@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "doctor/doctor.h"
 #include "fuse/host/mountpoint.h"

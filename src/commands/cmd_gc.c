@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"

@@ -32,18 +32,9 @@ static int run_get(struct eb_cli *cli, struct eb_error *err)
 {
 	EB_AUTO(eb_reader_close) struct eb_reader *reader = NULL;
 	const char *path = eb_cli_argument(cli, 0);
-	struct eb_store *store = NULL;
-	uint64_t generation = 0;
-	int r = eb_cli_number(cli, "generation", 1, UINT64_MAX, &generation, err);
+	int r = eb_cli_open_generation(cli, path, eb_cli_value(cli, "at"), &reader, err);
 
-	if (r == 0)
-		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
-	if (r < 0)
-		return r;
-	r = eb_path_open(eb_cli_ctx, store, path, generation, &reader, err);
-	if (r < 0)
-		return eb_blame_path(path, r, err);
-	return copy_out(reader, path, eb_cli_argument(cli, 1), err);
+	return r < 0 ? r : copy_out(reader, path, eb_cli_argument(cli, 1), err);
 }
 
 const struct eb_command eb_cmd_get[] = {
@@ -63,8 +54,11 @@ const struct eb_command eb_cmd_get[] = {
 			EB_ARGUMENTS({ "PATH", "The file in the namespace", EB_PLAIN },
 				     { "FILE|-", "Where to write it (default: standard output)",
 				       EB_OPTIONAL | EB_LOCAL_FILE }),
-		.options = EB_OPTIONS({ "generation", 0, "N",
-					"Read this generation, even of a removed file", EB_PLAIN }),
+		.options = EB_OPTIONS(
+			{ "generation", 0, "N",
+			  "Read this generation or tag, even of a removed file", EB_PLAIN },
+			{ "at", 0, "TIME", "Read what was current then: a date and time, or an age",
+			  EB_PLAIN }),
 		.examples = EB_EXAMPLES({ "get prod/app.tfstate app.tfstate", "Fetch a state" },
 					{ "get app.json --generation 6 | diff - app.json",
 					  "See what has changed" }),

@@ -208,14 +208,10 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	EB_CLEANUP(eb_secrets_clear) struct eb_secrets secrets = { 0 };
 	EB_CLEANUP(imports_clear) struct imports imports = { 0 };
 	EB_AUTO(json_decref) json_t *report = eb_cli_has(cli, "json") ? json_array() : NULL;
-	struct eb_save save = {
-		.expect = eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING,
-	};
+	struct eb_save save = { 0 };
 	struct eb_store *store = NULL;
-	int r = eb_cli_number(cli, "if-generation", 0, INT64_MAX, &save.expected, err);
+	int r = eb_path_check_given(eb_cli_argument(cli, 1), err);
 
-	if (r == 0)
-		r = eb_path_check_given(eb_cli_argument(cli, 1), err);
 	if (r == 0)
 		r = read_objects(eb_cli_argument(cli, 0), &objects, err);
 	if (r == 0)
@@ -227,7 +223,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	for (size_t i = 0; i < imports.count && r == 0; i++)
 		r = check_import(&imports.items[i], err);
 	if (r == 0)
-		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), save.expected, &store, err);
+		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), &save, &store, err);
 	for (size_t i = 0; i < imports.count && r == 0; i++) {
 		struct eb_path_save *to = &imports.items[i].to;
 
@@ -305,19 +301,13 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		eb_must(json_pack("{s:s, s:s, s:[]}", "apiVersion", "v1", "kind", "List", "items"));
 	json_t *items = json_object_get(list, "items");
 	const char *path = eb_cli_argument(cli, 0);
-	struct eb_store *store = NULL;
-	uint64_t generation = 0;
 	int r = read_home(cli, &home, err);
 
 	if (r == 0)
-		r = eb_cli_number(cli, "generation", 1, INT64_MAX, &generation, err);
-	if (r == 0)
-		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
+		r = eb_cli_open_generation(cli, path, NULL, &reader, err);
 	if (r < 0)
 		return r;
-	r = eb_path_open(eb_cli_ctx, store, path, generation, &reader, err);
-	if (r == 0)
-		r = eb_secrets_pack(eb_cli_ctx, &home, reader, items, err);
+	r = eb_secrets_pack(eb_cli_ctx, &home, reader, items, err);
 	if (r < 0)
 		return eb_blame_path(path, r, err);
 	eb_json_print(list);

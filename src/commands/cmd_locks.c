@@ -126,7 +126,7 @@ static int run_unlock(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_find_name(store, path, &name, err);
 	if (r < 0)
 		return r;
-	r = eb_lock_break(eb_cli_ctx, store->meta, &name, id, err);
+	r = eb_lock_break(eb_cli_ctx, store->meta, &name, id, NULL, err);
 	if (r == -ENOENT)
 		return eb_error_set(err, r, "'%s' has no lock '%s'; 'etcdblob locks' lists the ids",
 				    path, id);

@@ -7,7 +7,6 @@
 #include "fuse/host/daemon.h"
 #include "fuse/host/mountpoint.h"
 #include "fuse/mount.h"
-#include "terraform/lock_info.h"
 
 struct mount {
 	struct eb_cli *cli;
@@ -86,7 +85,7 @@ static int conclude(const char *path, const struct eb_mount_report *report, stru
 
 static int serve(struct mount *mount, struct eb_mount_report *report, struct eb_error *err)
 {
-	const struct eb_mount_hooks hooks = { on_ready, on_upkeep, mount, eb_lock_info_format };
+	const struct eb_mount_hooks hooks = { on_ready, on_upkeep, mount };
 	struct eb_store *store = NULL;
 	int r = eb_cli_store(mount->cli,
 			     mount->options.read_only ? EB_ACCESS_READ : EB_ACCESS_CREATE, &store,

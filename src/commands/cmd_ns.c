@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "cli/cli.h"
-#include "cli/json.h"
 #include "cli/output.h"
 #include "store/namespace/admin.h"
 #include "store/rekey.h"

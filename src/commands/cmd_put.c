@@ -51,12 +51,7 @@ static int read_request(const struct eb_cli *cli, struct put *put, struct eb_err
 
 	if (r == 0 && mode)
 		r = parse_mode(mode, &put->to.save.attributes, err);
-	if (r == 0)
-		r = eb_cli_number(cli, "if-generation", 0, UINT64_MAX, &put->wanted_generation,
-				  err);
-	put->to.save.expect =
-		eb_cli_has(cli, "if-generation") ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING;
-	put->to.save.expected = put->wanted_generation;
+	put->to.save.message = eb_cli_value(cli, "message");
 	return r;
 }
 
@@ -229,9 +224,10 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = open_source(eb_cli_argument(cli, 0), &put, err);
 	if (r == 0)
-		r = eb_cli_store_to_save(cli, put.to.path, put.wanted_generation, &put.store, err);
+		r = eb_cli_store_to_save(cli, put.to.path, &put.to.save, &put.store, err);
 	if (r < 0)
 		return r;
+	put.wanted_generation = put.to.save.expected;
 	if (eb_cli_has(cli, "force"))
 		put.to.save.guard = EB_GUARD_NOTHING;
 	else if (!S_ISREG(put.status.st_mode) && !names_null_device(cli))
@@ -270,6 +266,7 @@ const struct eb_command eb_cmd_put[] = {
 			{ "if-generation", 0, "N",
 			  "Save only if PATH is at generation N; 0: only if it is absent",
 			  EB_PLAIN },
+			{ "message", 'm', "TEXT", "Say why, for the history", EB_PLAIN },
 			{ "force", 0, NULL, "Save it even if it is empty or cut off", EB_PLAIN },
 			{ "mode", 0, "OCTAL", "Set its permissions (a new file gets 0600)",
 			  EB_PLAIN }),

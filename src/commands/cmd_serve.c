@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "commands/home.h"
-#include "terraform/server.h"
+#include "server/server.h"
 
 #define DEFAULT_MAX_BODY EB_GIB
 
@@ -47,13 +47,15 @@ static int read_config(const struct eb_cli *cli, struct eb_server_config *config
 		.listen =
 			eb_cli_has(cli, "listen") ? eb_cli_value(cli, "listen") : EB_DEFAULT_LISTEN,
 		.auth_file = eb_cli_value(cli, "auth-file"),
+		.audit_log = eb_cli_value(cli, "audit-log"),
 		.tls_cert = eb_cli_value(cli, "tls-cert"),
 		.tls_key = eb_cli_value(cli, "tls-key"),
 		.allow_plain_http = eb_cli_has(cli, "allow-plain-http"),
 	};
 	if (!config->auth_file)
-		return eb_error_set(err, -EINVAL,
-				    "serve needs --auth-file, a file with lines of user:password");
+		return eb_error_set(
+			err, -EINVAL,
+			"serve needs --auth-file; 'etcdblob passwd FILE USER' makes one");
 	if (!config->tls_cert != !config->tls_key)
 		return eb_error_set(err, -EINVAL, "give --tls-cert and --tls-key together");
 	return read_limits(cli, config, err);
@@ -76,6 +78,7 @@ static int run_serve(struct eb_cli *cli, struct eb_error *err)
 	int r = read_config(cli, &config, err);
 
 	return_freed_memory();
+	eb_cli_reload_on_hangup();
 	if (r == 0)
 		r = eb_server_new(&config, &server, err);
 	if (r == 0)
@@ -90,7 +93,10 @@ static int run_serve(struct eb_cli *cli, struct eb_error *err)
 }
 
 static const struct eb_option options[] = {
-	{ "auth-file", 0, "FILE", "Lines of user:password[:namespaces]; required", EB_LOCAL_FILE },
+	{ "auth-file", 0, "FILE", "The users, as 'etcdblob passwd' writes them; required",
+	  EB_LOCAL_FILE },
+	{ "audit-log", 0, "FILE",
+	  "Log each request here, not to standard error; - is standard output", EB_LOCAL_FILE },
 	{ "listen", 0, "HOST:PORT", "Where to listen; the default is " EB_DEFAULT_LISTEN,
 	  EB_PLAIN },
 	{ "tls-cert", 0, "FILE", "Serve HTTPS with this certificate chain", EB_LOCAL_FILE },
@@ -108,13 +114,17 @@ static const struct eb_option options[] = {
 const struct eb_command eb_cmd_serve[] = {
 	{
 		.name = "serve",
-		.summary = "Serve states to Terraform's http backend",
+		.summary = "Serve states to Terraform, and their history to browsers",
 		.description =
 			"A state's address is /NAMESPACE/PATH, for reading, saving, locking "
 			"and unlocking alike. Its file, history and locks are the ones that a "
 			"mount sees. The server keeps nothing of its own, so several can run "
 			"side by side.\n"
-			"/healthz and /metrics need no password.",
+			"A browser finds each state's runs and diffs at /. /healthz and /metrics "
+			"need no "
+			"password. Renewed users, certificates and keys are picked up by "
+			"themselves, and "
+			"SIGHUP makes that happen at once.",
 		.options = options,
 		.examples = EB_EXAMPLES({ "serve --local --auth-file users", "Serve on loopback" },
 					{ "serve --auth-file users --listen :8733 --tls-cert s.crt "

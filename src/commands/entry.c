@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "store/file.h"
+#include "base/system.h"
 #include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 
@@ -17,81 +17,59 @@ int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access
 	return r < 0 ? r : eb_cli_store(cli, access, store, err);
 }
 
-int eb_cli_store_to_save(struct eb_cli *cli, const char *path, uint64_t generation,
+int eb_cli_store_to_save(struct eb_cli *cli, const char *path, struct eb_save *save,
 			 struct eb_store **store, struct eb_error *err)
 {
-	int r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
+	const char *wanted = eb_cli_value(cli, "if-generation");
+	struct eb_generation_ref ref = { 0 };
+	int r = 0;
 
+	if (wanted && eb_parse_u64(wanted, &ref.number, NULL) < 0 &&
+	    eb_generation_ref_parse(wanted, &ref, err) < 0)
+		return eb_error_wrap(err, -EINVAL, "--if-generation");
+	r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
 	if (r < 0)
 		return r;
-	r = eb_cli_store(cli, generation ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
-	if (r == -ENOENT && generation)
-		return eb_error_wrap(err, EB_E_CONFLICT, "'%s' is not at generation %" PRIu64, path,
-				     generation);
+
+	bool needs_file = ref.number || ref.tag;
+
+	save->expect = wanted ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING;
+	r = eb_cli_store(cli, needs_file ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
+	if (r == 0)
+		r = eb_path_generation(eb_cli_ctx, *store, path, ref, &save->expected, err);
+	if (r == -ENOENT && needs_file)
+		return eb_error_wrap(err, EB_E_CONFLICT, "'%s' is not at generation %s", path,
+				     wanted);
 	return r;
 }
 
-static const struct kind {
-	uint32_t type;
-	char letter;
-	const char *name;
-} kinds[] = {
-	{ S_IFREG, '-', "file" },   { S_IFDIR, 'd', "directory" }, { S_IFLNK, 'l', "symlink" },
-	{ S_IFIFO, 'p', "fifo" },   { S_IFSOCK, 's', "socket" },   { S_IFBLK, 'b', "device" },
-	{ S_IFCHR, 'c', "device" }, { 0, '?', "unknown" },
-};
-
-static const struct kind *kind_of(uint32_t mode)
+int eb_cli_generation_ref(const char *generation, const char *at, struct eb_generation_ref *ref,
+			  struct eb_error *err)
 {
-	const struct kind *kind = kinds;
-
-	while (kind->type && kind->type != (mode & S_IFMT))
-		kind++;
-	return kind;
+	*ref = (struct eb_generation_ref){ 0 };
+	if (generation && at)
+		return eb_error_set(err, -EINVAL, "give a generation or --at, not both");
+	if (at && eb_parse_time(at, eb_wall_ns(), &ref->at_ns, err) < 0)
+		return eb_error_wrap(err, -EINVAL, "--at");
+	return generation ? eb_generation_ref_parse(generation, ref, err) : 0;
 }
 
-const char *eb_entry_type(const struct eb_entry *entry)
+int eb_cli_open_generation(struct eb_cli *cli, const char *path, const char *at,
+			   struct eb_reader **reader, struct eb_error *err)
 {
-	return kind_of(entry->mode)->name;
-}
+	struct eb_store *store = NULL;
+	struct eb_generation_ref ref;
+	uint64_t number = 0;
+	int r = eb_cli_generation_ref(eb_cli_value(cli, "generation"), at, &ref, err);
 
-struct eb_mode_text eb_mode_text(uint32_t mode)
-{
-	struct eb_mode_text out = { "?rwxrwxrwx" };
-
-	out.text[0] = kind_of(mode)->letter;
-	for (unsigned bit = 0; bit < 9; bit++) {
-		if (!(mode & (1U << bit)))
-			out.text[9 - bit] = '-';
-	}
-	if (mode & S_ISUID)
-		out.text[3] = mode & S_IXUSR ? 's' : 'S';
-	if (mode & S_ISGID)
-		out.text[6] = mode & S_IXGRP ? 's' : 'S';
-	if (mode & S_ISVTX)
-		out.text[9] = mode & S_IXOTH ? 't' : 'T';
-	return out;
-}
-
-void eb_json_entry(json_t *object, const char *path, const struct eb_entry *entry)
-{
-	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
-	EB_AUTO_FREE char *mode = eb_format("%04" PRIo32, entry->mode & ALLPERMS);
-
-	eb_json_text(object, "name", eb_path_last(tidy));
-	eb_json_text(object, "path", tidy);
-	eb_json_text(object, "type", eb_entry_type(entry));
-	eb_json_number(object, "size", eb_entry_size(entry));
-	if (S_ISREG(entry->mode)) {
-		eb_json_number(object, "generation", entry->generation.number);
-		eb_json_text(object, "author", entry->generation.author);
-	}
-	if (S_ISLNK(entry->mode))
-		eb_json_text(object, "target", entry->target);
-	eb_json_text(object, "mode", mode);
-	eb_json_number(object, "uid", entry->uid);
-	eb_json_number(object, "gid", entry->gid);
-	eb_json_time(object, "mtime", entry->mtime_ns);
+	if (r == 0)
+		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
+	if (r < 0)
+		return r;
+	r = eb_path_generation(eb_cli_ctx, store, path, ref, &number, err);
+	if (r == 0)
+		r = eb_path_open(eb_cli_ctx, store, path, number, reader, err);
+	return eb_blame_path(path, r, err);
 }
 
 void eb_cli_print_list(const struct eb_cli *cli, const json_t *list, const struct eb_table *table,
@@ -105,20 +83,26 @@ void eb_cli_print_list(const struct eb_cli *cli, const json_t *list, const struc
 		eb_remark("%s", none);
 }
 
+void eb_cli_report_save(struct eb_cli *cli, struct eb_store *store, const json_t *report,
+			const struct eb_entry *entry)
+{
+	if (eb_cli_has(cli, "json"))
+		eb_json_print(report);
+	(void)fflush(stdout);
+	if (!eb_cli_has(cli, "json") && entry->generation.number && isatty(STDERR_FILENO))
+		eb_remark("%s: generation %" PRIu64 ", %s",
+			  json_string_value(json_object_get(report, "path")),
+			  entry->generation.number, eb_text_size(eb_entry_size(entry)).text);
+	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+}
+
 void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,
 		  const struct eb_entry *entry)
 {
-	if (eb_cli_has(cli, "json")) {
-		EB_AUTO(json_decref) json_t *object = json_object();
+	json_auto_t *report = json_object();
 
-		eb_json_entry(object, path, entry);
-		eb_json_print(object);
-		(void)fflush(stdout);
-	} else if (S_ISREG(entry->mode) && isatty(STDERR_FILENO)) {
-		eb_remark("%s: generation %" PRIu64 ", %s", path, entry->generation.number,
-			  eb_text_size(eb_entry_size(entry)).text);
-	}
-	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+	eb_json_entry(report, path, entry);
+	eb_cli_report_save(cli, store, report, entry);
 }
 
 int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *name,

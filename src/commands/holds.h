@@ -1,6 +1,5 @@
 /* holds.h - one name's holds, as `stat` and `hold ls` show them. */
 #pragma once
-#include "cli/json.h"
 #include "cli/output.h"
 #include "store/hold/hold.h"
 #include "store/store.h"

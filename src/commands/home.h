@@ -9,7 +9,7 @@
 #define EB_OTHER_KEY_OPTION \
 	{ "other-key-file", 0, "FILE", "A further key to try on encrypted namespaces", EB_LOCAL_FILE | EB_REPEATS }
 #define EB_PLAIN_NAMESPACE_OPTION \
-	{ "plain-namespace", 0, "NAME", "Serve this plain namespace though a key is given; * matches any text", EB_REPEATS }
+	{ "plain-namespace", 0, "NAME", "A plain namespace to serve beside encrypted ones; * matches any text", EB_REPEATS }
 #define EB_TRUST_PLAIN_OPTION \
 	{ "trust-plain", 0, NULL, "Copy plain sources into encrypted namespaces too", EB_PLAIN }
 // clang-format on

@@ -165,7 +165,7 @@ static int read_password_file(struct resolver *resolver, struct eb_error *err)
 		return blame(resolver, EB_SETTING_PASSWORD_FILE, -EINVAL, err);
 	set(resolver, EB_SETTING_PASSWORD, password, resolver->sources[EB_SETTING_PASSWORD_FILE]);
 	eb_secret_set(&password, NULL);
-	if (eb_password_can_reread(path))
+	if (eb_file_can_reread(path))
 		resolver->target->etcd.password_file = path;
 	return 0;
 }

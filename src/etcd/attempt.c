@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "etcd/credentials.h"
@@ -315,7 +316,7 @@ static bool fetch_token_with_newest(struct eb_attempt *attempt, char **password,
 	const char *path = attempt->etcd->password_file;
 	char *newer = NULL;
 
-	if (path && eb_password_can_reread(path))
+	if (path && eb_file_can_reread(path))
 		eb_password_read(path, &newer, NULL);
 
 	bool changed = newer && strcmp(newer, *password) != 0;

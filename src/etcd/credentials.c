@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -22,30 +21,26 @@ unsigned eb_credentials_reloads(void)
 	return reloads;
 }
 
+int eb_password_take(struct eb_buf *text, const char *source, char **password, struct eb_error *err)
+{
+	int r = eb_text_normalize(text, err);
+
+	if (r < 0)
+		return r;
+
+	char *line = (char *)eb_buf_text(text);
+
+	line[strcspn(line, "\n")] = '\0';
+	if (!*line)
+		return eb_error_set(err, -EINVAL, "the first line of %s is empty", source);
+	eb_secret_set(password, line);
+	return 0;
+}
+
 int eb_password_read(const char *path, char **password, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
 	int r = eb_file_read(path, PASSWORD_FILE_MAX, &text, err);
 
-	if (r == 0)
-		r = eb_text_normalize(&text, err);
-	if (r < 0)
-		return r;
-
-	char *line = (char *)eb_buf_text(&text);
-
-	line[strcspn(line, "\n")] = '\0';
-	if (!*line)
-		return eb_error_set(err, -EINVAL, "the first line of %s is empty", path);
-	eb_secret_set(password, line);
-	return 0;
-}
-
-bool eb_password_can_reread(const char *path)
-{
-	struct stat status;
-
-	return !eb_starts_with(path, "/dev/std") && !eb_starts_with(path, "/dev/fd/") &&
-	       !eb_starts_with(path, "/proc/") && stat(path, &status) == 0 &&
-	       S_ISREG(status.st_mode);
+	return r < 0 ? r : eb_password_take(&text, path, password, err);
 }

@@ -16,5 +16,6 @@ unsigned eb_credentials_reloads(void);
 /* Gives the file's first line. The caller wipes it, with eb_secret_set(). */
 int eb_password_read(const char *path, char **password, struct eb_error *err);
 
-/* False for a pipe, and for a name such as /dev/stdin that may later mean another file. */
-bool eb_password_can_reread(const char *path);
+/* The same for text that has been read already. */
+int eb_password_take(struct eb_buf *text, const char *source, char **password,
+		     struct eb_error *err);

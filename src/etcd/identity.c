@@ -203,7 +203,7 @@ static bool admit_minority(const struct eb_census *census, eb_asker *ask, void *
 					 votes, census->count, own.cluster_id);
 		return false;
 	}
-	if (2 * votes == census->count && own.revision > EMPTY_REVISION)
+	if (own.revision > EMPTY_REVISION && census->count <= 2 * votes + 1)
 		return true;
 
 	EB_CLEANUP(eb_wire_free_auto)

@@ -3,7 +3,7 @@
  * I1  At first, ours is the one that most endpoints belong to. A lone endpoint is not asked: its
  *     first answer decides.
  * I2  If too few answer for that, they must agree, and their cluster must be no member that
- *     started alone: it has more members, or it has data and half of the endpoints.
+ *     started alone: it has more members, or it has data and about half of the endpoints.
  * I3  From then on we keep to that id. A restore from a snapshot changes it, so we follow a new one
  *     if most endpoints have it and it has the oldest key that we have read.
  */

@@ -3,4 +3,4 @@ program_sources += files(
   'documents.c',
   'objects.c',
 )
-program_deps += [dependency('jansson'), dependency('yaml-0.1')]
+program_deps += dependency('yaml-0.1')

@@ -112,7 +112,7 @@ static int fill_with_history(struct eb_store *store, const char *path, struct eb
 {
 	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
-	int r = eb_path_history(EB_BACKGROUND, store, path, &history, err);
+	int r = eb_path_history(EB_BACKGROUND, store, path, NULL, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++) {
 		const struct eb_entry as_saved = { .mode = S_IFREG,

@@ -5,8 +5,6 @@
 #include "store/space/auto_gc.h"
 #include "store/write/writer.h"
 
-#define AUTHOR_MAX (sizeof(((struct eb_generation *)NULL)->author) - 1)
-
 enum stage {
 	WRITING,
 	COMMITTING, /* the content has ended, and a commit was refused for a lock */
@@ -84,12 +82,12 @@ int eb_blob_writer_set_author(struct eb_blob_writer *writer, const char *author)
 	struct eb_error err = { 0 };
 	int r = enter(writer, author != NULL, COMMITTING, &err);
 
-	if (r == 0 && (!*author || strlen(author) > AUTHOR_MAX))
-		r = eb_error_set(&err, -EINVAL, "an author has 1 to %zu bytes", AUTHOR_MAX);
+	if (r == 0 && (!*author || strlen(author) > EB_AUTHOR_MAX))
+		r = eb_error_set(&err, -EINVAL, "an author has 1 to %d bytes", EB_AUTHOR_MAX);
 	if (r < 0)
 		return leave(writer, r, &err);
-	free((char *)writer->to.save.author);
-	writer->to.save.author = eb_strdup(author);
+	free((char *)writer->to.save.fence.author);
+	writer->to.save.fence.author = eb_strdup(author);
 	return EB_BLOB_OK;
 }
 
@@ -141,6 +139,6 @@ void eb_blob_writer_close(struct eb_blob_writer *writer)
 	eb_writer_free(writer->writer);
 	eb_blob_store_close(writer->store);
 	free((char *)writer->to.path);
-	free((char *)writer->to.save.author);
+	free((char *)writer->to.save.fence.author);
 	free(writer);
 }

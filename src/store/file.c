@@ -70,16 +70,37 @@ int eb_path_open(const struct eb_ctx *ctx, struct eb_store *store, const char *p
 }
 
 int eb_path_history(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
-		    struct eb_history *history, struct eb_error *err)
+		    struct eb_name *name, struct eb_history *history, struct eb_error *err)
 {
-	struct eb_name name;
-	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &name,
+	struct eb_name found;
+	int r = eb_resolve(ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, &found,
 			   err);
 
-	if (r == 0 && name.text[0])
-		r = eb_history_read(ctx, store->meta, &name, history, err);
+	if (r == 0 && found.text[0])
+		r = eb_history_read(ctx, store->meta, &found, history, err);
 	if (r == 0 && history->count == 0)
 		return eb_error_set(err, -ENOENT, "no file of this name has history");
+	if (r == 0 && name)
+		*name = found;
+	return r;
+}
+
+int eb_path_generation(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		       struct eb_generation_ref ref, uint64_t *number, struct eb_error *err)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	const struct eb_generation *found = NULL;
+
+	*number = ref.number;
+	if (!ref.tag && !ref.at_ns)
+		return 0;
+
+	int r = eb_path_history(ctx, store, path, NULL, &history, err);
+
+	if (r == 0)
+		r = eb_history_select(&history, ref, &found, err);
+	if (r == 0)
+		*number = found->number;
 	return r;
 }
 

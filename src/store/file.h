@@ -3,6 +3,7 @@
  * Paths follow the rules of path.h. Messages do not name the path; eb_blame_path() adds it.
  */
 #pragma once
+#include "store/format/tags.h"
 #include "store/read/reader.h"
 #include "store/store.h"
 #include "store/tree/publish.h"
@@ -26,9 +27,14 @@ int eb_blame_path(const char *path, int code, struct eb_error *err);
 int eb_path_open(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		 uint64_t generation, struct eb_reader **reader, struct eb_error *err);
 
-/* Follows links, and finds a removed file. -ENOENT unless there is a generation. */
+/* Follows links, and finds a removed file. -ENOENT unless there is a generation. `name` may be
+ * NULL. */
 int eb_path_history(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
-		    struct eb_history *history, struct eb_error *err);
+		    struct eb_name *name, struct eb_history *history, struct eb_error *err);
+
+/* The number that a tag or a time stands for. A number, 0 included, stands for itself. */
+int eb_path_generation(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		       struct eb_generation_ref ref, uint64_t *number, struct eb_error *err);
 
 /* Removes a link itself. -EISDIR for a directory, unless `recursive`. */
 int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char *path,

@@ -1,6 +1,7 @@
 core_sources += files(
   'format/state_scan.c',
   'format/types.c',
+  'format/tags.c',
   'format/settings.c',
   'format/lock_record.c',
   'format/keys.c',
@@ -46,6 +47,7 @@ core_sources += files(
   'tree/create.c',
   'tree/path.c',
   'tree/presence.c',
+  'tree/run.c',
   'tree/lock.c',
   'tree/watch.c',
   'tree/retain.c',
@@ -53,6 +55,7 @@ core_sources += files(
   'tree/hold_edges.c',
   'tree/publish.c',
   'tree/history.c',
+  'tree/tag.c',
   'tree/unlink.c',
   'tree/inherit.c',
   'tree/rename.c',
@@ -86,4 +89,5 @@ core_sources += files(
   'keyring.c',
   'rekey.c',
   'file.c',
+  'rollback.c',
 )

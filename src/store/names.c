@@ -43,11 +43,14 @@ int eb_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_na
 }
 
 int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-			 uint64_t id, struct eb_extra_plan extra, struct eb_error *err)
+			 uint64_t id, const struct eb_lock_fence *fence, struct eb_extra_plan extra,
+			 struct eb_error *err)
 {
-	struct eb_unlink removal = {
-		.name = name, .flags = EB_REMOVE_FILE, .generation_id = id, .extra = extra
-	};
+	struct eb_unlink removal = { .name = name,
+				     .flags = EB_REMOVE_FILE,
+				     .fence = fence,
+				     .generation_id = id,
+				     .extra = extra };
 
 	return remove_and_reconcile(ctx, meta, removal, NULL, err);
 }

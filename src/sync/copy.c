@@ -431,7 +431,8 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 		return 1;
 	change.action = is_copy ? EB_NOTE_KEEP : EB_NOTE_DELETE; /* a removal ends it */
 	r = is_copy ? eb_remove_generation(route->ctx, target->meta, &note->name,
-					   presence.entry.generation.id, eb_note_plan(&change), err)
+					   presence.entry.generation.id, NULL,
+					   eb_note_plan(&change), err)
 		    : eb_note_apply(route->ctx, target->meta, &change, err);
 	if (r == 0 && is_copy)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");

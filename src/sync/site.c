@@ -18,8 +18,7 @@ struct eb_keyring eb_home_keyring(const struct eb_home *home)
 {
 	return (struct eb_keyring){ .key_file = home->store.key_file,
 				    .more_key_files = home->more_key_files,
-				    .plain = home->plain_namespaces,
-				    .any_plain = home->trusts_plain };
+				    .plain = home->plain_namespaces };
 }
 
 static int connect_away(struct eb_site *site, struct eb_error *err)

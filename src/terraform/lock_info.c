@@ -1,5 +1,6 @@
 #include "terraform/lock_info.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -8,6 +9,16 @@
 #include "base/text.h"
 
 #define JSON_LIMIT (EB_LOCK_INFO_MAX - 1)
+
+/* Most are like "OperationTypeApply", and the rest like "state-rm" or "import". */
+static void name_operation(const char *told, struct eb_lock *lock)
+{
+	const char *start = "OperationType";
+
+	(void)snprintf(lock->operation, sizeof(lock->operation), "%s",
+		       told + (eb_starts_with(told, start) ? strlen(start) : 0));
+	lock->operation[0] = (char)tolower((unsigned char)lock->operation[0]);
+}
 
 int eb_lock_info_parse(struct eb_span json, struct eb_lock *lock, struct eb_error *err)
 {
@@ -27,6 +38,10 @@ int eb_lock_info_parse(struct eb_span json, struct eb_lock *lock, struct eb_erro
 	free(lock->info);
 	lock->info = eb_format("%.*s", (int)json.size, (const char *)json.data);
 
+	const char *operation = json_string_value(json_object_get(info, "Operation"));
+
+	name_operation(operation ? operation : "", lock);
+
 	/* So that `etcdblob locks` names the client's host and not the server's. */
 	const char *who = json_string_value(json_object_get(info, "Who"));
 	const char *host = who ? strrchr(who, '@') : NULL;
@@ -40,10 +55,7 @@ int eb_lock_info_parse(struct eb_span json, struct eb_lock *lock, struct eb_erro
 
 bool eb_lock_is_for_plan(const struct eb_lock *lock)
 {
-	json_auto_t *info = lock->info ? json_loads(lock->info, 0, NULL) : NULL;
-	const char *operation = json_string_value(json_object_get(info, "Operation"));
-
-	return operation && strcmp(operation, "OperationTypePlan") == 0;
+	return strcmp(lock->operation, "plan") == 0;
 }
 
 enum eb_body_kind eb_body_kind_of(struct eb_span body)
@@ -96,4 +108,12 @@ char *eb_lock_info_format(const struct eb_lock *lock, const char *path)
 	EB_AUTO_FREE char *json = eb_must(json_dumps(info, JSON_COMPACT));
 
 	return eb_escape_json(json);
+}
+
+char *eb_lock_holder(const struct eb_lock *lock)
+{
+	json_auto_t *info = lock->info ? json_loads(lock->info, 0, NULL) : NULL;
+	const char *who = json_string_value(json_object_get(info, "Who"));
+
+	return who && *who ? eb_strdup(who) : eb_format("%s on %s", lock->process, lock->host);
 }

@@ -19,3 +19,6 @@ enum eb_body_kind eb_body_kind_of(struct eb_span body);
 
 /* JSON that Terraform can read and safely print, whoever took the lock. The caller frees it. */
 char *eb_lock_info_format(const struct eb_lock *lock, const char *path);
+
+/* "user@host" by the lock's info, or else its process and host. The caller frees it. */
+char *eb_lock_holder(const struct eb_lock *lock);

@@ -78,6 +78,7 @@ def test_a_container_that_may_not_mount_is_told_what_to_do(eb):
 
 
 def test_each_endpoint_is_judged(eb, etcd, make_etcd):
+    eb.put("f", b"so that it is not taken for a member that lost its data")
     dead = f"127.0.0.1:{free_port()}"
     report = Report(eb, "--endpoints", f"{dead},{etcd.endpoints}")
     assert report.faulty == ["endpoint"]

@@ -144,7 +144,7 @@ def test_a_temporary_file_that_was_not_saved_replaces_nothing(eb, mount):
     (a / "f").write_bytes(b"old")
     text = random_bytes(100_000).hex()
     (a.path.parent / "text").write_text(text)
-    script = 'text=$(cat ../text); : > temporary; echo "$text" > temporary && mv temporary f'
+    script = 'text=$(cat ../text); echo > temporary; echo "$text" 1<> temporary && mv temporary f'
     assert "Input/output error" in a.sh(script, status=1)
     assert eb.get("f") == b"old"
     assert rescued(eb) == {"temporary": text.encode() + b"\n"}

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "terraform/address.h"
+#include "server/address.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (eb_address_parse(url, &address, NULL) == 0 &&
 	    (strchr(address.namespace_name, '/') || strstr(address.path, "/../") ||
-	     eb_address_lock_suffix(&address) >= strlen(address.path)))
+	     (!address.is_directory && eb_address_lock_suffix(&address) >= strlen(address.path))))
 		abort();
 	return 0;
 }

@@ -18,7 +18,7 @@ unit_tests = {
   'config/ini': [],
   'doctor/version': [],
   'kube/objects': [],
-  'terraform/users': [],
+  'server/users': [],
   'sync/selector': [],
   'backup/text': [],
   'fuse/model/lock_table': [],

@@ -1,7 +1,10 @@
 #include "store/format/lock_record.h"
 
+#include <endian.h>
 #include <inttypes.h>
+#include <openssl/sha.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/system.h"
 
@@ -56,4 +59,14 @@ const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
 			if (total || ranges_clash(&held->ranges[i], &wanted->ranges[j]))
 				return &held->ranges[i];
 	return NULL;
+}
+
+uint64_t eb_lock_digest(const char *id)
+{
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	uint64_t start = 0;
+
+	SHA256((const uint8_t *)id, strlen(id), digest);
+	memcpy(&start, digest, sizeof(start));
+	return le64toh(start);
 }

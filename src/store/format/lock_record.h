@@ -33,6 +33,8 @@ struct eb_lock {
 	uint32_t pid;
 	int64_t since_ns;
 	char *info; /* the holder's own words, or NULL */
+	char operation[EB_OPERATION_MAX + 1];
+	bool abandoned; /* not stored: it is released for a holder that has died */
 };
 
 struct eb_locks {
@@ -45,6 +47,9 @@ struct eb_lock eb_lock_new(const struct eb_name *name, enum eb_lock_kind kind);
 void eb_lock_copy(struct eb_lock *to, const struct eb_lock *from);
 void eb_lock_clear(struct eb_lock *lock);
 void eb_locks_clear(struct eb_locks *locks);
+
+/* What a generation remembers of the lock that it was saved under. */
+uint64_t eb_lock_digest(const char *id);
 
 /* The range of `held` that stands in the way of `wanted`, or NULL. */
 const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,

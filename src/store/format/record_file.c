@@ -6,6 +6,7 @@
 
 #include "store/format/protobuf.h"
 #include "store/format/settings.h"
+#include "store/format/tags.h"
 
 #define GENERATION_BYTES_MAX (32 * EB_KIB)
 #define ENTRY_BYTES_MAX (EB_XATTR_BYTES_MAX + GENERATION_BYTES_MAX)
@@ -24,6 +25,8 @@ struct generation_fields {
 	Etcdblob__Generation message;
 	Etcdblob__Origin origin;
 	struct item_fields root;
+	Etcdblob__HistoryEvent events[EB_EVENTS_MAX];
+	Etcdblob__HistoryEvent *event_list[EB_EVENTS_MAX];
 };
 
 static Etcdblob__Item *item_to_fields(const struct eb_chunk_ref *item, struct item_fields *fields)
@@ -65,6 +68,27 @@ static int item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *
 	return 0;
 }
 
+static void run_to_fields(const struct eb_generation *generation, struct generation_fields *fields)
+{
+	Etcdblob__Generation *message = &fields->message;
+
+	message->run = generation->run.number;
+	message->lock = generation->run.lock;
+	message->unfinished = generation->run.unfinished;
+	message->operation = eb_field_of_text(generation->run.operation);
+	message->message = eb_field_of_text(generation->message);
+	message->events = fields->event_list;
+	message->n_events = generation->event_count;
+	for (size_t i = 0; i < generation->event_count; i++) {
+		Etcdblob__HistoryEvent *event = fields->event_list[i] = &fields->events[i];
+
+		etcdblob__history_event__init(event);
+		event->kind = generation->events[i].kind;
+		event->time = generation->events[i].time_ns;
+		event->author = eb_field_of_text(generation->events[i].author);
+	}
+}
+
 static Etcdblob__Generation *generation_to_fields(const struct eb_generation *generation,
 						  struct generation_fields *fields)
 {
@@ -89,6 +113,7 @@ static Etcdblob__Generation *generation_to_fields(const struct eb_generation *ge
 	message->whole = generation->state.whole;
 	message->serial = generation->state.serial;
 	message->lineage = eb_field_of_text(generation->state.lineage);
+	run_to_fields(generation, fields);
 	if (memcmp(&generation->sketch, &no_sketch, sizeof(no_sketch)) != 0)
 		message->sketch = eb_field_of(generation->sketch.bytes, EB_SKETCH_SIZE);
 	if (generation->origin.path) {
@@ -123,6 +148,27 @@ static struct eb_state_info state_from_fields(const Etcdblob__Generation *messag
 	return state;
 }
 
+static bool run_from_fields(const Etcdblob__Generation *message, struct eb_generation *generation)
+{
+	struct eb_run *run = &generation->run;
+
+	run->number = message->run ? message->run : message->number;
+	run->lock = message->lock;
+	run->unfinished = message->unfinished;
+	for (size_t i = 0; i < EB_MIN(message->n_events, EB_EVENTS_MAX); i++) {
+		const Etcdblob__HistoryEvent *stored = message->events[i];
+		struct eb_history_event event = { (enum eb_history_event_kind)stored->kind,
+						  stored->time, "" };
+
+		if (stored->kind >= EB_HISTORY_REMOVED && stored->kind <= EB_HISTORY_LOCK_BROKEN &&
+		    eb_field_to_text(stored->author, event.author, sizeof(event.author)))
+			EB_PUSH(generation->events, generation->event_count, event);
+	}
+	return run->number <= message->number &&
+	       eb_field_to_text(message->operation, run->operation, sizeof(run->operation)) &&
+	       eb_field_to_string(message->message, EB_MESSAGE_MAX, &generation->message);
+}
+
 static int generation_from_fields(const Etcdblob__Generation *message,
 				  struct eb_generation *generation)
 {
@@ -138,7 +184,7 @@ static int generation_from_fields(const Etcdblob__Generation *message,
 	if (message->sketch.len == EB_SKETCH_SIZE)
 		memcpy(generation->sketch.bytes, message->sketch.data, EB_SKETCH_SIZE);
 	if (message->number == 0 || message->number >= INT64_MAX || message->id == 0 ||
-	    message->first_number > message->number ||
+	    message->first_number > message->number || !run_from_fields(message, generation) ||
 	    !eb_field_to_text(message->author, generation->author, sizeof(generation->author)) ||
 	    (message->origin && !origin_from_fields(message->origin, &generation->origin)))
 		return EB_E_CORRUPT;
@@ -247,7 +293,17 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 	EB_AUTO_FREE Etcdblob__Generation **list =
 		eb_alloc(history->count + 1, sizeof(Etcdblob__Generation *));
 	Etcdblob__History message = ETCDBLOB__HISTORY__INIT;
+	Etcdblob__Tag tags[EB_TAGS_MAX];
+	Etcdblob__Tag *tag_list[EB_TAGS_MAX];
 
+	for (size_t i = 0; i < history->tag_count; i++) {
+		tag_list[i] = &tags[i];
+		etcdblob__tag__init(&tags[i]);
+		tags[i].name = history->tags[i].name;
+		tags[i].number = history->tags[i].number;
+	}
+	message.tags = tag_list;
+	message.n_tags = history->tag_count;
 	for (size_t i = 0; i < history->count; i++)
 		list[i] = generation_to_fields(&history->generations[i], &fields[i]);
 	message.generations = list;
@@ -269,7 +325,7 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 static int history_from_fields(const Etcdblob__History *message, struct eb_history *history)
 {
 	/* A record with neither is never stored, so it is what truncation left of one. */
-	if (message->n_generations > EB_KEEP_MAX ||
+	if (message->n_generations > EB_KEEP_MAX || message->n_tags > EB_TAGS_MAX ||
 	    (message->n_generations == 0 && (message->removed_directory == 0 || message->id != 0)))
 		return EB_E_CORRUPT;
 	*history = (struct eb_history){
@@ -287,6 +343,14 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 		.uid = message->uid,
 		.gid = message->gid,
 	};
+	for (size_t i = 0; i < message->n_tags; i++) {
+		struct eb_tag tag = { .number = message->tags[i]->number };
+
+		if (tag.number == 0 || eb_tag_check(message->tags[i]->name, NULL) < 0)
+			return EB_E_CORRUPT;
+		memcpy(tag.name, message->tags[i]->name, strlen(message->tags[i]->name));
+		EB_PUSH(history->tags, history->tag_count, tag);
+	}
 	for (size_t i = 0; i < history->count; i++) {
 		int r = generation_from_fields(message->generations[i], &history->generations[i]);
 

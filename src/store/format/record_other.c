@@ -208,6 +208,7 @@ void eb_lock_encode(const struct eb_lock *lock, struct eb_buf *out)
 	message.pid = lock->pid;
 	message.since = lock->since_ns;
 	message.info = eb_field_of_text(lock->info);
+	message.operation = eb_field_of_text(lock->operation);
 	eb_message_pack(&message.base, out);
 }
 
@@ -220,6 +221,7 @@ static int lock_from_fields(const Etcdblob__Lock *message, struct eb_lock *lock)
 	    !eb_field_to_text(message->id, lock->id, sizeof(lock->id)) ||
 	    !eb_field_to_text(message->host, lock->host, sizeof(lock->host)) ||
 	    !eb_field_to_text(message->process, lock->process, sizeof(lock->process)) ||
+	    !eb_field_to_text(message->operation, lock->operation, sizeof(lock->operation)) ||
 	    !eb_field_to_string(message->info, EB_LOCK_INFO_MAX, &lock->info))
 		return EB_E_CORRUPT;
 	lock->kind = (enum eb_lock_kind)message->kind;

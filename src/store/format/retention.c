@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "store/format/tags.h"
 
 /* A guess at how well the bytes that a file shrank by were compressed. */
 #define USUAL_RATIO 4
@@ -46,7 +47,8 @@ static enum eb_verdict judge(const struct eb_retention *retention, const struct 
 {
 	int64_t replaced = history->generations[index].create_revision;
 
-	if (index == 0 || index < retention->keep)
+	if (index == 0 || index < retention->keep ||
+	    eb_is_tagged(history, &history->generations[index]))
 		return EB_KEEP;
 	if (retention->exactly)
 		return EB_DROP;
@@ -93,7 +95,8 @@ bool eb_retention_expired(const struct eb_retention *retention, const struct eb_
 			  int64_t revision)
 {
 	/* Only its history tells holds and sync that a name is expected back. */
-	return history->removed_ns != 0 && revision <= retention->removed_until &&
+	return history->removed_ns != 0 && history->tag_count == 0 &&
+	       revision <= retention->removed_until &&
 	       (!history->may_return || revision <= retention->awaited_until);
 }
 
@@ -127,16 +130,38 @@ void eb_history_drop(struct eb_history *history, size_t index)
 	memmove(dropped, dropped + 1, (history->count - index) * sizeof(*dropped));
 }
 
+static bool can_merge(const struct eb_generation *newest, const struct eb_generation *previous)
+{
+	return eb_same_bytes(&newest->root, &previous->root) &&
+	       !(newest->message && previous->message &&
+		 strcmp(newest->message, previous->message) != 0);
+}
+
 static void merge_with_previous(struct eb_history *history)
 {
 	struct eb_generation *newest = &history->generations[0];
-	const struct eb_generation *previous = &history->generations[1];
+	struct eb_generation *previous = &history->generations[1];
 
 	newest->first_number = previous->first_number ? previous->first_number : previous->number;
 	newest->time_ns = previous->time_ns;
 	newest->added_bytes += previous->added_bytes;
 	memcpy(newest->author, previous->author, sizeof(newest->author));
+	if (newest->run.number != previous->run.number)
+		newest->run = previous->run;
+	if (!newest->message)
+		newest->message = EB_TAKE(previous->message);
+	newest->events = EB_TAKE(previous->events);
+	newest->event_count = previous->event_count;
 	eb_history_drop(history, 1);
+}
+
+void eb_history_forget_removal(struct eb_history *history)
+{
+	struct eb_generation *newest = &history->generations[0];
+
+	if (newest->event_count > 0 &&
+	    newest->events[newest->event_count - 1].kind != EB_HISTORY_LOCK_BROKEN)
+		newest->event_count--;
 }
 
 void eb_history_add(struct eb_history *history, struct eb_generation *generation,
@@ -147,12 +172,15 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 	bool has_previous = history->count > 0;
 	bool same_series =
 		has_previous && generation->series && generation->series == all[0].series;
+	bool same_run =
+		has_previous && generation->run.lock && generation->run.lock == all[0].run.lock;
 
 	/* One that is the newest again, since those after it were dropped, has it already. */
 	if (has_previous && !all[0].replaced.mode)
 		all[0].replaced = (struct eb_replaced){ history->removed_ns, history->mode,
 							history->uid, history->gid };
 	generation->number = EB_MAX(has_previous ? all[0].number : 0, last_number) + 1;
+	generation->run.number = same_run ? all[0].run.number : generation->number;
 	memmove(all + 1, all, history->count * sizeof(*all));
 	eb_generation_copy(&all[0], generation);
 	*history = (struct eb_history){
@@ -164,8 +192,10 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 		.generations = all,
 		.count = history->count + 1,
 		.removed_directory = history->removed_directory,
+		.tags = history->tags,
+		.tag_count = history->tag_count,
 	};
-	if (merge && has_previous && eb_same_bytes(&all[0].root, &all[1].root))
+	if (merge && has_previous && can_merge(&all[0], &all[1]))
 		merge_with_previous(history);
 }
 
@@ -175,7 +205,7 @@ size_t eb_history_of_temporary(const struct eb_history *history, const struct eb
 	const struct eb_generation *all = history->generations;
 	size_t own = 0;
 
-	if (entry->born_ns == 0)
+	if (entry->born_ns == 0 || history->tag_count > 0)
 		return 0;
 	for (; own < history->count && all[own].time_ns >= entry->born_ns; own++) {
 		bool same_save = own == 0 || (all[0].series && all[own].series == all[0].series);

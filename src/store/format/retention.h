@@ -1,8 +1,8 @@
 /* retention.h - which generations a history keeps. Pure decisions, with no I/O.
  *
- * A name keeps its newest `keep` generations. Unless that number is exact, it also keeps what was
- * replaced within the period `keep_for`, and the last generation of each day for 90 days. Of those,
- * the shortest-lived go first: past EB_KEEP_MAX, or when space is short.
+ * A name keeps its newest `keep` generations, and those with a tag. Unless that number is exact, it
+ * also keeps what was replaced within the period `keep_for`, and the last generation of each day
+ * for 90 days. Of those, the shortest-lived go first: past EB_KEEP_MAX, or when space is short.
  */
 #pragma once
 #include "store/format/clock_record.h"
@@ -64,6 +64,9 @@ void eb_history_vacate(struct eb_history *history, const struct eb_entry *entry,
  * become one, which tells when and by whom the bytes were first saved. */
 void eb_history_add(struct eb_history *history, struct eb_generation *generation,
 		    uint64_t last_number, bool merge);
+
+/* The last removal or rename turned out to be a step of a save. */
+void eb_history_forget_removal(struct eb_history *history);
 
 void eb_history_drop(struct eb_history *history, size_t index);
 

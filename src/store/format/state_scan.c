@@ -195,6 +195,8 @@ static void end_value(struct eb_state_scan *scan)
 
 	if (scan->member == SERIAL && is_number) {
 		scan->found |= SERIAL;
+		scan->serial_offset = scan->offset - scan->text_size;
+		scan->serial_size = scan->text_size;
 		scan->info.serial = strtoull(scan->text, NULL, 10);
 	} else if (scan->member == LINEAGE && scan->step == IN_TEXT) {
 		scan->found |= LINEAGE;

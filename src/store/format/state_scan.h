@@ -45,9 +45,11 @@ struct eb_json_place {
 	bool escaped; /* the next byte is */
 };
 
-/* All zeros is the start of a file. Callers read only `need`. */
+/* All zeros is the start of a file. Callers read only `need`, and where the serial is. */
 struct eb_state_scan {
 	enum eb_scan_need need;
+	uint64_t serial_offset;
+	size_t serial_size;
 	uint64_t offset;
 	struct eb_json_place place;
 	unsigned step;

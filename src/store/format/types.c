@@ -47,11 +47,18 @@ void eb_generation_copy(struct eb_generation *to, const struct eb_generation *fr
 {
 	*to = *from;
 	to->origin.path = eb_strdup(from->origin.path);
+	to->message = eb_strdup(from->message);
+	to->events = NULL;
+	to->event_count = 0;
+	for (size_t i = 0; i < from->event_count; i++)
+		EB_PUSH(to->events, to->event_count, from->events[i]);
 }
 
 void eb_generation_clear(struct eb_generation *generation)
 {
 	free(generation->origin.path);
+	free(generation->message);
+	free(generation->events);
 	*generation = (struct eb_generation){ 0 };
 }
 
@@ -241,6 +248,10 @@ void eb_history_copy(struct eb_history *to, const struct eb_history *from)
 	to->generations = from->count ? eb_alloc(from->count, sizeof(*to->generations)) : NULL;
 	for (size_t i = 0; i < from->count; i++)
 		eb_generation_copy(&to->generations[i], &from->generations[i]);
+	to->tags = NULL;
+	to->tag_count = 0;
+	for (size_t i = 0; i < from->tag_count; i++)
+		EB_PUSH(to->tags, to->tag_count, from->tags[i]);
 }
 
 void eb_history_clear(struct eb_history *history)
@@ -248,6 +259,7 @@ void eb_history_clear(struct eb_history *history)
 	for (size_t i = 0; i < history->count; i++)
 		eb_generation_clear(&history->generations[i]);
 	free(history->generations);
+	free(history->tags);
 	*history = (struct eb_history){ 0 };
 }
 

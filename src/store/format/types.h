@@ -16,6 +16,12 @@
 #define EB_XATTR_BYTES_MAX (96 * EB_KIB) /* all of one entry's names and values */
 #define EB_PAIRS_MAX 1024		 /* extended attributes of an entry, or labels */
 #define EB_ROOT_DIRECTORY 1		 /* its id and its inode number */
+#define EB_AUTHOR_MAX 127
+#define EB_OPERATION_MAX 47
+#define EB_MESSAGE_MAX 1024
+#define EB_EVENTS_MAX 8 /* of one generation */
+#define EB_TAG_MAX 63
+#define EB_TAGS_MAX 100 /* of one name */
 
 /* -EFBIG, naming EB_FILE_MAX. */
 int eb_file_too_large(struct eb_error *err);
@@ -71,13 +77,37 @@ struct eb_replaced {
 	uint32_t gid;
 };
 
+/* The saves in a row under one lock are one run. Any other save is a run of its own. */
+struct eb_run {
+	uint64_t number; /* of its first generation */
+	uint64_t lock;	 /* eb_lock_digest(), or 0 */
+	bool unfinished; /* see tree/run.h */
+	char operation[EB_OPERATION_MAX + 1];
+};
+
+/* The numbers are part of the stored format. */
+enum eb_history_event_kind {
+	EB_HISTORY_REMOVED = 1,
+	EB_HISTORY_RENAMED = 2,
+	EB_HISTORY_LOCK_BROKEN = 3,
+};
+
+/* Something that happened to a name, and made no generation. */
+struct eb_history_event {
+	enum eb_history_event_kind kind;
+	int64_t time_ns;
+	char author[EB_AUTHOR_MAX + 1];
+};
+
 struct eb_generation {
 	uint64_t number;
 	uint64_t id;		  /* random and never 0; unlike the number, it survives a rename */
 	uint64_t series;	  /* shared by the saves of one open handle, or 0 */
 	struct eb_chunk_ref root; /* root.size is the file's */
 	int64_t time_ns;
-	char author[128];
+	char author[EB_AUTHOR_MAX + 1];
+	char *message; /* or NULL */
+	struct eb_run run;
 	uint64_t added_bytes; /* of chunks that this save had to store */
 	struct eb_sketch sketch;
 	struct eb_state_info state;
@@ -85,6 +115,8 @@ struct eb_generation {
 	uint64_t first_number; /* if not 0, it stands for the saves of equal bytes from this one on
 				*/
 	struct eb_replaced replaced;
+	struct eb_history_event *events; /* while it was the newest; only a history has them */
+	size_t event_count;
 
 	/* Of the key that an older generation has to itself; 0 for one in its name's record. */
 	int64_t create_revision;
@@ -170,6 +202,11 @@ struct eb_attributes {
 int eb_entry_apply(struct eb_entry *entry, const struct eb_attributes *change,
 		   struct eb_error *err);
 
+struct eb_tag {
+	char name[EB_TAG_MAX + 1];
+	uint64_t number;
+};
+
 /* A name's record holds its newest generation. Each older one has a key of its own, so that a save
  * need not touch them; they are in the list only where they were asked for. */
 struct eb_history {
@@ -186,6 +223,12 @@ struct eb_history {
 	uint32_t mode;		    /* of the removed file */
 	uint32_t uid;
 	uint32_t gid;
+	struct eb_tag *tags;
+	size_t tag_count;
+
+	/* Not stored; from eb_history_read(). */
+	int64_t revision;
+	bool running; /* the lock of its newest run was still held */
 };
 
 const struct eb_generation *eb_history_find(const struct eb_history *history, uint64_t number);
@@ -205,9 +248,11 @@ struct eb_lock_ref {
 	char *id;
 };
 
-/* How a change treats locks on its name, checked in the change's own transaction. All zeros, or
- * a NULL fence, refuses with EB_E_LOCKED if there is any. */
+/* Who makes a change, and under which locks, which its own transaction checks. All zeros, or a
+ * NULL fence, refuses with EB_E_LOCKED if the name has any. */
 struct eb_lock_fence {
+	const char *author;	     /* NULL: user@host */
+	const char *operation;	     /* NULL: what its lock says */
 	bool advisory;		     /* others' locks do not matter, as on a local disk */
 	const char *const *lock_ids; /* the caller's own: -ENOLCK unless each is still held */
 	size_t lock_count;

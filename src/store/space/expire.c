@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "store/format/sealed.h"
+#include "store/format/tags.h"
 #include "store/space/quota.h"
 
 #define RECORD_BATCH 30 /* up to four operations each */
@@ -204,11 +205,12 @@ static int rewrite(struct expiring *expiring, const struct eb_found_record *reco
 	if (r < 0 || !kv)
 		return r;
 
-	size_t surplus =
-		retention->exactly ? history.count - EB_MIN(history.count, retention->keep) : 0;
+	size_t surplus = history.count;
 
-	for (size_t i = 0; i < surplus; i++)
-		eb_history_drop(&history, history.count - 1);
+	for (size_t i = history.count; retention->exactly && i > retention->keep; i--)
+		if (!eb_is_tagged(&history, &history.generations[i - 1]))
+			eb_history_drop(&history, i - 1);
+	surplus -= history.count;
 	if (record->lacks_removal && kv->mod_revision == record->revision)
 		history.removed_ns = eb_wall_ns();
 	eb_txn_if_revision(&expiring->txn, key.text, kv->mod_revision);

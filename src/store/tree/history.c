@@ -7,6 +7,7 @@
 #include "store/format/sealed.h"
 #include "store/namespace/generations.h"
 #include "store/tree/publish.h"
+#include "store/tree/run.h"
 #include "store/txn/name_cache.h"
 
 #define HISTORIES_PER_PAGE 64
@@ -42,6 +43,8 @@ int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct
 		return r;
 	leave_out_surplus(&state.history, eb_namespace_settings(meta->ns).keep);
 	eb_history_copy(history, &state.history);
+	history->running = eb_running_lock(&state) != NULL;
+	history->revision = state.revision;
 	return 0;
 }
 
@@ -81,8 +84,8 @@ struct rollback {
 	struct eb_entry entry;
 };
 
-static struct eb_attributes attributes_for(const struct eb_name_state *state,
-					   const struct eb_generation *old)
+struct eb_attributes eb_rollback_attributes(const struct eb_name_state *state,
+					    const struct eb_generation *old)
 {
 	struct eb_permissions file = eb_permissions_of_file(&state->entry, &state->history);
 
@@ -128,19 +131,18 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 			old.mod_revision);
 
 	/* This is also how a damaged entry is replaced from a sound history. */
-	if (state.entry_status == EB_E_CORRUPT)
+	if (state.entry_status == EB_E_CORRUPT) {
 		state.entry_status = 0;
-	save.attributes = attributes_for(&state, &old);
+		save.expect = EB_EXPECT_ANYTHING;
+	}
+	save.attributes = eb_rollback_attributes(&state, &old);
 	return eb_plan_publish(mutation, &state, &save, &content, &rollback->entry, err);
 }
 
-int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		uint64_t number, const struct eb_lock_fence *fence, struct eb_entry *out,
-		struct eb_error *err)
+int eb_rollback_exactly(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_save *save,
+			uint64_t number, struct eb_entry *out, struct eb_error *err)
 {
-	struct rollback rollback = { .save.name = *name, .number = number };
+	struct rollback rollback = { .save = *save, .number = number };
 
-	if (fence)
-		rollback.save.fence = *fence;
 	return eb_mutate_entry(ctx, meta, plan_rollback, &rollback, &rollback.entry, out, err);
 }

@@ -1,6 +1,6 @@
 /* history.h - the generations that a name retains. */
 #pragma once
-#include "store/txn/mutate.h"
+#include "store/tree/publish.h"
 
 /* All that the name retains, up to EB_KEEP_MAX generations; -ENOENT if that is none. */
 int eb_history_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
@@ -15,6 +15,9 @@ int eb_history_each(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t dir
 
 /* Makes a new generation with the bytes of an old one; sends no chunk. Brings back a removed
  * file, if its directory exists. `out` may be NULL. */
-int eb_rollback(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		uint64_t number, const struct eb_lock_fence *fence, struct eb_entry *out,
-		struct eb_error *err);
+int eb_rollback_exactly(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_save *save,
+			uint64_t number, struct eb_entry *out, struct eb_error *err);
+
+/* The mode and owner that a file gets along with an old generation's bytes. */
+struct eb_attributes eb_rollback_attributes(const struct eb_name_state *state,
+					    const struct eb_generation *old);

@@ -85,6 +85,7 @@ static int plan_name(struct eb_mutation *mutation, struct eb_name_state *state, 
 	if (S_ISREG(entry.mode)) {
 		state->history.may_return = true; /* so that an unchanged file counts once */
 		entry.generation.series = 0;
+		entry.generation.run = (struct eb_run){ 0 };
 		entry.generation.time_ns = eb_wall_ns();
 		r = eb_plan_generation(mutation, state, &entry.generation, freed, err);
 		eb_put_entry(keys, &mutation->txn, &state->name, &entry);
@@ -122,8 +123,8 @@ static int plan_pair(struct eb_mutation *mutation, void *context, struct eb_erro
 		return r;
 	inheriting->inside = (struct pair){ directory_of(&old), directory_of(&heir) };
 
-	bool heir_has_own =
-		heir.history.id || heir.history.count > (S_ISREG(heir.entry.mode) ? 1 : 0);
+	bool heir_has_own = heir.history.id || heir.history.tag_count ||
+			    heir.history.count > (S_ISREG(heir.entry.mode) ? 1 : 0);
 	bool old_was_used = old.history.count > 0 || old.last_number.value > 0;
 
 	if (inheriting->exchange ? !old_was_used && heir.history.count == 0

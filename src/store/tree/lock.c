@@ -9,6 +9,7 @@
 #include "store/format/record_other.h"
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
+#include "store/tree/run.h"
 #include "store/txn/name_cache.h"
 
 #define LOCKS_PER_PAGE 256
@@ -21,7 +22,9 @@ struct lock_handle {
 	struct eb_meta *meta;
 	struct eb_name name;
 	char id[EB_LOCK_ID_MAX + 1];
-	bool by_force; /* its holder does not know */
+	bool abandoned;
+	bool by_force;	    /* its holder does not know */
+	const char *author; /* who uses force */
 };
 
 static struct lock_handle handle_of(struct eb_meta *meta, const struct eb_name *name,
@@ -139,6 +142,24 @@ static int check_lock(const struct eb_lock *lock, struct eb_error *err)
 	return 0;
 }
 
+static void plan_history(struct eb_mutation *mutation, const struct lock_handle *handle,
+			 struct eb_name_state *state, const struct eb_held_lock *held)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+
+	if (state->history.count == 0 || eb_namespace_settings(mutation->ns).format < EB_FORMAT)
+		return;
+	if (handle->by_force)
+		eb_history_note(&state->history, EB_HISTORY_LOCK_BROKEN, handle->author);
+	else if (!handle->abandoned && eb_running_lock(state) == held)
+		eb_run_settle(state);
+	else
+		return;
+	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_HISTORY, &state->name).text,
+			   state->history_revision);
+	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
+}
+
 static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
@@ -163,15 +184,18 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 	mutation->removes = true;
 	if (handle->by_force && held->lease && !mutation->full)
 		eb_txn_touch(&mutation->txn, eb_key(&mutation->ns->keys, EB_AREA_SETTINGS).text);
+	if (!mutation->full)
+		plan_history(mutation, handle, &state, held);
 	return 0;
 }
 
 int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		  const char *id, struct eb_error *err)
+		  const char *id, const char *author, struct eb_error *err)
 {
 	struct lock_handle handle = handle_of(meta, name, strlen(id) <= EB_LOCK_ID_MAX ? id : "");
 
 	handle.by_force = true;
+	handle.author = author;
 	return eb_mutate(ctx, meta, plan_breaking, &handle, NULL, err);
 }
 
@@ -193,6 +217,9 @@ int eb_lock_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct
 		    struct eb_error *err)
 {
 	struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
+
+	handle.abandoned = lock->abandoned;
+
 	int r = release(ctx, &handle, err);
 
 	if (r < 0 && r != -ENOLCK)

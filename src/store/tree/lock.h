@@ -15,10 +15,10 @@ int eb_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb
 int eb_lock_change(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_lock *lock,
 		   struct eb_lock *blocker, struct eb_error *err);
 
-/* Releases or breaks the lock with this id on this name; -ENOENT if there is none. It works
- * under etcd's space alarm. */
+/* Breaks the lock with this id on this name; -ENOENT if there is none. The name's history notes
+ * the author, which may be NULL. It works under etcd's space alarm. */
 int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		  const char *id, struct eb_error *err);
+		  const char *id, const char *author, struct eb_error *err);
 
 /* The same for the holder: it follows a rename, gives -ENOLCK if the lock was gone, and keeps
  * trying in the background if etcd cannot be reached, as our lease would keep the lock alive. */

@@ -11,6 +11,7 @@
 #include "store/format/sealed.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/retain.h"
+#include "store/tree/run.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -46,6 +47,9 @@ static int check_save(struct eb_mutation *mutation, const struct eb_name_state *
 		return eb_error_set(err, -ENAMETOOLONG,
 				    "the path of its source is over %d bytes; move that up",
 				    EB_PATH_MAX);
+	if (save->message && strlen(save->message) > EB_MESSAGE_MAX)
+		return eb_error_set(err, -EINVAL, "the message is over %d bytes; shorten it",
+				    EB_MESSAGE_MAX);
 	if (S_ISDIR(state->entry.mode))
 		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
 	if (state->entry.mode && !S_ISREG(state->entry.mode))
@@ -93,9 +97,10 @@ static void describe_generation(struct eb_generation *generation, const struct e
 		.added_bytes = content->added_bytes,
 		.sketch = content->sketch,
 		.state = content->state,
+		.message = eb_strdup(save->message),
 	};
 	snprintf(generation->author, sizeof(generation->author), "%s",
-		 save->author ? save->author : eb_user_at_host());
+		 save->fence.author ? save->fence.author : eb_user_at_host());
 	if (save->origin) {
 		generation->origin = *save->origin;
 		generation->origin.path = eb_strdup(save->origin->path);
@@ -135,6 +140,7 @@ int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 	if (r < 0)
 		return r;
 	describe_generation(&entry->generation, save, content, now_ns);
+	entry->generation.run = eb_run_under(&save->fence, state);
 
 	uint64_t freed = 0;
 

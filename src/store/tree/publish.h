@@ -20,7 +20,7 @@ struct eb_save {
 	uint64_t series; /* shared by the saves of one open handle, or 0: see EB_SERIES_KEPT */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
 	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
-	const char *author;		 /* NULL: user@host */
+	const char *message;		 /* or NULL */
 	const struct eb_origin *origin;
 	struct eb_extra_plan extra;
 };

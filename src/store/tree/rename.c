@@ -19,6 +19,7 @@
 
 #include "store/tree/inherit.h"
 #include "store/tree/retain.h"
+#include "store/tree/run.h"
 #include "store/tree/unlink.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
@@ -187,9 +188,9 @@ static void move_locks(struct eb_mutation *mutation, const struct eb_name_state 
 }
 
 /* Puts the entry of `from` at `to`, whose history is changed in memory. */
-static int arrive(struct eb_mutation *mutation, const struct eb_name_state *from,
-		  struct eb_name_state *to, struct eb_entry *entry, uint64_t *freed,
-		  struct eb_error *err)
+static int arrive(struct eb_mutation *mutation, const struct eb_lock_fence *fence,
+		  const struct eb_name_state *from, struct eb_name_state *to,
+		  struct eb_entry *entry, uint64_t *freed, struct eb_error *err)
 {
 	struct eb_generation *generation = &entry->generation;
 	int64_t now_ns = eb_wall_ns();
@@ -203,6 +204,7 @@ static int arrive(struct eb_mutation *mutation, const struct eb_name_state *from
 		free(generation->origin.path);
 		generation->origin = (struct eb_origin){ 0 };
 		generation->series = 0;
+		generation->run = eb_run_under(fence, to);
 		generation->time_ns = now_ns;
 		r = eb_plan_generation(mutation, to, generation, freed, err);
 	}
@@ -229,6 +231,10 @@ static void depart(struct eb_mutation *mutation, struct renaming *renaming,
 	if (went.for_good)
 		eb_txn_delete(&mutation->txn,
 			      eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
+	eb_run_settle(from);
+	if (S_ISREG(from->entry.mode))
+		eb_history_note(&from->history, EB_HISTORY_RENAMED,
+				renaming->fence ? renaming->fence->author : NULL);
 	if (is_directory(from))
 		eb_put_last(keys, &mutation->txn, EB_AREA_LAST_DIRECTORY, &from->name,
 			    (struct eb_last){ .value = from->entry.directory,
@@ -270,10 +276,10 @@ static int plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
 	if (!is_directory(to) || !exchange)
 		eb_history_vacate(&to->history, &to->entry, now_ns);
 
-	int r = arrive(mutation, from, to, &renaming->moved, &freed, err);
+	int r = arrive(mutation, renaming->fence, from, to, &renaming->moved, &freed, err);
 
 	if (r == 0 && exchange) {
-		r = arrive(mutation, to, from, &renaming->returned, &freed, err);
+		r = arrive(mutation, renaming->fence, to, from, &renaming->returned, &freed, err);
 	} else if (r == 0) {
 		depart(mutation, renaming, from, now_ns);
 		if (S_ISREG(from->entry.mode) && to->entry_revision)

@@ -1,8 +1,13 @@
 #include "store/tree/retain.h"
 
+#include <string.h>
+
+#include "base/text.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
+#include "store/format/tags.h"
 #include "store/namespace/generations.h"
+#include "store/tree/run.h"
 #include "store/txn/garbage_hint.h"
 
 /* What a commit has room for beside its chunks. The collector does the rest. */
@@ -31,16 +36,26 @@ static int delete_oldest(struct eb_mutation *mutation, const struct eb_history *
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &mutation->ns->keys;
 	struct eb_key prefix = eb_key_in_directory(keys, EB_AREA_GENERATION, history->id);
-	struct eb_get oldest = { .key = prefix.text, .prefix = true, .limit = DELETES_MAX };
+	struct eb_key ours = eb_key_generation(keys, history->id,
+					       history->generations[history->count - 1].number);
+	struct eb_get oldest = { .key = prefix.text,
+				 .prefix = true,
+				 .limit = DELETES_MAX + (int64_t)history->tag_count };
 	int r = eb_etcd_get(mutation->ctx, mutation->ns->etcd, oldest, &reply, err);
 
-	for (size_t i = 0; r == 0 && i < reply->results[0].kv_count; i++) {
+	for (size_t i = 0, deletes = 0;
+	     r == 0 && i < reply->results[0].kv_count && deletes < DELETES_MAX; i++) {
 		EB_CLEANUP(eb_generation_clear) struct eb_generation dropped = { 0 };
 		const struct eb_kv *kv = &reply->results[0].kvs[i];
 
-		if ((size_t)reply->results[0].count - i <= room)
+		/* If others have saved meanwhile, we are about to put some of these keys ourselves.
+		 */
+		if ((size_t)reply->results[0].count - i <= room || strcmp(kv->key, ours.text) >= 0)
 			break;
 		eb_open_generation(keys, kv, &dropped, NULL);
+		if (eb_is_tagged(history, &dropped))
+			continue;
+		deletes++;
 		*garbage += 1 + eb_generation_garbage(&dropped, history->generations[0].root.size);
 		eb_txn_delete(&mutation->txn, kv->key);
 	}
@@ -56,6 +71,8 @@ static int keep_exactly(struct eb_mutation *mutation, struct eb_history *history
 	if (keep > EB_SERIES_KEPT && history->series_length > EB_SERIES_KEPT) {
 		uint64_t number = all[0].number - EB_SERIES_KEPT;
 
+		if (eb_is_tagged(history, &(struct eb_generation){ .number = number }))
+			return 0;
 		*garbage += 1 + all[0].added_bytes;
 		if (history->count > EB_SERIES_KEPT)
 			eb_history_drop(history, EB_SERIES_KEPT);
@@ -64,6 +81,8 @@ static int keep_exactly(struct eb_mutation *mutation, struct eb_history *history
 		return 0;
 	}
 	for (size_t last = history->count - 1; last >= keep; last--) {
+		if (eb_is_tagged(history, &all[last]))
+			continue;
 		*garbage += 1 + eb_generation_garbage(&all[last], all[last - 1].root.size);
 		eb_history_drop(history, last);
 	}
@@ -92,6 +111,10 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 		eb_generation_copy(&history->generations[history->count++],
 				   &state->entry.generation);
 	}
+	if (history->count > 0 && history->may_return &&
+	    history->removed_ns > generation->time_ns - EB_RETURN_GRACE_MS * EB_NS_PER_MS)
+		eb_history_forget_removal(history);
+	eb_run_settle(state);
 	eb_history_add(history, generation, state->last_number.value,
 		       in_a_row && !settings.keep_exactly);
 	if (settings.keep_exactly)

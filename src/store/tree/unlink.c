@@ -9,6 +9,7 @@
 #include "store/tree/history.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/retain.h"
+#include "store/tree/run.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -184,6 +185,9 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 								   "the directory's history is")
 						 : 0;
 	eb_history_vacate(&state.history, &state.entry, eb_wall_ns());
+	if (S_ISREG(state.entry.mode))
+		eb_history_note(&state.history, EB_HISTORY_REMOVED,
+				request->fence ? request->fence->author : NULL);
 	eb_put_history(&meta->ns->keys, &mutation->txn, request->name, &state.history);
 	eb_put_touched(&meta->ns->keys, &mutation->txn, request->name->directory);
 	return 0;
@@ -294,6 +298,7 @@ static int plan_undo(struct eb_mutation *mutation, void *context, struct eb_erro
 	eb_entry_clear(&undoing->entry);
 	eb_entry_copy(&undoing->entry, undoing->removed);
 	state.history.removed_ns = 0;
+	eb_history_forget_removal(&state.history);
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, undoing->name, &undoing->entry);
 	eb_put_history(&mutation->ns->keys, &mutation->txn, undoing->name, &state.history);
 	eb_put_touched(&mutation->ns->keys, &mutation->txn, undoing->name->directory);

@@ -461,7 +461,7 @@ START_TEST(a_state_is_recorded_and_is_not_replaced_by_a_part)
 	ASSERT_STATUS(finish(start_saving("s", EB_BLOB_ALWAYS, "{\"serial\":8")),
 		      EB_BLOB_NOT_WHOLE);
 	ASSERT_STATUS(finish(start_saving("s", EB_BLOB_ALWAYS, "")), EB_BLOB_NOT_WHOLE);
-	ASSERT_OK(eb_path_history(test_ctx, inner, "s", &history, &err), &err);
+	ASSERT_OK(eb_path_history(test_ctx, inner, "s", NULL, &history, &err), &err);
 	ck_assert_uint_eq(history.count, 2);
 	ck_assert_uint_eq(history.highest_serial, 7);
 	ck_assert_uint_eq(history.generations[0].state.serial, 3);

@@ -106,7 +106,8 @@ static int purge_file(struct rig *rig)
 
 static int roll_back(struct rig *rig)
 {
-	return eb_rollback(test_ctx, rig->store->meta, &name_a, 1, NULL, NULL, &rig->err);
+	return eb_rollback_exactly(test_ctx, rig->store->meta, &(struct eb_save){ .name = name_a },
+				   1, NULL, &rig->err);
 }
 
 static int collect(struct rig *rig)

@@ -297,8 +297,9 @@ START_TEST(a_rollback_or_rename_never_names_collected_chunks)
 		race_arm(&race, purge_base_and_collect);
 
 		struct rig *actor = &race.actor;
-		int r = _i == 0 ? eb_rollback(test_ctx, actor->store->meta, &from, 1, NULL, NULL,
-					      &actor->err)
+		int r = _i == 0 ? eb_rollback_exactly(test_ctx, actor->store->meta,
+						      &(struct eb_save){ .name = from }, 1, NULL,
+						      &actor->err)
 				: eb_rename(test_ctx, actor->store->meta, &from, &to, 0, NULL, NULL,
 					    NULL, &actor->err);
 

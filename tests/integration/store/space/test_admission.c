@@ -320,7 +320,9 @@ START_TEST(records_draw_on_the_reserve_but_never_raise_the_alarm)
 		full = rig_try_put(&rig, "g", &content) < 0;
 	}
 	ASSERT_CONTAINS(rig.err.cause, "nearly full");
-	ASSERT_OK(eb_rollback(test_ctx, rig.store->meta, &name, 1, NULL, NULL, &rig.err), &rig.err);
+	ASSERT_OK(eb_rollback_exactly(test_ctx, rig.store->meta, &(struct eb_save){ .name = name },
+				      1, NULL, &rig.err),
+		  &rig.err);
 
 	ck_assert_int_eq(churn_records(&rig), -ENOSPC);
 	ASSERT_OK(eb_quota_read(test_ctx, rig.store->space, true, &quota, &rig.err), &rig.err);

@@ -175,11 +175,13 @@ START_TEST(a_removed_file_comes_back_as_it_was)
 	assert_history(&rig, "f", "1:one ");
 
 	rig_remove(&rig, "f");
-	ASSERT_OK(eb_rollback(test_ctx, rig.store->meta, &name, 1, NULL, &back, &rig.err),
+	ASSERT_OK(eb_rollback_exactly(test_ctx, rig.store->meta, &(struct eb_save){ .name = name },
+				      1, &back, &rig.err),
 		  &rig.err);
 	ck_assert_uint_eq(back.mode, S_IFREG | 0640);
 	assert_history(&rig, "f", "2:one 1:one ");
-	ck_assert_int_eq(eb_rollback(test_ctx, rig.store->meta, &name, 9, NULL, NULL, &rig.err),
+	ck_assert_int_eq(eb_rollback_exactly(test_ctx, rig.store->meta,
+					     &(struct eb_save){ .name = name }, 9, NULL, &rig.err),
 			 -ENOENT);
 	rig_remove(&rig, "f");
 	ck_assert_int_eq(eb_undo_remove(test_ctx, rig.store->meta, &name, &removed, NULL, &rig.err),
@@ -373,8 +375,9 @@ START_TEST(locks_exclude_by_kind_and_range)
 			 EB_E_LOCKED);
 	ck_assert_int_eq(try_save(&rig, &(struct eb_save){ .name = writer.name }, "x"),
 			 EB_E_LOCKED);
-	ck_assert_int_eq(eb_lock_break(test_ctx, rig.store->meta, &writer.name, "wrong", &rig.err),
-			 -ENOENT);
+	ck_assert_int_eq(
+		eb_lock_break(test_ctx, rig.store->meta, &writer.name, "wrong", NULL, &rig.err),
+		-ENOENT);
 	ck_assert_int_eq(rig_count(&rig, EB_AREA_LOCK), 3);
 }
 END_TEST

@@ -19,7 +19,7 @@ static enum eb_fault break_before_a_write(const struct eb_fault_target *attempt,
 
 	if (attempt->writes && breaker->lock) {
 		ASSERT_OK(eb_lock_break(test_ctx, rig->store->meta, &breaker->lock->name,
-					breaker->lock->id, &rig->err),
+					breaker->lock->id, NULL, &rig->err),
 			  &rig->err);
 		breaker->lock = NULL;
 	}
