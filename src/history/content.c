@@ -29,8 +29,8 @@ static int append(struct eb_span bytes, void *buffer, struct eb_error *err)
 	return 0;
 }
 
-int eb_content_read(const struct eb_file_history *file, const struct eb_generation *generation,
-		    struct eb_buf *bytes, struct eb_error *err)
+int eb_history_content(const struct eb_file_history *file, const struct eb_generation *generation,
+		       struct eb_buf *bytes, struct eb_error *err)
 {
 	if (eb_size_of(generation) == 0)
 		return 0;
@@ -57,7 +57,7 @@ int eb_state_load(const struct eb_file_history *file, const struct eb_generation
 	if (!eb_may_compare(generation))
 		return 0;
 
-	int r = eb_content_read(file, generation, &state->text, err);
+	int r = eb_history_content(file, generation, &state->text, err);
 
 	state->usable = r == 0 && eb_instances_read(eb_buf_span(&state->text), &state->instances);
 	return r;

@@ -22,8 +22,8 @@ void eb_file_history_clear(struct eb_file_history *file);
 uint64_t eb_size_of(const struct eb_generation *generation);
 
 /* The caller bounds the size. */
-int eb_content_read(const struct eb_file_history *file, const struct eb_generation *generation,
-		    struct eb_buf *bytes, struct eb_error *err);
+int eb_history_content(const struct eb_file_history *file, const struct eb_generation *generation,
+		       struct eb_buf *bytes, struct eb_error *err);
 
 struct eb_loaded_state {
 	struct eb_buf text;

@@ -109,10 +109,10 @@ static int compare_texts(const struct comparison *comparison, struct eb_error *e
 	if (EB_MAX(eb_size_of(sides[0]), eb_size_of(sides[1])) > EB_TEXT_DIFF_MAX)
 		return 0;
 
-	int r = eb_content_read(&comparison->file, sides[0], &old, err);
+	int r = eb_history_content(&comparison->file, sides[0], &old, err);
 
 	if (r == 0)
-		r = eb_content_read(&comparison->file, sides[1], &next, err);
+		r = eb_history_content(&comparison->file, sides[1], &next, err);
 	if (r < 0 || !eb_is_text(eb_buf_span(&old)) || !eb_is_text(eb_buf_span(&next)))
 		return r;
 

@@ -147,8 +147,8 @@ static bool compare(struct comparison *comparison, struct eb_span before, struct
 		    const json_t *marks)
 {
 	if (comparison->depth > 0) {
-		before = eb_unwrap(before, &marks);
-		after = eb_unwrap(after, &marks);
+		before = eb_unwrap_typed(before, &marks);
+		after = eb_unwrap_typed(after, &marks);
 	}
 
 	bool may_descend = comparison->depth < DEPTH_MAX && !eb_sensitive_cover(marks, after);

@@ -76,7 +76,7 @@ static bool is_type(struct eb_span value)
 	       eb_json_is(value, "\"number\"") || eb_json_is(value, "\"bool\"");
 }
 
-struct eb_span eb_unwrap(struct eb_span value, const json_t **marks)
+struct eb_span eb_unwrap_typed(struct eb_span value, const json_t **marks)
 {
 	struct eb_json_walk walk = eb_json_walk(value);
 	struct eb_span inside = { 0 };
@@ -103,7 +103,7 @@ static void gather(struct eb_span value, const json_t *marks, size_t depth, stru
 {
 	if (!marks || depth == DEPTH_MAX)
 		return;
-	value = eb_unwrap(value, &marks);
+	value = eb_unwrap_typed(value, &marks);
 	if (eb_sensitive_cover(marks, value))
 		marks = json_true();
 	if (value.size > 2 && value.data[0] == '"')

@@ -17,7 +17,7 @@ bool eb_sensitive_cover(const json_t *marks, struct eb_span value);
 const json_t *eb_sensitive_within(const json_t *marks, const char *key, size_t index);
 
 /* An attribute of no fixed type is stored as {"value": ..., "type": ...}. Gives what is inside. */
-struct eb_span eb_unwrap(struct eb_span value, const json_t **marks);
+struct eb_span eb_unwrap_typed(struct eb_span value, const json_t **marks);
 
 /* Providers copy a secret to other attributes without its mark. So this gathers the marked strings
  * of a state in a set, by which their copies are known. */
