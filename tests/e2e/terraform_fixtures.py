@@ -34,6 +34,10 @@ def content_md5(body: bytes) -> str:
     return base64.b64encode(hashlib.md5(body).digest()).decode()
 
 
+def lock_info(lock_id: str) -> dict:
+    return {"ID": lock_id, "Operation": "OperationTypeApply", "Who": "ann@laptop", "Version": "1.9"}
+
+
 class Server:
     """A running `serve` on a free port. Calling it makes one request, as alice."""
 
@@ -180,6 +184,16 @@ class Project:
 
     def open_gate(self) -> None:
         (self.folder / "gate").unlink(missing_ok=True)
+
+
+def state_of(serial: int, resources: dict[str, dict[str, Any]], **fields: Any) -> bytes:
+    """A state with one resource thing.NAME for each name, which has those attributes."""
+    listed = [
+        {"mode": "managed", "type": "thing", "name": name, "instances": [{"attributes": attributes}]}
+        for name, attributes in resources.items()
+    ]
+    head = {"version": 4, "terraform_version": "1.9.0", "serial": serial, "lineage": "line", "outputs": {}}
+    return json.dumps({**head, "resources": listed, **fields}, indent=2).encode() + b"\n"
 
 
 def items_in(state: bytes | str) -> set[str]:

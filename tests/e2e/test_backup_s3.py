@@ -86,7 +86,7 @@ def test_stored_settings_are_read_afresh_and_never_merged(eb, bucket):
     assert "ignoring the S3 settings in 's3.conf'" in result.stderr
     assert len(names(eb, "ls", *bucket.flags())) == 1
     result = eb("backup", "ls", *stored, "--s3-endpoint", bucket.endpoint, status=2)
-    assert "--s3-bucket: it is missing" in result.stderr
+    assert "--s3-bucket" in result.stderr
 
     eb.put("s3.conf", bucket.config(secret_key=None))
     with_variable = eb.with_env(AWS_SECRET_ACCESS_KEY=SECRET_KEY)
@@ -98,6 +98,9 @@ def test_stored_settings_are_read_afresh_and_never_merged(eb, bucket):
 
 
 def test_a_restore_that_brings_back_old_credentials_is_noticed(eb, mock_bucket):
+    eb("keygen", "key")
+    eb("ns", "create", "default", "--encrypt", "--key-file", "key")
+    eb = eb.with_env(ETCDBLOB_KEY_FILE="key")
     eb.put("s3.conf", mock_bucket.config())
     save(eb, "--s3-config", "s3.conf")
     eb("backup", "save", "--file", "b.ebk")

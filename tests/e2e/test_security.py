@@ -1,10 +1,12 @@
 """TLS, passwords and roles, and the commands that docs/security.md gives."""
 
 import re
+import signal
 import subprocess
 
 import pytest
-from support import MIB, PATIENCE, REPOSITORY, random_bytes, require_tool
+from certificates import issue
+from support import MIB, PATIENCE, REPOSITORY, random_bytes
 from terminal import Terminal
 
 pytestmark = pytest.mark.each_etcd
@@ -18,21 +20,6 @@ def documented(label):
     blocks = re.findall(rf"^```sh {label}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert blocks
     return [line.split() for block in blocks for line in block.splitlines() if line]
-
-
-def issue(folder, name, ca=None, host="IP:127.0.0.1", days=2):
-    def openssl(line, **options):
-        words = [require_tool("openssl"), *line.split()]
-        return subprocess.run(words, cwd=folder, capture_output=True, check=True, **options).stdout
-
-    request = f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"
-    if not ca:
-        openssl(f"{request} -subj /CN={name} -x509 -out {name}.pem")
-        return
-    openssl(
-        f"x509 -req -CA {ca}.pem -CAkey {ca}.key -days {days} -copy_extensions copy -out {name}.pem",
-        input=openssl(f"{request} -subj /CN={name} -addext subjectAltName={host}"),
-    )
 
 
 @pytest.fixture(scope="module")
@@ -193,6 +180,36 @@ def test_giving_up_at_the_prompt_brings_echo_back(offline):
         terminal.type(b"dep\x03")
         assert process.wait(PATIENCE) == 1
         assert terminal.echoes
+
+
+def test_running_clients_pick_up_a_new_password(client, secured, mount, serve, tmp_path):
+    def set_password(password):
+        secured.ctl("user", "passwd", "rotating", "--interactive=false", input=password.encode() + b"\n")
+
+    secured.ctl("user", "add", "rotating", "--new-user-password=first")
+    secured.ctl("user", "grant-role", "rotating", "prod-writer")
+    file = tmp_path / "password"
+    file.touch(0o600)
+    file.write_text("first\n")
+    runner = client.with_env(ETCDCTL_USER="rotating", ETCDBLOB_PASSWORD_FILE=file)
+    mounted, server = mount(runner=runner), serve(runner)
+    agent = runner.start("agent")
+    assert b"the agent serves" in agent.stderr.readline()
+    (mounted / "f").write_bytes(b"1")
+    assert server("GET", "/prod/f").body == b"1"
+
+    file.write_text("second\n")
+    set_password("second")
+    (mounted / "f").write_bytes(b"2")
+    assert server("GET", "/prod/f").body == b"2"
+
+    file.write_text("")
+    for process in (server.process, agent):
+        process.send_signal(signal.SIGHUP)
+    assert any(b"keys again" in line for line in agent.stderr)
+    assert server("GET", "/prod/f").body == b"2"
+    agent.terminate()
+    assert agent.wait(PATIENCE) == 0
 
 
 def test_a_context_holds_credentials(offline, writer, secured, pki):

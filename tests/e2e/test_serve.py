@@ -15,14 +15,10 @@ from datetime import datetime
 import pytest
 
 from support import MIB, PATIENCE, random_bytes, require_tool, text_bytes, wait_until
-from terraform_fixtures import basic, content_md5, http_backend, items_in
+from terraform_fixtures import basic, content_md5, http_backend, items_in, lock_info
 
 STATE = "/default/app/state"
 FILE = "app/state"
-
-
-def lock_info(lock_id: str) -> dict:
-    return {"ID": lock_id, "Operation": "OperationTypeApply", "Who": "ann@laptop", "Version": "1.9"}
 
 
 def begin_post(server, path: str, size: int) -> http.client.HTTPConnection:

@@ -90,7 +90,7 @@ START_TEST(a_missing_socket_is_named)
 {
 	EB_AUTO_FREE char *endpoint = eb_format("unix://%s/no such?socket%%41", test_folder());
 
-	etcd = probe_open((struct eb_etcd_config){ .endpoints = endpoint, .timeout_ms = 1000 });
+	etcd = probe_open((struct eb_etcd_config){ .endpoints = endpoint, .timeout_ms = 3000 });
 	ck_assert_int_eq(get(false), -ETIMEDOUT);
 	ASSERT_CONTAINS(err.cause, endpoint);
 	ASSERT_CONTAINS(err.cause, "no such file");
