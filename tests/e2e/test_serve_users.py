@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from certificates import issue
-from support import require_tool, wait_until
+from support import PATIENCE, require_tool, wait_until
 from terminal import Terminal
 from terraform_fixtures import http_backend, lock_info
 
@@ -220,10 +220,11 @@ def test_a_renewed_certificate_is_served_once_its_key_is_there(eb, serve):
 
 
 def test_passwd_asks_twice_on_a_terminal(eb, serve):
-    with Terminal(eb, "passwd", "users", "ann") as terminal:
-        for prompt in ("New password for ann", "Once more"):
+    with Terminal() as terminal:
+        process = eb.start("passwd", "users", "ann", **terminal.options)
+        for prompt in (b"New password for ann", b"Once more"):
             terminal.expect(prompt)
-            terminal.type("typed\n")
-        assert terminal.finish() == 0
-        assert "typed" not in terminal.text
+            terminal.type(b"typed\n")
+        assert process.wait(PATIENCE) == 0
+        assert b"typed" not in terminal.read()
     assert status_of(serve(eb), "ann:typed") == 200
