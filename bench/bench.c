@@ -67,6 +67,11 @@ static const struct workload {
 		.edits = true,
 		.members = 3,
 	},
+	[EB_WORKLOAD_DIFF] = {
+		.script = eb_script_diff,
+		.subjects = BY(COMMAND),
+		.edits = true,
+	},
 };
 
 /* The list ends at the first zero. */

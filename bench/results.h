@@ -17,6 +17,7 @@ enum eb_workload {
 	EB_WORKLOAD_NEIGHBOUR,
 	EB_WORKLOAD_SCALE,
 	EB_WORKLOAD_MEMBERS,
+	EB_WORKLOAD_DIFF,
 	EB_WORKLOAD_COUNT,
 };
 
@@ -26,6 +27,7 @@ enum eb_step {
 	EB_STEP_ONE_EDIT,
 	EB_STEP_HUNDRED_EDITS,
 	EB_STEP_FIVE_EDITS,
+	EB_STEP_DIFF,
 	EB_STEP_REPLACE, /* from here on, steps are latencies and have no speed */
 	EB_STEP_WRITE_FSYNC,
 	EB_STEP_PUT_P50,

@@ -144,3 +144,22 @@ int eb_script_series(struct eb_trial *trial, const struct eb_inputs *inputs, str
 	eb_trial_record(trial, EB_STEP_FIVE_EDITS, mean);
 	return 0;
 }
+
+int eb_script_diff(struct eb_trial *trial, const struct eb_inputs *inputs, struct eb_error *err)
+{
+	struct eb_cost cost;
+	int r = eb_subject_save(trial, inputs->paths[0], &cost, err);
+
+	if (r == 0)
+		r = eb_subject_save(trial, inputs->paths[inputs->count - 1], &cost, err);
+	/* A state that could not be compared would be quick, so it must list a change. */
+	if (r == 0)
+		r = eb_trial_run(trial,
+				 EB_WORDS("bash", "-o", "pipefail", "-c",
+					  "\"$0\" diff --values " EB_TRIAL_FILE " | grep -c '^~ '",
+					  trial->round->program),
+				 &cost, err);
+	if (r == 0)
+		eb_trial_record(trial, EB_STEP_DIFF, cost);
+	return r;
+}

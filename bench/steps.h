@@ -17,6 +17,7 @@ typedef int eb_script(struct eb_trial *trial, const struct eb_inputs *inputs, st
 
 eb_script eb_script_copy;   /* write and read the first input, then save each later one */
 eb_script eb_script_series; /* many saves of five edits each */
+eb_script eb_script_diff;   /* compare the first input with the last */
 
 /* These are in latency.c. */
 eb_script eb_script_replace;

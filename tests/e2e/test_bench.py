@@ -52,7 +52,7 @@ def keys_of(runner, etcd):
 def test_the_workloads_on_a_given_etcd(eb, etcd, folder):
     report = eb.json(
         "bench", *TINY, "--saves", 2, "--chart", "chart.svg",
-        "--workloads", "state,random,small,in-place,encryption,series,neighbour,members",
+        "--workloads", "state,random,small,in-place,encryption,series,neighbour,members,diff",
         "--folder", folder, "--endpoints", etcd.endpoints, timeout=3 * PATIENCE,
     )  # fmt: skip
     rows = {(row["workload"], row["step"], row["subject"]): row for row in report["results"]}

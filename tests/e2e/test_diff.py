@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 from support import random_bytes
@@ -122,9 +123,10 @@ def test_a_tag_that_could_be_misread_is_refused(eb, name):
 
 def test_what_was_current_at_a_time(eb):
     for n in range(3):
+        time.sleep(1)  # times are shown in whole seconds
         eb.put("f", b"%d" % n)
     times = [each["time"] for each in reversed(eb.json("history", "f"))]
-    assert [eb.get("f", "--at", time) for time in times] == [b"0", b"1", b"2"]
+    assert [eb.get("f", "--at", each) for each in times] == [b"0", b"1", b"2"]
     eb.fails(3, "get", "f", "--at", "1h")
     eb.fails(2, "get", "f", "--at", "teatime")
     eb("rollback", "f", "--at", times[1])

@@ -52,7 +52,7 @@ def test_a_killed_apply_is_marked(eb, a, project):
     wait_until(lambda: eb.json("history", FILE)[0]["run_status"] == "interrupted")
     app.apply(["a", "b", "c"])
     statuses = [each["run_status"] for each in eb.json("history", FILE)]
-    assert statuses[0] is None and "interrupted" in statuses and statuses[-1] is None
+    assert statuses[0] == statuses[-1] == "finished" and "interrupted" in statuses
 
 
 def test_addresses_are_terraforms_own_and_sensitive_values_are_masked(eb, project, serve):

@@ -222,3 +222,23 @@ def test_the_commands_in_the_docs(offline, tool):
             os.killpg(shell.pid, signal.SIGKILL)
         detach(offline.cwd / "state")
         runner("cluster", "down", "local", status=None)
+
+
+def test_the_documented_way_to_move_each_workspace(eb, serve, project):
+    app = project("app", "local")
+    app.apply(["first"])
+    for name in ("empty", "dev"):
+        app("workspace", "new", name)
+    app.apply(["second"])
+    server = serve(eb)
+    page = (REPOSITORY / "docs" / "terraform.md").read_text()
+    script = re.search(r"```bash\n(.*?)```", page, re.DOTALL)[1].replace("terraform ", project.tool + " ")
+    env = {"SERVER": server.url, "TF_HTTP_USERNAME": "alice", "TF_HTTP_PASSWORD": "wonderland", "CHECKPOINT_DISABLE": "1"}
+    subprocess.run(["bash", "-ec", script], cwd=app.folder, env=eb.env | env, check=True, timeout=PATIENCE)
+
+    (app.folder / "backend.tf.json").write_text('{"terraform": {"backend": {"http": {}}}}')
+    for name, item in (("default", "first"), ("dev", "second")):
+        backend = http_backend(server, f"/default/prod/{name}.tfstate")
+        app.runner = eb.with_env(**{f"TF_HTTP_{key.upper()}": value for key, value in backend.items()})
+        app("init", "-reconfigure")
+        assert "No changes" in app("plan", f'-var=items=["{item}"]')

@@ -1,4 +1,4 @@
-/* The parsers of sizes, durations and encodings. */
+/* The parsers of sizes, times and encodings. */
 #include <assert.h>
 #include <string.h>
 
@@ -25,6 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	(void)eb_parse_u64(text, &number, &err);
 	(void)eb_parse_size(text, &number, &err);
 	(void)eb_parse_bool(text, &flag, &err);
+	(void)eb_parse_time(text, 0, &ms, &err);
 	(void)eb_hex_decode(text, &number, sizeof(number));
 	if (eb_parse_duration(text, &ms, &err) == 0) {
 		(void)eb_parse_duration(eb_text_duration(ms).text, &again, &err);

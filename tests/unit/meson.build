@@ -4,6 +4,7 @@ unit_tests = {
   'base/file': [],
   'base/spawn': [],
   'base/text': [],
+  'base/time': [],
   'etcd/text': [],
   'chunk/cipher': ['threads'],
   'chunk/codec': [],
