@@ -82,9 +82,7 @@ static int write_in_place(struct repetition *job, struct eb_span block, double *
 {
 	const char *path = job->trial->mount.file;
 	uint64_t blocks = job->trial->size / block.size;
-	/* In the middle half, since a state whose start or end is overwritten is refused. */
-	uint64_t offset =
-		(blocks / 4 + eb_sequence_next(&job->random) % EB_MAX(blocks / 2, 1)) * block.size;
+	uint64_t offset = (1 + eb_sequence_next(&job->random) % EB_MAX(blocks - 1, 1)) * block.size;
 
 	if (job->fd < 0)
 		job->fd = open(path, O_RDWR | O_CLOEXEC);
@@ -127,6 +125,10 @@ static int measure(struct eb_trial *trial, const struct eb_inputs *inputs, enum 
 	struct eb_cost cost;
 	int r = eb_input_write(trial->round, &inputs->first, expected, err);
 
+	job.expected = expected;
+	/* So that it is no state, which random bytes would not be allowed to break. */
+	if (r == 0)
+		r = mirror(&job, eb_span_text("#"), 0, err);
 	if (r == 0)
 		r = eb_subject_save(trial, expected, &cost, err);
 	if (r < 0)
@@ -135,7 +137,6 @@ static int measure(struct eb_trial *trial, const struct eb_inputs *inputs, enum 
 	double before = eb_trial_etcd_bytes(trial);
 
 	job.trial = trial;
-	job.expected = expected;
 	job.random = inputs->first.seed;
 	r = eb_child_call(repeat, &job, sizeof(job), trial->round->options->ctx, &cost.peak_memory,
 			  err);

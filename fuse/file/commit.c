@@ -114,7 +114,7 @@ static int try_commit(struct eb_task *task, struct eb_file *file, enum eb_race r
 		eb_file_advance(fs, file, &observation,
 				eb_reader_share(eb_draft_base(file->draft)));
 		eb_states_note_entry(task, &attempt.save.name, &entry);
-		eb_states_note_save(task, &attempt.save.name, file->draft);
+		eb_states_note_save(task, &attempt.save.name, file->reader);
 		return 0;
 	}
 

@@ -99,7 +99,7 @@ void eb_states_note_open(struct eb_task *task, const struct eb_handle *handle)
 		guard(task, &state);
 }
 
-void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struct eb_draft *draft)
+void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struct eb_reader *saved)
 {
 	EB_CLEANUP(eb_lock_clear) struct eb_lock told = { 0 };
 	struct eb_name state;
@@ -108,7 +108,7 @@ void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struc
 		return;
 
 	EB_AUTO_FREE void *info = eb_alloc(EB_LOCK_INFO_MAX, 1);
-	ssize_t size = eb_draft_read(&task->ctx, draft, info, EB_LOCK_INFO_MAX, 0, NULL);
+	ssize_t size = eb_reader_read(&task->ctx, saved, info, EB_LOCK_INFO_MAX, 0, NULL);
 
 	if (size < 0 || eb_lock_info_parse(eb_span_of(info, (size_t)size), &told, NULL) < 0)
 		return;

@@ -19,4 +19,4 @@ void eb_states_note_open(struct eb_task *task, const struct eb_handle *handle);
 void eb_states_note_link(struct eb_task *task, const struct eb_node *link);
 
 /* After a save. Terraform's lock info says which operation the locked state's saves belong to. */
-void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struct eb_draft *draft);
+void eb_states_note_save(struct eb_task *task, const struct eb_name *name, struct eb_reader *saved);

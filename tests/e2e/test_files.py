@@ -354,7 +354,7 @@ def test_history_and_rollback(eb):
     assert history[0]["author"].endswith("@" + Path("/proc/sys/kernel/hostname").read_text().strip())
     assert eb.get("f") == b"1"
     assert len(eb("history", "f").text.splitlines()) == 5
-    assert "no generation 9" in eb.fails(3, "rollback", "f", 9)
+    assert "generation 9 is not retained" in eb.fails(3, "rollback", "f", 9)
 
 
 def test_rollback_brings_back_removed_parents(eb):

@@ -56,7 +56,7 @@ def test_put_and_mv(eb, resources, indent):
 
     eb.put("s", new)
     eb.put("s", cut(new), "--force")
-    eb("rollback", "s", 1)
+    eb("rollback", "s", 1, "--exact")
     eb.fails(1, "rollback", "s", 3)
     eb("mv", "s", "moved")
     eb.fails(1, "put", "bad", "moved")

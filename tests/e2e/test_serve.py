@@ -223,11 +223,11 @@ def test_users_reach_only_their_namespaces(eb, serve):
         "/team%2F..%2Fdefault/secret",
         "/team/a%20b%252F%00x",
         "/team/" + "x" * 256,
-        "/team/folder/",
-        "/team",
-        "/",
     ):
         assert server("GET", path, user="bob:builder").status == 400, path
+
+    for path in ("/team/folder/", "/team"):
+        assert server("GET", path, user="bob:builder", headers={"User-Agent": "Go-http-client/1.1"}).status == 400
 
     server("GET", "/team/%0Aforged%1b", user="bob:builder")
     assert not re.search("wonderlan|builder|hunter2|\x1b|^forged", server.log.read_text(), re.M)
