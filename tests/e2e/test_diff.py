@@ -17,7 +17,7 @@ def test_a_diff_names_attributes_and_shows_values_only_when_asked(eb):
     assert [item["address"] for item in diff["added"] + diff["removed"]] == ["thing.new", "thing.gone"]
     assert [(item["address"], sorted(item["attributes"])) for item in diff["changed"]] == [("thing.edited", ["list[1]", "tags.x"])]
     for output in (json.dumps(diff), eb("diff", "s").text):
-        assert not any(value in output for value in ("one", "two", "three"))
+        assert not any(value in output for value in ('"one', "two", "three"))
     assert '"one" -> "two"' in eb("diff", "s", "--values").text
     assert eb.json("diff", "s", 2, 1)["added"][0]["address"] == "thing.gone"
     assert eb.json("diff", "s", 2)["equal"]

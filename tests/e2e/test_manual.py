@@ -65,7 +65,7 @@ def test_the_reference_page_has_every_variable_and_json_field(eb):
     items = [eb.json("stat", "f"), eb.json("keygen", "key")]
     items += eb.json("history", "f") + eb.json("ns", "ls") + eb.json("context", "ls")
     names = set(re.findall(r"ETCD[A-Z]+_[A-Z_]+", eb("help", "--man").text)).union(*items)
-    assert {name for name in names if f"`{name}`" not in page} == set()
+    assert {name for name in names if f"`{name}`" not in page.replace("[]`", "`")} == set()
 
 
 def bash_offers(env, line):

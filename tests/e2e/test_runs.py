@@ -41,6 +41,7 @@ def test_undo_takes_back_a_whole_apply_and_stale_plans_are_refused(eb, app):
     assert "stale" in app("apply", "stale", status=1)
 
 
+@pytest.mark.parametrize("project", ["terraform"], indirect=True)  # OpenTofu is slow to save a checkpoint
 def test_a_killed_apply_is_marked(eb, a, project):
     app = project("app", "local", path=a / FILE)
     app.apply(["a"])

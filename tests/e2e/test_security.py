@@ -192,6 +192,8 @@ def test_running_clients_pick_up_a_new_password(client, secured, mount, serve, t
     file.touch(0o600)
     file.write_text("first\n")
     runner = client.with_env(ETCDCTL_USER="rotating", ETCDBLOB_PASSWORD_FILE=file)
+    (tmp_path / "users").touch(0o600)
+    (tmp_path / "users").write_text("alice:wonderland:prod\n")
     mounted, server = mount(runner=runner), serve(runner)
     agent = runner.start("agent")
     assert b"the agent serves" in agent.stderr.readline()

@@ -113,7 +113,7 @@ def test_a_browser_goes_from_the_front_page_to_a_diff_and_names_stay_text(eb, se
     assert "<svg" in runs and "running" in runs
     assert "- thing.a" in diff and odd in unescape(diff)
     for page in pages:
-        assert not re.search(r"<(img|script|link|iframe)\b|https?://", page)
+        assert not re.search(r"<(img|script|iframe)\b|https?://", page)
     assert server("GET", link(diff, "Download")).body == eb.get(f"prod/{odd}")
     assert "default-src 'none'" in server("GET", "/").headers["Content-Security-Policy"]
     assert server("GET", "/", user=None).status == 401

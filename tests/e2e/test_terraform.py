@@ -236,6 +236,8 @@ def test_the_documented_way_to_move_each_workspace(eb, serve, project):
     env = {"SERVER": server.url, "TF_HTTP_USERNAME": "alice", "TF_HTTP_PASSWORD": "wonderland", "CHECKPOINT_DISABLE": "1"}
     subprocess.run(["bash", "-ec", script], cwd=app.folder, env=eb.env | env, check=True, timeout=PATIENCE)
 
+    for name in ("terraform.tfstate", "terraform.tfstate.d"):
+        (app.folder / name).rename(eb.cwd / name)
     (app.folder / "backend.tf.json").write_text('{"terraform": {"backend": {"http": {}}}}')
     for name, item in (("default", "first"), ("dev", "second")):
         backend = http_backend(server, f"/default/prod/{name}.tfstate")
