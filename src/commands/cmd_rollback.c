@@ -35,6 +35,9 @@ static int roll_back(struct eb_cli *cli, struct eb_rollback request, struct eb_e
 		return eb_blame_path(request.path, r, err);
 	if (request.undo && !eb_cli_has(cli, "json"))
 		print_undone(request.path, report);
+	if (entry.generation.state.kind == EB_STATE_ENCRYPTED)
+		eb_remark("The state is encrypted, so its serial went back, and what it forgets "
+			  "cannot be shown. Discard any saved plans.");
 	eb_cli_report_save(cli, store, report, &entry);
 	return 0;
 }

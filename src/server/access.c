@@ -123,8 +123,9 @@ static bool may_use(struct eb_exchange *request, const char *path)
 					      address->is_directory);
 
 	if (right == EB_RIGHT_NONE)
-		eb_exchange_refuse(request, MHD_HTTP_FORBIDDEN,
-				   "this user has no grant for that path");
+		eb_exchange_refuse(
+			request, MHD_HTTP_FORBIDDEN,
+			"this user has no grant for that path; a directory's ends in a slash");
 	else if (right != EB_RIGHT_WRITE && request->method != EB_METHOD_GET)
 		eb_exchange_refuse(request, MHD_HTTP_FORBIDDEN,
 				   "this user may only read that path; plan with -lock=false");

@@ -19,7 +19,7 @@ struct eb_accounts {
 
 /* Gives the good lines even if it fails. The error has the first faulty line's number, but none of
  * its text: that may be a password. */
-int eb_accounts_parse(struct eb_span text, struct eb_accounts *accounts, struct eb_error *err);
+int eb_accounts_parse(struct eb_span bytes, struct eb_accounts *accounts, struct eb_error *err);
 void eb_accounts_clear(struct eb_accounts *accounts);
 
 /* Checks that a line could hold these. NULL ends the grants. */

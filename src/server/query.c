@@ -133,6 +133,8 @@ int eb_query_generation(const struct eb_query *query, struct eb_generation_ref *
 
 	*ref = (struct eb_generation_ref){ 0 };
 	if (query->of[EB_PARAMETER_AT])
-		return eb_parse_time(query->of[EB_PARAMETER_AT], eb_wall_ns(), &ref->at_ns, err);
+		return eb_parse_time(query->of[EB_PARAMETER_AT], eb_wall_ns(), &ref->at_ns, err) < 0
+			       ? eb_error_wrap(err, -EINVAL, "'at', in which + is written %%2B")
+			       : 0;
 	return named ? eb_generation_ref_parse(named, ref, err) : 0;
 }

@@ -26,6 +26,10 @@ int eb_before_run(const struct eb_history *history, size_t index,
 	uint64_t first = history->generations[index].run.number;
 
 	*before = eb_history_find(history, first - 1);
+	if (*before && ends_in_removal(*before)) {
+		*before = NULL;
+		return 0;
+	}
 	if (*before || first == 1 || first == history->began_at)
 		return 0;
 	return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_GENERATION,
@@ -59,8 +63,8 @@ static int choose(const struct eb_history *history, const struct eb_rollback *re
 	int r = eb_before_run(history, 0, old, err);
 
 	/* To lock a state that is not there yet, Terraform makes an empty file. */
-	if (r == 0 && (!*old || ends_in_removal(*old) ||
-		       ((*old)->root.size == 0 && eb_is_state(&history->generations[0].state))))
+	if (r == 0 &&
+	    (!*old || ((*old)->root.size == 0 && eb_is_state(&history->generations[0].state))))
 		return eb_error_set(
 			err, -ENOENT,
 			"the last run made the file, so there is nothing to go back to; "

@@ -3,6 +3,7 @@ program_sources += files(
   'resources.c',
   'instances.c',
   'sensitive.c',
+  'copies.c',
   'attributes.c',
   'state_diff.c',
   'secrets_read.c',

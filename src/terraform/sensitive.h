@@ -4,7 +4,6 @@
  * Where they do not fit the value, as for an element of a set, all of it counts as marked.
  */
 #pragma once
-#include "base/map.h"
 #include "terraform/instances.h"
 
 /* Adds an instance's marks to *marks, which starts as NULL and which the caller releases. */
@@ -18,8 +17,3 @@ const json_t *eb_sensitive_within(const json_t *marks, const char *key, size_t i
 
 /* An attribute of no fixed type is stored as {"value": ..., "type": ...}. Gives what is inside. */
 struct eb_span eb_unwrap_typed(struct eb_span value, const json_t **marks);
-
-/* Providers copy a secret to other attributes without its mark. So this gathers the marked strings
- * of a state in a set, by which their copies are known. */
-void eb_sensitive_gather(const struct eb_instances *instances, struct eb_map *secrets);
-bool eb_holds_secret(const struct eb_map *secrets, struct eb_span value);

@@ -1,7 +1,9 @@
 #include "terraform/state_diff.h"
 
+#include <string.h>
+
 #include "terraform/attributes.h"
-#include "terraform/sensitive.h"
+#include "terraform/copies.h"
 
 /* Walks two states side by side. */
 struct pairing {
@@ -45,8 +47,10 @@ struct eb_change_counts eb_states_count(const struct eb_instances *before,
 	return counts;
 }
 
+#define EXACT_DIGITS 15
+
 struct report {
-	const struct eb_map *secrets;
+	const struct eb_marked_values *marked;
 	json_t *attributes;
 	json_t *values; /* NULL unless they were asked for */
 };
@@ -58,6 +62,11 @@ static void add_value(json_t *object, const char *key, struct eb_span value, boo
 
 	json_t *parsed = masked ? json_string("(sensitive)") : eb_json_parse(value);
 
+	/* As a number it would be shown rounded. */
+	if (json_is_real(parsed) && value.size > EXACT_DIGITS) {
+		json_decref(parsed);
+		parsed = json_stringn((const char *)value.data, value.size);
+	}
 	json_object_set_new(object, key, parsed ? parsed : json_string("(malformed)"));
 }
 
@@ -68,7 +77,15 @@ static bool add_difference(const struct eb_difference *difference, void *context
 	if (json_array_size(report->attributes) == EB_DIFF_ATTRIBUTES_MAX)
 		return false;
 
-	const char *path = difference->path[0] ? difference->path : "value";
+	const char *whole = difference->path[0] ? difference->path : "value";
+	EB_AUTO_FREE char *path =
+		eb_must(strndup(whole, eb_unmarked_length(report->marked, whole)));
+	const char *last = json_string_value(
+		json_array_get(report->attributes, json_array_size(report->attributes) - 1));
+
+	if (last && strcmp(last, path) == 0)
+		return true;
+
 	json_t *text = json_string(path);
 
 	json_array_append_new(report->attributes, text ? text : json_string("(malformed)"));
@@ -76,9 +93,9 @@ static bool add_difference(const struct eb_difference *difference, void *context
 		return true;
 
 	json_t *value = eb_json_append(report->values);
-	bool masked = difference->sensitive ||
-		      eb_holds_secret(report->secrets, difference->before) ||
-		      eb_holds_secret(report->secrets, difference->after);
+	bool masked = difference->sensitive || strcmp(path, whole) != 0 ||
+		      eb_holds_marked(report->marked, difference->before) ||
+		      eb_holds_marked(report->marked, difference->after);
 
 	eb_json_text(value, "attribute", path);
 	add_value(value, "before", difference->before, masked);
@@ -87,16 +104,16 @@ static bool add_difference(const struct eb_difference *difference, void *context
 	return true;
 }
 
-/* `secrets` is NULL unless values were asked for. */
-static void add_pair(const struct pairing *pair, const struct eb_map *secrets, json_t *diff)
+static void add_pair(const struct pairing *pair, const struct eb_marked_values *marked,
+		     bool with_values, json_t *diff)
 {
 	static const char *const kinds[] = { "resource", "data", "output" };
 	const struct eb_instance *either = pair->after ? pair->after : pair->before;
 	const char *list = pair->after ? "added" : "removed";
 	bool both = pair->before && pair->after;
 	json_auto_t *attributes = json_array();
-	json_auto_t *values = secrets ? json_array() : NULL;
-	struct report report = { secrets, attributes, values };
+	json_auto_t *values = with_values ? json_array() : NULL;
+	struct report report = { marked, attributes, values };
 	bool complete = !(both || values) ||
 			eb_attributes_compare(pair->before, pair->after, add_difference, &report);
 
@@ -118,12 +135,10 @@ static void add_pair(const struct pairing *pair, const struct eb_map *secrets, j
 void eb_states_diff(const struct eb_instances *before, const struct eb_instances *after,
 		    bool with_values, json_t *diff)
 {
-	EB_CLEANUP(eb_map_clear) struct eb_map secrets = { 0 };
+	EB_CLEANUP(eb_marked_values_clear) struct eb_marked_values marked = { 0 };
 
-	if (with_values) {
-		eb_sensitive_gather(before, &secrets);
-		eb_sensitive_gather(after, &secrets);
-	}
+	eb_marked_values_add(&marked, before);
+	eb_marked_values_add(&marked, after);
 	for (struct pairing pair = { .states = { before, after } }; next_pair(&pair);)
-		add_pair(&pair, with_values ? &secrets : NULL, diff);
+		add_pair(&pair, &marked, with_values, diff);
 }

@@ -35,6 +35,37 @@ def test_data_sources_and_deposed_objects(eb):
     assert sorted(found) == ["module.m[1].data.t.d", "t.r[0]", "t.r[0] (deposed object 00ab)"]
 
 
+def test_copies_of_a_secret_are_masked(eb):
+    def state(n):
+        secrets = {"password": f"hunter2-{n}", "pin": 4711 + n, "by_name": {f"hidden{n}": True}}
+        copies = {"url": f"pg://u:hunter2-{n}@h", "code": 4711 + n, "names": {f"hidden{n}": True}}
+        content = json.loads(state_of(n, {"a": secrets, "b": {**copies, "large": 10**22 + n}}))
+        marks = [[{"type": "get_attr", "value": name}] for name in secrets]
+        content["resources"][0]["instances"][0]["sensitive_attributes"] = marks
+        return json.dumps(content).encode()
+
+    for n in (1, 2):
+        eb.put("s", state(n))
+    for words in ([], ["--values"], [1, 1, "--values"]):
+        text = eb("diff", "s", *words).text
+        assert not any(secret in text for secret in ("hunter2", "471", "hidden")), text
+    assert str(10**22 + 2) in eb("diff", "s", "--values").text
+
+
+def test_a_run_after_a_removal_began_from_nothing(eb):
+    eb.put("s", state_of(1, {"a": {}, "b": {}}))
+    eb("rm", "s")
+    eb.put("s", state_of(1, {"c": {}}))
+    assert "+1 ~0 -0" in eb("history", "s").text.splitlines()[1]
+    assert eb.json("diff", "s")["removed"] == []
+
+
+def test_a_message_is_never_put_under_anothers_save(eb):
+    eb.put("f", b"same")
+    eb.put("f", b"same", "--message", "mine")
+    assert [each["message"] for each in eb.json("history", "f")] == ["mine", None]
+
+
 def test_other_files(eb):
     eb.put("text", b"same\nold\n")
     eb.put("text", b"same\nnew \x1b[2J\n")

@@ -53,6 +53,15 @@ def test_rollback_and_undo(eb, server):
     assert server("POST", STATE + "?undo").status == 423
 
 
+def test_each_lock_is_a_run_even_if_they_share_an_id(eb, server):
+    for serials in ((3, 4), (5,)):
+        server("LOCK", STATE, lock_info("script"))
+        for serial in serials:
+            server("POST", STATE + "?ID=script", state_of(serial, {}))
+        server("UNLOCK", STATE, lock_info("script"))
+    assert [each["run"] for each in eb.json("history", FILE)] == [5, 3, 3, 2, 1]
+
+
 def test_etags_make_a_save_safe(eb, server):
     def save(body, **headers):
         return server("POST", "/default/f", body, headers={k.replace("_", "-"): v for k, v in headers.items()})

@@ -133,8 +133,8 @@ void eb_history_drop(struct eb_history *history, size_t index)
 static bool can_merge(const struct eb_generation *newest, const struct eb_generation *previous)
 {
 	return eb_same_bytes(&newest->root, &previous->root) &&
-	       !(newest->message && previous->message &&
-		 strcmp(newest->message, previous->message) != 0);
+	       (!newest->message ||
+		(previous->message && strcmp(newest->message, previous->message) == 0));
 }
 
 static void merge_with_previous(struct eb_history *history)
@@ -172,9 +172,13 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 	bool has_previous = history->count > 0;
 	bool same_series =
 		has_previous && generation->series && generation->series == all[0].series;
-	bool same_run =
+	bool same_lock =
 		has_previous && generation->run.lock && generation->run.lock == all[0].run.lock;
+	/* A script may use one id for each of its locks. */
+	bool same_run = same_lock && (all[0].run.unfinished || !generation->run.unfinished);
 
+	if (same_lock)
+		all[0].run.unfinished = false;
 	/* One that is the newest again, since those after it were dropped, has it already. */
 	if (has_previous && !all[0].replaced.mode)
 		all[0].replaced = (struct eb_replaced){ history->removed_ns, history->mode,

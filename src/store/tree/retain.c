@@ -114,7 +114,8 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 	if (history->count > 0 && history->may_return &&
 	    history->removed_ns > generation->time_ns - EB_RETURN_GRACE_MS * EB_NS_PER_MS)
 		eb_history_forget_removal(history);
-	eb_run_settle(state);
+	if (history->count > 0 && history->generations[0].run.lock != generation->run.lock)
+		eb_run_settle(state);
 	eb_history_add(history, generation, state->last_number.value,
 		       in_a_row && !settings.keep_exactly);
 	if (settings.keep_exactly)
