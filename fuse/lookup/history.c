@@ -60,6 +60,9 @@ static int find_name(struct eb_task *task, struct eb_entry *folder, const char *
 				       &task->err);
 	if (r == 0)
 		r = eb_require_history(&state, &task->err);
+	/* A bundle's generations are no files, and its own have their history inside it. */
+	if (r == 0 && eb_is_bundle(state.history.generations))
+		r = -ENOENT;
 	if (r == 0) {
 		folder->mtime_ns = state.history.generations[0].time_ns;
 		return answer(task->fs, EB_NODE_HISTORY_OF_NAME, &name, folder, found);
@@ -106,8 +109,8 @@ static int find_generation(struct eb_task *task, const struct eb_name *name, con
 	if (r == 0)
 		r = eb_find_generation(&task->ctx, meta, &state, tag ? tag->number : ref.number,
 				       &entry.generation, &entry.revision, &task->err);
-	if (r < 0)
-		return r;
+	if (r < 0 || eb_is_bundle(&entry.generation))
+		return r < 0 ? r : -ENOENT;
 
 	struct eb_permissions permissions = eb_permissions_common(
 		as_shown(task->fs,
@@ -143,7 +146,8 @@ static int list_name(const struct eb_name *name, const struct eb_history *histor
 	struct eb_page *page = context;
 
 	(void)err;
-	if (history->count > 0 || history->removed_directory)
+	if ((history->count > 0 && !eb_is_bundle(history->generations)) ||
+	    history->removed_directory)
 		EB_PUSH(page->items, page->count,
 			(struct eb_listed){
 				.name = eb_strdup(name->text),
@@ -156,6 +160,10 @@ static int list_name(const struct eb_name *name, const struct eb_history *histor
 static void list_generation(struct eb_page *page, const struct eb_name *name,
 			    const struct eb_generation *generation, char *text)
 {
+	if (eb_is_bundle(generation)) {
+		free(text);
+		return;
+	}
 	EB_PUSH(page->items, page->count,
 		(struct eb_listed){
 			.entry = { .inode = inode_of(name, generation), .mode = S_IFREG } });

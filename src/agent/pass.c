@@ -4,6 +4,7 @@
 
 #include "backup/status.h"
 #include "base/log.h"
+#include "store/bundle/finish.h"
 #include "store/hold/reconcile.h"
 #include "store/space/auto_gc.h"
 #include "store/tree/presence.h"
@@ -120,8 +121,10 @@ void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool rescan, eb
 int eb_agent_holds(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	int64_t wait_ms = 0;
-	int r = eb_holds_reconcile(pass->ctx, store->meta, &wait_ms, err);
+	int r = eb_publication_settle(pass->ctx, store->meta, err);
 
+	if (r == 0)
+		r = eb_holds_reconcile(pass->ctx, store->meta, &wait_ms, err);
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, wait_ms);
 	return r;
 }

@@ -39,6 +39,7 @@ static void relay(const struct range *range, const struct eb_event *event)
 	if (eb_key_within(keys, EB_AREA_NOTE, key))
 		tell(range, EB_EVENT_NOTES, NULL);
 	if (eb_key_within(keys, EB_AREA_HOLD, key) ||
+	    eb_key_within(keys, EB_AREA_PUBLICATION, key) ||
 	    (event->deleted && eb_key_within(keys, EB_AREA_ENTRY, key)))
 		tell(range, EB_EVENT_HOLDS, NULL);
 	for (size_t i = 0; i < EB_COUNT(named); i++)

@@ -37,6 +37,7 @@ enum {
 	EB_E_TOO_NEW,	       /* stored by a newer release */
 	EB_E_COMPACTED,	       /* the revision being read can be read no longer */
 	EB_E_LEASE_LOST,
+	EB_E_REPLAN,  /* from a planner to eb_mutate(), which runs it again */
 	EB_E_PRIVATE, /* for a module to pass through a callback to itself, and no further */
 };
 

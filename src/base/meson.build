@@ -11,6 +11,7 @@ core_sources += files(
   'file.c',
   'map.c',
   'pool.c',
+  'parallel.c',
   'spawn.c',
   'suggest.c',
 )

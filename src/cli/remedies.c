@@ -16,6 +16,11 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_MOVE_TAG] = "choose another name, or move it with --force",
 	[EB_REMEDY_EXACT_ROLLBACK] = "--exact restores the old serial too, and stores nothing",
 	[EB_REMEDY_FORCE_SAVE] = "to mean it, remove the file first or use 'etcdblob put --force'",
+	[EB_REMEDY_FORCE_BUNDLE] = "give another path, or replace all that is in it with --force",
+	[EB_REMEDY_GET_BUNDLE] = "'etcdblob get -r' reads all of it",
+	[EB_REMEDY_PURGE_BUNDLE] = "purge that with 'etcdblob rm -r --purge', and save it anew",
+	[EB_REMEDY_FINISH_PUBLICATION] =
+		"'etcdblob agent --once' finishes that, with a role that may write",
 	[EB_REMEDY_FIND_LOCK] = "'etcdblob locks' lists the ids",
 	[EB_REMEDY_BREAK_LOCK] = "wait, or break that lock with 'etcdblob unlock'",
 	[EB_REMEDY_END_OLD_LOCKS] =

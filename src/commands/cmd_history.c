@@ -53,7 +53,7 @@ static void fill_row(const struct eb_history *history, const struct eb_run_summa
 	const struct eb_generation *last = run->last;
 
 	row[GENERATION] = eb_strdup(eb_run_numbers(run).text);
-	row[SIZE] = eb_strdup(eb_text_size(last->root.size).text);
+	row[SIZE] = eb_strdup(eb_text_size(eb_generation_size(last)).text);
 	row[ADDED] = eb_strdup(eb_text_size(run->added_bytes).text);
 	row[TIME] = eb_strdup(eb_text_time(last->time_ns).text);
 	row[AUTHOR] = eb_strdup(last->author);

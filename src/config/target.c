@@ -299,6 +299,7 @@ static void point_at_values(struct eb_target *target)
 	target->etcd.user = of[EB_SETTING_USER];
 	target->etcd.password = of[EB_SETTING_PASSWORD];
 	target->store.key_file = of[EB_SETTING_KEY_FILE];
+	target->store.inherited_locks = getenv(EB_LOCKS_VARIABLE);
 	target->store.prefix = of[EB_SETTING_PREFIX] ? of[EB_SETTING_PREFIX] : EB_DEFAULT_PREFIX;
 	target->store.namespace_name =
 		of[EB_SETTING_NAMESPACE] ? of[EB_SETTING_NAMESPACE] : EB_DEFAULT_NAMESPACE;

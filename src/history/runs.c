@@ -163,7 +163,7 @@ json_t *eb_history_json(const struct eb_history *history)
 		const char *status = eb_run_status(history, last_of_run);
 
 		eb_json_number(object, "generation", each->number);
-		eb_json_number(object, "size", each->root.size);
+		eb_json_number(object, "size", eb_generation_size(each));
 		eb_json_time(object, "time", each->time_ns);
 		eb_json_text(object, "author", each->author);
 		eb_json_number(object, "added_size", each->added_bytes);

@@ -54,8 +54,10 @@ void eb_json_entry(json_t *object, const char *path, const struct eb_entry *entr
 	eb_json_text(object, "name", eb_path_last(tidy));
 	eb_json_text(object, "path", tidy);
 	eb_json_text(object, "type", eb_entry_type(entry));
+	if (S_ISDIR(entry->mode))
+		eb_json_bool(object, "bundle", eb_is_bundle(&entry->generation));
 	eb_json_number(object, "size", eb_entry_size(entry));
-	if (S_ISREG(entry->mode)) {
+	if (eb_has_generation(entry)) {
 		eb_json_number(object, "generation", entry->generation.number);
 		eb_json_text(object, "author", entry->generation.author);
 	}

@@ -82,7 +82,7 @@ static void add_facts(struct eb_buf *page, const struct eb_address *address,
 		eb_buf_printf(page, " &middot; %zu resource%s", run->resources,
 			      run->resources == 1 ? "" : "s");
 	EB_HTML(page, " &middot; %s &middot; download generation",
-		eb_text_size(run->last->root.size).text);
+		eb_text_size(eb_generation_size(run->last)).text);
 	for (size_t i = 0; i < run->generations; i++) {
 		EB_AUTO_FREE char *url = link_to(address, "/", "?generation=", run->last[i].number);
 

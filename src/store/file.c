@@ -104,12 +104,38 @@ int eb_path_generation(const struct eb_ctx *ctx, struct eb_store *store, const c
 	return r;
 }
 
+/* A purge that left the bytes in a bundle's generations would only seem to have worked. */
+static int require_outside_bundles(const struct eb_ctx *ctx, struct eb_store *store,
+				   const char *path, struct eb_error *err)
+{
+	EB_AUTO_FREE char *above = eb_path_tidy(path);
+	int r = 0;
+
+	for (char *slash = NULL; r == 0 && (slash = strrchr(above, '/'));) {
+		EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+		struct eb_name name;
+
+		*slash = '\0';
+		r = eb_resolve(ctx, store->meta, above, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED,
+			       &name, err);
+		if (r == 0)
+			r = eb_name_state_read(ctx, store->meta, &name, &state, err);
+		if (r == 0 && state.history.count > 0 && eb_is_bundle(state.history.generations))
+			r = eb_error_advise(err, EB_E_CONFLICT, EB_REMEDY_PURGE_BUNDLE,
+					    "the history of the bundle %s would still have it",
+					    above);
+	}
+	return r;
+}
+
 int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		   bool recursive, bool purge, struct eb_error *err)
 {
 	struct eb_name name;
 	int r = eb_resolve(ctx, store->meta, path, purge ? EB_RESOLVE_REMOVED : 0, &name, err);
 
+	if (r == 0 && purge)
+		r = require_outside_bundles(ctx, store, path, err);
 	if (r < 0)
 		return r;
 	if (recursive)
@@ -138,7 +164,10 @@ int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct 
 	if (save->save.expect != EB_EXPECT_ANYTHING && save->save.expected > 0)
 		return eb_path_not_at(save->path, save->save.expected, err);
 	save->parents_missing = true;
-	return eb_name_make(EB_ROOT_DIRECTORY, eb_path_last(save->path), &save->save.name, err);
+
+	EB_AUTO_FREE char *tidy = eb_path_tidy(save->path);
+
+	return eb_name_make(EB_ROOT_DIRECTORY, eb_path_last(tidy), &save->save.name, err);
 }
 
 int eb_path_save_make_parents(const struct eb_ctx *ctx, struct eb_store *store,
@@ -146,6 +175,7 @@ int eb_path_save_make_parents(const struct eb_ctx *ctx, struct eb_store *store,
 {
 	if (!save->parents_missing)
 		return 0;
-	return eb_resolve(ctx, store->meta, save->path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
+	return eb_resolve(ctx, store->meta, save->path,
+			  EB_RESOLVE_FOLLOW | eb_make_parents_for(save->save.attributes.mode),
 			  &save->save.name, err);
 }

@@ -8,6 +8,7 @@ core_sources += files(
   'format/protobuf.c',
   'format/record_file.c',
   'format/record_other.c',
+  'format/listing.c',
   'format/clock_record.c',
   'format/permissions.c',
   'format/retention.c',
@@ -41,6 +42,7 @@ core_sources += files(
   'txn/mutate.c',
   'txn/garbage_hint.c',
   'txn/name_state.c',
+  'txn/fence.c',
   'txn/name_cache.c',
 
   'tree/lookup.c',
@@ -59,10 +61,6 @@ core_sources += files(
   'tree/unlink.c',
   'tree/inherit.c',
   'tree/rename.c',
-
-  'hold/cycle.c',
-  'hold/reconcile.c',
-  'hold/hold.c',
 
   'read/cache.c',
   'read/io.c',
@@ -84,10 +82,24 @@ core_sources += files(
   'write/spool.c',
   'write/draft.c',
 
+  'bundle/snapshot.c',
+  'bundle/steps.c',
+  'bundle/read.c',
+  'bundle/finish.c',
+  'bundle/publication.c',
+  'bundle/remove.c',
+  'bundle/commit.c',
+  'bundle/content.c',
+
+  'hold/cycle.c',
+  'hold/reconcile.c',
+  'hold/hold.c',
+
   'names.c',
   'store.c',
   'keyring.c',
   'rekey.c',
   'file.c',
+  'bundle.c',
   'rollback.c',
 )

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "store/bundle/remove.h"
 #include "store/hold/reconcile.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
@@ -18,13 +19,13 @@ static int remove_and_reconcile(const struct eb_ctx *ctx, struct eb_meta *meta,
 
 	removal.flags &= ~when_free;
 
-	int r = eb_unlink(ctx, meta, &removal, out, err);
+	int r = eb_unlink_whole(ctx, meta, &removal, out, err);
 
 	/* Its holders may be gone, with nobody having looked since. */
 	if (r == EB_E_HELD) {
 		eb_holds_reconcile_around(ctx, meta, removal.name);
 		removal.flags |= when_free;
-		r = eb_unlink(ctx, meta, &removal, out, err);
+		r = eb_unlink_whole(ctx, meta, &removal, out, err);
 		if (r == -ENOENT && when_free)
 			return 0;
 	}
@@ -47,7 +48,7 @@ int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const s
 			 struct eb_error *err)
 {
 	struct eb_unlink removal = { .name = name,
-				     .flags = EB_REMOVE_FILE,
+				     .flags = EB_REMOVE_FILE | (id ? EB_REMOVE_BUNDLE : 0U),
 				     .fence = fence,
 				     .generation_id = id,
 				     .extra = extra };
@@ -86,10 +87,11 @@ static int enter_level(struct sweep *sweep, const struct eb_name *name, uint64_t
 	return 0;
 }
 
-static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb_error *err)
+static int sweep_away(struct sweep *sweep, const struct eb_name *name, unsigned flags,
+		      struct eb_error *err)
 {
 	struct eb_error why = { 0 };
-	int r = eb_remove(sweep->ctx, sweep->meta, name, sweep->flags, sweep->fence, NULL, &why);
+	int r = eb_remove(sweep->ctx, sweep->meta, name, flags, sweep->fence, NULL, &why);
 
 	if (r == 0 || r == -ENOENT || (r == -ENOTEMPTY && sweep->held > 0))
 		return 0;
@@ -97,6 +99,19 @@ static int sweep_away(struct sweep *sweep, const struct eb_name *name, struct eb
 	eb_error_copy(r == EB_E_HELD ? &sweep->why_held : err, r, &why);
 	sweep->held += r == EB_E_HELD;
 	return r == EB_E_HELD ? 0 : r;
+}
+
+static int sweep_directory(struct sweep *sweep, const struct eb_name *name,
+			   const struct eb_entry *entry, struct eb_error *err)
+{
+	if (eb_is_bundle(&entry->generation)) {
+		int r = sweep_away(sweep, name, sweep->flags | EB_REMOVE_BUNDLE, err);
+
+		/* A purge must work in a full etcd, if only file by file. */
+		if (r != -ENOSPC || !(sweep->flags & EB_REMOVE_PURGE))
+			return r;
+	}
+	return enter_level(sweep, name, entry->directory, err);
 }
 
 /* Removes a child, or stacks it if it is a directory. */
@@ -108,8 +123,8 @@ static int remove_child(const struct eb_listed *item, void *context, struct eb_e
 
 	if (r < 0)
 		return r;
-	return S_ISDIR(item->entry.mode) ? enter_level(sweep, &name, item->entry.directory, err)
-					 : sweep_away(sweep, &name, err);
+	return S_ISDIR(item->entry.mode) ? sweep_directory(sweep, &name, &item->entry, err)
+					 : sweep_away(sweep, &name, sweep->flags, err);
 }
 
 static int run_sweep(struct sweep *sweep, struct eb_error *err)
@@ -128,13 +143,13 @@ static int run_sweep(struct sweep *sweep, struct eb_error *err)
 		}
 		sweep->depth--;
 		if (level->name.directory)
-			r = sweep_away(sweep, &level->name, err);
+			r = sweep_away(sweep, &level->name, sweep->flags, err);
 	}
 	return r;
 }
 
 /* A holder that is swept after its secret frees it, and then the secret's directory can go too. */
-static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t directory,
+static int sweep_tree(struct sweep *sweep, const struct eb_name *name, const struct eb_entry *entry,
 		      struct eb_error *err)
 {
 	size_t held_before = 0;
@@ -143,8 +158,9 @@ static int sweep_tree(struct sweep *sweep, const struct eb_name *name, uint64_t 
 	do {
 		held_before = sweep->held ? sweep->held : SIZE_MAX;
 		sweep->held = 0;
-		enter_level(sweep, name, directory, err);
-		r = run_sweep(sweep, err);
+		r = sweep_directory(sweep, name, entry, err);
+		if (r == 0)
+			r = run_sweep(sweep, err);
 		eb_map_clear(&sweep->entered);
 	} while (r == 0 && sweep->held > 0 && sweep->held < held_before);
 	free(sweep->levels);
@@ -169,7 +185,7 @@ int eb_remove_all(const struct eb_ctx *ctx, struct eb_meta *meta, const struct e
 		return r;
 	if (!S_ISDIR(entry.mode))
 		return eb_remove(ctx, meta, name, flags, fence, NULL, err);
-	r = sweep_tree(&sweep, name, entry.directory, err);
+	r = sweep_tree(&sweep, name, &entry, err);
 	return r < 0 || !purge || name->directory != 0
 		       ? r
 		       : eb_purge_removed(ctx, meta, entry.directory, err);

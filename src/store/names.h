@@ -8,13 +8,13 @@ int eb_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_na
 	      unsigned flags, const struct eb_lock_fence *fence, struct eb_entry *out,
 	      struct eb_error *err);
 
-/* Removes a file for good, in one transaction with `extra`. EB_E_CONFLICT unless its current
- * generation has this id, or that is 0. */
+/* Removes a file, or by its id a bundle, for good, in one transaction with `extra`. EB_E_CONFLICT
+ * unless its current generation has this id, or that is 0. */
 int eb_remove_generation(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 			 uint64_t id, const struct eb_lock_fence *fence, struct eb_extra_plan extra,
 			 struct eb_error *err);
 
-/* Removes a name and all under it, one transaction each, stopping at the first failure. The root
+/* Removes a name and all under it, a bundle in one step, stopping at the first failure. The root
  * itself stays. Files that are held from outside are marked as by EB_REMOVE_WHEN_FREE; they stay,
  * with their directories, and give EB_E_HELD once all else has gone. */
 int eb_remove_all(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,

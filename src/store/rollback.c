@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "store/bundle.h"
 #include "store/read/examine.h"
 #include "store/tree/history.h"
 #include "store/tree/path.h"
@@ -42,7 +43,7 @@ int eb_history_examine(const struct eb_ctx *ctx, struct eb_store *store, const s
 {
 	for (size_t i = 0; i < history->count; i++) {
 		struct eb_generation *each = &history->generations[i];
-		int r = each->state.kind == EB_STATE_UNKNOWN
+		int r = each->state.kind == EB_STATE_UNKNOWN && !eb_is_bundle(each)
 				? eb_examine(ctx, store->io, name, each, history->revision,
 					     &each->state, err)
 				: 0;
@@ -141,7 +142,8 @@ static int try_once(const struct eb_ctx *ctx, struct eb_store *store,
 		r = choose(&history, request, &old, err);
 	if (r == 0)
 		r = eb_resolve(ctx, store->meta, request->path,
-			       EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS, &save.name, err);
+			       EB_RESOLVE_FOLLOW | eb_make_parents_for(history.mode), &save.name,
+			       err);
 	if (r != 0 || !old)
 		return r;
 
@@ -157,6 +159,11 @@ static int try_once(const struct eb_ctx *ctx, struct eb_store *store,
 		save.expect = EB_EXPECT_ID;
 		save.expected =
 			request->expected_id || !current ? request->expected_id : current->id;
+	}
+	if (eb_is_bundle(old)) {
+		save.kind = EB_SAVE_BUNDLE;
+		return eb_bundle_restore(ctx, store, &save, old, history.revision, &result->entry,
+					 err);
 	}
 	if (new_serial)
 		return restore_state(ctx, store, &save, old, history.highest_serial, &result->entry,

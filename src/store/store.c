@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include "store/bundle/finish.h"
 #include "store/namespace/session.h"
 #include "store/read/examine.h"
 #include "store/txn/name_cache.h"
@@ -24,9 +25,10 @@ int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	*store->meta = (struct eb_meta){ .ns = store->ns,
 					 .space = store->space,
 					 .name_cache = eb_name_cache_new(),
-					 .examine = eb_examine };
+					 .examine = eb_examine,
+					 .await_publication = eb_publication_await };
 	store->io = eb_io_new(store->meta);
-	store->meta->examine_context = store->io;
+	store->meta->io = store->io;
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "store/bundle/finish.h"
 #include "store/format/sealed.h"
 #include "store/tree/hold_edges.h"
 #include "store/tree/path.h"
@@ -182,14 +183,15 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 		blame(finding, true, why.cause);
 		return 0;
 	}
-	if (S_ISDIR(entry.mode) && name.directory != 0)
-		return check_directory(walk, &name, entry.directory, finding, err);
-	if (!S_ISREG(entry.mode))
-		return 0;
 
-	int r = eb_check_ref(walk->checker, &entry.generation.root, &reason, err);
+	int r = S_ISDIR(entry.mode) && name.directory != 0
+			? check_directory(walk, &name, entry.directory, finding, err)
+			: 0;
 
-	walk->report->files++;
+	if (r < 0 || !eb_has_generation(&entry))
+		return r;
+	r = eb_check_ref(walk->checker, &entry.generation.root, &reason, err);
+	walk->report->files += S_ISREG(entry.mode);
 	finding->current_id = entry.generation.id;
 	if (reason)
 		blame_generation(finding, entry.generation.number, true, reason);
@@ -423,7 +425,9 @@ int eb_verify(const struct eb_ctx *ctx, struct eb_meta *meta,
 				     .report = report };
 
 		eb_verify_report_clear(report);
-		r = eb_revision_now(ctx, meta->ns, &checker.revision, err);
+		r = eb_publication_settle(ctx, meta, err);
+		if (r == 0)
+			r = eb_revision_now(ctx, meta->ns, &checker.revision, err);
 		if (r == 0)
 			r = chosen.name ? walk_name(&walk, chosen.name, err)
 					: walk_namespace(&walk, err);

@@ -14,16 +14,17 @@
 /* What clients watch lies under EB_AREA_META, apart from chunks, stamps and leased bookkeeping. */
 #define EB_AREA_META "meta/"
 #define EB_AREA_SETTINGS "meta/settings"
-#define EB_AREA_ENTRY "meta/entry/"	    /* directory/name */
-#define EB_AREA_TOUCHED "meta/touched/"	    /* directory */
-#define EB_AREA_LOCK "meta/lock/"	    /* directory/name/holder */
-#define EB_AREA_CLAIM "meta/claim/"	    /* directory/name */
-#define EB_AREA_HOLD "meta/tie/"	    /* directory/name/..., as in hold_edges.h */
-#define EB_AREA_NOTE "meta/note/"	    /* topic/id */
-#define EB_AREA_PURGED "meta/note/purged/"  /* rewritten by each purge, to wake sync */
-#define EB_AREA_NAME_NOTE "meta/name-note/" /* directory/name */
-#define EB_AREA_HISTORY "history/"	    /* directory/name */
-#define EB_AREA_GENERATION "generation/"    /* history id/number */
+#define EB_AREA_PUBLICATION "meta/publication" /* see bundle/publication.h */
+#define EB_AREA_ENTRY "meta/entry/"	       /* directory/name */
+#define EB_AREA_TOUCHED "meta/touched/"	       /* directory */
+#define EB_AREA_LOCK "meta/lock/"	       /* directory/name/holder */
+#define EB_AREA_CLAIM "meta/claim/"	       /* directory/name */
+#define EB_AREA_HOLD "meta/tie/"	       /* directory/name/..., as in hold_edges.h */
+#define EB_AREA_NOTE "meta/note/"	       /* topic/id */
+#define EB_AREA_PURGED "meta/note/purged/"     /* rewritten by each purge, to wake sync */
+#define EB_AREA_NAME_NOTE "meta/name-note/"    /* directory/name */
+#define EB_AREA_HISTORY "history/"	       /* directory/name */
+#define EB_AREA_GENERATION "generation/"       /* history id/number */
 #define EB_AREA_LAST "last/"
 #define EB_AREA_LAST_NUMBER "last/number/"	 /* hash of the name */
 #define EB_AREA_LAST_DIRECTORY "last/directory/" /* hash of the name */

@@ -50,7 +50,7 @@ static bool ranges_clash(const struct eb_lock_range *a, const struct eb_lock_ran
 const struct eb_lock_range *eb_lock_conflict(const struct eb_lock *held,
 					     const struct eb_lock *wanted)
 {
-	bool total = held->kind == EB_LOCK_TOTAL || wanted->kind == EB_LOCK_TOTAL;
+	bool total = held->kind >= EB_LOCK_TOTAL || wanted->kind >= EB_LOCK_TOTAL;
 
 	if (!total && held->kind != wanted->kind)
 		return NULL;

@@ -11,8 +11,9 @@
 enum eb_lock_kind {
 	EB_LOCK_RANGES = 1, /* fcntl and OFD */
 	EB_LOCK_FLOCK = 2,
-	EB_LOCK_TOTAL = 3, /* excludes every other lock of any kind. It has no lease, so it stays
-			    * until someone releases it. */
+	EB_LOCK_TOTAL = 3,   /* excludes every other lock of any kind. It has no lease, so it stays
+			      * until someone releases it. */
+	EB_LOCK_COMMAND = 4, /* the same, with a lease */
 };
 
 struct eb_lock_range {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "chunk/cut.h"
+
 /* A few stored bytes can ask for a much larger message, so unpacking has a budget of its own. */
 #define UNPACK_BUDGET (16 * EB_MIB)
 #define ALLOCATION_OVERHEAD 16
@@ -113,4 +115,43 @@ int eb_record_refuse(struct eb_error *err, int status, const char *record)
 				    "upgrade",
 				    record);
 	return eb_error_advise(err, status, EB_REMEDY_VERIFY, "the stored %s is damaged", record);
+}
+
+Etcdblob__Item *eb_item_to_fields(const struct eb_chunk_ref *item, struct eb_item_fields *fields)
+{
+	Etcdblob__Item *message = &fields->message;
+
+	etcdblob__item__init(message);
+	message->kind = item->kind;
+	message->size = item->size;
+	fields->id = eb_id_text(&item->id);
+	message->id = fields->id.text;
+	if (item->kind == EB_REF_PATCH) {
+		fields->base = eb_id_text(&item->base);
+		fields->patch = eb_id_text(&item->patch);
+		message->base_id = fields->base.text;
+		message->patch = fields->patch.text;
+	}
+	message->head = item->boundaries.head;
+	message->tail = item->boundaries.tail;
+	return message;
+}
+
+int eb_item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item)
+{
+	if (message->kind > EB_REF_MANIFEST)
+		return EB_E_TOO_NEW;
+	*item = (struct eb_chunk_ref){
+		.kind = (enum eb_ref_kind)message->kind,
+		.size = message->size,
+		.boundaries = { message->head, message->tail },
+	};
+	if (item->kind == EB_REF_NONE || item->size == 0 ||
+	    item->size > (item->kind == EB_REF_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
+	    !eb_id_parse(message->id, &item->id))
+		return EB_E_CORRUPT;
+	if (item->kind == EB_REF_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
+					    eb_id_parse(message->patch, &item->patch)))
+		return EB_E_CORRUPT;
+	return 0;
 }

@@ -29,5 +29,18 @@ bool eb_field_to_string(ProtobufCBinaryData field, size_t limit, char **string);
 Etcdblob__Pair **eb_pairs_to_fields(const struct eb_pairs *pairs);
 bool eb_pairs_from_fields(Etcdblob__Pair *const *fields, size_t count, struct eb_pairs *pairs);
 
+/* A message together with what it points to. */
+struct eb_item_fields {
+	Etcdblob__Item message;
+	struct eb_id_text id;
+	struct eb_id_text base;
+	struct eb_id_text patch;
+};
+
+Etcdblob__Item *eb_item_to_fields(const struct eb_chunk_ref *item, struct eb_item_fields *fields);
+
+/* 0, EB_E_CORRUPT or EB_E_TOO_NEW. */
+int eb_item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item);
+
 /* The error for a status of EB_E_CORRUPT or EB_E_TOO_NEW. */
 int eb_record_refuse(struct eb_error *err, int status, const char *record);

@@ -13,60 +13,14 @@
 #define HISTORY_BYTES_MAX EB_MIB
 #define MANIFEST_BYTES_MAX (256 * (size_t)EB_MANIFEST_ITEMS_MAX)
 
-/* A message together with what it points to. */
-struct item_fields {
-	Etcdblob__Item message;
-	struct eb_id_text id;
-	struct eb_id_text base;
-	struct eb_id_text patch;
-};
-
 struct generation_fields {
 	Etcdblob__Generation message;
 	Etcdblob__Origin origin;
-	struct item_fields root;
+	struct eb_item_fields root;
+	struct eb_item_fields listing;
 	Etcdblob__HistoryEvent events[EB_EVENTS_MAX];
 	Etcdblob__HistoryEvent *event_list[EB_EVENTS_MAX];
 };
-
-static Etcdblob__Item *item_to_fields(const struct eb_chunk_ref *item, struct item_fields *fields)
-{
-	Etcdblob__Item *message = &fields->message;
-
-	etcdblob__item__init(message);
-	message->kind = item->kind;
-	message->size = item->size;
-	fields->id = eb_id_text(&item->id);
-	message->id = fields->id.text;
-	if (item->kind == EB_REF_PATCH) {
-		fields->base = eb_id_text(&item->base);
-		fields->patch = eb_id_text(&item->patch);
-		message->base_id = fields->base.text;
-		message->patch = fields->patch.text;
-	}
-	message->head = item->boundaries.head;
-	message->tail = item->boundaries.tail;
-	return message;
-}
-
-static int item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item)
-{
-	if (message->kind > EB_REF_MANIFEST)
-		return EB_E_TOO_NEW;
-	*item = (struct eb_chunk_ref){
-		.kind = (enum eb_ref_kind)message->kind,
-		.size = message->size,
-		.boundaries = { message->head, message->tail },
-	};
-	if (item->kind == EB_REF_NONE || item->size == 0 ||
-	    item->size > (item->kind == EB_REF_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
-	    !eb_id_parse(message->id, &item->id))
-		return EB_E_CORRUPT;
-	if (item->kind == EB_REF_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
-					    eb_id_parse(message->patch, &item->patch)))
-		return EB_E_CORRUPT;
-	return 0;
-}
 
 static void run_to_fields(const struct eb_generation *generation, struct generation_fields *fields)
 {
@@ -98,7 +52,9 @@ static Etcdblob__Generation *generation_to_fields(const struct eb_generation *ge
 	etcdblob__generation__init(message);
 	message->number = generation->number;
 	if (generation->root.kind != EB_REF_NONE)
-		message->root = item_to_fields(&generation->root, &fields->root);
+		message->root = eb_item_to_fields(&generation->root, &fields->root);
+	if (eb_is_bundle(generation))
+		message->listing = eb_item_to_fields(&generation->listing, &fields->listing);
 	message->time = generation->time_ns;
 	message->author = eb_field_of_text(generation->author);
 	message->id = generation->id;
@@ -188,7 +144,12 @@ static int generation_from_fields(const Etcdblob__Generation *message,
 	    !eb_field_to_text(message->author, generation->author, sizeof(generation->author)) ||
 	    (message->origin && !origin_from_fields(message->origin, &generation->origin)))
 		return EB_E_CORRUPT;
-	return message->root ? item_from_fields(message->root, &generation->root) : 0;
+
+	int r = message->root ? eb_item_from_fields(message->root, &generation->root) : 0;
+
+	if (r == 0 && message->listing)
+		r = eb_item_from_fields(message->listing, &generation->listing);
+	return r == 0 && generation->listing.size > generation->root.size ? EB_E_CORRUPT : r;
 }
 
 void eb_generation_encode(const struct eb_generation *generation, struct eb_buf *out)
@@ -228,7 +189,7 @@ void eb_entry_encode(const struct eb_entry *entry, struct eb_buf *out)
 	message.mtime = entry->mtime_ns;
 	message.ctime = entry->ctime_ns;
 	message.born = entry->born_ns;
-	if (S_ISREG(entry->mode))
+	if (eb_has_generation(entry))
 		message.generation = generation_to_fields(&entry->generation, &generation);
 	message.directory = entry->directory;
 	message.target = eb_field_of_text(entry->target);
@@ -247,6 +208,7 @@ static bool has_known_type(uint32_t mode)
 static int entry_from_fields(const Etcdblob__Entry *message, struct eb_entry *entry)
 {
 	uint32_t mode = message->mode;
+	bool is_bundle = message->generation && message->generation->listing;
 
 	*entry = (struct eb_entry){
 		.inode = message->inode,
@@ -261,7 +223,7 @@ static int entry_from_fields(const Etcdblob__Entry *message, struct eb_entry *en
 		.device = message->device,
 	};
 	if (entry->inode == 0 || !has_known_type(mode) || (mode & ~(uint32_t)(S_IFMT | ALLPERMS)) ||
-	    S_ISREG(mode) != (message->generation != NULL) ||
+	    S_ISREG(mode) != (message->generation && !is_bundle) || (is_bundle && !S_ISDIR(mode)) ||
 	    S_ISDIR(mode) != (entry->directory != 0) ||
 	    S_ISLNK(mode) != (message->target.len > 0) ||
 	    !eb_field_to_string(message->target, EB_PATH_MAX, &entry->target) ||
@@ -319,6 +281,7 @@ void eb_history_encode(const struct eb_history *history, struct eb_buf *out)
 	message.mode = history->mode;
 	message.uid = history->uid;
 	message.gid = history->gid;
+	message.bundle = history->bundle;
 	eb_message_pack(&message.base, out);
 }
 
@@ -339,6 +302,7 @@ static int history_from_fields(const Etcdblob__History *message, struct eb_histo
 		.removed_ns = message->removed,
 		.removed_directory = message->removed_directory,
 		.may_return = message->may_return,
+		.bundle = message->bundle,
 		.mode = message->mode,
 		.uid = message->uid,
 		.gid = message->gid,
@@ -379,12 +343,12 @@ int eb_history_decode(struct eb_span bytes, struct eb_history *history, struct e
 
 void eb_manifest_encode(const struct eb_chunk_ref *items, size_t count, struct eb_buf *out)
 {
-	EB_AUTO_FREE struct item_fields *fields = eb_alloc(count + 1, sizeof(*fields));
+	EB_AUTO_FREE struct eb_item_fields *fields = eb_alloc(count + 1, sizeof(*fields));
 	EB_AUTO_FREE Etcdblob__Item **list = eb_alloc(count + 1, sizeof(Etcdblob__Item *));
 	Etcdblob__Manifest message = ETCDBLOB__MANIFEST__INIT;
 
 	for (size_t i = 0; i < count; i++)
-		list[i] = item_to_fields(&items[i], &fields[i]);
+		list[i] = eb_item_to_fields(&items[i], &fields[i]);
 	message.items = list;
 	message.n_items = count;
 	eb_message_pack(&message.base, out);
@@ -404,7 +368,7 @@ int eb_manifest_decode(struct eb_span bytes, struct eb_chunk_ref **items, size_t
 	EB_AUTO_FREE struct eb_chunk_ref *decoded = eb_alloc(message->n_items, sizeof(*decoded));
 
 	for (size_t i = 0; i < message->n_items; i++) {
-		int r = item_from_fields(message->items[i], &decoded[i]);
+		int r = eb_item_from_fields(message->items[i], &decoded[i]);
 
 		if (r < 0)
 			return eb_record_refuse(err, r, "manifest");

@@ -214,7 +214,7 @@ void eb_lock_encode(const struct eb_lock *lock, struct eb_buf *out)
 
 static int lock_from_fields(const Etcdblob__Lock *message, struct eb_lock *lock)
 {
-	if (message->kind > EB_LOCK_TOTAL)
+	if (message->kind > EB_LOCK_COMMAND)
 		return EB_E_TOO_NEW;
 	if (message->kind == 0 || message->id.len == 0 || message->n_ranges == 0 ||
 	    message->n_ranges > EB_LOCK_RANGES_MAX ||

@@ -107,18 +107,24 @@ uint64_t eb_generation_garbage(const struct eb_generation *generation, uint64_t 
 	return generation->added_bytes + shrinkage / USUAL_RATIO;
 }
 
+void eb_history_end_generation(struct eb_history *history, const struct eb_entry *entry,
+			       int64_t now_ns)
+{
+	if (!eb_has_generation(entry))
+		return;
+	history->mode = entry->mode;
+	history->uid = entry->uid;
+	history->gid = entry->gid;
+	history->removed_ns = now_ns;
+}
+
 void eb_history_vacate(struct eb_history *history, const struct eb_entry *entry, int64_t now_ns)
 {
-	if (S_ISREG(entry->mode)) {
-		history->mode = entry->mode;
-		history->uid = entry->uid;
-		history->gid = entry->gid;
-	} else if (S_ISDIR(entry->mode)) {
+	eb_history_end_generation(history, entry, now_ns);
+	if (S_ISDIR(entry->mode)) {
 		history->removed_directory = entry->directory;
-	} else {
-		return;
+		history->removed_ns = now_ns;
 	}
-	history->removed_ns = now_ns;
 }
 
 void eb_history_drop(struct eb_history *history, size_t index)
@@ -196,6 +202,7 @@ void eb_history_add(struct eb_history *history, struct eb_generation *generation
 		.generations = all,
 		.count = history->count + 1,
 		.removed_directory = history->removed_directory,
+		.bundle = history->bundle,
 		.tags = history->tags,
 		.tag_count = history->tag_count,
 	};

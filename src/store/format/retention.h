@@ -56,7 +56,11 @@ uint64_t eb_history_lifetime_ns(const struct eb_history *history, size_t index);
 /* About how many stored bytes dropping a generation may free, given the size of the next. */
 uint64_t eb_generation_garbage(const struct eb_generation *generation, uint64_t next_size);
 
-/* The name has lost this entry. */
+/* The entry's generation, if it has one, is current under this name no longer. */
+void eb_history_end_generation(struct eb_history *history, const struct eb_entry *entry,
+			       int64_t now_ns);
+
+/* The same, and a directory has been removed. */
 void eb_history_vacate(struct eb_history *history, const struct eb_entry *entry, int64_t now_ns);
 
 /* Numbers `generation` above the history's newest and `last_number`, and adds a copy as the current

@@ -43,6 +43,16 @@ bool eb_generation_has_number(const struct eb_generation *generation, uint64_t n
 	return number > 0 && first <= number && number <= generation->number;
 }
 
+bool eb_is_bundle(const struct eb_generation *generation)
+{
+	return generation->listing.kind != EB_REF_NONE;
+}
+
+uint64_t eb_generation_size(const struct eb_generation *generation)
+{
+	return generation->root.size - generation->listing.size;
+}
+
 void eb_generation_copy(struct eb_generation *to, const struct eb_generation *from)
 {
 	*to = *from;
@@ -147,9 +157,14 @@ struct eb_entry eb_entry_new(uint32_t type)
 	};
 }
 
+bool eb_has_generation(const struct eb_entry *entry)
+{
+	return S_ISREG(entry->mode) || eb_is_bundle(&entry->generation);
+}
+
 uint64_t eb_entry_size(const struct eb_entry *entry)
 {
-	return entry->target ? strlen(entry->target) : entry->generation.root.size;
+	return entry->target ? strlen(entry->target) : eb_generation_size(&entry->generation);
 }
 
 void eb_entry_copy(struct eb_entry *to, const struct eb_entry *from)

@@ -104,6 +104,7 @@ struct eb_generation {
 	uint64_t id;		  /* random and never 0; unlike the number, it survives a rename */
 	uint64_t series;	  /* shared by the saves of one open handle, or 0 */
 	struct eb_chunk_ref root; /* root.size is the file's */
+	struct eb_chunk_ref listing; /* a bundle's: see listing.h */
 	int64_t time_ns;
 	char author[EB_AUTHOR_MAX + 1];
 	char *message; /* or NULL */
@@ -123,6 +124,10 @@ struct eb_generation {
 	int64_t mod_revision;
 };
 
+bool eb_is_bundle(const struct eb_generation *generation);
+
+/* Of a file, or of all the files of a bundle. */
+uint64_t eb_generation_size(const struct eb_generation *generation);
 bool eb_generation_has_number(const struct eb_generation *generation, uint64_t number);
 
 void eb_generation_copy(struct eb_generation *to, const struct eb_generation *from);
@@ -155,7 +160,7 @@ struct eb_entry {
 	int64_t mtime_ns;
 	int64_t ctime_ns;
 	int64_t born_ns; /* when it was made under this name; 0 if a rename brought it */
-	struct eb_generation generation; /* a file's */
+	struct eb_generation generation; /* a file's or a bundle's */
 	uint64_t directory;		 /* a directory's id, which is not its inode number */
 	char *target;			 /* a symbolic link's */
 	uint64_t device;
@@ -166,6 +171,7 @@ struct eb_entry {
 /* A file of the calling user's, mode 0600 (a directory 0700), with a new inode number and the
  * current time. */
 struct eb_entry eb_entry_new(uint32_t type);
+bool eb_has_generation(const struct eb_entry *entry);
 uint64_t eb_entry_size(const struct eb_entry *entry);
 void eb_entry_copy(struct eb_entry *to, const struct eb_entry *from);
 void eb_entry_clear(struct eb_entry *entry);
@@ -223,6 +229,7 @@ struct eb_history {
 	uint32_t mode;		    /* of the removed file */
 	uint32_t uid;
 	uint32_t gid;
+	uint64_t bundle; /* the directory of the bundle that last wrote the file, or 0 */
 	struct eb_tag *tags;
 	size_t tag_count;
 

@@ -19,11 +19,11 @@ static int plan_party(struct eb_mutation *mutation, const struct eb_name *name, 
 		r = eb_require_entry(state, err);
 	if (r < 0)
 		return eb_error_wrap(err, r, "%s", name->text);
-	if (S_ISREG(state->entry.mode) || (is_holder && S_ISDIR(state->entry.mode)))
+	if (eb_has_generation(&state->entry) || (is_holder && S_ISDIR(state->entry.mode)))
 		return 0;
 	return eb_error_set(err, -EINVAL, "%s is not a regular file; %s", name->text,
 			    is_holder ? "a holder is a file or a directory"
-				      : "only files can be held");
+				      : "only files and bundles can be held");
 }
 
 static int plan_addition(struct eb_mutation *mutation, void *context, struct eb_error *err)

@@ -22,7 +22,7 @@ struct eb_holds {
 	struct eb_attribution marked;
 };
 
-/* The secret is a regular file; the holder is one too, or a directory. A hold that is there
+/* The secret is a file or a bundle; the holder is a file or a directory. A hold that is there
  * already is no error. EB_E_HOLD_CYCLE if the secret needs the holder, by any chain of holds;
  * EB_E_CONFLICT if its deletion is pending. */
 int eb_hold_add(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *secret,

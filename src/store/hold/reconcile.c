@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/map.h"
+#include "store/bundle/remove.h"
 #include "store/hold/cycle.h"
 #include "store/tree/path.h"
 #include "store/tree/presence.h"
@@ -166,8 +167,10 @@ static int complete_deletion(struct reconciling *reconciling, struct eb_error *e
 {
 	const struct eb_name *name = &reconciling->current.name;
 	EB_AUTO_FREE char *path = NULL;
-	struct eb_unlink removal = { .name = name, .flags = EB_REMOVE_FILE, .if_pending = true };
-	int r = eb_unlink(reconciling->ctx, reconciling->meta, &removal, NULL, err);
+	struct eb_unlink removal = { .name = name,
+				     .flags = EB_REMOVE_FILE | EB_REMOVE_BUNDLE,
+				     .if_pending = true };
+	int r = eb_unlink_whole(reconciling->ctx, reconciling->meta, &removal, NULL, err);
 
 	if (r == EB_E_LOCKED)
 		reconciling->wait_ms = eb_sooner_wait(reconciling->wait_ms, LOCK_POLL_MS);

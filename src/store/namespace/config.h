@@ -7,6 +7,9 @@
 #define EB_DEFAULT_LEASE_SECONDS 10
 #define EB_DEFAULT_CACHE_BYTES (24 * EB_MIB)
 
+/* The locks that a process's ancestors hold for it: words of the form STORE_ID:LOCK_ID. */
+#define EB_LOCKS_VARIABLE "ETCDBLOB_LOCKS"
+
 /* Strings are copied; NULL or zero means the default. */
 struct eb_store_config {
 	const char *prefix;
@@ -18,5 +21,6 @@ struct eb_store_config {
 	uint64_t quota_bytes; /* etcd's, where it cannot be learned */
 	uint64_t write_rate;  /* bytes of chunks per second; 0: no limit */
 	size_t cache_bytes;
-	int64_t lease_seconds; /* how long locks, claims and pins outlive a dead client */
+	int64_t lease_seconds;	     /* how long locks, claims and pins outlive a dead client */
+	const char *inherited_locks; /* the value of EB_LOCKS_VARIABLE */
 };

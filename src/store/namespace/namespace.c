@@ -37,6 +37,7 @@ static struct eb_store_config complete_config(const struct eb_store_config *give
 	config.namespace_name =
 		eb_strdup(given->namespace_name ? given->namespace_name : EB_DEFAULT_NAMESPACE);
 	config.key_file = eb_strdup(given->key_file);
+	config.inherited_locks = eb_strdup(given->inherited_locks);
 	if (config.cache_bytes == 0)
 		config.cache_bytes = EB_DEFAULT_CACHE_BYTES;
 	if (config.lease_seconds <= 0)
@@ -114,6 +115,7 @@ void eb_namespace_free(struct eb_namespace *ns)
 	free((char *)ns->config.prefix);
 	free((char *)ns->config.namespace_name);
 	free((char *)ns->config.key_file);
+	free((char *)ns->config.inherited_locks);
 	free(ns);
 }
 

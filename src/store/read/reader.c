@@ -121,6 +121,9 @@ int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 			      const struct eb_name *name, const struct eb_generation *generation,
 			      int64_t revision, struct eb_reader **out, struct eb_error *err)
 {
+	if (eb_is_bundle(generation))
+		return eb_error_advise(err, -EISDIR, EB_REMEDY_GET_BUNDLE, "it is a bundle");
+
 	EB_AUTO(eb_reader_close)
 	struct eb_reader *reader = eb_reader_new(io, name, generation, revision);
 	int r = eb_reader_hold(ctx, reader, err);
@@ -137,7 +140,8 @@ static int current_generation(const struct eb_name_state *state, struct eb_gener
 
 	eb_generation_copy(generation, &state->entry.generation);
 	if (r == 0 && S_ISDIR(state->entry.mode))
-		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
+		return eb_error_advise(err, -EISDIR, EB_REMEDY_GET_BUNDLE,
+				       "it is a directory; name a file in it");
 	if (r == 0 && !S_ISREG(state->entry.mode))
 		return eb_error_set(err, -ENXIO, "it is not a regular file, so it has no content");
 	return r;

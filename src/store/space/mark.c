@@ -27,7 +27,7 @@ struct marker {
 	struct eb_space *space;
 	struct eb_marks *marks;
 	enum eb_need need;
-	struct eb_map files; /* a set of the keys of regular files' entries */
+	struct eb_map files; /* a set of the keys of entries that have a generation */
 
 	struct eb_map seen; /* manifests that were read, or are queued */
 	struct eb_id *queue;
@@ -140,11 +140,11 @@ static int visit_entry(const struct eb_kv *kv, void *context, struct eb_error *e
 	(void)err;
 	if (eb_open_entry(&marker->space->ns->keys, kv, &entry, &why) < 0)
 		note_unreadable_key(kv, &why, marker);
-	if (S_ISREG(entry.mode))
+	if (eb_has_generation(&entry))
 		eb_map_put(&marker->files, eb_span_text(kv->key), NULL);
 	marker->marks->directories += S_ISDIR(entry.mode) && entry.directory != EB_ROOT_DIRECTORY;
 	marker->marks->files += S_ISREG(entry.mode);
-	marker->marks->logical_bytes += entry.generation.root.size;
+	marker->marks->logical_bytes += S_ISREG(entry.mode) ? entry.generation.root.size : 0;
 	mark_ref(marker, &entry.generation.root);
 	return 0;
 }

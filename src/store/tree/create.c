@@ -15,8 +15,7 @@ struct making {
 	struct eb_entry entry;
 };
 
-/* The id of the removed directory of this name, or 0. Under it, files go on with their histories
- * and numbers. */
+/* The id of the removed directory of this name, or 0. */
 static uint64_t revive_directory(struct eb_mutation *mutation, struct eb_name_state *state)
 {
 	const struct eb_keyspace *keys = &mutation->ns->keys;
@@ -31,8 +30,16 @@ static uint64_t revive_directory(struct eb_mutation *mutation, struct eb_name_st
 	if (!removed)
 		return state->last_directory.moved_ns ? 0 : state->last_directory.value;
 	state->history.removed_directory = 0;
-	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
 	return removed;
+}
+
+uint64_t eb_plan_directory(struct eb_mutation *mutation, struct eb_name_state *state)
+{
+	uint64_t revived = revive_directory(mutation, state);
+	uint64_t directory = revived ? revived : eb_new_number();
+
+	eb_put_place(&mutation->ns->keys, &mutation->txn, directory, &state->name);
+	return directory;
 }
 
 static int plan_make(struct eb_mutation *mutation, void *context, struct eb_error *err)
@@ -49,10 +56,12 @@ static int plan_make(struct eb_mutation *mutation, void *context, struct eb_erro
 	eb_entry_clear(entry);
 	eb_entry_copy(entry, making->model);
 	if (S_ISDIR(entry->mode)) {
-		uint64_t revived = revive_directory(mutation, &state);
+		bool had_history = state.history.removed_directory;
 
-		entry->directory = revived ? revived : eb_new_number();
-		eb_put_place(&mutation->ns->keys, &mutation->txn, entry->directory, making->name);
+		entry->directory = eb_plan_directory(mutation, &state);
+		if (had_history)
+			eb_put_history(&mutation->ns->keys, &mutation->txn, making->name,
+				       &state.history);
 	}
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, making->name, entry);
 	eb_put_touched(&mutation->ns->keys, &mutation->txn, making->name->directory);

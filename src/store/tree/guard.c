@@ -13,8 +13,8 @@ int eb_state_info_of(const struct eb_mutation *mutation, struct eb_guarded file,
 	if (info->kind != EB_STATE_UNKNOWN || !file.name)
 		return 0;
 
-	int r = meta->examine(mutation->ctx, meta->examine_context, &file.name->name,
-			      file.generation, file.name->revision, info, err);
+	int r = meta->examine(mutation->ctx, meta->io, &file.name->name, file.generation,
+			      file.name->revision, info, err);
 
 	return r == EB_E_CORRUPT ? 0 : r;
 }

@@ -1,5 +1,6 @@
 #include "store/tree/history.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "store/format/permissions.h"
@@ -116,6 +117,8 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 				       &old, &revision, err);
 	if (r != 0)
 		return r;
+	if (eb_is_bundle(&old))
+		return eb_error_set(err, -EISDIR, "that generation is a bundle's");
 
 	struct eb_generation content = { .root = old.root, .sketch = old.sketch };
 
@@ -123,12 +126,7 @@ static int plan_rollback(struct eb_mutation *mutation, void *context, struct eb_
 	if (r < 0)
 		return r;
 
-	/* Its key is what keeps its chunks from the collector until this lands. */
-	if (old.mod_revision)
-		eb_txn_if_revision(
-			&mutation->txn,
-			eb_key_generation(&mutation->ns->keys, state.history.id, old.number).text,
-			old.mod_revision);
+	eb_keep_generation(mutation, &state, &old);
 
 	/* This is also how a damaged entry is replaced from a sound history. */
 	if (state.entry_status == EB_E_CORRUPT) {

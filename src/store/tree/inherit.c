@@ -51,12 +51,6 @@ static uint64_t directory_of(const struct eb_name_state *state)
 	return state->entry.directory ? state->entry.directory : state->history.removed_directory;
 }
 
-static void vacate_file(struct eb_name_state *state, int64_t now_ns)
-{
-	if (S_ISREG(state->entry.mode))
-		eb_history_vacate(&state->history, &state->entry, now_ns);
-}
-
 /* Removed directories stay where they are, since the pair inside deals with those. */
 static void swap_histories(struct eb_name_state *a, struct eb_name_state *b, int64_t now_ns)
 {
@@ -82,7 +76,7 @@ static int plan_name(struct eb_mutation *mutation, struct eb_name_state *state, 
 	int r = 0;
 
 	state->entry = (struct eb_entry){ 0 };
-	if (S_ISREG(entry.mode)) {
+	if (eb_has_generation(&entry)) {
 		state->history.may_return = true; /* so that an unchanged file counts once */
 		entry.generation.series = 0;
 		entry.generation.run = (struct eb_run){ 0 };
@@ -124,14 +118,14 @@ static int plan_pair(struct eb_mutation *mutation, void *context, struct eb_erro
 	inheriting->inside = (struct pair){ directory_of(&old), directory_of(&heir) };
 
 	bool heir_has_own = heir.history.id || heir.history.tag_count ||
-			    heir.history.count > (S_ISREG(heir.entry.mode) ? 1 : 0);
+			    heir.history.count > (eb_has_generation(&heir.entry) ? 1 : 0);
 	bool old_was_used = old.history.count > 0 || old.last_number.value > 0;
 
 	if (inheriting->exchange ? !old_was_used && heir.history.count == 0
 				 : !old_was_used || heir_has_own)
 		return 0;
-	vacate_file(&old, now_ns);
-	vacate_file(&heir, now_ns);
+	eb_history_end_generation(&old.history, &old.entry, now_ns);
+	eb_history_end_generation(&heir.history, &heir.entry, now_ns);
 	if (!inheriting->exchange && heir.history.count > 0)
 		eb_history_drop(&heir.history, 0);
 	swap_histories(&old, &heir, now_ns);

@@ -70,6 +70,26 @@ int eb_lookup_along(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_pa
 	return r;
 }
 
+static int try_page(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
+		    struct eb_get entries, struct eb_reply **reply, struct eb_error *err)
+{
+	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
+	EB_AUTO(eb_reply_free) struct eb_reply *read = NULL;
+
+	eb_txn_get(&txn, entries);
+	eb_txn_get(&txn,
+		   (struct eb_get){ .key = eb_key(&meta->ns->keys, EB_AREA_PUBLICATION).text });
+
+	int r = eb_etcd_txn(ctx, meta->ns->etcd, &txn, &read, err);
+
+	if (r == 0)
+		r = eb_await_publication(ctx, meta, eb_under_way_of(meta, eb_reply_kv(read, 1)),
+					 directory, err);
+	if (r == 0)
+		*reply = EB_TAKE(read);
+	return r;
+}
+
 static int read_page(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		     const char *after, struct eb_reply **reply, struct eb_error *err)
 {
@@ -80,7 +100,8 @@ static int read_page(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t di
 
 	for (get.limit = PAGE_ENTRIES; r == -E2BIG && get.limit >= PAGE_ENTRIES_MIN;
 	     get.limit /= 16)
-		r = eb_etcd_get(ctx, meta->ns->etcd, get, reply, err);
+		while ((r = try_page(ctx, meta, directory, get, reply, err)) > 0)
+			continue;
 	return r;
 }
 

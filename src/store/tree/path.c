@@ -105,6 +105,10 @@ static int make_and_enter(struct walk *walk, const struct eb_name *name, struct 
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry made = { 0 };
 	struct eb_entry model = eb_entry_new(S_IFDIR);
+
+	model.mode |= walk->flags & EB_RESOLVE_FOR_GROUP ? S_IRGRP | S_IXGRP : 0;
+	model.mode |= walk->flags & EB_RESOLVE_FOR_OTHERS ? S_IROTH | S_IXOTH : 0;
+
 	int r = eb_make(walk->ctx, walk->meta, name, &model, &made, err);
 
 	if (r == -EEXIST || r == EB_E_CLAIMED)
@@ -167,6 +171,12 @@ bool eb_path_names_directory(const char *path)
 	const char *last = slash ? slash + 1 : path;
 
 	return !*last || strcmp(last, ".") == 0;
+}
+
+unsigned eb_make_parents_for(uint32_t mode)
+{
+	return EB_RESOLVE_MAKE_PARENTS | (mode & S_IRWXG ? EB_RESOLVE_FOR_GROUP : 0U) |
+	       (mode & S_IRWXO ? EB_RESOLVE_FOR_OTHERS : 0U);
 }
 
 unsigned eb_follow_if_directory(const char *path)
@@ -254,6 +264,25 @@ int eb_too_deep(struct eb_error *err)
 {
 	return eb_error_advise(err, EB_E_CORRUPT, EB_REMEDY_VERIFY,
 			       "directories lie over %d deep, or in a cycle", EB_DEPTH_MAX);
+}
+
+int eb_lies_within(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
+		   uint64_t ancestor, struct eb_error *err)
+{
+	struct eb_name place = { .directory = directory };
+
+	for (size_t depth = 0; place.directory > EB_ROOT_DIRECTORY; depth++) {
+		if (place.directory == ancestor)
+			return 1;
+
+		int r = depth < EB_DEPTH_MAX
+				? eb_place_read(ctx, meta, place.directory, &place, err)
+				: eb_too_deep(err);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int eb_path_of(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,

@@ -7,13 +7,22 @@
 
 enum eb_resolve_flags {
 	EB_RESOLVE_MAKE_PARENTS = 1 << 0,
-	EB_RESOLVE_REMOVED = 1 << 1, /* also pass through removed directories, to reach history */
-	EB_RESOLVE_FOLLOW = 1 << 2,  /* follow a symbolic link in the last part too */
+	EB_RESOLVE_REMOVED = 1 << 1,   /* also pass through removed directories, to reach history */
+	EB_RESOLVE_FOLLOW = 1 << 2,    /* follow a symbolic link in the last part too */
+	EB_RESOLVE_FOR_GROUP = 1 << 3, /* the parents that are made let these in too */
+	EB_RESOLVE_FOR_OTHERS = 1 << 4,
 };
+
+/* EB_RESOLVE_MAKE_PARENTS, so that whoever may use a file of this mode can reach it. */
+unsigned eb_make_parents_for(uint32_t mode);
 
 /* Where a directory is. -ENOENT if it has been removed. */
 int eb_place_read(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
 		  struct eb_name *place, struct eb_error *err);
+
+/* Returns 1 if `directory` is `ancestor`, or lies under it. */
+int eb_lies_within(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
+		   uint64_t ancestor, struct eb_error *err);
 
 int eb_too_deep(struct eb_error *err);
 

@@ -35,7 +35,8 @@ int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struc
 			&state, state.history.may_return ? state.history.removed_ns : 0);
 	if (state.history.count > 0)
 		presence->forgotten_below = state.history.began_at;
-	else if (!S_ISREG(state.entry.mode) && state.history_status == 0)
+	else if (!state.entry.generation.number && !S_ISDIR(state.entry.mode) &&
+		 state.history_status == 0)
 		presence->forgotten_below = UINT64_MAX;
 	eb_name_cache_remember(meta, &state);
 	return 0;

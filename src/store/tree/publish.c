@@ -12,6 +12,7 @@
 #include "store/tree/hold_edges.h"
 #include "store/tree/retain.h"
 #include "store/tree/run.h"
+#include "store/txn/fence.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -21,7 +22,11 @@ static int check_expectation(const struct eb_name_state *state, const struct eb_
 	const struct eb_generation *current = &state->entry.generation;
 	uint64_t actual = save->expect == EB_EXPECT_ID ? current->id : current->number;
 
-	if (save->expect == EB_EXPECT_ANYTHING || actual == save->expected)
+	if (save->expect == EB_EXPECT_ANYTHING)
+		return 0;
+	if (S_ISDIR(state->entry.mode) && !eb_is_bundle(current))
+		return eb_error_set(err, EB_E_CONFLICT, "conflict: it exists, and is no bundle");
+	if (actual == save->expected)
 		return 0;
 	if (!state->entry_revision)
 		return eb_error_set(err, EB_E_CONFLICT,
@@ -35,8 +40,31 @@ static int check_expectation(const struct eb_name_state *state, const struct eb_
 			    current->number, current->author);
 }
 
-static int check_save(struct eb_mutation *mutation, const struct eb_name_state *state,
-		      const struct eb_save *save, struct eb_error *err)
+static int check_type(const struct eb_name_state *state, const struct eb_save *save,
+		      struct eb_error *err)
+{
+	uint32_t mode = state->entry.mode;
+
+	if (save->kind != EB_SAVE_FILE && state->name.directory == 0)
+		return eb_error_set(err, -EINVAL,
+				    "the top directory cannot be a bundle; name one in it");
+	if (!mode || (save->kind == EB_SAVE_FILE && S_ISREG(mode)))
+		return 0;
+	if (save->kind == EB_SAVE_FILE)
+		return S_ISDIR(mode)
+			       ? eb_error_set(err, -EISDIR, "it is a directory; name a file in it")
+			       : eb_error_set(err, EB_E_NOT_REGULAR,
+					      "it is not a regular file; remove it first");
+	if (!S_ISDIR(mode))
+		return eb_error_set(err, -EEXIST, "it is not a directory; remove it first");
+	if (save->kind == EB_SAVE_BUNDLE && !eb_is_bundle(&state->entry.generation))
+		return eb_error_advise(err, -EEXIST, EB_REMEDY_FORCE_BUNDLE,
+				       "it is a directory, but not a bundle");
+	return 0;
+}
+
+int eb_require_savable(struct eb_mutation *mutation, const struct eb_name_state *state,
+		       const struct eb_save *save, struct eb_error *err)
 {
 	int r = eb_require_readable(state, err);
 
@@ -50,12 +78,9 @@ static int check_save(struct eb_mutation *mutation, const struct eb_name_state *
 	if (save->message && strlen(save->message) > EB_MESSAGE_MAX)
 		return eb_error_set(err, -EINVAL, "the message is over %d bytes; shorten it",
 				    EB_MESSAGE_MAX);
-	if (S_ISDIR(state->entry.mode))
-		return eb_error_set(err, -EISDIR, "it is a directory; name a file in it");
-	if (state->entry.mode && !S_ISREG(state->entry.mode))
-		return eb_error_set(err, EB_E_NOT_REGULAR,
-				    "it is not a regular file; remove it first");
-	r = eb_require_parent(mutation, state, err);
+	r = check_type(state, save, err);
+	if (r == 0)
+		r = eb_require_parent(mutation, state, err);
 	if (r == 0)
 		r = eb_require_fence(mutation, state, NULL, &save->fence, err);
 	if (r == 0)
@@ -73,7 +98,7 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 	if (r == 0)
 		r = eb_name_state_read(ctx, meta, &save->name, &state, err);
 	if (r == 0)
-		r = check_save(&unsent, &state, save, err);
+		r = eb_require_savable(&unsent, &state, save, err);
 	eb_txn_clear(&unsent.txn);
 	if (r < 0)
 		return r;
@@ -93,6 +118,7 @@ static void describe_generation(struct eb_generation *generation, const struct e
 		.id = eb_new_number(),
 		.series = save->series,
 		.root = content->root,
+		.listing = content->listing,
 		.time_ns = now_ns,
 		.added_bytes = content->added_bytes,
 		.sketch = content->sketch,
@@ -107,15 +133,43 @@ static void describe_generation(struct eb_generation *generation, const struct e
 	}
 }
 
+int eb_plan_next_generation(struct eb_mutation *mutation, struct eb_name_state *state,
+			    const struct eb_save *save, const struct eb_generation *content,
+			    struct eb_entry *entry, uint64_t *freed, struct eb_error *err)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	int64_t now_ns = eb_wall_ns();
+
+	entry->mtime_ns = now_ns;
+	if (!state->entry.mode)
+		entry->born_ns = now_ns;
+
+	int r = eb_entry_apply(entry, &save->attributes, err);
+
+	if (r < 0)
+		return r;
+	entry->ctime_ns = now_ns; /* which tells a watcher that this is a save */
+	describe_generation(&entry->generation, save, content, now_ns);
+	entry->generation.run = eb_run_under(mutation->ns, &save->fence, state);
+	eb_history_end_generation(&state->history, &state->entry, now_ns);
+	r = eb_plan_generation(mutation, state, &entry->generation, freed, err);
+	if (r < 0)
+		return r;
+	eb_plan_end_pending(mutation, state);
+	eb_put_entry(keys, &mutation->txn, &state->name, entry);
+	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
+	return 0;
+}
+
 int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		    const struct eb_save *save, const struct eb_generation *content,
 		    struct eb_entry *entry, struct eb_error *err)
 {
-	struct eb_meta *meta = mutation->meta;
 	bool is_new = state->entry.mode == 0;
 	const struct eb_generation *replaced =
 		is_new && save->unlinked ? save->unlinked : &state->entry.generation;
-	int r = check_save(mutation, state, save, err);
+	uint64_t freed = 0;
+	int r = eb_require_savable(mutation, state, save, err);
 
 	if (r == 0)
 		r = eb_require_whole(mutation, save->guard, (struct eb_guarded){ content, NULL },
@@ -129,32 +183,12 @@ int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		*entry = eb_entry_new(S_IFREG);
 	else
 		eb_entry_copy(entry, is_new ? save->model : &state->entry);
-
-	int64_t now_ns = eb_wall_ns();
-
 	entry->mode = S_IFREG | (entry->mode & ALLPERMS);
-	entry->mtime_ns = now_ns;
-	if (is_new)
-		entry->born_ns = now_ns;
-	r = eb_entry_apply(entry, &save->attributes, err);
+	r = eb_plan_next_generation(mutation, state, save, content, entry, &freed, err);
 	if (r < 0)
 		return r;
-	describe_generation(&entry->generation, save, content, now_ns);
-	entry->generation.run = eb_run_under(&save->fence, state);
-
-	uint64_t freed = 0;
-
-	if (!is_new)
-		eb_history_vacate(&state->history, &state->entry, now_ns);
-	r = eb_plan_generation(mutation, state, &entry->generation, &freed, err);
-	if (r < 0)
-		return r;
-
-	eb_plan_end_pending(mutation, state);
-	eb_put_entry(&meta->ns->keys, &mutation->txn, &state->name, entry);
-	eb_put_history(&meta->ns->keys, &mutation->txn, &state->name, &state->history);
 	if (is_new)
-		eb_put_touched(&meta->ns->keys, &mutation->txn, state->name.directory);
+		eb_put_touched(&mutation->ns->keys, &mutation->txn, state->name.directory);
 	if (freed > 0)
 		eb_hint_garbage(mutation, freed);
 	return eb_plan_admit(mutation, err);

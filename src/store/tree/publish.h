@@ -8,9 +8,16 @@ enum eb_expectation {
 	EB_EXPECT_ID,	  /* likewise, by eb_generation.id */
 };
 
+enum eb_save_kind {
+	EB_SAVE_FILE,
+	EB_SAVE_BUNDLE,
+	EB_SAVE_OVER_DIRECTORY, /* a bundle, which may replace any directory */
+};
+
 /* Borrows what it points to. With only a name, it replaces whatever unlocked file is there. */
 struct eb_save {
 	struct eb_name name;
+	enum eb_save_kind kind;
 	enum eb_expectation expect; /* else EB_E_CONFLICT */
 	uint64_t expected;
 	struct eb_lock_fence fence;
@@ -36,3 +43,11 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 int eb_plan_publish(struct eb_mutation *mutation, struct eb_name_state *state,
 		    const struct eb_save *save, const struct eb_generation *content,
 		    struct eb_entry *entry, struct eb_error *err);
+
+/* Two parts of that, for a bundle and its files. The second turns `entry`, a copy of the state's or
+ * a new one, into the entry to be, and adds to *freed about how much garbage that makes. */
+int eb_require_savable(struct eb_mutation *mutation, const struct eb_name_state *state,
+		       const struct eb_save *save, struct eb_error *err);
+int eb_plan_next_generation(struct eb_mutation *mutation, struct eb_name_state *state,
+			    const struct eb_save *save, const struct eb_generation *content,
+			    struct eb_entry *entry, uint64_t *freed, struct eb_error *err);

@@ -14,13 +14,13 @@
 #include "store/format/sealed.h"
 #include "store/tree/guard.h"
 #include "store/tree/hold_edges.h"
+#include "store/tree/inherit.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
-
-#include "store/tree/inherit.h"
 #include "store/tree/retain.h"
 #include "store/tree/run.h"
 #include "store/tree/unlink.h"
+#include "store/txn/fence.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -46,20 +46,9 @@ static bool is_directory(const struct eb_name_state *state)
 static int require_outside(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t moving,
 			   uint64_t destination, struct eb_error *err)
 {
-	struct eb_name place = { .directory = destination };
+	int r = eb_lies_within(ctx, meta, destination, moving, err);
 
-	for (size_t depth = 0; place.directory > EB_ROOT_DIRECTORY; depth++) {
-		if (place.directory == moving)
-			return eb_error_set(err, -EINVAL, "a directory cannot move into itself");
-
-		int r = depth < EB_DEPTH_MAX
-				? eb_place_read(ctx, meta, place.directory, &place, err)
-				: eb_too_deep(err);
-
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	return r > 0 ? eb_error_set(err, -EINVAL, "a directory cannot move into itself") : r;
 }
 
 /* Two moves that each pass the check alone could still make a cycle together, so all moves of a
@@ -200,11 +189,11 @@ static int arrive(struct eb_mutation *mutation, const struct eb_lock_fence *fenc
 	eb_entry_copy(entry, &from->entry);
 	entry->ctime_ns = now_ns;
 	entry->born_ns = 0;
-	if (S_ISREG(entry->mode)) {
+	if (eb_has_generation(entry)) {
 		free(generation->origin.path);
 		generation->origin = (struct eb_origin){ 0 };
 		generation->series = 0;
-		generation->run = eb_run_under(fence, to);
+		generation->run = eb_run_under(mutation->ns, fence, to);
 		generation->time_ns = now_ns;
 		r = eb_plan_generation(mutation, to, generation, freed, err);
 	}
@@ -232,7 +221,7 @@ static void depart(struct eb_mutation *mutation, struct renaming *renaming,
 		eb_txn_delete(&mutation->txn,
 			      eb_key_name(keys, EB_AREA_NAME_NOTE, &from->name).text);
 	eb_run_settle(from);
-	if (S_ISREG(from->entry.mode))
+	if (eb_has_generation(&from->entry))
 		eb_history_note(&from->history, EB_HISTORY_RENAMED,
 				renaming->fence ? renaming->fence->author : NULL);
 	if (is_directory(from))
@@ -271,9 +260,10 @@ static int plan_moves(struct eb_mutation *mutation, struct renaming *renaming,
 
 	renaming->predecessor = is_directory(from) ? directory_at(to, now_ns) : 0;
 	/* A directory that lives on elsewhere is not a removed one. */
-	if (!is_directory(from))
-		eb_history_vacate(&from->history, &from->entry, now_ns);
-	if (!is_directory(to) || !exchange)
+	eb_history_end_generation(&from->history, &from->entry, now_ns);
+	if (exchange)
+		eb_history_end_generation(&to->history, &to->entry, now_ns);
+	else
 		eb_history_vacate(&to->history, &to->entry, now_ns);
 
 	int r = arrive(mutation, renaming->fence, from, to, &renaming->moved, &freed, err);

@@ -97,7 +97,7 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 	const struct eb_keyspace *keys = &mutation->ns->keys;
 	struct eb_settings settings = eb_namespace_settings(mutation->ns);
 	struct eb_history *history = &state->history;
-	bool in_a_row = S_ISREG(state->entry.mode) || history->may_return;
+	bool in_a_row = eb_has_generation(&state->entry) || history->may_return;
 	int r = 0;
 
 	/* With no record to compare, the name could have been used and purged since the read. */
@@ -106,7 +106,7 @@ int eb_plan_generation(struct eb_mutation *mutation, struct eb_name_state *state
 				   eb_key_name_hash(keys, EB_AREA_LAST_NUMBER, &state->name).text,
 				   state->last_number.revision);
 	/* Should a file's history have been deleted behind our back, its numbers still rise. */
-	if (history->count == 0 && S_ISREG(state->entry.mode)) {
+	if (history->count == 0 && eb_has_generation(&state->entry)) {
 		history->generations = eb_resize(history->generations, 1, sizeof(*generation));
 		eb_generation_copy(&history->generations[history->count++],
 				   &state->entry.generation);

@@ -4,23 +4,25 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "store/txn/fence.h"
 
-struct eb_run eb_run_under(const struct eb_lock_fence *fence, const struct eb_name_state *state)
+struct eb_run eb_run_under(struct eb_namespace *ns, const struct eb_lock_fence *fence,
+			   const struct eb_name_state *state)
 {
+	EB_AUTO_FREE char *inherited = eb_last_inherited_lock(ns);
+	const char *id = inherited;
 	struct eb_run run = { 0 };
 
-	if (!fence)
-		return run;
+	if (fence && fence->lock_count + fence->other_count > 0)
+		id = fence->lock_count > 0 ? fence->lock_ids[0] : fence->others[0].id;
 
-	const char *own = fence->lock_count > 0 ? fence->lock_ids[0] : NULL;
-	const struct eb_held_lock *held = own ? eb_find_lock(state, own) : NULL;
+	const struct eb_held_lock *held = id ? eb_find_lock(state, id) : NULL;
+	const char *operation = held ? held->lock.operation : "";
 
-	if (own || fence->other_count > 0)
-		run.lock = eb_lock_digest(own ? own : fence->others[0].id);
-	run.unfinished = own != NULL;
-	if (fence->operation || held)
-		snprintf(run.operation, sizeof(run.operation), "%s",
-			 fence->operation ? fence->operation : held->lock.operation);
+	run.lock = id ? eb_lock_digest(id) : 0;
+	run.unfinished = held || (fence && fence->lock_count > 0);
+	snprintf(run.operation, sizeof(run.operation), "%s",
+		 fence && fence->operation ? fence->operation : operation);
 	return run;
 }
 

@@ -8,7 +8,8 @@
 #include "store/txn/name_state.h"
 
 /* The run of a generation that is about to be saved under the name. It has no number yet. */
-struct eb_run eb_run_under(const struct eb_lock_fence *fence, const struct eb_name_state *state);
+struct eb_run eb_run_under(struct eb_namespace *ns, const struct eb_lock_fence *fence,
+			   const struct eb_name_state *state);
 
 /* The lock of the name's unfinished run, if it is still held. */
 const struct eb_held_lock *eb_running_lock(const struct eb_name_state *state);

@@ -8,10 +8,20 @@
 #include "store/format/sealed.h"
 #include "store/tree/history.h"
 #include "store/tree/hold_edges.h"
+#include "store/tree/path.h"
 #include "store/tree/retain.h"
 #include "store/tree/run.h"
+#include "store/txn/fence.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
+
+void eb_plan_forget_directory(struct eb_mutation *mutation, uint64_t directory)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+
+	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_PLACE, directory).text);
+	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text);
+}
 
 int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_state *state,
 			  struct eb_error *err)
@@ -30,14 +40,16 @@ int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_sta
 		eb_txn_if_prefix(&mutation->txn, prefix.text, EB_CREATE_REVISION, EB_EQUAL, 0);
 	}
 
-	int r = eb_etcd_txn(mutation->ctx, mutation->ns->etcd, &txn, &reply, err);
+	int r = eb_await_publication(mutation->ctx, mutation->meta, state->publication, directory,
+				     err);
 
+	if (r >= 0)
+		r = eb_etcd_txn(mutation->ctx, mutation->ns->etcd, &txn, &reply, err);
 	if (r < 0)
 		return r;
 	if (reply->results[0].count > 0 || reply->results[1].count > 0)
 		return eb_error_set(err, -ENOTEMPTY, "the directory is not empty");
-	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_PLACE, directory).text);
-	eb_txn_delete(&mutation->txn, eb_key_number(keys, EB_AREA_TOUCHED, directory).text);
+	eb_plan_forget_directory(mutation, directory);
 	return 0;
 }
 
@@ -52,6 +64,11 @@ struct removal {
 	struct eb_error held; /* why it was only marked */
 };
 
+static bool takes_contents(const struct eb_name_state *state, unsigned flags)
+{
+	return (flags & EB_REMOVE_BUNDLE) && eb_is_bundle(&state->entry.generation);
+}
+
 static int check_removal(const struct eb_name_state *state, unsigned flags, struct eb_error *err)
 {
 	bool purge = flags & EB_REMOVE_PURGE;
@@ -65,7 +82,7 @@ static int check_removal(const struct eb_name_state *state, unsigned flags, stru
 		r = eb_require_readable(state, err);
 	if (r == 0 && !state->entry_revision && !(purge && state->history_revision))
 		r = eb_require_entry(state, err);
-	if (r < 0 || state->entry.mode == 0)
+	if (r < 0 || state->entry.mode == 0 || takes_contents(state, flags))
 		return r;
 	if (S_ISDIR(state->entry.mode) && !(flags & EB_REMOVE_DIRECTORY))
 		return eb_error_set(err, -EISDIR, "it is a directory");
@@ -94,6 +111,31 @@ static int plan_refusal(struct eb_mutation *mutation, struct removal *removal,
 	eb_edge_keep(mutation, &holders->items[0]);
 	eb_edge_write(mutation, &mark);
 	return 0;
+}
+
+/* Or `rm -r` on a mount would empty a held bundle, and only then be refused. */
+static int respect_bundles_holds(struct eb_mutation *mutation, const struct eb_name_state *state,
+				 struct eb_error *err)
+{
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
+	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges holders = { 0 };
+	uint64_t directory = state->entry_revision ? state->history.bundle : 0;
+	struct eb_name bundle;
+	int r = directory ? eb_place_read(mutation->ctx, mutation->meta, directory, &bundle, err)
+			  : -ENOENT;
+
+	if (r == 0)
+		r = eb_plan_edges(mutation, &bundle, &edges, err);
+	if (r == 0)
+		r = eb_plan_holders(mutation, &edges, &holders, err);
+	if (r == 0 && holders.count > 0)
+		r = eb_lies_within(mutation->ctx, mutation->meta, state->name.directory, directory,
+				   err);
+	if (r > 0)
+		return eb_error_wrap(
+			err, eb_held_error(mutation->ctx, mutation->meta, &holders, NULL, err),
+			"its bundle %s", bundle.text);
+	return r == -ENOENT || r == EB_E_CORRUPT ? 0 : r;
 }
 
 /* Sets removal->held if the file must stay. */
@@ -145,7 +187,7 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct removal *removal = context;
-	const struct eb_unlink *request = removal->request;
+	struct eb_unlink *request = removal->request;
 	struct eb_meta *meta = mutation->meta;
 	int r = eb_plan_name(mutation, request->name, &state, err);
 
@@ -155,13 +197,19 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 	if (r == 0 && request->generation_id && request->generation_id != state.entry.generation.id)
 		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
 	if (r == 0)
+		r = respect_bundles_holds(mutation, &state, err);
+	if (r == 0)
 		r = respect_holds(mutation, removal, &state, err);
 	if (r < 0 || removal->held.code)
 		return r;
 	r = eb_require_fence(mutation, &state, NULL, request->fence, err);
 	if (r == 0 && request->extra.plan)
 		r = request->extra.plan(mutation, request->extra.context, err);
-	if (r == 0 && S_ISDIR(state.entry.mode))
+	request->purge_is_due = removal->purge && takes_contents(&state, request->flags);
+	removal->purge &= !request->purge_is_due;
+	if (r == 0 && takes_contents(&state, request->flags))
+		r = request->plan_contents(mutation, &state, request->contents_context, err);
+	else if (r == 0 && S_ISDIR(state.entry.mode))
 		r = eb_plan_end_directory(mutation, &state, err);
 	if (r < 0)
 		return r;
@@ -185,7 +233,7 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 								   "the directory's history is")
 						 : 0;
 	eb_history_vacate(&state.history, &state.entry, eb_wall_ns());
-	if (S_ISREG(state.entry.mode))
+	if (eb_has_generation(&state.entry))
 		eb_history_note(&state.history, EB_HISTORY_REMOVED,
 				request->fence ? request->fence->author : NULL);
 	eb_put_history(&meta->ns->keys, &mutation->txn, request->name, &state.history);

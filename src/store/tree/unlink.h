@@ -9,6 +9,7 @@ enum eb_remove_flags {
 	EB_REMOVE_MAY_RETURN = 1 << 3, /* it may be a step of an editor's save, so the name keeps
 					  its note, and for a while its holds (presence.h) */
 	EB_REMOVE_WHEN_FREE = 1 << 4,  /* a held file is marked to go with its last hold */
+	EB_REMOVE_BUNDLE = 1 << 5, /* with all that is in it, in one step: see bundle/remove.h */
 };
 
 struct eb_unlink {
@@ -19,6 +20,12 @@ struct eb_unlink {
 	bool if_pending;	/* -ENOENT unless its deletion is pending */
 	struct eb_extra_plan extra;
 	bool has_holds; /* set if the name's holds need reconciling */
+
+	/* For EB_REMOVE_BUNDLE. A bundle is only removed, even if it is to be purged. */
+	int (*plan_contents)(struct eb_mutation *mutation, const struct eb_name_state *state,
+			     void *context, struct eb_error *err);
+	void *contents_context;
+	bool purge_is_due;
 };
 
 /* `out` gets what was removed, with the revision of its removal. EB_E_HELD names the holders. */
@@ -38,3 +45,6 @@ int eb_undo_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct 
 /* The state's directory has no entry and no claim; the mutation then ends the directory. */
 int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_state *state,
 			  struct eb_error *err);
+
+/* The same, for a caller that sees to it that the directory is empty. */
+void eb_plan_forget_directory(struct eb_mutation *mutation, uint64_t directory);

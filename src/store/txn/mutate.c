@@ -301,7 +301,9 @@ static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool upgrades,
 		mutation.full = full;
 		if (r == 0)
 			r = planner(&mutation, context, err);
-		if (outcome == MAYBE_DELETED)
+		if (r == EB_E_REPLAN)
+			outcome = LOST_RACE;
+		else if (outcome == MAYBE_DELETED)
 			outcome = classify_deletion(r, err);
 		else if (r == 0 && eb_txn_has_writes(&mutation.txn))
 			outcome = run_plan(&mutation, &settings, revision, err);

@@ -18,13 +18,21 @@ typedef int eb_examiner(const struct eb_ctx *ctx, void *context, const struct eb
 			const struct eb_generation *generation, int64_t revision,
 			struct eb_state_info *info, struct eb_error *err);
 
+/* Waits for the publication of the bundle with this directory id to end, if `directory` lies in
+ * that. Returns 1 if it did, and then what was read along with its key is out of date. */
+typedef int eb_publication_waiter(const struct eb_ctx *ctx, void *context, uint64_t bundle,
+				  uint64_t directory, struct eb_error *err);
+
 /* What changes to names need. The layers of names and holds keep no other state. */
 struct eb_meta {
 	struct eb_namespace *ns;
 	struct eb_space *space;
 	struct eb_name_cache *name_cache;
-	eb_examiner *examine; /* from the layer that can read bytes */
-	void *examine_context;
+
+	/* From the layers that can read bytes. */
+	eb_examiner *examine;
+	eb_publication_waiter *await_publication;
+	void *io;
 };
 
 /* One try at a change. */

@@ -69,7 +69,9 @@ static struct lookup *find_usable(struct eb_meta *meta, const struct eb_name *na
 {
 	struct lookup *lookup = find(meta->name_cache, name);
 
+	/* A publication that begins rewrites the settings, and may have yet to reach the name. */
 	if (!lookup || eb_monotonic_ms() >= lookup->usable_until_ms ||
+	    lookup->state.revision < eb_namespace_settings(meta->ns).revision ||
 	    lookup->epoch != eb_etcd_epoch(meta->ns->etcd))
 		return NULL;
 	return lookup;
@@ -118,8 +120,6 @@ size_t eb_name_cache_names(struct eb_meta *meta, uint64_t directory, struct eb_n
 int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
 		 struct eb_name_state *state, struct eb_error *err)
 {
-	const struct eb_keyspace *keys = &mutation->ns->keys;
-
 	if (take(mutation->meta, name, state) && !mutation->fresh) {
 		mutation->used_cache = true;
 	} else {
@@ -130,9 +130,6 @@ int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
 		if (r < 0)
 			return r;
 	}
-	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_ENTRY, name).text,
-			   state->entry_revision);
-	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_HISTORY, name).text,
-			   state->history_revision);
+	eb_keep_name(mutation, state);
 	return 0;
 }

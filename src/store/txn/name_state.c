@@ -5,20 +5,21 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/map.h"
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
 #include "store/namespace/generations.h"
 
-#define FENCE_COMPARES_MAX 16
-#define FENCE_NAME_READS_MAX 4 /* past this, one read of all locks is quicker */
-#define LOCKS_PER_PAGE 256
-
-/* The reads of a state, in order. */
+/* A call starts with these reads, */
 enum {
 	SETTINGS,
 	DAMAGE,
+	PUBLICATION,
+	SHARED_READS
+};
+
+/* and goes on with these for each name. */
+enum {
 	PARENT,
 	ENTRY,
 	HISTORY,
@@ -27,7 +28,7 @@ enum {
 	CLAIM,
 	LOCKS,
 	EDGES,
-	STEPS
+	NAME_READS
 };
 
 void eb_name_state_copy(struct eb_name_state *to, const struct eb_name_state *from)
@@ -86,17 +87,35 @@ bool eb_held_lock_read(const struct eb_meta *meta, const struct eb_kv *kv,
 	return true;
 }
 
-static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply,
+struct eb_under_way eb_under_way_of(const struct eb_meta *meta, const struct eb_kv *kv)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry bundle = { 0 };
+
+	if (kv)
+		(void)eb_open_entry(&meta->ns->keys, kv, &bundle, NULL);
+	return (struct eb_under_way){ kv ? kv->create_revision : 0, bundle.directory };
+}
+
+int eb_await_publication(const struct eb_ctx *ctx, struct eb_meta *meta,
+			 struct eb_under_way publication, uint64_t directory, struct eb_error *err)
+{
+	return publication.revision
+		       ? meta->await_publication(ctx, meta->io, publication.bundle, directory, err)
+		       : 0;
+}
+
+static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply, size_t first,
 		       struct eb_name_state *state)
 {
-	const struct eb_kv *entry = eb_reply_kv(reply, ENTRY);
-	const struct eb_kv *history = eb_reply_kv(reply, HISTORY);
-	const struct eb_kv *claim = eb_reply_kv(reply, CLAIM);
-	const struct eb_result *locks = &reply->results[LOCKS];
+	const struct eb_kv *entry = eb_reply_kv(reply, first + ENTRY);
+	const struct eb_kv *history = eb_reply_kv(reply, first + HISTORY);
+	const struct eb_kv *claim = eb_reply_kv(reply, first + CLAIM);
+	const struct eb_result *locks = &reply->results[first + LOCKS];
 
 	state->revision = reply->revision;
-	state->has_parent = reply->results[PARENT].count > 0 || state->name.directory == 0;
-	state->has_holds = reply->results[EDGES].count > 0;
+	state->publication = eb_under_way_of(meta, eb_reply_kv(reply, PUBLICATION));
+	state->has_parent = reply->results[first + PARENT].count > 0 || state->name.directory == 0;
+	state->has_holds = reply->results[first + EDGES].count > 0;
 	if (entry) {
 		state->entry_revision = entry->mod_revision;
 		state->entry_status = eb_open_entry(&meta->ns->keys, entry, &state->entry, NULL);
@@ -109,10 +128,11 @@ static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply,
 	}
 	/* A file that is removed when etcd is full leaves its record as it was. */
 	if (state->history.count > 0 && state->history.removed_ns == 0 &&
-	    state->entry_status == 0 && !S_ISREG(state->entry.mode))
+	    state->entry_status == 0 && !eb_has_generation(&state->entry))
 		state->history.removed_ns = EB_MAX(state->history.generations[0].time_ns, 1);
-	state->last_number = eb_open_last(&meta->ns->keys, eb_reply_kv(reply, LAST_NUMBER));
-	state->last_directory = eb_open_last(&meta->ns->keys, eb_reply_kv(reply, LAST_DIRECTORY));
+	state->last_number = eb_open_last(&meta->ns->keys, eb_reply_kv(reply, first + LAST_NUMBER));
+	state->last_directory =
+		eb_open_last(&meta->ns->keys, eb_reply_kv(reply, first + LAST_DIRECTORY));
 	if (claim) {
 		state->claim_revision = claim->mod_revision;
 		/* Only its maker needs to recognise a claim, so byte order does not matter. */
@@ -136,42 +156,41 @@ static void confirm_step(const struct eb_meta *meta, const struct eb_kv *kv,
 			  entry.inode == step->inode;
 }
 
-int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
-		       struct eb_name_state *state, struct eb_error *err)
+static void ask_for_name(const struct eb_keyspace *keys, struct eb_txn *txn,
+			 const struct eb_name *name)
 {
-	return eb_name_state_read_along(ctx, meta, NULL, 0, name, state, err);
+	eb_txn_get(txn,
+		   (struct eb_get){ .key = eb_key_number(keys, EB_AREA_PLACE, name->directory).text,
+				    .count_only = true });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_ENTRY, name).text });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_HISTORY, name).text });
+	eb_txn_get(txn, (struct eb_get){
+				.key = eb_key_name_hash(keys, EB_AREA_LAST_NUMBER, name).text });
+	eb_txn_get(txn, (struct eb_get){
+				.key = eb_key_name_hash(keys, EB_AREA_LAST_DIRECTORY, name).text });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_CLAIM, name).text });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_LOCK, name).text,
+					 .prefix = true });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_HOLD, name).text,
+					 .prefix = true,
+					 .count_only = true });
 }
 
-int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
-			     struct eb_path_step *steps, size_t step_count,
-			     const struct eb_name *name, struct eb_name_state *state,
-			     struct eb_error *err)
+static int read_states(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
+		       size_t step_count, struct eb_name_state *states, size_t count,
+		       struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &meta->ns->keys;
 
-	*state = (struct eb_name_state){ .name = *name };
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
 					  .prefix = true,
 					  .count_only = true });
-	eb_txn_get(&txn,
-		   (struct eb_get){ .key = eb_key_number(keys, EB_AREA_PLACE, name->directory).text,
-				    .count_only = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_ENTRY, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_HISTORY, name).text });
-	eb_txn_get(&txn, (struct eb_get){
-				 .key = eb_key_name_hash(keys, EB_AREA_LAST_NUMBER, name).text });
-	eb_txn_get(&txn,
-		   (struct eb_get){
-			   .key = eb_key_name_hash(keys, EB_AREA_LAST_DIRECTORY, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_name(keys, EB_AREA_CLAIM, name).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_LOCK, name).text,
-					  .prefix = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key_under_name(keys, EB_AREA_HOLD, name).text,
-					  .prefix = true,
-					  .count_only = true });
+	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_PUBLICATION).text });
+	for (size_t i = 0; i < count; i++)
+		ask_for_name(keys, &txn, &states[i].name);
 	for (size_t i = 0; i < step_count; i++)
 		eb_txn_get(&txn,
 			   (struct eb_get){
@@ -184,10 +203,57 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 	if (r < 0)
 		return r;
 	eb_namespace_learn_damage(meta->ns, reply->results[DAMAGE].count);
-	fill_state(meta, reply, state);
+	for (size_t i = 0; i < count; i++)
+		fill_state(meta, reply, SHARED_READS + i * NAME_READS, &states[i]);
 	for (size_t i = 0; i < step_count; i++)
-		confirm_step(meta, eb_reply_kv(reply, STEPS + i), &steps[i]);
+		confirm_step(meta, eb_reply_kv(reply, SHARED_READS + count * NAME_READS + i),
+			     &steps[i]);
 	return 0;
+}
+
+int eb_name_states_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *names,
+			size_t count, struct eb_name_state *states, struct eb_error *err)
+{
+	for (size_t i = 0; i < count; i++)
+		states[i] = (struct eb_name_state){ .name = names[i] };
+	return read_states(ctx, meta, NULL, 0, states, count, err);
+}
+
+int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+		       struct eb_name_state *state, struct eb_error *err)
+{
+	return eb_name_state_read_along(ctx, meta, NULL, 0, name, state, err);
+}
+
+int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
+			     struct eb_path_step *steps, size_t step_count,
+			     const struct eb_name *name, struct eb_name_state *state,
+			     struct eb_error *err)
+{
+	for (;;) {
+		*state = (struct eb_name_state){ .name = *name };
+
+		int r = read_states(ctx, meta, steps, step_count, state, 1, err);
+
+		if (r == 0)
+			r = eb_await_publication(ctx, meta, state->publication, name->directory,
+						 err);
+		if (r == 0)
+			return 0;
+		eb_name_state_clear(state);
+		if (r < 0)
+			return r;
+	}
+}
+
+void eb_keep_name(struct eb_mutation *mutation, const struct eb_name_state *state)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+
+	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_ENTRY, &state->name).text,
+			   state->entry_revision);
+	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_HISTORY, &state->name).text,
+			   state->history_revision);
 }
 
 int eb_require_readable(const struct eb_name_state *state, struct eb_error *err)
@@ -268,158 +334,6 @@ int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
 			       eb_text_time(holder->since_ns).text, holder->id);
 }
 
-static int require_no_other_lock(struct eb_mutation *mutation, const struct eb_name_state *state,
-				 const struct eb_lock_fence *fence, struct eb_error *err)
-{
-	for (size_t i = 0; i < state->lock_count; i++) {
-		bool own = false;
-
-		for (size_t j = 0; j < fence->lock_count; j++)
-			own |= strcmp(state->locks[i].lock.id, fence->lock_ids[j]) == 0;
-		if (!own)
-			return eb_locked_error(&state->locks[i].lock, err);
-	}
-	eb_keep_locks(mutation, state);
-	return 0;
-}
-
-static int lock_lost(const char *id, struct eb_error *err)
-{
-	return eb_error_set(
-		err, -ENOLCK,
-		"lock %s is not held: it expired or was broken; lock the file again and "
-		"read it anew",
-		id);
-}
-
-static void compare_lock(struct eb_mutation *mutation, const struct eb_held_lock *held)
-{
-	eb_txn_if(&mutation->txn, eb_lock_key(mutation->meta, &held->lock.name, held->holder).text,
-		  EB_CREATE_REVISION, EB_EQUAL, held->create_revision);
-}
-
-/* Proves any number of locks held with one compare for each lease. A lock that is read here can be
- * lost in two ways: with its lease, and so with all that share it; or by being broken, which gives
- * the settings a new revision, and every mutation compares the one from before it planned. */
-struct census {
-	struct eb_mutation *mutation;
-	struct eb_map missing; /* ids */
-	struct eb_map leases;
-	unsigned reads;
-};
-
-static void clear_census(struct census *census)
-{
-	eb_map_clear(&census->missing);
-	eb_map_clear(&census->leases);
-}
-
-static int count_lock(const struct eb_kv *kv, void *context, struct eb_error *err)
-{
-	struct census *census = context;
-	struct eb_span lease = eb_span_of(&kv->lease, sizeof(kv->lease));
-	struct eb_held_lock held;
-
-	(void)err;
-	if (!eb_held_lock_read(census->mutation->meta, kv, &held))
-		return 0;
-	if (eb_map_remove(&census->missing, eb_span_text(held.lock.id)) &&
-	    (!kv->lease || !eb_map_put(&census->leases, lease, census)))
-		compare_lock(census->mutation, &held);
-	eb_lock_clear(&held.lock);
-	return 0;
-}
-
-/* Those on a name, or with NULL all of the namespace's. */
-static int count_locks(struct census *census, const struct eb_name *name, struct eb_error *err)
-{
-	struct eb_namespace *ns = census->mutation->ns;
-	struct eb_key prefix = name ? eb_key_under_name(&ns->keys, EB_AREA_LOCK, name)
-				    : eb_key(&ns->keys, EB_AREA_LOCK);
-	int64_t revision = 0;
-
-	census->reads++;
-	return eb_etcd_scan(census->mutation->ctx, ns->etcd, prefix.text, LOCKS_PER_PAGE, &revision,
-			    count_lock, census, err);
-}
-
-static int require_own_locks(struct census *census, const struct eb_name_state *state,
-			     const struct eb_name_state *other, const struct eb_lock_fence *fence,
-			     struct eb_error *err)
-{
-	struct eb_map_cursor cursor = { 0 };
-
-	for (size_t i = 0; i < fence->lock_count; i++) {
-		const char *id = fence->lock_ids[i];
-		const struct eb_held_lock *own = eb_find_lock(state, id);
-
-		if (!own && other)
-			own = eb_find_lock(other, id);
-		if (!own)
-			return lock_lost(id, err);
-		if (i < FENCE_COMPARES_MAX)
-			compare_lock(census->mutation, own);
-		else
-			eb_map_put(&census->missing, eb_span_text(id), census);
-	}
-
-	/* The states may be older than the settings' revision. */
-	int r = census->missing.count > 0 ? count_locks(census, &state->name, err) : 0;
-
-	if (r == 0 && census->missing.count > 0 && other)
-		r = count_locks(census, &other->name, err);
-	if (r == 0 && eb_map_next(&census->missing, &cursor))
-		return lock_lost((const char *)cursor.key.data, err);
-	return r;
-}
-
-static int require_other_names_locks(struct census *census, const struct eb_lock_fence *fence,
-				     struct eb_error *err)
-{
-	const struct eb_lock_ref *end = fence->others + fence->other_count;
-	const struct eb_lock_ref *lock = NULL;
-	int r = 0;
-
-	for (lock = fence->others; lock < end; lock++)
-		eb_map_put(&census->missing, eb_span_text(lock->id), census);
-	for (lock = fence->others; r == 0 && lock < end; lock++) {
-		if (census->reads < FENCE_NAME_READS_MAX &&
-		    eb_map_has(&census->missing, eb_span_text(lock->id)))
-			r = count_locks(census, &lock->name, err);
-	}
-	if (r == 0 && census->missing.count > 0) /* a rename may have taken one along */
-		r = count_locks(census, NULL, err);
-	for (lock = fence->others; r == 0 && lock < end; lock++) {
-		if (eb_map_has(&census->missing, eb_span_text(lock->id)) &&
-		    !(fence->released && fence->released(lock->id, fence->context)))
-			r = eb_error_set(
-				err, -ENOLCK,
-				"lock %s on %s expired or was broken; lock that file again "
-				"and read anew what it protects",
-				lock->id, lock->name.text);
-	}
-	return r;
-}
-
-int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,
-		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
-		     struct eb_error *err)
-{
-	static const struct eb_lock_fence unlocked;
-	EB_CLEANUP(clear_census) struct census census = { .mutation = mutation };
-
-	fence = fence ? fence : &unlocked;
-
-	int r = require_own_locks(&census, state, other, fence, err);
-
-	if (r == 0 && fence->other_count > 0)
-		r = require_other_names_locks(&census, fence, err);
-	if (r < 0 || fence->advisory)
-		return r;
-	r = require_no_other_lock(mutation, state, fence, err);
-	return r < 0 || !other ? r : require_no_other_lock(mutation, other, fence, err);
-}
-
 static bool same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
 {
 	return a->kind == b->kind && eb_id_equal(&a->id, &b->id) &&
@@ -440,7 +354,7 @@ int eb_require_history(const struct eb_name_state *state, struct eb_error *err)
 		return eb_record_refuse(err, state->history_status, "history");
 	if (state->history.count == 0)
 		return eb_error_set(err, -ENOENT,
-				    state->entry_revision ? "only regular files have a history"
+				    state->entry_revision ? "only files and bundles have a history"
 							  : "no such file, and no history of one");
 	return 0;
 }
@@ -470,4 +384,15 @@ int eb_find_generation(const struct eb_ctx *ctx, struct eb_meta *meta,
 		return r;
 	return eb_error_advise(err, r, EB_REMEDY_FIND_GENERATION,
 			       "generation %" PRIu64 " is not retained", number);
+}
+
+void eb_keep_generation(struct eb_mutation *mutation, const struct eb_name_state *state,
+			const struct eb_generation *found)
+{
+	if (found->mod_revision)
+		eb_txn_if_revision(
+			&mutation->txn,
+			eb_key_generation(&mutation->ns->keys, state->history.id, found->number)
+				.text,
+			found->mod_revision);
 }

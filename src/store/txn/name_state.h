@@ -12,6 +12,19 @@ struct eb_held_lock {
 	int64_t mod_revision;
 };
 
+/* A publication of a bundle that has yet to reach all its names. All zeros is none. */
+struct eb_under_way {
+	int64_t revision; /* at which it began */
+	uint64_t bundle;  /* its directory; 0 if the record is unreadable */
+};
+
+/* `kv` is the key EB_AREA_PUBLICATION, or NULL. */
+struct eb_under_way eb_under_way_of(const struct eb_meta *meta, const struct eb_kv *kv);
+
+/* As eb_publication_waiter, and 0 if there is none. */
+int eb_await_publication(const struct eb_ctx *ctx, struct eb_meta *meta,
+			 struct eb_under_way publication, uint64_t directory, struct eb_error *err);
+
 /* A revision of 0 means that the key is missing. */
 struct eb_name_state {
 	struct eb_name name;
@@ -35,6 +48,8 @@ struct eb_name_state {
 	size_t lock_count;
 
 	bool has_holds; /* it takes part in holds: see hold_edges.h */
+
+	struct eb_under_way publication; /* anywhere in the namespace */
 };
 
 /* One step of a path, as a caller remembers it. */
@@ -45,11 +60,13 @@ struct eb_path_step {
 };
 
 #define EB_STEPS_MAX 64
+#define EB_STATES_PER_READ 15
 
 void eb_name_state_copy(struct eb_name_state *to, const struct eb_name_state *from);
 void eb_name_state_clear(struct eb_name_state *state);
 
-/* Reads from etcd, and refreshes the store's settings and damage marks in the same call. */
+/* Reads from etcd, and refreshes the store's settings and damage marks in the same call. Waits
+ * while a publication is changing the name's directory. */
 int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		       struct eb_name_state *state, struct eb_error *err);
 
@@ -58,6 +75,14 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 			     struct eb_path_step *steps, size_t step_count,
 			     const struct eb_name *name, struct eb_name_state *state,
 			     struct eb_error *err);
+
+/* Up to EB_STATES_PER_READ names in one call, whatever is being published. Clear them either way.
+ */
+int eb_name_states_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *names,
+			size_t count, struct eb_name_state *states, struct eb_error *err);
+
+/* The name's entry and history are still as they were read. */
+void eb_keep_name(struct eb_mutation *mutation, const struct eb_name_state *state);
 
 /* Each refuses, or adds the compares that keep its answer true until the mutation lands. */
 int eb_require_readable(const struct eb_name_state *state, struct eb_error *err);
@@ -73,11 +98,6 @@ int eb_require_free(struct eb_mutation *mutation, const struct eb_name_state *st
 /* No claim but `claim`, which the mutation then ends. */
 int eb_require_unclaimed(struct eb_mutation *mutation, const struct eb_name_state *state,
 			 uint64_t claim, struct eb_error *err);
-
-/* The fence's own locks may be on either state; `other` may be NULL. */
-int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,
-		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
-		     struct eb_error *err);
 
 /* No lock has come or changed since the read. */
 void eb_keep_locks(struct eb_mutation *mutation, const struct eb_name_state *state);
@@ -100,3 +120,7 @@ int eb_find_generation(const struct eb_ctx *ctx, struct eb_meta *meta,
 
 /* EB_E_LOCKED, naming the holder. */
 int eb_locked_error(const struct eb_lock *holder, struct eb_error *err);
+
+/* Keeps an older generation's chunks from the collector until the mutation lands. */
+void eb_keep_generation(struct eb_mutation *mutation, const struct eb_name_state *state,
+			const struct eb_generation *found);

@@ -30,15 +30,18 @@ struct new_chunk {
 	bool adopted;
 };
 
-void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io)
+void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io, struct eb_upload *shared)
 {
-	*encoder = (struct eb_encoder){ .io = io, .upload = eb_upload_new(io) };
+	*encoder = (struct eb_encoder){ .io = io,
+					.upload = shared ? shared : eb_upload_new(io),
+					.shares_upload = shared != NULL };
 	pthread_mutex_init(&encoder->mutex, NULL);
 }
 
 void eb_encoder_clear(struct eb_encoder *encoder)
 {
-	eb_upload_free(encoder->upload);
+	if (!encoder->shares_upload)
+		eb_upload_free(encoder->upload);
 	eb_delta_base_free(encoder->delta_base);
 	eb_layout_clear(&encoder->layout);
 	eb_map_clear_with(&encoder->first_index, free);
@@ -300,5 +303,5 @@ int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 			r = store_manifest(ctx, encoder, &manifests[i], err);
 		eb_buf_clear(&manifests[i].plain);
 	}
-	return r < 0 ? r : eb_upload_end(ctx, encoder->upload, err);
+	return r < 0 || encoder->shares_upload ? r : eb_upload_end(ctx, encoder->upload, err);
 }

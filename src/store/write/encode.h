@@ -26,6 +26,7 @@ struct eb_encoder {
 	/* Fixed before the first segment is stored. */
 	struct eb_io *io;
 	struct eb_upload *upload;
+	bool shares_upload;
 	struct eb_delta_base *delta_base; /* may be NULL */
 	bool dry; /* it only measures, and the last piece may be the start of a chunk */
 
@@ -38,7 +39,8 @@ struct eb_encoder {
 	uint64_t unasked;	   /* bytes, since it was last asked */
 };
 
-void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io);
+/* `shared` may be NULL. Otherwise the caller ends and frees that upload. */
+void eb_encoder_init(struct eb_encoder *encoder, struct eb_io *io, struct eb_upload *shared);
 void eb_encoder_clear(struct eb_encoder *encoder);
 
 /* Appends a place for a piece, or a chunk ref of the base as it is. */

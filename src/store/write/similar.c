@@ -31,7 +31,8 @@ static void consider(struct search *search, const struct eb_name *name,
 {
 	unsigned score = eb_sketch_similarity(search->sketch, &generation->sketch) + bonus;
 
-	if (generation->root.size == 0 || score < SCORE_NEEDED || score < search->best_score)
+	if (generation->root.size == 0 || eb_is_bundle(generation) || score < SCORE_NEEDED ||
+	    score < search->best_score)
 		return;
 	if (search->best && score == search->best_score &&
 	    generation->time_ns <= eb_reader_generation(search->best)->time_ns)

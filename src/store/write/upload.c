@@ -293,6 +293,12 @@ int eb_upload_end(const struct eb_ctx *ctx, struct eb_upload *upload, struct eb_
 		       : 0;
 }
 
+int eb_upload_flush(const struct eb_ctx *ctx, struct eb_upload *upload, size_t room,
+		    struct eb_error *err)
+{
+	return upload->waiting.count > room ? send_batch(ctx, upload, &upload->waiting, err) : 0;
+}
+
 struct stamping {
 	struct eb_id ids[STAMPS_PER_REQUEST];
 	size_t count;
@@ -430,12 +436,14 @@ void eb_upload_committed(struct eb_upload *upload)
 	upload->key = 0;
 }
 
-uint64_t eb_upload_added_bytes(const struct eb_upload *upload)
+uint64_t eb_upload_added_bytes(struct eb_upload *upload)
 {
+	EB_LOCK_SCOPE(&upload->mutex);
 	return upload->added_bytes;
 }
 
-bool eb_upload_has_adopted(const struct eb_upload *upload)
+bool eb_upload_has_adopted(struct eb_upload *upload)
 {
+	EB_LOCK_SCOPE(&upload->mutex);
 	return upload->has_adopted;
 }

@@ -37,6 +37,10 @@ int eb_upload_add(const struct eb_ctx *ctx, struct eb_upload *upload, const stru
 /* No more chunks will come. What is left will ride in the commit, if there is room for it. */
 int eb_upload_end(const struct eb_ctx *ctx, struct eb_upload *upload, struct eb_error *err);
 
+/* Sends what is left now, if that is more chunks than the commit has room for. */
+int eb_upload_flush(const struct eb_ctx *ctx, struct eb_upload *upload, size_t room,
+		    struct eb_error *err);
+
 /* Stamps all of a file's chunks, borrowed ones too; EB_E_CHUNKS_LOST if one is gone. */
 int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const struct eb_id *ids,
 		     size_t count, struct eb_error *err);
@@ -45,5 +49,5 @@ int eb_upload_secure(const struct eb_ctx *ctx, struct eb_upload *upload, const s
 int eb_upload_plan(struct eb_upload *upload, struct eb_mutation *mutation, struct eb_error *err);
 void eb_upload_committed(struct eb_upload *upload);
 
-uint64_t eb_upload_added_bytes(const struct eb_upload *upload);
-bool eb_upload_has_adopted(const struct eb_upload *upload);
+uint64_t eb_upload_added_bytes(struct eb_upload *upload);
+bool eb_upload_has_adopted(struct eb_upload *upload);

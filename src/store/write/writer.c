@@ -55,18 +55,26 @@ static struct job *new_job(struct eb_writer *writer)
 	return job;
 }
 
-struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
-				struct eb_reader *base)
+struct eb_writer *eb_writer_new_within(struct eb_io *io, struct eb_upload *upload,
+				       struct eb_reader *base)
 {
 	struct eb_writer *writer = EB_NEW(struct eb_writer);
 
 	writer->io = io;
-	writer->name = *name;
 	writer->base = base && eb_reader_size(base) > 0 ? eb_reader_share(base) : NULL;
 	writer->filling = new_job(writer);
-	eb_encoder_init(&writer->encoder, io);
+	eb_encoder_init(&writer->encoder, io, upload);
 	pthread_mutex_init(&writer->mutex, NULL);
 	pthread_cond_init(&writer->job_done, NULL);
+	return writer;
+}
+
+struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
+				struct eb_reader *base)
+{
+	struct eb_writer *writer = eb_writer_new_within(io, NULL, base);
+
+	writer->name = *name;
 	return writer;
 }
 
@@ -171,10 +179,10 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 	writer->prepared = true;
 	writer->content.sketch =
 		eb_sketch_of(eb_span_of(start->data, EB_MIN(start->size, EB_SKETCH_INPUT)));
-	if (!writer->base && writer->size > 0)
+	if (!writer->base && writer->size > 0 && !writer->encoder.shares_upload)
 		r = eb_find_similar(ctx, writer->io, &writer->name, &writer->content.sketch,
 				    writer->size, &writer->base, err);
-	if (r == 0 && writer->base && is_long)
+	if (r == 0 && writer->base && is_long && !writer->encoder.shares_upload)
 		r = eb_reader_hold(ctx, writer->base, err);
 	if (r == 0 && writer->base)
 		r = eb_reader_layout(ctx, writer->base, &layout, err);
@@ -457,6 +465,11 @@ int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct 
 
 	return r < 0 || writer->finished ? r
 					 : outcome(writer, finish(ctx, writer, &why), &why, err);
+}
+
+const struct eb_generation *eb_writer_content(const struct eb_writer *writer)
+{
+	return &writer->content;
 }
 
 void eb_writer_make_dry(struct eb_writer *writer)

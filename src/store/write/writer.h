@@ -10,11 +10,16 @@
 #include "store/tree/publish.h"
 
 struct eb_writer;
+struct eb_upload;
 
 /* Does not wait for etcd. With no `base`, the writer looks for one: the name's newest generation,
  * or a similar file beside it. */
 struct eb_writer *eb_writer_new(struct eb_io *io, const struct eb_name *name,
 				struct eb_reader *base);
+
+/* For one file of many in an upload. It looks for no base, and is finished but never committed. */
+struct eb_writer *eb_writer_new_within(struct eb_io *io, struct eb_upload *upload,
+				       struct eb_reader *base);
 
 /* May report the failure of an earlier write's upload. -EFBIG past EB_FILE_MAX. */
 int eb_writer_write(const struct eb_ctx *ctx, struct eb_writer *writer, const void *data,
@@ -54,6 +59,9 @@ bool eb_writer_failed(const struct eb_writer *writer);
 /* Ends the content and waits for its upload, as the commit would. For a caller that has more to do
  * before committing, but only if the upload succeeds. */
 int eb_writer_finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err);
+
+/* Of a finished writer: the root, sketch and state. */
+const struct eb_generation *eb_writer_content(const struct eb_writer *writer);
 
 /* Ends the content and publishes it. May be called again after a refusal, with another save.
  * `entry` gets the new entry and `reader` the new generation; either may be NULL.
