@@ -67,6 +67,11 @@ static const struct workload {
 		.edits = true,
 		.members = 3,
 	},
+	[EB_WORKLOAD_FOLLOW] = {
+		.script = eb_script_follow,
+		.subjects = BY(COMMAND),
+		.kind = EB_SAMPLE_RANDOM,
+	},
 	[EB_WORKLOAD_DIFF] = {
 		.script = eb_script_diff,
 		.subjects = BY(COMMAND),
@@ -83,6 +88,7 @@ static struct sizes sizes_of(enum eb_workload workload, uint64_t size)
 {
 	switch (workload) {
 	case EB_WORKLOAD_SMALL:
+	case EB_WORKLOAD_FOLLOW:
 		return (struct sizes){ { EB_SMALL_SIZE } };
 	case EB_WORKLOAD_IN_PLACE:
 		return (struct sizes){ { EB_IN_PLACE_SMALL(size), EB_IN_PLACE_LARGE(size) } };

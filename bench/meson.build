@@ -7,6 +7,7 @@ program_sources += files(
   'subjects.c',
   'steps.c',
   'latency.c',
+  'follow.c',
   'bench.c',
   'targets.c',
   'report.c',

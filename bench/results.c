@@ -9,6 +9,7 @@ const char *const eb_workload_names[EB_WORKLOAD_COUNT] = {
 	[EB_WORKLOAD_ENCRYPTION] = "encryption", [EB_WORKLOAD_SERIES] = "series",
 	[EB_WORKLOAD_NEIGHBOUR] = "neighbour",	 [EB_WORKLOAD_SCALE] = "scale",
 	[EB_WORKLOAD_MEMBERS] = "members",	 [EB_WORKLOAD_DIFF] = "diff",
+	[EB_WORKLOAD_FOLLOW] = "follow",
 };
 
 const char *const eb_step_names[EB_STEP_COUNT] = {
@@ -17,6 +18,7 @@ const char *const eb_step_names[EB_STEP_COUNT] = {
 	[EB_STEP_FIVE_EDITS] = "5-edits",      [EB_STEP_REPLACE] = "replace",
 	[EB_STEP_WRITE_FSYNC] = "write-fsync", [EB_STEP_PUT_P50] = "put-p50",
 	[EB_STEP_PUT_P99] = "put-p99",	       [EB_STEP_DIFF] = "diff",
+	[EB_STEP_ONE_FOLLOWER] = "1-follower", [EB_STEP_FIFTY_FOLLOWERS] = "50-followers",
 };
 
 const char *const eb_subject_names[EB_SUBJECT_COUNT] = {

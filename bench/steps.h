@@ -24,6 +24,8 @@ eb_script eb_script_replace;
 eb_script eb_script_in_place;
 eb_script eb_script_neighbour;
 
+eb_script eb_script_follow; /* in follow.c */
+
 /* How many of a trial's inputs the subject saves. */
 size_t eb_inputs_used(enum eb_subject subject, size_t count);
 

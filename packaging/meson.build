@@ -3,7 +3,7 @@ filled = {
   'confined': import('fs').read('confined.conf'),
 }
 
-foreach name : ['mount', 'serve', 'agent']
+foreach name : ['mount', 'serve', 'agent', 'follow']
   unit = 'etcdblob-' + name + '@.service'
   configure_file(
     input: unit + '.in',

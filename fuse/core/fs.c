@@ -88,7 +88,7 @@ int64_t eb_ns_of(struct timespec time)
 struct stat eb_fs_stat(const struct eb_fs *fs, const struct eb_node *node)
 {
 	const struct eb_entry *entry = &node->entry;
-	uint64_t size = eb_entry_size(entry);
+	uint64_t size = S_ISDIR(entry->mode) ? 0 : eb_entry_size(entry);
 
 	assert(eb_is_locked(&fs->mutex));
 	return (struct stat){

@@ -54,11 +54,24 @@ struct outcome {
 	bool unreachable;
 };
 
+/* What changed in a directory before it was known to matter calls for another pass. */
+static void learn_directories(struct eb_sync_worker *worker, struct eb_map *found)
+{
+	EB_LOCK_SCOPE(&worker->mutex);
+
+	for (struct eb_map_cursor cursor = { 0 }; eb_map_next(found, &cursor);)
+		if (!eb_map_has(&worker->directories, cursor.key))
+			eb_job_wake(&worker->job, false);
+	eb_map_clear(&worker->directories);
+	worker->directories = *found;
+}
+
 static struct outcome sync_sources(const struct eb_ctx *ctx, struct eb_sync_worker *worker,
 				   const char *const *names, size_t count)
 {
 	struct eb_site *home = worker->home.site;
 	struct outcome outcome = { 0 };
+	struct eb_map directories = { 0 };
 
 	for (size_t i = 0; i < count && !outcome.unreachable; i++) {
 		EB_CLEANUP(eb_sync_report_clear) struct eb_sync_report report = { 0 };
@@ -69,7 +82,11 @@ static struct outcome sync_sources(const struct eb_ctx *ctx, struct eb_sync_work
 		outcome.wait_ms = eb_sooner_wait(outcome.wait_ms, report.wait_ms);
 		for (size_t j = 0; j < report.count; j++)
 			outcome.unreachable |= report.rows[j].state == EB_COPY_UNREACHABLE;
+		for (struct eb_map_cursor cursor = { 0 };
+		     eb_map_next(&report.directories, &cursor);)
+			eb_map_put(&directories, cursor.key, NULL);
 	}
+	learn_directories(worker, &directories);
 	if (worker->away && !outcome.unreachable) {
 		const char *named = eb_site_namespace(worker->away);
 
@@ -149,13 +166,16 @@ void eb_sync_worker_notify(enum eb_prefix_event event, const struct eb_name *nam
 	EB_LOCK_SCOPE(&worker->mutex);
 
 	if (event == EB_EVENT_NAMESPACES ||
-	    (name && eb_map_has(&worker->assignment.names, eb_span_text(name->text))))
+	    (name && (eb_map_has(&worker->assignment.names, eb_span_text(name->text)) ||
+		      eb_map_has(&worker->directories,
+				 eb_span_of(&name->directory, sizeof(name->directory))))))
 		eb_job_wake(&worker->job, event == EB_EVENT_NAMESPACES);
 }
 
 void eb_sync_worker_free(struct eb_sync_worker *worker)
 {
 	eb_job_join(&worker->job);
+	eb_map_clear(&worker->directories);
 	clear_assignment(&worker->assignment);
 	pthread_mutex_destroy(&worker->mutex);
 	free(worker->context);

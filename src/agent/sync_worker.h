@@ -16,6 +16,7 @@ struct eb_sync_worker {
 	struct eb_assignment next; /* the dispatcher's own */
 	pthread_mutex_t mutex;
 	struct eb_assignment assignment; /* mutex */
+	struct eb_map directories;	 /* mutex; as in the last reports */
 
 	/* The job's own. */
 	struct eb_pass home;

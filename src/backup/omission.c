@@ -7,12 +7,14 @@
 #include "backup/dump_keys.h"
 #include "base/text.h"
 #include "chunk/patch.h"
+#include "store/bundle.h"
 #include "store/format/record_file.h"
 #include "store/tree/path.h"
 
 /* Up to here a file is one chunk. Larger settings are found only by their path. */
 #define EXAMINED_MAX (128 * EB_KIB)
 #define ROOTS_PER_CALL 16
+#define SECRET_KEY_FILE "etcd-s3-secret-key"
 #define PATHS_BYTES_MAX EB_KIB
 
 static const struct eb_keyspace relative;
@@ -20,8 +22,9 @@ static const struct eb_keyspace relative;
 /* A generation, and where it is listed. */
 struct use {
 	struct eb_chunk_ref root;
-	char *name;	  /* "DIR/NAME"; NULL for a generation with a key of its own */
-	uint64_t history; /* or 0 */
+	struct eb_chunk_ref listing; /* a bundle's */
+	char *name;		     /* "DIR/NAME"; NULL for a generation with a key of its own */
+	uint64_t history;	     /* or 0 */
 	bool newest;
 	bool in_entry;
 };
@@ -87,8 +90,22 @@ static bool is_secret(const struct eb_omission *omission, const struct eb_chunk_
 		has_owner(&omission->suspect, name, history));
 }
 
+static void condemn(struct eb_omission *omission, const struct eb_chunk_ref *root)
+{
+	eb_map_put(&omission->resembles, eb_id_span(&root->id), NULL);
+	eb_map_put(&omission->settings, eb_id_span(&root->id), NULL);
+}
+
+static void judge_by_name(struct survey *survey, const char *name, const struct eb_chunk_ref *root)
+{
+	if (root->size > 0 && strcmp(name, SECRET_KEY_FILE) == 0)
+		condemn(survey->omission, root);
+}
+
 static void add_use(struct survey *survey, const char *name, struct use use)
 {
+	if (name)
+		judge_by_name(survey, eb_path_last(name), &use.root);
 	use.name = eb_strdup(name);
 	EB_PUSH(survey->uses, survey->use_count, use);
 }
@@ -105,21 +122,26 @@ static int list_uses(const struct eb_kv *kv, void *context, struct eb_error *err
 	uint64_t id = 0;
 
 	(void)err;
-	if (name && eb_entry_decode(kv->value, &entry, NULL) == 0 && S_ISREG(entry.mode))
+	if (name && eb_entry_decode(kv->value, &entry, NULL) == 0 && eb_has_generation(&entry))
 		add_use(survey, name,
-			(struct use){
-				.root = entry.generation.root, .newest = true, .in_entry = true });
+			(struct use){ .root = entry.generation.root,
+				      .listing = entry.generation.listing,
+				      .newest = true,
+				      .in_entry = true });
 	name = eb_key_within(keys, EB_AREA_HISTORY, kv->key);
 	if (name && eb_history_decode(kv->value, &history, NULL) == 0)
 		for (size_t i = 0; i < history.count; i++)
 			add_use(survey, name,
 				(struct use){ .root = history.generations[i].root,
+					      .listing = history.generations[i].listing,
 					      .history = history.id,
 					      .newest = i == 0 });
 	if (eb_key_parse_generation(eb_key_within(keys, EB_AREA_GENERATION, kv->key), &id,
 				    &(uint64_t){ 0 }) &&
 	    eb_generation_decode(kv->value, &older, NULL) == 0)
-		add_use(survey, NULL, (struct use){ .root = older.root, .history = id });
+		add_use(survey, NULL,
+			(struct use){
+				.root = older.root, .listing = older.listing, .history = id });
 	return 0;
 }
 
@@ -236,6 +258,32 @@ static int examine_all(struct survey *survey, struct eb_error *err)
 	return r < 0 ? r : examine_batch(survey, roots, count, err);
 }
 
+/* O5. A file's own history may have dropped what a bundle's still has. */
+static int examine_bundle(struct survey *survey, struct use bundle, struct eb_error *err)
+{
+	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree stored = { 0 };
+	EB_CLEANUP(survey_clear) struct survey files = *survey;
+	struct eb_generation generation = { .root = bundle.root, .listing = bundle.listing };
+
+	files.uses = NULL;
+	files.use_count = 0;
+
+	int r = eb_stored_tree_load(survey->ctx, survey->store->io, &(struct eb_name){ 0 },
+				    &generation, survey->revision, &stored, err);
+
+	for (size_t i = 0; i < stored.tree.count; i++)
+		add_use(&files, stored.tree.items[i].name,
+			(struct use){ .root = stored.tree.items[i].root });
+	if (r == 0)
+		r = examine_all(&files, err);
+	for (size_t i = 0; r == 0 && i < files.use_count; i++)
+		if (has_id(&survey->omission->settings, &files.uses[i].root.id))
+			condemn(survey->omission, &bundle.root);
+	if (r == EB_E_COLLECTED)
+		return eb_error_wrap(err, EB_E_COMPACTED, "a bundle");
+	return r == EB_E_CORRUPT ? 0 : r;
+}
+
 /* A path that was mistyped may name a file that must be saved, so its content decides here too. */
 static int examine_named(struct survey *survey, const char *path, struct eb_error *err)
 {
@@ -298,7 +346,7 @@ static void decide(struct survey *survey)
 		if (!use->newest || !is_secret(omission, &use->root, use->name, use->history))
 			continue;
 		add_owner(&omission->whole, use);
-		if (use->in_entry)
+		if (use->in_entry && use->listing.size == 0)
 			add_path(survey, use);
 	}
 }
@@ -323,6 +371,9 @@ int eb_omission_plan(const struct eb_ctx *ctx, struct eb_store *store, int64_t r
 		r = examine_all(&survey, err);
 	if (r == 0 && *path)
 		r = examine_named(&survey, path, err);
+	for (size_t i = 0; r == 0 && i < survey.use_count; i++)
+		if (survey.uses[i].listing.size > 0)
+			r = examine_bundle(&survey, survey.uses[i], err);
 	if (r == 0)
 		decide(&survey);
 	return r;
@@ -348,7 +399,12 @@ static bool keeps_entry(const struct eb_omission *omission, const char *name, st
 		return true;
 	if (unpatch(omission, &entry.generation.root))
 		eb_entry_encode(&entry, changed);
-	return !is_secret(omission, &entry.generation.root, name, 0);
+	if (!is_secret(omission, &entry.generation.root, name, 0))
+		return true;
+	eb_generation_clear(&entry.generation);
+	if (S_ISDIR(entry.mode))
+		eb_entry_encode(&entry, changed);
+	return S_ISDIR(entry.mode);
 }
 
 static bool keeps_generation(const struct eb_omission *omission, uint64_t history,

@@ -4,11 +4,13 @@
  * Settings are known by their content, not by a path: a file may have been renamed, copied or
  * linked to, be used by another namespace, or be used by someone who may not record that.
  *
- * O1. A generation that parses as settings and has a secret key is left out, wherever it is.
+ * O1. A generation that is mostly settings and has a secret key is left out, wherever it is. So is
+ *     a file that has that key's name, as in a bundle made of k3s's Secret.
  * O2. Under a name that has had one, or that backups were told to read, so is a generation that
  *     only has a line of settings: a typing mistake leaves the key just as readable.
  * O3. If a name's newest generation is left out, so is its whole history.
  * O4. A file that is stored as a patch to settings goes into the backup as a whole chunk.
+ * O5. A bundle's generation is left out if one of its files is. Its directory stays.
  */
 #pragma once
 #include "base/map.h"

@@ -125,31 +125,33 @@ int eb_s3_options_parse(struct eb_span text, struct eb_s3_options *options, stru
 	return eb_ini_read(&reader, text, err);
 }
 
-static bool has_line_of_settings(struct eb_span bytes)
-{
-	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
-
-	eb_buf_append(&text, bytes.data, bytes.size);
-	if (eb_text_normalize(&text, NULL) < 0)
-		return false;
-	for (const char *line = eb_buf_text(&text); line; line = strchr(line, '\n')) {
-		line += strspn(line, "\n\t #;\"'");
-		if (strncasecmp(line, "etcd-s3", 7) == 0 || strncasecmp(line, "etcd_s3", 7) == 0)
-			return true;
-	}
-	return false;
-}
+#define MANIFEST_LINES 12 /* about what a Secret in YAML has beside its keys */
 
 enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes)
 {
-	EB_CLEANUP(eb_s3_options_clear) struct eb_s3_options options = { 0 };
-	struct eb_error why = { 0 };
+	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
+	size_t settings = 0;
+	size_t others = 0;
+	bool has_secret = false;
 
-	if (!has_line_of_settings(bytes))
+	eb_buf_append(&text, bytes.data, bytes.size);
+	if (eb_text_normalize(&text, NULL) < 0)
 		return EB_S3_UNLIKE;
-	return eb_s3_options_parse(bytes, &options, &why) == 0 && options.of[EB_S3_SECRET_KEY]
-		       ? EB_S3_SETTINGS
-		       : EB_S3_RESEMBLES;
+	for (char *rest = (char *)eb_buf_text(&text); rest;) {
+		const char *line = eb_trim(strsep(&rest, "\n"));
+		const char *key = line + strspn(line, "\t #;\"'\xc2\xa0");
+		bool is_setting =
+			strncasecmp(key, "etcd-s3", 7) == 0 || strncasecmp(key, "etcd_s3", 7) == 0;
+
+		has_secret |= is_setting && strncasecmp(key + 7 + !!key[7], "secret", 6) == 0;
+		settings += is_setting;
+		others += !is_setting && *line && !strchr("#;", *line);
+	}
+	/* A typing mistake leaves the key just as readable. A page that only quotes settings has
+	 * more lines of its own. */
+	if (has_secret && others <= settings + MANIFEST_LINES)
+		return EB_S3_SETTINGS;
+	return settings > 0 ? EB_S3_RESEMBLES : EB_S3_UNLIKE;
 }
 
 int eb_s3_options_require_complete(const struct eb_s3_options *options, struct eb_error *err)

@@ -171,6 +171,16 @@ void eb_new_file_discard(struct eb_new_file *file)
 	*file = (struct eb_new_file){ .fd = -1 };
 }
 
+int eb_inherit_access(int fd, const struct stat *old)
+{
+	mode_t mode = old->st_mode & ACCESSPERMS;
+
+	/* The group's rights must not pass to another group. */
+	if (fchown(fd, old->st_uid, old->st_gid) < 0 && fchown(fd, (uid_t)-1, old->st_gid) < 0)
+		mode &= ~(mode_t)S_IRWXG;
+	return fchmod(fd, mode) < 0 && errno != EPERM && errno != EOPNOTSUPP ? -1 : 0;
+}
+
 int eb_file_replace(const char *path, struct eb_span content, mode_t mode, struct eb_error *err)
 {
 	EB_CLEANUP(eb_new_file_discard) struct eb_new_file file = { 0 };

@@ -1,6 +1,6 @@
 /* file.h - local files and folders. */
 #pragma once
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/buf.h"
 #include "base/memory.h"
@@ -34,6 +34,10 @@ int eb_new_file_commit(struct eb_new_file *file, struct eb_error *err);
 
 /* Removes the temporary unless it was committed. Safe on an all-zero struct. */
 void eb_new_file_discard(struct eb_new_file *file);
+
+/* Gives a new file the mode and, if we may, the owner of the one that it replaces. -1 sets errno.
+ */
+int eb_inherit_access(int fd, const struct stat *old);
 
 /* The three above in one call. */
 int eb_file_replace(const char *path, struct eb_span content, mode_t mode, struct eb_error *err);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/system.h"
 
 enum {
 	STREAM_COUNT = 3,
@@ -93,4 +94,24 @@ int eb_spawn_wait(pid_t child)
 	int status = 0;
 
 	return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 ? -1 : status;
+}
+
+int eb_spawn_stop(pid_t child, int signal_number, int64_t grace_ms)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + grace_ms;
+	siginfo_t ended = { 0 };
+
+	(void)kill(-child, signal_number);
+	(void)kill(-child, SIGCONT);
+	/* Until the child is reaped, no other group can get its number. */
+	while (waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       !ended.si_pid && eb_monotonic_ms() < deadline_ms)
+		eb_sleep_ms(10);
+	(void)kill(-child, SIGKILL);
+	return eb_spawn_wait(child);
+}
+
+int eb_exit_code(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

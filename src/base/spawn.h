@@ -4,6 +4,7 @@
  * no signal caught, ignored or blocked.
  */
 #pragma once
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -26,3 +27,9 @@ int eb_spawn(const char *const *arguments, char *const *environment,
 
 /* Waits for a child to end. Returns its status as waitpid(2) gives it, or -1. */
 int eb_spawn_wait(pid_t child);
+
+/* Signals the child's group, and kills what is left of it after `grace_ms`. Returns as above. */
+int eb_spawn_stop(pid_t child, int signal_number, int64_t grace_ms);
+
+/* As a shell gives it: 128 and the signal's number, for a child that was killed. */
+int eb_exit_code(int status);

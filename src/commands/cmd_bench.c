@@ -146,7 +146,7 @@ const struct eb_command eb_cmd_bench[] = {
 			{ "runs", 0, "N", "Runs to take the median of (default 3)", EB_PLAIN },
 			{ "workloads", 0, "LIST",
 			  "Any of state, random, small, in-place, encryption, series, neighbour, "
-			  "scale, members and diff, or all (default " DEFAULT_WORKLOADS ")",
+			  "scale, members, diff and follow, or all (default " DEFAULT_WORKLOADS ")",
 			  EB_PLAIN },
 			{ "subjects", 0, "LIST",
 			  "Any of mount, encrypted-mount, command, library, zstd-script, "

@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "commands/entry.h"
+#include "lock/run_locked.h"
 #include "store/file.h"
 #include "store/tree/lock.h"
 #include "store/tree/path.h"
@@ -16,6 +17,8 @@ static const char *kind_name(enum eb_lock_kind kind)
 		return "flock";
 	case EB_LOCK_TOTAL:
 		return "http";
+	case EB_LOCK_COMMAND:
+		return "command";
 	default:
 		return "unknown";
 	}
@@ -133,14 +136,64 @@ static int run_unlock(struct eb_cli *cli, struct eb_error *err)
 	return eb_blame_path(path, r, err);
 }
 
+static int run_lock(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_AUTO_FREE const char **command = NULL;
+	const char *path = eb_cli_argument(cli, 0);
+	int64_t wait_ms = EB_WAIT_FOREVER;
+	struct eb_store *store = NULL;
+	struct eb_name name;
+	size_t count = 0;
+	int r = eb_cli_duration(cli, "wait", &wait_ms, err);
+
+	do {
+		const char *word = eb_cli_argument(cli, count + 1);
+
+		EB_PUSH(command, count, word);
+	} while (command[count - 1]);
+	if (r == 0)
+		r = eb_cli_store_for(cli, path, EB_ACCESS_CREATE, &store, err);
+	if (r != 0)
+		return r;
+	r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
+		       &name, err);
+	if (r == 0 && name.directory == 0)
+		r = eb_error_set(err, -EINVAL,
+				 "the top directory cannot be locked; name a file in it");
+	if (r == 0)
+		r = eb_run_locked(eb_cli_ctx, store, &name, wait_ms, command, err);
+	return eb_blame_path(path, r, err);
+}
+
 const struct eb_command eb_cmd_locks[] = {
+	{
+		.name = "lock",
+		.summary = "Run a command under a lock",
+		.description =
+			"Waits for the lock on PATH that mounts and Terraform use, runs COMMAND, "
+			"and exits with its "
+			"status. PATH need not exist. If the wait runs out, the status is 4.\n"
+			"The command's own etcdblob calls save under the lock. If it is lost they "
+			"fail, and the "
+			"command gets SIGTERM and, two seconds later, SIGKILL.",
+		.arguments = EB_ARGUMENTS(
+			{ "PATH", "The file or bundle", EB_PLAIN },
+			{ "COMMAND", "The program and its arguments, after --", EB_REPEATS }),
+		.options = EB_OPTIONS(
+			{ "wait", 0, "TIME", "Give up after this long; 0s: at once", EB_PLAIN }),
+		.examples = EB_EXAMPLES(
+			{ "lock certs/web -- ./renew.sh", "Renew on one host at a time" }),
+		.flags = EB_COMMAND_CONNECTS,
+		.run = run_lock,
+	},
 	{
 		.name = "locks",
 		.summary = "List who holds locks",
 		.description =
 			"Lists each lock in the namespace, with its holder's host and process "
-			"and its age. A mount's locks (fcntl, flock) free themselves when the "
-			"mount dies. One taken through 'etcdblob serve' (http) stays until it is "
+			"and its age. A mount's locks (fcntl, flock) and those of 'etcdblob lock' "
+			"(command) free themselves when their "
+			"holder dies. One taken through 'etcdblob serve' (http) stays until it is "
 			"released.",
 		.arguments = EB_ARGUMENTS({ "PATH", "Only this file's locks", EB_OPTIONAL }),
 		.examples = EB_EXAMPLES({ "locks prod/app.tfstate", "See who is in the way" }),

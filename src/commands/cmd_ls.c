@@ -31,7 +31,7 @@ static void listing_clear(struct listing *listing)
 
 static void add_row(struct eb_table *table, const char *shown, const struct eb_entry *entry)
 {
-	bool file = S_ISREG(entry->mode);
+	bool file = eb_has_generation(entry);
 	EB_AUTO_FREE char *link =
 		entry->target ? eb_format("%s -> %s", shown, entry->target) : NULL;
 

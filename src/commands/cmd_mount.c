@@ -114,6 +114,9 @@ static int run_mount(struct eb_cli *cli, struct eb_error *err)
 		r = eb_mountpoint_prepare(&mount.point, &mount.options, err);
 	if (r == 0)
 		r = eb_cli_target(cli, &target, err);
+	if (r == 0)
+		target->store.inherited_locks =
+			NULL; /* a mount outlasts the command that starts it */
 	if (r < 0)
 		return r;
 	if (mount.foreground) {

@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "bundle/local_tree.h"
 #include "commands/entry.h"
 #include "rescue/rescue.h"
-#include "store/file.h"
+#include "store/bundle.h"
 #include "store/write/writer.h"
 
 enum {
@@ -23,6 +24,7 @@ struct put {
 	uint64_t wanted_generation;
 	struct eb_store *store;
 	struct eb_path_save to;
+	char *path; /* if it is not as it was typed */
 	struct eb_entry entry;
 };
 
@@ -30,27 +32,26 @@ static void put_clear(struct put *put)
 {
 	eb_close_auto(&put->fd);
 	eb_entry_clear(&put->entry);
-}
-
-static int parse_mode(const char *text, struct eb_attributes *attributes, struct eb_error *err)
-{
-	size_t digits = strspn(text, "01234567");
-
-	if (digits < 3 || digits > 4 || text[digits])
-		return eb_error_set(err, -EINVAL, "--mode: '%s' is not an octal mode such as 0644",
-				    text);
-	attributes->set |= EB_SET_MODE;
-	attributes->mode = (uint32_t)strtoul(text, NULL, 8);
-	return 0;
+	free(put->path);
 }
 
 static int read_request(const struct eb_cli *cli, struct put *put, struct eb_error *err)
 {
 	const char *mode = eb_cli_value(cli, "mode");
+	const char *file = eb_cli_argument(cli, 0);
+	const char *path = eb_cli_argument(cli, 1);
+
+	/* As with cp. A pipe has no name to go by. */
+	if (*path && eb_path_names_directory(path) && strcmp(file, "-") != 0 &&
+	    !eb_starts_with(file, "/dev/"))
+		put->path = eb_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/",
+				      basename(file));
+	put->to.path = put->path ? put->path : path;
+
 	int r = eb_path_check_file(put->to.path, err);
 
-	if (r == 0 && mode)
-		r = parse_mode(mode, &put->to.save.attributes, err);
+	if (r == 0 && mode && eb_cli_mode(mode, &put->to.save.attributes, err) < 0)
+		r = eb_error_wrap(err, -EINVAL, "--mode");
 	put->to.save.message = eb_cli_value(cli, "message");
 	return r;
 }
@@ -67,10 +68,9 @@ static int open_source(const char *file, struct put *put, struct eb_error *err)
 	if ((fcntl(put->fd, F_GETFL) & O_ACCMODE) == O_WRONLY)
 		return eb_error_set(err, -EBADF, "%s is not open for reading", put->source);
 	if (S_ISDIR(put->status.st_mode))
-		return eb_error_set(
-			err, -EINVAL,
-			"%s is a directory; put takes one file, so tar it or use a mount",
-			put->source);
+		return eb_error_set(err, -EINVAL,
+				    "%s is a directory; give -r to save it as a bundle",
+				    put->source);
 	if ((uint64_t)put->status.st_size > EB_FILE_MAX)
 		return eb_error_set(err, -EFBIG, "%s is over the limit of %s for one file",
 				    put->source, eb_text_size(EB_FILE_MAX).text);
@@ -216,9 +216,9 @@ static bool names_null_device(const struct eb_cli *cli)
 	return strcmp(eb_cli_argument(cli, 0), "/dev/null") == 0;
 }
 
-static int run_put(struct eb_cli *cli, struct eb_error *err)
+static int put_one(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(put_clear) struct put put = { .fd = -1, .to.path = eb_cli_argument(cli, 1) };
+	EB_CLEANUP(put_clear) struct put put = { .fd = -1 };
 	int r = read_request(cli, &put, err);
 
 	if (r == 0)
@@ -241,6 +241,45 @@ static int run_put(struct eb_cli *cli, struct eb_error *err)
 	return 0;
 }
 
+static int put_tree(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_local_tree_clear) struct eb_local_tree local = { 0 };
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	bool force = eb_cli_has(cli, "force");
+	struct eb_store *store = NULL;
+	struct eb_path_save to = {
+		.path = eb_cli_argument(cli, 1),
+		.save = { .kind = force ? EB_SAVE_OVER_DIRECTORY : EB_SAVE_BUNDLE,
+			  .guard = force ? EB_GUARD_NOTHING : EB_GUARD_STATES,
+			  .message = eb_cli_value(cli, "message") },
+	};
+	int r = eb_cli_has(cli, "mode")
+			? eb_error_set(err, -EINVAL,
+				       "--mode does not go with -r, which keeps each mode")
+			: eb_path_check_given(to.path, err);
+
+	if (r == 0)
+		r = eb_local_tree_read(eb_cli_argument(cli, 0), &local, err);
+	if (r == 0)
+		r = eb_cli_store_to_save(cli, to.path, &to.save, &store, err);
+	if (r != 0)
+		return r;
+
+	struct eb_tree_source source = eb_local_tree_source(&local);
+
+	r = eb_path_save_begin(eb_cli_ctx, store, &to, err);
+	if (r == 0)
+		r = eb_bundle_save(eb_cli_ctx, store, &to, &source, &entry, err);
+	if (r == 0)
+		eb_cli_saved(cli, store, to.path, &entry);
+	return eb_blame_path(to.path, r, err);
+}
+
+static int run_put(struct eb_cli *cli, struct eb_error *err)
+{
+	return eb_cli_has(cli, "recursive") ? put_tree(cli, err) : put_one(cli, err);
+}
+
 const struct eb_command eb_cmd_put[] = {
 	{
 		.name = "put",
@@ -258,22 +297,29 @@ const struct eb_command eb_cmd_put[] = {
 			"fail "
 			"to a file first.\n"
 			"An empty or cut-off file does not replace a Terraform state, and an empty "
-			"pipe replaces no file that has content.",
+			"pipe replaces no file that has content.\n"
+			"With -r, PATH becomes exactly the directory FILE, in one step, as one "
+			"generation of a bundle.",
 		.arguments = EB_ARGUMENTS(
 			{ "FILE|-", "The local file, or - for standard input", EB_LOCAL_FILE },
-			{ "PATH", "Where to save it in the namespace", EB_PLAIN }),
+			{ "PATH", "Where to save it; a file goes into a PATH that ends in /",
+			  EB_PLAIN }),
 		.options = EB_OPTIONS(
+			{ "recursive", 'r', NULL, "Save a directory as a bundle", EB_PLAIN },
 			{ "if-generation", 0, "N",
 			  "Save only if PATH is at generation N; 0: only if it is absent",
 			  EB_PLAIN },
 			{ "message", 'm', "TEXT", "Say why, for the history", EB_PLAIN },
-			{ "force", 0, NULL, "Save it even if it is empty or cut off", EB_PLAIN },
+			{ "force", 0, NULL,
+			  "Replace a state with a cut-off file, or a plain directory with a bundle",
+			  EB_PLAIN },
 			{ "mode", 0, "OCTAL", "Set its permissions (a new file gets 0600)",
 			  EB_PLAIN }),
-		.examples =
-			EB_EXAMPLES({ "put terraform.tfstate prod/app.tfstate", "Save a state" },
-				    { "put new.json app.json --if-generation 7",
-				      "Exit 4 if someone has saved since generation 7" }),
+		.examples = EB_EXAMPLES(
+			{ "put terraform.tfstate prod/app.tfstate", "Save a state" },
+			{ "put -r tls/ certs/web", "Publish a certificate with its key" },
+			{ "put new.json app.json --if-generation 7",
+			  "Exit 4 if someone has saved since generation 7" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_put,
 	},

@@ -94,7 +94,7 @@ const struct eb_command eb_cmd_rm[] = {
 		.summary = "Remove files or directories",
 		.description =
 			"Removes each PATH in turn, and stops at the first that fails. A removed "
-			"file's history stays for a while, 24 hours by default, and 'etcdblob "
+			"file's history stays for a while, 90 days by default, and 'etcdblob "
 			"rollback' brings the file back.\n"
 			"A file that another holds is only marked, and the exit status is 4: it "
 			"stays readable, and goes with its last hold. See 'etcdblob hold'.\n"

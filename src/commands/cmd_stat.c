@@ -43,10 +43,12 @@ static void print_json(const char *path, const struct eb_entry *entry,
 
 	eb_json_entry(object, path, entry);
 	if (S_ISREG(entry->mode)) {
-		eb_json_time(object, "time", entry->generation.time_ns);
 		eb_json_number(object, "stored_size", footprint->stored_size);
 		eb_json_number(object, "chunks", footprint->chunks);
 		eb_json_number(object, "patched_chunks", footprint->patched);
+	}
+	if (eb_has_generation(entry)) {
+		eb_json_time(object, "time", entry->generation.time_ns);
 		add_origin(object, &entry->generation.origin);
 	}
 	eb_json_holds(object, holds);
@@ -86,6 +88,11 @@ static void print_text(const char *path, const struct eb_entry *entry,
 	eb_table_field(&table, "Type:", "%s", eb_entry_type(entry));
 	if (S_ISREG(entry->mode))
 		add_file_fields(&table, &entry->generation, footprint);
+	if (eb_is_bundle(&entry->generation))
+		eb_table_field(&table, "Bundle:", "generation %" PRIu64 ", %s, saved %s by %s",
+			       entry->generation.number, eb_text_size(eb_entry_size(entry)).text,
+			       eb_text_time(entry->generation.time_ns).text,
+			       entry->generation.author);
 	if (entry->target)
 		eb_table_field(&table, "Target:", "%s", entry->target);
 	eb_table_field(&table, "Mode:", "%04" PRIo32 " (%s)", entry->mode & ALLPERMS,

@@ -28,9 +28,13 @@ static void session_clear(struct session *session)
 static int begin(struct eb_cli *cli, const char *path, bool read_only, struct session *session,
 		 struct eb_error *err)
 {
-	int r = path ? eb_path_check_file(path, err) : 0;
+	int r = path ? eb_path_check_given(path, err) : 0;
 
 	session->path = path ? eb_path_tidy(path) : NULL;
+	if (r == 0 && path && !*session->path)
+		r = eb_error_set(
+			err, -EINVAL,
+			"the top directory cannot be synced; name a file or directory in it");
 	if (r == 0)
 		r = eb_cli_home(cli, &session->home, err);
 	session->home.store.read_only = read_only;
@@ -129,7 +133,8 @@ static int check_source(const struct session *session, struct eb_error *err)
 	if (r < 0 || source.state == EB_SOURCE_PRESENT)
 		return r;
 	if (source.state == EB_SOURCE_NOT_A_FILE)
-		return eb_error_set(err, -EINVAL, "only a regular file can be synced; name one");
+		return eb_error_set(err, -EINVAL,
+				    "only a file or a directory can be synced; name one");
 	if (source.state == EB_SOURCE_A_COPY)
 		return eb_error_set(err, -EEXIST,
 				    "it is itself a copy; widen the rule of its source, which "

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/system.h"
@@ -112,4 +113,15 @@ int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *n
 			   name, err);
 
 	return eb_blame_path(path, r, err);
+}
+
+int eb_cli_mode(const char *text, struct eb_attributes *attributes, struct eb_error *err)
+{
+	size_t digits = strspn(text, "01234567");
+
+	if (digits < 3 || digits > 4 || text[digits])
+		return eb_error_set(err, -EINVAL, "'%s' is not an octal mode such as 0644", text);
+	attributes->set |= EB_SET_MODE;
+	attributes->mode = (uint32_t)strtoul(text, NULL, 8);
+	return 0;
 }

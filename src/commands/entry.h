@@ -23,6 +23,9 @@ int eb_cli_generation_ref(const char *generation, const char *at, struct eb_gene
 int eb_cli_open_generation(struct eb_cli *cli, const char *path, const char *at,
 			   struct eb_reader **reader, struct eb_error *err);
 
+/* Sets the mode from octal digits. */
+int eb_cli_mode(const char *text, struct eb_attributes *attributes, struct eb_error *err);
+
 /* Follows links, and finds a removed name too. */
 int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *name,
 		     struct eb_error *err);

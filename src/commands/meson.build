@@ -20,7 +20,8 @@ program_sources += files(
   'cmd_history.c',
   'holds.c',
   'cmd_hold.c',
-  'cmd_k8s.c',
+  'cmd_import_k8s.c',
+  'cmd_export_k8s.c',
   'cmd_keygen.c',
   'cmd_locks.c',
   'cmd_ls.c',
@@ -37,5 +38,7 @@ program_sources += files(
   'cmd_sync.c',
   'cmd_tag.c',
   'cmd_verify.c',
+  'cmd_watch.c',
+  'cmd_mkdir.c',
   'table.c',
 )

@@ -39,16 +39,6 @@ static char *final_name(const char *path)
 	return EB_TAKE(name);
 }
 
-static int inherit_access(int fd, const struct stat *old)
-{
-	mode_t mode = old->st_mode & ACCESSPERMS;
-
-	/* The group's rights must not pass to another group. */
-	if (fchown(fd, old->st_uid, old->st_gid) < 0 && fchown(fd, (uid_t)-1, old->st_gid) < 0)
-		mode &= ~(mode_t)S_IRWXG;
-	return fchmod(fd, mode) < 0 && errno != EPERM && errno != EOPNOTSUPP ? -1 : 0;
-}
-
 static int open_path(struct eb_destination *destination, const char *path, struct eb_error *err)
 {
 	struct stat old;
@@ -72,7 +62,7 @@ static int open_path(struct eb_destination *destination, const char *path, struc
 	int r = eb_new_file_open(&destination->file, name, 0600, err);
 
 	destination->fd = destination->file.fd;
-	if (r == 0 && exists && inherit_access(destination->fd, &old) < 0)
+	if (r == 0 && exists && eb_inherit_access(destination->fd, &old) < 0)
 		return eb_error_errno(err, "cannot keep the mode of %s", path);
 	return r;
 }

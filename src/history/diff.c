@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "history/bundle_diff.h"
 #include "history/text_diff.h"
 #include "store/rollback.h"
 #include "terraform/state_diff.h"
@@ -55,6 +56,8 @@ static int are_equal(const struct comparison *comparison, struct eb_error *err)
 		return 0;
 	if (eb_same_bytes(&sides[0]->root, &sides[1]->root))
 		return 1;
+	if (eb_is_bundle(sides[1]))
+		return 0;
 
 	EB_AUTO(eb_reader_close)
 	struct eb_reader *old =
@@ -90,40 +93,17 @@ static int compare_states(const struct comparison *comparison, bool values, stru
 	return 0;
 }
 
-static char *label_of(const struct comparison *comparison, size_t side)
-{
-	EB_AUTO_FREE char *path = eb_escape(comparison->path);
-
-	if (!comparison->sides[side])
-		return eb_strdup("/dev/null");
-	return eb_format("%s\tgeneration %" PRIu64, path, comparison->sides[side]->number);
-}
-
 static int compare_texts(const struct comparison *comparison, struct eb_error *err)
 {
-	EB_CLEANUP(eb_buf_wipe) struct eb_buf old = { 0 };
-	EB_CLEANUP(eb_buf_wipe) struct eb_buf next = { 0 };
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
-	const struct eb_generation *const *sides = comparison->sides;
+	int r = eb_generations_diff(&comparison->file, comparison->path, comparison->sides, &text,
+				    err);
 
-	if (EB_MAX(eb_size_of(sides[0]), eb_size_of(sides[1])) > EB_TEXT_DIFF_MAX)
-		return 0;
-
-	int r = eb_history_content(&comparison->file, sides[0], &old, err);
-
-	if (r == 0)
-		r = eb_history_content(&comparison->file, sides[1], &next, err);
-	if (r < 0 || !eb_is_text(eb_buf_span(&old)) || !eb_is_text(eb_buf_span(&next)))
+	if (r <= 0)
 		return r;
-
-	EB_AUTO_FREE char *old_label = label_of(comparison, 0);
-	EB_AUTO_FREE char *next_label = label_of(comparison, 1);
-
-	r = eb_text_diff((struct eb_diff_side){ old_label, eb_buf_span(&old) },
-			 (struct eb_diff_side){ next_label, eb_buf_span(&next) }, &text, err);
 	eb_json_text(comparison->diff, "kind", "text");
 	eb_json_text(comparison->diff, "text", eb_buf_text(&text));
-	return r;
+	return 0;
 }
 
 static void describe(const struct comparison *comparison, bool equal)
@@ -149,6 +129,11 @@ static int compare(struct comparison *comparison, bool values, struct eb_error *
 	if (equal < 0)
 		return equal;
 	describe(comparison, equal);
+	if (eb_is_bundle(sides[1]) && (!sides[0] || eb_is_bundle(sides[0])))
+		return eb_bundles_diff(&comparison->file, sides[0], sides[1], values,
+				       comparison->diff, err);
+	if (eb_is_bundle(sides[1]) || (sides[0] && eb_is_bundle(sides[0])))
+		return 0;
 	/* A state is never shown as text, where nothing would be masked. */
 	if (eb_is_state(&sides[1]->state) || (sides[0] && eb_is_state(&sides[0]->state)))
 		return compare_states(comparison, values, err);

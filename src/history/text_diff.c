@@ -1,6 +1,7 @@
 #include "history/text_diff.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,7 +12,12 @@
 #include "base/spawn.h"
 #include "base/text.h"
 
-bool eb_is_text(struct eb_span bytes)
+struct side {
+	const char *label;
+	struct eb_span text;
+};
+
+static bool is_text(struct eb_span bytes)
 {
 	return bytes.size == 0 || (!memchr(bytes.data, '\0', bytes.size) && eb_utf8_valid(bytes));
 }
@@ -26,8 +32,7 @@ static int in_memory(struct eb_span bytes, unsigned flags)
 	return -1;
 }
 
-int eb_text_diff(struct eb_diff_side before, struct eb_diff_side after, struct eb_buf *out,
-		 struct eb_error *err)
+static int run_diff(struct side before, struct side after, struct eb_buf *out, struct eb_error *err)
 {
 	EB_AUTO_CLOSE int old = in_memory(before.text, MFD_CLOEXEC);
 	EB_AUTO_CLOSE int next = in_memory(after.text, 0);
@@ -48,9 +53,42 @@ int eb_text_diff(struct eb_diff_side before, struct eb_diff_side after, struct e
 	off_t size = lseek(result, 0, SEEK_END);
 
 	if (!WIFEXITED(status) || WEXITSTATUS(status) > 1 || size < 0 ||
-	    eb_pread_all(result, eb_buf_reset(out, (size_t)size + 1), (size_t)size, 0) != size)
+	    eb_pread_all(result, eb_buf_reserve(out, (size_t)size + 1), (size_t)size, 0) != size)
 		return eb_error_set(err, -EIO,
 				    "diff failed; get both generations, and compare those");
-	out->size = (size_t)size;
+	out->size += (size_t)size;
 	return 0;
+}
+
+static char *label_of(const char *path, const struct eb_generation *generation)
+{
+	EB_AUTO_FREE char *shown = eb_escape(path);
+
+	return generation ? eb_format("%s\tgeneration %" PRIu64, shown, generation->number)
+			  : eb_strdup("/dev/null");
+}
+
+int eb_generations_diff(const struct eb_file_history *file, const char *path,
+			const struct eb_generation *const sides[2], struct eb_buf *out,
+			struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_wipe) struct eb_buf old = { 0 };
+	EB_CLEANUP(eb_buf_wipe) struct eb_buf next = { 0 };
+
+	if (EB_MAX(eb_size_of(sides[0]), eb_size_of(sides[1])) > EB_TEXT_DIFF_MAX)
+		return 0;
+
+	int r = eb_history_content(file, sides[0], &old, err);
+
+	if (r == 0)
+		r = eb_history_content(file, sides[1], &next, err);
+	if (r < 0 || !is_text(eb_buf_span(&old)) || !is_text(eb_buf_span(&next)))
+		return r;
+
+	EB_AUTO_FREE char *old_label = label_of(path, sides[0]);
+	EB_AUTO_FREE char *next_label = label_of(path, sides[1]);
+
+	r = run_diff((struct side){ old_label, eb_buf_span(&old) },
+		     (struct side){ next_label, eb_buf_span(&next) }, out, err);
+	return r < 0 ? r : 1;
 }

@@ -89,6 +89,8 @@ int eb_state_expected(const struct eb_state *state, uint64_t *generation_id, str
  * The first name that is missing on its path decides, since its directory may have gone too. */
 static int is_awaited(const struct eb_state *state, struct eb_error *err)
 {
+	bool moving = false;
+
 	for (size_t end = 0; state->path[end];) {
 		EB_CLEANUP(eb_presence_clear) struct eb_presence presence = { 0 };
 		struct eb_name name;
@@ -106,8 +108,9 @@ static int is_awaited(const struct eb_state *state, struct eb_error *err)
 			r = eb_presence_read(state->ctx, state->store->meta, &name, &presence, err);
 		if (r < 0)
 			return r == -ENOENT ? 0 : r;
+		moving |= presence.makes_way;
 		if (!presence.entry.mode)
-			return presence.awaited_ms > 0;
+			return presence.awaited_ms > 0 || moving;
 	}
 	return 1;
 }

@@ -86,8 +86,10 @@ int eb_users_load(const char *path, struct eb_users **out, struct eb_error *err)
 
 	if (r == 0)
 		r = use_text(users, path, eb_buf_span(&text), err);
-	if (r < 0)
+	if (r < 0 && users->accounts.count == 0)
 		return r;
+	if (r < 0)
+		eb_log(EB_LOG_ERROR, "%s; only the good lines apply", eb_error_message(err).text);
 	if (users->accounts.count == 0)
 		return eb_error_set(err, -EINVAL, "%s has no users; add one with 'etcdblob passwd'",
 				    path);

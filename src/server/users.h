@@ -8,7 +8,7 @@
 
 struct eb_users;
 
-/* At the start, any fault is an error. */
+/* At the start, a file that admits nobody is an error. */
 int eb_users_load(const char *path, struct eb_users **out, struct eb_error *err);
 void eb_users_free(struct eb_users *users);
 EB_DEFINE_AUTO(struct eb_users, eb_users_free)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "store/bundle.h"
+#include "store/bundle/steps.h"
 #include "store/names.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
@@ -19,6 +21,7 @@ struct existing {
 	struct eb_presence presence;
 	struct eb_note note;
 	struct eb_copy_record record; /* its path is NULL if there is none */
+	bool edited; /* it is a bundle, whose files are no longer those of its generation */
 };
 
 struct update {
@@ -137,6 +140,27 @@ void eb_route_fail(struct eb_route *route, const char *path, const char *name,
 	add_row(route, row, path, name, eb_error_message(why).text);
 }
 
+static int look_for_edits(struct update *update)
+{
+	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree live = { 0 };
+	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree written = { 0 };
+	struct existing *existing = &update->existing;
+	const struct eb_ctx *ctx = update->route->ctx;
+	const struct eb_entry *copy = &existing->presence.entry;
+	int r = eb_stored_tree_read(ctx, update->target->io, &existing->name, &live, &update->why);
+
+	if (r == 0)
+		r = eb_stored_tree_load(ctx, update->target->io, &existing->name, &copy->generation,
+					copy->revision, &written, &update->why);
+
+	EB_CLEANUP(eb_steps_clear)
+	struct eb_steps steps = eb_steps_between(&live.tree, &written.tree);
+
+	eb_sync_report_add_tree(update->route->report, &live.tree);
+	existing->edited = r < 0 || steps.count > 0;
+	return r == EB_E_CORRUPT || r == -ENOENT ? 0 : r;
+}
+
 static int read_target(struct update *update, unsigned flags)
 {
 	struct existing *existing = &update->existing;
@@ -159,7 +183,9 @@ static int read_target(struct update *update, unsigned flags)
 		r = eb_note_read(update->route->ctx, update->target->meta,
 				 eb_note_key_of(&existing->name), &existing->note, err);
 	eb_copy_record_decode(&existing->note, &existing->record);
-	return r;
+	return r == 0 && existing->record.path && eb_is_bundle(&existing->presence.entry.generation)
+		       ? look_for_edits(update)
+		       : r;
 }
 
 static enum decision conclude_as(struct update *update, enum eb_copy_state state,
@@ -170,15 +196,17 @@ static enum decision conclude_as(struct update *update, enum eb_copy_state state
 	return DECIDED;
 }
 
-static bool is_up_to_date(const struct existing *existing, const struct eb_entry *original)
+static bool is_up_to_date(const struct existing *existing, const struct eb_sync_source *source)
 {
+	const struct eb_entry *original = &source->presence.entry;
+	uint32_t kept = S_ISDIR(original->mode) ? S_IFMT | ACCESSPERMS : S_IFMT | ALLPERMS;
 	const struct eb_entry *copy = &existing->presence.entry;
 
 	/* Any other save or rename leaves a generation with no origin. */
 	return copy->generation.origin.path &&
 	       copy->generation.origin.generation == original->generation.number &&
-	       existing->record.generation_id == original->generation.id &&
-	       copy->mode == original->mode && copy->uid == original->uid &&
+	       existing->record.generation_id == source->version && !existing->edited &&
+	       copy->mode == (original->mode & kept) && copy->uid == original->uid &&
 	       copy->gid == original->gid;
 }
 
@@ -192,7 +220,7 @@ static enum decision decide_foreign(struct update *update)
 	if (!existing->presence.entry.mode)
 		return conclude_as(update, EB_COPY_PENDING,
 				   "the file that had the name may be in the middle of a save");
-	if (!existing->record.path || !S_ISREG(existing->presence.entry.mode))
+	if (!existing->record.path || !eb_has_generation(&existing->presence.entry))
 		return conclude_as(
 			update, EB_COPY_CONFLICT,
 			"something that sync did not make has the name; move or remove it");
@@ -213,7 +241,7 @@ static enum decision compare(struct update *update)
 	const struct eb_entry *copy = &existing->presence.entry;
 	bool ours = is_from(route, &existing->record) &&
 		    strcmp(existing->record.path, update->path) == 0 &&
-		    (!copy->mode || S_ISREG(copy->mode));
+		    (!copy->mode || eb_has_generation(copy));
 
 	update->row.generation = ours ? copy->generation.origin.generation : 0;
 	if (!is_wanted(route, source, update->target))
@@ -230,9 +258,8 @@ static enum decision compare(struct update *update)
 	if (!ours)
 		return decide_foreign(update);
 	if (eb_route_owns(route, &existing->record))
-		return is_up_to_date(existing, &source->presence.entry)
-			       ? conclude_as(update, EB_COPY_CURRENT, "")
-			       : OUTDATED;
+		return is_up_to_date(existing, source) ? conclude_as(update, EB_COPY_CURRENT, "")
+						       : OUTDATED;
 	/* The rule may have come to name this cluster by another context. */
 	if (eb_rule_reaches(&source->rule, existing->record.context))
 		return conclude_as(update, EB_COPY_CONFLICT,
@@ -272,6 +299,41 @@ static int transfer(struct update *update, struct eb_save *save)
 	return r < 0 ? r : eb_writer_commit(update->route->ctx, writer, save, NULL, NULL, err);
 }
 
+/* A directory's copies keep no history: see forget_copy() in store/bundle/steps.c. */
+static int transfer_tree(struct update *update, const struct eb_save *save)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
+	const struct eb_route *route = update->route;
+	struct eb_tree_source source = eb_tree_source_of(&update->source->tree);
+	struct eb_path_save to = { .path = update->path, .save = *save };
+	struct eb_dropping older = {
+		.from = route->from, .path = update->path, .name = save->name, .all = true
+	};
+
+	to.save.kind = EB_SAVE_BUNDLE;
+	to.save.attributes.set = EB_SET_UID | EB_SET_GID;
+
+	int r = eb_save_check(route->ctx, update->target->meta, &to.save, &update->why);
+
+	if (r == 0)
+		r = eb_bundle_save(route->ctx, update->target, &to, &source, &entry, &update->why);
+	if (r == 0)
+		r = eb_purge_copies(route->ctx, update->target, &older, &update->why);
+	retry_in(update->route, RETRY_MS); /* to learn which directories it has */
+	return r;
+}
+
+/* Then the name is free, and the next try makes the copy. */
+static int remove_other_kind(struct update *update)
+{
+	const struct existing *existing = &update->existing;
+	int r = eb_remove_generation(update->route->ctx, update->target->meta, &existing->name,
+				     existing->presence.entry.generation.id, NULL,
+				     (struct eb_extra_plan){ 0 }, &update->why);
+
+	return r < 0 ? r : eb_error_set(&update->why, EB_E_CONFLICT, "it is being replaced");
+}
+
 static int write_copy(struct update *update)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf encoded = { 0 };
@@ -284,7 +346,7 @@ static int write_copy(struct update *update)
 		.namespace_name = (char *)eb_store_namespace(route->from),
 		.path = (char *)update->path,
 		.context = (char *)route->to->context,
-		.generation_id = original->generation.id,
+		.generation_id = update->source->version,
 	};
 	struct eb_origin origin = { .cluster_id = record.cluster_id,
 				    .path = record.path,
@@ -309,7 +371,7 @@ static int write_copy(struct update *update)
 		.origin = &origin,
 		.extra = eb_note_plan(&note),
 	};
-	int r = transfer(update, &save);
+	int r = S_ISDIR(original->mode) ? transfer_tree(update, &save) : transfer(update, &save);
 
 	if (r < 0)
 		return r;
@@ -324,7 +386,8 @@ static const char *what_is_due(const struct update *update)
 
 	if (!copy->mode)
 		return "it has yet to be copied";
-	return copy->generation.origin.path ? "it is out of date" : "it has been edited";
+	return copy->generation.origin.path && !update->existing.edited ? "it is out of date"
+									: "it has been edited";
 }
 
 /* Returns a decision other than OUTDATED, or an error. */
@@ -344,13 +407,20 @@ static int try_update(struct update *update)
 						     true, &update->why);
 	route->use_recorded = r == 0;
 	if (r == 0 && !update->existing.has_parent)
-		r = read_target(update, EB_RESOLVE_MAKE_PARENTS);
+		r = read_target(update, eb_make_parents_for(update->source->presence.entry.mode));
 	if (r == 0)
 		r = eb_sync_source_read(route->ctx, route->from, update->path, update->source,
 					&update->why); /* S3 */
 	if (r == 0)
 		r = (int)decide(update);
-	return r == OUTDATED ? write_copy(update) : r;
+	if (r != OUTDATED)
+		return r;
+
+	uint32_t copy_mode = update->existing.presence.entry.mode;
+
+	return copy_mode && S_ISDIR(copy_mode) != S_ISDIR(update->source->presence.entry.mode)
+		       ? remove_other_kind(update)
+		       : write_copy(update);
 }
 
 int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *path,
@@ -365,7 +435,7 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 
 	bool has_copy = r == DECIDED && update.row.state != EB_COPY_REFUSED &&
 			(!update.existing.presence.entry.mode ||
-			 S_ISREG(update.existing.presence.entry.mode));
+			 eb_has_generation(&update.existing.presence.entry));
 
 	existing_clear(&update.existing);
 	if (r == DECIDED)
@@ -408,7 +478,7 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 	struct eb_note_change change = { note->key, note->revision, EB_NOTE_DELETE, { 0 } };
 	const char *name = eb_store_namespace(target);
 	int r = eb_presence_read(route->ctx, target->meta, &note->name, &presence, err);
-	bool is_copy = S_ISREG(presence.entry.mode);
+	bool is_copy = eb_has_generation(&presence.entry);
 
 	/* What is no file is no edit of our copy, and whatever replaces it will not be one. */
 	if (r == 0 && (is_copy || !presence.entry.mode))
@@ -436,7 +506,7 @@ static int try_retire(struct eb_route *route, struct eb_store *target, const str
 		    : eb_note_apply(route->ctx, target->meta, &change, err);
 	if (r == 0 && is_copy)
 		add_row(route, (struct eb_copy_row){ .state = EB_COPY_REMOVED }, path, name, "");
-	if (r < 0 || !has_moved)
+	if (r < 0 || !(has_moved || S_ISDIR(presence.entry.mode)))
 		return r;
 
 	/* No later purge would find its history there. */

@@ -221,6 +221,7 @@ static void read_sources(struct pass *pass)
 		pass->count++;
 		item->usable = eb_sync_source_read(route->ctx, route->from, item->rule->path,
 						   &item->source, &why) == 0;
+		eb_sync_report_add_tree(route->report, &item->source.tree.tree);
 		if (item->usable)
 			eb_purges_add_ruled(&pass->purges, &pass->rules, item->rule->path,
 					    route->to->context, &item->source);

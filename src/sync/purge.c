@@ -132,7 +132,7 @@ static void plan_record(struct eb_mutation *mutation, const struct eb_dropping *
 	kept.count = 0;
 	for (; in_record < history->count && !history->generations[in_record].mod_revision;
 	     in_record++)
-		if ((in_record == 0 && S_ISREG(state->entry.mode)) ||
+		if ((in_record == 0 && eb_has_generation(&state->entry)) ||
 		    !is_copy_below(dropping, &history->generations[in_record], below))
 			borrowed[kept.count++] = history->generations[in_record];
 	if (kept.count == in_record)
@@ -180,7 +180,8 @@ static int plan_step(struct eb_mutation *mutation, void *context, struct eb_erro
 
 	uint64_t below = dropping->all ? UINT64_MAX : forgotten_below(&source);
 
-	dropping->current_stays = is_copy_below(dropping, &state.entry.generation, below);
+	dropping->current_stays = S_ISREG(state.entry.mode) &&
+				  is_copy_below(dropping, &state.entry.generation, below);
 	plan_older(mutation, dropping, &state.history, below);
 	if (!eb_txn_has_writes(&mutation->txn))
 		plan_record(mutation, dropping, &state, below);

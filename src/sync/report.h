@@ -1,6 +1,6 @@
 /* report.h - what a pass found, copy by copy. */
 #pragma once
-#include "store/format/types.h"
+#include "store/format/listing.h"
 
 enum eb_copy_state {
 	EB_COPY_CURRENT,
@@ -28,11 +28,14 @@ struct eb_copy_row {
 struct eb_sync_report {
 	struct eb_copy_row *rows;
 	size_t count;
-	int64_t wait_ms; /* when time alone will call for another pass, or 0 */
+	int64_t wait_ms;	   /* when time alone will call for another pass, or 0 */
+	struct eb_map directories; /* a set, of those in the synced trees and their copies */
 };
 
 /* Copies the row's strings. */
 void eb_sync_report_add(struct eb_sync_report *report, struct eb_copy_row row);
+
+void eb_sync_report_add_tree(struct eb_sync_report *report, const struct eb_tree *tree);
 
 /* Moves the rows of `from` over, and sorts all by path, context and namespace. */
 void eb_sync_report_merge(struct eb_sync_report *report, struct eb_sync_report *from);

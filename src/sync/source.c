@@ -36,9 +36,12 @@ int eb_sync_source_look(const struct eb_ctx *ctx, struct eb_store *store, const 
 	if (r == 0 && !presence->entry.mode)
 		presence->awaited_ms = EB_MAX(presence->awaited_ms,
 					      eb_awaited_ms(&(struct eb_name_state){ 0 }, left_ns));
-	if (r == 0 && S_ISREG(presence->entry.mode))
+
+	bool can_be_copied = S_ISREG(presence->entry.mode) || S_ISDIR(presence->entry.mode);
+
+	if (r == 0 && can_be_copied)
 		r = eb_note_read(ctx, store->meta, eb_note_key_of(&source->name), &mark, err);
-	if (S_ISREG(presence->entry.mode))
+	if (can_be_copied)
 		source->state = mark.revision || presence->entry.generation.origin.path
 					? EB_SOURCE_A_COPY
 					: EB_SOURCE_PRESENT;
@@ -56,14 +59,27 @@ int eb_sync_source_read(const struct eb_ctx *ctx, struct eb_store *store, const 
 
 	int r = eb_rule_read(ctx, store, path, &source->rule, err);
 
-	if (r == 0)
-		return eb_sync_source_look(ctx, store, path, source, err);
-	return r == -ENOENT ? 0 : r;
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	r = eb_sync_source_look(ctx, store, path, source, err);
+	source->version = source->presence.entry.generation.id;
+	if (r < 0 || source->state != EB_SOURCE_PRESENT || !S_ISDIR(source->presence.entry.mode))
+		return r;
+	r = eb_stored_tree_read(ctx, store->io, &source->name, &source->tree, err);
+	if (r < 0)
+		return r == -ENOENT || r == -ENOTDIR
+			       ? eb_error_wrap(err, EB_E_CONFLICT, "it has just gone")
+			       : r;
+	eb_entry_clear(&source->presence.entry);
+	eb_entry_copy(&source->presence.entry, &source->tree.entry);
+	source->version = eb_tree_digest(&source->tree.tree);
+	return 0;
 }
 
 void eb_sync_source_clear(struct eb_sync_source *source)
 {
 	eb_rule_clear(&source->rule);
+	eb_stored_tree_clear(&source->tree);
 	eb_presence_clear(&source->presence);
 	*source = (struct eb_sync_source){ .state = EB_SOURCE_MISSING };
 }

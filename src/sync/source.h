@@ -1,5 +1,6 @@
-/* source.h - a synced file and its rule, as last read. */
+/* source.h - a synced file or directory and its rule, as last read. */
 #pragma once
+#include "store/bundle/read.h"
 #include "store/tree/presence.h"
 #include "sync/rule.h"
 
@@ -16,6 +17,8 @@ struct eb_sync_source {
 	enum eb_source_state state;
 	struct eb_name name;
 	struct eb_presence presence;
+	struct eb_stored_tree tree; /* a directory's */
+	uint64_t version;	    /* a file's generation id, or a tree's digest */
 };
 
 const char *eb_source_state_name(enum eb_source_state state);

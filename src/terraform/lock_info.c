@@ -94,7 +94,9 @@ char *eb_lock_info_format(const struct eb_lock *lock, const char *path)
 	json_auto_t *info = eb_must(json_object());
 	bool on_mount = lock->kind != EB_LOCK_TOTAL;
 	EB_AUTO_FREE char *holder =
-		eb_format("held through a mount by %s, process %u", lock->process, lock->pid);
+		eb_format("held %s %s, process %u",
+			  lock->kind == EB_LOCK_COMMAND ? "for the command" : "through a mount by",
+			  lock->process, lock->pid);
 
 	set_text(info, "ID", lock->id);
 	copy_text(info, "Operation", own, on_mount ? "file lock" : "");

@@ -135,10 +135,9 @@ class Etcd:
         for each in self._chosen(member):
             each.signal(signal.SIGCONT)
 
-    def ctl(self, *words: Argument, input: bytes = b"", check: bool = True) -> bytes:
-        """Runs etcdctl on the running members, and returns its output."""
+    def ctl_line(self, *words: Argument) -> list[str]:
         endpoints = ",".join(each.endpoint for each in self.members if each.running)
-        line = command_line(
+        return command_line(
             require_tool("etcdctl"),
             f"--endpoints={endpoints or self.endpoints}",
             "--command-timeout=60s",
@@ -146,6 +145,10 @@ class Etcd:
             *self.ctl_flags,
             *words,
         )
+
+    def ctl(self, *words: Argument, input: bytes = b"", check: bool = True) -> bytes:
+        """Runs etcdctl on the running members, and returns its output."""
+        line = self.ctl_line(*words)
         done = subprocess.run(
             line, env=clean_environment(), input=input, capture_output=True, timeout=PATIENCE
         )

@@ -37,15 +37,15 @@ def test_the_settings_and_their_history_are_left_out(eb, mock_bucket):
     copy("verify")
 
 
-@pytest.mark.parametrize("how", ["never used", "renamed", "removed", "edited into something else"])
+@pytest.mark.parametrize("how", ["never used", "mistyped", "renamed", "removed", "edited into something else"])
 def test_settings_are_known_by_their_content(eb, mock_bucket, how):
     filler = b"".join(b"# %s\n" % random_bytes(30, n).hex().encode() for n in range(100))
-    eb.put("s3", filler + mock_bucket.config())
+    eb.put("s3", filler + mock_bucket.config() + (b"etcd-s3-regoin x" if how == "mistyped" else b""))
     if how == "renamed":
         eb("mv", "s3", "kept")
     elif how == "removed":
         eb("rm", "s3")
-    elif how != "never used":
+    elif how.startswith("edited"):
         eb.put("s3", filler)
     archive = eb("backup", "save", "--file", "-").stdout
     assert SECRET_KEY.encode() not in readable(archive)

@@ -1,5 +1,5 @@
-"""Writers, readers, collectors, mistakes and upgrades on three members, while all of them are killed
-and frozen.
+"""Writers, readers, publishers, followers, collectors, mistakes and upgrades on three members, while
+all of them are killed and frozen.
 
 ETCDBLOB_CHAOS_FAULTS sets the length and ETCDBLOB_CHAOS_SEED the faults and the work. The seed
 does not fix the timing, so a failure may need several runs to come back. -s shows the totals,
@@ -26,6 +26,7 @@ from pathlib import Path
 from mount_fixtures import Mount, detach, require_fuse
 from support import KIB, PATIENCE, random_bytes, text_bytes, wait_until
 from test_format_1 import SAMPLES, assert_holds_the_sample
+from trees import fetch, make_tree, numbered, read_tree
 
 FAULTS = int(os.environ.get("ETCDBLOB_CHAOS_FAULTS", "18"))
 SEED = int(os.environ.get("ETCDBLOB_CHAOS_SEED", "1"))
@@ -46,6 +47,15 @@ def body(kind: int) -> bytes:
 def content(name: str, number: int) -> bytes:
     """A version says which it is at its end. Neighbours often differ by a patch's worth."""
     return body(random.Random(f"{SEED} {name} {number // 3}").randrange(8)) + b"%16d" % number
+
+
+def bundle(version: int) -> dict:
+    """Every other one takes several transactions."""
+    return numbered(version, 40 if version % 2 else 4)
+
+
+def assert_one_version(tree: dict) -> None:
+    assert tree == bundle(int(tree["d0/f0"].split()[0])), "a mixed tree"
 
 
 @dataclass
@@ -177,6 +187,30 @@ class Run:
             if rng.randrange(4) == 0:
                 self.client("-n", "lasting", "gc")
 
+    def publish(self, rng: random.Random) -> None:
+        source = self.eb.cwd / f"source{rng.getrandbits(32)}"
+        while not self.over.wait(rng.uniform(0.1, 0.5)):
+            outcome, _ = self.client("put", "-r", make_tree(source, bundle(rng.randrange(1000))), "b")
+            self.count(f"publications {outcome}")
+
+    def fetch(self, rng: random.Random) -> None:
+        """Whatever becomes of the command, the directory has one version."""
+        while not self.over.wait(rng.uniform(0.1, 0.4)):
+            self.count("fetches " + self.client("get", "-r", "b", "fetched")[0])
+            assert_one_version(read_tree(self.eb.cwd / "fetched"))
+
+    def follow(self, rng: random.Random) -> None:
+        followed = self.eb.cwd / "followed"
+        while not self.over.is_set():
+            process = self.eb.start("get", "-r", "b", followed, "--follow", stderr=subprocess.DEVNULL)
+            self.over.wait(rng.uniform(0.2, 2))
+            assert process.poll() is None
+            process.kill()
+            process.wait(PATIENCE)
+            if followed.exists():
+                assert_one_version(read_tree(followed / "..data"))
+                self.count("followers killed")
+
     def upgrade(self, rng: random.Random) -> None:
         for prefix in OLD_PREFIXES:
             while not self.over.wait(rng.uniform(0, 2)):
@@ -256,7 +290,7 @@ def freeze(process: subprocess.Popen[bytes], pause: float) -> None:
 def work_under_faults(run: Run) -> None:
     jobs = [functools.partial(run.write, files=run.files[n::2]) for n in range(2)]
     jobs += 2 * [run.increment, run.read, run.collect]
-    jobs += [run.make_mistakes, run.keep_history, run.upgrade]
+    jobs += [run.make_mistakes, run.keep_history, run.upgrade, run.publish, run.publish, run.fetch, run.follow]
     with ThreadPoolExecutor(len(jobs)) as pool:
         workers = [pool.submit(job, random.Random(f"{SEED} {n}")) for n, job in enumerate(jobs)]
         try:
@@ -293,6 +327,8 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
     eb("ns", "create", "default", "--keep", 2, *PATIENT)
     eb.put("counter", b"1", *PATIENT)
     eb.put("d/state", STATE, *PATIENT)
+    eb("put", "-r", make_tree(eb.cwd / "source", bundle(0)), "b", *PATIENT)
+    fetch(eb, *PATIENT)
     eb("ns", "create", "lasting", *PATIENT)
     for prefix in OLD_PREFIXES:
         load_format_1(etcd, prefix)
@@ -321,6 +357,8 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
     assert 0 <= counter - 1 - run.totals["increments done"] <= run.totals["increments unknown"]
     assert run.totals["reads done"] and run.totals["passes done"]
     eb("verify", *PATIENT)
+    assert run.totals["publications done"] and run.totals["followers killed"]
+    assert_one_version(fetch(eb, *PATIENT))
     assert run.totals["mistakes"] and eb.get("d/state", *PATIENT) == STATE
     lasting = eb.with_env(ETCDBLOB_NAMESPACE="lasting")
     kept = [lasting.get("f", "--generation", n, *PATIENT) for n in lasting.generations("f", *PATIENT)]
@@ -333,7 +371,7 @@ def test_nothing_is_lost_torn_or_left_behind(offline, make_etcd):
     eb("gc", *PATIENT)
     usage = eb.json("df", *PATIENT)
     assert usage["stored_bytes"] == usage["current_bytes"] + usage["history_bytes"]
-    for path in ("d", "counter"):
+    for path in ("d", "counter", "b"):
         eb("rm", "-r", "--purge", path, *PATIENT)
     eb("gc", *PATIENT)
     assert etcd.keys(f"{root}/data/") == etcd.keys(f"{root}/stamp/") == []

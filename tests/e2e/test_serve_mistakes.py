@@ -236,3 +236,21 @@ def test_a_lone_user_needs_no_lock(eb, serve, project):
     assert items_in(eb.get(FILE)) == {"a", "b"}
     one("destroy", "-auto-approve")
     assert items_in(eb.get(FILE)) == set()
+
+
+def test_a_state_whose_directory_is_making_way_is_not_missing(eb, serve, a):
+    eb.put("d/state", b"{}")
+    server = serve(eb)
+    for script in ("mv d d.old", "mkdir d"):
+        a.sh(script)
+        assert server("GET", "/default/d/state").status == 503
+
+
+def test_a_post_of_equal_bytes_ends_a_pending_deletion(eb, serve):
+    for name in ("secret", "holder"):
+        eb.put(name, b"{}")
+    eb("hold", "add", "secret", "--for", "holder")
+    eb.fails(4, "rm", "--purge", "secret")
+    assert serve(eb)("POST", "/default/secret", b"{}").status == 200
+    eb("rm", "holder")
+    assert eb.get("secret") == b"{}"

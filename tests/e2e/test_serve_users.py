@@ -70,7 +70,9 @@ def test_lines_from_htpasswd(eb, serve):
     server = serve(eb)
     assert [status_of(server, user) for user in ("ann:secret", "ann:other")] == [200, 401]
     htpasswd("-m", "users", "bob", "secret")
-    assert "line 2" in eb.fails(2, "serve", "--auth-file=users", "--listen=127.0.0.1:0")
+    restarted = serve(eb)
+    assert [status_of(restarted, user) for user in ("ann:secret", "bob:secret")] == [200, 401]
+    assert "line 2" in restarted.log.read_text()
 
 
 def test_a_faulty_auth_file_fails_closed(eb, serve):

@@ -1,8 +1,10 @@
 /* Stored records, as someone with write access to etcd could leave them. Whatever decodes must
  * encode to bytes that decode, and encode, to the same again. */
 #include <assert.h>
+#include <string.h>
 
 #include "store/format/clock_record.h"
+#include "store/format/listing.h"
 #include "store/format/record_file.h"
 #include "store/format/record_other.h"
 
@@ -37,6 +39,19 @@ static int recode_manifest(struct eb_span in, struct eb_buf *out)
 	assert(count <= EB_MANIFEST_ITEMS_MAX);
 	if (r == 0)
 		eb_manifest_encode(items, count, out);
+	return r;
+}
+
+static int recode_listing(struct eb_span in, struct eb_buf *out)
+{
+	EB_CLEANUP(eb_tree_clear) struct eb_tree tree = { 0 };
+	int r = eb_listing_decode(in, &tree, NULL);
+
+	for (size_t i = 1; i < tree.count; i++)
+		assert(!strchr(tree.items[i].name, '/') && strcmp(tree.items[i].name, "..") != 0 &&
+		       S_ISDIR(tree.items[tree.items[i].parent].mode));
+	if (r == 0)
+		eb_listing_encode(&tree, out);
 	return r;
 }
 
@@ -92,10 +107,10 @@ static int recode_clock(struct eb_span in, struct eb_buf *out)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static recoder *const recoders[] = { recode_settings, recode_entry,    recode_history,
-					     recode_lock,     recode_manifest, recode_place,
-					     recode_touched,  recode_stamp,    recode_generation,
-					     recode_last,     recode_clock };
+	static recoder *const recoders[] = { recode_settings,	recode_entry,	recode_history,
+					     recode_lock,	recode_listing, recode_manifest,
+					     recode_place,	recode_touched, recode_stamp,
+					     recode_generation, recode_last,	recode_clock };
 
 	for (size_t i = 0; i < EB_COUNT(recoders); i++) {
 		EB_CLEANUP(eb_buf_clear) struct eb_buf once = { 0 };

@@ -10,6 +10,7 @@ unit_tests = {
   'chunk/codec': [],
   'chunk/cut': [],
   'store/format/clock_record': [],
+  'store/format/listing': [],
   'store/format/permissions': [],
   'store/format/retention': [],
   'store/format/state_scan': [],

@@ -90,11 +90,26 @@ static const char *author_of(const struct eb_entry *bundle)
 	return bundle->generation.author[0] ? bundle->generation.author : NULL;
 }
 
+/* A synced file in a bundle leaves no history, since no purge of its source would find that. */
+static void forget_copy(struct eb_steps_plan *plan, struct eb_name_state *state, bool is_replaced)
+{
+	struct eb_history *history = &state->history;
+
+	if (!S_ISREG(state->entry.mode) || !state->entry.generation.origin.path ||
+	    history->count != 1 || history->tag_count > 0 || (history->id && !is_replaced))
+		return;
+	plan->freed += 1 + state->entry.generation.root.size;
+	state->last_number.value = EB_MAX(state->last_number.value, history->generations[0].number);
+	eb_history_drop(history, 0);
+	eb_entry_clear(&state->entry);
+}
+
 /* Leaves the state as that of an empty name. */
 static void vacate(struct eb_steps_plan *plan, struct eb_name_state *state)
 {
 	struct eb_mutation *mutation = plan->mutation;
 
+	forget_copy(plan, state, false);
 	eb_history_vacate(&state->history, &state->entry, eb_wall_ns());
 	state->history.may_return = false;
 	if (eb_has_generation(&state->entry))
@@ -119,6 +134,7 @@ static int plan_file(struct eb_steps_plan *plan, struct eb_name_state *state,
 		.origin = &published->origin,
 	};
 
+	forget_copy(plan, state, true);
 	state->history.bundle = bundle->directory;
 	return eb_plan_next_generation(plan->mutation, state, &save, &content, entry, &plan->freed,
 				       err);

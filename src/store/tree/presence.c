@@ -33,10 +33,13 @@ int eb_presence_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struc
 	if (!state.entry_revision)
 		presence->awaited_ms = eb_awaited_ms(
 			&state, state.history.may_return ? state.history.removed_ns : 0);
+	presence->makes_way =
+		state.last_directory.may_return &&
+		eb_awaited_ms(&(struct eb_name_state){ 0 }, state.last_directory.moved_ns) > 0;
 	if (state.history.count > 0)
 		presence->forgotten_below = state.history.began_at;
-	else if (!state.entry.generation.number && !S_ISDIR(state.entry.mode) &&
-		 state.history_status == 0)
+	else if (!S_ISREG(state.entry.mode) && !S_ISDIR(state.entry.mode) &&
+		 !state.history.removed_directory && state.history_status == 0)
 		presence->forgotten_below = UINT64_MAX;
 	eb_name_cache_remember(meta, &state);
 	return 0;

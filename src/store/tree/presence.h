@@ -5,6 +5,7 @@
 struct eb_presence {
 	struct eb_entry entry;	  /* its mode is 0 if the name is empty */
 	int64_t awaited_ms;	  /* of an empty name: look again after this long; 0: it is gone */
+	bool makes_way;		  /* a mount has just renamed a directory away from the name */
 	uint64_t forgotten_below; /* the name's generations below this were in a history that is
 				     gone */
 };

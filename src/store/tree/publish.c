@@ -110,6 +110,14 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 	return 0;
 }
 
+bool eb_save_is_needless(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save)
+{
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+
+	return !save->message && eb_save_check(ctx, meta, save, NULL) == 0 &&
+	       eb_name_cache_peek(meta, &save->name, &state) && !state.has_holds;
+}
+
 static void describe_generation(struct eb_generation *generation, const struct eb_save *save,
 				const struct eb_generation *content, int64_t now_ns)
 {

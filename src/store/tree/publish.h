@@ -37,6 +37,10 @@ struct eb_save {
 int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save,
 		  struct eb_error *err);
 
+/* For bytes that the name has already: whether the save would be allowed, and would have nothing
+ * else to do, such as ending a pending deletion. */
+bool eb_save_is_needless(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save *save);
+
 /* Checks the save against the state, and adds its compares and puts. Of `content` it takes the
  * root, sketch, state and added bytes. Replaces the contents of `entry` with the entry to be. The
  * caller sees to it that the root's chunks are stored and safe from collection. */

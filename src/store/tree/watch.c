@@ -19,6 +19,7 @@ static void describe(const struct eb_meta *meta, const struct eb_event *event,
 
 	change->revision = event->kv.mod_revision;
 	change->deleted = event->deleted;
+	change->created = event->kv.create_revision == event->kv.mod_revision;
 	if (eb_key_parse_name(eb_key_within(keys, EB_AREA_ENTRY, key), &change->name, NULL)) {
 		change->kind = EB_CHANGE_ENTRY;
 		if (!event->deleted && eb_open_entry(&meta->ns->keys, &event->kv, entry, NULL) == 0)
@@ -32,7 +33,8 @@ static void describe(const struct eb_meta *meta, const struct eb_event *event,
 				     NULL)) {
 		change->kind = EB_CHANGE_LOCKS;
 	} else {
-		change->kind = EB_CHANGE_OTHER;
+		change->kind = eb_key_within(keys, EB_AREA_SETTINGS, key) ? EB_CHANGE_SETTINGS
+									  : EB_CHANGE_OTHER;
 	}
 }
 

@@ -8,7 +8,8 @@ enum eb_change_kind {
 	EB_CHANGE_ENTRY,   /* `name` was made, saved, changed or removed */
 	EB_CHANGE_TOUCHED, /* the directory name.directory has a new mtime */
 	EB_CHANGE_LOCKS,   /* a lock or claim on `name` came, changed or went */
-	EB_CHANGE_OTHER,   /* settings, or a feature's own records */
+	EB_CHANGE_SETTINGS,
+	EB_CHANGE_OTHER, /* a feature's own records */
 };
 
 struct eb_change {
@@ -16,6 +17,7 @@ struct eb_change {
 	int64_t revision;
 	struct eb_name name;
 	bool deleted;
+	bool created;
 	const struct eb_entry *entry; /* NULL if deleted or unreadable. A directory's mtime may be
 				       * older than eb_lookup() would give. */
 };
