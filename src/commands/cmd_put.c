@@ -11,6 +11,7 @@
 #include "commands/entry.h"
 #include "rescue/rescue.h"
 #include "store/bundle.h"
+#include "store/tree/path.h"
 #include "store/write/writer.h"
 
 enum {
