@@ -47,27 +47,37 @@ apt_get() {
 		</dev/null >&2
 }
 
+# Debian starts a system service for each of these packages, which nobody asked for.
+declare -A service_of=(
+	[etcd-server]=etcd [nginx-light]=nginx [postgresql]=postgresql [prometheus]=prometheus
+)
+
 # One that is there before the package is the user's own, and may be serving.
-has_etcd_service() {
-	local file
-	for file in /{etc,run,usr/lib,usr/local/lib}/systemd/system/etcd.service /etc/init.d/etcd; do
+has_service() {
+	local file owner
+	for file in /{etc,run,lib,usr/lib,usr/local/lib}/systemd/system/"$1".service "/etc/init.d/$1"; do
+		[[ -f $system_root$file ]] || continue
 		# A package that was removed but not purged leaves its init script.
-		if [[ -f $system_root$file ]] && ! dpkg-query -S "$file" >/dev/null 2>&1; then
+		if ! owner=$(dpkg-query -S "$file" 2>/dev/null) || is_installed "${owner%%:*}"; then
 			return 0
 		fi
 	done
 	return 1
 }
 
-# Debian's etcd-server starts a system service, open to every local user, that nobody asked for.
-install_without_etcd_service() (
-	trap '
-		if [[ -d /run/systemd/system ]]; then as_root systemctl --quiet unmask --runtime etcd; fi
-		as_root update-rc.d etcd disable 2>/dev/null || true
-		as_root service etcd stop >/dev/null 2>&1 || true
-	' EXIT
-	if [[ -d /run/systemd/system ]]; then
-		as_root systemctl --quiet mask --runtime etcd
+install_without_services() (
+	services=()
+	for package; do
+		service=${service_of[$package]:-}
+		[[ -z $service ]] || has_service "$service" || services+=("$service")
+	done
+	trap 'for service in "${services[@]}"; do
+		if [[ -d /run/systemd/system ]]; then as_root systemctl --quiet unmask --runtime "$service"; fi
+		as_root update-rc.d "$service" disable 2>/dev/null || true
+		as_root service "$service" stop >/dev/null 2>&1 || true
+	done' EXIT
+	if [[ -d /run/systemd/system ]] && ((${#services[@]})); then
+		as_root systemctl --quiet mask --runtime "${services[@]}"
 	fi
 	apt_get install -y --no-install-recommends "$@"
 )
@@ -88,11 +98,7 @@ install_debian_packages() {
 	fi
 	say "Installing ${missing[*]}"
 	apt_get update || say "Some package lists could not be fetched; trying with the rest."
-	if [[ " ${missing[*]} " == *" etcd-server "* ]] && ! has_etcd_service; then
-		install_without_etcd_service "${missing[@]}"
-	else
-		apt_get install -y --no-install-recommends "${missing[@]}"
-	fi
+	install_without_services "${missing[@]}"
 }
 
 # Puts the programs that Debian lacks on the PATH. Without them, their tests are skipped.
