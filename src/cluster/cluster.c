@@ -17,6 +17,7 @@
 #include "base/system.h"
 #include "cluster/health.h"
 #include "cluster/member.h"
+#include "cluster/upgrade.h"
 
 enum {
 	HEALTH_WAIT_MS = 90000, /* a member replays its WAL before it serves */
@@ -155,10 +156,13 @@ static size_t next_pending(const struct rollout *rollout)
 	return rollout->pending[rollout->leader] ? rollout->leader : count;
 }
 
-static int roll_out(const struct eb_ctx *ctx, struct rollout *rollout, struct eb_error *err)
+static int roll_out(const struct eb_ctx *ctx, struct rollout *rollout, bool renew,
+		    struct eb_error *err)
 {
-	int r = start_missing(ctx, rollout, err);
+	int r = eb_members_prepare(&rollout->spec, renew, err);
 
+	if (r == 0)
+		r = start_missing(ctx, rollout, err);
 	while (r == 0) {
 		r = await_health(ctx, rollout, err); /* C1 */
 
@@ -184,10 +188,13 @@ static int prepare_spec(struct eb_cluster_spec *spec, const struct eb_cluster_op
 		r = eb_reach_resolve(plan->listen, &spec->reach, err);
 	if (r == 0)
 		r = eb_program_find(&spec->program, err);
+	if (r == 0)
+		r = eb_upgrade_check(plan, spec->program.version, err);
 	if (r < 0) {
 		rmdir(plan->folder); /* only if taking the lock has just made it */
 		return r;
 	}
+	spec->snapshot_at_once = r > 0;
 	eb_program_probe_flags(&spec->program);
 	if (stored.quota == plan->quota && strcmp(stored.listen, plan->listen) == 0)
 		return 0;
@@ -208,8 +215,15 @@ int eb_cluster_up(const struct eb_ctx *ctx, const char *name,
 	if (r == 0 && !plan->secured)
 		r = eb_plan_socket(plan, &rollout.socket, err);
 	if (r == 0)
-		r = eb_members_prepare(&rollout.spec, options->renew, err);
-	return r < 0 ? r : roll_out(ctx, &rollout, err);
+		r = roll_out(ctx, &rollout, options->renew, err);
+	if (r == 0 && rollout.spec.snapshot_at_once) {
+		rollout.spec.snapshot_at_once = false;
+		r = roll_out(ctx, &rollout, false, err);
+	}
+	/* A member that we cannot see was not started by this program. */
+	if (r == 0 && eb_process_find(plan->member_folders[0]))
+		r = eb_upgrade_record(plan, rollout.spec.program.version, err);
+	return r;
 }
 
 int eb_cluster_ensure_local(const struct eb_ctx *ctx, char **endpoint, struct eb_error *err)

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "cluster/certificate.h"
 
-#define CONFIG_FILE "etcd.conf"
 #define PEER_HOST "peer"
 #define PEER_SOCKET PEER_HOST ":0"
 #define CHECKSUM_FILE "inputs.sha256"
@@ -80,14 +79,28 @@ static void write_tls_flags(const struct eb_plan *plan, struct eb_buf *config)
 		      client, peer);
 }
 
+/* Every write stays in memory until a snapshot covers it, and so do the last few that a slow
+ * follower may ask for; one that is further behind is sent the whole database. A write has up to
+ * 1 MiB. Without the flag, etcd keeps 5,000, and frequent snapshots would gain nothing. */
+static void write_memory_bounds(const struct eb_cluster_spec *spec, struct eb_buf *config)
+{
+	const char *catch_up_flag = spec->program.catch_up_flag;
+	int snapshot_count = catch_up_flag ? 25 : 100;
+
+	eb_buf_printf(config, "--snapshot-count=%d\n--max-wals=2\n",
+		      spec->snapshot_at_once ? 1 : snapshot_count);
+	if (catch_up_flag)
+		eb_buf_printf(config, "%s=%d\n", catch_up_flag,
+			      spec->plan.member_count == 1 ? 5 : 100);
+	/* By default Go lets the heap grow to twice what is in use. */
+	eb_buf_printf(config, "GOGC=50\n");
+}
+
 static void write_bounds(const struct eb_cluster_spec *spec, struct eb_buf *config)
 {
 	eb_buf_printf(config, "--quota-backend-bytes=%" PRIu64 "\n", spec->plan.quota);
 	eb_buf_printf(config, "--auto-compaction-mode=periodic\n--auto-compaction-retention=5m\n");
-	/* Every write stays in memory, and in the WAL, until a snapshot covers it. */
-	eb_buf_printf(config, "--snapshot-count=100\n--max-snapshots=2\n--max-wals=2\n");
-	if (spec->program.catch_up_flag)
-		eb_buf_printf(config, "%s\n", spec->program.catch_up_flag);
+	write_memory_bounds(spec, config);
 	/* Where etcd cannot rotate its log it gets no warnings, which can come many a second. */
 	if (spec->program.rotates_log)
 		eb_buf_printf(config,
@@ -110,11 +123,11 @@ static int prepare_config(const struct eb_cluster_spec *spec, size_t member, con
 			  struct eb_error *err)
 {
 	const struct eb_plan *plan = &spec->plan;
-	EB_AUTO_FREE char *path = eb_format("%s/" CONFIG_FILE, folder);
+	EB_AUTO_FREE char *path = eb_format("%s/" EB_CONFIG_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf config = { 0 };
 
 	/* Naming the version makes an upgrade of etcd a changed input. */
-	eb_buf_printf(&config, "# Flags for etcd %s. `etcdblob cluster up` rewrites this file.\n",
+	eb_buf_printf(&config, EB_CONFIG_HEADING "%s. `etcdblob cluster up` rewrites this file.\n",
 		      spec->program.version);
 	eb_buf_printf(&config, "--name=m%zu\n--initial-cluster-token=%s\n", member + 1, plan->id);
 	if (plan->secured) {
@@ -188,7 +201,7 @@ static int list_checksums(const struct eb_plan *plan, const char *folder, struct
 			  struct eb_error *err)
 {
 	static const char *const inputs[] = {
-		CONFIG_FILE, CA_FILE, "server.crt", "server.key", "peer.crt", "peer.key",
+		EB_CONFIG_FILE, CA_FILE, "server.crt", "server.key", "peer.crt", "peer.key",
 	};
 
 	for (size_t i = 0; i < (plan->secured ? EB_COUNT(inputs) : 1); i++) {
@@ -253,7 +266,7 @@ int eb_member_start(const struct eb_cluster_spec *spec, size_t member, pid_t *ch
 		    struct eb_error *err)
 {
 	const char *folder = spec->plan.member_folders[member];
-	EB_AUTO_FREE char *config_path = eb_format("%s/" CONFIG_FILE, folder);
+	EB_AUTO_FREE char *config_path = eb_format("%s/" EB_CONFIG_FILE, folder);
 	EB_AUTO_FREE char *list_path = eb_format("%s/" CHECKSUM_FILE, folder);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf config = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf list = { 0 };

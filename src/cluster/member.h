@@ -9,6 +9,7 @@ struct eb_cluster_spec {
 	struct eb_plan plan;
 	struct eb_program program;
 	struct eb_reach reach; /* empty for "local" */
+	bool snapshot_at_once; /* see upgrade.h */
 };
 
 /* Brings each member's config and certificates, and the client's, in line with the spec.

@@ -5,6 +5,7 @@ cluster_sources = files(
   'process.c',
   'health.c',
   'member.c',
+  'upgrade.c',
   'cluster.c',
   'temp_cluster.c',
 )

@@ -3,11 +3,15 @@
  *   ca/ca.{crt,key}                   shared by the clusters with TLS
  *   clusters/NAME/cluster.json        the plan
  *   clusters/NAME/client.{crt,key}
+ *   clusters/NAME/etcd.version        see upgrade.h
  *   clusters/NAME/mN/                 a member's working directory: etcd.conf, its certificates,
  *                                     inputs.sha256, etcd.log and data/
  */
 #pragma once
 #include "cluster/cluster.h"
+
+#define EB_CONFIG_FILE "etcd.conf"
+#define EB_CONFIG_HEADING "# Flags for etcd " /* its first words; the version follows */
 
 struct eb_plan {
 	const char *name;

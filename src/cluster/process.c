@@ -1,5 +1,6 @@
 #include "cluster/process.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -40,10 +41,9 @@ char **eb_process_environment(void)
 	return list;
 }
 
-static int spawn(const char *const *argv, const char *folder, int output, bool ends_with_us,
-		 pid_t *child, struct eb_error *err)
+static int spawn(const char *const *argv, char *const *environment, const char *folder, int output,
+		 bool ends_with_us, pid_t *child, struct eb_error *err)
 {
-	EB_AUTO_FREE char **environment = eb_process_environment();
 	const struct eb_spawn_options options = {
 		.streams = { -1, output, output },
 		.folder = folder,
@@ -58,6 +58,7 @@ static int spawn(const char *const *argv, const char *folder, int output, bool e
 static bool ask_version(const char *path, const char *flag, char *version, size_t size)
 {
 	static const char label[] = "etcd Version: ";
+	EB_AUTO_FREE char **environment = eb_process_environment();
 	char answer[512] = { 0 };
 	pid_t child = 0;
 	int ends[2];
@@ -65,7 +66,8 @@ static bool ask_version(const char *path, const char *flag, char *version, size_
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return false;
 
-	int r = spawn(EB_WORDS(path, "--version", flag), "/", ends[1], true, &child, NULL);
+	int r = spawn(EB_WORDS(path, "--version", flag), environment, "/", ends[1], true, &child,
+		      NULL);
 
 	close(ends[1]);
 	(void)eb_read_all(ends[0], answer, sizeof(answer) - 1);
@@ -105,8 +107,9 @@ int eb_program_find(struct eb_program *program, struct eb_error *err)
 	return 0;
 }
 
-static bool accepts(const struct eb_program *program, const char *flag)
+static bool accepts(const struct eb_program *program, const char *name)
 {
+	EB_AUTO_FREE char *flag = eb_format("%s=1", name);
 	char version[sizeof(program->version)];
 
 	return ask_version(program->path, flag, version, sizeof(version));
@@ -115,8 +118,8 @@ static bool accepts(const struct eb_program *program, const char *flag)
 void eb_program_probe_flags(struct eb_program *program)
 {
 	static const char *const catch_up_flags[] = {
-		"--snapshot-catchup-entries=100",
-		"--experimental-snapshot-catchup-entries=100",
+		"--snapshot-catchup-entries",
+		"--experimental-snapshot-catchup-entries",
 	};
 
 	if (strncmp(program->version, "3.4.", strlen("3.4.")) == 0)
@@ -183,19 +186,36 @@ void eb_process_url_flags(const struct eb_member_urls *urls, size_t member, stru
 	eb_buf_printf(flags, "\n");
 }
 
+/* Adds "NAME=VALUE", unless the user has set that variable. */
+static void add_default(char ***environment, char *setting)
+{
+	size_t name = strcspn(setting, "=") + 1;
+	size_t count = 0;
+
+	for (; (*environment)[count]; count++)
+		if (strncmp((*environment)[count], setting, name) == 0)
+			return;
+	(*environment)[count++] = setting;
+	EB_PUSH(*environment, count, NULL);
+}
+
 int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_error *err)
 {
 	EB_AUTO_FREE char *log_path = eb_format("%s/" EB_ETCD_LOG, launch->folder);
 	EB_AUTO_FREE char *flags = eb_strdup(launch->flags);
+	EB_AUTO_FREE char **environment = eb_process_environment();
 	EB_AUTO_FREE const char **argv = NULL;
 	size_t count = 0;
 	char *rest = NULL;
 
 	EB_PUSH(argv, count, launch->program->path);
 	EB_PUSH(argv, count, DATA_FLAG);
-	for (char *flag = strtok_r(flags, "\n", &rest); flag; flag = strtok_r(NULL, "\n", &rest))
-		if (flag[0] != '#')
+	for (char *flag = strtok_r(flags, "\n", &rest); flag; flag = strtok_r(NULL, "\n", &rest)) {
+		if (isupper((unsigned char)flag[0]))
+			add_default(&environment, flag);
+		else if (flag[0] != '#')
 			EB_PUSH(argv, count, flag);
+	}
 	EB_PUSH(argv, count, NULL);
 
 	/* So that a failure is never explained by the words of an earlier run. */
@@ -205,7 +225,7 @@ int eb_process_start(const struct eb_launch *launch, pid_t *child, struct eb_err
 
 	if (log < 0)
 		return eb_error_errno(err, "cannot open %s", log_path);
-	return spawn(argv, launch->folder, log, launch->ends_with_us, child, err);
+	return spawn(argv, environment, launch->folder, log, launch->ends_with_us, child, err);
 }
 
 /* Go's panic line if there is one, else the last line, without zap's preamble and stack. */

@@ -15,7 +15,7 @@
 struct eb_program {
 	char *path;
 	char version[64];
-	const char *catch_up_flag; /* bounds the raft log in memory; NULL before etcd 3.5 */
+	const char *catch_up_flag; /* its name; it bounds the raft log in memory, from etcd 3.5 */
 	bool rotates_log;
 };
 
@@ -41,7 +41,7 @@ void eb_process_url_flags(const struct eb_member_urls *urls, size_t member, stru
 struct eb_launch {
 	const struct eb_program *program;
 	const char *folder; /* its working directory, which holds its data and its log */
-	const char *flags;  /* one on each line; lines that start with # are skipped */
+	const char *flags;  /* on each line a flag, a default such as GOGC=50, or a # comment */
 	bool ends_with_us;  /* the kernel kills it when the calling thread ends */
 };
 

@@ -123,7 +123,9 @@ def test_local_is_private_and_inherits_nothing(host, tmp_path):
     process = Path("/proc", str(pids(cluster)[0]))
     environment = (process / "environ").read_bytes()
     assert b"ETCD" not in environment and b"PROXY" not in environment
-    assert b"--auto-compaction-retention=" in (process / "cmdline").read_bytes()
+    assert environment.count(b"GOGC=") == 1
+    flags = (process / "cmdline").read_bytes()
+    assert b"--auto-compaction-retention=" in flags and b"--max-snapshots" not in flags
     tables = "".join(path.read_text() for path in (process / "net").glob("tcp*"))
     tcp = {f"socket:[{line.split()[9]}]" for line in tables.splitlines()}
     assert not tcp & {os.path.realpath(fd).rpartition("/")[2] for fd in (process / "fd").iterdir()}
@@ -157,10 +159,39 @@ def test_local_recovers_from_a_lost_socket_and_a_new_quota_restarts_it(host):
     os.unlink(Path(first["folder"], "m1", "client:0"))
     host.put("file", b"content", "--local")
     second = status(host, "local")
-    third = host.json("cluster", "up", "--quota", "64MiB")
+    third = host.with_env(GOGC="77").json("cluster", "up", "--quota", "64MiB")
+    variables = Path(f"/proc/{pids(third)[0]}/environ").read_text().split("\0")
+    assert [each for each in variables if each.startswith("GOGC=")] == ["GOGC=77"]
     assert len({*pids(first), *pids(second), *pids(third)}) == 3
     assert members_under(host.state_folder) == pids(third)
     assert host.json("cluster", "up")["quota"] == 64 * MIB
+
+
+def test_etcd_moves_up_one_minor_version_at_a_time_and_takes_a_snapshot(host):
+    host.put("file", b"content", "--local")
+    cluster = status(host, "local")
+    folder = Path(cluster["folder"])
+    record, config = folder / "etcd.version", folder / "m1" / "etcd.conf"
+    version = cluster["members"][0]["version"]
+    minor = int(version.split(".")[1])
+    assert record.read_text() == f"{version}\n"
+    host("cluster", "down")
+
+    record.write_text(f"3.{minor - 2}.9\n")
+    assert f"at etcd 3.{minor - 1} and run 'etcdblob cluster up local'" in host.fails(1, "--local", "ls")
+    record.write_text(f"3.{minor + 1}.0\n")
+    assert f"has run etcd 3.{minor + 1}" in host.fails(1, "cluster", "up")
+    record.unlink()
+    config.write_text(config.read_text().replace(version, f"3.{minor - 2}.9"))
+    assert "one minor version at a time" in host.fails(1, "cluster", "up")
+    assert not members_under(folder) and not list(folder.rglob("*.snap"))
+
+    record.write_text(f"3.{minor - 1}.9\n")
+    assert host.get("file", "--local") == b"content"
+    assert list(folder.rglob("*.snap")) and record.read_text() == f"{version}\n"
+    (pid,) = pids(status(host, "local"))
+    assert "--snapshot-count=1" not in Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    assert pids(host.json("cluster", "up")) == [pid]
 
 
 def test_down_signals_no_stranger(host):
