@@ -36,6 +36,20 @@ static int read_labels(const struct eb_cli *cli, struct eb_pairs *labels, struct
 	return r;
 }
 
+/* Terraform would take the number for that of a part. */
+static int check_suffix(const char *suffix, struct eb_error *err)
+{
+	const char *dash = strrchr(suffix, '-');
+
+	if (!dash || dash[1 + strspn(dash + 1, "0123456789")])
+		return 0;
+	return eb_error_set(
+		err, -EINVAL,
+		"Terraform refuses the secret_suffix \"%s\", which ends in a dash and "
+		"a number; use one such as \"%s-state\", in --name and in the backend block",
+		suffix, suffix);
+}
+
 static int read_home(const struct eb_cli *cli, struct eb_secret_home *home, struct eb_error *err)
 {
 	const char *name = eb_cli_value(cli, "name");
@@ -47,6 +61,14 @@ static int read_home(const struct eb_cli *cli, struct eb_secret_home *home, stru
 
 	int r = eb_secret_home_locate(home, name, eb_cli_value(cli, "workspace"), err);
 
+	if (r == 0)
+		r = check_suffix(home->suffix, err);
+	if (r == 0 && !eb_cli_has(cli, "workspace") && strcmp(name, home->name) == 0 &&
+	    strchr(home->suffix, '-'))
+		return eb_error_set(err, -EINVAL,
+				    "the name %s does not show where the workspace ends; add "
+				    "--workspace, such as --workspace %s",
+				    name, home->workspace);
 	return r < 0 ? r : read_labels(cli, &home->labels, err);
 }
 
@@ -151,7 +173,7 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 
 static const struct eb_option export_options[] = {
 	{ "name", 0, "NAME", "The object's name; for a state, tfstate-WORKSPACE-SUFFIX", EB_PLAIN },
-	{ "workspace", 0, "NAME", "The workspace, if its name has a dash", EB_PLAIN },
+	{ "workspace", 0, "NAME", "The workspace, if its name or the suffix has a dash", EB_PLAIN },
 	{ "type", 0, "TYPE", "A Secret's type (default: as imported, or Opaque)", EB_PLAIN },
 	{ "k8s-namespace", 0, "NAME", "Put this Kubernetes namespace in the Secrets", EB_PLAIN },
 	{ "label", 0, "KEY=VALUE", "A label; for a state, each one in the backend's settings",

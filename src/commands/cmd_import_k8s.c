@@ -13,6 +13,10 @@
 #include "store/write/writer.h"
 #include "terraform/secrets.h"
 
+/* For all states together, so that a gzip bomb gains nothing by coming in pieces. */
+#define EXPANSION_MAX 200
+#define ANY_EXPANSION_UP_TO (512 * EB_MIB)
+
 enum {
 	NAMES_SHOWN = 8 /* in a message */
 };
@@ -39,7 +43,8 @@ static void imports_clear(struct imports *imports)
 	free(imports->items);
 }
 
-static int read_objects(const char *file, struct eb_kube_objects *objects, struct eb_error *err)
+static int read_objects(const char *file, struct eb_kube_objects *objects, uint64_t *size,
+			struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf text = { 0 };
 	bool piped = strcmp(file, "-") == 0;
@@ -50,6 +55,7 @@ static int read_objects(const char *file, struct eb_kube_objects *objects, struc
 
 	int r = eb_kube_read_text(fd, &text, err);
 
+	*size = text.size;
 	if (r == 0)
 		r = eb_kube_parse(&text, objects, err);
 	if (r == -EINVAL) {
@@ -148,10 +154,25 @@ static int check_object(const struct eb_cli *cli, const struct eb_kube_object *o
 	return r < 0 ? r : eb_kube_data(object, &data, err);
 }
 
+static int count_piece(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	uint64_t *room = context;
+
+	if (bytes.size > *room)
+		return eb_error_set(
+			err, -EFBIG,
+			"the states unpack to over %s and over %d times the input's size, "
+			"which real ones do not; check where they came from",
+			eb_text_size(ANY_EXPANSION_UP_TO).text, EXPANSION_MAX);
+	*room -= bytes.size;
+	return eb_ctx_check(eb_cli_ctx, err);
+}
+
 static int check_imports(const struct eb_cli *cli, const struct imports *imports,
-			 struct eb_error *err)
+			 uint64_t input_size, struct eb_error *err)
 {
 	EB_CLEANUP(eb_map_clear) struct eb_map paths = { 0 };
+	uint64_t room = EB_MAX(ANY_EXPANSION_UP_TO, EXPANSION_MAX * input_size);
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < imports->count; i++) {
@@ -166,7 +187,7 @@ static int check_imports(const struct eb_cli *cli, const struct imports *imports
 			return eb_error_set(err, -EINVAL,
 					    "%s is a directory; name a file, or give --all",
 					    import->path);
-		r = import->state ? eb_secrets_unpack(import->state, NULL, NULL, err)
+		r = import->state ? eb_secrets_unpack(import->state, count_piece, &room, err)
 				  : check_object(cli, import->object, err);
 	}
 	return r == EB_E_CORRUPT ? eb_error_wrap(err, r, "nothing was imported") : r;
@@ -306,10 +327,11 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 	EB_AUTO(json_decref) json_t *report = eb_cli_has(cli, "json") ? json_array() : NULL;
 	struct eb_save save = { 0 };
 	struct eb_store *store = NULL;
+	uint64_t input_size = 0;
 	int r = eb_path_check_given(eb_cli_argument(cli, 1), err);
 
 	if (r == 0)
-		r = read_objects(eb_cli_argument(cli, 0), &objects, err);
+		r = read_objects(eb_cli_argument(cli, 0), &objects, &input_size, err);
 	if (r == 0)
 		r = eb_secrets_find(&objects, &secrets, err);
 	if (r == 0) {
@@ -317,7 +339,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 		r = choose(cli, &candidates, &imports, err);
 	}
 	if (r == 0)
-		r = check_imports(cli, &imports, err);
+		r = check_imports(cli, &imports, input_size, err);
 	if (r == 0)
 		r = eb_cli_store_to_save(cli, eb_cli_argument(cli, 1), &save, &store, err);
 	for (size_t i = 0; i < imports.count && r == 0; i++) {
@@ -354,7 +376,9 @@ const struct eb_command eb_cmd_import_k8s[] = {
 			"key.\n"
 			"The Secrets of Terraform's kubernetes backend become a state. If a "
 			"part is missing, empty or damaged, or bytes follow the gzip stream, it "
-			"names the Secret, changes nothing and exits with 6.",
+			"names the Secret, changes nothing and exits with 6.\n"
+			"The input may have 1 GiB and 4 million values, and an object 4 MiB. A "
+			"state over 256 MiB may unpack to 200 times its size.",
 		.arguments = EB_ARGUMENTS(
 			{ "FILE", "YAML or JSON, as 'kubectl get' prints it; - for standard input",
 			  EB_LOCAL_FILE },

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import struct
 import zlib
 
 import pytest
@@ -72,6 +73,14 @@ def test_huge_input_and_gzip_bombs_are_refused(offline):
     head, block = (packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     bomb = [with_data(part, (b"" if n else head) + block * 900) for n, part in enumerate(PARTS)]
     assert "200 times" in offline.fails(1, "import-k8s", "-", "state", input=listing(bomb))
+
+    # Each of these stays under the limit for one state, and has a sound trailer.
+    spaces, crc = b" " * MIB, 0
+    for _ in range(200):
+        crc = zlib.crc32(spaces, crc)
+    whole = head + block * 199 + b"\x03\0" + struct.pack("<II", crc, 200 * MIB)
+    pieces = [with_data(secrets_of(b"", f"s{n}")[0], whole) for n in range(4)]
+    assert "the states unpack" in offline.fails(1, "import-k8s", "--all", "-", "all", input=listing(pieces))
 
 
 def test_utf_16_without_a_mark_is_refused_by_name(eb):
@@ -166,6 +175,12 @@ def test_export_names_and_labels(eb):
     assert "namespace" not in metadata("--name", NAME)
     labels = metadata("--name=tfstate-eu-west-a-b", "--workspace=eu-west", "--label=team=x")["labels"]
     assert (labels["tfstateWorkspace"], labels["tfstateSecretSuffix"], labels["team"]) == ("eu-west", "a-b", "x")
+
+    assert metadata("--name=my-app")["labels"]["tfstateSecretSuffix"] == "my-app"
+    assert metadata("--name=tfstate-eu-1-7", "--workspace=eu-1")["labels"]["tfstateSecretSuffix"] == "7"
+    assert "--workspace default" in eb.fails(2, "export-k8s", "state", "--name=tfstate-default-my-app")
+    for name in ("tfstate-default-eu-west-1", "eu-west-1"):
+        assert '"eu-west-1-state"' in eb.fails(2, "export-k8s", "state", "--name", name)
 
     for words in ([], ["--name=tfstate-x"], ["--name=A;b"], ["--name", NAME, "--workspace=dev"], ["--name=a", "--label=b"]):
         eb.fails(2, "export-k8s", "state", *words)
