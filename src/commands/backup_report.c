@@ -1,10 +1,10 @@
 #include "commands/backup_report.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "cli/output.h"
 
 static void describe(json_t *object, const struct eb_backup_id *id, const char *location,
 		     uint64_t size)
@@ -138,9 +138,9 @@ static const struct eb_backup_series *series_to_blame(const struct eb_backup_sta
 								 : &status->all;
 }
 
-static void print_status_json(const struct eb_backup_status *status, enum eb_backup_health health)
+static void describe_status(json_t *object, const struct eb_backup_status *status,
+			    enum eb_backup_health health)
 {
-	EB_AUTO(json_decref) json_t *object = json_object();
 	const struct eb_backup_series *blamed = series_to_blame(status);
 
 	eb_json_text(object, "state", health_names[health]);
@@ -165,7 +165,31 @@ static void print_status_json(const struct eb_backup_status *status, enum eb_bac
 		eb_json_time(schedule, "last_success", status->scheduled.success_ns);
 	}
 	eb_json_text(object, "s3_config", status->s3_config[0] ? status->s3_config : NULL);
-	eb_json_print(object);
+}
+
+int eb_add_backup_status(const char *namespace_name, const struct eb_backup_status *status,
+			 enum eb_backup_health health, json_t *item, struct eb_table *table,
+			 struct eb_error *err)
+{
+	int64_t success_ns = status->all.success_ns;
+
+	describe_status(item, status, health);
+	EB_TABLE_ROW(table, namespace_name, health_names[health],
+		     success_ns ? eb_text_time(success_ns).text : NULL,
+		     success_ns ? eb_text_size(status->size).text : NULL,
+		     status->interval_ms ? eb_text_duration(status->interval_ms).text : NULL);
+	switch (health) {
+	case EB_BACKUP_OK:
+		break;
+	case EB_BACKUP_NONE:
+		return eb_error_set(err, -EIO, "no backup has been made");
+	case EB_BACKUP_FAILING:
+		return eb_error_set(err, -EIO, "the last backup failed: %s",
+				    series_to_blame(status)->error);
+	case EB_BACKUP_OVERDUE:
+		return eb_error_set(err, -EIO, "a backup is overdue");
+	}
+	return 0;
 }
 
 void eb_show_backup_status(const struct eb_backup_status *status, enum eb_backup_health health,
@@ -176,7 +200,10 @@ void eb_show_backup_status(const struct eb_backup_status *status, enum eb_backup
 	int64_t scheduled_ns = status->scheduled.success_ns;
 
 	if (json) {
-		print_status_json(status, health);
+		json_auto_t *object = json_object();
+
+		describe_status(object, status, health);
+		eb_json_print(object);
 		return;
 	}
 	eb_table_field(&table, "State", "%s", health_names[health]);

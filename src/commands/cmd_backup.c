@@ -5,8 +5,7 @@
 #include "backup/elapsed.h"
 #include "backup/order.h"
 #include "base/system.h"
-#include "cli/cli.h"
-#include "cli/output.h"
+#include "commands/all_namespaces.h"
 #include "commands/backup_file.h"
 #include "commands/backup_options.h"
 #include "commands/backup_report.h"
@@ -242,29 +241,73 @@ static int run_verify(struct eb_cli *cli, struct eb_error *err)
 	return load_backup(cli, false, err);
 }
 
+struct status_query {
+	int64_t max_age_ms;
+	bool reset;
+
+	struct eb_backup_status status;
+	enum eb_backup_health health;
+};
+
+static int ask_status(struct eb_store *store, struct status_query *query, struct eb_error *err)
+{
+	int r = query->reset ? eb_backup_status_reset(eb_cli_ctx, store, err) : 0;
+
+	if (r == 0)
+		r = eb_backup_status_read(eb_cli_ctx, store, &query->status, err);
+	if (r == 0)
+		query->health = eb_backup_health(&query->status, eb_wall_ns(),
+						 eb_elapsed_now(eb_cli_ctx, store, false),
+						 query->max_age_ms);
+	return r;
+}
+
+static int status_of_one(struct eb_store *store, json_t *item, struct eb_table *table,
+			 void *context, struct eb_error *err)
+{
+	struct status_query *query = context;
+	int r = ask_status(store, query, err);
+
+	return r != 0 ? r
+		      : eb_add_backup_status(eb_store_namespace(store), &query->status,
+					     query->health, item, table, err);
+}
+
+static int status_of_all(struct eb_cli *cli, struct status_query *query, struct eb_error *err)
+{
+	EB_CLEANUP(eb_all_namespaces_clear)
+	struct eb_all_namespaces all = {
+		.access = EB_ACCESS_READ,
+		.headings = EB_BACKUP_STATUS_HEADINGS,
+		.visit = status_of_one,
+		.context = query,
+	};
+	int r = eb_all_namespaces_visit(cli, &all, err);
+
+	if (r == 0)
+		r = eb_all_namespaces_report(cli, &all, EB_NO_NAMESPACES);
+	/* A check that is aimed at the wrong cluster or prefix must not pass. */
+	return r == 0 && json_array_size(all.items) == 0 ? EB_EXIT_FAILED : r;
+}
+
 static int run_status(struct eb_cli *cli, struct eb_error *err)
 {
-	struct eb_backup_status status;
+	struct status_query query = { .reset = eb_cli_has(cli, "reset") };
 	struct eb_store *store = NULL;
-	int64_t max_age_ms = 0;
-	int r = eb_cli_duration(cli, "max-age", &max_age_ms, err);
+	int r = eb_cli_duration(cli, "max-age", &query.max_age_ms, err);
 
-	if (r == 0 && eb_cli_has(cli, "max-age") && max_age_ms <= 0)
+	if (r == 0 && eb_cli_has(cli, "max-age") && query.max_age_ms <= 0)
 		return eb_error_set(err, -EINVAL, "--max-age must be above zero");
+	if (r == 0 && eb_cli_has(cli, "all-namespaces"))
+		return status_of_all(cli, &query, err);
 	if (r == 0)
 		r = eb_cli_store(cli, EB_ACCESS_READ, &store, err);
-	if (r == 0 && eb_cli_has(cli, "reset"))
-		r = eb_backup_status_reset(eb_cli_ctx, store, err);
 	if (r == 0)
-		r = eb_backup_status_read(eb_cli_ctx, store, &status, err);
+		r = ask_status(store, &query, err);
 	if (r != 0)
 		return r;
-
-	enum eb_backup_health health = eb_backup_health(
-		&status, eb_wall_ns(), eb_elapsed_now(eb_cli_ctx, store, false), max_age_ms);
-
-	eb_show_backup_status(&status, health, eb_cli_has(cli, "json"));
-	return health == EB_BACKUP_OK ? EB_EXIT_DONE : EB_EXIT_FAILED;
+	eb_show_backup_status(&query.status, query.health, eb_cli_has(cli, "json"));
+	return query.health == EB_BACKUP_OK ? EB_EXIT_DONE : EB_EXIT_FAILED;
 }
 
 // clang-format off
@@ -386,7 +429,7 @@ const struct eb_command eb_cmd_backup[] = {
 			  "Overdue past this age (default: by the agent's interval)", EB_PLAIN },
 			{ "reset", 0, NULL, "First forget the errors and the agent's schedule",
 			  EB_PLAIN },
-			DESTINATION_OPTIONS),
+			EB_ALL_NAMESPACES_OPTIONS, DESTINATION_OPTIONS),
 		.examples = EB_EXAMPLES({ "backup status --max-age 25h", "Check a daily backup" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_status,

@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "cli/cli.h"
-#include "cli/output.h"
+#include "commands/all_namespaces.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"
 
@@ -15,9 +14,8 @@ struct outcome {
 	size_t disarmed;
 };
 
-static void print_json(const struct outcome *outcome)
+static void describe_collection(json_t *object, const struct outcome *outcome)
 {
-	EB_AUTO(json_decref) json_t *object = json_object();
 	const struct eb_collect_report *report = &outcome->report;
 
 	eb_json_bool(object, "dry_run", outcome->dry_run);
@@ -28,10 +26,21 @@ static void print_json(const struct outcome *outcome)
 	eb_json_number(object, "busy_bytes", report->busy_bytes);
 	eb_json_number(object, "expired_names", report->expired_names);
 	eb_json_number(object, "trimmed_generations", report->trimmed_generations);
+}
+
+static void describe_reclaiming(json_t *object, const struct outcome *outcome)
+{
 	eb_json_bool(object, "compacted", outcome->compacted);
 	eb_json_bool(object, "defragmented", outcome->defragmented);
 	eb_json_number(object, "disarmed_alarms", outcome->disarmed);
-	eb_json_print(object);
+}
+
+static void print_reclaiming(const struct outcome *outcome)
+{
+	if (outcome->compacted)
+		eb_print("Compacted the cluster%s%s",
+			 outcome->defragmented ? ", defragmented it" : "",
+			 outcome->disarmed > 0 ? ", and lifted its space alarm" : "");
 }
 
 static void print_text(const struct outcome *outcome)
@@ -50,11 +59,8 @@ static void print_text(const struct outcome *outcome)
 	if (report->busy_bytes > 0)
 		eb_print("%s is kept only for open files and saves under way",
 			 eb_text_size(report->busy_bytes).text);
-	if (outcome->compacted)
-		eb_print("Compacted the cluster%s%s",
-			 outcome->defragmented ? ", defragmented it" : "",
-			 outcome->disarmed > 0 ? ", and lifted its space alarm" : "");
-	else if (report->deleted_bytes > 0 && !outcome->dry_run)
+	print_reclaiming(outcome);
+	if (!outcome->compacted && report->deleted_bytes > 0 && !outcome->dry_run)
 		eb_print("etcd reuses the space after its next compaction; see --compact");
 }
 
@@ -77,8 +83,56 @@ static int reclaim(struct eb_cli *cli, struct eb_store *store, struct outcome *o
 	return r;
 }
 
+static int collect_one(struct eb_store *store, json_t *item, struct eb_table *table, void *context,
+		       struct eb_error *err)
+{
+	struct outcome outcome = *(const struct outcome *)context;
+	const struct eb_collect_report *report = &outcome.report;
+	int r = eb_collect(eb_cli_ctx, store->space,
+			   &(struct eb_collect_options){ .dry_run = outcome.dry_run },
+			   &outcome.report, err);
+
+	if (r < 0)
+		return r;
+	describe_collection(item, &outcome);
+	EB_TABLE_ROW(table, eb_store_namespace(store), eb_text_size(report->deleted_bytes).text,
+		     eb_text_size(report->kept_bytes).text, eb_text_size(report->busy_bytes).text);
+	return 0;
+}
+
+/* The cluster is compacted once, at the end. */
+static int run_in_all(struct eb_cli *cli, struct outcome *outcome, struct eb_error *err)
+{
+	EB_CLEANUP(eb_all_namespaces_clear)
+	struct eb_all_namespaces all = {
+		.access = outcome->dry_run ? EB_ACCESS_READ : EB_ACCESS_WRITE,
+		.headings = outcome->dry_run ? "NAMESPACE\t>GARBAGE\t>KEPT\t>BUSY"
+					     : "NAMESPACE\t>DELETED\t>KEPT\t>BUSY",
+		.visit = collect_one,
+		.context = outcome,
+	};
+	int r = eb_all_namespaces_visit(cli, &all, err);
+
+	if (r < 0)
+		return r;
+	if (all.store)
+		r = reclaim(cli, all.store, outcome, err);
+	else if (eb_cli_has(cli, "compact"))
+		r = eb_error_set(err, -ENOENT,
+				 "nothing was compacted, since no namespace could be opened");
+	for (size_t i = 0; i < json_array_size(all.items); i++)
+		describe_reclaiming(json_array_get(all.items, i), outcome);
+
+	int status = eb_all_namespaces_report(cli, &all, EB_NO_NAMESPACES);
+
+	if (!eb_cli_has(cli, "json"))
+		print_reclaiming(outcome);
+	return r < 0 ? r : status;
+}
+
 static int run_gc(struct eb_cli *cli, struct eb_error *err)
 {
+	json_auto_t *object = json_object();
 	struct outcome outcome = { .dry_run = eb_cli_has(cli, "dry-run") };
 	struct eb_collect_options options = { .dry_run = outcome.dry_run };
 	struct eb_store *store = NULL;
@@ -89,6 +143,8 @@ static int run_gc(struct eb_cli *cli, struct eb_error *err)
 	if (eb_cli_has(cli, "defrag") && !eb_cli_has(cli, "compact"))
 		return eb_error_set(err, -EINVAL,
 				    "--defrag frees only what is compacted; add --compact");
+	if (eb_cli_has(cli, "all-namespaces"))
+		return run_in_all(cli, &outcome, err);
 
 	int r = eb_cli_store(cli, outcome.dry_run ? EB_ACCESS_READ : EB_ACCESS_WRITE, &store, err);
 
@@ -98,8 +154,10 @@ static int run_gc(struct eb_cli *cli, struct eb_error *err)
 		return r;
 
 	r = reclaim(cli, store, &outcome, err);
+	describe_collection(object, &outcome);
+	describe_reclaiming(object, &outcome);
 	if (eb_cli_has(cli, "json"))
-		print_json(&outcome);
+		eb_json_print(object);
 	else
 		print_text(&outcome);
 	return r;
@@ -126,7 +184,8 @@ const struct eb_command eb_cmd_gc[] = {
 			  "Then drop the old revisions of every key in the cluster", EB_PLAIN },
 			{ "defrag", 0, NULL,
 			  "Then shrink each endpoint's file, pausing it, and lift the space alarm",
-			  EB_PLAIN }),
+			  EB_PLAIN },
+			EB_ALL_NAMESPACES_OPTIONS),
 		.examples = EB_EXAMPLES(
 			{ "gc --dry-run", "See how much is garbage" },
 			{ "gc --compact --defrag", "Bring a full cluster back into service" }),

@@ -2,11 +2,15 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "commands/all_namespaces.h"
 #include "commands/entry.h"
 #include "lock/run_locked.h"
 #include "store/file.h"
 #include "store/tree/lock.h"
 #include "store/tree/path.h"
+
+#define HEADINGS "PATH\tID\tKIND\tMODE\tHOST\tPROCESS\t>AGE"
+#define NO_LOCKS "No locks are held."
 
 static const char *kind_name(enum eb_lock_kind kind)
 {
@@ -70,40 +74,69 @@ static void add_json(json_t *object, const char *path, const struct eb_lock *loc
 	eb_json_text(object, "info", lock->info);
 }
 
-static void add_row(struct eb_table *table, const char *path, const struct eb_lock *lock)
+/* `namespace_name` is NULL unless the table has a column for it. */
+static void add_row(struct eb_table *table, const char *namespace_name, const char *path,
+		    const struct eb_lock *lock)
 {
 	EB_AUTO_FREE char *process =
 		lock->pid ? eb_format("%s[%" PRIu32 "]", lock->process, lock->pid)
 			  : eb_strdup(lock->process);
+	struct eb_short_text age = eb_text_duration(age_seconds(lock) * 1000);
+	const char *mode = is_exclusive(lock) ? "exclusive" : "shared";
+	const char *const cells[] = { namespace_name, path,	  lock->id, kind_name(lock->kind),
+				      mode,	      lock->host, process,  age.text };
 
-	EB_TABLE_ROW(table, path, lock->id, kind_name(lock->kind),
-		     is_exclusive(lock) ? "exclusive" : "shared", lock->host, process,
-		     eb_text_duration(age_seconds(lock) * 1000).text);
+	eb_table_row(table, namespace_name ? cells : cells + 1);
 }
 
-static int print_locks(const struct eb_cli *cli, struct eb_store *store,
-		       const struct eb_locks *locks, struct eb_error *err)
+/* `name` is NULL for all of the namespace's. */
+static int list_locks(struct eb_store *store, const struct eb_name *name,
+		      const char *namespace_name, json_t *list, struct eb_table *table,
+		      struct eb_error *err)
 {
-	EB_AUTO(json_decref) json_t *list = json_array();
-	EB_CLEANUP(eb_table_clear)
-	struct eb_table table = eb_table_new("PATH\tID\tKIND\tMODE\tHOST\tPROCESS\t>AGE");
+	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	int r = eb_locks_list(eb_cli_ctx, store->meta, name, &locks, err);
 
-	for (size_t i = 0; i < locks->count; i++) {
+	for (size_t i = 0; r == 0 && i < locks.count; i++) {
 		EB_AUTO_FREE char *path = NULL;
-		int r = eb_path_of(eb_cli_ctx, store->meta, &locks->items[i].name, &path, err);
 
+		r = eb_path_of(eb_cli_ctx, store->meta, &locks.items[i].name, &path, err);
 		if (r < 0)
-			return r;
-		add_json(eb_json_append(list), path, &locks->items[i]);
-		add_row(&table, path, &locks->items[i]);
+			break;
+		add_json(eb_json_append(list), path, &locks.items[i]);
+		add_row(table, namespace_name, path, &locks.items[i]);
 	}
-	eb_cli_print_list(cli, list, &table, "No locks are held.");
-	return 0;
+	return r;
+}
+
+static int list_one(struct eb_store *store, json_t *item, struct eb_table *table, void *context,
+		    struct eb_error *err)
+{
+	(void)context;
+	return list_locks(store, NULL, eb_store_namespace(store), eb_json_array(item, "locks"),
+			  table, err);
+}
+
+static int run_in_all(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_all_namespaces_clear)
+	struct eb_all_namespaces all = {
+		.access = EB_ACCESS_READ,
+		.headings = "NAMESPACE\t" HEADINGS,
+		.visit = list_one,
+	};
+	int r = eb_all_namespaces_visit(cli, &all, err);
+
+	return r < 0 ? r : eb_all_namespaces_report(cli, &all, NO_LOCKS);
 }
 
 static int run_locks(struct eb_cli *cli, struct eb_error *err)
 {
-	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	if (eb_cli_has(cli, "all-namespaces"))
+		return run_in_all(cli, err);
+
+	EB_CLEANUP(eb_table_clear) struct eb_table table = eb_table_new(HEADINGS);
+	json_auto_t *list = json_array();
 	const char *path = eb_cli_argument(cli, 0);
 	struct eb_store *store = NULL;
 	struct eb_name name = { 0 };
@@ -112,9 +145,10 @@ static int run_locks(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0 && path)
 		r = eb_cli_find_name(store, path, &name, err);
 	if (r == 0)
-		r = eb_locks_list(eb_cli_ctx, store->meta, name.text[0] ? &name : NULL, &locks,
-				  err);
-	return r < 0 ? r : print_locks(cli, store, &locks, err);
+		r = list_locks(store, name.text[0] ? &name : NULL, NULL, list, &table, err);
+	if (r == 0)
+		eb_cli_print_list(cli, list, &table, NO_LOCKS);
+	return r;
 }
 
 static int run_unlock(struct eb_cli *cli, struct eb_error *err)
@@ -196,6 +230,7 @@ const struct eb_command eb_cmd_locks[] = {
 			"holder dies. One taken through 'etcdblob serve' (http) stays until it is "
 			"released.",
 		.arguments = EB_ARGUMENTS({ "PATH", "Only this file's locks", EB_OPTIONAL }),
+		.options = EB_OPTIONS(EB_ALL_NAMESPACES_OPTIONS),
 		.examples = EB_EXAMPLES({ "locks prod/app.tfstate", "See who is in the way" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_locks,

@@ -1,6 +1,7 @@
 /* cmd_verify.c - etcdblob verify */
 #include <inttypes.h>
 
+#include "commands/all_namespaces.h"
 #include "commands/entry.h"
 #include "store/file.h"
 #include "store/tree/path.h"
@@ -23,10 +24,8 @@ static void add_damage(json_t *array, const struct eb_damage *damage)
 		json_object_set_new(object, "last_good_generation", json_null());
 }
 
-static void print_json(const struct eb_verify_report *report)
+static void describe(json_t *object, const struct eb_verify_report *report)
 {
-	EB_AUTO(json_decref) json_t *object = json_object();
-
 	eb_json_number(object, "files", report->files);
 	eb_json_number(object, "generations", report->generations);
 	eb_json_number(object, "chunks", report->chunks);
@@ -37,7 +36,6 @@ static void print_json(const struct eb_verify_report *report)
 	json_t *damaged = eb_json_array(object, "damaged");
 	for (size_t i = 0; i < report->damage_count; i++)
 		add_damage(damaged, &report->damage[i]);
-	eb_json_print(object);
 }
 
 static void print_damage(const struct eb_damage *damage)
@@ -99,8 +97,45 @@ static int check(struct eb_store *store, const char *path, struct eb_verify_repo
 	return eb_blame_path(path, r, err);
 }
 
+static int verify_one(struct eb_store *store, json_t *item, struct eb_table *table, void *context,
+		      struct eb_error *err)
+{
+	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
+	int r = check(store, NULL, &report, err);
+
+	(void)context;
+	if (r < 0)
+		return r;
+	describe(item, &report);
+	EB_TABLE_ROW(table, eb_store_namespace(store), eb_number_text(report.files).text,
+		     eb_number_text(report.generations).text, eb_text_size(report.bytes).text,
+		     eb_number_text(report.damage_count).text);
+	if (report.damage_count == 0)
+		return 0;
+	return eb_error_set(err, EB_E_CORRUPT, "%s is damaged%s; see 'etcdblob verify -n %s'",
+			    report.damage[0].path, report.damage_count > 1 ? ", among others" : "",
+			    eb_store_namespace(store));
+}
+
+static int run_in_all(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_CLEANUP(eb_all_namespaces_clear)
+	struct eb_all_namespaces all = {
+		.access = EB_ACCESS_WRITE,
+		.headings = "NAMESPACE\t>FILES\t>GENERATIONS\t>STORED\t>DAMAGED",
+		.visit = verify_one,
+	};
+	int r = eb_all_namespaces_visit(cli, &all, err);
+
+	return r < 0 ? r : eb_all_namespaces_report(cli, &all, EB_NO_NAMESPACES);
+}
+
 static int run_verify(struct eb_cli *cli, struct eb_error *err)
 {
+	if (eb_cli_has(cli, "all-namespaces"))
+		return run_in_all(cli, err);
+
+	json_auto_t *object = json_object();
 	EB_CLEANUP(eb_verify_report_clear) struct eb_verify_report report = { 0 };
 	struct eb_store *store = NULL;
 	const char *path = eb_cli_argument(cli, 0);
@@ -110,8 +145,9 @@ static int run_verify(struct eb_cli *cli, struct eb_error *err)
 		r = check(store, path, &report, err);
 	if (r < 0)
 		return r;
+	describe(object, &report);
 	if (eb_cli_has(cli, "json"))
-		print_json(&report);
+		eb_json_print(object);
 	else
 		print_text(&report);
 	return report.damage_count > 0 ? damage_error(&report, err) : 0;
@@ -130,6 +166,7 @@ const struct eb_command eb_cmd_verify[] = {
 		.arguments = EB_ARGUMENTS({ "PATH",
 					    "A file or directory; by default the whole namespace",
 					    EB_OPTIONAL }),
+		.options = EB_OPTIONS(EB_ALL_NAMESPACES_OPTIONS),
 		.examples =
 			EB_EXAMPLES({ "verify", "Check the namespace" },
 				    { "verify prod.tfstate", "Check one file and its history" }),

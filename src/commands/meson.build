@@ -5,6 +5,7 @@ program_sources += files(
   'backup_options.c',
   'backup_report.c',
   'home.c',
+  'all_namespaces.c',
   'cmd_agent.c',
   'cmd_backup.c',
   'cmd_bench.c',
