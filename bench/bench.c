@@ -19,8 +19,11 @@ static const struct workload {
 	eb_script *script;
 	unsigned subjects;
 	enum eb_sample_kind kind;
-	bool edits; /* the inputs include saves after 1 and 100 edits */
-	bool once;  /* long, and an average already */
+	bool edits;  /* the inputs include saves after 1 and 100 edits */
+	bool once;   /* too long to repeat */
+	bool counts; /* it has a link even if none was asked for */
+	bool needs_own_etcd;
+	int64_t round_trip_ms; /* unless one was asked for */
 	size_t members;
 } workloads[EB_WORKLOAD_COUNT] = {
 	[EB_WORKLOAD_STATE] = {
@@ -65,6 +68,7 @@ static const struct workload {
 		.script = eb_script_copy,
 		.subjects = BY(MOUNT) | BY(ZSTD_SCRIPT),
 		.edits = true,
+		.needs_own_etcd = true,
 		.members = 3,
 	},
 	[EB_WORKLOAD_FOLLOW] = {
@@ -77,6 +81,29 @@ static const struct workload {
 		.subjects = BY(COMMAND),
 		.edits = true,
 	},
+	[EB_WORKLOAD_TRIPS] = {
+		.script = eb_script_trips,
+		.subjects = BY(MOUNT) | BY(COMMAND) | BY(HTTP) | BY(ZSTD_ALONE),
+		.counts = true,
+		.round_trip_ms = 20, /* with no delay, calls that are sent together need not overlap */
+	},
+	[EB_WORKLOAD_TERRAFORM] = {
+		.script = eb_script_terraform,
+		.subjects = BY(MOUNT) | BY(HTTP) | BY(LOCAL_BACKEND) | BY(PG_BACKEND),
+		.counts = true,
+	},
+	[EB_WORKLOAD_GROWTH] = {
+		.script = eb_script_growth,
+		.subjects = BY(MOUNT) | BY(COMMAND) | BY(AGENT),
+		.kind = EB_SAMPLE_RANDOM,
+		.once = true,
+		.counts = true,
+		.needs_own_etcd = true,
+	},
+	[EB_WORKLOAD_START_UP] = {
+		.script = eb_script_start_up,
+		.subjects = BY(COMMAND) | BY(ETCDCTL),
+	},
 };
 
 /* The list ends at the first zero. */
@@ -84,9 +111,18 @@ struct sizes {
 	uint64_t of[SIZES_MAX + 1];
 };
 
-static struct sizes sizes_of(enum eb_workload workload, uint64_t size)
+static struct sizes sizes_of(enum eb_workload workload, const struct eb_bench_options *options)
 {
+	uint64_t size = options->size;
+
 	switch (workload) {
+	case EB_WORKLOAD_TRIPS:
+		return (struct sizes){ { EB_SMALL_SIZE, size / 64, size / 4, size } };
+	case EB_WORKLOAD_TERRAFORM:
+		return (struct sizes){ { size / 64 } };
+	case EB_WORKLOAD_GROWTH:
+		return (struct sizes){ { options->files, 10 * options->files } };
+	case EB_WORKLOAD_START_UP:
 	case EB_WORKLOAD_SMALL:
 	case EB_WORKLOAD_FOLLOW:
 		return (struct sizes){ { EB_SMALL_SIZE } };
@@ -185,20 +221,41 @@ static unsigned available(const struct eb_round *round, unsigned subjects)
 	return subjects;
 }
 
+static void choose_link(struct eb_round *round)
+{
+	const struct workload *workload = &workloads[round->workload];
+	struct eb_link_shape *link = &round->link;
+
+	*link = round->options->link;
+	round->linked = !round->options->given &&
+			(workload->counts || link->round_trip_ms > 0 || link->bandwidth > 0);
+	if (round->linked && link->round_trip_ms == 0)
+		link->round_trip_ms = workload->round_trip_ms;
+	round->results->round_trip_ms[round->workload] = link->round_trip_ms;
+}
+
 static int run_workload(struct eb_round *round, struct eb_error *err)
 {
 	const struct workload *workload = &workloads[round->workload];
 	const char *name = eb_workload_names[round->workload];
-	unsigned subjects = available(round, workload->subjects & round->options->subjects);
-	struct sizes sizes = sizes_of(round->workload, round->options->size);
+	struct sizes sizes = sizes_of(round->workload, round->options);
 	uint64_t runs = workload->once ? 1 : round->options->runs;
 	int r = 0;
 
-	if (workload->members > 0 && round->options->given) {
+	if (workload->needs_own_etcd && round->options->given) {
 		round->options->remark("leaving out %s: it needs an etcd of its own", name);
 		return 0;
 	}
+	if (round->workload == EB_WORKLOAD_TERRAFORM && !eb_terraform_program()) {
+		round->options->remark("leaving out %s: neither terraform nor tofu is installed",
+				       name);
+		return 0;
+	}
+
+	unsigned subjects = available(round, workload->subjects & round->options->subjects);
+
 	round->members = workload->members;
+	choose_link(round);
 	for (round->run = 0; round->run < runs && subjects != 0 && r == 0; round->run++) {
 		round->options->remark("%s: run %" PRIu64 " of %" PRIu64, name, round->run + 1,
 				       runs);
@@ -225,13 +282,15 @@ int eb_bench_run(const struct eb_bench_options *options, struct eb_results *resu
 				    "cannot work in %s: %s; choose another with --folder",
 				    options->folder, strerror(errno));
 
-	struct eb_round round = { options, results, program, folder, 0, 0, 0 };
+	struct eb_round round = {
+		.options = options, .results = results, .program = program, .folder = folder
+	};
 	int r = 0;
 
 	*results = (struct eb_results){
 		.size = options->size,
 		.runs = options->runs,
-		.saves = options->saves,
+		.bandwidth = options->link.bandwidth,
 		.own_etcd = !options->given,
 	};
 	for (; round.workload < EB_WORKLOAD_COUNT && r == 0; round.workload++) {

@@ -4,17 +4,19 @@
  * seen none of the bytes, and each step of the trial adds a sample to a row of the results.
  */
 #pragma once
-#include "bench/results.h"
+#include "bench/link.h"
 #include "config/target.h"
 
 struct eb_bench_options {
 	uint64_t size;
 	uint64_t runs;
-	uint64_t saves;		 /* in the series workload */
-	unsigned workloads;	 /* a bit for each eb_workload */
-	unsigned subjects;	 /* a bit for each eb_subject */
-	const char *folder;	 /* where the temporary folder goes */
-	struct eb_target *given; /* the user's cluster; NULL: start our own */
+	uint64_t saves;		   /* in the series workload */
+	uint64_t files;		   /* in the growth workload, at first */
+	struct eb_link_shape link; /* only to an etcd of our own */
+	unsigned workloads;	   /* a bit for each eb_workload */
+	unsigned subjects;	   /* a bit for each eb_subject */
+	const char *folder;	   /* where the temporary folder goes */
+	struct eb_target *given;   /* the user's cluster; NULL: start our own */
 	const struct eb_ctx *ctx;
 	/* Told of progress, and of what is left out. */
 	void (*remark)(const char *format, ...) EB_PRINTF(1, 2);

@@ -60,7 +60,7 @@ void eb_report_chart(const struct eb_results *results, struct eb_buf *out)
 			eb_buf_printf(
 				&body,
 				"<text x=\"%d\" y=\"%d\" font-weight=\"bold\">%s, %s</text>\n",
-				MARGIN, y, eb_step_names[key.step], eb_text_size(key.size).text);
+				MARGIN, y, eb_step_names[key.step], eb_show_size(key).text);
 		}
 		y += LINE_HEIGHT;
 		draw_bar(results, key, y, &body);

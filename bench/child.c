@@ -17,6 +17,9 @@
 
 enum {
 	STOP_POLL_MS = 50,
+	READY_POLL_MS = 5,
+	START_SECONDS = 120,
+	STOP_MS = 15000,
 	LONGEST_STEP_SECONDS = 3600,
 };
 
@@ -187,9 +190,8 @@ int eb_child_run(const char *const *arguments, char *const *environment, const s
 	return 0;
 }
 
-double eb_child_peak_memory(const struct eb_child *child)
+static double read_status(const struct eb_child *child, const char *label)
 {
-	static const char label[] = "\nVmHWM:";
 	EB_AUTO_FREE char *path = eb_format("/proc/%d/status", child->pid);
 	EB_CLEANUP(eb_buf_clear) struct eb_buf status = { 0 };
 
@@ -198,5 +200,41 @@ double eb_child_peak_memory(const struct eb_child *child)
 
 	const char *line = strstr(eb_buf_text(&status), label);
 
-	return line ? strtod(line + strlen(label), NULL) * (double)EB_KIB : NAN;
+	return line ? strtod(line + strlen(label), NULL) : NAN;
+}
+
+double eb_child_peak_memory(const struct eb_child *child)
+{
+	return read_status(child, "\nVmHWM:") * (double)EB_KIB;
+}
+
+double eb_child_threads(const struct eb_child *child)
+{
+	return read_status(child, "\nThreads:");
+}
+
+int eb_child_await(struct eb_child *child, eb_readiness *is_ready, void *subject,
+		   const struct eb_ctx *ctx, struct eb_error *err)
+{
+	while (!is_ready(subject)) {
+		if (eb_child_poll(child, READY_POLL_MS) || eb_ctx_cancelled(ctx)) {
+			int r = eb_child_wait(child, ctx, err);
+
+			return r < 0 ? r : eb_error_set(err, -EIO, "it ended at once");
+		}
+		if (eb_seconds_since(child->started_ns) > START_SECONDS)
+			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
+	}
+	return 0;
+}
+
+void eb_child_stop(struct eb_child *child, int signal_number)
+{
+	int64_t deadline = eb_monotonic_ms() + STOP_MS;
+
+	if (child->pid > 0)
+		kill(child->pid, signal_number);
+	while (!eb_child_poll(child, READY_POLL_MS) && eb_monotonic_ms() < deadline)
+		continue;
+	eb_child_clear(child);
 }

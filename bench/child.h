@@ -55,5 +55,14 @@ int eb_child_run(const char *const *arguments, char *const *environment, const s
 
 /* The most that a running child has had resident, or NAN. */
 double eb_child_peak_memory(const struct eb_child *child);
+double eb_child_threads(const struct eb_child *child);
+
+/* Waits until a child that is a service has become ready. */
+typedef bool eb_readiness(void *subject);
+int eb_child_await(struct eb_child *child, eb_readiness *is_ready, void *subject,
+		   const struct eb_ctx *ctx, struct eb_error *err);
+
+/* Asks it to end, gives it some seconds, and clears it. */
+void eb_child_stop(struct eb_child *child, int signal_number);
 
 double eb_seconds_since(int64_t monotonic_ns);

@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/parallel.h"
 #include "base/system.h"
+#include "store/file.h"
+#include "store/space/gc_policy.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 
@@ -13,6 +16,9 @@
 #define RAW_VALUE (256 * EB_KIB)
 #define RAW_REQUEST EB_MIB
 #define RAW_IN_FLIGHT 4
+
+#define MANY_FILE_SIZE 200
+#define MANY_THREADS 32
 
 /* Everything that is set up before the clock starts. */
 struct session {
@@ -209,4 +215,71 @@ int eb_raw_put(struct eb_etcd *etcd, const char *key, struct eb_span value, stru
 
 	eb_txn_put(&txn, key, value, 0);
 	return eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
+}
+
+struct preparation {
+	const struct eb_trial *trial;
+	size_t count;
+	eb_parallel_job *work;
+};
+
+static int save_random(struct eb_store *store, const char *path, size_t size, struct eb_error *err)
+{
+	EB_AUTO_FREE uint8_t *bytes = eb_alloc(size, 1);
+	struct eb_save save = { 0 };
+	int r = eb_resolve(EB_BACKGROUND, store->meta, path, EB_RESOLVE_MAKE_PARENTS, &save.name,
+			   err);
+
+	if (r < 0)
+		return r;
+
+	EB_AUTO(eb_writer_free)
+	struct eb_writer *writer = eb_writer_new(store->io, &save.name, NULL);
+
+	eb_random_bytes(bytes, size);
+	r = eb_writer_write(EB_BACKGROUND, writer, bytes, size, err);
+	return r < 0 ? r : eb_writer_commit(EB_BACKGROUND, writer, &save, NULL, NULL, err);
+}
+
+static int save_one_of_many(size_t index, void *store, struct eb_error *err)
+{
+	EB_AUTO_FREE char *path = eb_format("many/%zu", index);
+
+	return save_random(store, path, MANY_FILE_SIZE, err);
+}
+
+static int save_and_purge(size_t index, void *store, struct eb_error *err)
+{
+	int r = save_random(store, "garbage", EB_GARBAGE_ENOUGH + EB_MIB, err);
+
+	(void)index;
+	return r < 0 ? r : eb_path_remove(EB_BACKGROUND, store, "garbage", false, true, err);
+}
+
+static int prepare(void *argument, struct eb_error *err)
+{
+	const struct preparation *job = argument;
+	EB_CLEANUP(close_session) struct session session = { .fd = -1 };
+	int r = eb_etcd_open(&job->trial->direct, &session.etcd, err);
+
+	if (r == 0)
+		r = eb_store_open(EB_BACKGROUND, session.etcd, &job->trial->store, &session.store,
+				  err);
+	return r < 0 ? r
+		     : eb_parallel(EB_BACKGROUND, job->count, MANY_THREADS, job->work,
+				   session.store, err);
+}
+
+int eb_store_many(const struct eb_trial *trial, size_t count, struct eb_error *err)
+{
+	struct preparation job = { trial, count, save_one_of_many };
+
+	return eb_child_call(prepare, &job, sizeof(job), trial->round->options->ctx, NULL, err);
+}
+
+int eb_make_garbage(const struct eb_trial *trial, struct eb_error *err)
+{
+	struct preparation job = { trial, 1, save_and_purge };
+
+	return eb_child_call(prepare, &job, sizeof(job), trial->round->options->ctx, NULL, err);
 }

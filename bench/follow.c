@@ -1,7 +1,6 @@
 /* The time from the start of `put -r` until every follower has run its command. */
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/file.h"
 #include "base/spawn.h"
@@ -95,13 +94,14 @@ static int measure(struct delivery *delivery, size_t followers, enum eb_step ste
 		r = add_follower(delivery, err);
 	for (size_t i = 0; r == 0 && i < RENEWALS; i++)
 		r = renew(delivery, &seconds[i], err);
-	if (r == 0)
-		eb_trial_record(delivery->trial, step,
-				(struct eb_cost){
-					.seconds = eb_quantile(seconds, RENEWALS, 0.5),
-					.etcd_bytes = NAN,
-					.peak_memory = eb_child_peak_memory(delivery->followers) });
-	return r;
+	if (r < 0)
+		return r;
+
+	struct eb_cost cost = eb_cost_of_seconds(eb_quantile(seconds, RENEWALS, 0.5));
+
+	cost.peak_memory = eb_child_peak_memory(delivery->followers);
+	eb_trial_record(delivery->trial, step, cost);
+	return 0;
 }
 
 int eb_script_follow(struct eb_trial *trial, const struct eb_inputs *inputs, struct eb_error *err)

@@ -1,13 +1,13 @@
 /* The scripts that time many small operations. A run's sample is their median. */
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/sequence.h"
 #include "base/system.h"
 #include "bench/clients.h"
+#include "bench/gauge.h"
 #include "bench/steps.h"
 #include "bench/subjects.h"
 
@@ -134,7 +134,7 @@ static int measure(struct eb_trial *trial, const struct eb_inputs *inputs, enum 
 	if (r < 0)
 		return r;
 
-	double before = eb_trial_etcd_bytes(trial);
+	struct eb_gauge gauge = eb_gauge_start(trial);
 
 	job.trial = trial;
 	job.random = inputs->first.seed;
@@ -142,8 +142,13 @@ static int measure(struct eb_trial *trial, const struct eb_inputs *inputs, enum 
 			  err);
 	if (r < 0)
 		return r;
+	eb_gauge_stop(&gauge, &cost);
 	cost.seconds = job.median;
-	cost.etcd_bytes = (eb_trial_etcd_bytes(trial) - before) / (double)job.count;
+	cost.trips /= (double)job.count;
+	cost.calls /= (double)job.count;
+	cost.writes /= (double)job.count;
+	cost.etcd_bytes /= (double)job.count;
+	cost.received_bytes /= (double)job.count;
 	if (trial->mount.file)
 		cost.peak_memory = eb_child_peak_memory(&trial->mount.process);
 	eb_trial_record(trial, step, cost);
@@ -226,8 +231,8 @@ int eb_script_neighbour(struct eb_trial *trial, const struct eb_inputs *inputs,
 	if (r < 0)
 		return r;
 
-	eb_trial_record(trial, EB_STEP_PUT_P50, (struct eb_cost){ neighbour->p50, NAN, NAN });
-	eb_trial_record(trial, EB_STEP_PUT_P99, (struct eb_cost){ neighbour->p99, NAN, NAN });
+	eb_trial_record(trial, EB_STEP_PUT_P50, eb_cost_of_seconds(neighbour->p50));
+	eb_trial_record(trial, EB_STEP_PUT_P99, eb_cost_of_seconds(neighbour->p99));
 	if (idle)
 		return 0;
 	eb_trial_record(trial, EB_STEP_FIRST_WRITE, cost);

@@ -9,20 +9,19 @@
 
 #include "base/file.h"
 #include "base/pool.h"
-#include "bench/targets.h"
 
 enum {
-	COLUMNS_MAX = 12
+	COLUMNS_MAX = 24
 };
 
 /* The peers that the others' speed is set against. */
-static const enum eb_subject baselines[] = { EB_SUBJECT_ZSTD_SCRIPT, EB_SUBJECT_GZIP_SCRIPT,
-					     EB_SUBJECT_RAW_ETCD };
-
-static const char *const verdict_names[] = {
-	[EB_VERDICT_NONE] = "",
-	[EB_VERDICT_MET] = "met",
-	[EB_VERDICT_MISSED] = "missed",
+static const struct {
+	enum eb_subject subject;
+	const char *heading;
+} baselines[] = {
+	{ EB_SUBJECT_ZSTD_SCRIPT, "vs zstd" }, { EB_SUBJECT_GZIP_SCRIPT, "vs gzip" },
+	{ EB_SUBJECT_RAW_ETCD, "vs raw" },     { EB_SUBJECT_LOCAL_BACKEND, "vs local" },
+	{ EB_SUBJECT_PG_BACKEND, "vs pg" },    { EB_SUBJECT_ETCDCTL, "vs etcdctl" },
 };
 
 struct eb_short_text eb_show_number(double value, const char *suffix)
@@ -81,15 +80,6 @@ static void add(struct table *table, const char *text)
 	EB_PUSH(table->cells, table->count, eb_strdup(text));
 }
 
-static struct table new_table(const char *const *headings, size_t columns, size_t text_columns)
-{
-	struct table table = { .columns = columns, .text_columns = text_columns };
-
-	for (size_t i = 0; i < columns; i++)
-		add(&table, headings[i]);
-	return table;
-}
-
 static void print_rule(const struct table *table, const int *widths, struct eb_buf *out)
 {
 	for (size_t column = 0; column < table->columns; column++) {
@@ -132,10 +122,23 @@ static void finish_table(struct table *table, struct eb_buf *out)
 /* How many times faster than the peer one of etcdblob's rows is, or NAN. */
 static double speedup(const struct eb_results *results, struct eb_row_key key, enum eb_subject peer)
 {
-	double speed = key.subject <= EB_SUBJECT_LIBRARY ? eb_results_speed(results, key) : NAN;
+	double seconds = eb_results_summary(results, key).seconds;
 
+	if (key.subject > EB_SUBJECT_LIBRARY)
+		return NAN;
 	key.subject = peer;
-	return speed / eb_results_speed(results, key);
+	return eb_results_summary(results, key).seconds / seconds;
+}
+
+/* How many times longer the step took than at a tenth of the size, or NAN. */
+static double growth(const struct eb_results *results, struct eb_row_key key)
+{
+	double seconds = eb_results_summary(results, key).seconds;
+
+	if (key.workload != EB_WORKLOAD_GROWTH || key.step == EB_STEP_IDLE_AGENT)
+		return NAN;
+	key.size /= 10;
+	return seconds / eb_results_summary(results, key).seconds;
 }
 
 /* From the fastest run to the slowest, as a percentage of the median. */
@@ -151,62 +154,75 @@ static double spread(const struct eb_row *row, double median)
 	return row->sample_count > 1 ? 100 * (most - least) / median : NAN;
 }
 
+static struct eb_short_text show_figure(enum eb_unit unit, double value)
+{
+	struct eb_short_text out = { "" };
+
+	if (unit == EB_UNIT_SECONDS)
+		return eb_show_seconds(value);
+	if (unit == EB_UNIT_BYTES)
+		return eb_show_bytes(value);
+	if (isfinite(value))
+		(void)snprintf(out.text, sizeof(out.text), "%.0f", value);
+	return out;
+}
+
+static void add_headings(struct table *table)
+{
+	static const char *const first[] = { "Step",   "Subject", "Size",  "Time",
+					     "Spread", "MiB/s",	  "Growth" };
+
+	for (size_t i = 0; i < EB_COUNT(first); i++)
+		add(table, first[i]);
+	for (size_t i = 1; i < EB_FIGURE_COUNT; i++)
+		add(table, eb_figures[i].heading);
+	for (size_t i = 0; i < EB_COUNT(baselines); i++)
+		add(table, baselines[i].heading);
+	table->columns = table->count;
+}
+
+static void add_row(struct table *table, const struct eb_results *results, const struct eb_row *row)
+{
+	struct eb_row_key key = row->key;
+	struct eb_cost cost = eb_results_summary(results, key);
+
+	add(table, eb_step_names[key.step]);
+	add(table, eb_subject_names[key.subject]);
+	add(table, eb_show_size(key).text);
+	add(table, eb_show_seconds(cost.seconds).text);
+	add(table, eb_show_number(spread(row, cost.seconds), "%").text);
+	add(table, eb_show_number(eb_results_speed(results, key), "").text);
+	add(table, eb_show_number(growth(results, key), "x").text);
+	for (size_t i = 1; i < EB_FIGURE_COUNT; i++)
+		add(table,
+		    show_figure(eb_figures[i].unit, *eb_figure_in(&cost, &eb_figures[i])).text);
+	for (size_t i = 0; i < EB_COUNT(baselines); i++)
+		add(table, eb_show_number(speedup(results, key, baselines[i].subject), "x").text);
+}
+
+struct eb_short_text eb_show_size(struct eb_row_key key)
+{
+	return show_figure(key.step >= EB_STEP_COPY_ALL ? EB_UNIT_NUMBER : EB_UNIT_BYTES,
+			   key.size ? (double)key.size : NAN);
+}
+
 static void print_workload(const struct eb_results *results, enum eb_workload workload,
 			   struct eb_buf *out)
 {
-	static const char *const headings[] = { "Step",	   "Subject", "Size",	 "Time",
-						"Spread",  "MiB/s",   "To etcd", "Memory",
-						"vs zstd", "vs gzip", "vs raw" };
-	struct table table = new_table(headings, EB_COUNT(headings), 2);
+	struct table table = { .text_columns = 2 };
 
-	for (size_t i = 0; i < results->row_count; i++) {
-		struct eb_row_key key = results->rows[i].key;
-		struct eb_cost cost = eb_results_summary(results, key);
-
-		if (key.workload != workload)
-			continue;
-		add(&table, eb_step_names[key.step]);
-		add(&table, eb_subject_names[key.subject]);
-		add(&table, eb_text_size(key.size).text);
-		add(&table, eb_show_seconds(cost.seconds).text);
-		add(&table, eb_show_number(spread(&results->rows[i], cost.seconds), "%").text);
-		add(&table, eb_show_number(eb_results_speed(results, key), "").text);
-		add(&table, eb_show_bytes(cost.etcd_bytes).text);
-		add(&table, eb_show_bytes(cost.peak_memory).text);
-		for (size_t k = 0; k < EB_COUNT(baselines); k++)
-			add(&table, eb_show_number(speedup(results, key, baselines[k]), "x").text);
-	}
-	eb_buf_printf(out, "\n### %s\n\n", eb_workload_names[workload]);
+	add_headings(&table);
+	for (size_t i = 0; i < results->row_count; i++)
+		if (results->rows[i].key.workload == workload)
+			add_row(&table, results, &results->rows[i]);
+	eb_buf_printf(out, "\n### %s", eb_workload_names[workload]);
+	if (results->round_trip_ms[workload] > 0)
+		eb_buf_printf(out, ", with round trips of %s",
+			      eb_text_duration(results->round_trip_ms[workload]).text);
+	if (results->bandwidth > 0)
+		eb_buf_printf(out, ", at %s/s", eb_text_size(results->bandwidth).text);
+	eb_buf_printf(out, "\n\n");
 	finish_table(&table, out);
-}
-
-static void print_targets(const struct eb_results *results, struct eb_buf *out)
-{
-	static const char *const headings[] = { "Work", "Measured", "Target", "Result" };
-	EB_AUTO_FREE struct eb_score *scores = NULL;
-	size_t count = eb_targets_score(results, &scores);
-
-	if (count == 0)
-		return;
-
-	struct table table = new_table(headings, EB_COUNT(headings), 1);
-
-	for (size_t i = 0; i < count; i++) {
-		const struct eb_score *score = &scores[i];
-		EB_AUTO_FREE char *unit = eb_format("%s%s", score->unit[1] ? " " : "", score->unit);
-		EB_AUTO_FREE char *target = eb_format(
-			"at %s %g%s", score->at_most ? "most" : "least", score->target, unit);
-
-		add(&table, score->description);
-		add(&table, eb_show_number(score->value, unit).text);
-		add(&table, target);
-		add(&table, verdict_names[score->verdict]);
-	}
-	eb_buf_printf(out, "\n### Targets\n\n");
-	finish_table(&table, out);
-	if (scores[0].verdict == EB_VERDICT_NONE)
-		eb_buf_printf(out,
-			      "\nThe targets are judged only at the default size and saves.\n");
 }
 
 void eb_report_markdown(const struct eb_results *results, struct eb_buf *out)
@@ -227,7 +243,6 @@ void eb_report_markdown(const struct eb_results *results, struct eb_buf *out)
 		if (i == 0 || results->rows[i].key.workload != results->rows[i - 1].key.workload)
 			print_workload(results, results->rows[i].key.workload, out);
 	}
-	print_targets(results, out);
 }
 
 static json_t *real_or_null(double value)
@@ -250,54 +265,48 @@ static json_t *row_json(const struct eb_results *results, const struct eb_row *r
 	for (size_t i = 0; i < row->sample_count; i++)
 		json_array_append_new(samples, real_or_null(row->samples[i].seconds));
 	for (size_t i = 0; i < EB_COUNT(baselines); i++) {
-		double ratio = speedup(results, key, baselines[i]);
+		double ratio = speedup(results, key, baselines[i].subject);
 
 		if (isfinite(ratio))
-			json_object_set_new(speedups, eb_subject_names[baselines[i]],
+			json_object_set_new(speedups, eb_subject_names[baselines[i].subject],
 					    json_real(ratio));
 	}
-	return json_pack(
-		"{ss ss ss sI so so so so so so}", "workload", eb_workload_names[key.workload],
-		"step", eb_step_names[key.step], "subject", eb_subject_names[key.subject], "size",
-		(json_int_t)key.size, "seconds", real_or_null(cost.seconds), "mib_per_second",
-		real_or_null(eb_results_speed(results, key)), "etcd_bytes",
-		count_or_null(cost.etcd_bytes), "peak_memory", count_or_null(cost.peak_memory),
-		"speed_against", speedups, "run_seconds", samples);
-}
 
-static json_t *score_json(const struct eb_score *score)
-{
-	bool judged = score->verdict != EB_VERDICT_NONE;
+	json_t *object =
+		json_pack("{ss ss ss sI sI so so so}", "workload", eb_workload_names[key.workload],
+			  "step", eb_step_names[key.step], "subject", eb_subject_names[key.subject],
+			  "size", (json_int_t)key.size, "round_trip_ms",
+			  (json_int_t)results->round_trip_ms[key.workload], "mib_per_second",
+			  real_or_null(eb_results_speed(results, key)), "speed_against", speedups,
+			  "run_seconds", samples);
 
-	return json_pack("{ss ss sf sf ss so}", "name", score->name, "description",
-			 score->description, "value", score->value,
-			 score->at_most ? "at_most" : "at_least", score->target, "unit",
-			 score->unit, "met",
-			 judged ? json_boolean(score->verdict == EB_VERDICT_MET) : json_null());
+	for (size_t i = 0; i < EB_FIGURE_COUNT; i++) {
+		double value = *eb_figure_in(&cost, &eb_figures[i]);
+
+		json_object_set_new(object, eb_figures[i].name,
+				    eb_figures[i].unit == EB_UNIT_SECONDS ? real_or_null(value)
+									  : count_or_null(value));
+	}
+	return object;
 }
 
 json_t *eb_report_json(const struct eb_results *results)
 {
 	EB_AUTO_FREE char *machine = describe_machine();
 	EB_AUTO_FREE char *etcd = eb_escape(results->etcd_version);
-	EB_AUTO_FREE struct eb_score *scores = NULL;
-	size_t score_count = eb_targets_score(results, &scores);
 	json_t *rows = json_array();
-	json_t *targets = json_array();
 	json_t *skipped = json_object();
 
 	for (size_t i = 0; i < results->row_count; i++)
 		json_array_append_new(rows, row_json(results, &results->rows[i]));
-	for (size_t i = 0; i < score_count; i++)
-		json_array_append_new(targets, score_json(&scores[i]));
 	for (size_t i = 0; i < EB_SUBJECT_COUNT; i++) {
 		if (results->skipped[i])
 			json_object_set_new(skipped, eb_subject_names[i],
 					    json_string(results->skipped[i]));
 	}
-	return eb_must(json_pack("{ss ss ss sb sI sI so so so}", "version", EB_VERSION, "machine",
+	return eb_must(json_pack("{ss ss ss sb sI sI so so sI}", "version", EB_VERSION, "machine",
 				 machine, "etcd_version", etcd, "own_etcd", results->own_etcd,
 				 "size", (json_int_t)results->size, "runs",
 				 (json_int_t)results->runs, "skipped", skipped, "results", rows,
-				 "targets", targets));
+				 "bandwidth", (json_int_t)results->bandwidth));
 }

@@ -18,3 +18,4 @@ json_t *eb_report_json(const struct eb_results *results);
 struct eb_short_text eb_show_number(double value, const char *suffix); /* three digits or more */
 struct eb_short_text eb_show_seconds(double seconds);
 struct eb_short_text eb_show_bytes(double bytes);
+struct eb_short_text eb_show_size(struct eb_row_key key);

@@ -9,39 +9,114 @@ const char *const eb_workload_names[EB_WORKLOAD_COUNT] = {
 	[EB_WORKLOAD_ENCRYPTION] = "encryption", [EB_WORKLOAD_SERIES] = "series",
 	[EB_WORKLOAD_NEIGHBOUR] = "neighbour",	 [EB_WORKLOAD_SCALE] = "scale",
 	[EB_WORKLOAD_MEMBERS] = "members",	 [EB_WORKLOAD_DIFF] = "diff",
-	[EB_WORKLOAD_FOLLOW] = "follow",
+	[EB_WORKLOAD_FOLLOW] = "follow",	 [EB_WORKLOAD_TRIPS] = "trips",
+	[EB_WORKLOAD_TERRAFORM] = "terraform",	 [EB_WORKLOAD_GROWTH] = "growth",
+	[EB_WORKLOAD_START_UP] = "start-up",
 };
 
 const char *const eb_step_names[EB_STEP_COUNT] = {
-	[EB_STEP_FIRST_WRITE] = "first-write", [EB_STEP_COLD_READ] = "cold-read",
-	[EB_STEP_ONE_EDIT] = "1-edit",	       [EB_STEP_HUNDRED_EDITS] = "100-edits",
-	[EB_STEP_FIVE_EDITS] = "5-edits",      [EB_STEP_REPLACE] = "replace",
-	[EB_STEP_WRITE_FSYNC] = "write-fsync", [EB_STEP_PUT_P50] = "put-p50",
-	[EB_STEP_PUT_P99] = "put-p99",	       [EB_STEP_DIFF] = "diff",
-	[EB_STEP_ONE_FOLLOWER] = "1-follower", [EB_STEP_FIFTY_FOLLOWERS] = "50-followers",
+	[EB_STEP_FIRST_WRITE] = "first-write",
+	[EB_STEP_COLD_READ] = "cold-read",
+	[EB_STEP_ONE_EDIT] = "1-edit",
+	[EB_STEP_HUNDRED_EDITS] = "100-edits",
+	[EB_STEP_FIVE_EDITS] = "5-edits",
+	[EB_STEP_REPLACE] = "replace",
+	[EB_STEP_WRITE_FSYNC] = "write-fsync",
+	[EB_STEP_PUT_P50] = "put-p50",
+	[EB_STEP_PUT_P99] = "put-p99",
+	[EB_STEP_DIFF] = "diff",
+	[EB_STEP_ONE_FOLLOWER] = "1-follower",
+	[EB_STEP_FIFTY_FOLLOWERS] = "50-followers",
+	[EB_STEP_PUT] = "put",
+	[EB_STEP_GET] = "get",
+	[EB_STEP_LS] = "ls",
+	[EB_STEP_REREAD] = "reread",
+	[EB_STEP_NEW_NAME] = "new-name",
+	[EB_STEP_RENAME] = "rename",
+	[EB_STEP_SED] = "sed-i",
+	[EB_STEP_LOCKED_SAVE] = "locked-save",
+	[EB_STEP_FIRST_APPLY] = "first-apply",
+	[EB_STEP_APPLY] = "apply",
+	[EB_STEP_VERSION] = "version",
+	[EB_STEP_TRUNCATE] = "truncate",
+	[EB_STEP_COPY_ALL] = "cp-r",
+	[EB_STEP_CAT_ALL] = "cat-all",
+	[EB_STEP_REMOVE_ALL] = "rm-r",
+	[EB_STEP_PUT_WHEN_DUE] = "put-when-due",
+	[EB_STEP_PUT_WITH_LIMIT] = "put-with-limit",
+	[EB_STEP_DF] = "df",
+	[EB_STEP_GC] = "gc",
+	[EB_STEP_BACKUP] = "backup-save",
+	[EB_STEP_VERIFY] = "verify",
+	[EB_STEP_NS_LS] = "ns-ls",
+	[EB_STEP_LS_ATTRIBUTES] = "ls-attributes",
+	[EB_STEP_DEEP_CAT] = "deep-cat",
+	[EB_STEP_IDLE_AGENT] = "idle-agent",
+	[EB_STEP_SYNCED_SAVE] = "synced-save",
 };
 
 const char *const eb_subject_names[EB_SUBJECT_COUNT] = {
 	[EB_SUBJECT_MOUNT] = "mount",
 	[EB_SUBJECT_ENCRYPTED_MOUNT] = "encrypted-mount",
 	[EB_SUBJECT_COMMAND] = "command",
+	[EB_SUBJECT_HTTP] = "http",
+	[EB_SUBJECT_AGENT] = "agent",
 	[EB_SUBJECT_LIBRARY] = "library",
 	[EB_SUBJECT_ZSTD_SCRIPT] = "zstd-script",
 	[EB_SUBJECT_GZIP_SCRIPT] = "gzip-script",
 	[EB_SUBJECT_RAW_ETCD] = "raw-etcd",
 	[EB_SUBJECT_ZSTD_ALONE] = "zstd-alone",
 	[EB_SUBJECT_IDLE] = "idle",
+	[EB_SUBJECT_LOCAL_BACKEND] = "local-backend",
+	[EB_SUBJECT_PG_BACKEND] = "pg-backend",
+	[EB_SUBJECT_ETCDCTL] = "etcdctl",
 };
+
+#define FIGURE(field, heading, unit, quantile)                                                     \
+	{                                                                                          \
+#field, heading, offsetof(struct eb_cost, field), EB_UNIT_##unit, quantile         \
+	}
+
+const struct eb_figure eb_figures[EB_FIGURE_COUNT] = {
+	FIGURE(seconds, "Time", SECONDS, 0.5),
+	FIGURE(trips, "Trips", NUMBER, 0.5),
+	FIGURE(calls, "Calls", NUMBER, 0.5),
+	FIGURE(writes, "Writes", NUMBER, 0.5),
+	FIGURE(etcd_bytes, "Sent", BYTES, 0.5),
+	FIGURE(received_bytes, "Received", BYTES, 0.5),
+	FIGURE(largest_reply, "Largest reply", BYTES, 0.5),
+	FIGURE(stored_bytes, "Stored", BYTES, 0.5),
+	FIGURE(etcd_seconds, "etcd's CPU", SECONDS, 0.5),
+	FIGURE(threads, "Threads", NUMBER, 0.5),
+	FIGURE(leases, "Leases", NUMBER, 0.5),
+	FIGURE(peak_memory, "Memory", BYTES, 1),
+};
+
+double *eb_figure_in(struct eb_cost *cost, const struct eb_figure *figure)
+{
+	return (double *)((char *)cost + figure->offset);
+}
+
+struct eb_cost eb_cost_of_seconds(double seconds)
+{
+	struct eb_cost cost = { 0 };
+
+	for (size_t i = 0; i < EB_FIGURE_COUNT; i++)
+		*eb_figure_in(&cost, &eb_figures[i]) = NAN;
+	cost.seconds = seconds;
+	return cost;
+}
 
 struct eb_cost eb_cost_unknown(void)
 {
-	return (struct eb_cost){ NAN, NAN, NAN };
+	return eb_cost_of_seconds(NAN);
 }
 
 static int compare_keys(struct eb_row_key a, struct eb_row_key b)
 {
-	const uint64_t first[] = { a.workload, a.size, a.step, a.subject };
-	const uint64_t second[] = { b.workload, b.size, b.step, b.subject };
+	bool by_step = a.workload >= EB_WORKLOAD_TRIPS; /* whose steps have sizes of their own */
+	const uint64_t first[] = { a.workload, by_step ? a.step : 0, a.size, a.step, a.subject };
+	const uint64_t second[] = { b.workload, by_step ? b.step : 0, b.size, b.step, b.subject };
 
 	for (size_t i = 0; i < EB_COUNT(first); i++) {
 		if (first[i] != second[i])
@@ -122,20 +197,17 @@ struct eb_cost eb_results_summary(const struct eb_results *results, struct eb_ro
 		return eb_cost_unknown();
 
 	const struct eb_row *row = &results->rows[at];
-	EB_AUTO_FREE double *seconds = eb_alloc(row->sample_count, sizeof(double));
-	EB_AUTO_FREE double *bytes = eb_alloc(row->sample_count, sizeof(double));
-	EB_AUTO_FREE double *memory = eb_alloc(row->sample_count, sizeof(double));
+	EB_AUTO_FREE double *values = eb_alloc(row->sample_count, sizeof(double));
+	struct eb_cost summary = { 0 };
 
-	for (size_t i = 0; i < row->sample_count; i++) {
-		seconds[i] = row->samples[i].seconds;
-		bytes[i] = row->samples[i].etcd_bytes;
-		memory[i] = row->samples[i].peak_memory;
+	for (const struct eb_figure *figure = eb_figures; figure < eb_figures + EB_FIGURE_COUNT;
+	     figure++) {
+		for (size_t i = 0; i < row->sample_count; i++)
+			values[i] = *eb_figure_in(&row->samples[i], figure);
+		*eb_figure_in(&summary, figure) =
+			eb_quantile(values, row->sample_count, figure->quantile);
 	}
-	return (struct eb_cost){
-		.seconds = eb_quantile(seconds, row->sample_count, 0.5),
-		.etcd_bytes = eb_quantile(bytes, row->sample_count, 0.5),
-		.peak_memory = eb_quantile(memory, row->sample_count, 1),
-	};
+	return summary;
 }
 
 double eb_results_speed(const struct eb_results *results, struct eb_row_key key)

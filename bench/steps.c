@@ -8,10 +8,12 @@
 
 #include "base/file.h"
 #include "base/spawn.h"
+#include "bench/gauge.h"
 #include "bench/subjects.h"
 
 enum {
-	SERIES_EDITS = 5
+	SERIES_EDITS = 5,
+	STARTS = 50,
 };
 
 struct input_job {
@@ -70,7 +72,7 @@ int eb_step_check(struct eb_trial *trial, const char *expected, struct eb_cost *
 {
 	EB_AUTO_FREE char *actual = eb_format("%s/read-back", trial->folder);
 	struct eb_cost unwanted;
-	int r = eb_subject_load(trial, actual, cost ? cost : &unwanted, err);
+	int r = eb_subject_load(trial, actual, cost ? cost : &unwanted, cost != NULL, err);
 
 	if (r == 0)
 		r = compare_files(expected, actual, err);
@@ -82,12 +84,12 @@ int eb_step_check(struct eb_trial *trial, const char *expected, struct eb_cost *
 static int save_and_check(struct eb_trial *trial, const char *path, struct eb_cost *save,
 			  struct eb_cost *load, struct eb_error *err)
 {
-	double before = eb_trial_etcd_bytes(trial);
+	struct eb_gauge gauge = eb_gauge_start(trial);
 	int r = eb_subject_save(trial, path, save, err);
 
 	if (r < 0)
 		return r;
-	save->etcd_bytes = eb_trial_etcd_bytes(trial) - before;
+	eb_gauge_stop(&gauge, save);
 	return eb_step_check(trial, path, load, err);
 }
 
@@ -106,7 +108,7 @@ int eb_script_copy(struct eb_trial *trial, const struct eb_inputs *inputs, struc
 	for (size_t i = 0; i < count && i < EB_INPUTS_MAX; i++) {
 		struct eb_cost save;
 		struct eb_cost load;
-		int r = save_and_check(trial, inputs->paths[i], &save, &load, err);
+		int r = save_and_check(trial, inputs->paths[i], &save, i == 0 ? &load : NULL, err);
 
 		if (r < 0)
 			return r;
@@ -122,11 +124,12 @@ int eb_script_series(struct eb_trial *trial, const struct eb_inputs *inputs, str
 	EB_CLEANUP(eb_sample_clear) struct eb_sample sample = inputs->first;
 	EB_AUTO_FREE char *path = eb_format("%s/edited", trial->folder);
 	uint64_t saves = trial->round->options->saves;
-	struct eb_cost mean = { 0 };
+	struct eb_cost mean = eb_cost_of_seconds(0);
 	int r = eb_script_copy(trial, inputs, err);
 
 	if (r < 0)
 		return r;
+	mean.etcd_bytes = mean.peak_memory = 0;
 	for (uint64_t i = 0; i < saves; i++) {
 		struct eb_cost save;
 
@@ -163,4 +166,25 @@ int eb_script_diff(struct eb_trial *trial, const struct eb_inputs *inputs, struc
 	if (r == 0)
 		eb_trial_record(trial, EB_STEP_DIFF, cost);
 	return r;
+}
+
+int eb_script_start_up(struct eb_trial *trial, const struct eb_inputs *inputs, struct eb_error *err)
+{
+	const char *const *words = trial->subject == EB_SUBJECT_ETCDCTL
+					   ? EB_WORDS("etcdctl", "version")
+					   : EB_WORDS(trial->round->program, "--version");
+	double seconds[STARTS];
+	struct eb_cost cost;
+
+	(void)inputs;
+	for (size_t i = 0; i < STARTS; i++) {
+		int r = eb_trial_run(trial, words, &cost, err);
+
+		if (r < 0)
+			return r;
+		seconds[i] = cost.seconds;
+	}
+	cost.seconds = eb_quantile(seconds, STARTS, 0.5);
+	eb_trial_record_at(trial, EB_STEP_VERSION, 0, cost);
+	return 0;
 }

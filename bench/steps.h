@@ -18,13 +18,18 @@ typedef int eb_script(struct eb_trial *trial, const struct eb_inputs *inputs, st
 eb_script eb_script_copy;   /* write and read the first input, then save each later one */
 eb_script eb_script_series; /* many saves of five edits each */
 eb_script eb_script_diff;   /* compare the first input with the last */
+eb_script eb_script_start_up;
 
 /* These are in latency.c. */
 eb_script eb_script_replace;
 eb_script eb_script_in_place;
 eb_script eb_script_neighbour;
 
-eb_script eb_script_follow; /* in follow.c */
+/* Each of these has a file of its name. */
+eb_script eb_script_follow;
+eb_script eb_script_trips;
+eb_script eb_script_terraform;
+eb_script eb_script_growth;
 
 /* How many of a trial's inputs the subject saves. */
 size_t eb_inputs_used(enum eb_subject subject, size_t count);

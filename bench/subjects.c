@@ -10,6 +10,8 @@
 #include "base/file.h"
 #include "base/spawn.h"
 #include "bench/clients.h"
+#include "bench/gauge.h"
+#include "bench/postgres.h"
 
 #define PUT_PARTS "split -b 1536000 -d -a 6 --filter='etcdctl put -- \"$FILE\"' -- - \"$2\""
 
@@ -42,6 +44,7 @@ static const struct {
 		.compressor = "gzip",
 		.uses_etcdctl = true,
 	},
+	[EB_SUBJECT_ETCDCTL] = { .uses_etcdctl = true },
 	[EB_SUBJECT_ZSTD_ALONE] = {
 		.save = "exec zstd -3 -T2 -c \"$1\" > \"$4\"",
 		.load = "exec zstd -d -c \"$4\" > \"$1\"",
@@ -56,6 +59,13 @@ static bool installed(const char *name)
 	return path != NULL;
 }
 
+const char *eb_terraform_program(void)
+{
+	if (installed("terraform"))
+		return "terraform";
+	return installed("tofu") ? "tofu" : NULL;
+}
+
 const char *eb_subject_obstacle(enum eb_subject subject)
 {
 	const char *compressor = subjects[subject].compressor;
@@ -66,6 +76,8 @@ const char *eb_subject_obstacle(enum eb_subject subject)
 		return "its compressor is not installed";
 	if (subjects[subject].uses_etcdctl && !installed("etcdctl"))
 		return "etcdctl is not installed";
+	if (subject == EB_SUBJECT_PG_BACKEND && !eb_postgres_installed())
+		return "PostgreSQL is not installed";
 	return NULL;
 }
 
@@ -109,20 +121,22 @@ int eb_subject_save(struct eb_trial *trial, const char *path, struct eb_cost *co
 	return transfer_file(trial, subjects[trial->subject].save, eb_client_save, path, cost, err);
 }
 
-int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *cost,
+int eb_subject_load(struct eb_trial *trial, const char *path, struct eb_cost *cost, bool gauged,
 		    struct eb_error *err)
 {
-	struct eb_trial_mount cold = { 0 };
+	EB_CLEANUP(eb_trial_unmount) struct eb_trial_mount cold = { 0 };
+	int r = trial->mount.file ? eb_trial_mount(trial, "reader", &cold, err) : 0;
 
 	*cost = eb_cost_unknown();
-	if (!trial->mount.file)
-		return transfer_file(trial, subjects[trial->subject].load, eb_client_load, path,
-				     cost, err);
+	if (r < 0)
+		return r;
 
-	int r = eb_trial_mount(trial, "reader", &cold, err);
+	struct eb_gauge gauge = gauged ? eb_gauge_start(trial) : (struct eb_gauge){ 0 };
 
-	if (r == 0)
-		r = copy(trial, &cold, cold.file, path, cost, err);
-	eb_trial_unmount(&cold);
+	r = cold.file ? copy(trial, &cold, cold.file, path, cost, err)
+		      : transfer_file(trial, subjects[trial->subject].load, eb_client_load, path,
+				      cost, err);
+	if (r == 0 && gauged)
+		eb_gauge_stop(&gauge, cost);
 	return r;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,12 +14,6 @@
 #include "etcd/maintenance.h"
 
 #define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
-
-enum {
-	POLL_MS = 5,
-	START_SECONDS = 120,
-	STOP_MS = 15000,
-};
 
 /* What a child asks of etcd for the supervisor. */
 struct job {
@@ -60,22 +53,6 @@ static int inspect_etcd(void *argument, struct eb_error *err)
 	return 0;
 }
 
-static int count_etcd_bytes(void *argument, struct eb_error *err)
-{
-	struct job *job = argument;
-	EB_AUTO(eb_etcd_close) struct eb_etcd *etcd = NULL;
-	int r = eb_etcd_open(&job->trial->etcd, &etcd, err); /* no call, which would count */
-
-	for (size_t i = 0; r == 0 && i < eb_etcd_endpoint_count(etcd); i++) {
-		uint64_t bytes = 0;
-
-		r = eb_etcd_metric(EB_BACKGROUND, etcd, i,
-				   "etcd_network_client_grpc_received_bytes_total", &bytes, err);
-		job->number += bytes;
-	}
-	return r;
-}
-
 static int delete_keys(void *argument, struct eb_error *err)
 {
 	const struct job *job = argument;
@@ -85,16 +62,6 @@ static int delete_keys(void *argument, struct eb_error *err)
 
 	eb_txn_delete_prefix(&txn, job->trial->keys);
 	return r < 0 ? r : eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
-}
-
-double eb_trial_etcd_bytes(const struct eb_trial *trial)
-{
-	struct job job = { .trial = trial };
-
-	if (eb_child_call(count_etcd_bytes, &job, sizeof(job), trial->round->options->ctx, NULL,
-			  NULL) < 0)
-		return NAN;
-	return (double)job.number;
 }
 
 /* Pages, and pages that a copy-on-write tree has not yet freed, take more than the values. */
@@ -124,12 +91,31 @@ static int check_space(const struct eb_trial *trial, uint64_t budget, struct eb_
 	return 0;
 }
 
+static int link_to_etcd(struct eb_trial *trial, struct eb_error *err)
+{
+	EB_CLEANUP(eb_endpoints_clear) struct eb_endpoints members = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf endpoints = { 0 };
+	uint16_t ports[EB_LINK_PORTS_MAX] = { 0 };
+	int r = eb_endpoints_parse(trial->direct.endpoints, false, &members, err);
+	size_t count = EB_MIN(members.count, EB_COUNT(ports));
+
+	for (size_t i = 0; i < count; i++)
+		ports[i] = members.items[i].port;
+	if (r == 0)
+		r = eb_link_start(&trial->link, trial->round->link, ports, count, err);
+	for (size_t i = 0; i < count; i++)
+		eb_buf_printf(&endpoints, "%shttp://127.0.0.1:%u", i ? "," : "",
+			      trial->link.ports[i]);
+	trial->etcd.endpoints = trial->link_endpoints = eb_strdup(eb_buf_text(&endpoints));
+	return r;
+}
+
 static int choose_etcd(struct eb_trial *trial, uint64_t budget, struct eb_error *err)
 {
 	const struct eb_target *given = trial->round->options->given;
 
 	if (given) {
-		trial->etcd = given->etcd;
+		trial->etcd = trial->direct = given->etcd;
 		trial->store.prefix = given->store.prefix;
 		trial->store.quota_bytes = given->store.quota_bytes;
 		trial->store.write_rate = given->store.write_rate;
@@ -146,8 +132,9 @@ static int choose_etcd(struct eb_trial *trial, uint64_t budget, struct eb_error 
 	if (r < 0)
 		return r;
 	trial->etcd.endpoints = eb_temp_cluster_endpoints(trial->scratch);
+	trial->direct = trial->etcd;
 	trial->store.prefix = EB_DEFAULT_PREFIX;
-	return 0;
+	return trial->round->linked ? link_to_etcd(trial, err) : 0;
 }
 
 static void set_variable(struct eb_trial *trial, const char *name, const char *value)
@@ -180,7 +167,8 @@ static bool is_inherited(const struct eb_trial *trial, const char *variable)
 	for (size_t i = 0; i < trial->environment_count; i++)
 		if (strncmp(trial->environment[i], variable, strcspn(variable, "=") + 1) == 0)
 			return false;
-	return !eb_starts_with(variable, "ETCDCTL_") && !eb_starts_with(variable, "ETCDBLOB_");
+	return !eb_starts_with(variable, "ETCDCTL_") && !eb_starts_with(variable, "ETCDBLOB_") &&
+	       !eb_starts_with(variable, "TF_") && !eb_starts_with(variable, "PG");
 }
 
 /* Secrets go by the environment, which other users cannot read; arguments they can. */
@@ -199,7 +187,9 @@ static void make_environment(struct eb_trial *trial)
 	set_variable(trial, "ETCDBLOB_KEY_FILE", trial->key_file);
 	set_variable(trial, "XDG_CONFIG_HOME", trial->folder);
 	set_variable(trial, "XDG_STATE_HOME", trial->folder);
-	set_variable(trial, "SHELL", "/bin/sh"); /* which split runs for each part */
+	set_variable(trial, "SHELL", "/bin/sh");	/* which split runs for each part */
+	set_variable(trial, "CHECKPOINT_DISABLE", "1"); /* Terraform would look for a new version */
+	set_variable(trial, "TF_CLI_CONFIG_FILE", "/dev/null");
 	set_variable(trial, "no_proxy", "*");
 	set_variable(trial, "NO_PROXY", "*");
 	for (char **variable = environ; *variable; variable++)
@@ -248,25 +238,21 @@ static int make_namespace(struct eb_trial *trial, struct eb_error *err)
 			    NULL, err);
 }
 
-static bool is_mounted(struct eb_trial_mount *mount)
+static bool is_mounted(void *subject)
 {
+	struct eb_trial_mount *mount = subject;
+
 	eb_mountpoint_refresh(&mount->point);
 	return mount->point.ours;
 }
 
 static int await_mount(struct eb_trial_mount *mount, const struct eb_ctx *ctx, struct eb_error *err)
 {
-	while (!is_mounted(mount)) {
-		if (eb_child_poll(&mount->process, POLL_MS) || eb_ctx_cancelled(ctx)) {
-			int r = eb_child_wait(&mount->process, ctx, err);
+	int r = eb_child_await(&mount->process, is_mounted, mount, ctx, err);
 
-			return r < 0 ? r : eb_error_set(err, -EIO, "it ended at once");
-		}
-		if (eb_seconds_since(mount->process.started_ns) > START_SECONDS)
-			return eb_error_set(err, -ETIMEDOUT, "it did not start in time");
-	}
 	/* The kernel lists a mount before it answers. This looks at no file. */
-	return eb_child_run(EB_WORDS("stat", mount->point.path), environ, ctx, NULL, err);
+	return r < 0 ? r
+		     : eb_child_run(EB_WORDS("stat", mount->point.path), environ, ctx, NULL, err);
 }
 
 int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_trial_mount *mount,
@@ -288,14 +274,9 @@ int eb_trial_mount(const struct eb_trial *trial, const char *name, struct eb_tri
 
 void eb_trial_unmount(struct eb_trial_mount *mount)
 {
-	int64_t deadline = eb_monotonic_ms() + STOP_MS;
 	struct eb_error err = { 0 };
 
-	if (mount->process.pid > 0)
-		kill(mount->process.pid, SIGTERM);
-	while (!eb_child_poll(&mount->process, POLL_MS) && eb_monotonic_ms() < deadline)
-		continue;
-	eb_child_clear(&mount->process);
+	eb_child_stop(&mount->process, SIGTERM);
 	if (mount->point.path && is_mounted(mount) &&
 	    eb_mountpoint_detach(&mount->point, true, &err) < 0)
 		eb_log(EB_LOG_WARNING, "%s is still mounted: %s", mount->point.path,
@@ -345,11 +326,13 @@ int eb_trial_close(struct eb_trial *trial, int result, struct eb_error *err)
 	if (r < 0)
 		(void)eb_error_wrap(&failure, r, "the keys under %s are left; delete them",
 				    trial->keys);
+	eb_link_stop(&trial->link);
 	eb_temp_cluster_stop(trial->scratch);
 	if (eb_remove_tree(trial->folder, r < 0 ? NULL : &failure) < 0 && r == 0)
 		r = failure.code;
 
 	eb_free_strings(trial->environment, trial->environment_count);
+	free(trial->link_endpoints);
 	free(trial->keys);
 	free(trial->key_file);
 	free(trial->folder);
@@ -365,9 +348,27 @@ int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, str
 	return eb_child_run(arguments, trial->environment, trial->round->options->ctx, cost, err);
 }
 
-void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost)
+int eb_trial_script(const struct eb_trial *trial, const char *script, struct eb_cost *cost,
+		    struct eb_error *err)
 {
-	struct eb_row_key key = { trial->round->workload, trial->size, step, trial->subject };
+	EB_AUTO_FREE char *text = eb_format("cd \"$1\"\n%s", script);
+	int r = eb_trial_run(trial,
+			     EB_WORDS("bash", "-e", "-o", "pipefail", "-c", text,
+				      trial->round->program, trial->folder),
+			     cost, err);
+
+	return r < 0 ? eb_error_wrap(err, r, "%.200s", script) : 0;
+}
+
+void eb_trial_record_at(const struct eb_trial *trial, enum eb_step step, uint64_t size,
+			struct eb_cost cost)
+{
+	struct eb_row_key key = { trial->round->workload, size, step, trial->subject };
 
 	eb_results_add(trial->round->results, key, cost);
+}
+
+void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost)
+{
+	eb_trial_record_at(trial, step, trial->size, cost);
 }

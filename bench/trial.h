@@ -24,6 +24,8 @@ struct eb_round {
 	enum eb_workload workload;
 	uint64_t run; /* from 0 */
 	size_t members;
+	bool linked; /* etcd lies behind a link */
+	struct eb_link_shape link;
 };
 
 struct eb_trial {
@@ -33,7 +35,10 @@ struct eb_trial {
 
 	char *folder;
 	struct eb_temp_cluster *scratch;
-	struct eb_etcd_config etcd;
+	struct eb_link link;
+	char *link_endpoints;
+	struct eb_etcd_config etcd;   /* for the subject */
+	struct eb_etcd_config direct; /* for preparing and measuring: not through the link */
 	struct eb_store_config store;
 	char namespace_name[EB_NAMESPACE_MAX + 1];
 	char *key_file;
@@ -63,10 +68,14 @@ void eb_trial_unmount(struct eb_trial_mount *mount);
 int eb_trial_run(const struct eb_trial *trial, const char *const *arguments, struct eb_cost *cost,
 		 struct eb_error *err);
 
-/* How many bytes of requests etcd has received so far, by its own count; NAN if it won't say. */
-double eb_trial_etcd_bytes(const struct eb_trial *trial);
+/* The same for a bash script, which stops at its first failure. It runs in the trial's folder,
+ * where "writer" is the mount; $0 is etcdblob. */
+int eb_trial_script(const struct eb_trial *trial, const char *script, struct eb_cost *cost,
+		    struct eb_error *err);
 
 void eb_trial_record(const struct eb_trial *trial, enum eb_step step, struct eb_cost cost);
+void eb_trial_record_at(const struct eb_trial *trial, enum eb_step step, uint64_t size,
+			struct eb_cost cost);
 
 /* For a child: a client that has made its first call, so that connecting is not timed. */
 int eb_trial_connect(const struct eb_trial *trial, struct eb_etcd **etcd, struct eb_error *err);

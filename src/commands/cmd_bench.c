@@ -5,18 +5,23 @@
 #include "base/file.h"
 #include "bench/bench.h"
 #include "bench/report.h"
-#include "bench/targets.h"
 #include "cli/cli.h"
 #include "cli/output.h"
 
 #define DEFAULT_WORKLOADS "state,random,small"
 #define SMALLEST_SIZE (64 * EB_KIB)
 #define LARGEST_SIZE EB_GIB
+#define DEFAULT_SIZE (64 * EB_MIB)
+#define LEAST_BANDWIDTH EB_KIB
 
 enum {
 	DEFAULT_RUNS = 3,
 	MOST_RUNS = 1000,
 	MOST_SAVES = 100000,
+	DEFAULT_SAVES = 100,
+	DEFAULT_FILES = 10000,
+	MOST_FILES = 20000,
+	LONGEST_ROUND_TRIP_MS = 1000,
 };
 
 /* Turns "a,b" or "all" into a bit for each name. */
@@ -48,6 +53,25 @@ static const char *value_or(const struct eb_cli *cli, const char *option, const 
 	return eb_cli_has(cli, option) ? eb_cli_value(cli, option) : fallback;
 }
 
+static int read_link(struct eb_cli *cli, struct eb_link_shape *link, struct eb_error *err)
+{
+	int r = eb_cli_duration(cli, "round-trip", &link->round_trip_ms, err);
+
+	if (r == 0)
+		r = eb_cli_size(cli, "bandwidth", &link->bandwidth, err);
+	if (r < 0)
+		return r;
+	if (link->round_trip_ms > LONGEST_ROUND_TRIP_MS)
+		return eb_error_set(err, -EINVAL, "--round-trip must be at most 1s");
+	if (eb_cli_has(cli, "bandwidth") && link->bandwidth < LEAST_BANDWIDTH)
+		return eb_error_set(err, -EINVAL, "--bandwidth must be at least 1KiB");
+	if ((link->round_trip_ms > 0 || link->bandwidth > 0) && eb_cli_names_cluster(cli))
+		return eb_error_set(err, -EINVAL,
+				    "--round-trip and --bandwidth are for the etcd that bench "
+				    "starts; leave them out to measure the network to yours");
+	return 0;
+}
+
 static int read_options(struct eb_cli *cli, struct eb_bench_options *options, struct eb_error *err)
 {
 	const char *temporary = getenv("TMPDIR");
@@ -61,6 +85,10 @@ static int read_options(struct eb_cli *cli, struct eb_bench_options *options, st
 		r = eb_cli_number(cli, "runs", 1, MOST_RUNS, &options->runs, err);
 	if (r == 0)
 		r = eb_cli_number(cli, "saves", 1, MOST_SAVES, &options->saves, err);
+	if (r == 0)
+		r = eb_cli_number(cli, "files", 1, MOST_FILES, &options->files, err);
+	if (r == 0)
+		r = read_link(cli, &options->link, err);
 	if (r == 0)
 		r = parse_set("workloads", value_or(cli, "workloads", DEFAULT_WORKLOADS),
 			      eb_workload_names, EB_WORKLOAD_COUNT, &options->workloads, err);
@@ -105,9 +133,10 @@ static int run_bench(struct eb_cli *cli, struct eb_error *err)
 	EB_CLEANUP(eb_results_clear) struct eb_results results = { 0 };
 	EB_CLEANUP(eb_new_file_discard) struct eb_new_file chart = { 0 };
 	struct eb_bench_options options = {
-		.size = EB_BENCH_SIZE,
+		.size = DEFAULT_SIZE,
 		.runs = DEFAULT_RUNS,
-		.saves = EB_BENCH_SAVES,
+		.saves = DEFAULT_SAVES,
+		.files = DEFAULT_FILES,
 		.ctx = eb_cli_ctx,
 		.remark = eb_remark,
 	};
@@ -129,31 +158,37 @@ const struct eb_command eb_cmd_bench[] = {
 		.name = "bench",
 		.summary = "Measure etcdblob beside scripts and raw etcd",
 		.description =
-			"Saves generated files through the mount, the command and the library, and "
-			"through their peers: gzip and zstd scripts, and raw etcd. Reads each back "
-			"and "
-			"compares it. Prints Markdown tables of time, bytes that etcd received and "
-			"peak memory, and sets them against the project's targets. The default "
-			"workloads take about a minute.\n"
+			"Saves generated files through the mount, the command, the server and the "
+			"library, and through their peers: gzip and zstd scripts, raw etcd, and "
+			"Terraform's local and pg backends. Reads each back and compares it. "
+			"Prints "
+			"Markdown tables of time, round trips, writes, bytes each way and peak "
+			"memory. The default workloads take about a minute.\n"
 			"It starts its own etcd, unless --endpoints, --context or --local names "
-			"one. "
-			"There it writes gigabytes, in namespaces named bench-*, and deletes them; "
-			"etcd gets the space back only when it compacts. Do not aim it at a "
-			"cluster "
-			"that others depend on.",
+			"one. There it works in namespaces named bench-*, and removes them; etcd "
+			"gets the space back only when it compacts. At the default size that is "
+			"gigabytes, so give a small --size on a cluster that others depend on.",
 		.options = EB_OPTIONS(
 			{ "size", 0, "SIZE", "Size of the file (default 64MiB)", EB_PLAIN },
 			{ "runs", 0, "N", "Runs to take the median of (default 3)", EB_PLAIN },
 			{ "workloads", 0, "LIST",
 			  "Any of state, random, small, in-place, encryption, series, neighbour, "
-			  "scale, members, diff and follow, or all (default " DEFAULT_WORKLOADS ")",
+			  "scale, members, diff, follow, trips, terraform, growth and start-up, or "
+			  "all (default " DEFAULT_WORKLOADS ")",
 			  EB_PLAIN },
 			{ "subjects", 0, "LIST",
-			  "Any of mount, encrypted-mount, command, library, zstd-script, "
-			  "gzip-script, "
-			  "raw-etcd, zstd-alone and idle (default all)",
+			  "Any of mount, encrypted-mount, command, http, agent, library, "
+			  "zstd-script, gzip-script, raw-etcd, zstd-alone, idle, local-backend, "
+			  "pg-backend and etcdctl (default all)",
 			  EB_PLAIN },
 			{ "saves", 0, "N", "Saves in the series workload (default 100)", EB_PLAIN },
+			{ "files", 0, "N",
+			  "Files in the growth workload, before ten times as many (default 10000)",
+			  EB_PLAIN },
+			{ "round-trip", 0, "TIME",
+			  "Put etcd this far away (default none, but 20ms for trips)", EB_PLAIN },
+			{ "bandwidth", 0, "SIZE",
+			  "Carry at most this much a second to etcd, and as much back", EB_PLAIN },
 			{ "folder", 0, "DIR",
 			  "Where temporary files and etcd's data go (default $TMPDIR or /var/tmp)",
 			  EB_LOCAL_FOLDER },
@@ -162,7 +197,9 @@ const struct eb_command eb_cmd_bench[] = {
 		.examples = EB_EXAMPLES(
 			{ "bench", "Run the main workloads" },
 			{ "bench --workloads all --runs 5 --chart bench.svg",
-			  "Check every target" },
+			  "Run and draw everything" },
+			{ "bench --workloads trips,terraform --round-trip 100ms --runs 1",
+			  "Measure a distant etcd" },
 			{ "bench --workloads state --subjects mount,zstd-script --size 16MiB",
 			  "Compare two subjects" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,

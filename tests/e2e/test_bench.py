@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -70,11 +71,10 @@ def test_the_workloads_on_a_given_etcd(eb, etcd, folder):
     assert sent("state", "1-edit", "mount") < 16 * KIB < sent("state", "1-edit", "zstd-script")
     assert sent("small", "replace", "mount") > 4 * KIB
 
-    targets = {target["name"]: target for target in report["targets"]}
     mount, script = (rows["state", "first-write", name] for name in ("mount", "zstd-script"))
-    assert targets["write_vs_zstd"]["value"] == pytest.approx(script["seconds"] / mount["seconds"])
-    assert len(targets) == 14
-    assert all(target["met"] is None for target in targets.values())  # not at this size
+    assert mount["speed_against"]["zstd-script"] == pytest.approx(script["seconds"] / mount["seconds"])
+    assert rows["random", "cold-read", "command"]["received_bytes"] > MIB
+    assert script["writes"] == 1 and script["trips"] is None
 
     assert "zstd-script" in ElementTree.parse(eb.cwd / "chart.svg").getroot().itertext()
     assert not keys_of(eb, etcd)
@@ -84,8 +84,6 @@ def test_scale_covers_its_sizes(eb, etcd, folder):
     words = ("--subjects", "mount", "--folder", folder, "--endpoints", etcd.endpoints)
     report = eb.json("bench", "--size", "64KiB", "--runs", 1, "--workloads", "scale", *words)
     assert {row["size"] // KIB for row in report["results"]} == {1, 8, 64, 640, 1024}
-    names = [target["name"] for target in report["targets"]]
-    assert names == ["scale_write", "scale_read", "scale_memory"]
 
 
 def test_own_etcd_and_markdown(offline, folder):
@@ -132,6 +130,8 @@ def test_it_keeps_clear_of_a_given_quota(eb, etcd, folder):
     [
         ("--size", "12", "64KiB to 1GiB"),
         ("--runs", "0", "--runs"),
+        ("--round-trip", "1m", "at most 1s"),
+        ("--bandwidth", "0", "at least 1KiB"),
         ("--workloads", "state,bogus", "choose from state, random"),
         ("--subjects", "idle", "none of these subjects"),
         ("--folder", "absent", "choose another"),
@@ -139,3 +139,61 @@ def test_it_keeps_clear_of_a_given_quota(eb, etcd, folder):
 )
 def test_bad_options(offline, option, value, remedy):
     assert remedy in offline.fails(2, "bench", option, value)
+
+
+def rows_of(report):
+    return {(row["step"], row["subject"], row["size"]): row for row in report["results"]}
+
+
+def test_a_link_delays_throttles_and_counts(offline, folder):
+    words = ("--workloads", "random", "--subjects", "raw-etcd", "--folder", folder)
+    report = offline.json("bench", *TINY, *words, "--round-trip", "100ms", "--bandwidth", "4MiB")
+    write, read = (rows_of(report)[step, "raw-etcd", MIB] for step in ("first-write", "cold-read"))
+    # HTTP/2's greeting, the client's first call, and the one request.
+    assert (write["trips"], write["writes"], read["trips"], read["writes"]) == (3, 1, 3, 0)
+    for row, figure in ((write, "etcd_bytes"), (read, "received_bytes")):
+        assert MIB < row[figure] < 1.05 * MIB
+        assert row["seconds"] > 0.1 + 0.25  # a floor, which a slow machine also meets
+
+
+def test_trips_and_start_up(offline, folder):
+    words = ("--workloads", "trips,start-up", "--round-trip", "1ms", "--folder", folder)
+    rows = rows_of(offline.json("bench", "--size", "256KiB", "--runs", 1, *words))
+    assert rows["get", "command", 4 * KIB]["writes"] == 0 < rows["put", "command", 4 * KIB]["writes"]
+    assert rows["cp-r", "mount", 100]["trips"] >= 100
+    assert rows["locked-save", "http", 256 * KIB]["writes"] >= 3
+    assert rows["reread", "mount", 256 * KIB]["received_bytes"] > 0
+    for subject in ("command", "zstd-alone"):
+        assert 16 * KIB < rows["first-write", subject, 256 * KIB]["stored_bytes"] < 64 * KIB
+    assert rows["version", "command", 0]["speed_against"]["etcdctl"] > 0
+
+
+def test_terraform_beside_its_own_backends(offline, folder):
+    if not shutil.which("tofu"):
+        require_tool("terraform")
+    with tempfile.TemporaryDirectory() as reachable:  # by PostgreSQL's user, if we are root
+        os.chmod(reachable, 0o711)
+        report = offline.json("bench", *TINY, "--workloads", "terraform", "--folder", reachable)
+        assert not os.listdir(reachable)
+        wait_until(lambda: not processes_in(reachable), "the benchmark's processes to end")
+    if report["skipped"]:
+        pytest.skip(str(report["skipped"]))
+    applies = {row["subject"]: row for row in report["results"] if row["step"] == "apply"}
+    assert applies.pop("local-backend")["trips"] is None
+    assert applies.keys() == {"mount", "http", "pg-backend"}
+    assert all(row["trips"] >= 3 for row in applies.values())
+    assert applies["pg-backend"]["etcd_bytes"] > 16 * KIB
+
+
+def test_growth_measures_each_step_at_two_sizes(offline, folder):
+    words = ("--workloads", "growth", "--files", 10, "--folder", folder)
+    rows = rows_of(offline.json("bench", *words, timeout=3 * PATIENCE))
+    assert len(rows) == 2 * len({step for step, *_ in rows}) == 26
+    assert rows["backup-save", "command", 100]["received_bytes"] > 100 * 200
+    assert rows["ls-attributes", "mount", 10]["calls"] > 0
+    assert rows["idle-agent", "agent", 10]["threads"] > 0
+
+
+def test_a_given_etcd_has_no_link(eb, etcd):
+    words = ("--endpoints", etcd.endpoints, "--round-trip", "5ms")
+    assert "the etcd that bench starts" in eb.fails(2, "bench", *words)

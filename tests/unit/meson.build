@@ -29,6 +29,7 @@ unit_tests = {
   'fuse/model/save_policy': [],
   'fuse/host/procfs': ['threads'],
   'bench/generate': [],
-  'bench/targets': [],
+  'bench/calls': [],
+  'bench/results': [],
   'commands/table': [],
 }
