@@ -3,7 +3,7 @@ protoc = find_program('protoc-c')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['etcd', 'store', 'upkeep', 'rescue', 'holds', 'sync', 'backup']
+foreach name : ['etcd', 'watch', 'store', 'upkeep', 'rescue', 'holds', 'sync', 'backup']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],

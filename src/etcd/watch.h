@@ -26,9 +26,21 @@ struct eb_watch_handler {
 struct eb_watch *eb_watch_start(struct eb_etcd *etcd, const char *prefix,
 				const struct eb_watch_handler *handler, void *context);
 
-/* The same for the keys from `first` up to, but not including, `end`. */
-struct eb_watch *eb_watch_range(struct eb_etcd *etcd, const char *first, const char *end,
-				const struct eb_watch_handler *handler, void *context);
+/* A watch that goes on where it broke off. After `lost` it calls `resumed` and delivers what it
+ * missed, so it may lag for a while. Only if etcd cannot replay that does it call `live` again. */
+struct eb_resuming_watch {
+	const char *first;
+	const char *end; /* the first key beyond the range; NULL: `first` is a prefix */
+	int64_t after;	 /* the revision to resume from at once; 0: begin with `live` */
+	struct eb_watch_handler handler;
+	void (*resumed)(void *context);
+	void *context;
+};
+
+struct eb_watch *eb_watch_resuming(struct eb_etcd *etcd, const struct eb_resuming_watch *what);
+
+/* Every change up to this revision has been delivered. 0 unless it is live. */
+int64_t eb_watch_revision(const struct eb_watch *watch);
 
 /* No handler runs after this returns. Accepts NULL. */
 void eb_watch_stop(struct eb_watch *watch);

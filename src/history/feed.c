@@ -1,5 +1,6 @@
 #include "history/feed.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -148,24 +149,42 @@ static void on_changes(const struct eb_change *changes, size_t count, void *cont
 	}
 }
 
+/* No path can be told without these, so it waits for etcd. */
+static int read_places(struct feed *feed, int64_t revision)
+{
+	const struct eb_namespace *ns = feed->store->ns;
+
+	for (;;) {
+		int r = eb_etcd_scan(feed->ctx, ns->etcd, eb_key(&ns->keys, EB_AREA_PLACE).text,
+				     PLACES_PER_PAGE, &revision, take_place, feed, &feed->why);
+
+		if (r == EB_E_COMPACTED)
+			revision = 0;
+		else if (r != -ETIMEDOUT)
+			return r;
+	}
+}
+
+static void on_resumed(void *context)
+{
+	const struct feed *feed = context;
+
+	eb_log(EB_LOG_INFO, "watching namespace %s", eb_store_namespace(feed->store));
+}
+
 static void on_live(int64_t revision, void *context)
 {
 	struct feed *feed = context;
-	const struct eb_namespace *ns = feed->store->ns;
 
 	if (feed->result != 0)
 		return;
-
-	int r = eb_etcd_scan(feed->ctx, ns->etcd, eb_key(&ns->keys, EB_AREA_PLACE).text,
-			     PLACES_PER_PAGE, &revision, take_place, feed, &feed->why);
-
-	feed->result = r == EB_E_COMPACTED || eb_unanswered(r) ? 0 : r;
+	feed->result = read_places(feed, revision);
 	if (feed->was_live) {
 		emit(feed, feed->path, "gap", 0, NULL);
 		check_namespace(feed);
 	}
 	feed->was_live = true;
-	eb_log(EB_LOG_INFO, "watching namespace %s", eb_store_namespace(feed->store));
+	on_resumed(feed);
 }
 
 static void on_lost(const struct eb_error *why, void *context)
@@ -183,7 +202,7 @@ int eb_feed_run(const struct eb_ctx *ctx, struct eb_store *store, const char *pa
 	struct feed feed = {
 		.ctx = ctx, .store = store, .path = path, .handler = handler, .context = context
 	};
-	struct eb_changes *changes = eb_changes_watch(store->meta, &relay, &feed);
+	struct eb_changes *changes = eb_changes_replay(store->meta, &relay, on_resumed, &feed);
 
 	while (feed.result == 0 && !eb_ctx_cancelled(ctx))
 		eb_sleep_ms(STOP_POLL_MS);

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import ssl
@@ -195,7 +196,7 @@ def test_watch_prints_each_change_under_a_path(eb):
 
 
 @pytest.mark.each_etcd
-@pytest.mark.parametrize("compacted", [True])
+@pytest.mark.parametrize("compacted", [False, True])
 def test_watch_replays_a_break_or_says_that_it_cannot(offline, make_etcd, compacted):
     etcd = make_etcd()
     eb = offline.on(etcd)
@@ -209,6 +210,36 @@ def test_watch_replays_a_break_or_says_that_it_cannot(offline, make_etcd, compac
         etcd.ctl("compact", etcd.revision())
     watcher.process.send_signal(signal.SIGCONT)
     wait_until(lambda: events(watcher) == ([("gap", "", None)] if compacted else [("saved", "f", 2), ("saved", "f", 3)]))
+    watcher.stop()
+
+
+@pytest.mark.each_etcd
+@pytest.mark.parametrize("saves", [0, 3])
+def test_watch_replays_nothing_of_another_history(offline, make_etcd, saves):
+    """The cluster keeps its id, and with enough saves it passes the revision that was last seen."""
+    etcd = make_etcd()
+    eb = offline.on(etcd)
+    eb.put("f", b"1")
+    etcd.ctl("snapshot", "save", eb.cwd / "snapshot")
+    watcher = Background(eb, "watch", "--json").logs("watching")
+    eb.put("f", b"lost")
+    wait_until(lambda: events(watcher) == [("saved", "f", 2)])
+    watcher.process.send_signal(signal.SIGSTOP)
+    etcd.kill()
+    member = etcd.members[0]
+    shutil.rmtree(member.data)
+    etcd.ctl(
+        *("snapshot", "restore", eb.cwd / "snapshot", "--data-dir", member.data, "--name", member.name),
+        f"--initial-cluster={member.name}={member.peer_url}",
+        f"--initial-advertise-peer-urls={member.peer_url}",
+        f"--initial-cluster-token={etcd.folder}",
+    )
+    etcd.start()
+    for number in range(saves):
+        eb.put("f", b"%d" % number)
+    watcher.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: len(events(watcher)) > 1)
+    assert events(watcher) == [("saved", "f", 2), ("gap", "", None)]
     watcher.stop()
 
 

@@ -6,6 +6,7 @@
 struct eb_changes {
 	struct eb_meta *meta;
 	struct eb_changes_handler handler;
+	void (*resumed)(void *context);
 	void *context;
 	struct eb_watch *watch;
 };
@@ -65,16 +66,34 @@ static void on_lost(const struct eb_error *why, void *context)
 	changes->handler.lost(why, changes->context);
 }
 
+static void on_resumed(void *context)
+{
+	const struct eb_changes *changes = context;
+
+	changes->resumed(changes->context);
+}
+
+struct eb_changes *eb_changes_replay(struct eb_meta *meta, const struct eb_changes_handler *handler,
+				     void (*resumed)(void *context), void *context)
+{
+	struct eb_changes *changes = EB_NEW(struct eb_changes);
+	struct eb_key area = eb_key(&meta->ns->keys, EB_AREA_META);
+	struct eb_resuming_watch what = { .first = area.text,
+					  .handler = { on_live, on_events, on_lost },
+					  .resumed = resumed ? on_resumed : NULL,
+					  .context = changes };
+
+	*changes = (struct eb_changes){
+		.meta = meta, .handler = *handler, .resumed = resumed, .context = context
+	};
+	changes->watch = eb_watch_resuming(meta->ns->etcd, &what);
+	return changes;
+}
+
 struct eb_changes *eb_changes_watch(struct eb_meta *meta, const struct eb_changes_handler *handler,
 				    void *context)
 {
-	static const struct eb_watch_handler relay = { on_live, on_events, on_lost };
-	struct eb_changes *changes = EB_NEW(struct eb_changes);
-
-	*changes = (struct eb_changes){ .meta = meta, .handler = *handler, .context = context };
-	changes->watch = eb_watch_start(meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_META).text,
-					&relay, changes);
-	return changes;
+	return eb_changes_replay(meta, handler, NULL, context);
 }
 
 void eb_changes_stop(struct eb_changes *changes)

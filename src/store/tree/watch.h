@@ -39,5 +39,10 @@ struct eb_changes_handler {
 struct eb_changes *eb_changes_watch(struct eb_meta *meta, const struct eb_changes_handler *handler,
 				    void *context);
 
+/* For a caller that wants every change, even late. After `lost` it calls `resumed` and reports
+ * what it missed. `live` comes again only if etcd was compacted or restored meanwhile. */
+struct eb_changes *eb_changes_replay(struct eb_meta *meta, const struct eb_changes_handler *handler,
+				     void (*resumed)(void *context), void *context);
+
 /* No handler runs after this returns. Accepts NULL. */
 void eb_changes_stop(struct eb_changes *changes);
