@@ -34,4 +34,6 @@ doc_dir = get_option('datadir') / 'doc/etcdblob'
 install_subdir('../docs', strip_directory: true, install_dir: doc_dir)
 install_data('../CHANGELOG.md', install_dir: doc_dir)
 
+subdir('prometheus')
+
 meson.add_install_script('refresh-linker-cache')

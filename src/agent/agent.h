@@ -12,6 +12,8 @@ struct eb_agent_config {
 	struct eb_home home;
 	bool all_namespaces; /* else only the one that home names */
 	const struct eb_backup_schedule *backups;
+	const char *metrics;			 /* the HOST:PORT to serve them on, or NULL */
+	const struct eb_etcd_config *connection; /* home's, for its certificates */
 };
 
 /* Does all that is due, and fails if any of it did; the log says what. */

@@ -10,29 +10,36 @@
 #include "store/tree/presence.h"
 #include "sync/rule.h"
 
-#define RETRY_MS 2000
+#define RETRY_LEAST_MS 2000
+#define RETRY_CLOSED_MS 60000
+#define RETRY_MOST_MS 600000
 
-struct eb_pass eb_pass_new(const struct eb_agent_config *config)
+/* Long enough for another client's claim on a pass to run out, or for busy chunks to come free. */
+#define COLLECT_AGAIN_MS 35000
+#define COLLECT_IDLE_MS 600000
+
+struct eb_pass eb_pass_new(const struct eb_agent_config *config, eb_agent_task *task)
 {
-	struct eb_pass pass = { .config = config };
+	struct eb_pass pass = { .config = config, .task = task };
 
 	/* Only another cluster's site can fail to open. */
 	eb_site_open(&config->home, EB_HOME_CONTEXT, &pass.site, NULL);
 	return pass;
 }
 
+static void served_free(void *value)
+{
+	struct eb_served *served = value;
+
+	eb_log_once_clear(&served->log_once);
+	free(served);
+}
+
 void eb_pass_clear(struct eb_pass *pass)
 {
 	eb_site_close(pass->site);
-	eb_log_once_clear(&pass->log_once);
-	eb_map_clear_with(&pass->backup_times, free);
+	eb_map_clear_with(&pass->namespaces, served_free);
 	*pass = (struct eb_pass){ 0 };
-}
-
-static void fail(struct eb_pass *pass)
-{
-	pass->failures++;
-	pass->wait_ms = eb_sooner_wait(pass->wait_ms, RETRY_MS);
 }
 
 static bool is_closed_to_us(int code)
@@ -53,69 +60,74 @@ int eb_pass_open(const struct eb_ctx *ctx, struct eb_pass *pass, const char *nam
 	if (r == 0 && !eb_store_encrypted(*store))
 		r = eb_keyring_check_plain(&keyring, name, err);
 	skipped.namespace_name = name;
-	if (is_closed_to_us(r) && pass->backs_up)
+	if (is_closed_to_us(r) && pass->task == eb_agent_backup)
 		eb_backup_status_record_skip(ctx, config->home.etcd, &skipped);
 	return r;
 }
 
-/* Other work is left to whoever has the key, but nobody else is known to make the backup. Trying
- * again soon would not help. */
-static void pass_over(struct eb_pass *pass, const char *name, eb_agent_task *task,
-		      const struct eb_error *why)
+/* Other work is left to whoever has the key, but nobody else is known to make the backup. */
+static void pass_over(struct eb_pass *pass, const struct eb_error *why)
 {
-	if (pass->backs_up) {
-		eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s is not backed up: %s",
-				name, eb_error_message(why).text);
+	struct eb_log_once *log_once = &pass->served->log_once;
+
+	if (pass->task == eb_agent_backup) {
+		eb_log_once_add(pass->ctx, log_once, "namespace %s is not backed up: %s",
+				pass->item->key, eb_error_message(why).text);
 		pass->failures++;
-	} else if (task == eb_agent_holds) { /* one task speaks for all */
-		eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s is passed over: %s", name,
-				eb_error_message(why).text);
+	} else if (pass->task == eb_agent_holds) { /* one task speaks for all */
+		eb_log_once_add(pass->ctx, log_once, "namespace %s is passed over: %s",
+				pass->item->key, eb_error_message(why).text);
 	}
 }
 
-static void serve(struct eb_pass *pass, const char *name, eb_agent_task *task)
+/* Returns when to try again. */
+static int64_t account_for_failure(struct eb_pass *pass, int code, const struct eb_error *why)
 {
+	struct eb_served *served = pass->served;
+
+	if (pass->config->all_namespaces && is_closed_to_us(code)) {
+		pass_over(pass, why);
+		return eb_next_retry_ms(served->retry_ms, RETRY_CLOSED_MS, RETRY_MOST_MS);
+	}
+	eb_log_once_add(pass->ctx, &served->log_once, "namespace %s: %s", pass->item->key,
+			eb_error_message(why).text);
+	pass->failures++;
+	return eb_next_retry_ms(eb_unanswered(code) ? 0 : served->retry_ms, RETRY_LEAST_MS,
+				RETRY_MOST_MS);
+}
+
+int64_t eb_pass_serve(const struct eb_ctx *ctx, struct eb_pass *pass,
+		      const struct eb_job_item *item)
+{
+	struct eb_span name = eb_span_text(item->key);
 	struct eb_store *store = NULL;
 	struct eb_error why = { 0 };
-	int r = eb_pass_open(pass->ctx, pass, name, &store, &why);
 
-	if (pass->config->all_namespaces && is_closed_to_us(r)) {
-		pass_over(pass, name, task, &why);
-		return;
+	if (!eb_map_has(&pass->namespaces, name))
+		eb_map_put(&pass->namespaces, name, EB_NEW(struct eb_served));
+	pass->ctx = ctx;
+	pass->item = item;
+	pass->served = eb_map_get(&pass->namespaces, name);
+	pass->wait_ms = eb_spread_ms(EB_RECHECK_MS);
+	eb_site_trim(pass->site, NULL);
+	eb_site_refresh(ctx, pass->site, item->key);
+
+	int r = eb_pass_open(ctx, pass, item->key, &store, &why);
+	bool is_gone = r == -ENOENT || (r < 0 && pass->config->all_namespaces &&
+					why.remedy == EB_REMEDY_FINISH_RESTORE);
+
+	if (pass->absent && (is_gone || is_closed_to_us(r)))
+		pass->absent(pass, item->key, !is_gone);
+	/* A watch will tell when it comes. */
+	if (is_gone) {
+		served_free(eb_map_remove(&pass->namespaces, name));
+		return 0;
 	}
 	if (r == 0)
-		r = task(pass, store, &why);
-	/* A watch will tell when a missing namespace comes. */
-	if (r >= 0 || (r == -ENOENT && !store))
-		return;
-	eb_log_once_add(pass->ctx, &pass->log_once, "namespace %s: %s", name,
-			eb_error_message(&why).text);
-	fail(pass);
-}
-
-void eb_pass_run(const struct eb_ctx *ctx, struct eb_pass *pass, bool rescan, eb_agent_task *task)
-{
-	const struct eb_agent_config *config = pass->config;
-	const struct eb_namespace_list *list = NULL;
-	struct eb_error why = { 0 };
-
-	pass->ctx = ctx;
-	pass->backs_up = task == eb_agent_backup;
-	if (rescan || pass->failures)
-		eb_site_forget(pass->site);
-	pass->wait_ms = 0;
-	pass->failures = 0;
-	if (!config->all_namespaces) {
-		serve(pass, config->home.store.namespace_name, task);
-	} else if (eb_site_list(ctx, pass->site, &list, &why) < 0) {
-		eb_log_once_add(ctx, &pass->log_once, "%s", eb_error_message(&why).text);
-		fail(pass);
-	} else {
-		for (size_t i = 0; i < list->count && !eb_ctx_cancelled(ctx); i++)
-			if (!list->items[i].settings.incomplete)
-				serve(pass, list->items[i].name, task);
-	}
-	eb_log_once_turn(&pass->log_once);
+		r = pass->task(pass, store, &why);
+	pass->served->retry_ms = r < 0 ? account_for_failure(pass, r, &why) : 0;
+	eb_log_once_turn(&pass->served->log_once);
+	return eb_sooner_wait(pass->wait_ms, pass->served->retry_ms);
 }
 
 int eb_agent_holds(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
@@ -129,48 +141,40 @@ int eb_agent_holds(struct eb_pass *pass, struct eb_store *store, struct eb_error
 	return r;
 }
 
+/* Watches tell of garbage and of others' passes. Only expiry has to be asked after. */
 int eb_agent_collect(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
-	pass->wait_ms = eb_sooner_wait(pass->wait_ms, EB_COLLECT_POLL_MS);
+	struct eb_settings settings = eb_namespace_settings(store->ns);
+	int64_t period_ms = EB_MIN(eb_settings_shortest_period_ms(&settings) / 2, COLLECT_IDLE_MS);
+
+	pass->wait_ms = EB_MAX(eb_spread_ms(period_ms + 1), EB_COLLECT_POLL_MS);
+	if (pass->item->woken && pass->item->waited_ms > 0)
+		pass->wait_ms = EB_MIN(pass->wait_ms, COLLECT_AGAIN_MS);
 	return eb_collect_if_due(pass->ctx, store->space, err);
 }
 
 int eb_agent_backup(struct eb_pass *pass, struct eb_store *store, struct eb_error *err)
 {
 	struct eb_backup_schedule schedule = *pass->config->backups;
-	struct eb_span name = eb_span_text(eb_store_namespace(store));
-	struct eb_backup_timer *timer = eb_map_get(&pass->backup_times, name);
 	int64_t wait_ms = 0;
 
-	if (!timer) {
-		timer = EB_NEW(struct eb_backup_timer);
-		eb_map_put(&pass->backup_times, name, timer);
-	}
-	schedule.timer = *timer;
+	schedule.timer = pass->served->backup_timer;
 
 	int r = eb_backup_if_due(pass->ctx, store, &schedule, &wait_ms, err);
 
-	*timer = schedule.timer;
+	pass->served->backup_timer = schedule.timer;
 	pass->wait_ms = eb_sooner_wait(pass->wait_ms, EB_MAX(wait_ms, 1));
 	return r < 0 ? eb_error_wrap(err, r, "backup") : 0;
 }
 
-size_t eb_log_sync(const struct eb_ctx *ctx, const char *name, const struct eb_sync_report *report,
-		   struct eb_log_once *log_once)
+void eb_log_copy(const char *source, const struct eb_copy_row *row, bool is_news)
 {
-	size_t failures = 0;
+	EB_AUTO_FREE char *text = eb_copy_text(row);
 
-	for (size_t i = 0; i < report->count; i++) {
-		const struct eb_copy_row *row = &report->rows[i];
-		EB_AUTO_FREE char *text = eb_copy_text(row);
-
-		failures += eb_copy_failed(row);
-		if (row->written || row->state == EB_COPY_REMOVED)
-			eb_log(EB_LOG_INFO, "sync from %s: %s", name, text);
-		else if (row->state == EB_COPY_PENDING)
-			eb_log(EB_LOG_DEBUG, "sync from %s: %s", name, text);
-		else if (row->state != EB_COPY_CURRENT)
-			eb_log_once_add(ctx, log_once, "sync from %s: %s", name, text);
-	}
-	return failures;
+	if (row->written || row->state == EB_COPY_REMOVED)
+		eb_log(EB_LOG_INFO, "sync from %s: %s", source, text);
+	else if (row->state == EB_COPY_PENDING)
+		eb_log(EB_LOG_DEBUG, "sync from %s: %s", source, text);
+	else if (row->state != EB_COPY_CURRENT && is_news)
+		eb_log(EB_LOG_WARNING, "sync from %s: %s", source, text);
 }

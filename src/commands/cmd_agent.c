@@ -15,6 +15,9 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 	if (all && eb_cli_has(cli, "namespace"))
 		return eb_error_set(err, -EINVAL, "--all-namespaces does not go with --namespace");
 
+	if (eb_cli_has(cli, "once") && eb_cli_has(cli, "metrics"))
+		return eb_error_set(err, -EINVAL, "--metrics does not go with --once");
+
 	if (!eb_cli_has(cli, "once"))
 		eb_cli_reload_on_hangup();
 
@@ -35,6 +38,8 @@ static int run_agent(struct eb_cli *cli, struct eb_error *err)
 		.home = home,
 		.all_namespaces = all || !target->values.of[EB_SETTING_NAMESPACE],
 		.backups = &backups,
+		.metrics = eb_cli_value(cli, "metrics"),
+		.connection = &target->etcd,
 	};
 
 	return eb_cli_has(cli, "once") ? eb_agent_once(eb_cli_ctx, &config, err)
@@ -54,13 +59,15 @@ const struct eb_command eb_cmd_agent[] = {
 			"It stays in the foreground until SIGTERM or SIGINT. SIGHUP makes it read "
 			"its password, certificates and keys again. It is safe to kill, and to run "
 			"several at once.",
-		.options = EB_OPTIONS({ "once", 0, NULL,
-					"Do what is due and exit, with 1 if any of it failed",
-					EB_PLAIN },
-				      { "all-namespaces", 'A', NULL,
-					"Serve every namespace, even if one is named", EB_PLAIN },
-				      EB_OTHER_KEY_OPTION, EB_PLAIN_NAMESPACE_OPTION,
-				      EB_TRUST_PLAIN_OPTION, EB_BACKUP_SCHEDULE_OPTIONS),
+		.options = EB_OPTIONS(
+			{ "once", 0, NULL, "Do what is due and exit, with 1 if any of it failed",
+			  EB_PLAIN },
+			{ "all-namespaces", 'A', NULL,
+			  "Serve every namespace, even if one is named", EB_PLAIN },
+			{ "metrics", 0, "HOST:PORT",
+			  "Serve /metrics and /healthz here, with no login", EB_PLAIN },
+			EB_OTHER_KEY_OPTION, EB_PLAIN_NAMESPACE_OPTION, EB_TRUST_PLAIN_OPTION,
+			EB_BACKUP_SCHEDULE_OPTIONS),
 		.examples = EB_EXAMPLES({ "agent", "Serve every namespace" },
 					{ "agent --once -n prod", "From cron" },
 					{ "agent -n prod --s3-config s3.conf --backup-interval 6h",

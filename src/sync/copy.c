@@ -156,7 +156,8 @@ static int look_for_edits(struct update *update)
 	EB_CLEANUP(eb_steps_clear)
 	struct eb_steps steps = eb_steps_between(&live.tree, &written.tree);
 
-	eb_sync_report_add_tree(update->route->report, &live.tree);
+	eb_sync_report_read(update->route->report, update->path, eb_store_namespace(update->target),
+			    &existing->name, &live.tree);
 	existing->edited = r < 0 || steps.count > 0;
 	return r == EB_E_CORRUPT || r == -ENOENT ? 0 : r;
 }
@@ -432,6 +433,7 @@ int eb_copy_update(struct eb_route *route, struct eb_store *target, const char *
 	for (int i = 0; (eb_lost_race(r) || r == EB_E_CHUNKS_LOST) && i < TRIES; i++)
 		r = try_update(&update);
 	*name = update.existing.name;
+	eb_sync_report_read(route->report, path, eb_store_namespace(target), name, NULL);
 
 	bool has_copy = r == DECIDED && update.row.state != EB_COPY_REFUSED &&
 			(!update.existing.presence.entry.mode ||
@@ -523,6 +525,8 @@ int eb_copy_retire(struct eb_route *route, struct eb_store *target, const struct
 	struct eb_error why = { 0 };
 	int r = try_retire(route, target, note, record->path, &why);
 
+	eb_sync_report_read(route->report, record->path, eb_store_namespace(target), &note->name,
+			    NULL);
 	if (r >= 0)
 		return r;
 	/* Someone else got there first: most likely another agent, with the same in mind. */
@@ -547,6 +551,7 @@ int eb_copy_purge(struct eb_route *route, struct eb_store *target, struct eb_pur
 		return 0;
 	if (r == 0)
 		r = eb_purge_copies(route->ctx, target, &dropping, &why);
+	eb_sync_report_read(route->report, path, eb_store_namespace(target), &dropping.name, NULL);
 	purge->unfinished |= r < 0 || dropping.current_stays;
 	if (r < 0)
 		eb_route_fail(route, path, eb_store_namespace(target), &why);

@@ -18,6 +18,7 @@ struct item {
 
 struct pass {
 	struct eb_route route;
+	struct eb_sync_scope scope;
 	const char *key_file; /* of the source's namespace */
 	struct eb_rules rules;
 	struct item *items; /* of the rules that reach this cluster */
@@ -42,7 +43,7 @@ static void fail_all(struct pass *pass, const struct eb_error *why)
 	for (size_t i = 0; i < pass->count; i++)
 		eb_route_fail(&pass->route, pass->items[i].rule->path, "", why);
 	if (pass->count == 0)
-		eb_route_fail(&pass->route, "", "", why);
+		eb_route_fail(&pass->route, pass->scope.path ? pass->scope.path : "", "", why);
 }
 
 static bool wants(const struct pass *pass, const struct item *item, const char *name,
@@ -57,7 +58,8 @@ static bool wants(const struct pass *pass, const struct item *item, const char *
 static bool is_accounted_for(const struct pass *pass, const struct eb_note *note,
 			     const struct eb_copy_record *record)
 {
-	if (eb_pause_covers(&pass->rules.pause, record->path))
+	if (eb_pause_covers(&pass->rules.pause, record->path) ||
+	    (pass->scope.path && strcmp(pass->scope.path, record->path) != 0))
 		return true;
 	for (size_t i = 0; i < pass->count; i++) {
 		const struct item *item = &pass->items[i];
@@ -107,16 +109,32 @@ static int update_copies(struct pass *pass, struct eb_store *target, const struc
 	return 0;
 }
 
+static bool is_in_scope(const struct pass *pass, const char *name, const struct eb_pairs *labels)
+{
+	if (pass->scope.targets)
+		return eb_map_has(pass->scope.targets, eb_span_text(name));
+	if (!pass->scope.path || pass->count == 0 || pass->purges.count > 0)
+		return true;
+	return eb_route_selects(&pass->route, pass->items[0].rule, name, labels);
+}
+
 /* Fails if the cluster does not answer. */
 static int visit(struct pass *pass, const char *name, const struct eb_pairs *labels)
 {
 	struct eb_store *target = NULL;
 	struct eb_error why = { 0 };
+
+	if (!is_in_scope(pass, name, labels))
+		return 0;
+	eb_site_trim(pass->route.to, pass->route.from);
+
 	int r = eb_site_store(pass->route.ctx, pass->route.to, name, &target, &why);
 
 	if (r == 0) {
 		r = update_copies(pass, target, labels);
-		if (r == 0)
+		if (pass->scope.path && pass->count > 0 && pass->items[0].placed)
+			pass->may_have_copies = true;
+		else if (r == 0)
 			r = retire_copies(pass, target);
 		for (size_t i = 0; r == 0 && i < pass->purges.count; i++)
 			r = eb_copy_purge(&pass->route, target, &pass->purges.items[i]);
@@ -167,7 +185,7 @@ static void provide_counterpart(struct pass *pass)
 		if (r < 0)
 			eb_route_fail(route, item->rule->path, name, &why);
 		else
-			eb_site_forget(route->to);
+			eb_site_refresh(route->ctx, route->to, name);
 	}
 }
 
@@ -205,6 +223,12 @@ static int visit_all(struct pass *pass)
 	return r;
 }
 
+static void report_source(const struct pass *pass, const struct item *item)
+{
+	eb_sync_report_read(pass->route.report, item->rule->path, NULL, &item->source.name,
+			    &item->source.tree.tree);
+}
+
 static void read_sources(struct pass *pass)
 {
 	struct eb_route *route = &pass->route;
@@ -221,7 +245,7 @@ static void read_sources(struct pass *pass)
 		pass->count++;
 		item->usable = eb_sync_source_read(route->ctx, route->from, item->rule->path,
 						   &item->source, &why) == 0;
-		eb_sync_report_add_tree(route->report, &item->source.tree.tree);
+		report_source(pass, item);
 		if (item->usable)
 			eb_purges_add_ruled(&pass->purges, &pass->rules, item->rule->path,
 					    route->to->context, &item->source);
@@ -244,42 +268,72 @@ static void finish_purges(struct pass *pass)
 	}
 }
 
+static int read_rules(struct pass *pass, struct eb_error *err)
+{
+	const struct eb_route *route = &pass->route;
+
+	return pass->scope.path ? eb_rules_read_path(route->ctx, route->from, pass->scope.path,
+						     route->to->context, &pass->rules, err)
+				: eb_rules_read(route->ctx, route->from, &pass->rules, err);
+}
+
+static void run_pass(struct pass *pass, struct eb_site *home, const char *name)
+{
+	struct eb_route *route = &pass->route;
+	const char *context = route->to->context;
+	bool whole = !pass->scope.path && !pass->scope.targets;
+	struct eb_error why = { 0 };
+
+	route->from_prefix = home->prefix;
+	if (eb_site_store(route->ctx, home, name, &route->from, &why) < 0 ||
+	    read_rules(pass, &why) < 0) {
+		fail_all(pass, &why);
+		return;
+	}
+	if (pass->rules.damaged && !*context) {
+		eb_error_set(&why, EB_E_CORRUPT,
+			     "%zu sync rules are damaged; set or unset each again",
+			     pass->rules.damaged);
+		fail_all(pass, &why);
+	}
+	pass->key_file = eb_site_key_of(home, name);
+	route->use_recorded = eb_context_set_has(&pass->rules.used, context);
+	read_sources(pass);
+	if (pass->count == 0 && pass->purges.count == 0 && !route->use_recorded)
+		return;
+
+	int r = visit_all(pass);
+
+	/* A source is read again before each change. */
+	for (size_t i = 0; i < pass->count; i++)
+		report_source(pass, &pass->items[i]);
+	if (r < 0 || route->dry_run)
+		return;
+	if (!pass->scope.targets)
+		finish_purges(pass);
+	pass->may_have_copies |= pass->passed_over;
+
+	/* Another agent may have deleted the record while we made a copy. */
+	if (((whole && pass->count == 0) || pass->may_have_copies) &&
+	    eb_sync_record_use(route->ctx, route->from, context, pass->may_have_copies, &why) < 0)
+		eb_route_fail(route, "", "", &why);
+}
+
 void eb_sync_pass(const struct eb_ctx *ctx, struct eb_site *home, const char *name,
 		  struct eb_site *to, bool dry_run, struct eb_sync_report *report)
 {
-	EB_CLEANUP(pass_clear) struct pass pass = { 0 };
-	struct eb_route *route = &pass.route;
-	const char *context = to->context;
-	struct eb_error why = { 0 };
+	EB_CLEANUP(pass_clear)
+	struct pass pass = { .route = {
+				     .ctx = ctx, .to = to, .dry_run = dry_run, .report = report } };
 
-	*route = (struct eb_route){ .ctx = ctx,
-				    .from_prefix = home->prefix,
-				    .to = to,
-				    .dry_run = dry_run,
-				    .report = report };
-	if (eb_site_store(ctx, home, name, &route->from, &why) < 0 ||
-	    eb_rules_read(ctx, route->from, &pass.rules, &why) < 0) {
-		fail_all(&pass, &why);
-		return;
-	}
-	if (pass.rules.damaged && !*context) {
-		eb_error_set(&why, EB_E_CORRUPT,
-			     "%zu sync rules are damaged; set or unset each again",
-			     pass.rules.damaged);
-		fail_all(&pass, &why);
-	}
-	pass.key_file = eb_site_key_of(home, name);
-	route->use_recorded = eb_context_set_has(&pass.rules.used, context);
-	read_sources(&pass);
-	if (pass.count == 0 && pass.purges.count == 0 && !route->use_recorded)
-		return;
-	if (visit_all(&pass) < 0 || dry_run)
-		return;
-	finish_purges(&pass);
-	pass.may_have_copies |= pass.passed_over;
+	run_pass(&pass, home, name);
+}
 
-	/* Another agent may have deleted the record while we made a copy. */
-	if ((pass.count == 0 || pass.may_have_copies) &&
-	    eb_sync_record_use(ctx, route->from, context, pass.may_have_copies, &why) < 0)
-		eb_route_fail(route, "", "", &why);
+void eb_sync_part(const struct eb_ctx *ctx, struct eb_site *home, const char *name,
+		  struct eb_site *to, struct eb_sync_scope scope, struct eb_sync_report *report)
+{
+	EB_CLEANUP(pass_clear)
+	struct pass pass = { .route = { .ctx = ctx, .to = to, .report = report }, .scope = scope };
+
+	run_pass(&pass, home, name);
 }

@@ -46,18 +46,21 @@ void eb_sync_report_merge(struct eb_sync_report *report, struct eb_sync_report *
 		qsort(report->rows, report->count, sizeof(*report->rows), in_order);
 }
 
-void eb_sync_report_add_tree(struct eb_sync_report *report, const struct eb_tree *tree)
+void eb_sync_report_read(const struct eb_sync_report *report, const char *path, const char *target,
+			 const struct eb_name *name, const struct eb_tree *tree)
 {
-	for (const struct eb_tree_item *item = tree->items;
-	     item && item < tree->items + tree->count; item++)
-		if (item->directory)
-			eb_map_put(&report->directories,
-				   eb_span_of(&item->directory, sizeof(item->directory)), NULL);
+	if (!report->on_read)
+		return;
+	report->on_read(path, target, name, report->context);
+	for (size_t i = 0; tree && i < tree->count; i++)
+		if (tree->items[i].directory)
+			report->on_read(path, target,
+					&(struct eb_name){ .directory = tree->items[i].directory },
+					report->context);
 }
 
 void eb_sync_report_clear(struct eb_sync_report *report)
 {
-	eb_map_clear(&report->directories);
 	for (size_t i = 0; i < report->count; i++) {
 		free(report->rows[i].path);
 		free(report->rows[i].context);

@@ -24,18 +24,26 @@ struct eb_copy_row {
 	char *detail;	     /* "" if there is nothing to add */
 };
 
+/* A change to this name may call for another pass over the path. `target` is the namespace that
+ * has the name, or NULL for the source's. A name with no text stands for all of its directory. */
+typedef void eb_sync_read_handler(const char *path, const char *target, const struct eb_name *name,
+				  void *context);
+
 /* All zeros is empty. */
 struct eb_sync_report {
 	struct eb_copy_row *rows;
 	size_t count;
-	int64_t wait_ms;	   /* when time alone will call for another pass, or 0 */
-	struct eb_map directories; /* a set, of those in the synced trees and their copies */
+	int64_t wait_ms;	       /* when time alone will call for another pass, or 0 */
+	eb_sync_read_handler *on_read; /* or NULL */
+	void *context;
 };
 
 /* Copies the row's strings. */
 void eb_sync_report_add(struct eb_sync_report *report, struct eb_copy_row row);
 
-void eb_sync_report_add_tree(struct eb_sync_report *report, const struct eb_tree *tree);
+/* Tells `on_read` of a name, and of the directories of its tree, which may be NULL. */
+void eb_sync_report_read(const struct eb_sync_report *report, const char *path, const char *target,
+			 const struct eb_name *name, const struct eb_tree *tree);
 
 /* Moves the rows of `from` over, and sorts all by path, context and namespace. */
 void eb_sync_report_merge(struct eb_sync_report *report, struct eb_sync_report *from);

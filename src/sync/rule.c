@@ -304,6 +304,41 @@ int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_ru
 	return 0;
 }
 
+static struct eb_note_key use_key(const char *context)
+{
+	EB_AUTO_FREE char *id = lower_case(context);
+
+	return eb_note_key(USED_CONTEXTS, id);
+}
+
+int eb_rules_read_path(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		       const char *context, struct eb_rules *rules, struct eb_error *err)
+{
+	EB_CLEANUP(eb_note_clear) struct eb_note rule = { 0 };
+	EB_CLEANUP(eb_note_clear) struct eb_note use = { 0 };
+	EB_CLEANUP(eb_note_clear) struct eb_note past = { 0 };
+	const struct eb_past wanted = { (char *)path, (char *)context, 0 };
+	int r = eb_note_read(ctx, store->meta, rule_key(path), &rule, err);
+
+	*rules = (struct eb_rules){ 0 };
+	if (r == 0)
+		r = eb_note_read(ctx, store->meta, use_key(context), &use, err);
+	if (r == 0)
+		r = eb_note_read(ctx, store->meta, past_key(&wanted), &past, err);
+	if (r == 0)
+		r = eb_pause_read(ctx, store, &rules->pause, err);
+	if (r < 0)
+		return r;
+	if (past.revision)
+		add_past(rules, &past);
+	if (use.revision)
+		eb_context_set_add(&rules->used, context);
+	rules->items = EB_NEW(struct eb_rule);
+	if (rule.revision && decode_rule(&rule, rules->items, NULL) == 0)
+		rules->count = 1;
+	return 0;
+}
+
 void eb_rules_clear(struct eb_rules *rules)
 {
 	for (size_t i = 0; i < rules->count; i++)
@@ -341,9 +376,8 @@ void eb_rules_contexts(const struct eb_rules *rules, struct eb_context_set *set)
 int eb_sync_record_use(const struct eb_ctx *ctx, struct eb_store *store, const char *context,
 		       bool used, struct eb_error *err)
 {
-	EB_AUTO_FREE char *id = lower_case(context);
 	struct eb_span empty = eb_span_text("");
-	int r = write_note(ctx, store, eb_note_key(USED_CONTEXTS, id), used ? &empty : NULL, err);
+	int r = write_note(ctx, store, use_key(context), used ? &empty : NULL, err);
 
 	return EB_MIN(r, 0);
 }

@@ -68,6 +68,10 @@ int eb_rule_delete(const struct eb_ctx *ctx, struct eb_store *store, const char 
 
 int eb_rules_read(const struct eb_ctx *ctx, struct eb_store *store, struct eb_rules *rules,
 		  struct eb_error *err);
+
+/* Only what concerns one path in one context, at a cost that other rules do not raise. */
+int eb_rules_read_path(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+		       const char *context, struct eb_rules *rules, struct eb_error *err);
 void eb_rules_clear(struct eb_rules *rules);
 
 /* Adds the contexts that have, or are to have, copies that are not paused. */

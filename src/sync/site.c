@@ -1,10 +1,15 @@
 #include "sync/site.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
-/* Many namespaces may be open at once, and each is read little. */
+#include "base/system.h"
+
+/* Each namespace is read little. */
 #define CACHE_BYTES (4 * EB_MIB)
+#define OPEN_MAX 4
+#define IDLE_MS 3000
 
 /* For another cluster whose context sets none: a pass would rather report it and come back. */
 #define AWAY_TIMEOUT_MS 5000
@@ -12,6 +17,7 @@
 struct opened {
 	struct eb_store *store;
 	bool checked; /* it is known to be the namespace that has the name now */
+	int64_t used_ms;
 };
 
 struct eb_keyring eb_home_keyring(const struct eb_home *home)
@@ -108,33 +114,19 @@ int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t 
 	return r;
 }
 
-static bool is_listed(const struct eb_site *site, const char *name)
-{
-	for (size_t i = 0; i < site->list.count; i++)
-		if (strcmp(site->list.items[i].name, name) == 0)
-			return true;
-	return false;
-}
-
 int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site,
 		 const struct eb_namespace_list **list, struct eb_error *err)
 {
-	struct eb_map_cursor cursor = { 0 };
+	struct eb_error why = site->refusal;
+	int r = why.code;
 
 	*list = &site->list;
-	if (site->listed)
-		return 0;
-
-	int r = eb_namespace_list(ctx, site->etcd, site->prefix, &site->list, err);
-
+	if (!site->listed && r == 0)
+		r = eb_namespace_list(ctx, site->etcd, site->prefix, &site->list, &why);
 	site->listed = r == 0;
-	while (r == 0 && eb_map_next(&site->stores, &cursor)) {
-		const struct opened *opened = cursor.value;
-
-		if (!opened->checked && !is_listed(site, (const char *)cursor.key.data))
-			close_opened(eb_map_remove(&site->stores, cursor.key));
-	}
-	return r;
+	if (r == -EACCES)
+		eb_error_copy(&site->refusal, r, &why);
+	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }
 
 void eb_site_forget(struct eb_site *site)
@@ -143,8 +135,64 @@ void eb_site_forget(struct eb_site *site)
 
 	eb_namespace_list_clear(&site->list);
 	site->listed = false;
+	site->refusal.code = 0;
 	while (eb_map_next(&site->stores, &cursor))
 		((struct opened *)cursor.value)->checked = false;
+}
+
+static void unlist(struct eb_namespace_list *list, const char *name)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (strcmp(list->items[i].name, name) != 0)
+			continue;
+		eb_settings_clear(&list->items[i].settings);
+		list->items[i] = list->items[--list->count];
+		return;
+	}
+}
+
+void eb_site_refresh(const struct eb_ctx *ctx, struct eb_site *site, const char *name)
+{
+	struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
+	struct eb_store_config config = { .prefix = site->prefix, .namespace_name = name };
+	struct eb_namespace_info info = { 0 };
+
+	if (opened)
+		opened->checked = false;
+	if (!site->listed)
+		return;
+	unlist(&site->list, name);
+	snprintf(info.name, sizeof(info.name), "%s", name);
+	info.status = eb_namespace_get(ctx, site->etcd, &config, &info.settings, NULL);
+	if (info.status == 0 || info.status == EB_E_CORRUPT || info.status == EB_E_TOO_NEW)
+		EB_PUSH(site->list.items, site->list.count, info);
+	else if (info.status != -ENOENT)
+		eb_site_forget(site);
+}
+
+int64_t eb_site_trim(struct eb_site *site, const struct eb_store *kept)
+{
+	for (;;) {
+		const struct opened *oldest = NULL;
+		struct eb_span name = { 0 };
+
+		for (struct eb_map_cursor cursor = { 0 }; eb_map_next(&site->stores, &cursor);) {
+			const struct opened *each = cursor.value;
+
+			if (each->store != kept && (!oldest || each->used_ms < oldest->used_ms)) {
+				oldest = each;
+				name = cursor.key;
+			}
+		}
+		if (!oldest)
+			return 0;
+
+		int64_t left_ms = oldest->used_ms + IDLE_MS - eb_monotonic_ms();
+
+		if (left_ms > 0 && site->stores.count <= OPEN_MAX)
+			return left_ms;
+		close_opened(eb_map_remove(&site->stores, name));
+	}
 }
 
 static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
@@ -181,10 +229,12 @@ static int reopen(const struct eb_ctx *ctx, struct eb_site *site, const char *na
 int eb_site_store(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
 		  struct eb_store **store, struct eb_error *err)
 {
-	const struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
+	struct opened *opened = eb_map_get(&site->stores, eb_span_text(name));
 	int r = opened && opened->checked ? 0 : reopen(ctx, site, name, err);
 
 	opened = eb_map_get(&site->stores, eb_span_text(name));
+	if (opened)
+		opened->used_ms = eb_monotonic_ms();
 	*store = r == 0 && opened ? opened->store : NULL;
 	return r;
 }

@@ -32,7 +32,8 @@ struct eb_site {
 	char *prefix; /* with no final slash */
 	struct eb_namespace_list list;
 	bool listed;
-	struct eb_map stores; /* the open ones, by name */
+	struct eb_error refusal; /* of the last listing, if that was for want of rights */
+	struct eb_map stores;	 /* the open ones, by name */
 };
 
 /* Sends nothing. A context is read from the config file, and has home's prefix unless it sets one;
@@ -60,7 +61,15 @@ int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site,
 /* Settings have changed: namespaces are listed and checked anew. Ends the loan of the list. */
 void eb_site_forget(struct eb_site *site);
 
-/* Lends a namespace, opened with whichever key file fits it, until eb_site_forget(). */
+/* The same for one namespace, which may be new or gone. Reads it if there is a list. */
+void eb_site_refresh(const struct eb_ctx *ctx, struct eb_site *site, const char *name);
+
+/* An open namespace has threads and may have a lease. So this closes those that have lain idle, and
+ * all but a few of the others, sparing `kept`, which may be NULL. Returns when it is worth calling
+ * again, or 0. */
+int64_t eb_site_trim(struct eb_site *site, const struct eb_store *kept);
+
+/* Lends a namespace, opened with whichever key file fits it, until one of the three calls above. */
 int eb_site_store(const struct eb_ctx *ctx, struct eb_site *site, const char *name,
 		  struct eb_store **store, struct eb_error *err);
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import urllib.error
+import urllib.request
 from pathlib import Path
 from typing import Callable
 
 import pytest
 
-from support import PATIENCE, Argument, Etcdblob, wait_until
+from support import PATIENCE, Argument, Etcdblob, free_port, wait_until
 
 
 class Agent:
@@ -31,6 +33,39 @@ class Agent:
     def stop(self) -> None:
         self.process.terminate()
         assert self.process.wait(PATIENCE) == 0, self.log
+
+
+def fetch(url: str, method: str = "GET") -> tuple[int, str]:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        reply = opener.open(urllib.request.Request(url, method=method), timeout=PATIENCE)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        return reply.status, reply.read().decode()
+
+
+def samples(page: str) -> dict[str, float]:
+    lines = (line.rsplit(" ", 1) for line in page.splitlines() if not line.startswith("#"))
+    return {name: float(value) for name, value in lines}
+
+
+class MeasuredAgent(Agent):
+    """One with --metrics."""
+
+    def __init__(self, runner: Etcdblob, *words: Argument) -> None:
+        self.address = f"127.0.0.1:{free_port()}"
+        super().__init__(runner, runner.cwd / f"agent{len(runner.started)}.log", "--metrics", self.address, *words)
+
+    def fetch(self, path: str, method: str = "GET") -> tuple[int, str]:
+        return fetch(f"http://{self.address}{path}", method)
+
+    def figure(self, name: str, **labels: object) -> float | None:
+        shown = ",".join(f'{label}="{value}"' for label, value in labels.items())
+        return samples(self.fetch("/metrics")[1]).get(f"etcdblob_{name}" + (shown and f"{{{shown}}}"))
+
+    def shows(self, value: float | None, name: str, **labels: object) -> None:
+        wait_until(lambda: self.figure(name, **labels) == value, f"{name} {labels} to be {value}", 60)
 
 
 @pytest.fixture

@@ -124,7 +124,9 @@ def test_agents_scrub_once_a_day_between_them(eb, etcd):
     save_and_damage(eb, etcd)
     count, logs = scrubs(eb, eb, eb)
     assert count == 1 and "d/f: chunk " in logs
+    assert scrubs(eb)[0] == 0
     assert_a_save_repairs(eb, etcd)
+    assert scrubs(eb, eb)[0] == 1  # the repair has outdated the result
     assert scrubs(eb, with_clock(eb, "+365d"), with_clock(eb, "-365d"))[0] == 0
 
     key = f"{eb.prefix}/default/upkeep/scrub"

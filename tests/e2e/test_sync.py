@@ -206,7 +206,6 @@ def test_bad_rules_are_refused_before_any_change(eb, etcd, others, east_west):
         (2, ["d/f", "--allow-plaintext"], "no target"),
         (2, ["d/f", "--selector", " "], "empty selector"),
         (2, ["d/f", "--selector", "a", "--all-namespaces"], "not both"),
-        (2, ["d", "--all-namespaces"], "regular file"),
         (3, ["nothing", "--all-namespaces"], "no such file"),
     ):
         assert message in eb.fails(status, "sync", "set", *words)
