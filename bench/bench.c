@@ -221,6 +221,14 @@ static unsigned available(const struct eb_round *round, unsigned subjects)
 	return subjects;
 }
 
+/* Among the trips, zstd is there only to say what a state would take. */
+static unsigned subjects_at(const struct eb_round *round, unsigned subjects, uint64_t size)
+{
+	return round->workload == EB_WORKLOAD_TRIPS && size == EB_SMALL_SIZE
+		       ? subjects & ~BY(ZSTD_ALONE)
+		       : subjects;
+}
+
 static void choose_link(struct eb_round *round)
 {
 	const struct workload *workload = &workloads[round->workload];
@@ -260,7 +268,9 @@ static int run_workload(struct eb_round *round, struct eb_error *err)
 		round->options->remark("%s: run %" PRIu64 " of %" PRIu64, name, round->run + 1,
 				       runs);
 		for (const uint64_t *size = sizes.of; *size > 0 && r == 0; size++)
-			r = run_round(round, subjects, *size, err);
+			if (size == sizes.of || *size != size[-1])
+				r = run_round(round, subjects_at(round, subjects, *size), *size,
+					      err);
 	}
 	return r;
 }

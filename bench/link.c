@@ -23,7 +23,7 @@
 #define NEVER INT64_MAX
 
 enum {
-	QUIET_MS = 50,
+	QUIET_MS = 30,
 	SETTLE_MS = 5000,
 };
 

@@ -194,6 +194,13 @@ def test_growth_measures_each_step_at_two_sizes(offline, folder):
     assert rows["idle-agent", "agent", 10]["threads"] > 0
 
 
+def test_the_server_on_a_given_etcd(eb, etcd, folder):
+    words = ("--workloads", "trips", "--subjects", "http", "--endpoints", etcd.endpoints)
+    rows = eb.json("bench", *TINY, *words, "--folder", folder)["results"]
+    assert rows and all(row["writes"] >= 3 and row["trips"] is None for row in rows)
+    assert not keys_of(eb, etcd)
+
+
 def test_a_given_etcd_has_no_link(eb, etcd):
     words = ("--endpoints", etcd.endpoints, "--round-trip", "5ms")
     assert "the etcd that bench starts" in eb.fails(2, "bench", *words)
