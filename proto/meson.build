@@ -1,5 +1,7 @@
 protobuf_c = dependency('libprotobuf-c')
-protoc = find_program('protoc-c')
+# Debian 12 packages protoc apart, but still has the deprecated name.
+protoc = find_program('protoc', 'protoc-c')
+plugin = find_program('protoc-gen-c')
 
 proto_sources = []
 proto_headers = []
@@ -7,7 +9,7 @@ foreach name : ['etcd', 'watch', 'store', 'upkeep', 'rescue', 'holds', 'sync', '
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
-    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+    command: [protoc, '--plugin=protoc-gen-c=' + plugin.full_path(), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
   )
   proto_sources += generated
   proto_headers += generated[1]
