@@ -7,6 +7,8 @@ core_sources += files(
   'log.c',
   'system.c',
   'ctx.c',
+  'library.c',
+  'socket.c',
   'curl.c',
   'file.c',
   'map.c',

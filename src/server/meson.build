@@ -1,4 +1,5 @@
 program_sources += files(
+  'http_library.c',
   'address.c',
   'metrics.c',
   'overlap_policy.c',
@@ -22,10 +23,13 @@ program_sources += files(
   'page_history.c',
   'route.c',
   'request.c',
+  'clients.c',
   'server.c',
 )
+
+# tls.c and http_library.c load their libraries themselves.
 program_deps += [
-  dependency('gnutls'),
+  dependency('gnutls').partial_dependency(compile_args: true),
   dependency('libcrypt'),
-  dependency('libmicrohttpd', version: '>= 0.9.74'),
+  dependency('libmicrohttpd', version: '>= 0.9.74').partial_dependency(compile_args: true),
 ]

@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "server/request.h"
+#include "server/clients.h"
+#include "server/http_library.h"
 #include "server/state.h"
 #include "server/tls.h"
 #include "store/space/auto_gc.h"
@@ -24,6 +25,7 @@ enum {
 
 struct eb_server {
 	struct eb_service service;
+	struct eb_clients *clients;
 	int socket;
 	char *url;
 	atomic_bool started;
@@ -117,8 +119,10 @@ int eb_server_new(const struct eb_server_config *config, struct eb_server **out,
 	sem_init(&server->service.comparisons, 0, COMPARISONS);
 	eb_random_bytes(server->service.login_key, sizeof(server->service.login_key));
 
-	int r = eb_users_load(config->auth_file, &server->service.users, err);
+	int r = eb_http_library_load(err);
 
+	if (r == 0)
+		r = eb_users_load(config->auth_file, &server->service.users, err);
 	if (r == 0 && config->tls_cert)
 		r = eb_server_tls_load(config->tls_cert, config->tls_key, err);
 	if (r == 0)
@@ -135,6 +139,7 @@ void eb_server_free(struct eb_server *server)
 	if (!server)
 		return;
 	eb_close_auto(&server->socket);
+	eb_clients_free(server->clients);
 	eb_stores_free(server->service.stores);
 	eb_users_free(server->service.users);
 	free(server->service.probe_namespace);
@@ -175,7 +180,7 @@ static struct MHD_Daemon *start_daemon(struct eb_server *server)
 	};
 	const struct MHD_OptionItem common[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, server->socket, NULL },
-		{ MHD_OPTION_CONNECTION_LIMIT, config->max_connections, NULL },
+		{ MHD_OPTION_CONNECTION_LIMIT, eb_clients_hard_limit(server->clients), NULL },
 		{ MHD_OPTION_CONNECTION_TIMEOUT, config->idle_seconds, NULL },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL },
 		{ config->tls_cert ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, (void *)tls },
@@ -184,12 +189,12 @@ static struct MHD_Daemon *start_daemon(struct eb_server *server)
 	unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
 			 MHD_USE_ITC | MHD_USE_ERROR_LOG | (config->tls_cert ? MHD_USE_TLS : 0U);
 
-	return MHD_start_daemon(flags, 0, NULL, NULL, eb_request_handle, &server->service,
-				MHD_OPTION_EXTERNAL_LOGGER, log_library, server,
-				MHD_OPTION_NOTIFY_COMPLETED, eb_request_end, &server->service,
-				MHD_OPTION_NOTIFY_CONNECTION, eb_request_track_connection, NULL,
-				MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL, MHD_OPTION_ARRAY,
-				common, MHD_OPTION_END);
+	return MHD_start_daemon(flags, 0, eb_clients_admit, server->clients, eb_clients_handle,
+				server->clients, MHD_OPTION_EXTERNAL_LOGGER, log_library, server,
+				MHD_OPTION_NOTIFY_COMPLETED, eb_clients_end_request,
+				server->clients, MHD_OPTION_NOTIFY_CONNECTION, eb_clients_track,
+				server->clients, MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+				MHD_OPTION_ARRAY, common, MHD_OPTION_END);
 }
 
 static void maintain(const struct eb_ctx *ctx, struct eb_store *store, void *context)
@@ -242,6 +247,7 @@ int eb_server_run(const struct eb_ctx *ctx, struct eb_server *server, struct eb_
 		return r;
 	if (listen(server->socket, SOMAXCONN) < 0)
 		return eb_error_errno(err, "cannot listen on %s", server->url);
+	server->clients = eb_clients_new(service);
 
 	struct MHD_Daemon *daemon = start_daemon(server);
 

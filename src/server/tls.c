@@ -3,10 +3,25 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "base/library.h"
 #include "base/log.h"
 #include "base/text.h"
 
 #define CHAIN_MAX 16
+
+/* Loaded only to serve HTTPS; see http_library.h. The last two are variables. */
+#define SYMBOLS(X)                                                                                 \
+	X(certificate_allocate_credentials)                                                        \
+	X(certificate_free_credentials)                                                            \
+	X(certificate_set_x509_key_mem) X(pcert_list_import_x509_raw) X(privkey_deinit)            \
+		X(privkey_import_x509_raw) X(privkey_init) X(strerror) X(calloc) X(free)
+
+#define FIELD(name) __typeof__(gnutls_##name) *(name);
+#define SYMBOL(name) { "gnutls_" #name, &gnutls.name },
+
+static struct {
+	SYMBOLS(FIELD)
+} gnutls;
 
 struct pair {
 	struct eb_buf cert;
@@ -52,17 +67,17 @@ static int check_pair(const struct pair *pair, struct eb_error *err)
 	gnutls_certificate_credentials_t credentials = NULL;
 	gnutls_datum_t cert = datum_of(&pair->cert);
 	gnutls_datum_t key = datum_of(&pair->key);
-	int r = gnutls_certificate_allocate_credentials(&credentials);
+	int r = gnutls.certificate_allocate_credentials(&credentials);
 
 	if (r == 0) {
-		r = gnutls_certificate_set_x509_key_mem(credentials, &cert, &key,
+		r = gnutls.certificate_set_x509_key_mem(credentials, &cert, &key,
 							GNUTLS_X509_FMT_PEM);
-		gnutls_certificate_free_credentials(credentials);
+		gnutls.certificate_free_credentials(credentials);
 	}
 	if (r < 0)
 		return eb_error_set(err, -EINVAL,
 				    "--tls-cert and --tls-key must be a pair, in PEM: %s",
-				    gnutls_strerror(r));
+				    gnutls.strerror(r));
 	return 0;
 }
 
@@ -89,11 +104,13 @@ static int read_pair(struct eb_error *err)
 
 int eb_server_tls_load(const char *cert_path, const char *key_path, struct eb_error *err)
 {
+	const struct eb_symbol symbols[] = { SYMBOLS(SYMBOL) };
+	int r = eb_library_load("libgnutls.so.30", "libgnutls30", symbols, EB_COUNT(symbols), err);
+
 	current.cert_path = cert_path;
 	current.key_path = key_path;
-
-	int r = read_pair(err);
-
+	if (r == 0)
+		r = read_pair(err);
 	return EB_MIN(r, 0);
 }
 
@@ -130,18 +147,18 @@ int eb_server_tls_retrieve(gnutls_session_t session, const struct gnutls_cert_re
 	*ocsp_size = 0;
 	*flags = GNUTLS_CERT_RETR_DEINIT_ALL;
 	*chain_size = CHAIN_MAX;
-	if (gnutls_privkey_init(key) < 0)
+	if (gnutls.privkey_init(key) < 0)
 		return -1;
-	*chain = eb_must(gnutls_calloc(CHAIN_MAX, sizeof(**chain)));
+	*chain = eb_must((*gnutls.calloc)(CHAIN_MAX, sizeof(**chain)));
 
 	gnutls_datum_t cert_pem = datum_of(&current.pair.cert);
 	gnutls_datum_t key_pem = datum_of(&current.pair.key);
 
-	if (gnutls_privkey_import_x509_raw(*key, &key_pem, GNUTLS_X509_FMT_PEM, NULL, 0) == 0 &&
-	    gnutls_pcert_list_import_x509_raw(*chain, chain_size, &cert_pem, GNUTLS_X509_FMT_PEM,
+	if (gnutls.privkey_import_x509_raw(*key, &key_pem, GNUTLS_X509_FMT_PEM, NULL, 0) == 0 &&
+	    gnutls.pcert_list_import_x509_raw(*chain, chain_size, &cert_pem, GNUTLS_X509_FMT_PEM,
 					      0) == 0)
 		return 0;
-	gnutls_privkey_deinit(*key);
-	gnutls_free(*chain);
+	gnutls.privkey_deinit(*key);
+	(*gnutls.free)(*chain);
 	return -1;
 }
