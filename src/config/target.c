@@ -8,6 +8,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "config/contexts.h"
+#include "config/etcdctl.h"
 #include "etcd/credentials.h"
 #include "etcd/endpoint.h"
 
@@ -31,6 +32,7 @@ struct resolver {
 	const struct eb_context *context;
 	enum source sources[EB_SETTING_COUNT];
 	struct eb_target *target;
+	bool discovered;
 };
 
 static const char *value_of(const struct resolver *resolver, enum eb_setting setting)
@@ -149,11 +151,43 @@ static void mind_other_endpoints(struct resolver *resolver)
 		return;
 	if (named && resolver->sources[EB_SETTING_ENDPOINTS] == FROM_ENVIRONMENT)
 		eb_log(EB_LOG_WARNING, "%s overrides the endpoints of context '%s'",
-		       eb_setting_variable(EB_SETTING_ENDPOINTS), context->name);
+		       resolver->discovered ? EB_DISCOVERY_VARIABLE
+					    : eb_setting_variable(EB_SETTING_ENDPOINTS),
+		       context->name);
 	for (enum eb_setting each = 0; !named && each <= EB_SETTING_QUOTA; each++) {
 		if (resolver->sources[each] == FROM_CONTEXT)
 			unset(resolver, each);
 	}
+}
+
+static bool asks_for_tls(const struct resolver *resolver)
+{
+	const struct eb_context *context = resolver->context;
+	/* The default context's certificates go with its own endpoints. */
+	bool lends =
+		resolver->request->context || !context || !context->values.of[EB_SETTING_ENDPOINTS];
+	enum source source =
+		EB_MAX(resolver->sources[EB_SETTING_CACERT], resolver->sources[EB_SETTING_CERT]);
+
+	return source >= (lends ? FROM_CONTEXT : FROM_ENVIRONMENT);
+}
+
+/* As in etcdctl, discovery wins over the variable for endpoints. */
+static int use_given_cluster(struct resolver *resolver, struct eb_error *err)
+{
+	bool environment = resolver->request->environment;
+	EB_AUTO_FREE char *discovered = NULL;
+	int r = environment && resolver->sources[EB_SETTING_ENDPOINTS] != FROM_FLAG
+			? eb_etcdctl_discover(asks_for_tls(resolver), &discovered, err)
+			: 0;
+
+	if (r < 0)
+		return r;
+	resolver->discovered = discovered != NULL;
+	if (discovered)
+		set(resolver, EB_SETTING_ENDPOINTS, discovered, FROM_ENVIRONMENT);
+	mind_other_endpoints(resolver);
+	return environment ? eb_etcdctl_check(&resolver->target->values, err) : 0;
 }
 
 static int read_password_file(struct resolver *resolver, struct eb_error *err)
@@ -316,7 +350,7 @@ static int resolve(struct resolver *resolver, struct eb_error *err)
 	if (resolver->request->local_endpoint)
 		r = use_local_cluster(resolver, err);
 	else
-		mind_other_endpoints(resolver);
+		r = use_given_cluster(resolver, err);
 	for (enum eb_setting each = 0; r == 0 && each < EB_SETTING_COUNT; each++) {
 		r = parse_value(resolver->target, each, err);
 		if (r < 0)

@@ -1,5 +1,5 @@
-/* target.h - which etcd and namespace to use, and how. Resolving reads local files and opens no
- * connection, so a process may fork between resolving and connecting:
+/* target.h - which etcd and namespace to use, and how. Resolving reads local files, and
+ * may ask DNS, but starts no thread. So a process may fork between resolving and connecting:
  *
  *	EB_CLEANUP(eb_target_clear) struct eb_target target = { 0 };
  *	eb_target_of_context("prod", &target, err);

@@ -18,6 +18,9 @@
 #define PROBE_AFTER_MS 1000
 #define PROBE_TIMEOUT_MS 2000
 
+#define FLOW_AFTER_MS 250
+#define PATIENT_FAILURES 3
+
 #define STREAM_TICK_MS 500
 #define STREAM_PROBE_AFTER_MS 1500
 #define DIAGNOSIS_MS 3000
@@ -90,9 +93,28 @@ static bool may_send(struct eb_attempt *attempt)
 	return false;
 }
 
-/* T2 */
+static bool is_patient(const struct eb_attempt *attempt)
+{
+	return attempt->ctx->call_timeout_ms == 0 && !attempt->etcd->hurried &&
+	       attempt->failures < attempt->etcd->endpoints.count + PATIENT_FAILURES;
+}
+
+static int64_t last_flow_ms(const struct eb_attempt *attempt)
+{
+	struct eb_connection *connection = attempt->connection;
+
+	if (attempt->flowing || eb_monotonic_ms() - attempt->started_ms < FLOW_AFTER_MS)
+		return 0;
+	return eb_flow_look(&connection->flow, &connection->target).moved_ms;
+}
+
+/* T2, T4 */
 static bool worth_waiting(struct eb_attempt *attempt)
 {
+	int64_t moved_ms = last_flow_ms(attempt);
+
+	if (is_patient(attempt) && moved_ms > attempt->waiting_ms + FLOW_AFTER_MS)
+		attempt->started_ms = EB_MAX(attempt->started_ms, moved_ms);
 	if (!has_time(attempt))
 		return false;
 	if (attempt->request->slow && attempt->rpc)
@@ -129,10 +151,12 @@ static bool start_rpc(struct eb_attempt *attempt, const char *token)
 		.background = attempt->background,
 	};
 
+	attempt->waiting_ms = eb_monotonic_ms();
 	start_health_probe(attempt);
 	while (may_send(attempt)) {
-		/* A little later than ours, so that it ends only calls that nobody attends to. */
-		options.deadline_ms = request->stream || request->slow
+		/* A little later than ours, so that it ends only calls that nobody attends to.
+		 * Where ours can move, those end with their connection. */
+		options.deadline_ms = request->stream || request->slow || is_patient(attempt)
 					      ? EB_NO_DEADLINE
 					      : deadline_of(attempt) + EB_TICK_MS;
 		attempt->term = attempt->etcd->term;
@@ -245,6 +269,7 @@ static void *run_prelude(struct eb_attempt *attempt, struct eb_request request, 
 				    .request = &request,
 				    .started_ms = attempt->started_ms,
 				    .silences = attempt->silences,
+				    .failures = attempt->failures,
 				    .connection = attempt->connection };
 
 	request.pinned = attempt->request->pinned;
@@ -430,11 +455,15 @@ static void conclude(struct eb_attempt *attempt)
 		int64_t deadline_ms =
 			attempt->started_ms + eb_etcd_call_timeout_ms(attempt->ctx, etcd);
 
-		eb_diagnose(attempt->ctx, &etcd->endpoints.items[connection->endpoint],
-			    &connection->tls, EB_MIN(limit_ms, deadline_ms), &attempt->status);
+		eb_diagnose(attempt->ctx, &connection->target, &connection->tls,
+			    EB_MIN(limit_ms, deadline_ms), &attempt->status);
 	} else if (attempt->status.code == -EACCES && came_from_etcd(cause)) {
 		reconsider_credentials(attempt);
 	}
+	/* A hasty caller that gives up behind others' bytes has learned nothing about etcd. */
+	if (cause == EB_CAUSE_GAVE_UP && attempt->ctx->call_timeout_ms > 0 &&
+	    eb_monotonic_ms() - last_flow_ms(attempt) < PROBE_AFTER_MS)
+		return;
 	note_service(attempt);
 	if (cause != EB_CAUSE_NONE)
 		eb_connection_blame(connection, &attempt->status);

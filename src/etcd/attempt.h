@@ -6,6 +6,8 @@
  *     being slow: a big request on a slow network is sent once.
  * T3  Nothing is asked of a foreign cluster but its id, or a named endpoint's status, and no
  *     answer of one is passed on.
+ * T4  The timeout runs from when bytes last flowed. But not for a caller that set its own, nor
+ *     after a few failures: resending a request for ever would be a flow too.
  */
 #pragma once
 #include "etcd/connection.h"
@@ -20,6 +22,7 @@ struct eb_attempt {
 	unsigned
 		silences; /* earlier attempts that met silence; the probe waits longer after each */
 	bool background;
+	unsigned failures; /* of earlier attempts */
 
 	struct eb_attempt_status status;
 	void *response; /* decoded, if the cause is EB_CAUSE_NONE; take it, or leave it be freed */
@@ -31,6 +34,7 @@ struct eb_attempt {
 	uint64_t login;
 	uint64_t term;
 	int64_t sent_ms;
+	int64_t waiting_ms; /* since when this attempt has been */
 	bool tokenless;
 	bool flowing; /* a stream that has been answered once, and has no deadline any more */
 };

@@ -161,6 +161,7 @@ static void renew_attempt(struct eb_attempt *attempt)
 		.etcd = attempt->etcd,
 		.request = attempt->request,
 		.started_ms = attempt->started_ms,
+		.failures = attempt->failures + 1,
 		.silences = attempt->silences + (attempt->status.cause == EB_CAUSE_SILENT),
 	};
 }

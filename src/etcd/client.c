@@ -7,6 +7,7 @@
 #include "etcd/identity.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
+#define LOOKUP_WAIT_MS 3000
 #define MAX_TIMEOUT_MS (INT64_C(365) * 24 * 3600 * 1000)
 
 int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd)
@@ -22,6 +23,7 @@ int64_t eb_etcd_failing_since_ms(const struct eb_etcd *etcd)
 void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms)
 {
 	etcd->timeout_ms = timeout_ms > 0 ? EB_MIN(timeout_ms, MAX_TIMEOUT_MS) : DEFAULT_TIMEOUT_MS;
+	etcd->hurried = etcd->transport != NULL;
 }
 
 static const char *given(const char *text)
@@ -68,6 +70,7 @@ int eb_etcd_open(const struct eb_etcd_config *config, struct eb_etcd **out, stru
 		etcd->password = eb_strdup(config->password ? config->password : "");
 		etcd->password_file = eb_strdup(config->password_file);
 	}
+	etcd->hosts = eb_hosts_resolve(&etcd->endpoints, EB_MIN(LOOKUP_WAIT_MS, etcd->timeout_ms));
 	etcd->transport = eb_transport_new();
 	*out = EB_TAKE(etcd);
 	return 0;
@@ -89,6 +92,7 @@ void eb_etcd_close(struct eb_etcd *etcd)
 	free(etcd->tls_files.cert);
 	free(etcd->tls_files.key);
 	eb_tls_clear(&etcd->tls);
+	eb_hosts_free(etcd->hosts);
 	eb_endpoints_clear(&etcd->endpoints);
 	pthread_cond_destroy(&etcd->login_ended);
 	pthread_mutex_destroy(&etcd->lock);

@@ -35,7 +35,8 @@ struct eb_etcd_config {
 	const char *password_file; /* where `password` came from, to be read again; absolute */
 };
 
-/* Checks the configuration and sends nothing. */
+/* Checks the configuration and looks up the hosts, for three seconds at most. Sends etcd nothing.
+ */
 int eb_etcd_open(const struct eb_etcd_config *config, struct eb_etcd **out, struct eb_error *err);
 
 /* Every call and watch must have ended. Accepts NULL. */
@@ -48,7 +49,8 @@ int64_t eb_etcd_timeout_ms(const struct eb_etcd *etcd);
  * the last answer. */
 int64_t eb_etcd_failing_since_ms(const struct eb_etcd *etcd);
 
-/* Changes the timeout for calls under way too: an orderly stop cannot wait long. */
+/* Changes the timeout for calls under way too, and even while their bytes flow: an orderly stop
+ * cannot wait long. */
 void eb_etcd_set_timeout(struct eb_etcd *etcd, int64_t timeout_ms);
 
 /* Runs a transaction. The caller frees *reply; `reply` may be NULL. A failed compare is not an

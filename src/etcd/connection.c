@@ -12,9 +12,11 @@
 /* After this long without a word, look whether the connection has closed before using it. */
 #define IDLE_MS 5
 
+#define STILL_PUSHING_MS 1000
+
 static const struct eb_endpoint *endpoint_of(const struct eb_connection *connection)
 {
-	return &connection->etcd->endpoints.items[connection->endpoint];
+	return &connection->target;
 }
 
 void eb_connection_release(struct eb_connection *connection)
@@ -24,6 +26,7 @@ void eb_connection_release(struct eb_connection *connection)
 	eb_channel_close(connection->main);
 	eb_channel_close(connection->side);
 	eb_tls_clear(&connection->tls);
+	pthread_mutex_destroy(&connection->flow.lock);
 	free(connection->token);
 	free(connection);
 }
@@ -54,6 +57,8 @@ static struct eb_connection *connection_new(struct eb_etcd *etcd, size_t endpoin
 
 	connection->etcd = etcd;
 	connection->endpoint = endpoint;
+	connection->target = eb_hosts_choose(etcd->hosts, endpoint);
+	pthread_mutex_init(&connection->flow.lock, NULL);
 	connection->reloads = eb_credentials_reloads();
 	connection->holders = 1; /* etcd->connections */
 	if (endpoint_of(connection)->tls) {
@@ -163,8 +168,10 @@ void eb_connection_blame(struct eb_connection *connection, const struct eb_attem
 	case EB_CAUSE_UNREACHABLE:
 	case EB_CAUSE_FOREIGN:
 	case EB_CAUSE_MISMATCH:
-		if (!connection->retired)
+		if (!connection->retired) {
+			eb_hosts_note_failure(connection->etcd->hosts, connection->endpoint);
 			turn_away(connection, status);
+		}
 		retire(connection, status);
 		break;
 	case EB_CAUSE_STALLED:
@@ -252,6 +259,17 @@ static void start_probe(struct eb_health_probe *health_probe, struct eb_connecti
 			     &(struct eb_message){ 0 }, &options);
 }
 
+/* On a slow network the probe may have queued behind our own bytes. A frozen member's kernel takes
+ * bytes too, but sends none, and takes ours either at once or no longer. */
+static bool is_behind_traffic(const struct eb_health_probe *health_probe,
+			      struct eb_connection *connection)
+{
+	struct eb_flow_news news = eb_flow_look(&connection->flow, &connection->target);
+
+	return eb_monotonic_ms() - news.pushed_ms < STILL_PUSHING_MS ||
+	       (news.moved_ms > health_probe->since_ms && news.spoke_ms > health_probe->since_ms);
+}
+
 /* A refusal is a sign of life too, and a lost connection is for the attempt itself to find. */
 static enum eb_health read_probe(struct eb_health_probe *health_probe,
 				 struct eb_connection *connection)
@@ -260,7 +278,9 @@ static enum eb_health read_probe(struct eb_health_probe *health_probe,
 	size_t size;
 	enum eb_rpc_code rpc_code = eb_rpc_status(health_probe->probe, &text);
 
-	if (rpc_code == EB_RPC_DEADLINE_EXCEEDED && connection->heard_ms <= health_probe->since_ms)
+	if (rpc_code == EB_RPC_DEADLINE_EXCEEDED &&
+	    connection->heard_ms <= health_probe->since_ms &&
+	    !is_behind_traffic(health_probe, connection))
 		return EB_HEALTH_SILENT;
 	if (rpc_code != EB_RPC_OK)
 		return EB_HEALTH_FAIR;

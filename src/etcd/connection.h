@@ -1,16 +1,20 @@
 /* connection.h - a connection to one endpoint, from when it is first wanted until it fails.
  *
  * A connection that fails is retired, and lives on only for the attempts that hold it. The next
- * attempt makes a new one, which resolves the name, reads the certificate files and logs in afresh.
+ * attempt makes a new one, which takes the newest address, reads the certificate files and logs in
+ * afresh.
  */
 #pragma once
 #include "etcd/client.h"
+#include "etcd/flow.h"
 #include "etcd/status.h"
 
 struct eb_connection {
 	struct eb_etcd *etcd;
 	size_t endpoint;
 	struct eb_tls tls;
+	struct eb_endpoint target; /* with the route that this connection takes */
+	struct eb_flow flow;
 	struct eb_channel *main;
 	atomic_size_t holders;
 	atomic_bool proven;	       /* etcd has answered on the main channel */

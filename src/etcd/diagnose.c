@@ -53,7 +53,7 @@ static int connect_to(const struct eb_ctx *ctx, const struct sockaddr *address, 
 
 static int dial(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint, int64_t deadline_ms)
 {
-	EB_AUTO(freeaddrinfo) struct addrinfo *found = NULL;
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST };
 	EB_AUTO_FREE char *port = eb_format("%u", endpoint->port);
 	int fd = -EHOSTUNREACH;
 
@@ -63,11 +63,12 @@ static int dial(const struct eb_ctx *ctx, const struct eb_endpoint *endpoint, in
 		(void)snprintf(address.sun_path, sizeof(address.sun_path), "%s", endpoint->path);
 		return connect_to(ctx, (struct sockaddr *)&address, sizeof(address), deadline_ms);
 	}
-	if (getaddrinfo(endpoint->host, port, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
-			&found))
-		return fd;
-	for (const struct addrinfo *next = found; next && fd < 0; next = next->ai_next)
-		fd = connect_to(ctx, next->ai_addr, next->ai_addrlen, deadline_ms);
+	for (size_t i = 0; i < endpoint->route.count && fd < 0; i++) {
+		EB_AUTO(freeaddrinfo) struct addrinfo *found = NULL;
+
+		if (getaddrinfo(endpoint->route.addresses[i], port, &hints, &found) == 0)
+			fd = connect_to(ctx, found->ai_addr, found->ai_addrlen, deadline_ms);
+	}
 	return fd;
 }
 

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -156,6 +157,10 @@ static const char *parse_address(char *text, struct eb_endpoint *endpoint)
 		return "its port must be a number from 1 to 65535";
 	endpoint->host = eb_strdup(host);
 	endpoint->port = (uint16_t)number;
+	if (only(host, DIGITS ".") || is_ipv6(host)) {
+		(void)snprintf(endpoint->route.addresses[0], EB_ADDRESS_SIZE, "%s", host);
+		endpoint->route.count = 1;
+	}
 
 	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
 

@@ -8,12 +8,21 @@
 #define EB_DEFAULT_ENDPOINT "127.0.0.1:2379"
 #define EB_MAX_ENDPOINTS 64
 
+#define EB_ADDRESS_SIZE 64
+
+/* Numeric addresses to try in turn, at most one of each family. None: the host is not found. */
+struct eb_route {
+	char addresses[2][EB_ADDRESS_SIZE];
+	size_t count;
+};
+
 struct eb_endpoint {
-	char *name; /* the one spelling that we show and compare: "https://etcd1:2379" */
+	char *_Atomic name; /* the one spelling that we show and compare: "https://etcd1:2379" */
 	char *host; /* without brackets; for a unix socket, the name its certificate must have */
 	char *path; /* of a unix socket, else NULL; absolute, as a daemon changes its folder */
 	uint16_t port;
 	bool tls;
+	struct eb_route route; /* parsing sets it only for a numeric host */
 };
 
 /* All zeros is an empty list. */

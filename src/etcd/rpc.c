@@ -261,18 +261,27 @@ bool eb_transport_wait_for_capacity(struct eb_transport *transport, int64_t dead
 	return eb_poller_wait(&transport->poller, has_room, transport, deadline_ms);
 }
 
-static void append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
+static void append_escaped(const char *text, struct eb_buf *target)
 {
-	if (!endpoint->path) {
-		EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
-
-		eb_buf_printf(target, "dns:///%s", authority);
-		return;
-	}
-	eb_buf_printf(target, "unix:");
-	for (const char *c = endpoint->path; *c; c++)
+	for (const char *c = text; *c; c++)
 		eb_buf_printf(target, isalnum((unsigned char)*c) ? "%c" : "%%%02X",
 			      (unsigned char)*c);
+}
+
+/* gRPC takes addresses of one family, but dials an IPv4 one that is mapped into IPv6 as such. */
+static void append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
+{
+	eb_buf_printf(target, endpoint->path ? "unix:" : "ipv6:");
+	if (endpoint->path)
+		append_escaped(endpoint->path, target);
+	for (size_t i = 0; i < endpoint->route.count; i++) {
+		const char *address = endpoint->route.addresses[i];
+		EB_AUTO_FREE char *text =
+			eb_format("%s[%s%s]:%u", i ? "," : "",
+				  strchr(address, ':') ? "" : "::ffff:", address, endpoint->port);
+
+		append_escaped(text, target);
+	}
 }
 
 static grpc_channel_credentials *credentials_for(const struct eb_endpoint *endpoint,
@@ -311,7 +320,6 @@ struct eb_channel *eb_channel_open(struct eb_transport *transport,
 		number_arg(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
 		number_arg(GRPC_ARG_ENABLE_RETRIES, 0), /* we must know of each copy that is sent */
 		number_arg(GRPC_ARG_ENABLE_CHANNELZ, 0),
-		number_arg(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
 		number_arg(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1), /* or channels share a socket */
 		number_arg(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
 		number_arg(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_MS),
@@ -321,8 +329,13 @@ struct eb_channel *eb_channel_open(struct eb_transport *transport,
 
 	append_target(endpoint, &target);
 	channel->transport = transport;
-	channel->channel = grpc_channel_create(eb_buf_text(&target), credentials,
-					       &(grpc_channel_args){ EB_COUNT(args), args });
+	if (endpoint->path || endpoint->route.count > 0)
+		channel->channel =
+			grpc_channel_create(eb_buf_text(&target), credentials,
+					    &(grpc_channel_args){ EB_COUNT(args), args });
+	else
+		channel->channel = grpc_lame_client_channel_create(
+			authority, GRPC_STATUS_UNAVAILABLE, EB_RPC_NO_ADDRESS);
 	grpc_channel_credentials_release(credentials);
 	return channel;
 }

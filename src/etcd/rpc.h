@@ -43,7 +43,10 @@ void eb_transport_poll(struct eb_transport *transport);
 /* Whether bulk requests were let through again before the deadline. */
 bool eb_transport_wait_for_capacity(struct eb_transport *transport, int64_t deadline_ms);
 
-/* One connection, made at the first call. */
+#define EB_RPC_NO_ADDRESS "the host has no address"
+
+/* One connection, made at the first call. gRPC looks up no name: without a route, each call fails
+ * with the text above. */
 struct eb_channel *eb_channel_open(struct eb_transport *transport,
 				   const struct eb_endpoint *endpoint, const struct eb_tls *tls);
 

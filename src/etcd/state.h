@@ -9,6 +9,7 @@
  */
 #pragma once
 #include "base/ctx.h"
+#include "etcd/hosts.h"
 #include "etcd/status.h"
 
 /* How often a wait looks at the interrupt flag and the timeout. */
@@ -21,12 +22,14 @@ struct eb_connection;
 
 struct eb_etcd {
 	struct eb_endpoints endpoints;
+	struct eb_hosts *hosts;
 	struct eb_tls_files tls_files;
 	char *user;	     /* NULL: do not log in */
 	char *password_file; /* or NULL */
 	struct eb_transport *transport;
 
 	_Atomic int64_t timeout_ms;
+	atomic_bool hurried;		      /* the timeout holds even while bytes flow */
 	_Atomic int64_t failed_ms;	      /* of the last attempt to end, if it failed; else 0 */
 	_Atomic uint64_t term;		      /* raft's, as last seen */
 	_Atomic uint64_t cluster_id;	      /* ours, or 0 until that is known */

@@ -26,7 +26,7 @@ static const struct rule rules[] = {
 	  "its certificate is not trusted", REMEDY_CA },
 	{ "is not in peer certificate", EB_CAUSE_MISMATCH, -EACCES, false,
 	  "its certificate is for another name", REMEDY_NAME },
-	{ "DNS resolution failed", EB_CAUSE_UNRESOLVED, -ETIMEDOUT, false, "host not found",
+	{ EB_RPC_NO_ADDRESS, EB_CAUSE_UNRESOLVED, -ETIMEDOUT, false, "host not found",
 	  "check the name in --endpoints" },
 	{ NO_CONNECTION, EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, NULL, REMEDY_REACH },
 	{ "empty address list", EB_CAUSE_UNREACHABLE, -ETIMEDOUT, false, "cannot connect",

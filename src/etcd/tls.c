@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "etcd/roots.h"
 
 #define MAX_FILE_SIZE (4 * EB_MIB)
 
@@ -186,6 +187,8 @@ int eb_tls_load(const struct eb_tls_files *files, struct eb_tls *tls, struct eb_
 	*tls = (struct eb_tls){ 0 };
 	if (files->cacert)
 		r = read_certificates("--cacert", files->cacert, &tls->roots, err);
+	else
+		r = eb_roots_from_environment(&tls->roots, err);
 	if (r == 0 && files->cert)
 		r = load_identity(files, tls, err);
 	if (r < 0)
