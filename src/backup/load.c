@@ -27,7 +27,16 @@ static ssize_t read_some(void *out, size_t size, void *context, struct eb_error 
 	return got;
 }
 
-static int blame(const struct eb_backup_load *load, int code, struct eb_error *err)
+int eb_backup_load_begin(struct eb_backup_load *load, struct eb_archive *archive,
+			 struct eb_error *err)
+{
+	*archive = (struct eb_archive){ .source = read_some, .context = load };
+	eb_archive_header_clear(&load->header);
+	load->size = 0;
+	return eb_archive_read_header(archive, &load->header, err);
+}
+
+int eb_backup_load_blame(const struct eb_backup_load *load, int code, struct eb_error *err)
 {
 	EB_AUTO_FREE char *location = eb_backend_location(load->backend, load->name);
 
@@ -52,21 +61,16 @@ static struct eb_lineage lineage_after(const struct eb_archive_header *header)
 static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 		    const struct eb_store_config *config, struct eb_error *err)
 {
-	EB_CLEANUP(eb_archive_clear)
-	struct eb_archive archive = { .source = read_some, .context = load };
+	EB_CLEANUP(eb_archive_clear) struct eb_archive archive = { 0 };
 	EB_AUTO(eb_restore_free) struct eb_restore *restore = NULL;
 	struct eb_archive_header *header = &load->header;
-
-	eb_archive_header_clear(header);
-	load->size = 0;
-
-	int r = eb_archive_read_header(&archive, header, err);
+	int r = eb_backup_load_begin(load, &archive, err);
 
 	if (r == 0)
 		r = eb_restore_begin(load->ctx, etcd, config, header->id.namespace_name,
 				     eb_buf_span(&header->settings), &restore, err);
 	if (r < 0)
-		return blame(load, r, err);
+		return eb_backup_load_blame(load, r, err);
 
 	struct eb_dump_sink sink = eb_restore_sink(restore);
 
@@ -84,7 +88,7 @@ static int run_pass(struct eb_backup_load *load, struct eb_etcd *etcd,
 	}
 	if (r == 0)
 		r = eb_restore_finish(restore, &load->totals, err);
-	r = blame(load, r, err);
+	r = eb_backup_load_blame(load, r, err);
 	if (r < 0 && etcd && r != EB_E_CONFLICT)
 		return eb_error_wrap(err, r, "namespace %s %s incomplete until a restore succeeds",
 				     config->namespace_name,

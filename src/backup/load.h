@@ -18,6 +18,14 @@ struct eb_backup_load {
 
 void eb_backup_load_clear(struct eb_backup_load *load);
 
+/* Starts a pass over what the backend has opened, by reading the header. Clear the archive either
+ * way. */
+int eb_backup_load_begin(struct eb_backup_load *load, struct eb_archive *archive,
+			 struct eb_error *err);
+
+/* Names the backup in an error that is its fault. Passes on any code. */
+int eb_backup_load_blame(const struct eb_backup_load *load, int code, struct eb_error *err);
+
 /* Reads it all and needs no etcd. Without its key file, only the checksums of an encrypted one can
  * be checked. */
 int eb_backup_verify(struct eb_backup_load *load, const char *key_file, struct eb_error *err);

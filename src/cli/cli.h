@@ -67,6 +67,11 @@ int eb_prompt_password(const char *question, struct eb_buf *password, struct eb_
 int eb_cli_target(struct eb_cli *cli, struct eb_target **target, struct eb_error *err);
 int eb_cli_etcd(struct eb_cli *cli, struct eb_etcd **etcd, struct eb_error *err);
 
+/* The namespace and its key, without starting etcd or asking for a password. Call it once, and do
+ * not resolve afterwards. */
+int eb_cli_offline_config(struct eb_cli *cli, const struct eb_store_config **config,
+			  struct eb_error *err);
+
 enum eb_access {
 	EB_ACCESS_READ,
 	EB_ACCESS_WRITE,

@@ -22,7 +22,8 @@ bool eb_cli_names_cluster(const struct eb_cli *cli)
 	return eb_cli_has(cli, "endpoints") || eb_cli_context_name(cli);
 }
 
-static int resolve_local(struct eb_cli *cli, struct eb_target_request request, struct eb_error *err)
+static int resolve_local(struct eb_cli *cli, struct eb_target_request request, bool to_connect,
+			 struct eb_error *err)
 {
 	EB_AUTO_FREE char *endpoint = NULL;
 	const char *context = eb_cli_value(cli, "context");
@@ -37,6 +38,8 @@ static int resolve_local(struct eb_cli *cli, struct eb_target_request request, s
 
 	int r = eb_target_resolve(&request, &cli->target, err);
 
+	if (!to_connect)
+		return r;
 	eb_target_clear(&cli->target);
 	if (r == 0)
 		r = eb_cluster_ensure_local(eb_cli_ctx, &endpoint, err);
@@ -61,7 +64,7 @@ static int ask_for_password(struct eb_target *target, struct eb_error *err)
 	return r;
 }
 
-static int resolve(struct eb_cli *cli, struct eb_error *err)
+static int resolve(struct eb_cli *cli, bool to_connect, struct eb_error *err)
 {
 	struct eb_target_request request = { .context = eb_cli_context_name(cli),
 					     .environment = true };
@@ -73,18 +76,25 @@ static int resolve(struct eb_cli *cli, struct eb_error *err)
 			request.flags.of[each] = eb_cli_value(cli, eb_setting_name(each));
 	}
 	if (eb_cli_has(cli, "local") || eb_target_means_local(&request))
-		return resolve_local(cli, request, err);
+		return resolve_local(cli, request, to_connect, err);
 
 	int r = eb_target_resolve(&request, &cli->target, err);
 
-	if (r == 0 && cli->target.etcd.user && !cli->target.etcd.password)
+	if (r == 0 && to_connect && cli->target.etcd.user && !cli->target.etcd.password)
 		r = ask_for_password(&cli->target, err);
 	return r;
 }
 
+int eb_cli_offline_config(struct eb_cli *cli, const struct eb_store_config **config,
+			  struct eb_error *err)
+{
+	*config = &cli->target.store;
+	return cli->resolved ? 0 : resolve(cli, false, err);
+}
+
 int eb_cli_target(struct eb_cli *cli, struct eb_target **target, struct eb_error *err)
 {
-	int r = cli->resolved ? 0 : resolve(cli, err);
+	int r = cli->resolved ? 0 : resolve(cli, true, err);
 
 	cli->resolved = r == 0;
 	if (r < 0)

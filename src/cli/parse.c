@@ -261,6 +261,9 @@ static int check_arguments(const struct eb_invocation *invocation, struct eb_err
 	size_t taken = 0;
 
 	for (const struct eb_argument *each = command->arguments; each && each->name; each++) {
+		if ((each->traits & EB_OPTIONAL) && each[1].name &&
+		    !(each[1].traits & EB_OPTIONAL) && invocation->argument_count < taken + 2)
+			continue; /* the last word is for the argument that must be given */
 		if (taken == invocation->argument_count && !(each->traits & EB_OPTIONAL)) {
 			problem = eb_format("%s needs %s", command->name, each->name);
 			return see_help(command, err, problem);

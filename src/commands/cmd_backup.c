@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "backup/elapsed.h"
+#include "backup/extract.h"
 #include "backup/order.h"
 #include "base/system.h"
 #include "commands/all_namespaces.h"
 #include "commands/backup_file.h"
 #include "commands/backup_options.h"
 #include "commands/backup_report.h"
+#include "commands/entry.h"
+#include "commands/output_file.h"
 
 #define LATEST "latest"
 
@@ -175,12 +178,10 @@ static int confirm_name(struct eb_backend *file, const char *name, struct eb_err
 }
 
 /* `latest` gives the name room to live in. */
-static int choose_backup(const struct eb_cli *cli, const struct eb_target *target,
+static int choose_backup(const char *name, const struct eb_store_config *config,
 			 struct eb_backup_load *load, struct eb_backup_name *latest,
 			 struct eb_error *err)
 {
-	const char *name = eb_cli_argument(cli, 0);
-
 	load->name = name;
 	if (load->backend->one_file)
 		return confirm_name(load->backend, name, err);
@@ -191,7 +192,7 @@ static int choose_backup(const struct eb_cli *cli, const struct eb_target *targe
 	if (strcmp(name, LATEST) != 0)
 		return 0;
 	load->name = latest->text;
-	return eb_backup_find_latest(load->backend, target->store.namespace_name, latest, err);
+	return eb_backup_find_latest(load->backend, config->namespace_name, latest, err);
 }
 
 static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
@@ -202,25 +203,27 @@ static int load_backup(struct eb_cli *cli, bool restore, struct eb_error *err)
 	struct eb_backup_load load = { .ctx = eb_cli_ctx,
 				       .progress = eb_meter_update,
 				       .context = &meter };
-	struct eb_target *target = NULL;
+	const struct eb_store_config *config = NULL;
 	struct eb_etcd *etcd = NULL;
 	struct eb_backup_name latest;
 	int r = open_backend(cli, &backend, err);
 
 	load.backend = backend;
+	if (r == 0 && restore)
+		r = eb_cli_target(cli, &(struct eb_target *){ NULL }, err);
 	if (r == 0)
-		r = eb_cli_target(cli, &target, err);
+		r = eb_cli_offline_config(cli, &config, err);
 	if (r == 0)
-		r = choose_backup(cli, target, &load, &latest, err);
+		r = choose_backup(eb_cli_argument(cli, 0), config, &load, &latest, err);
 	if (r == 0 && restore)
 		r = eb_cli_etcd(cli, &etcd, err);
 	if (r == 0)
-		r = restore ? eb_backup_restore(&load, etcd, &target->store, err)
-			    : eb_backup_verify(&load, target->store.key_file, err);
+		r = restore ? eb_backup_restore(&load, etcd, config, err)
+			    : eb_backup_verify(&load, config->key_file, err);
 	eb_meter_end(&meter);
 	if (r != 0)
 		return r;
-	eb_show_loaded_backup(&load, restore ? target->store.namespace_name : NULL,
+	eb_show_loaded_backup(&load, restore ? config->namespace_name : NULL,
 			      eb_cli_has(cli, "json"));
 	if (restore && load.header.s3_config && load.header.left_out.size == 0)
 		eb_log(EB_LOG_WARNING,
@@ -239,6 +242,38 @@ static int run_restore(struct eb_cli *cli, struct eb_error *err)
 static int run_verify(struct eb_cli *cli, struct eb_error *err)
 {
 	return load_backup(cli, false, err);
+}
+
+static int run_get(struct eb_cli *cli, struct eb_error *err)
+{
+	EB_AUTO(eb_backend_free) struct eb_backend *backend = NULL;
+	EB_CLEANUP(eb_backup_load_clear) struct eb_backup_load load = { .ctx = eb_cli_ctx };
+	EB_CLEANUP(eb_destination_discard) struct eb_destination output = { 0 };
+	const char *name = eb_cli_argument(cli, 1) ? eb_cli_argument(cli, 0) : NULL;
+	struct eb_extraction extraction = { .path = eb_cli_argument(cli, name ? 1 : 0),
+					    .sink = eb_destination_write,
+					    .context = &output };
+	const struct eb_store_config *config = NULL;
+	struct eb_backup_name latest;
+	int r = eb_path_check_given(extraction.path, err);
+
+	if (r == 0)
+		r = eb_cli_generation_ref(eb_cli_value(cli, "generation"), eb_cli_value(cli, "at"),
+					  &extraction.ref, err);
+	if (r == 0)
+		r = open_backend(cli, &backend, err);
+	load.backend = backend;
+	if (r == 0)
+		r = eb_cli_offline_config(cli, &config, err);
+	if (r == 0)
+		r = choose_backup(name, config, &load, &latest, err);
+	if (r == 0)
+		r = eb_destination_open(&output, eb_cli_value(cli, "output"), 0, err);
+	if (r != 0)
+		return r;
+	extraction.key_file = config->key_file;
+	r = eb_backup_extract(&load, &extraction, err);
+	return r < 0 ? r : eb_destination_commit(&output, err);
 }
 
 struct status_query {
@@ -376,6 +411,31 @@ const struct eb_command eb_cmd_backup[] = {
 			  "Restore the newest backup of prod" }),
 		.flags = EB_COMMAND_CONNECTS | EB_COMMAND_JSON,
 		.run = run_restore,
+	},
+	{
+		.name = "backup get",
+		.summary = "Read one file out of a backup",
+		.description =
+			"Reads PATH as it was when the backup was made, or an older generation, "
+			"and "
+			"checks each chunk. It needs etcd only for --s3-config. The file's chunks "
+			"wait in $TMPDIR or /var/tmp; from a pipe, others may too.",
+		.arguments =
+			EB_ARGUMENTS(NAME_ARGUMENT, { "PATH", "The file in the backup", EB_PLAIN }),
+		.options = EB_OPTIONS(
+			{ "output", 'o', "FILE", "Where to write it (default: standard output)",
+			  EB_LOCAL_FILE },
+			{ "generation", 0, "N",
+			  "Read this generation or tag, even of a removed file", EB_PLAIN },
+			{ "at", 0, "TIME", "Read what was current then: a date and time, or an age",
+			  EB_PLAIN },
+			DESTINATION_OPTIONS),
+		.examples = EB_EXAMPLES({ "backup get --file prod.ebk app.tfstate -o app.tfstate",
+					  "Get a state back" },
+					{ "backup get -n prod latest app.tfstate --dir backups",
+					  "Print it from the newest backup of prod" }),
+		.flags = EB_COMMAND_CONNECTS,
+		.run = run_get,
 	},
 	{
 		.name = "backup verify",

@@ -3,7 +3,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "backup/archive.h"
+#include "backup/extract.h"
 #include "backup/restore.h"
 
 #define MAGIC_SIZE 16
@@ -44,6 +44,46 @@ static ssize_t take(void *out, size_t size, void *context, struct eb_error *err)
 	return (ssize_t)size;
 }
 
+struct memory {
+	struct eb_backend backend;
+	struct eb_span whole;
+	struct eb_span rest;
+};
+
+static int open_memory(struct eb_backend *backend, const char *name, struct eb_error *err)
+{
+	(void)name;
+	(void)err;
+	((struct memory *)backend)->rest = ((struct memory *)backend)->whole;
+	return 0;
+}
+
+static ssize_t read_memory(struct eb_backend *backend, void *out, size_t size, struct eb_error *err)
+{
+	return take(out, size, &((struct memory *)backend)->rest, err);
+}
+
+static int drop(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	(void)bytes;
+	(void)context;
+	(void)err;
+	return 0;
+}
+
+static void extract(struct eb_span archive, const char *path, uint64_t generation)
+{
+	static const struct eb_backend_kind kind = { .open = open_memory, .read = read_memory };
+	struct memory memory = { .backend = { &kind, (char[]){ "memory" }, .one_file = true },
+				 .whole = archive };
+	EB_CLEANUP(eb_backup_load_clear)
+	struct eb_backup_load load = { .ctx = EB_BACKGROUND, .backend = &memory.backend };
+
+	(void)eb_backup_extract(
+		&load, &(struct eb_extraction){ path, { .number = generation }, .sink = drop },
+		&(struct eb_error){ 0 });
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	EB_AUTO_FREE uint8_t *bytes = eb_memdup(data, size);
@@ -55,6 +95,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct eb_dump_totals totals;
 
 	mend_checksums(bytes, size);
+	extract(rest, "dir/file", 0);
+	extract(rest, "dir/file", 1);
 	if (eb_archive_read_header(&archive, &header, NULL) < 0 ||
 	    eb_restore_begin(EB_BACKGROUND, NULL, &(struct eb_store_config){ 0 },
 			     header.id.namespace_name, eb_buf_span(&header.settings), &restore,
