@@ -53,9 +53,10 @@ struct eb_backend_kind {
 /* The first member of each kind's own struct. */
 struct eb_backend {
 	const struct eb_backend_kind *kind;
-	char *where;   /* for people; holds no secret */
-	bool one_file; /* `where` is the backup itself, whatever its name */
-	bool one_pass; /* a pipe: set by `create` and `open` */
+	char *where;	    /* for people; holds no secret */
+	bool one_file;	    /* `where` is the backup itself, whatever its name */
+	bool one_pass;	    /* a pipe: set by `create` and `open` */
+	uint64_t retention; /* as in eb_s3_settings */
 };
 
 int eb_backend_of_folder(const char *path, struct eb_backend **out, struct eb_error *err);

@@ -388,6 +388,7 @@ int eb_backend_of_bucket(const struct eb_ctx *ctx, const struct eb_s3_options *o
 	if (r < 0)
 		return r;
 	backend->where = eb_strdup(bucket->settings.where);
+	backend->retention = bucket->settings.retention;
 	*out = EB_TAKE(backend);
 	return 0;
 }

@@ -11,7 +11,7 @@ struct eb_backend;
 struct eb_backup_destination {
 	const char *folder;
 
-	/* A file of S3 settings, and the namespace that has it. */
+	/* A file or bundle of S3 settings, and the namespace that has it. */
 	const char *config_path;
 	struct eb_etcd *etcd;
 	struct eb_store_config config_store;
@@ -26,7 +26,7 @@ void eb_backup_destination_clear(struct eb_backup_destination *destination);
 int eb_s3_config_read(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		      struct eb_name *name, struct eb_buf *text, struct eb_error *err);
 
-/* Reads the stored settings afresh, if there are any. Sends nothing to S3. */
+/* Reads the stored settings, or AWS's profile, afresh. Sends nothing to S3. */
 int eb_backup_destination_open(const struct eb_ctx *ctx,
 			       const struct eb_backup_destination *destination,
 			       struct eb_backend **backend, struct eb_error *err);

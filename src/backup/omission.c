@@ -5,6 +5,7 @@
 
 #include "backup/destination.h"
 #include "backup/dump_keys.h"
+#include "backup/s3_stored.h"
 #include "base/text.h"
 #include "chunk/patch.h"
 #include "store/bundle.h"

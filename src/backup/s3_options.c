@@ -1,15 +1,10 @@
-/* s3_options.c - the options as text: from flags, variables and the stored file. */
-#include <ctype.h>
+/* s3_options.c - the options as text: from flags and variables. */
 #include <errno.h>
 #include <string.h>
 
 #include "backup/s3_settings.h"
 #include "base/memory.h"
-#include "base/suggest.h"
 #include "base/text.h"
-#include "config/ini.h"
-
-#define KEY_PREFIX "etcd-"
 
 static const char *const keys[EB_S3_OPTION_COUNT] = {
 	[EB_S3_ENDPOINT] = "etcd-s3-endpoint",
@@ -25,11 +20,18 @@ static const char *const keys[EB_S3_OPTION_COUNT] = {
 	[EB_S3_INSECURE] = "etcd-s3-insecure",
 	[EB_S3_TIMEOUT] = "etcd-s3-timeout",
 	[EB_S3_PROXY] = "etcd-s3-proxy",
+	[EB_S3_ENDPOINT_CA_NAME] = "etcd-s3-endpoint-ca-name",
+	[EB_S3_RETENTION] = "etcd-s3-retention",
 };
+
+const char *eb_s3_option_key(enum eb_s3_option option)
+{
+	return keys[option];
+}
 
 const char *eb_s3_option_name(enum eb_s3_option option)
 {
-	return keys[option] + strlen(KEY_PREFIX);
+	return keys[option] + strlen("etcd-");
 }
 
 void eb_s3_options_set(struct eb_s3_options *options, enum eb_s3_option option, const char *text)
@@ -41,6 +43,7 @@ void eb_s3_options_clear(struct eb_s3_options *options)
 {
 	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++)
 		eb_s3_options_set(options, each, NULL);
+	eb_buf_clear(&options->named_ca);
 }
 
 static bool inherit(struct eb_s3_options *options, enum eb_s3_option option, const char *variable)
@@ -65,93 +68,6 @@ void eb_s3_options_inherit(struct eb_s3_options *options)
 		inherit(options, EB_S3_SESSION_TOKEN, "AWS_SESSION_TOKEN");
 	if (!inherit(options, EB_S3_REGION, "AWS_REGION"))
 		inherit(options, EB_S3_REGION, "AWS_DEFAULT_REGION");
-}
-
-struct reading {
-	struct eb_s3_options *options;
-	int lines[EB_S3_OPTION_COUNT]; /* where each was set */
-};
-
-static int refuse_key(const char *written, struct eb_error *err)
-{
-	EB_AUTO_FREE char *key = eb_strdup(written);
-
-	for (char *at = key; *at; at++)
-		*at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
-
-	EB_AUTO_FREE char *longer =
-		eb_format(KEY_PREFIX "%s%s", strncmp(key, "s3-", 3) == 0 ? "" : "s3-", key);
-	bool prefixed = strncmp(key, KEY_PREFIX, strlen(KEY_PREFIX)) == 0;
-	struct eb_suggestion suggestion = { .typed = prefixed ? key : longer };
-
-	for (size_t i = 0; i < EB_COUNT(keys); i++)
-		eb_suggest(&suggestion, keys[i]);
-	if (suggestion.best)
-		return eb_error_set(err, -EINVAL, "unknown key '%s'; did you mean '%s'?", key,
-				    suggestion.best);
-	/* What is not like a key may be the rest of a secret, so it is not shown. */
-	return eb_error_set(err, -EINVAL, "unknown key; 'etcdblob help backup' lists the keys");
-}
-
-static int take_entry(const struct eb_ini_entry *entry, void *context, struct eb_error *err)
-{
-	struct reading *reading = context;
-	enum eb_s3_option option = 0;
-
-	/* A heading, and k3s's switch, get copied with the rest. */
-	if (!entry->key || eb_ini_key_is(entry->key, "etcd-s3"))
-		return 0;
-	while (option < EB_S3_OPTION_COUNT && !eb_ini_key_is(entry->key, keys[option]))
-		option++;
-	if (option == EB_S3_OPTION_COUNT)
-		return refuse_key(entry->key, err);
-	if (reading->lines[option])
-		return eb_error_set(err, -EINVAL, "'%s' is on line %d already; keep one of the two",
-				    keys[option], reading->lines[option]);
-	eb_s3_options_set(reading->options, option, *entry->value ? entry->value : NULL);
-	reading->lines[option] = entry->line;
-	return 0;
-}
-
-int eb_s3_options_parse(struct eb_span text, struct eb_s3_options *options, struct eb_error *err)
-{
-	const struct eb_ini_reader reader = {
-		.pem_key = keys[EB_S3_ENDPOINT_CA],
-		.take = take_entry,
-		.context = &(struct reading){ .options = options },
-	};
-
-	*options = (struct eb_s3_options){ .stored = true };
-	return eb_ini_read(&reader, text, err);
-}
-
-#define MANIFEST_LINES 12 /* about what a Secret in YAML has beside its keys */
-
-enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes)
-{
-	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
-	size_t settings = 0;
-	size_t others = 0;
-	bool has_secret = false;
-
-	eb_buf_append(&text, bytes.data, bytes.size);
-	if (eb_text_normalize(&text, NULL) < 0)
-		return EB_S3_UNLIKE;
-	for (char *rest = (char *)eb_buf_text(&text); rest;) {
-		const char *line = eb_trim(strsep(&rest, "\n"));
-		const char *key = line + strspn(line, "\t #;\"'\xc2\xa0");
-		bool is_setting =
-			strncasecmp(key, "etcd-s3", 7) == 0 || strncasecmp(key, "etcd_s3", 7) == 0;
-
-		has_secret |= is_setting && strncasecmp(key + 7 + !!key[7], "secret", 6) == 0;
-		settings += is_setting;
-		others += !is_setting && *line && !strchr("#;", *line);
-	}
-	/* A typing mistake leaves the key just as readable. A page that only quotes settings has
-	 * more lines of its own. */
-	if (has_secret && others <= settings + MANIFEST_LINES)
-		return EB_S3_SETTINGS;
-	return settings > 0 ? EB_S3_RESEMBLES : EB_S3_UNLIKE;
 }
 
 int eb_s3_options_require_complete(const struct eb_s3_options *options, struct eb_error *err)

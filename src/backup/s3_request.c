@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <string.h>
+#include <time.h>
 
+#include "backup/s3_sign.h"
 #include "base/curl.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -108,26 +109,22 @@ static curl_socket_t on_connect(void *context, curlsocktype purpose, struct curl
 static int set_connection(struct eb_s3 *s3, struct eb_error *err)
 {
 	const struct eb_s3_settings *settings = s3->settings;
-	EB_AUTO_FREE char *scope = eb_format("aws:amz:%s:s3", settings->region);
 	struct curl_blob ca = { settings->ca.data, settings->ca.size, CURL_BLOB_COPY };
 
 	s3->curl->easy_reset(s3->handle);
-	if (SET(s3, AWS_SIGV4, scope) != CURLE_OK ||
-	    (ca.len > 0 && SET(s3, CAINFO_BLOB, &ca) != CURLE_OK))
+	if (ca.len > 0 && SET(s3, CAINFO_BLOB, &ca) != CURLE_OK)
 		return eb_error_set(err, -ELIBACC,
 				    "this libcurl cannot be used for S3; install 7.88 or later");
 	if (ca.len > 0) {
 		SET(s3, CAINFO, NULL);
 		SET(s3, CAPATH, NULL);
 	}
-	SET(s3, USERNAME, settings->access_key);
-	SET(s3, PASSWORD, settings->secret_key);
 	SET(s3, SSL_VERIFYPEER, settings->skip_verify ? 0L : 1L);
 	SET(s3, SSL_VERIFYHOST, settings->skip_verify ? 0L : 2L);
 
-	/* Empty, these keep libcurl from looking at the environment. */
+	/* Empty, these keep libcurl from looking at the environment; NULL has it read NO_PROXY. */
 	SET(s3, PROXY, settings->proxy ? settings->proxy : "");
-	SET(s3, NOPROXY, "");
+	SET(s3, NOPROXY, settings->proxy_variable ? NULL : "");
 
 	SET(s3, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	SET(s3, USERAGENT, "etcdblob/" EB_VERSION);
@@ -164,33 +161,63 @@ static void add_header(const struct eb_s3 *s3, struct curl_slist **headers, cons
 	*headers = eb_must(s3->curl->slist_append(*headers, eb_buf_text(&line)));
 }
 
-/* libcurl 7.88 does not add the payload's hash itself. It would sign a header that is given empty,
- * though it does not send it, so none is. */
-static struct curl_slist *make_headers(const struct eb_s3 *s3, const struct eb_s3_request *request)
+/* Clients leave out a scheme's usual port, and some gateways drop it before they check. */
+static char *host_of(const char *url)
 {
-	struct curl_slist *headers = NULL;
+	const char *usual = eb_starts_with(url, "https:") ? ":443/" : ":80/";
+	const char *host = strstr(url, "://") + strlen("://");
+	const char *port = strstr(host, usual);
+
+	return eb_format("%.*s", (int)(port ? (size_t)(port - host) : strcspn(host, "/")), host);
+}
+
+static struct curl_slist *make_headers(const struct eb_s3 *s3, const struct eb_s3_request *request,
+				       const char *url)
+{
+	EB_AUTO_FREE char *host = host_of(s3->settings->url);
+	struct eb_s3_hash payload = eb_s3_hash(request->body);
+	time_t now = (time_t)(eb_wall_ns() / EB_NS_PER_SECOND);
 	uint8_t sum[EVP_MAX_MD_SIZE];
-	char text[2 * SHA256_DIGEST_LENGTH + 1];
+	char md5[2 * EVP_MAX_MD_SIZE] = "";
+	char time[sizeof("20260131T120000Z")] = "";
 	unsigned size = 0;
 
-	eb_must(SHA256(body_of(request), request->body.size, sum));
-	eb_hex_encode(sum, SHA256_DIGEST_LENGTH, text);
-	add_header(s3, &headers, "x-amz-content-sha256", text);
-	if (s3->settings->session_token)
-		add_header(s3, &headers, "x-amz-security-token", s3->settings->session_token);
-	if (has_body(request))
-		add_header(s3, &headers, "Content-Type", "application/octet-stream");
+	(void)strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){ 0 }));
 
 	/* A bucket with object lock insists on this. */
 	if (request->body.size > 0 &&
-	    EVP_Digest(request->body.data, request->body.size, sum, &size, EVP_md5(), NULL)) {
-		EVP_EncodeBlock((uint8_t *)text, sum, (int)size);
-		add_header(s3, &headers, "Content-MD5", text);
-	}
+	    EVP_Digest(request->body.data, request->body.size, sum, &size, EVP_md5(), NULL))
+		EVP_EncodeBlock((uint8_t *)md5, sum, (int)size);
+
+	const struct eb_s3_header fields[] = {
+		{ "content-md5", md5[0] ? md5 : NULL },
+		{ "content-type", has_body(request) ? "application/octet-stream" : NULL },
+		{ "host", host },
+		{ "x-amz-content-sha256", payload.text },
+		{ "x-amz-date", time },
+		{ "x-amz-security-token", s3->settings->session_token },
+	};
+	const struct eb_s3_signing signing = {
+		.method = request->method,
+		.path = strchr(strstr(url, "://") + strlen("://"), '/'),
+		.query = request->query ? request->query : "",
+		.headers = fields,
+		.header_count = EB_COUNT(fields),
+		.payload_hash = payload.text,
+		.time = time,
+	};
+	EB_AUTO_FREE char *authorization = eb_s3_sign(s3->settings, &signing);
+	struct curl_slist *headers = NULL;
+
+	for (size_t i = 0; i < EB_COUNT(fields); i++)
+		if (fields[i].value)
+			add_header(s3, &headers, fields[i].name, fields[i].value);
+	add_header(s3, &headers, "Authorization", authorization);
 	return headers;
 }
 
-static void set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
+/* A signature lasts 15 minutes, so each try gets its own. The caller frees the headers. */
+static struct curl_slist *set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf url = { 0 };
 
@@ -199,21 +226,26 @@ static void set_request(struct eb_s3 *s3, const struct eb_s3_request *request)
 		eb_url_append_text(&url, s3->settings->folder, "/");
 		eb_url_append_text(&url, request->name, "");
 	}
+
+	struct curl_slist *headers = make_headers(s3, request, eb_buf_text(&url));
+
 	if (request->query)
 		eb_buf_printf(&url, "?%s", request->query);
 	SET(s3, URL, eb_buf_text(&url));
 	SET(s3, CUSTOMREQUEST, request->method);
 	SET(s3, RANGE, request->range);
-
-	/* Given this way, the body is what every release of libcurl signs. */
+	SET(s3, HTTPHEADER, headers);
 	if (has_body(request)) {
 		SET(s3, POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
 		SET(s3, POSTFIELDS, body_of(request));
 	}
+	return headers;
 }
 
-static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t deadline_ms)
+static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3,
+			 const struct eb_s3_request *request, int64_t deadline_ms)
 {
+	struct curl_slist *headers = set_request(s3, request);
 	struct eb_s3_reply *reply = s3->reply;
 
 	reply->body.size = reply->etag.size = reply->content_range.size = 0;
@@ -224,6 +256,8 @@ static CURLcode try_once(const struct eb_ctx *ctx, struct eb_s3 *s3, int64_t dea
 
 	CURLcode result = eb_curl_perform(ctx, s3->multi, s3->handle);
 
+	SET(s3, HTTPHEADER, NULL);
+	s3->curl->slist_free_all(headers);
 	reply->status = 0;
 	s3->curl->easy_getinfo(s3->handle, CURLINFO_RESPONSE_CODE, &reply->status);
 	return result;
@@ -259,8 +293,14 @@ static struct status classify_transport(const struct eb_ctx *ctx, const struct e
 		remedy = "check the endpoint, or raise s3-timeout";
 		status.code = -ETIMEDOUT;
 	}
-	eb_error_set(err, status.code, "no answer from %s%s: %s; %s", s3->settings->url,
-		     s3->settings->proxy ? " through the proxy" : "", why, remedy);
+	if (s3->settings->proxy_variable)
+		eb_error_set(
+			err, status.code,
+			"no answer from %s: %s; %s; or check %s, which s3-proxy 'none' overrides",
+			s3->settings->url, why, remedy, s3->settings->proxy_variable);
+	else
+		eb_error_set(err, status.code, "no answer from %s%s: %s; %s", s3->settings->url,
+			     s3->settings->proxy ? " through the proxy" : "", why, remedy);
 	return status;
 }
 
@@ -364,14 +404,9 @@ int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_re
 
 	if (r < 0)
 		return r;
-
-	struct curl_slist *headers = make_headers(s3, request);
-
 	s3->reply = reply;
-	set_request(s3, request);
-	SET(s3, HTTPHEADER, headers);
 	for (int tries = 1;; tries++) {
-		CURLcode result = try_once(ctx, s3, deadline_ms);
+		CURLcode result = try_once(ctx, s3, request, deadline_ms);
 
 		status = result == CURLE_OK ? classify_answer(s3, request, &why)
 					    : classify_transport(ctx, s3, result, &why);
@@ -379,7 +414,5 @@ int eb_s3_send(const struct eb_ctx *ctx, struct eb_s3 *s3, const struct eb_s3_re
 			break;
 		eb_log(EB_LOG_DEBUG, "trying again: %s", eb_error_message(&why).text);
 	}
-	SET(s3, HTTPHEADER, NULL);
-	s3->curl->slist_free_all(headers);
 	return status.code < 0 ? eb_error_copy(err, status.code, &why) : 0;
 }

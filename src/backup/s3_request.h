@@ -1,8 +1,4 @@
-/* s3_request.h - one signed request to a bucket, with retries. Use from one thread at a time.
- *
- * libcurl signs. Release 7.88 takes the path and query as they are written, so they must be
- * canonical already; later releases leave a canonical one alone.
- */
+/* s3_request.h - one signed request to a bucket, with retries. Use from one thread at a time. */
 #pragma once
 #include "backup/s3_settings.h"
 #include "backup/s3_xml.h"

@@ -270,9 +270,10 @@ static int read_credentials(const struct reader *reader, struct eb_s3_settings *
 	if (r == 0)
 		r = read_credential(reader, EB_S3_SESSION_TOKEN, &settings->session_token);
 	if (r == 0 && !settings->access_key)
-		return refuse(reader, EB_S3_ACCESS_KEY,
-			      stored ? "it is missing; add it to the file"
-				     : "it is missing; give it, or set AWS_ACCESS_KEY_ID");
+		return refuse(
+			reader, EB_S3_ACCESS_KEY,
+			stored ? "it is missing; add it to the file"
+			       : "it is missing; give it, or set AWS_ACCESS_KEY_ID or AWS_PROFILE");
 	if (r == 0 && !settings->secret_key)
 		return refuse(reader, EB_S3_SECRET_KEY,
 			      stored ? "it is missing; add it to the file"
@@ -286,7 +287,7 @@ static bool holds_certificate(struct eb_buf *pem)
 }
 
 /* As in k3s: the certificates themselves, the same in base64, or a local file's path. */
-static int read_authority(const struct reader *reader, struct eb_buf *pem)
+static int read_given_authority(const struct reader *reader, struct eb_buf *pem)
 {
 	const char *text = reader->options->of[EB_S3_ENDPOINT_CA];
 
@@ -312,15 +313,64 @@ static int read_authority(const struct reader *reader, struct eb_buf *pem)
 	return 0;
 }
 
+static int read_authority(const struct reader *reader, const struct eb_buf *named,
+			  struct eb_buf *pem)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf more = { 0 };
+	int r = read_given_authority(reader, pem);
+
+	if (r < 0 || !reader->options->of[EB_S3_ENDPOINT_CA_NAME])
+		return r;
+	eb_buf_append(&more, named->data, named->size);
+	if (!holds_certificate(&more))
+		return refuse(reader, EB_S3_ENDPOINT_CA_NAME,
+			      "what it names holds no certificate in PEM form");
+	eb_buf_printf(pem, "\n%s", eb_buf_text(&more));
+	return 0;
+}
+
+static void inherit_proxy(struct eb_s3_settings *settings)
+{
+	static const char *const variables[][2] = { { "http_proxy", "HTTP_PROXY" },
+						    { "https_proxy", "HTTPS_PROXY" } };
+	const char *const *names = variables[eb_starts_with(settings->url, "https:")];
+
+	for (size_t i = 0; i < EB_COUNT(variables[0]) && !settings->proxy; i++) {
+		const char *value = getenv(names[i]);
+
+		if (!value || !*value)
+			continue;
+		settings->proxy = eb_trim(eb_strdup(value));
+		settings->proxy_variable = names[i];
+	}
+}
+
 static int read_proxy(const struct reader *reader, struct eb_s3_settings *settings)
 {
 	static const char *const schemes[] = { "http://", "https://", "socks5://", "socks5h://" };
 	const char *text = reader->options->of[EB_S3_PROXY];
 
-	for (size_t i = 0; text && i < EB_COUNT(schemes); i++)
+	if (!text)
+		inherit_proxy(settings);
+	if (!text || strcasecmp(text, "none") == 0)
+		return 0;
+	for (size_t i = 0; i < EB_COUNT(schemes); i++)
 		if (strncasecmp(text, schemes[i], strlen(schemes[i])) == 0)
 			return read_credential(reader, EB_S3_PROXY, &settings->proxy);
-	return text ? refuse(reader, EB_S3_PROXY, "give an http://, https:// or socks5:// URL") : 0;
+	return refuse(reader, EB_S3_PROXY, "give an http://, https:// or socks5:// URL, or none");
+}
+
+/* As in k3s, 0 turns pruning off. */
+static int read_retention(const struct reader *reader, uint64_t *retention)
+{
+	const char *text = reader->options->of[EB_S3_RETENTION];
+
+	if (text && eb_parse_u64(text, retention, NULL) < 0)
+		return refuse(reader, EB_S3_RETENTION,
+			      "give the number of backups to keep, or 0 for all");
+	if (text && *retention == 0)
+		*retention = EB_KEEP_ALL_BACKUPS;
+	return 0;
 }
 
 static int read_timeout(const struct reader *reader, int64_t *ms)
@@ -355,11 +405,13 @@ int eb_s3_settings_make(const struct eb_s3_options *options, struct eb_s3_settin
 	if (r == 0)
 		r = read_credentials(&reader, settings);
 	if (r == 0)
-		r = read_authority(&reader, &settings->ca);
+		r = read_authority(&reader, &options->named_ca, &settings->ca);
 	if (r == 0)
 		r = read_switch(&reader, EB_S3_SKIP_SSL_VERIFY, &settings->skip_verify);
 	if (r == 0)
 		r = read_proxy(&reader, settings);
+	if (r == 0)
+		r = read_retention(&reader, &settings->retention);
 	return r < 0 ? r : read_timeout(&reader, &settings->timeout_ms);
 }
 

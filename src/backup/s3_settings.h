@@ -5,6 +5,7 @@
 #include "base/buf.h"
 
 #define EB_S3_CONFIG_MAX ((size_t)1 << 20)
+#define EB_KEEP_ALL_BACKUPS UINT64_MAX
 
 enum eb_s3_option {
 	EB_S3_ENDPOINT,
@@ -20,6 +21,9 @@ enum eb_s3_option {
 	EB_S3_INSECURE,
 	EB_S3_TIMEOUT,
 	EB_S3_PROXY,
+	EB_S3_FLAG_COUNT, /* the rest can only be stored */
+	EB_S3_ENDPOINT_CA_NAME = EB_S3_FLAG_COUNT,
+	EB_S3_RETENTION,
 	EB_S3_OPTION_COUNT,
 };
 
@@ -27,9 +31,11 @@ enum eb_s3_option {
 struct eb_s3_options {
 	char *of[EB_S3_OPTION_COUNT];
 	bool stored; /* they came from a file, so messages spell them as keys and not as flags */
+	struct eb_buf named_ca; /* PEM, from what EB_S3_ENDPOINT_CA_NAME names */
 };
 
-/* "s3-bucket". With "--" before it, it is a flag; with "etcd-", a key of the stored file. */
+/* "etcd-s3-bucket", as it is stored, and "s3-bucket", as a flag has it. */
+const char *eb_s3_option_key(enum eb_s3_option option);
 const char *eb_s3_option_name(enum eb_s3_option option);
 
 /* Copies the text. Clearing wipes it. */
@@ -38,17 +44,6 @@ void eb_s3_options_clear(struct eb_s3_options *options);
 
 /* Fills in missing credentials, and the region, from AWS's variables. */
 void eb_s3_options_inherit(struct eb_s3_options *options);
-
-/* Reads `key = value` lines. A message names the line, and never quotes a value. */
-int eb_s3_options_parse(struct eb_span text, struct eb_s3_options *options, struct eb_error *err);
-
-enum eb_s3_likeness {
-	EB_S3_UNLIKE,
-	EB_S3_RESEMBLES, /* some line begins as a setting does, if only in a comment */
-	EB_S3_SETTINGS,	 /* it parses, and has a secret key */
-};
-
-enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes);
 
 /* For flags that displace a stored file: -EINVAL unless they name the endpoint, the bucket and both
  * keys. Defaults would send the backup to Amazon, under whatever keys the shell has. */
@@ -61,11 +56,13 @@ struct eb_s3_settings {
 	char *region;
 	char *access_key;
 	char *secret_key;
-	char *session_token; /* or NULL */
-	char *proxy;	     /* or NULL */
-	struct eb_buf ca;    /* PEM; empty: the system's authorities */
+	char *session_token;	    /* or NULL */
+	char *proxy;		    /* or NULL */
+	const char *proxy_variable; /* if that gave the proxy; NO_PROXY then applies */
+	struct eb_buf ca;	    /* PEM; empty: the system's authorities */
 	bool skip_verify;
 	int64_t timeout_ms; /* for one request, with its retries */
+	uint64_t retention; /* 0: not set */
 };
 
 /* Checks every option and applies the defaults. Clear the settings either way. */

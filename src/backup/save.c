@@ -12,6 +12,7 @@
 #include "verify/verify.h"
 
 #define TRIES 5
+#define DEFAULT_RETENTION 5
 
 struct saving {
 	const struct eb_ctx *ctx;
@@ -53,6 +54,14 @@ static const char *settings_path(const struct saving *saving)
 	return saving->s3_config ? saving->s3_config : saving->status.s3_config;
 }
 
+/* As in k3s, a backup made by hand prunes only if it is told to. */
+static uint64_t retention_of(const struct saving *saving)
+{
+	if (saving->request->retention || !saving->request->interval_ms)
+		return saving->request->retention;
+	return saving->backend->retention ? saving->backend->retention : DEFAULT_RETENTION;
+}
+
 static int write_archive(struct saving *saving, const struct eb_dump *dump, struct eb_error *err)
 {
 	EB_CLEANUP(eb_archive_clear)
@@ -64,7 +73,7 @@ static int write_archive(struct saving *saving, const struct eb_dump *dump, stru
 		.position = { saving->previous.era + went_back, dump->revision },
 		.elapsed = saving->elapsed,
 		.lineage = saving->lineage,
-		.retention = saving->request->retention,
+		.retention = retention_of(saving),
 		.settings = dump->settings,
 		.s3_config = (char *)settings_path(saving),
 		.left_out = saving->omission->paths,
@@ -223,7 +232,7 @@ static int prune_after(const struct saving *saving, struct eb_error *err)
 {
 	struct eb_backup_result *result = saving->result;
 	const struct eb_pruning pruning = { .store = result->id.store,
-					    .retention = saving->request->retention,
+					    .retention = retention_of(saving),
 					    .fresh_ns = result->id.time_ns };
 	int r = eb_backup_prune(saving->backend, &pruning, &result->pruned, err);
 
@@ -257,7 +266,7 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 	if (r == 0)
 		r = save(&saving, &why);
 	record_outcome(&saving, r, &why);
-	if (r == 0 && request->retention > 0)
+	if (r == 0 && retention_of(&saving) > 0 && retention_of(&saving) != EB_KEEP_ALL_BACKUPS)
 		r = prune_after(&saving, &why);
 	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }
@@ -267,6 +276,8 @@ static int retention_in_force(const struct eb_backend *backend, const struct eb_
 {
 	for (size_t i = 0; *retention == 0 && i < ours->count; i++)
 		*retention = ours->items[i].retention;
+	if (*retention == 0)
+		*retention = backend->retention;
 	if (*retention == 0 && ours->count > 0)
 		return eb_error_set(err, -EINVAL,
 				    "this namespace's backups in %s record no retention; say how "

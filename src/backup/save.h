@@ -7,7 +7,7 @@
 struct eb_backup_request {
 	const struct eb_backup_destination *destination;
 	struct eb_backend *backend; /* in its stead, if `destination` is NULL */
-	uint64_t retention;	    /* above 0: prune afterwards */
+	uint64_t retention;	    /* above 0: prune afterwards, as a schedule does anyway */
 	int64_t interval_ms;	    /* of the schedule, if it is for one */
 	eb_progress *progress;	    /* or NULL */
 	void *context;
@@ -34,7 +34,8 @@ int eb_backup_save(const struct eb_ctx *ctx, struct eb_store *store,
 
 struct eb_pruning {
 	uint64_t store;	    /* see eb_backup_store_of(); no other's backups count */
-	uint64_t retention; /* 0: the last that a backup in the folder was saved with */
+	uint64_t retention; /* 0: the last that a backup in the folder was saved with, or the
+			       backend's */
 	int64_t fresh_ns;   /* the backup of this time is kept first, though others look newer */
 	bool dry_run;
 };

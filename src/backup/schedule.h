@@ -3,8 +3,6 @@
 #include "backup/destination.h"
 #include "store/store.h"
 
-#define EB_DEFAULT_RETENTION 5
-
 /* What an agent remembers of one namespace. Times are monotonic. */
 struct eb_backup_timer {
 	int64_t not_before_ms;
@@ -15,7 +13,7 @@ struct eb_backup_timer {
 /* All zeros makes no backups. Use one for each namespace, from one thread at a time. */
 struct eb_backup_schedule {
 	int64_t interval_ms;
-	uint64_t retention;
+	uint64_t retention; /* 0: as the S3 settings say, or else 5 */
 	struct eb_backup_destination destination;
 
 	struct eb_backup_timer timer; /* kept by eb_backup_if_due() */

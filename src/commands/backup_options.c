@@ -11,7 +11,7 @@
 
 static bool has_s3_flag(const struct eb_cli *cli)
 {
-	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++)
+	for (enum eb_s3_option each = 0; each < EB_S3_FLAG_COUNT; each++)
 		if (eb_cli_has(cli, eb_s3_option_name(each)))
 			return true;
 	return false;
@@ -33,7 +33,7 @@ static int check_destination(const struct eb_backup_destination *destination, st
 static int read_flags(const struct eb_cli *cli, struct eb_backup_destination *destination,
 		      struct eb_error *err)
 {
-	for (enum eb_s3_option each = 0; each < EB_S3_OPTION_COUNT; each++) {
+	for (enum eb_s3_option each = 0; each < EB_S3_FLAG_COUNT; each++) {
 		const char *name = eb_s3_option_name(each);
 		const char *value = eb_cli_value(cli, name);
 
@@ -100,7 +100,6 @@ int eb_cli_backup_schedule(struct eb_cli *cli, struct eb_backup_schedule *schedu
 	    !eb_cli_has(cli, "backup-interval") && !eb_cli_has(cli, "backup-retention"))
 		return 0;
 	schedule->interval_ms = DEFAULT_INTERVAL_MS;
-	schedule->retention = EB_DEFAULT_RETENTION;
 
 	int r = eb_cli_duration(cli, "backup-interval", &schedule->interval_ms, err);
 

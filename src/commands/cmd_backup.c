@@ -363,10 +363,13 @@ const struct eb_command eb_cmd_backup[] = {
 			"--s3-config names and that is read afresh each time. If any other --s3-* "
 			"flag is given, that file is ignored whole, and the flags must name the "
 			"endpoint, the bucket and both keys. A backup that is not encrypted leaves "
-			"the file out. It has 'key = value' lines, "
-			"and its keys are etcd-s3- followed by endpoint, endpoint-ca, "
+			"the file out. It has 'key = value' lines, or is k3s's Secret as YAML, "
+			"JSON or a bundle. "
+			"Its keys are etcd-s3- followed by endpoint, endpoint-ca, "
+			"endpoint-ca-name, "
 			"skip-ssl-verify, access-key, secret-key, session-token, bucket, "
-			"bucket-lookup-type, folder, region, insecure, timeout or proxy.",
+			"bucket-lookup-type, folder, region, insecure, timeout, proxy or "
+			"retention.",
 	},
 	{
 		.name = "backup save",

@@ -23,6 +23,7 @@ from support import Etcdblob, clean_environment, free_port, require_tool, wait_u
 ACCESS_KEY = "backup-user"
 SECRET_KEY = "s3cr3t/with+odd:chars="
 MAGIC = b"etcdblob backup\n"
+ZSTD = b"\x28\xb5\x2f\xfd"
 
 Frame = tuple[bytes, bytes]
 
@@ -55,6 +56,16 @@ def archive_of(frames: list[Frame]) -> bytes:
         frame = struct.pack(">cI", kind, len(payload)) + payload
         checksum = hashlib.sha256(checksum + frame).digest()
         parts += [frame, checksum]
+    return b"".join(parts)
+
+
+def readable(archive: bytes) -> bytes:
+    """All that someone with the archive and zstd can read."""
+    parts = [archive]
+    for _, payload in frames_of(archive):
+        if ZSTD in payload:
+            stored = payload[payload.index(ZSTD) :]
+            parts.append(subprocess.run([require_tool("zstd"), "-dc"], input=stored, capture_output=True).stdout)
     return b"".join(parts)
 
 
@@ -97,24 +108,25 @@ def minio() -> Iterator[tuple[str, Path]]:
             [*line, "--address", endpoint, data], env={**env, "HOME": home}
         ) as server:
             try:
-                wait_until(lambda: server.poll() is not None or make_bucket(endpoint, "first"))
+                wait_until(lambda: server.poll() is not None or put_empty(endpoint, "first"))
                 assert server.poll() is None
                 yield endpoint, data
             finally:
                 server.kill()
 
 
-def make_bucket(endpoint: str, name: str) -> bool:
-    line = [require_tool("curl"), "-q", "-sf", "-X", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3"]
-    line += ["-H", f"x-amz-content-sha256: {hashlib.sha256().hexdigest()}"]
-    line += ["-u", f"{ACCESS_KEY}:{SECRET_KEY}", f"http://{endpoint}/{name}"]
+def put_empty(endpoint: str, path: str) -> bool:
+    """Makes a bucket, or empty objects: curl expands a range such as [1-9] in the path."""
+    line = [require_tool("curl"), "-q", "-sfZ", "-X", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3"]
+    line += ["-H", f"x-amz-content-sha256: {hashlib.sha256().hexdigest()}", "-H", "Content-Length: 0"]
+    line += ["-u", f"{ACCESS_KEY}:{SECRET_KEY}", f"http://{endpoint}/{path}"]
     return subprocess.run(line, env=clean_environment(), capture_output=True).returncode == 0
 
 
 @pytest.fixture
 def bucket(minio: tuple[str, Path]) -> Bucket:
     name = f"b{uuid.uuid4().hex[:12]}"
-    assert make_bucket(minio[0], name)
+    assert put_empty(minio[0], name)
     return Bucket(minio[0], name)
 
 

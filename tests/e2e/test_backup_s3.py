@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
-from backup_fixtures import ACCESS_KEY, HANG_UP, SECRET_KEY, s3_error
+from backup_fixtures import ACCESS_KEY, HANG_UP, SECRET_KEY, put_empty, s3_error
 from support import MIB, PATIENCE, free_port, random_bytes, require_tool
 
 TWO_PARTS = random_bytes(9 * MIB)
@@ -43,6 +43,15 @@ def test_multipart_round_trip_in_a_folder_of_odd_characters(large, offline, buck
     assert "backup ls" in offline.fails(3, "backup", "verify", "absent", *flags)
     offline("backup", "rm", name, *flags)
     assert names(offline, "ls", *flags) == []
+
+
+def test_a_listing_past_1000_objects_with_a_plus_in_its_query(small, bucket):
+    flags = bucket.flags(folder="a+b")
+    assert put_empty(bucket.endpoint, f"{bucket.name}/a%2Bb/[1000-2000]")
+    ours = [save(small, *flags) for _ in range(2)]
+    assert small.json("backup", "verify", "latest", *flags)["name"] == ours[1]
+    assert names(small, "prune", "--retention", 1, *flags) == ours[:1]
+    assert names(small, "ls", *flags) == ours[1:]
 
 
 def test_retention_keeps_to_exactly_one_folder(small, bucket):
@@ -218,14 +227,32 @@ def test_an_endless_listing_does_not_fill_memory(offline, mock_bucket):
     assert len(mock_bucket.requests) == 5
 
 
-def test_a_proxy_is_used_only_when_asked(offline, mock_bucket, make_mock_bucket):
-    proxy = make_mock_bucket()
+def test_proxy_variables_count_unless_the_proxy_is_set(eb, mock_bucket, make_mock_bucket):
+    proxy, other = make_mock_bucket(), make_mock_bucket()
     url = f"http://{proxy.endpoint}"
-    offline.with_env(http_proxy=url, ALL_PROXY=url)("backup", "ls", *mock_bucket.flags())
-    assert (len(mock_bucket.requests), len(proxy.requests)) == (1, 0)
-    offline.with_env(NO_PROXY="*")("backup", "ls", *mock_bucket.flags(proxy=url))
-    assert len(mock_bucket.requests) == 1
-    assert proxy.requests[0].target.startswith(f"http://{mock_bucket.endpoint}/mock/")
+
+    def reached(*words, **variables):
+        eb.with_env(**variables)("backup", "ls", *words)
+        (server,) = [each for each in (mock_bucket, proxy, other) if each.requests]
+        assert server is mock_bucket or server.requests[0].target.startswith(f"http://{mock_bucket.endpoint}/mock/")
+        server.requests.clear()
+        return server
+
+    flags = mock_bucket.flags()
+    assert reached(*flags, http_proxy=url) is reached(*flags, HTTP_PROXY=proxy.endpoint) is proxy
+    assert reached(*flags, HTTPS_PROXY=url, http_proxy="") is mock_bucket
+    assert reached(*flags, http_proxy=url, NO_PROXY="example.com,127.0.0.1") is mock_bucket
+    assert reached(*flags, "--s3-proxy=none", http_proxy=url) is mock_bucket
+    assert reached(*flags, f"--s3-proxy=http://{other.endpoint}", http_proxy=url, NO_PROXY="*") is other
+    eb.put("s3.conf", mock_bucket.config())
+    eb.put("direct.conf", mock_bucket.config(proxy="none"))
+    assert reached("--s3-config=s3.conf", http_proxy=url) is proxy
+    assert reached("--s3-config=direct.conf", http_proxy=url) is mock_bucket
+
+    # The stand-in does not know CONNECT.
+    tunnelled = eb.with_env(HTTPS_PROXY=f"http://me:hush@{proxy.endpoint}")
+    error = tunnelled.fails(1, "backup", "ls", *mock_bucket.flags(insecure=None, timeout="300ms"))
+    assert "HTTPS_PROXY" in error and "hush" not in error
 
 
 def test_certificates_are_checked(eb, make_mock_bucket):

@@ -1,22 +1,8 @@
 """A backup carries no key to its own bucket, goes nowhere by accident, and skips nothing quietly."""
 
-import subprocess
-
 import pytest
-from backup_fixtures import ACCESS_KEY, SECRET_KEY, frames_of
-from support import random_bytes, require_tool
-
-ZSTD = b"\x28\xb5\x2f\xfd"
-
-
-def readable(archive: bytes) -> bytes:
-    """All that someone with the archive and zstd can read."""
-    parts = [archive]
-    for _, payload in frames_of(archive):
-        if ZSTD in payload:
-            stored = payload[payload.index(ZSTD) :]
-            parts.append(subprocess.run([require_tool("zstd"), "-dc"], input=stored, capture_output=True).stdout)
-    return b"".join(parts)
+from backup_fixtures import ACCESS_KEY, SECRET_KEY, readable
+from support import random_bytes
 
 
 def test_the_settings_and_their_history_are_left_out(eb, mock_bucket):

@@ -1,7 +1,8 @@
 /* Names, S3 settings and S3's answers, as text. Nothing here opens a socket. */
 #include <arpa/inet.h>
 
-#include "backup/s3_settings.h"
+#include "backup/s3_sign.h"
+#include "backup/s3_stored.h"
 #include "backup/s3_xml.h"
 #include "backup/status.h"
 #include "base/text.h"
@@ -9,6 +10,7 @@
 
 #define KEYS "etcd-s3-access-key = id\netcd-s3-secret-key = hush\n"
 #define BUCKET KEYS "etcd-s3-bucket = b\n"
+#define SECRET "kind: Secret\nstringData:\n  etcd-s3-secret-key: hush\n  etcd-s3-access-key: id\n"
 #define HOUR_MS INT64_C(3600000)
 
 static int settings_of(const char *text, struct eb_s3_settings *settings, struct eb_error *err)
@@ -73,13 +75,17 @@ START_TEST(a_file_reads_the_same_however_it_was_saved)
 	static const char *const forms[] = {
 		"[default]\netcd-s3-bucket=b\netcd-s3-access-key=id\netcd-s3-secret-key=a#b="
 		":;\n"
-		"etcd-s3-folder=x y",
+		"etcd-s3-folder=x y\netcd-s3-proxy=none",
 		"\xef\xbb\xbf# ours\r\n\r\n  ETCD_S3_BUCKET\t= b \r\netcd-s3-access-key = 'id' # "
 		"old\r\n"
 		"etcd-s3-secret-key = \u201ca#b=:;\u201d\r\netcd-s3-folder = /x "
 		"y//\r\netcd-s3-proxy =\r\n",
 		("---\netcd-s3: true\netcd-s3-bucket: \"b\"\netcd-s3-access-key: id\n"
 		 "etcd-s3-secret-key: a#b=:;\netcd-s3-folder: ./x y/\n"),
+		("apiVersion: v1\r\nkind: Secret\r\nstringData:\r\n  etcd-s3-bucket: b\r\n"
+		 "  etcd-s3-folder: x y\r\n  etcd-s3-proxy: None\r\n  etcd-s3-region:\r\n  other: "
+		 "1\r\n"
+		 "data:\r\n  etcd-s3-access-key: aWQK\r\n  etcd-s3-secret-key: YSNiPTo7\r\n"),
 	};
 
 	for (size_t i = 0; i < EB_COUNT(forms); i++) {
@@ -90,7 +96,7 @@ START_TEST(a_file_reads_the_same_however_it_was_saved)
 		ck_assert_str_eq(settings.where, "s3://b/x y/");
 		ck_assert_str_eq(settings.access_key, "id");
 		ck_assert_str_eq(settings.secret_key, "a#b=:;");
-		ck_assert_ptr_null(settings.proxy);
+		ck_assert(!settings.proxy || settings.proxy_variable);
 	}
 }
 END_TEST
@@ -127,6 +133,16 @@ START_TEST(bad_settings_are_refused_and_no_secret_is_quoted)
 		{ BUCKET "etcd-s3-timeout = 0s", "duration" },
 		{ BUCKET "etcd-s3-proxy = id:hush@proxy.example", "URL" },
 		{ BUCKET "etcd-s3-endpoint-ca = -----BEGIN CERTIFICATE-----\nAAAA", "no END" },
+		{ BUCKET "etcd-s3-retention = -1", "number of backups" },
+		{ SECRET, "etcd-s3-bucket: it is missing" },
+		{ SECRET "  etcd-s3-endpiont: hush", "did you mean 'etcd-s3-endpoint'" },
+		{ SECRET "  etcd-s3-something-new: hush", "unknown key 'etcd-s3-something-new'" },
+		{ SECRET "  ETCD_S3_SECRET_KEY: hush", "two spellings" },
+		{ SECRET "  etcd-s3-bucket: \"hush\\0\"", "NUL" },
+		{ SECRET "  etcd-s3-bucket: hush: x", "line 5" },
+		{ SECRET "data:\n  etcd-s3-bucket: hush!", "not base64" },
+		{ SECRET "---\n" SECRET, "both have settings" },
+		{ "kind: ConfigMap\ndata:\n  etcd-s3-bucket: hush", "no Secret" },
 	};
 
 	for (size_t i = 0; i < EB_COUNT(cases); i++) {
@@ -138,6 +154,41 @@ START_TEST(bad_settings_are_refused_and_no_secret_is_quoted)
 		ASSERT_CONTAINS(err.cause, cases[i][1]);
 		ck_assert_ptr_null(strstr(err.cause, "hush"));
 	}
+}
+END_TEST
+
+/* The example of listing a bucket, from Amazon's "Signature Calculations for the Authorization
+ * Header". */
+START_TEST(a_signature_is_the_one_that_amazon_documents)
+{
+	const struct eb_s3_settings settings = {
+		.region = (char[]){ "us-east-1" },
+		.access_key = (char[]){ "id" },
+		.secret_key = (char[]){ "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY" },
+	};
+	struct eb_s3_hash empty = eb_s3_hash(eb_span_text(""));
+	const struct eb_s3_header headers[] = {
+		{ "content-type", NULL },
+		{ "host", "examplebucket.s3.amazonaws.com" },
+		{ "x-amz-content-sha256", empty.text },
+		{ "x-amz-date", "20130524T000000Z" },
+	};
+	const struct eb_s3_signing request = {
+		"GET",
+		"/",
+		"max-keys=2&prefix=J",
+		headers,
+		EB_COUNT(headers),
+		empty.text,
+		"20130524T000000Z",
+	};
+	EB_AUTO_FREE char *authorization = eb_s3_sign(&settings, &request);
+
+	ck_assert_str_eq(
+		authorization,
+		"AWS4-HMAC-SHA256 Credential=id/20130524/us-east-1/s3/aws4_request, "
+		"SignedHeaders=host;x-amz-content-sha256;x-amz-date, "
+		"Signature=34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
 }
 END_TEST
 
@@ -202,5 +253,6 @@ END_TEST
 TEST_SUITE("backup_text", names_are_frozen_and_parse_back, settings_give_the_buckets_url,
 	   a_file_reads_the_same_however_it_was_saved,
 	   bad_settings_are_refused_and_no_secret_is_quoted,
+	   a_signature_is_the_one_that_amazon_documents,
 	   link_local_addresses_are_told_from_the_rest, answers_are_read_by_their_structure,
 	   a_backup_by_hand_hides_no_fault_of_the_schedule)
