@@ -84,6 +84,7 @@ static void prepare(struct eb_fs *fs, struct eb_file *file, struct attempt *atte
 	/* install, tar and mv replace a file by an unlink and an exclusive creation. */
 	attempt->save.unlinked = file->edit.claim ? &file->edit.unlinked.generation : NULL;
 	attempt->save.series = file->edit.series;
+	attempt->save.closes = file->handles && !file->handles->next && file->handles->closed;
 	attempt->save.model = &attempt->model;
 	add_attributes(file, attempt);
 	eb_fs_fence_add(&attempt->fence, fs, &file->node->name, file); /* C2 */

@@ -6,6 +6,7 @@
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
 #include "fuse/lookup/revalidate.h"
+#include "store/read/stored.h"
 #include "store/tree/create.h"
 
 static int open_reader(struct eb_task *task, struct eb_file *file, bool second_walk)
@@ -50,6 +51,20 @@ static int begin_rewrite(struct eb_task *task, struct eb_handle *handle)
 	return eb_finish_draft(task, handle->file, EB_AT_SYNC);
 }
 
+/* Starts on what the open will need, which can then come while its name is read. */
+static void expect_open(struct eb_fs *fs, const struct eb_node *node, int flags)
+{
+	pthread_mutex_lock(&fs->mutex);
+	struct eb_chunk_ref root = node->entry.generation.root;
+	bool is_unread = !node->file && !node->edited && !(flags & O_TRUNC);
+
+	pthread_mutex_unlock(&fs->mutex);
+	if ((flags & O_ACCMODE) != O_RDONLY)
+		eb_store_expect_write(fs->store);
+	if (is_unread)
+		eb_stored_fetch_ahead(fs->store->io, &root, 1);
+}
+
 int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct eb_handle **out)
 {
 	if (node->kind != EB_NODE_STORED && (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY)
@@ -59,6 +74,7 @@ int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct e
 
 	if (r < 0)
 		return r;
+	expect_open(task->fs, node, flags);
 	r = eb_fs_confirm(task, node, true);
 	if (r >= 0) {
 		*out = eb_file_attach(task, node, flags);
@@ -76,6 +92,8 @@ int eb_file_create(struct eb_task *task, const struct eb_name *name, const struc
 {
 	struct eb_fs *fs = task->fs;
 	uint64_t claim = 0;
+
+	eb_store_expect_write(fs->store);
 	int r = flags & O_EXCL ? eb_claim(&task->ctx, fs->store->meta, name, &claim, &task->err)
 			       : 0;
 

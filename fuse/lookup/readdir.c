@@ -100,10 +100,10 @@ static int next_page(struct eb_task *task, struct eb_listing *listing)
 {
 	EB_CLEANUP(eb_page_clear) struct eb_page other = { 0 };
 	struct eb_page page = listing->page;
-	const char *after = listing->stored && page.count ? page.items[page.count - 1].name : NULL;
+	const struct eb_page *previous = listing->stored ? &page : NULL;
 	bool stored = listing->directory->kind == EB_NODE_STORED;
 	uint64_t began = stored ? eb_fs_tick(task->fs) : 0;
-	int r = stored ? eb_list(&task->ctx, task->fs->store->meta, listing->id, after, &other,
+	int r = stored ? eb_list(&task->ctx, task->fs->store->meta, listing->id, previous, &other,
 				 &task->err)
 		       : eb_fs_history_list(task, listing->directory, &other);
 
@@ -136,7 +136,6 @@ static void describe(struct eb_task *task, const struct eb_listing *listing,
 
 	struct eb_node *node = eb_nodes_obtain(nodes, &observation);
 
-	node->listed_ms = task->began_ms;
 	node->listed = eb_nodes_tick(nodes);
 	*described = eb_fs_describe(task->fs, node);
 	if (node->trusted)

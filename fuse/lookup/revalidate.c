@@ -6,9 +6,8 @@
 #include "base/system.h"
 #include "store/tree/lookup.h"
 
-#define LISTED_TRUST_MS 60000 /* how long after a listing its files are answered from memory */
-#define MOVE_ECHO_MS 500      /* how long walks may still arrive through an old name */
-#define SECOND_WALK_MS 2000   /* the longest pause within a second walk */
+#define MOVE_ECHO_MS 500    /* how long walks may still arrive through an old name */
+#define SECOND_WALK_MS 2000 /* the longest pause within a second walk */
 #define DEPTH_MAX (EB_PATH_MAX / 2)
 
 /* What we remember of a thread between its requests. */
@@ -153,7 +152,7 @@ static int read_with_path(struct eb_task *task, const struct eb_name *name, stru
 {
 	EB_AUTO_FREE struct eb_path_step *steps = NULL;
 	size_t count = steps_to(task->fs, name, &steps);
-	int result = read_along(task, steps, EB_MIN(count, EB_STEPS_MAX), name, entry, began);
+	int result = read_along(task, steps, count, name, entry, began);
 
 	for (size_t i = 0; i < count && (result == 0 || result == -ENOENT); i++) {
 		EB_CLEANUP(eb_entry_clear) struct eb_entry directory = { 0 };
@@ -198,16 +197,13 @@ int eb_fs_walk_again(struct eb_task *task, const struct eb_node *node)
 	return refuse(caller_of(task), node);
 }
 
-static bool known_without_reading(const struct eb_task *task, const struct caller *caller,
-				  const struct eb_node *node)
+static bool known_without_reading(const struct caller *caller, const struct eb_node *node)
 {
 	if (eb_node_pinned(node))
 		return true;
 	if (!node->trusted || caller->second_walk)
 		return false;
-	if (S_ISDIR(node->entry.mode))
-		return node->timed_revision >= node->touched_revision;
-	return node->listed_ms && task->began_ms - node->listed_ms < LISTED_TRUST_MS;
+	return !S_ISDIR(node->entry.mode) || node->timed_revision >= node->touched_revision;
 }
 
 static void answer(struct eb_task *task, const struct caller *caller, const struct eb_node *node,
@@ -226,7 +222,7 @@ static bool answer_from_memory(struct eb_task *task, const struct eb_name *name,
 	struct eb_node *node = eb_nodes_current(&task->fs->nodes, name);
 
 	caller->validated = 0;
-	if (!node || !known_without_reading(task, caller, node))
+	if (!node || !known_without_reading(caller, node))
 		return false;
 	answer(task, caller, eb_node_hold(node), found);
 	return true;
@@ -349,7 +345,7 @@ static bool path_unchecked(struct eb_task *task, const struct eb_name *name)
 	const struct eb_node *node = eb_nodes_current(&task->fs->nodes, name);
 
 	return node && movable_parent(task->fs, name) &&
-	       known_without_reading(task, caller_of(task), node);
+	       known_without_reading(caller_of(task), node);
 }
 
 static int check_path(struct eb_task *task, const struct eb_name *name)

@@ -1,9 +1,9 @@
 /* revalidate.h - turn names into nodes, so that one read of etcd shows an open every earlier save.
  *
- * L1  The kernel asks again for a file's name on every use. We read it from etcd, and mark
+ * L1  The kernel asks again for a file's name on every use. If we read it from etcd, we mark
  *     the answer validated for the asking thread, whose open then needs no read of its own.
- * L2  Directories, and files that were just listed, are answered from memory while the watch
- *     keeps them true. Such an answer is not validated: the open reads instead.
+ * L2  A name that exists is answered from memory while the watch keeps it true; a missing one never
+ *     is. Such an answer is not validated: the open reads instead.
  * L3  That read also checks every directory above the name, since the path may have led through
  *     one that another host has just moved.
  * L4  If the node or its path proves stale, we answer ESTALE and the kernel walks the path again.

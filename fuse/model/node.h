@@ -60,8 +60,7 @@ struct eb_node {
 	int64_t moved_ms;	  /* when we learned that another host moved it */
 	int64_t touched_revision; /* at which this directory last got a new mtime, */
 	int64_t timed_revision;	  /* and at which the mtime in its entry was true */
-	int64_t listed_ms;	  /* when a listing last handed it to the kernel, */
-	uint64_t listed;	  /* and the clock then */
+	uint64_t listed;	  /* the clock when a listing last handed it to the kernel */
 
 	bool bypassed; /* its last open was for direct writes, which old kernels' pages miss */
 	bool busy;     /* the node lock */

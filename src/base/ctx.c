@@ -14,6 +14,11 @@ int64_t eb_ctx_timeout_ms(const struct eb_ctx *ctx, int64_t most_ms)
 	return ctx->call_timeout_ms > 0 ? EB_MIN(ctx->call_timeout_ms, most_ms) : most_ms;
 }
 
+int64_t eb_ctx_began_ns(const struct eb_ctx *ctx)
+{
+	return ctx->reads_since_ns ? ctx->reads_since_ns : eb_monotonic_ns();
+}
+
 bool eb_ctx_cancelled(const struct eb_ctx *ctx)
 {
 	return ctx->cancel && atomic_load(ctx->cancel);

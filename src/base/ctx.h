@@ -15,6 +15,10 @@ struct eb_ctx {
 	const atomic_bool *cancel; /* NULL: never. A signal handler may set the flag. */
 	int64_t call_timeout_ms;   /* of each call to etcd, if shorter than the client's; 0: none */
 	const atomic_bool *expired; /* NULL: never. Ends waits as `cancel` does, but as timeouts. */
+	/* When the caller's operation began, on eb_monotonic_ns()'s clock. What has been read since
+	 * is new enough for it, and need not be read again. 0 for a caller that polls or retries.
+	 */
+	int64_t reads_since_ns;
 };
 
 extern const struct eb_ctx eb_ctx_background;
@@ -25,7 +29,14 @@ extern const struct eb_ctx eb_ctx_background;
 #define EB_CTX_CANCELLED_BY(flag) (&(const struct eb_ctx){ .cancel = (flag) })
 #define EB_CTX_DETACHED(ms) (&(const struct eb_ctx){ .call_timeout_ms = (ms) })
 #define EB_CTX_WITH_TIMEOUT(ctx, ms)                                                               \
-	(&(const struct eb_ctx){ (ctx)->cancel, eb_ctx_timeout_ms(ctx, ms), (ctx)->expired })
+	(&(const struct eb_ctx){ (ctx)->cancel, eb_ctx_timeout_ms(ctx, ms), (ctx)->expired,        \
+				 (ctx)->reads_since_ns })
+#define EB_CTX_READS_SINCE(ctx, ns)                                                                \
+	(&(const struct eb_ctx){ (ctx)->cancel, (ctx)->call_timeout_ms, (ctx)->expired, (ns) })
+#define EB_CTX_READS_ONCE(ctx) EB_CTX_READS_SINCE(ctx, eb_ctx_began_ns(ctx))
+
+/* Its reads_since_ns, or else now. */
+int64_t eb_ctx_began_ns(const struct eb_ctx *ctx);
 
 /* The context's timeout for a call, or `most_ms` if that is shorter. */
 int64_t eb_ctx_timeout_ms(const struct eb_ctx *ctx, int64_t most_ms);

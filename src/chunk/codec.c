@@ -18,7 +18,6 @@
 #include "chunk/workspace.h"
 
 enum {
-	ZSTD_LEVEL = 1, /* on states, within 5% of the size of level 3 in less time */
 	GZIP_LEVEL = 6,
 	GZIP_WINDOW = 16 + MAX_WBITS, /* the 16 asks zlib for gzip's header and trailer */
 	GZIP_MEMORY_LEVEL = 8,
@@ -50,10 +49,14 @@ int eb_codec_parse(const char *text, enum eb_codec *codec, struct eb_error *err)
 }
 
 /* zstd skips ever faster through bytes that do not match, and stores such a block as it is. */
-static size_t compress_zstd(struct eb_span plain, uint8_t *out, size_t room)
+static size_t compress_zstd(enum eb_effort effort, struct eb_span plain, uint8_t *out, size_t room)
 {
+	/* On states these give 1.2, 1.1 and 1.04 times the size of a whole file at level 3. */
+	static const int levels[] = {
+		[EB_EFFORT_FASTEST] = 1, [EB_EFFORT_SMALLER] = 3, [EB_EFFORT_SMALLEST] = 6
+	};
 	size_t size = ZSTD_compressCCtx(eb_zstd_compressor(), out, room, plain.data, plain.size,
-					ZSTD_LEVEL);
+					levels[effort]);
 
 	eb_require(!ZSTD_isError(size), "compress with zstd");
 	return size;
@@ -82,7 +85,7 @@ static z_stream *deflater(int level, uint8_t *out, size_t room)
 static size_t compress_gzip(struct eb_span plain, uint8_t *out, size_t room)
 {
 	/* zlib is at its slowest on bytes that will not shrink; zstd finds that out at once. */
-	bool shrinks = compress_zstd(plain, out, room) < plain.size;
+	bool shrinks = compress_zstd(EB_EFFORT_FASTEST, plain, out, room) < plain.size;
 	z_stream *stream = deflater(shrinks ? GZIP_LEVEL : Z_NO_COMPRESSION, out, room);
 
 	stream->next_in = plain.data;
@@ -116,7 +119,7 @@ void eb_chunk_encode(const struct eb_coding *coding, enum eb_chunk_kind kind,
 	} else if (coding->codec == EB_CODEC_GZIP) {
 		stored->size = compress_gzip(plain, body, room);
 	} else {
-		stored->size = compress_zstd(plain, body, room);
+		stored->size = compress_zstd(coding->effort, plain, body, room);
 	}
 	if (coding->cipher) {
 		size_t size = padded_size(stored->size);

@@ -17,10 +17,18 @@ enum eb_codec {
 	EB_CODEC_GZIP = 1,
 };
 
+/* Of zstd. It changes no id. */
+enum eb_effort {
+	EB_EFFORT_FASTEST,
+	EB_EFFORT_SMALLER,
+	EB_EFFORT_SMALLEST
+};
+
 /* How one namespace stores its chunks. */
 struct eb_coding {
 	enum eb_codec codec;
 	const struct eb_cipher *cipher; /* NULL: not encrypted */
+	enum eb_effort effort;
 };
 
 const char *eb_codec_name(enum eb_codec codec);

@@ -113,8 +113,8 @@ static int list_directory(struct listing *listing, const char *path, uint64_t di
 		r = eb_history_each(eb_cli_ctx, listing->store->meta, directory, visit_history,
 				    &level, err);
 	if (r == 0 && (!listing->removed || listing->recursive))
-		r = eb_list_each(eb_cli_ctx, listing->store->meta, directory, visit_entry, &level,
-				 err);
+		r = eb_list_each(EB_CLI_READS_ONCE, listing->store->meta, directory, visit_entry,
+				 &level, err);
 	return r;
 }
 
@@ -138,12 +138,15 @@ static int list_path(struct listing *listing, const char *path, struct eb_error 
 	unsigned flags = eb_follow_if_directory(path) | (listing->removed ? EB_RESOLVE_REMOVED : 0);
 	struct eb_name name;
 	/* A file may have taken the name of a removed directory. */
-	int r = eb_resolve(eb_cli_ctx, listing->store->meta, listing->removed ? tidy : path, flags,
-			   &name, err);
+	int r = eb_resolve(EB_CLI_READS_ONCE, listing->store->meta, listing->removed ? tidy : path,
+			   flags, &name, err);
 
 	if (r < 0)
 		return r;
-	r = eb_lookup(eb_cli_ctx, listing->store->meta, &name, &entry, err);
+	if (name.directory == 0)
+		entry = (struct eb_entry){ .mode = S_IFDIR, .directory = EB_ROOT_DIRECTORY };
+	else
+		r = eb_lookup(EB_CLI_READS_ONCE, listing->store->meta, &name, &entry, err);
 	if (listing->removed && (r == -ENOENT || (r == 0 && !S_ISDIR(entry.mode))))
 		r = find_removed_directory(listing->store, &name, &entry, err);
 	if (r < 0)
@@ -185,7 +188,8 @@ static int run_ls(struct eb_cli *cli, struct eb_error *err)
 		listing.table =
 			eb_table_new(listing.removed ? "MODE\t>SIZE\t>GENERATION\tREMOVED\tNAME"
 						     : "MODE\t>SIZE\t>GENERATION\tMODIFIED\tNAME");
-	r = eb_cli_store(cli, EB_ACCESS_READ, &listing.store, err);
+	r = eb_cli_store_to_use(cli, (struct eb_first_use){ .path = path, .lists = true },
+				EB_ACCESS_READ, &listing.store, err);
 	if (r == 0)
 		r = eb_blame_path(path, list_path(&listing, path, err), err);
 	else if (r == -ENOENT && !*tidy && is_unused_default(cli))

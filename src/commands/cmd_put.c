@@ -233,7 +233,7 @@ static int put_one(struct eb_cli *cli, struct eb_error *err)
 		put.to.save.guard = EB_GUARD_NOTHING;
 	else if (!S_ISREG(put.status.st_mode) && !names_null_device(cli))
 		put.to.save.guard = EB_GUARD_CONTENT;
-	r = eb_path_save_begin(eb_cli_ctx, put.store, &put.to, err);
+	r = eb_path_save_begin(EB_CLI_READS_ONCE, put.store, &put.to, err);
 	if (r == 0)
 		r = S_ISREG(put.status.st_mode) ? put_file(&put, err) : put_stream(&put, err);
 	if (r < 0)
@@ -268,7 +268,7 @@ static int put_tree(struct eb_cli *cli, struct eb_error *err)
 
 	struct eb_tree_source source = eb_local_tree_source(&local);
 
-	r = eb_path_save_begin(eb_cli_ctx, store, &to, err);
+	r = eb_path_save_begin(EB_CLI_READS_ONCE, store, &to, err);
 	if (r == 0)
 		r = eb_bundle_save(eb_cli_ctx, store, &to, &source, &entry, err);
 	if (r == 0)

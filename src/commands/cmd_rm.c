@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/output.h"
+#include "commands/entry.h"
 #include "store/file.h"
 #include "store/space/auto_gc.h"
 
@@ -73,7 +74,9 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_etcd(cli, &(struct eb_etcd *){ NULL }, err);
 	if (r < 0)
 		return r;
-	r = eb_cli_store(cli, EB_ACCESS_WRITE, &store, err);
+	r = eb_cli_store_to_use(
+		cli, (struct eb_first_use){ .path = eb_cli_argument(cli, 0), .writes = true },
+		EB_ACCESS_WRITE, &store, err);
 	if (r == -ENOENT && eb_cli_has(cli, "force"))
 		return 0;
 	if (r == 0)

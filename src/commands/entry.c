@@ -10,12 +10,32 @@
 #include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 
+int eb_cli_store_to_use(struct eb_cli *cli, struct eb_first_use use, enum eb_access access,
+			struct eb_store **store, struct eb_error *err)
+{
+	struct eb_target *target = NULL;
+	int r = eb_cli_target(cli, &target, err);
+
+	if (r < 0)
+		return r;
+
+	struct eb_store_config plain = target->store;
+
+	target->store.first_use = use;
+	target->store.pins_late = true;
+	r = eb_cli_store(cli, access, store, err);
+	target->store = plain;
+	return r;
+}
+
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,
 		     struct eb_store **store, struct eb_error *err)
 {
 	int r = eb_path_check_given(path, err);
 
-	return r < 0 ? r : eb_cli_store(cli, access, store, err);
+	return r < 0 ? r
+		     : eb_cli_store_to_use(cli, (struct eb_first_use){ .path = path }, access,
+					   store, err);
 }
 
 int eb_cli_store_to_save(struct eb_cli *cli, const char *path, struct eb_save *save,
@@ -35,7 +55,8 @@ int eb_cli_store_to_save(struct eb_cli *cli, const char *path, struct eb_save *s
 	bool needs_file = ref.number || ref.tag;
 
 	save->expect = wanted ? EB_EXPECT_NUMBER : EB_EXPECT_ANYTHING;
-	r = eb_cli_store(cli, needs_file ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
+	r = eb_cli_store_to_use(cli, (struct eb_first_use){ .path = path, .writes = true },
+				needs_file ? EB_ACCESS_WRITE : EB_ACCESS_CREATE, store, err);
 	if (r == 0)
 		r = eb_path_generation(eb_cli_ctx, *store, path, ref, &save->expected, err);
 	if (r == -ENOENT && needs_file)
@@ -69,7 +90,7 @@ int eb_cli_open_generation(struct eb_cli *cli, const char *path, const char *at,
 		return r;
 	r = eb_path_generation(eb_cli_ctx, store, path, ref, &number, err);
 	if (r == 0)
-		r = eb_path_open(eb_cli_ctx, store, path, number, reader, err);
+		r = eb_path_open(EB_CLI_READS_ONCE, store, path, number, reader, err);
 	return eb_blame_path(path, r, err);
 }
 
@@ -109,8 +130,8 @@ void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,
 int eb_cli_find_name(struct eb_store *store, const char *path, struct eb_name *name,
 		     struct eb_error *err)
 {
-	int r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED,
-			   name, err);
+	int r = eb_resolve(EB_CLI_READS_ONCE, store->meta, path,
+			   EB_RESOLVE_FOLLOW | EB_RESOLVE_REMOVED, name, err);
 
 	return eb_blame_path(path, r, err);
 }

@@ -5,6 +5,12 @@
 #include "store/file.h"
 #include "json/entry.h"
 
+/* For a command's first look at its path, which anything that it has read is new enough for. */
+#define EB_CLI_READS_ONCE EB_CTX_READS_SINCE(eb_cli_ctx, 1)
+
+int eb_cli_store_to_use(struct eb_cli *cli, struct eb_first_use use, enum eb_access access,
+			struct eb_store **store, struct eb_error *err);
+
 /* Checks a typed path, and opens the store only if it is good. An empty path is refused: it is
  * most often an unset shell variable. */
 int eb_cli_store_for(struct eb_cli *cli, const char *path, enum eb_access access,

@@ -190,33 +190,3 @@ int eb_etcd_get(const struct eb_ctx *ctx, struct eb_etcd *etcd, struct eb_get ge
 	eb_txn_get(&txn, get);
 	return eb_etcd_txn(ctx, etcd, &txn, reply, err);
 }
-
-int eb_etcd_scan(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix, int64_t page,
-		 int64_t *revision, eb_kv_visitor *visit, void *context, struct eb_error *err)
-{
-	EB_AUTO_FREE char *last = NULL;
-
-	for (;;) {
-		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-		struct eb_get get = { .key = prefix,
-				      .prefix = true,
-				      .after = last,
-				      .limit = page,
-				      .revision = *revision };
-		int r = eb_etcd_get(ctx, etcd, get, &reply, err);
-
-		if (r < 0)
-			return r;
-		if (*revision == 0)
-			*revision = reply->revision;
-
-		const struct eb_result *result = &reply->results[0];
-
-		for (size_t i = 0; i < result->kv_count && r == 0; i++)
-			r = visit(&result->kvs[i], context, err);
-		if (r != 0 || !result->more || result->kv_count == 0)
-			return r;
-		free(last);
-		last = eb_strdup(result->kvs[result->kv_count - 1].key);
-	}
-}

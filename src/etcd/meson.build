@@ -18,6 +18,7 @@ core_sources += files(
   'attempt.c',
   'call.c',
   'client.c',
+  'scan.c',
   'lease.c',
   'maintenance.c',
   'metrics.c',

@@ -92,6 +92,7 @@ static void configure(const struct eb_ctx *ctx, struct download *download,
 	curl->easy_setopt(handle, CURLOPT_PROXY, "");
 	curl->easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+	curl->easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "gzip");
 	curl->easy_setopt(handle, CURLOPT_FAILONERROR, 1L);
 	curl->easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)EB_MIN(timeout_ms, MAX_WAIT_MS));
 	curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);

@@ -139,7 +139,8 @@ static size_t add_get(struct eb_txn *txn, enum branch branch, struct eb_get get)
 	Etcdserverpb__RequestOp op = ETCDSERVERPB__REQUEST_OP__INIT;
 
 	request.key = eb_wire_bytes(eb_buf_span(&range.start));
-	request.range_end = eb_wire_bytes(eb_buf_span(&range.end));
+	request.range_end =
+		eb_wire_bytes(get.before ? eb_span_text(get.before) : eb_buf_span(&range.end));
 	request.limit = get.limit;
 	request.revision = get.revision;
 	request.serializable = get.serializable;

@@ -29,11 +29,12 @@ enum eb_relation {
 
 struct eb_get {
 	const char *key;
-	bool prefix;	   /* every key that starts with `key` */
-	const char *after; /* with prefix: only keys greater than this one */
-	int64_t limit;	   /* 0: all */
-	int64_t revision;  /* 0: the newest */
-	bool count_only;   /* the one form that makes etcd load no value */
+	bool prefix;	    /* every key that starts with `key` */
+	const char *after;  /* with prefix: only keys greater than this one */
+	const char *before; /* with prefix: only keys less than this one, which has the prefix */
+	int64_t limit;	    /* 0: all */
+	int64_t revision;   /* 0: the newest */
+	bool count_only;    /* the one form that makes etcd load no value */
 	bool keys_only;
 	bool serializable; /* the member may answer from stale data */
 };

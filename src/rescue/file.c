@@ -65,7 +65,7 @@ int eb_rescue_write_block(struct eb_rescue_file *file, uint64_t offset, struct e
 	struct frame frame = { .offset = htole64(offset) };
 
 	if (bytes.size > 0) {
-		struct eb_coding coding = { EB_CODEC_ZSTD, file->cipher };
+		struct eb_coding coding = { .codec = EB_CODEC_ZSTD, .cipher = file->cipher };
 		struct eb_id id = eb_id_of(file->cipher, EB_CHUNK_DATA, bytes);
 
 		eb_chunk_encode(&coding, EB_CHUNK_DATA, &id, bytes, &stored);
@@ -160,7 +160,7 @@ int eb_rescue_read_block(struct eb_rescue_file *file, uint64_t *offset, struct e
 			 struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf stored = { 0 };
-	struct eb_coding coding = { EB_CODEC_ZSTD, file->cipher };
+	struct eb_coding coding = { .codec = EB_CODEC_ZSTD, .cipher = file->cipher };
 	struct frame frame;
 	int r = read_bytes(file, &frame, sizeof(frame), err);
 

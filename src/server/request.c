@@ -76,9 +76,11 @@ static int open_store(struct eb_exchange *request, bool creates)
 	if (request->state.store || !request->address.namespace_name[0])
 		return 0;
 
-	int r = eb_stores_borrow(request->state.ctx, request->service->stores,
-				 request->address.namespace_name, creates, &request->state.store,
-				 &request->err);
+	struct eb_first_use use = { .path = request->address.path,
+				    .writes = request->method != EB_METHOD_GET };
+	int r = eb_stores_borrow_for(EB_STATE_READS_ONCE(&request->state), request->service->stores,
+				     request->address.namespace_name, use, creates,
+				     &request->state.store, &request->err);
 
 	return r == -ENOENT && !creates ? 0 : r;
 }
@@ -355,6 +357,7 @@ static struct eb_exchange *request_new(struct eb_service *service,
 	request->started_ms = eb_monotonic_ms();
 	service->metrics.in_flight++;
 	request->state.ctx = &service->ctx;
+	request->state.began_ns = eb_monotonic_ns();
 	return request;
 }
 

@@ -23,7 +23,7 @@
 int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,
 		     struct eb_error *err)
 {
-	return eb_resolve(state->ctx, state->store->meta, state->path,
+	return eb_resolve(EB_STATE_READS_ONCE(state), state->store->meta, state->path,
 			  EB_RESOLVE_FOLLOW | (make_parents ? EB_RESOLVE_MAKE_PARENTS : 0U), name,
 			  err);
 }
@@ -80,7 +80,7 @@ int eb_state_expected(const struct eb_state *state, uint64_t *generation_id, str
 	int r = state->store ? eb_state_resolve(state, false, &name, err) : -ENOENT;
 
 	if (r == 0)
-		r = eb_lookup(state->ctx, state->store->meta, &name, &entry, err);
+		r = eb_lookup(EB_STATE_READS_ONCE(state), state->store->meta, &name, &entry, err);
 	*generation_id = entry.generation.id;
 	return r < 0 && r != -ENOENT ? r : eb_state_check_conditions(state, *generation_id, err);
 }
@@ -118,13 +118,15 @@ static int is_awaited(const struct eb_state *state, struct eb_error *err)
 int eb_state_open(const struct eb_state *state, struct eb_reader **reader, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + RETURN_WAIT_MS;
+	struct eb_state try = *state;
 
 	do {
 		struct eb_name name;
-		int r = eb_state_resolve(state, false, &name, err);
+		int r = eb_state_resolve(&try, false, &name, err);
 
 		if (r == 0)
-			r = eb_reader_open(state->ctx, state->store->io, &name, 0, reader, err);
+			r = eb_reader_open(EB_STATE_READS_ONCE(&try), state->store->io, &name, 0,
+					   reader, err);
 		if (r != -ENOENT)
 			return r;
 		r = is_awaited(state, err);
@@ -134,6 +136,7 @@ int eb_state_open(const struct eb_state *state, struct eb_reader **reader, struc
 			r = eb_ctx_sleep(state->ctx, RETURN_POLL_MS, err);
 		if (r < 0)
 			return r;
+		try.began_ns = eb_monotonic_ns();
 	} while (eb_monotonic_ms() < deadline_ms);
 	return eb_error_set(err, EB_E_CONTENDED,
 			    "a mount is writing the state, or has just removed it; try again in a "
@@ -160,7 +163,7 @@ static int check_run(const struct eb_state *state, const struct eb_lock *lock, u
 		     struct eb_error *err)
 {
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
-	int r = eb_lookup(state->ctx, state->store->meta, &lock->name, &entry, err);
+	int r = eb_lookup(EB_STATE_READS_ONCE(state), state->store->meta, &lock->name, &entry, err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
@@ -203,8 +206,8 @@ static int list_locks(const struct eb_state *state, struct eb_locks *locks, stru
 
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
-	return eb_locks_list(state->ctx, state->store->meta, state->path ? &name : NULL, locks,
-			     err);
+	return eb_locks_list(EB_STATE_READS_ONCE(state), state->store->meta,
+			     state->path ? &name : NULL, locks, err);
 }
 
 int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
@@ -257,8 +260,10 @@ int eb_state_delete(const struct eb_state *state, struct eb_error *err)
 char *eb_state_holder(const struct eb_state *state)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks locks = { 0 };
+	struct eb_state now = *state;
 
-	if (list_locks(state, &locks, NULL) < 0 || locks.count == 0)
+	now.began_ns = 0; /* the lock may be newer than the request */
+	if (list_locks(&now, &locks, NULL) < 0 || locks.count == 0)
 		return NULL;
 	return eb_lock_info_format(&locks.items[0], state->path);
 }

@@ -17,6 +17,7 @@ struct eb_served {
 
 struct eb_state {
 	const struct eb_ctx *ctx;
+	int64_t began_ns; /* of the request */
 	struct eb_store *store;
 	const char *path;
 	const char *lock_id; /* the lock that the client says it holds, or NULL */
@@ -27,6 +28,8 @@ struct eb_state {
 	const char *if_match; /* the headers, or NULL */
 	const char *if_none_match;
 };
+
+#define EB_STATE_READS_ONCE(state) EB_CTX_READS_SINCE((state)->ctx, (state)->began_ns)
 
 /* Follows symbolic links, so that the state is the file that a mount would open. */
 int eb_state_resolve(const struct eb_state *state, bool make_parents, struct eb_name *name,

@@ -6,9 +6,10 @@
 #include "base/system.h"
 #include "store/space/auto_gc.h"
 #include "store/tree/lock.h"
+#include "store/tree/path.h"
 
 /* Each store has its own threads and cache, so few are kept once nobody uses them. */
-#define CACHE_BYTES (4 * EB_MIB)
+#define CACHE_BYTES (8 * EB_MIB)
 enum {
 	KEPT_STORES = 8
 };
@@ -38,6 +39,7 @@ struct eb_stores *eb_stores_new(struct eb_etcd *etcd, const struct eb_store_conf
 	stores->config = *config;
 	stores->keyring = *keyring;
 	stores->config.cache_bytes = CACHE_BYTES;
+	stores->config.pins_late = true;
 	pthread_mutex_init(&stores->mutex, NULL);
 	return stores;
 }
@@ -81,6 +83,46 @@ static struct eb_store *lend(struct eb_stores *stores, const char *namespace_nam
 	stores->slots[i].borrowers++;
 	stores->slots[i].borrowed_ms = eb_monotonic_ms();
 	return stores->slots[i].store;
+}
+
+/* Lends the store of this name that was last lent, or NULL. */
+static struct eb_store *lend_latest(struct eb_stores *stores, const char *namespace_name)
+{
+	EB_LOCK_SCOPE(&stores->mutex);
+	struct slot *latest = NULL;
+
+	for (struct slot *slot = stores->slots; slot < stores->slots + stores->count; slot++)
+		if (strcmp(eb_store_namespace(slot->store), namespace_name) == 0 &&
+		    (!latest || slot->borrowed_ms >= latest->borrowed_ms))
+			latest = slot;
+	if (!latest)
+		return NULL;
+	latest->borrowers++;
+	latest->borrowed_ms = eb_monotonic_ms();
+	return latest->store;
+}
+
+int eb_stores_borrow_for(const struct eb_ctx *ctx, struct eb_stores *stores,
+			 const char *namespace_name, struct eb_first_use use, bool create,
+			 struct eb_store **store, struct eb_error *err)
+{
+	struct eb_store *open = eb_path_first_name(use.path, &(struct eb_name){ 0 })
+					? lend_latest(stores, namespace_name)
+					: NULL;
+
+	if (open && use.writes)
+		eb_store_expect_write(open);
+
+	int r = open ? eb_path_read_ahead(ctx, open->meta, use.path, err) : -ENOENT;
+
+	if (r == 0) {
+		*store = open;
+		return 0;
+	}
+	if (open)
+		eb_stores_give_back(ctx, stores, open);
+	return eb_unanswered(r) ? r
+				: eb_stores_borrow(ctx, stores, namespace_name, create, store, err);
 }
 
 int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,

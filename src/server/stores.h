@@ -15,6 +15,12 @@ void eb_stores_free(struct eb_stores *stores);
 /* Lends a namespace's store. -ENOENT if there is no such namespace and `create` is false. */
 int eb_stores_borrow(const struct eb_ctx *ctx, struct eb_stores *stores, const char *namespace_name,
 		     bool create, struct eb_store **store, struct eb_error *err);
+
+/* The same. If the store is open, the read that checks its namespace is also that of the path. */
+int eb_stores_borrow_for(const struct eb_ctx *ctx, struct eb_stores *stores,
+			 const char *namespace_name, struct eb_first_use use, bool create,
+			 struct eb_store **store, struct eb_error *err);
+
 void eb_stores_give_back(const struct eb_ctx *ctx, struct eb_stores *stores,
 			 struct eb_store *store);
 

@@ -27,7 +27,8 @@ static int open_current(struct eb_post *upload, uint64_t size, struct eb_error *
 	EB_CLEANUP(eb_entry_clear) struct eb_entry entry = { 0 };
 	struct eb_store *store = upload->state->store;
 	struct eb_save *save = &upload->save;
-	int r = eb_lookup(upload->state->ctx, store->meta, &save->name, &entry, err);
+	int r = eb_lookup(EB_STATE_READS_ONCE(upload->state), store->meta, &save->name, &entry,
+			  err);
 
 	if (r < 0 && r != -ENOENT)
 		return r;
@@ -39,7 +40,7 @@ static int open_current(struct eb_post *upload, uint64_t size, struct eb_error *
 						NULL);
 	if (!has_guard(upload->state))
 		upload->overlap = eb_overlap_start(upload->state, &save->name, &entry);
-	return eb_save_check(upload->state->ctx, store->meta, save, err);
+	return eb_save_check(EB_STATE_READS_ONCE(upload->state), store->meta, save, err);
 }
 
 int eb_post_start(const struct eb_state *state, uint64_t size, struct eb_post **out,
@@ -104,7 +105,8 @@ static int commit(struct eb_post *upload, bool same_bytes, struct eb_served *sav
 	struct eb_save same = upload->save;
 
 	same.expect = EB_EXPECT_ID;
-	if (same_bytes && eb_save_is_needless(state->ctx, state->store->meta, &same)) { /* U2 */
+	if (same_bytes &&
+	    eb_save_is_needless(EB_STATE_READS_ONCE(state), state->store->meta, &same)) { /* U2 */
 		*saved = (struct eb_served){ eb_reader_generation(upload->current)->number,
 					     same.expected };
 		return 0;

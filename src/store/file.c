@@ -63,6 +63,8 @@ int eb_path_open(const struct eb_ctx *ctx, struct eb_store *store, const char *p
 		 uint64_t generation, struct eb_reader **reader, struct eb_error *err)
 {
 	struct eb_name name;
+
+	ctx = EB_CTX_READS_ONCE(ctx);
 	int r = eb_resolve(ctx, store->meta, path,
 			   EB_RESOLVE_FOLLOW | (generation ? EB_RESOLVE_REMOVED : 0), &name, err);
 
@@ -155,6 +157,7 @@ int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)
 int eb_path_save_begin(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *save,
 		       struct eb_error *err)
 {
+	ctx = EB_CTX_READS_ONCE(ctx);
 	int r = eb_resolve(ctx, store->meta, save->path, EB_RESOLVE_FOLLOW, &save->save.name, err);
 
 	if (r == 0)

@@ -10,6 +10,9 @@
 #include "store/tree/path.h"
 #include "store/tree/rename.h"
 #include "store/tree/unlink.h"
+#include "store/tree/unlink_many.h"
+
+#define MANY 3
 
 static int remove_and_reconcile(const struct eb_ctx *ctx, struct eb_meta *meta,
 				struct eb_unlink removal, struct eb_entry *out,
@@ -69,7 +72,6 @@ struct sweep {
 	const struct eb_lock_fence *fence;
 	struct level *levels; /* a stack; the deepest is last */
 	size_t depth;
-	uint64_t listing; /* the directory whose children are being visited */
 	struct eb_map entered;
 	size_t held;		  /* files that were only marked */
 	struct eb_error why_held; /* for the last of them */
@@ -114,17 +116,41 @@ static int sweep_directory(struct sweep *sweep, const struct eb_name *name,
 	return enter_level(sweep, name, entry->directory, err);
 }
 
-/* Removes a child, or stacks it if it is a directory. */
-static int remove_child(const struct eb_listed *item, void *context, struct eb_error *err)
+/* Removes a page of children, and stacks those that are directories. */
+static int sweep_page(struct sweep *sweep, uint64_t directory, const struct eb_page *page,
+		      struct eb_error *err)
 {
-	struct sweep *sweep = context;
-	struct eb_name name;
-	int r = eb_name_make(sweep->listing, item->name, &name, err);
+	EB_AUTO_FREE struct eb_name *names = eb_alloc(page->count + 1, sizeof(*names));
+	EB_AUTO_FREE bool *removed = eb_alloc(page->count + 1, sizeof(*removed));
+	int r = 0;
 
-	if (r < 0)
-		return r;
-	return S_ISDIR(item->entry.mode) ? sweep_directory(sweep, &name, &item->entry, err)
-					 : sweep_away(sweep, &name, sweep->flags, err);
+	for (size_t i = 0; r == 0 && i < page->count; i++)
+		r = eb_name_make(directory, page->items[i].name, &names[i], err);
+	if (r == 0 && !sweep->fence && page->count >= MANY)
+		r = eb_unlink_many(sweep->ctx, sweep->meta, names, page->count,
+				   sweep->flags & EB_REMOVE_PURGE, removed, err);
+	for (size_t i = 0; r == 0 && i < page->count; i++) {
+		const struct eb_entry *entry = &page->items[i].entry;
+
+		if (S_ISDIR(entry->mode) && !removed[i])
+			r = sweep_directory(sweep, &names[i], entry, err);
+		else if (!removed[i])
+			r = sweep_away(sweep, &names[i], sweep->flags, err);
+	}
+	return r;
+}
+
+static int sweep_children(struct sweep *sweep, uint64_t directory, struct eb_error *err)
+{
+	EB_CLEANUP(eb_page_clear) struct eb_page page = { 0 };
+	int r = 0;
+
+	do {
+		r = eb_list_next(sweep->ctx, sweep->meta, directory, &page, err);
+		if (r == 0)
+			r = sweep_page(sweep, directory, &page, err);
+	} while (r == 0 && page.more);
+	return r;
 }
 
 static int run_sweep(struct sweep *sweep, struct eb_error *err)
@@ -135,10 +161,10 @@ static int run_sweep(struct sweep *sweep, struct eb_error *err)
 		struct level *level = &sweep->levels[sweep->depth - 1];
 
 		if (level->directory) {
-			sweep->listing = level->directory;
+			uint64_t directory = level->directory;
+
 			level->directory = 0;
-			r = eb_list_each(sweep->ctx, sweep->meta, sweep->listing, remove_child,
-					 sweep, err);
+			r = sweep_children(sweep, directory, err);
 			continue;
 		}
 		sweep->depth--;

@@ -18,6 +18,10 @@ int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		  const struct eb_store_config *config, struct eb_store **out,
 		  struct eb_error *err);
 
+/* Starts on what a write needs beyond its name, a lease and etcd's size, so that those come while
+ * the caller reads that. Never waits. */
+void eb_store_expect_write(struct eb_store *store);
+
 /* Gives up the store's leased locks and claims. Close its readers, writers, drafts and watches
  * first. Accepts NULL. */
 void eb_store_close(struct eb_store *store);

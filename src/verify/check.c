@@ -249,6 +249,16 @@ static int check_refs(struct eb_checker *checker, const struct eb_chunk_ref *ref
 	return r < 0 ? r : check_batch(checker, &batch, err);
 }
 
+int eb_check_refs(struct eb_checker *checker, const struct eb_chunk_ref *refs, size_t count,
+		  bool *damaged, struct eb_error *err)
+{
+	int r = check_refs(checker, refs, count, 0, err);
+
+	for (size_t i = 0; r == 0 && i < count; i++)
+		*damaged |= refs[i].kind != EB_REF_NONE && *result_of(checker, &refs[i])->reason;
+	return r;
+}
+
 int eb_check_ref(struct eb_checker *checker, const struct eb_chunk_ref *ref, const char **reason,
 		 struct eb_error *err)
 {

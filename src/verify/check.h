@@ -22,3 +22,7 @@ void eb_checker_clear(struct eb_checker *checker);
  * the checker. */
 int eb_check_ref(struct eb_checker *checker, const struct eb_chunk_ref *ref, const char **reason,
 		 struct eb_error *err);
+
+/* The same for many, in fewer calls. Sets *damaged if any is. */
+int eb_check_refs(struct eb_checker *checker, const struct eb_chunk_ref *refs, size_t count,
+		  bool *damaged, struct eb_error *err);

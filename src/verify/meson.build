@@ -1,5 +1,6 @@
 program_sources += files(
   'check.c',
+  'survey.c',
   'repair.c',
   'verify.c',
 )

@@ -10,6 +10,7 @@
 #include "store/tree/hold_edges.h"
 #include "store/tree/path.h"
 #include "verify/repair.h"
+#include "verify/survey.h"
 
 #define PAGE 128
 
@@ -32,6 +33,7 @@ struct walk {
 	const struct eb_keyspace *keys;
 	struct eb_checker *checker;
 	struct eb_verify_report *report;
+	struct eb_survey survey;
 
 	struct directory *waiting;
 	size_t waiting_count;
@@ -60,6 +62,7 @@ static void walk_clear(struct walk *walk)
 	for (size_t i = 0; i < walk->waiting_count; i++)
 		free(walk->waiting[i].path);
 	free(walk->waiting);
+	eb_survey_clear(&walk->survey);
 	eb_map_clear(&walk->reached);
 	eb_map_clear_with(&walk->findings, finding_free);
 }
@@ -253,6 +256,10 @@ static int visit_history(const struct eb_kv *kv, void *context, struct eb_error 
 		r = check_generation(walk, finding, &history.generations[i], err);
 	if (r < 0 || history.id == 0)
 		return r;
+	if (walk->survey.is_clean && !finding->damage.reason && !finding->current_id) {
+		walk->report->generations += eb_survey_older(&walk->survey, history.id);
+		return 0;
+	}
 	walk->owner = finding;
 	return scan(walk, eb_key_in_directory(walk->keys, EB_AREA_GENERATION, history.id).text,
 		    visit_older, err);
@@ -356,8 +363,10 @@ static int walk_namespace(struct walk *walk, struct eb_error *err)
 	/* Directory 0 holds nothing but the root's own entry. */
 	enqueue(walk, 0, "/", false);
 	enqueue(walk, EB_ROOT_DIRECTORY, "", false);
-	int r = read_waiting(walk, err);
+	int r = eb_survey_make(walk->checker, &walk->survey, err);
 
+	if (r == 0)
+		r = read_waiting(walk, err);
 	if (r == 0)
 		r = scan(walk, eb_key(walk->keys, EB_AREA_ENTRY).text, visit_unreached, err);
 	if (r == 0)

@@ -274,7 +274,7 @@ def test_a_lost_lock_stops_the_command_and_fails_its_saves(eb):
     assert holder.stdout.readline() == b"in\n"
     eb("unlock", "f", eb.json("locks")[0]["id"])
     output, errors = holder.communicate(timeout=PATIENCE)
-    assert (holder.returncode, output) == (1, b"refused\n") and b"was stopped" in errors
+    assert (holder.returncode, output) == (4, b"refused\n") and b"was stopped" in errors
     eb.fails(3, "get", "other")
 
 

@@ -236,7 +236,7 @@ def test_users_reach_only_their_namespaces(eb, serve):
     assert server("GET", "/default/secret", user="bob:changed").body == b"of default"
     assert server("GET", "/default/secret").status == 401
     server.users.write_text("faulty\n")
-    assert server("GET", "/default/secret", user="bob:changed").status == 200
+    assert server("GET", "/default/secret", user="bob:changed").status == 401
 
 
 @pytest.mark.threads

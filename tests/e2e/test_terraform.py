@@ -133,7 +133,7 @@ def test_a_killed_apply_leaves_a_checkpoint_and_the_state_before_it(eb, a, proje
     assert items_in(eb.get(STATE)) >= set(items if project.tool == "terraform" else ["old"])
 
     work.apply(items)
-    eb("rollback", STATE, generation)
+    eb("rollback", STATE, generation, "--exact")
     assert (a / STATE).read_bytes() == before
 
 

@@ -38,6 +38,7 @@
 #define EB_AREA_TICKET "upkeep/ticket/" /* random */
 #define EB_AREA_LAST_PASS "upkeep/pass"
 #define EB_AREA_CLOCK "upkeep/clock"
+#define EB_AREA_TALLY "upkeep/tally"	   /* see stamps.c */
 #define EB_AREA_SHED "upkeep/shed"	   /* see shed.c */
 #define EB_AREA_FENCE "upkeep/fence"	   /* see gc.c */
 #define EB_AREA_SYNC_PAUSE "upkeep/pause/" /* see sync/pause.h */

@@ -1,7 +1,6 @@
 #include "store/namespace/admin.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -25,6 +24,12 @@ static int keyspace_of(const struct eb_store_config *config, struct eb_keyspace 
 	return r < 0 ? r : eb_keyspace_make(config->prefix, name_of(config), keys, err);
 }
 
+static int no_such_namespace(const struct eb_store_config *config, struct eb_error *err)
+{
+	return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE, "there is no namespace %s",
+			       name_of(config));
+}
+
 /* On success the reply's first result is the settings key. */
 static int fetch_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			  const struct eb_store_config *config, struct eb_keyspace *keys,
@@ -36,10 +41,22 @@ static int fetch_settings(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		return r;
 	r = eb_etcd_get(ctx, etcd, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text },
 			reply, err);
-	if (r == 0 && !eb_reply_kv(*reply, 0))
-		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_NAMESPACE,
-				       "there is no namespace %s", name_of(config));
-	return r;
+	return r == 0 && !eb_reply_kv(*reply, 0) ? no_such_namespace(config, err) : r;
+}
+
+int eb_namespace_decode(const struct eb_store_config *config, const struct eb_kv *kv,
+			struct eb_settings *settings, struct eb_error *err)
+{
+	*settings = (struct eb_settings){ 0 };
+	if (!kv)
+		return no_such_namespace(config, err);
+
+	int r = eb_settings_decode(kv->value, settings, err);
+
+	if (r < 0)
+		return eb_error_wrap(err, r, "namespace %s", name_of(config));
+	settings->revision = kv->mod_revision;
+	return 0;
 }
 
 int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -53,15 +70,8 @@ int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	*settings = (struct eb_settings){ 0 };
 	if (r < 0)
 		return r;
-
-	const struct eb_kv *kv = eb_reply_kv(reply, 0);
-
-	r = eb_settings_decode(kv->value, settings, err);
-	if (r < 0)
-		return eb_error_wrap(err, r, "namespace %s", name_of(config));
-	settings->revision = kv->mod_revision;
 	*cluster_id = reply->cluster_id;
-	return 0;
+	return eb_namespace_decode(config, eb_reply_kv(reply, 0), settings, err);
 }
 
 int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -141,6 +151,8 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	eb_put_entry(&keys, &txn, &top_name, &top);
 	eb_put_place(&keys, &txn, EB_ROOT_DIRECTORY, &top_name);
 	r = write_settings(ctx, etcd, &keys, &txn, &made, err);
+	if (r == 0)
+		eb_namespace_index(ctx, etcd, config, true);
 	return r > 0 ? eb_error_advise(err, -EEXIST, EB_REMEDY_CHANGE_NAMESPACE,
 				       "namespace %s exists", name_of(config))
 		     : r;
@@ -173,6 +185,8 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 					    "a namespace's codec cannot change; make another "
 					    "namespace and copy the files");
 		r = write_settings(ctx, etcd, &keys, &txn, &settings, err);
+		if (r == 0 && settings.format < EB_FORMAT)
+			eb_namespace_index(ctx, etcd, config, true);
 	} while (r > 0);
 	/* A shorter period then counts from now at the latest. */
 	if (r == 0)
@@ -215,6 +229,8 @@ int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	eb_txn_delete_prefix(&txn, keys.root);
 	eb_txn_else_get(&txn, (struct eb_get){ .key = settings->key });
 	r = eb_etcd_txn(ctx, etcd, &txn, &reply, err);
+	if (r == 0 && reply->succeeded)
+		eb_namespace_index(ctx, etcd, config, false);
 	if (r < 0 || reply->succeeded)
 		return r;
 
@@ -223,69 +239,4 @@ int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 	if (!current || current->create_revision != settings->create_revision)
 		return 0;
 	return eb_error_set(err, -ENOTEMPTY, "namespace %s is not empty", name_of(config));
-}
-
-/* Finds the first key after `after`, and moves `after` beyond all that share its folder. Returns 1
- * with the folder's name, which may be no namespace's, or 0 at the end. */
-static int next_name(const struct eb_ctx *ctx, struct eb_etcd *etcd, const struct eb_keyspace *top,
-		     struct eb_buf *after, char name[EB_NAMESPACE_MAX + 2], struct eb_error *err)
-{
-	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
-	struct eb_get get = { .key = top->root, .prefix = true, .limit = 1, .keys_only = true };
-
-	get.after = after->size ? eb_buf_text(after) : NULL;
-
-	int r = eb_etcd_get(ctx, etcd, get, &reply, err);
-	const struct eb_kv *kv = r == 0 ? eb_reply_kv(reply, 0) : NULL;
-
-	if (!kv)
-		return r;
-
-	const char *start = kv->key + top->root_size;
-	size_t size = strcspn(start, "/");
-	bool in_folder = start[size] == '/' && (uint8_t)start[size + 1] != 0xff;
-
-	snprintf(name, EB_NAMESPACE_MAX + 2, "%.*s", in_folder ? (int)size : 0, start);
-	after->size = 0;
-	if (in_folder)
-		eb_buf_printf(after, "%s%.*s/\xff", top->root, (int)size, start);
-	else /* a stranger's key, which may go on past a NUL */
-		eb_buf_printf(after, "%s\x01", kv->key);
-	return 1;
-}
-
-int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
-		      struct eb_namespace_list *list, struct eb_error *err)
-{
-	EB_CLEANUP(eb_buf_clear) struct eb_buf after = { 0 };
-	char name[EB_NAMESPACE_MAX + 2];
-	struct eb_keyspace top;
-	int r = eb_keyspace_make(prefix, "", &top, err);
-
-	*list = (struct eb_namespace_list){ 0 };
-	while (r == 0 && (r = next_name(ctx, etcd, &top, &after, name, err)) > 0) {
-		struct eb_store_config config = { .prefix = prefix, .namespace_name = name };
-		struct eb_namespace_info found = { 0 };
-
-		r = eb_namespace_get(ctx, etcd, &config, &found.settings, err);
-		if (r == 0 || r == EB_E_CORRUPT || r == EB_E_TOO_NEW) {
-			memcpy(found.name, name, strlen(name) + 1);
-			found.status = r;
-			EB_PUSH(list->items, list->count, found);
-			r = 0;
-		} else if (r == -ENOENT || r == -EINVAL) {
-			r = 0;
-		}
-	}
-	if (r < 0)
-		eb_namespace_list_clear(list);
-	return r;
-}
-
-void eb_namespace_list_clear(struct eb_namespace_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		eb_settings_clear(&list->items[i].settings);
-	free(list->items);
-	*list = (struct eb_namespace_list){ 0 };
 }

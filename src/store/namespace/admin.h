@@ -4,6 +4,7 @@
 #include "etcd/client.h"
 #include "store/format/settings.h"
 #include "store/namespace/config.h"
+#include "store/namespace/index.h"
 
 /* Takes codec, retention, limit and labels from `settings`. Encrypted if the config has a key
  * file. -EEXIST if it is there. */
@@ -14,6 +15,10 @@ int eb_namespace_create(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 int eb_namespace_get(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 		     const struct eb_store_config *config, struct eb_settings *settings,
 		     struct eb_error *err);
+
+/* The same from the settings key, which is NULL if it is missing. */
+int eb_namespace_decode(const struct eb_store_config *config, const struct eb_kv *kv,
+			struct eb_settings *settings, struct eb_error *err);
 
 /* eb_namespace_get(), which also tells the cluster's id. */
 int eb_namespace_read(const struct eb_ctx *ctx, struct eb_etcd *etcd,
@@ -36,19 +41,3 @@ int eb_namespace_upgrade(const struct eb_ctx *ctx, struct eb_etcd *etcd,
  * a file or directory. Works under etcd's space alarm. */
 int eb_namespace_remove(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			const struct eb_store_config *config, bool force, struct eb_error *err);
-
-struct eb_namespace_info {
-	char name[EB_NAMESPACE_MAX + 1];
-	int status; /* 0, or why the settings are unreadable: EB_E_CORRUPT, EB_E_TOO_NEW */
-	struct eb_settings settings;
-};
-
-struct eb_namespace_list {
-	struct eb_namespace_info *items;
-	size_t count;
-};
-
-/* Needs the right to read the whole prefix. */
-int eb_namespace_list(const struct eb_ctx *ctx, struct eb_etcd *etcd, const char *prefix,
-		      struct eb_namespace_list *list, struct eb_error *err);
-void eb_namespace_list_clear(struct eb_namespace_list *list);

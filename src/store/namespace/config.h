@@ -10,6 +10,13 @@
 /* The locks that a process's ancestors hold for it: words of the form STORE_ID:LOCK_ID. */
 #define EB_LOCKS_VARIABLE "ETCDBLOB_LOCKS"
 
+/* What the store is being opened for. Opening then asks for that too, in the same round trip. */
+struct eb_first_use {
+	const char *path; /* or NULL; not kept */
+	bool lists;	  /* that path */
+	bool writes;
+};
+
 /* Strings are copied; NULL or zero means the default. */
 struct eb_store_config {
 	const char *prefix;
@@ -23,4 +30,6 @@ struct eb_store_config {
 	size_t cache_bytes;
 	int64_t lease_seconds;	     /* how long locks, claims and pins outlive a dead client */
 	const char *inherited_locks; /* the value of EB_LOCKS_VARIABLE */
+	bool pins_late; /* readers go straight to the end, so only a slow one needs a pin */
+	struct eb_first_use first_use;
 };

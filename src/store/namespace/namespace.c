@@ -37,6 +37,7 @@ static struct eb_store_config complete_config(const struct eb_store_config *give
 	config.namespace_name =
 		eb_strdup(given->namespace_name ? given->namespace_name : EB_DEFAULT_NAMESPACE);
 	config.key_file = eb_strdup(given->key_file);
+	config.first_use.path = NULL;
 	config.inherited_locks = eb_strdup(given->inherited_locks);
 	if (config.cache_bytes == 0)
 		config.cache_bytes = EB_DEFAULT_CACHE_BYTES;
@@ -73,12 +74,14 @@ static int refresh_ring(void *context, struct eb_error *err)
 	return eb_revision_now(EB_CTX_DETACHED(eb_etcd_timeout_ms(ns->etcd)), ns, &revision, err);
 }
 
-int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_error *err)
+int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns,
+		      const struct eb_reply *first, struct eb_error *err)
 {
 	const struct eb_store_config *config = &ns->config;
 	struct eb_settings *settings = &ns->state->settings;
-	int r = eb_namespace_read(ctx, ns->etcd, config, settings, &ns->cluster_id, err);
+	int r = eb_namespace_decode(config, eb_reply_kv(first, 0), settings, err);
 
+	ns->cluster_id = first->cluster_id;
 	if (r == -ENOENT && config->create && !config->read_only) {
 		struct eb_settings defaults = eb_settings_default();
 
@@ -96,7 +99,8 @@ int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct 
 				       config->namespace_name);
 	r = eb_settings_unwrap_key(settings, config->namespace_name, config->key_file,
 				   &ns->state->cipher, err);
-	ns->keys.coding = (struct eb_coding){ settings->codec, ns->state->cipher };
+	ns->keys.coding =
+		(struct eb_coding){ .codec = settings->codec, .cipher = ns->state->cipher };
 	ns->state->ring_epoch = eb_etcd_epoch(ns->etcd);
 	if (ns->state->cipher)
 		eb_cipher_set_refresher(ns->state->cipher, refresh_ring, ns);

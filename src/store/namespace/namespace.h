@@ -23,8 +23,10 @@ struct eb_namespace {
 int eb_namespace_new(struct eb_etcd *etcd, const struct eb_store_config *config,
 		     struct eb_namespace **out, struct eb_error *err);
 
-/* Reads the settings, making them if the config says so, and checks the key. */
-int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns, struct eb_error *err);
+/* Takes the settings from the reply's first result, or makes them if the config says so, and checks
+ * the key. */
+int eb_namespace_open(const struct eb_ctx *ctx, struct eb_namespace *ns,
+		      const struct eb_reply *first, struct eb_error *err);
 
 /* Accepts NULL. */
 void eb_namespace_free(struct eb_namespace *ns);

@@ -15,11 +15,17 @@
 #define RENEWALS_PER_LEASE 4
 #define RETRY_MS 200
 #define REVOKE_MS 1000
+/* A lease with only receipts on it is in nobody's way. So its revocation is sent, and not awaited
+ * for longer than a near etcd takes. */
+#define IDLE_REVOKE_MS 20
+#define GRANT_WAIT_MS 2000
 
 struct job {
 	struct job *next;
 	eb_retry_job *run;
 	void *argument;
+	uint64_t id; /* these two are for a delayed job */
+	int64_t due_ms;
 };
 
 struct eb_session {
@@ -31,6 +37,9 @@ struct eb_session {
 	pthread_t keepalive;
 	bool has_keepalive;
 	int64_t lease; /* 0: none */
+	bool granting; /* on the keepalive thread */
+	pthread_cond_t granted;
+	bool has_keys; /* other than receipts, at any time so far */
 	int64_t renew_at_ms;
 	struct eb_receipt *receipts; /* idle, all on the current lease */
 	size_t receipt_count;
@@ -38,6 +47,7 @@ struct eb_session {
 	bool kept_are_gone;
 	struct job *jobs;
 	struct job **last_job;
+	struct job *delayed; /* the soonest is first */
 };
 
 static void *keep_session(void *argument);
@@ -50,6 +60,7 @@ struct eb_session *eb_session_new(struct eb_namespace *ns)
 	session->last_job = &session->jobs;
 	pthread_mutex_init(&session->mutex, NULL);
 	pthread_cond_init(&session->wake, NULL);
+	pthread_cond_init(&session->granted, NULL);
 	return session;
 }
 
@@ -82,12 +93,14 @@ void eb_session_free(struct eb_session *session)
 	if (session->has_keepalive)
 		pthread_join(session->keepalive, NULL);
 	if (session->lease)
-		eb_lease_revoke(EB_CTX_DETACHED(REVOKE_MS), session->ns->etcd, session->lease,
-				NULL);
+		eb_lease_revoke(EB_CTX_DETACHED(session->has_keys ? REVOKE_MS : IDLE_REVOKE_MS),
+				session->ns->etcd, session->lease, NULL);
+	*session->last_job = session->delayed;
 	while (session->jobs)
 		drop_first_job(session);
 	eb_map_clear_with(&session->kept, free_value);
 	free(session->receipts);
+	pthread_cond_destroy(&session->granted);
 	pthread_cond_destroy(&session->wake);
 	pthread_mutex_destroy(&session->mutex);
 	free(session);
@@ -108,15 +121,9 @@ static int64_t renewal_interval_ms(const struct eb_session *session)
 	return session->ns->config.lease_seconds * 1000 / RENEWALS_PER_LEASE;
 }
 
-int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
-		     struct eb_error *err)
+static int grant(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		 struct eb_error *err)
 {
-	pthread_mutex_lock(&session->mutex);
-	*lease = session->lease;
-	pthread_mutex_unlock(&session->mutex);
-	if (*lease)
-		return 0;
-
 	int r = eb_lease_grant(ctx, session->ns->etcd, session->ns->config.lease_seconds, lease,
 			       err);
 
@@ -133,6 +140,45 @@ int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64
 	}
 	*lease = session->lease;
 	return 0;
+}
+
+/* The lease, or 0. Gives a grant that is under way a moment to end. */
+static int64_t current_lease(const struct eb_ctx *ctx, struct eb_session *session)
+{
+	int64_t deadline_ms = eb_monotonic_ms() + eb_ctx_timeout_ms(ctx, GRANT_WAIT_MS);
+	EB_LOCK_SCOPE(&session->mutex);
+
+	while (!session->lease && session->granting && eb_monotonic_ms() < deadline_ms &&
+	       !pthread_equal(pthread_self(), session->keepalive) &&
+	       eb_ctx_wait(ctx, &session->granted, &session->mutex, NULL) == 0)
+		continue;
+	return session->lease;
+}
+
+static int need_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		      struct eb_error *err)
+{
+	*lease = current_lease(ctx, session);
+	return *lease ? 0 : grant(ctx, session, lease, err);
+}
+
+int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		     struct eb_error *err)
+{
+	pthread_mutex_lock(&session->mutex);
+	session->has_keys = true;
+	pthread_mutex_unlock(&session->mutex);
+	return need_lease(ctx, session, lease, err);
+}
+
+void eb_session_expect_use(struct eb_session *session)
+{
+	EB_LOCK_SCOPE(&session->mutex);
+
+	if (session->lease)
+		return;
+	session->granting = true;
+	wake_keepalive(session);
 }
 
 void eb_session_lost(struct eb_session *session, int64_t lease)
@@ -152,7 +198,7 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 		    struct eb_receipt *receipt, struct eb_error *err)
 {
 	int64_t lease = 0;
-	int r = eb_session_lease(ctx, session, &lease, err);
+	int r = need_lease(ctx, session, &lease, err);
 
 	if (r < 0)
 		return r;
@@ -187,6 +233,39 @@ void eb_session_retry(struct eb_session *session, eb_retry_job *run, const void 
 	wake_keepalive(session);
 }
 
+void eb_session_delay(struct eb_session *session, uint64_t id, int64_t delay_ms, eb_retry_job *run,
+		      const void *argument, size_t size)
+{
+	struct job *job = EB_NEW(struct job);
+	struct job **link = &session->delayed;
+	EB_LOCK_SCOPE(&session->mutex);
+
+	*job = (struct job){ NULL, run, eb_memdup(argument, size), id,
+			     eb_monotonic_ms() + delay_ms };
+	while (*link && (*link)->due_ms <= job->due_ms)
+		link = &(*link)->next;
+	job->next = *link;
+	*link = job;
+	wake_keepalive(session);
+}
+
+bool eb_session_cancel(struct eb_session *session, uint64_t id)
+{
+	struct job **link = &session->delayed;
+	EB_LOCK_SCOPE(&session->mutex);
+
+	while (*link && (*link)->id != id)
+		link = &(*link)->next;
+
+	EB_AUTO_FREE struct job *job = *link;
+
+	if (!job)
+		return false;
+	*link = job->next;
+	free(job->argument);
+	return true;
+}
+
 static bool has_jobs(struct eb_session *session)
 {
 	EB_LOCK_SCOPE(&session->mutex);
@@ -216,8 +295,14 @@ void eb_session_keep(struct eb_session *session, const char *key, struct eb_span
 	free_value(eb_map_put(&session->kept, map_key(key), copy));
 }
 
+static void forget(struct eb_session *session, const char *key)
+{
+	EB_LOCK_SCOPE(&session->mutex);
+	free_value(eb_map_remove(&session->kept, map_key(key)));
+}
+
 struct discarded {
-	struct eb_etcd *etcd;
+	struct eb_session *session;
 	struct eb_key key;
 };
 
@@ -226,17 +311,16 @@ static int delete_key(const struct eb_ctx *ctx, const void *argument, struct eb_
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	const struct discarded *discarded = argument;
 
+	forget(discarded->session, discarded->key.text); /* the job before may have kept it */
 	eb_txn_delete(&txn, discarded->key.text);
-	return eb_etcd_txn(ctx, discarded->etcd, &txn, NULL, err);
+	return eb_etcd_txn(ctx, discarded->session->ns->etcd, &txn, NULL, err);
 }
 
 void eb_session_discard(struct eb_session *session, struct eb_key key)
 {
-	struct discarded discarded = { session->ns->etcd, key };
+	struct discarded discarded = { session, key };
 
-	pthread_mutex_lock(&session->mutex);
-	free_value(eb_map_remove(&session->kept, map_key(key.text)));
-	pthread_mutex_unlock(&session->mutex);
+	forget(session, key.text);
 	eb_session_retry(session, delete_key, &discarded, sizeof(discarded));
 }
 
@@ -347,6 +431,26 @@ static int run_job(const struct eb_ctx *ctx, struct eb_session *session)
 	return 0;
 }
 
+/* Whoever needs the lease asks again if this fails. */
+static void grant_ahead(const struct eb_ctx *ctx, struct eb_session *session)
+{
+	assert(eb_is_locked(&session->mutex));
+	pthread_mutex_unlock(&session->mutex);
+	(void)need_lease(ctx, session, &(int64_t){ 0 }, NULL);
+	pthread_mutex_lock(&session->mutex);
+	session->granting = false;
+	pthread_cond_broadcast(&session->granted);
+}
+
+static void queue_delayed(struct eb_session *session)
+{
+	struct job *job = session->delayed;
+
+	session->delayed = EB_TAKE(job->next);
+	*session->last_job = job;
+	session->last_job = &job->next;
+}
+
 static void *keep_session(void *argument)
 {
 	struct eb_session *session = argument;
@@ -362,14 +466,22 @@ static void *keep_session(void *argument)
 		/* A renewal may use up the lease finding a live member; nothing else may. */
 		if (session->lease && now_ms >= session->renew_at_ms) {
 			r = renew(EB_CTX_CANCELLED_BY(closing), session);
+		} else if (session->granting) {
+			grant_ahead(ctx, session);
 		} else if (session->jobs) {
 			r = run_job(ctx, session);
+		} else if (session->delayed && now_ms >= session->delayed->due_ms) {
+			queue_delayed(session);
 		} else if (session->kept_are_gone && session->kept.count > 0) {
 			r = restore_kept(ctx, session);
 		} else {
+			int64_t wake_ms =
+				session->lease ? session->renew_at_ms : now_ms + interval_ms;
+
 			eb_cond_wait_until(&session->wake, &session->mutex,
-					   session->lease ? session->renew_at_ms
-							  : now_ms + interval_ms);
+					   session->delayed
+						   ? EB_MIN(wake_ms, session->delayed->due_ms)
+						   : wake_ms);
 		}
 		if (r < 0 && !atomic_load(closing))
 			eb_cond_wait_until(&session->wake, &session->mutex,

@@ -17,6 +17,9 @@ void eb_session_free(struct eb_session *session);
 int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
 		     struct eb_error *err);
 
+/* Has the keepalive thread ask for a lease, if there is none. */
+void eb_session_expect_use(struct eb_session *session);
+
 /* etcd said that this lease is gone; the next request for one grants another. */
 void eb_session_lost(struct eb_session *session, int64_t lease);
 
@@ -38,6 +41,11 @@ void eb_receipt_give_back(struct eb_session *session, const struct eb_receipt *r
 typedef int eb_retry_job(const struct eb_ctx *ctx, const void *argument, struct eb_error *err);
 void eb_session_retry(struct eb_session *session, eb_retry_job *run, const void *argument,
 		      size_t size);
+
+/* The same after a delay. Cancelling is false once the delay has passed. */
+void eb_session_delay(struct eb_session *session, uint64_t id, int64_t delay_ms, eb_retry_job *run,
+		      const void *argument, size_t size);
+bool eb_session_cancel(struct eb_session *session, uint64_t id);
 
 /* Waits for the retry jobs so far, but no longer than this. Not for the keepalive thread. */
 void eb_session_drain(const struct eb_ctx *ctx, struct eb_session *session, int64_t timeout_ms);

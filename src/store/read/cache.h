@@ -1,4 +1,4 @@
-/* cache.h - checked plain chunks by id, within a bound. Safe from any thread.
+/* cache.h - chunks by id, within a bound. Safe from any thread.
  *
  * An id names the same bytes for ever, so nothing here goes stale. It says nothing about whether
  * etcd still has the chunk. Chunks in use are never evicted, and may exceed the bound.

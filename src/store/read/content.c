@@ -6,6 +6,7 @@
 #include "chunk/patch.h"
 #include "store/namespace/fetch.h"
 #include "store/read/damage.h"
+#include "store/read/stored.h"
 #include "store/txn/name_state.h"
 
 /* The chunks that a batch of chunk refs needs. */
@@ -14,7 +15,8 @@ struct needs {
 	struct eb_wanted chunks[2 * EB_CONTENT_BATCH];
 	size_t count;
 	struct eb_cached *bases[EB_CONTENT_BATCH]; /* of patches, where the cache had them */
-	bool unmarked;				   /* etcd took no mark of the damage among them */
+	bool past_cache;
+	bool unmarked; /* etcd took no mark of the damage among them */
 };
 
 static void needs_clear(struct needs *needs)
@@ -60,7 +62,9 @@ static int explain_missing(const struct eb_ctx *ctx, const struct eb_source *sou
 static int fetch_needs(const struct eb_ctx *ctx, const struct eb_source *source,
 		       struct needs *needs, struct eb_error *err)
 {
-	int r = eb_fetch(ctx, source->io->ns, needs->chunks, needs->count, 0, err);
+	int r = needs->past_cache
+			? eb_fetch(ctx, source->io->ns, needs->chunks, needs->count, 0, err)
+			: eb_stored_fetch(ctx, source->io, needs->chunks, needs->count, err);
 	const struct eb_wanted *failed = first_failure(needs);
 
 	if (r == 0 && failed && failed->status == -ENOENT) {
@@ -129,11 +133,13 @@ static int assemble(struct needs *needs, const struct eb_chunk_ref *refs, size_t
 	return r;
 }
 
+/* `unmarked` is for a survey, and otherwise NULL. */
 static int load(const struct eb_ctx *ctx, const struct eb_source *source,
 		const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain, bool *unmarked,
 		struct eb_error *err)
 {
-	EB_CLEANUP(needs_clear) struct needs needs = { .io = source->io };
+	EB_CLEANUP(needs_clear)
+	struct needs needs = { .io = source->io, .past_cache = unmarked != NULL };
 
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
@@ -158,7 +164,8 @@ static int load(const struct eb_ctx *ctx, const struct eb_source *source,
 		eb_buf_clear(&plain[i]);
 	if (r == EB_E_CORRUPT)
 		r = mark_damage(ctx, &needs, err);
-	*unmarked = needs.unmarked;
+	if (unmarked)
+		*unmarked = needs.unmarked;
 	return r;
 }
 
@@ -166,7 +173,7 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 		    const struct eb_chunk_ref *refs, size_t count, struct eb_buf *plain,
 		    struct eb_error *err)
 {
-	return load(ctx, source, refs, count, plain, &(bool){ false }, err);
+	return load(ctx, source, refs, count, plain, NULL, err);
 }
 
 void eb_content_survey(const struct eb_ctx *ctx, const struct eb_source *source,

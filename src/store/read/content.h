@@ -26,7 +26,7 @@ int eb_content_load(const struct eb_ctx *ctx, const struct eb_source *source,
 void eb_content_survey(const struct eb_ctx *ctx, const struct eb_source *source,
 		       const struct eb_chunk_ref *refs, size_t count, size_t first);
 
-/* As eb_content_load(), through the cache, waiting for no other thread. Release the chunks
+/* As eb_content_load(), through the cache of plain chunks. Release the chunks
  * afterwards. */
 int eb_content_get(const struct eb_ctx *ctx, const struct eb_source *source,
 		   const struct eb_chunk_ref *refs, size_t count, struct eb_cached **chunks,

@@ -3,6 +3,7 @@
 /* Workers also wait for etcd, so there are a few more of them than cores. */
 #define WAITING_WORKERS 3
 #define WORKERS_MAX 12
+#define FETCHERS_MAX 4
 
 struct eb_io *eb_io_new(struct eb_meta *meta)
 {
@@ -12,7 +13,9 @@ struct eb_io *eb_io_new(struct eb_meta *meta)
 	io->ns = meta->ns;
 	io->workers = EB_MIN(eb_cpu_count() + WAITING_WORKERS, WORKERS_MAX);
 	io->pool = eb_pool_new(io->workers);
-	io->cache = eb_cache_new(io->ns->config.cache_bytes);
+	io->fetchers = eb_pool_new(FETCHERS_MAX);
+	io->cache = eb_cache_new(io->ns->config.cache_bytes / 2);
+	io->stored = eb_cache_new(io->ns->config.cache_bytes);
 	return io;
 }
 
@@ -20,6 +23,8 @@ void eb_io_free(struct eb_io *io)
 {
 	io->closing = true;
 	eb_pool_free(io->pool);
+	eb_pool_free(io->fetchers);
 	eb_cache_free(io->cache);
+	eb_cache_free(io->stored);
 	free(io);
 }

@@ -9,8 +9,10 @@ struct eb_io {
 	struct eb_meta *meta;
 	struct eb_namespace *ns;
 	struct eb_pool *pool;
-	size_t workers; /* the pool's threads */
-	struct eb_cache *cache;
+	size_t workers;		  /* the pool's threads */
+	struct eb_pool *fetchers; /* for jobs that only wait for etcd */
+	struct eb_cache *cache;	  /* of plain chunks */
+	struct eb_cache *stored;  /* see stored.h */
 
 	atomic_bool closing;	    /* cancels reading ahead */
 	atomic_size_t prefetchers;  /* readers that share the cache for reading ahead */

@@ -6,6 +6,8 @@
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
 
+#define LATER_MS 1000
+
 static struct eb_key pin_key(const struct eb_keyspace *keys, uint64_t pin)
 {
 	return eb_key_number(keys, EB_AREA_PIN, pin);
@@ -35,22 +37,28 @@ int eb_plan_pin(struct eb_mutation *mutation, const struct eb_chunk_ref *root, u
 	return 0;
 }
 
-void eb_pin_keep(struct eb_io *io, const struct eb_chunk_ref *root, uint64_t pin)
+static void keep(struct eb_namespace *ns, const struct eb_chunk_ref *root, uint64_t pin)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf value = { 0 };
 
-	pin_value(&io->ns->keys, root, pin, &value);
-	eb_session_keep(io->ns->session, pin_key(&io->ns->keys, pin).text, eb_buf_span(&value));
+	pin_value(&ns->keys, root, pin, &value);
+	eb_session_keep(ns->session, pin_key(&ns->keys, pin).text, eb_buf_span(&value));
+}
+
+void eb_pin_keep(struct eb_io *io, const struct eb_chunk_ref *root, uint64_t pin)
+{
+	keep(io->ns, root, pin);
 }
 
 void eb_pin_drop(struct eb_io *io, uint64_t pin)
 {
-	if (pin)
+	if (pin && !eb_session_cancel(io->ns->session, pin))
 		eb_session_discard(io->ns->session, pin_key(&io->ns->keys, pin));
 }
 
 struct pinning {
-	const struct eb_chunk_ref *root;
+	struct eb_meta *meta;
+	struct eb_chunk_ref root;
 	uint64_t pin;
 };
 
@@ -58,21 +66,38 @@ static int plan_pinning(struct eb_mutation *mutation, void *context, struct eb_e
 {
 	const struct pinning *pinning = context;
 
-	return eb_plan_pin(mutation, pinning->root, pinning->pin, err);
+	return eb_plan_pin(mutation, &pinning->root, pinning->pin, err);
+}
+
+static int put_pin(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
+{
+	struct pinning pinning = *(const struct pinning *)argument;
+	int r = eb_mutate_bookkeeping(ctx, pinning.meta, plan_pinning, &pinning, NULL, err);
+
+	if (r == 0)
+		keep(pinning.meta->ns, &pinning.root, pinning.pin);
+	return r;
 }
 
 int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chunk_ref *root,
 		uint64_t *pin, struct eb_error *err)
 {
-	struct pinning pinning = { root, eb_new_number() };
-	int r = eb_mutate_bookkeeping(ctx, io->meta, plan_pinning, &pinning, NULL, err);
+	struct pinning pinning = { io->meta, *root, eb_new_number() };
+	int r = put_pin(ctx, &pinning, err);
 
 	*pin = r == 0 ? pinning.pin : 0;
-	if (r == 0)
-		eb_pin_keep(io, root, pinning.pin);
 	if (r == EB_E_OUTCOME_UNKNOWN) {
 		eb_pin_drop(io, pinning.pin);
 		return eb_nothing_changed(ctx, r, err);
 	}
 	return r == -EACCES || r == -ENOSPC ? 0 : r;
+}
+
+uint64_t eb_pin_later(struct eb_io *io, const struct eb_chunk_ref *root)
+{
+	struct pinning pinning = { io->meta, *root, eb_new_number() };
+
+	eb_session_delay(io->ns->session, pinning.pin, LATER_MS, put_pin, &pinning,
+			 sizeof(pinning));
+	return pinning.pin;
 }

@@ -12,6 +12,10 @@
 int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chunk_ref *root,
 		uint64_t *pin, struct eb_error *err);
 
+/* For a reader that is likely to be closed soon: the pin is put in a second, unless it has been
+ * dropped by then. */
+uint64_t eb_pin_later(struct eb_io *io, const struct eb_chunk_ref *root);
+
 /* In two halves, for a commit: put the pin, and once that has landed, keep it across leases. */
 int eb_plan_pin(struct eb_mutation *mutation, const struct eb_chunk_ref *root, uint64_t pin,
 		struct eb_error *err);

@@ -6,11 +6,13 @@
 
 #include "store/format/protobuf.h"
 #include "store/read/pin.h"
+#include "store/read/stored.h"
 #include "store/txn/name_cache.h"
 
 #define PREFETCH_BATCH_BYTES EB_MIB
 #define PREFETCH_BATCH_REFS 8
 #define WINDOW_MIN (2 * EB_MIB)
+#define FETCH_GROWTH 16
 #define PASSING_FROM (4 * EB_MIB)
 #define GATHERED_MAX 16
 #define OPEN_TRIES 8
@@ -36,7 +38,8 @@ struct eb_reader {
 	bool prefetching;
 	size_t run_start; /* the chunks read in order so far */
 	size_t position;
-	size_t ahead; /* the first chunk not yet asked for */
+	size_t ahead;	/* the first chunk not yet asked for */
+	size_t fetched; /* the same, in its stored form */
 };
 
 struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
@@ -85,7 +88,8 @@ static bool begin_holding(struct eb_reader *reader)
 	return first;
 }
 
-int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb_error *err)
+int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, bool late,
+		   struct eb_error *err)
 {
 	const struct eb_source *source = &reader->source;
 	struct eb_cached *held = NULL;
@@ -94,10 +98,12 @@ int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb
 
 	if (source->root.kind == EB_REF_NONE || !begin_holding(reader))
 		return 0;
-	if (source->root.size > EB_UNPINNED_MAX || source->root.kind == EB_REF_MANIFEST)
-		r = eb_pin_take(ctx, source->io, &source->root, &pin, err);
-	else
+	if (source->root.size <= EB_UNPINNED_MAX && source->root.kind != EB_REF_MANIFEST)
 		r = eb_content_get(ctx, source, &source->root, 1, &held, err);
+	else if (late)
+		pin = eb_pin_later(source->io, &source->root);
+	else
+		r = eb_pin_take(ctx, source->io, &source->root, &pin, err);
 
 	EB_LOCK_SCOPE(&reader->mutex);
 
@@ -126,7 +132,7 @@ int eb_reader_open_generation(const struct eb_ctx *ctx, struct eb_io *io,
 
 	EB_AUTO(eb_reader_close)
 	struct eb_reader *reader = eb_reader_new(io, name, generation, revision);
-	int r = eb_reader_hold(ctx, reader, err);
+	int r = eb_reader_hold(ctx, reader, io->ns->config.pins_late, err);
 
 	if (r == 0)
 		*out = EB_TAKE(reader);
@@ -156,7 +162,8 @@ int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_n
 		EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 		EB_CLEANUP(eb_generation_clear) struct eb_generation generation = { 0 };
 
-		r = eb_name_state_read(ctx, io->meta, name, &state, err);
+		r = eb_name_look(i == 0 ? ctx : EB_CTX_READS_SINCE(ctx, 0), io->meta, name, &state,
+				 err);
 		if (r < 0)
 			return r;
 
@@ -168,7 +175,6 @@ int eb_reader_open(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_n
 		if (r == 0)
 			r = eb_reader_open_generation(ctx, io, name, &generation, revision, out,
 						      err);
-		eb_name_cache_remember(io->meta, &state);
 	}
 	return r;
 }
@@ -271,17 +277,34 @@ static void prefetch_batch(struct eb_reader *reader, size_t end)
 		eb_pool_submit(io->pool, run_prefetch, EB_TAKE(load));
 }
 
+/* Keeps `window` bytes of the file on their way from etcd, asking for a quarter or more at a time.
+ */
+static void fetch_ahead(struct eb_reader *reader, size_t index, size_t end, uint64_t window)
+{
+	const struct eb_layout *layout = &reader->layout;
+	uint64_t until = layout->offsets[index] + window;
+	size_t first = EB_MAX(reader->fetched, reader->ahead);
+
+	if (first >= end || layout->offsets[first] + window / 4 > until)
+		return;
+	reader->fetched =
+		layout->offsets[end] <= until + window / 4 ? end : eb_layout_find(layout, until);
+	if (reader->fetched > first)
+		eb_stored_fetch_ahead(reader->source.io, layout->refs + first,
+				      reader->fetched - first);
+}
+
 /* Notes that a chunk is being read, and if that is in order, asks for those that follow, up to
- * `end`. The window grows with the run, within this reader's share of the cache. Returns the bytes
- * read in order so far. */
-static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
+ * `end`. Unless the caller is sure to read that far, the window grows with the run. It stays within
+ * this reader's share of the cache. Returns the bytes read in order so far. */
+static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end, bool is_sure)
 {
 	struct eb_io *io = reader->source.io;
 	const uint64_t *offsets = reader->layout.offsets;
 	EB_LOCK_SCOPE(&reader->mutex);
 
 	if (index + NEARBY_REFS < reader->position || index > reader->position + NEARBY_REFS)
-		reader->run_start = reader->position = reader->ahead = index;
+		reader->run_start = reader->position = reader->ahead = reader->fetched = index;
 	reader->position = EB_MAX(reader->position, index);
 	reader->ahead = EB_MAX(reader->ahead, index + 1);
 
@@ -293,9 +316,12 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end)
 		atomic_fetch_add(&io->prefetchers, 1);
 	reader->prefetching = true;
 
-	uint64_t share = io->ns->config.cache_bytes / 4 / atomic_load(&io->prefetchers);
-	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share, 4 * run));
+	uint64_t share = io->ns->config.cache_bytes / 3 * 2 / atomic_load(&io->prefetchers);
+	uint64_t far = is_sure ? share : EB_MIN(share, FETCH_GROWTH * run);
+	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share / 4, 4 * run));
 
+	if (far > window)
+		fetch_ahead(reader, index, end, far);
 	while (reader->ahead < end &&
 	       offsets[reader->ahead] + PREFETCH_BATCH_BYTES <= offsets[index] + window)
 		prefetch_batch(reader, end);
@@ -352,8 +378,9 @@ static int borrow(const struct eb_ctx *ctx, struct eb_reader *reader, uint64_t o
 
 	size_t index = eb_layout_find(layout, offset);
 	const struct eb_chunk_ref *ref = &layout->refs[index];
-	uint64_t run = prefetch(reader, index,
-				read_on ? layout->count : eb_layout_find(layout, end - 1) + 1);
+	uint64_t run =
+		prefetch(reader, index,
+			 read_on ? layout->count : eb_layout_find(layout, end - 1) + 1, !read_on);
 
 	r = acquire(ctx, reader, ref, &loan->chunk, err);
 	/* A read ends at the first damage, but one save of the right bytes should repair it all. */

@@ -53,8 +53,9 @@ int eb_reader_stream(const struct eb_ctx *ctx, struct eb_reader *reader, eb_sink
 struct eb_reader *eb_reader_new(struct eb_io *io, const struct eb_name *name,
 				const struct eb_generation *generation, int64_t revision);
 
-/* Makes a reader keep its generation, if it does not yet. */
-int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, struct eb_error *err);
+/* Makes a reader keep its generation, if it does not yet. For `late` see eb_pin_later(). */
+int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, bool late,
+		   struct eb_error *err);
 
 /* Gives a new reader the layout, which is left empty, and the pin of the commit that made it. */
 void eb_reader_adopt(struct eb_reader *reader, struct eb_layout *layout, uint64_t pin);

@@ -14,6 +14,7 @@
 
 #define RATE_BURST_NS (100 * EB_NS_PER_MS)
 #define PRECHECK_TIMEOUT_MS 250
+#define LOOK_AHEAD_WAIT_MS 1000
 
 enum {
 	NOT_YET_KNOWN = 1
@@ -44,24 +45,81 @@ static int wait_for_rate(const struct eb_ctx *ctx, struct eb_space *space, size_
 	return r;
 }
 
+bool eb_space_begin_look_ahead(struct eb_space *space)
+{
+	struct eb_look_ahead *ahead = &space->ahead;
+	int64_t now_ms = eb_monotonic_ms();
+	EB_LOCK_SCOPE(&space->mutex);
+	int64_t until_ms = EB_MAX(space->allowance.until_ms,
+				  ahead->began_ms ? ahead->began_ms + EB_ALLOWANCE_MS : 0);
+
+	if (ahead->under_way || space->looking || until_ms - now_ms > EB_ALLOWANCE_MS / 2)
+		return false;
+	*ahead = (struct eb_look_ahead){ .under_way = true,
+					 .began_ms = now_ms,
+					 .pending =
+						 eb_allowance_pending(&space->allowance, now_ms) };
+	return true;
+}
+
+void eb_space_look_ahead(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	struct eb_quota_status quota;
+	int r = eb_quota_read(ctx, space, false, &quota, NULL);
+	EB_LOCK_SCOPE(&space->mutex);
+
+	space->ahead.under_way = false;
+	space->ahead.quota = quota;
+	if (r < 0)
+		space->ahead.began_ms = 0;
+	pthread_cond_broadcast(&space->looked);
+}
+
+/* Fills in the view's time and what is pending. Returns true if it has the quota too. */
+static bool take_look_ahead(const struct eb_ctx *ctx, struct eb_space *space,
+			    struct eb_space_view *view)
+{
+	struct eb_look_ahead *ahead = &space->ahead;
+	int64_t deadline_ms = eb_monotonic_ms() + eb_ctx_timeout_ms(ctx, LOOK_AHEAD_WAIT_MS);
+	EB_LOCK_SCOPE(&space->mutex);
+
+	while (ahead->under_way && ahead->began_ms && eb_monotonic_ms() < deadline_ms &&
+	       eb_ctx_wait(ctx, &space->looked, &space->mutex, NULL) == 0)
+		continue;
+
+	int64_t now_ms = eb_monotonic_ms();
+	bool usable =
+		!ahead->under_way && ahead->began_ms && now_ms < ahead->began_ms + EB_ALLOWANCE_MS;
+
+	view->time_ms = usable ? ahead->began_ms : now_ms;
+	view->pending = usable ? ahead->pending : eb_allowance_pending(&space->allowance, now_ms);
+	view->quota = ahead->quota;
+	ahead->began_ms = 0;
+	return usable;
+}
+
 static int look(const struct eb_ctx *ctx, struct eb_space *space, struct eb_space_cost cost,
 		bool thorough, struct eb_space_view *view, struct eb_error *err)
 {
 	*view = (struct eb_space_view){ .limit = eb_namespace_settings(space->ns).limit_bytes };
-	pthread_mutex_lock(&space->mutex);
-	view->pending = eb_allowance_pending(&space->allowance, eb_monotonic_ms());
-	pthread_mutex_unlock(&space->mutex);
 
-	int r = eb_quota_read(ctx, space, thorough, &view->quota, err);
+	/* S3: a refusal rests on a look of its own. */
+	bool is_known =
+		take_look_ahead(ctx, space, view) && !thorough && eb_fits_cluster(view, cost);
+	int r = is_known ? 0 : eb_quota_read(ctx, space, thorough, &view->quota, err);
 
+	if (!is_known)
+		view->time_ms = eb_monotonic_ms();
 	space->is_short = r == 0 && eb_quota_excess(view->quota.quota, view->quota.in_use) > 0;
-	/* Counting reads every stamp. Records need no count, so their look allows no chunk. */
+	/* Records need no count of the chunks, so their look allows no chunk. */
 	if (r < 0 || view->limit == 0 || cost.chunks == 0) {
 		view->stored = view->limit;
 		view->pending.chunks = 0;
 		return r;
 	}
-	return eb_stamps_total(ctx, space->ns, &view->stored, err);
+	return eb_stamps_bound(ctx, space->ns,
+			       eb_left_of_limit(view->limit, view->pending.chunks + cost.chunks),
+			       &view->stored, err);
 }
 
 static int refuse(const struct eb_space *space, const struct eb_space_view *view,
@@ -160,7 +218,7 @@ static int renew(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 		switch (eb_space_decide(&view, cost, reclaimed)) {
 		case EB_SPACE_ADMIT:
 			pthread_mutex_lock(&space->mutex);
-			eb_allowance_grant(&space->allowance, &view, cost, eb_monotonic_ms());
+			eb_allowance_grant(&space->allowance, &view, cost, view.time_ms);
 			pthread_mutex_unlock(&space->mutex);
 			return 0;
 		case EB_SPACE_WAIT:
@@ -276,9 +334,11 @@ static int spend(const struct eb_ctx *ctx, struct eb_space *space, struct eb_spa
 	EB_LOCK_SCOPE(&space->mutex);
 	int r = cover(ctx, space, limit, cost, err);
 
-	if (r == 0)
-		eb_allowance_spend(&space->allowance, cost, eb_monotonic_ms());
-	return r;
+	if (r < 0)
+		return r;
+	eb_allowance_spend(&space->allowance, cost, eb_monotonic_ms());
+	space->ahead.began_ms = 0;
+	return 0;
 }
 
 int eb_space_admit(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,

@@ -23,3 +23,7 @@ uint64_t eb_space_known_room(struct eb_space *space);
 /* Answers as eb_space_admit() would, but counts nothing. */
 int eb_space_require(const struct eb_ctx *ctx, struct eb_space *space, size_t bytes,
 		     struct eb_error *err);
+
+/* Returns true if the next write would have to look at etcd. Then look ahead, on another thread. */
+bool eb_space_begin_look_ahead(struct eb_space *space);
+void eb_space_look_ahead(const struct eb_ctx *ctx, struct eb_space *space);

@@ -64,9 +64,10 @@ uint64_t eb_left_of_limit(uint64_t limit, uint64_t stored);
 
 /* One look at etcd. */
 struct eb_space_view {
+	int64_t time_ms;
 	struct eb_quota_status quota;
 	uint64_t limit;
-	uint64_t stored; /* counted only if there is a limit */
+	uint64_t stored; /* at most; known only if there is a limit */
 	struct eb_space_cost pending;
 };
 

@@ -67,6 +67,7 @@ static void plan_deletes(const struct sweep *sweep, struct eb_txn *txn)
 {
 	const struct eb_keyspace *keys = &sweep->space->ns->keys;
 
+	eb_txn_delete(txn, eb_key(keys, EB_AREA_TALLY).text);
 	if (sweep->fence > 0) /* C5 */
 		eb_txn_if(txn, eb_key(keys, EB_AREA_FENCE).text, EB_MOD_REVISION, EB_GREATER,
 			  sweep->fence - 1);

@@ -10,6 +10,7 @@
 #define TICKETS_DELETED 100
 #define CLAIM_NS (30 * EB_NS_PER_SECOND)
 #define RECORD_MAX 256
+#define READ_AHEAD_MS 5000
 
 static uint64_t sum_tickets(const struct eb_result *tickets)
 {
@@ -67,10 +68,16 @@ static bool claim(const struct eb_ctx *ctx, struct eb_space *space,
 	       reply->resent;
 }
 
-int eb_gc_claim_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
+enum {
+	SETTINGS,
+	LAST_PASS,
+	TICKETS
+};
+
+static int read_schedule(const struct eb_ctx *ctx, const struct eb_space *space,
+			 struct eb_reply **reply, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
-	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &space->ns->keys;
 
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
@@ -78,24 +85,65 @@ int eb_gc_claim_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct 
 	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_TICKET).text,
 					  .prefix = true,
 					  .limit = TICKETS_READ });
+	return eb_etcd_txn(ctx, space->ns->etcd, &txn, reply, err);
+}
 
-	int r = eb_etcd_txn(ctx, space->ns->etcd, &txn, &reply, err);
+void eb_gc_read_ahead(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	struct eb_reply *reply = NULL;
+
+	(void)read_schedule(ctx, space, &reply, NULL);
+	EB_LOCK_SCOPE(&space->mutex);
+	space->schedule = reply;
+	space->schedule_ms = eb_monotonic_ms();
+}
+
+/* `unseen` is garbage that the reply's tickets do not count. */
+static bool is_due(const struct eb_settings *settings, const struct eb_reply *reply,
+		   uint64_t unseen, struct eb_gc_schedule *last)
+{
+	const struct eb_kv *record = eb_reply_kv(reply, LAST_PASS);
+
+	*last = record ? decode(record) : eb_gc_schedule_at(settings, settings->created_ns);
+	/* New settings may ask for less history, and an upgrade leaves records to split. */
+	if (record ? record->mod_revision < settings->revision
+		   : eb_reply_kv(reply, SETTINGS)->version > 1)
+		last->due_ns = 0;
+	return eb_gc_is_due(last, sum_tickets(&reply->results[TICKETS]) + unseen, eb_wall_ns());
+}
+
+static bool is_known_not_due(struct eb_space *space)
+{
+	struct eb_settings settings = eb_namespace_settings(space->ns);
+	EB_LOCK_SCOPE(&space->mutex);
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = EB_TAKE(space->schedule);
+	const struct eb_kv *seen = reply ? eb_reply_kv(reply, SETTINGS) : NULL;
+
+	return seen && seen->mod_revision == settings.revision &&
+	       eb_monotonic_ms() - space->schedule_ms < READ_AHEAD_MS &&
+	       !is_due(&settings, reply, space->garbage + space->ticketed,
+		       &(struct eb_gc_schedule){ 0 });
+}
+
+int eb_gc_claim_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_gc_schedule last;
+
+	if (is_known_not_due(space))
+		return 0;
+
+	int r = read_schedule(ctx, space, &reply, err);
 
 	if (r == 0)
-		r = eb_namespace_learn_settings(space->ns, eb_reply_kv(reply, 0), err);
+		r = eb_namespace_learn_settings(space->ns, eb_reply_kv(reply, SETTINGS), err);
 	if (r < 0)
 		return r;
 
 	struct eb_settings settings = eb_namespace_settings(space->ns);
-	const struct eb_kv *record = eb_reply_kv(reply, 1);
-	struct eb_gc_schedule last =
-		record ? decode(record) : eb_gc_schedule_at(&settings, settings.created_ns);
-	uint64_t garbage = sum_tickets(&reply->results[2]) + space->garbage;
+	const struct eb_kv *record = eb_reply_kv(reply, LAST_PASS);
 
-	/* New settings may ask for less history, and an upgrade leaves records to split. */
-	if (record ? record->mod_revision < settings.revision : eb_reply_kv(reply, 0)->version > 1)
-		last.due_ns = 0;
-	return eb_gc_is_due(&last, garbage, eb_wall_ns()) &&
+	return is_due(&settings, reply, space->garbage, &last) &&
 	       claim(ctx, space, &settings, last, record ? record->mod_revision : 0);
 }
 

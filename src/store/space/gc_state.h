@@ -6,6 +6,10 @@
 /* How long this client leaves automatic passes alone after one that failed or left no record. */
 #define EB_GC_RETRY_MS 60000
 
+/* Reads the schedule before a command's writes, which spares the read after them unless a pass is
+ * due. Once for each store. */
+void eb_gc_read_ahead(const struct eb_ctx *ctx, struct eb_space *space);
+
 /* Returns 1 if a pass is due, having told other clients to leave it to us. */
 int eb_gc_claim_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err);
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "etcd/maintenance.h"
@@ -99,20 +100,49 @@ static bool learn_quota(const struct eb_ctx *ctx, struct eb_space *space,
 	return r != -ETIMEDOUT && r != -EINTR;
 }
 
+struct survey {
+	const struct eb_ctx *ctx;
+	struct eb_space *space;
+	const struct eb_etcd_status *known; /* of the member in use */
+	bool answered;			    /* by that member */
+	struct eb_member_sizes *each;
+};
+
 /* A member that is down takes no writes either, so it is passed over. */
-static void ask_other_members(const struct eb_ctx *ctx, struct eb_space *space, size_t asked,
-			      struct eb_member_sizes *members)
+static int ask_member(size_t index, void *context, struct eb_error *err)
 {
-	ctx = EB_CTX_WITH_TIMEOUT(ctx, OTHER_MEMBER_TIMEOUT_MS);
+	struct survey *survey = context;
+	const struct eb_ctx *ctx = EB_CTX_WITH_TIMEOUT(survey->ctx, OTHER_MEMBER_TIMEOUT_MS);
+	struct eb_etcd_status status;
 
-	for (size_t i = 0; i < eb_etcd_endpoint_count(space->ns->etcd); i++) {
-		struct eb_etcd_status status;
-
-		if (i == asked || eb_etcd_status(ctx, space->ns->etcd, i, &status, NULL) < 0)
-			continue;
-		members->largest_file = EB_MAX(members->largest_file, status.db_size);
-		learn_quota(ctx, space, &status, members);
+	(void)err;
+	if (index == survey->known->endpoint || survey->known->endpoint == EB_ANY_ENDPOINT) {
+		survey->answered = learn_quota(survey->ctx, survey->space, survey->known,
+					       &survey->each[index]);
+	} else if (eb_etcd_status(ctx, survey->space->ns->etcd, index, &status, NULL) == 0) {
+		survey->each[index].largest_file = status.db_size;
+		learn_quota(ctx, survey->space, &status, &survey->each[index]);
 	}
+	return 0;
+}
+
+/* Asks them all at once. Returns as learn_quota() does for the member in use. */
+static bool ask_members(const struct eb_ctx *ctx, struct eb_space *space,
+			const struct eb_etcd_status *status, struct eb_member_sizes *members)
+{
+	size_t count =
+		status->endpoint == EB_ANY_ENDPOINT ? 1 : eb_etcd_endpoint_count(space->ns->etcd);
+	EB_AUTO_FREE struct eb_member_sizes *each = eb_alloc(count, sizeof(*each));
+	struct survey survey = { ctx, space, status, false, each };
+
+	(void)eb_parallel(ctx, count, count, ask_member, &survey, NULL);
+	*members = (struct eb_member_sizes){ .largest_file = status->db_size,
+					     .in_use = status->db_size_in_use };
+	for (size_t i = 0; i < count; i++) {
+		members->largest_file = EB_MAX(members->largest_file, each[i].largest_file);
+		lower_quota(members, each[i].quota);
+	}
+	return survey.answered;
 }
 
 static struct eb_member_sizes known_members(struct eb_space *space)
@@ -130,13 +160,7 @@ static struct eb_member_sizes learn_members(const struct eb_ctx *ctx, struct eb_
 	if (!thorough && is_recent(&known))
 		return known;
 	if (thorough || !load_cache_file(space, status->cluster_id, &members)) {
-		members = (struct eb_member_sizes){ .largest_file = status->db_size,
-						    .in_use = status->db_size_in_use };
-		bool answered = learn_quota(ctx, space, status, &members);
-
-		if (status->endpoint != EB_ANY_ENDPOINT)
-			ask_other_members(ctx, space, status->endpoint, &members);
-		if (answered || members.quota > 0) {
+		if (ask_members(ctx, space, status, &members) || members.quota > 0) {
 			members.time_ns = eb_wall_ns();
 			save_cache_file(space, status->cluster_id, &members);
 		} else {

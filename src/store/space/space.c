@@ -14,6 +14,7 @@ void eb_space_free(struct eb_space *space)
 {
 	if (!space)
 		return;
+	eb_reply_free(space->schedule);
 	pthread_cond_destroy(&space->looked);
 	pthread_mutex_destroy(&space->mutex);
 	free(space);
@@ -24,6 +25,7 @@ void eb_space_invalidate(struct eb_space *space)
 	EB_LOCK_SCOPE(&space->mutex);
 
 	space->allowance.until_ms = 0;
+	space->ahead.began_ms = 0;
 	space->capacity_until_ms = 0;
 }
 

@@ -17,9 +17,18 @@ struct eb_capacity {
 	uint64_t available; /* the cluster's headroom, or what the namespace's limit leaves */
 };
 
+/* A look at etcd that was taken before a write asked for one. */
+struct eb_look_ahead {
+	bool under_way;
+	int64_t began_ms; /* 0: there is none, or something has been admitted since */
+	struct eb_quota_status quota;
+	struct eb_space_cost pending;
+};
+
 struct eb_space {
 	struct eb_namespace *ns;
 	_Atomic uint64_t garbage;	  /* bytes that we left with no ticket in etcd */
+	_Atomic uint64_t ticketed;	  /* and those with one */
 	_Atomic int64_t collect_after_ms; /* monotonic; no automatic pass before this */
 	atomic_bool is_short;		  /* at the last look; see eb_quota_excess() */
 	atomic_bool changed;		  /* by us, since our last tick of the clock */
@@ -27,6 +36,9 @@ struct eb_space {
 	pthread_mutex_t mutex; /* guards all below */
 	struct eb_member_sizes members;
 	struct eb_allowance allowance;
+	struct eb_look_ahead ahead;
+	struct eb_reply *schedule; /* see eb_gc_read_ahead() */
+	int64_t schedule_ms;
 	int64_t rate_paid_ns; /* when all that was admitted will have had its time */
 	int64_t next_precheck_ms;
 

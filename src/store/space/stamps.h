@@ -15,3 +15,8 @@ int eb_stamps_each(const struct eb_ctx *ctx, struct eb_namespace *ns, int64_t re
 
 int eb_stamps_total(const struct eb_ctx *ctx, struct eb_namespace *ns, uint64_t *bytes,
 		    struct eb_error *err);
+
+/* At least that total, and exactly it unless the bound is within `enough`. In a namespace of many
+ * chunks it seldom reads them. */
+int eb_stamps_bound(const struct eb_ctx *ctx, struct eb_namespace *ns, uint64_t enough,
+		    uint64_t *bytes, struct eb_error *err);

@@ -148,6 +148,7 @@ static int plan_claim(struct eb_mutation *mutation, void *context, struct eb_err
 	eb_txn_put(&mutation->txn,
 		   eb_key_name(&mutation->ns->keys, EB_AREA_CLAIM, &claim->name).text,
 		   eb_span_of(&claim->number, sizeof(claim->number)), lease);
+	eb_plan_read_back(mutation, &claim->name);
 	return 0;
 }
 

@@ -86,7 +86,8 @@ static int require_no_conflict(struct eb_mutation *mutation, const struct eb_nam
 
 		if (&state->locks[i] == own || !eb_lock_conflict(held, taking->lock))
 			continue;
-		if (taking->blocker)
+		/* A refusal is final only if it rests on a new read. */
+		if (taking->blocker && !mutation->used_cache)
 			eb_lock_copy(taking->blocker, held);
 		return eb_locked_error(held, err);
 	}
@@ -102,8 +103,6 @@ static int plan_taking(struct eb_mutation *mutation, void *context, struct eb_er
 	const struct eb_lock *lock = taking->lock;
 	int64_t lease = 0;
 
-	/* A refusal hands out the blocker, so it must be final the first time. */
-	mutation->fresh = true;
 	/* So any lock in an older format is an older release's, or a reader's. */
 	mutation->upgrades = !mutation->ns->config.read_only;
 
@@ -128,6 +127,7 @@ static int plan_taking(struct eb_mutation *mutation, void *context, struct eb_er
 	eb_txn_if_revision(&mutation->txn, key.text, own ? own->mod_revision : 0);
 	eb_value_put(&mutation->ns->keys, &mutation->txn, key.text, eb_buf_span(&record),
 		     own ? own->lease : lease);
+	eb_plan_read_back(mutation, &lock->name);
 	return 0;
 }
 
@@ -155,8 +155,6 @@ static void plan_history(struct eb_mutation *mutation, const struct lock_handle 
 		eb_run_settle(state);
 	else
 		return;
-	eb_txn_if_revision(&mutation->txn, eb_key_name(keys, EB_AREA_HISTORY, &state->name).text,
-			   state->history_revision);
 	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
 }
 
@@ -164,7 +162,7 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	const struct lock_handle *handle = context;
-	int r = eb_name_state_read(mutation->ctx, mutation->meta, &handle->name, &state, err);
+	int r = eb_plan_name(mutation, &handle->name, &state, err);
 	const struct eb_held_lock *held = eb_find_lock(&state, handle->id);
 
 	mutation->upgrades = false; /* this lock may be what stands in the way of that */
@@ -274,18 +272,28 @@ static int list_lock(const struct eb_kv *kv, void *context, struct eb_error *err
 	return 0;
 }
 
+static int list_locks_of(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+			 struct eb_locks *locks, struct eb_error *err)
+{
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	int r = eb_name_look(ctx, meta, name, &state, err);
+
+	for (size_t i = 0; i < state.lock_count; i++)
+		EB_PUSH(locks->items, locks->count, state.locks[i].lock);
+	state.lock_count = 0;
+	return r;
+}
+
 int eb_locks_list(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  struct eb_locks *locks, struct eb_error *err)
 {
-	struct eb_key prefix = name ? eb_key_under_name(&meta->ns->keys, EB_AREA_LOCK, name)
-				    : eb_key(&meta->ns->keys, EB_AREA_LOCK);
 	struct listing listing = { meta, locks };
 	int64_t revision = 0;
 
 	*locks = (struct eb_locks){ 0 };
-
-	int r = eb_etcd_scan(ctx, meta->ns->etcd, prefix.text, LOCKS_PER_PAGE, &revision, list_lock,
-			     &listing, err);
+	int r = name ? list_locks_of(ctx, meta, name, locks, err)
+		     : eb_etcd_scan(ctx, meta->ns->etcd, eb_key(&meta->ns->keys, EB_AREA_LOCK).text,
+				    LOCKS_PER_PAGE, &revision, list_lock, &listing, err);
 
 	if (r < 0)
 		eb_locks_clear(locks);

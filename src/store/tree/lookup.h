@@ -26,13 +26,22 @@ struct eb_page {
 	struct eb_listed *items; /* in byte order */
 	size_t count;
 	bool more;
+	int64_t next_limit;
 };
 
-/* The next page of a directory: names after `after`, or from the start if that is NULL. Each page
- * is read at its own revision, so, as with readdir, only names that stay put are sure to be
+/* The first page of a directory, or the one after `previous`, which must have said `more`. Each
+ * page is read at its own revision, so, as with readdir, only names that stay put are sure to be
  * listed once. */
-int eb_list(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory, const char *after,
-	    struct eb_page *page, struct eb_error *err);
+int eb_list(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
+	    const struct eb_page *previous, struct eb_page *page, struct eb_error *err);
+
+/* Replaces a page with the next, or an empty one with the first. */
+int eb_list_next(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t directory,
+		 struct eb_page *page, struct eb_error *err);
+
+/* Asks for the settings and then the top directory's first page: a reply for meta->first_page. */
+void eb_list_ask_first(const struct eb_keyspace *keys, struct eb_txn *txn);
+
 void eb_page_clear(struct eb_page *page);
 
 /* Every page. A visitor that returns non-zero ends the listing with that value. */

@@ -125,7 +125,7 @@ static int not_a_directory(const struct eb_name *name, struct eb_error *err)
 static int step(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
-	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
+	int r = eb_name_look(walk->ctx, walk->meta, name, &state, err);
 
 	if (r == 0 && state.entry_revision)
 		r = eb_require_entry(&state, err);
@@ -138,10 +138,8 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 	if (S_ISLNK(state.entry.mode))
 		return follow_link(walk, state.entry.target, err);
 	if (!state.entry_revision && !state.claim_revision &&
-	    (walk->flags & EB_RESOLVE_MAKE_PARENTS)) {
-		eb_name_cache_remember(walk->meta, &state);
+	    (walk->flags & EB_RESOLVE_MAKE_PARENTS))
 		return make_and_enter(walk, name, err);
-	}
 	if (state.history.removed_directory && (walk->flags & EB_RESOLVE_REMOVED))
 		return enter(walk, name, state.history.removed_directory);
 	if (state.entry_revision || state.claim_revision)
@@ -153,14 +151,10 @@ static int step(struct walk *walk, const struct eb_name *name, struct eb_error *
 static int follow_last(struct walk *walk, const struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
-	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
+	int r = eb_name_look(walk->ctx, walk->meta, name, &state, err);
 
-	if (r < 0)
+	if (r < 0 || !S_ISLNK(state.entry.mode))
 		return r;
-	if (!S_ISLNK(state.entry.mode)) {
-		eb_name_cache_remember(walk->meta, &state);
-		return 0;
-	}
 	r = follow_link(walk, state.entry.target, err);
 	return r < 0 ? r : 1;
 }
@@ -193,12 +187,57 @@ static int check_final_slash(const struct walk *walk, const char *path, const st
 	if (!eb_path_names_directory(path))
 		return 0;
 
-	int r = eb_name_state_read(walk->ctx, walk->meta, name, &state, err);
+	int r = eb_name_look(walk->ctx, walk->meta, name, &state, err);
 	bool is_file = state.entry.mode && !S_ISDIR(state.entry.mode);
 	bool was_file = (walk->flags & EB_RESOLVE_REMOVED) && !state.entry_revision &&
 			state.history.count > 0 && !state.history.removed_directory;
 
 	return r == 0 && (is_file || was_file) ? not_a_directory(name, err) : r;
+}
+
+bool eb_path_first_name(const char *path, struct eb_name *name)
+{
+	EB_AUTO_FREE char *copy = eb_strdup(path);
+	char *rest = copy;
+	const char *part = next_part(&rest);
+
+	return part && eb_name_make(EB_ROOT_DIRECTORY, part, name, NULL) == 0;
+}
+
+/* The names that the path went through when it was last resolved, less those that have been read
+ * since `since_ns`. */
+static size_t guess_names(struct eb_meta *meta, const char *path, int64_t since_ns,
+			  struct eb_name names[EB_STATES_PER_READ])
+{
+	EB_AUTO_FREE char *copy = eb_strdup(path);
+	uint64_t directory = EB_ROOT_DIRECTORY;
+	char *rest = copy;
+	size_t count = 0;
+
+	for (const char *part = NULL;
+	     directory && count < EB_STATES_PER_READ && (part = next_part(&rest));) {
+		EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+
+		if (eb_name_make(directory, part, &names[count], NULL) < 0)
+			break;
+		(void)eb_name_cache_peek_since(meta, &names[count], 0, &state);
+		directory = state.entry.directory;
+		count += state.asked_ns < since_ns;
+	}
+	return count;
+}
+
+int eb_path_read_ahead(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
+		       struct eb_error *err)
+{
+	struct eb_name names[EB_STATES_PER_READ];
+	size_t count = guess_names(meta, path, eb_ctx_began_ns(ctx), names);
+	EB_AUTO_FREE struct eb_name_state *states = eb_alloc(count + 1, sizeof(*states));
+	int r = count > 0 ? eb_name_states_read(ctx, meta, names, count, states, err) : 0;
+
+	for (size_t i = 0; i < count; i++)
+		eb_name_cache_offer(meta, &states[i]);
+	return r;
 }
 
 int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,
@@ -219,6 +258,8 @@ int eb_resolve_moved(const struct eb_ctx *ctx, struct eb_meta *meta, const char 
 	int r = eb_path_check(path, err);
 
 	*left_ns = 0;
+	if (r == 0 && ctx->reads_since_ns && (flags & EB_RESOLVE_FOLLOW))
+		r = eb_path_read_ahead(ctx, meta, path, err);
 	walk.rest = walk.path = eb_strdup(path);
 	for (const char *part = NULL; r >= 0 && (part = next_part(&walk.rest));) {
 		if (strcmp(part, "..") == 0) {

@@ -36,6 +36,14 @@ bool eb_path_names_directory(const char *path);
 /* EB_RESOLVE_FOLLOW for such a path, so that "link/" means the directory that it leads to. */
 unsigned eb_follow_if_directory(const char *path);
 
+/* False if the path has no valid first part. */
+bool eb_path_first_name(const char *path, struct eb_name *name);
+
+/* Reads in one call the names that the path is likely to go through, for a context that reads once.
+ * Like any read it checks the namespace. */
+int eb_path_read_ahead(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
+		       struct eb_error *err);
+
 /* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
  * followed within the namespace. As on a disk, "a/" never means the file a. */
 int eb_resolve(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path, unsigned flags,

@@ -96,7 +96,7 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 	int r = eb_namespace_require_writable(meta->ns, err);
 
 	if (r == 0)
-		r = eb_name_state_read(ctx, meta, &save->name, &state, err);
+		r = eb_name_look(ctx, meta, &save->name, &state, err);
 	if (r == 0)
 		r = eb_require_savable(&unsent, &state, save, err);
 	eb_txn_clear(&unsent.txn);
@@ -106,7 +106,6 @@ int eb_save_check(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_save
 		save->expect = EB_EXPECT_ID;
 		save->expected = state.entry.generation.id;
 	}
-	eb_name_cache_remember(meta, &state);
 	return 0;
 }
 

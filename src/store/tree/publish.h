@@ -27,6 +27,7 @@ struct eb_save {
 	uint64_t series; /* shared by the saves of one open handle, or 0: see EB_SERIES_KEPT */
 	const struct eb_entry *model;	 /* inode, mode, owner and xattrs if the file is new */
 	struct eb_attributes attributes; /* applied either way; mtime is now unless set here */
+	bool closes;			 /* the reader that it gives is about to be closed */
 	const char *message;		 /* or NULL */
 	const struct eb_origin *origin;
 	struct eb_extra_plan extra;

@@ -320,6 +320,7 @@ static int plan_renaming(struct eb_mutation *mutation, void *context, struct eb_
 		return eb_error_set(err, EB_E_LOCKED,
 				    "its locks are too large for a rename to take along; wait "
 				    "until there are fewer");
+	eb_plan_read_back(mutation, renaming->to);
 	return eb_plan_admit(mutation, err);
 }
 

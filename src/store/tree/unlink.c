@@ -183,12 +183,43 @@ static int announce_purge(struct eb_mutation *mutation, struct eb_error *err)
 	return r;
 }
 
+int eb_plan_announce_removal(struct eb_mutation *mutation, uint64_t directory, bool purge,
+			     struct eb_error *err)
+{
+	if (mutation->full)
+		return 0;
+	if (purge)
+		return announce_purge(mutation, err);
+	eb_put_touched(&mutation->ns->keys, &mutation->txn, directory);
+	return 0;
+}
+
+void eb_plan_vacate(struct eb_mutation *mutation, struct eb_name_state *state, bool purge,
+		    const struct eb_unlink *request)
+{
+	const struct eb_keyspace *keys = &mutation->ns->keys;
+	const struct eb_lock_fence *fence = request ? request->fence : NULL;
+
+	state->history.may_return = request && (request->flags & EB_REMOVE_MAY_RETURN);
+	eb_txn_delete(&mutation->txn, eb_key_name(keys, EB_AREA_ENTRY, &state->name).text);
+	if (!state->history.may_return)
+		eb_txn_delete(&mutation->txn,
+			      eb_key_name(keys, EB_AREA_NAME_NOTE, &state->name).text);
+	if (purge)
+		eb_plan_purge(mutation, state);
+	if (purge || mutation->full)
+		return;
+	eb_history_vacate(&state->history, &state->entry, eb_wall_ns());
+	if (eb_has_generation(&state->entry))
+		eb_history_note(&state->history, EB_HISTORY_REMOVED, fence ? fence->author : NULL);
+	eb_put_history(keys, &mutation->txn, &state->name, &state->history);
+}
+
 static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
 	struct removal *removal = context;
 	struct eb_unlink *request = removal->request;
-	struct eb_meta *meta = mutation->meta;
 	int r = eb_plan_name(mutation, request->name, &state, err);
 
 	removal->held.code = 0;
@@ -216,29 +247,12 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 	eb_entry_clear(&removal->entry);
 	eb_entry_copy(&removal->entry, &state.entry);
 	removal->removed_directory = state.history.removed_directory;
-	state.history.may_return = request->flags & EB_REMOVE_MAY_RETURN;
-	eb_txn_delete(&mutation->txn,
-		      eb_key_name(&meta->ns->keys, EB_AREA_ENTRY, request->name).text);
-	if (!state.history.may_return)
-		eb_txn_delete(&mutation->txn,
-			      eb_key_name(&meta->ns->keys, EB_AREA_NAME_NOTE, request->name).text);
 	mutation->removes = true;
-	if (removal->purge) {
-		eb_plan_purge(mutation, &state);
-		return mutation->full ? 0 : announce_purge(mutation, err);
-	}
-	if (mutation->full)
-		return S_ISDIR(state.entry.mode) ? eb_error_advise(err, -ENOSPC, EB_REMEDY_PURGE,
-								   "etcd is too full to note where "
-								   "the directory's history is")
-						 : 0;
-	eb_history_vacate(&state.history, &state.entry, eb_wall_ns());
-	if (eb_has_generation(&state.entry))
-		eb_history_note(&state.history, EB_HISTORY_REMOVED,
-				request->fence ? request->fence->author : NULL);
-	eb_put_history(&meta->ns->keys, &mutation->txn, request->name, &state.history);
-	eb_put_touched(&meta->ns->keys, &mutation->txn, request->name->directory);
-	return 0;
+	if (mutation->full && !removal->purge && S_ISDIR(state.entry.mode))
+		return eb_error_advise(err, -ENOSPC, EB_REMEDY_PURGE,
+				       "etcd is too full to note where the directory's history is");
+	eb_plan_vacate(mutation, &state, removal->purge, request);
+	return eb_plan_announce_removal(mutation, request->name->directory, removal->purge, err);
 }
 
 /* Directories whose histories are yet to be purged. */

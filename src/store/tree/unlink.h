@@ -48,3 +48,10 @@ int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_sta
 
 /* The same, for a caller that sees to it that the directory is empty. */
 void eb_plan_forget_directory(struct eb_mutation *mutation, uint64_t directory);
+
+/* The writes of a removal that has passed its checks: the first for each name, and the second once
+ * for their directory. `request` may be NULL. */
+void eb_plan_vacate(struct eb_mutation *mutation, struct eb_name_state *state, bool purge,
+		    const struct eb_unlink *request);
+int eb_plan_announce_removal(struct eb_mutation *mutation, uint64_t directory, bool purge,
+			     struct eb_error *err);

@@ -32,6 +32,7 @@ void eb_hint_garbage(struct eb_mutation *mutation, uint64_t bytes)
 	Etcdblob__Ticket ticket = ETCDBLOB__TICKET__INIT;
 
 	ticket.bytes = EB_MAX(bytes, TICKET_BYTES);
+	meta->space->ticketed += ticket.bytes;
 	eb_message_pack(&ticket.base, &value);
 	eb_txn_put(&mutation->txn, eb_key_number(&meta->ns->keys, EB_AREA_TICKET, draw).text,
 		   eb_buf_span(&value), 0);

@@ -252,6 +252,8 @@ static int run_plan(struct eb_mutation *mutation, const struct eb_settings *plan
 			      ? run_with_receipt(mutation, &reply, revision, err)
 			      : run_deletion(mutation, &reply, revision, err);
 
+	if (reply && reply->succeeded && mutation->take_in)
+		mutation->take_in(mutation->meta, reply, &mutation->read_back);
 	if (outcome == LOST_RACE && reply && !reply->succeeded) {
 		int r = eb_namespace_learn_settings(mutation->ns, eb_reply_kv(reply, 0), err);
 

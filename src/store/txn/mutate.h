@@ -28,12 +28,23 @@ struct eb_meta {
 	struct eb_namespace *ns;
 	struct eb_space *space;
 	struct eb_name_cache *name_cache;
+	struct eb_reply *_Atomic first_page; /* of the top directory, until it is listed */
 
 	/* From the layers that can read bytes. */
 	eb_examiner *examine;
 	eb_publication_waiter *await_publication;
 	void *io;
 };
+
+/* A name whose state is among the results of a call. */
+struct eb_asked_name {
+	struct eb_name name;
+	size_t first; /* of its results */
+	int64_t asked_ns;
+};
+
+typedef void eb_name_taker(struct eb_meta *meta, const struct eb_reply *reply,
+			   const struct eb_asked_name *asked);
 
 /* One try at a change. */
 struct eb_mutation {
@@ -48,6 +59,8 @@ struct eb_mutation {
 	bool upgrades;	 /* it needs this release's format; true at first, except for bookkeeping */
 	bool removes;	 /* set by a planner that can do with deletes alone, if etcd is full */
 	bool full;	 /* such a planner must put nothing this time */
+	struct eb_asked_name read_back; /* these two are set by eb_plan_read_back() */
+	eb_name_taker *take_in;
 };
 
 /* Outside eb_mutate(), for a planner's checks alone. Clear its txn afterwards. */

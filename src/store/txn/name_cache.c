@@ -2,15 +2,16 @@
 
 #include "base/system.h"
 
-#define REMEMBERED 32
-
-/* An older read is too likely to cost a failed transaction, chunks and all. */
-#define USABLE_MS 250
+#define REMEMBERED 64
+#define PEEK_NS (10 * EB_NS_PER_SECOND)
+/* What reading a name adds to a transaction, with the receipt that is still to come. */
+#define READ_BACK_OPS 14
+#define READ_BACK_BYTES (16 * EB_KIB)
 
 struct lookup {
 	struct eb_name name;
 	struct eb_name_state state;
-	int64_t usable_until_ms;
+	bool usable;
 	uint64_t epoch;
 };
 
@@ -60,8 +61,7 @@ void eb_name_cache_remember(struct eb_meta *meta, struct eb_name_state *state)
 	if (!lookup)
 		lookup = &cache->lookups[cache->next++ % REMEMBERED];
 	eb_name_state_clear(&lookup->state);
-	*lookup = (struct lookup){ state->name, *state, eb_monotonic_ms() + USABLE_MS,
-				   eb_etcd_epoch(meta->ns->etcd) };
+	*lookup = (struct lookup){ state->name, *state, true, eb_etcd_epoch(meta->ns->etcd) };
 	*state = (struct eb_name_state){ 0 };
 }
 
@@ -70,22 +70,74 @@ static struct lookup *find_usable(struct eb_meta *meta, const struct eb_name *na
 	struct lookup *lookup = find(meta->name_cache, name);
 
 	/* A publication that begins rewrites the settings, and may have yet to reach the name. */
-	if (!lookup || eb_monotonic_ms() >= lookup->usable_until_ms ||
+	if (!lookup || !lookup->usable ||
 	    lookup->state.revision < eb_namespace_settings(meta->ns).revision ||
 	    lookup->epoch != eb_etcd_epoch(meta->ns->etcd))
 		return NULL;
 	return lookup;
 }
 
-bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
-			struct eb_name_state *state)
+bool eb_name_cache_peek_since(struct eb_meta *meta, const struct eb_name *name, int64_t since_ns,
+			      struct eb_name_state *state)
 {
 	EB_LOCK_SCOPE(&meta->name_cache->mutex);
 	const struct lookup *lookup = find_usable(meta, name);
 
-	if (lookup)
-		eb_name_state_copy(state, &lookup->state);
-	return lookup != NULL;
+	if (!lookup || lookup->state.asked_ns < since_ns)
+		return false;
+	eb_name_state_copy(state, &lookup->state);
+	return true;
+}
+
+bool eb_name_cache_peek(struct eb_meta *meta, const struct eb_name *name,
+			struct eb_name_state *state)
+{
+	return eb_name_cache_peek_since(meta, name, eb_monotonic_ns() - PEEK_NS, state);
+}
+
+int eb_name_look(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
+		 struct eb_name_state *state, struct eb_error *err)
+{
+	struct eb_name_state copy;
+
+	if (ctx->reads_since_ns && eb_name_cache_peek_since(meta, name, ctx->reads_since_ns, state))
+		return 0;
+
+	int r = eb_name_state_read(ctx, meta, name, state, err);
+
+	if (r < 0)
+		return r;
+	eb_name_state_copy(&copy, state);
+	eb_name_cache_remember(meta, &copy);
+	return 0;
+}
+
+void eb_name_cache_offer(struct eb_meta *meta, struct eb_name_state *state)
+{
+	if (state->revision && !state->publication.revision)
+		eb_name_cache_remember(meta, state);
+	eb_name_state_clear(state);
+}
+
+void eb_name_cache_take_in(struct eb_meta *meta, const struct eb_reply *reply,
+			   const struct eb_asked_name *asked)
+{
+	struct eb_name_state state = { .name = asked->name, .asked_ns = asked->asked_ns };
+
+	if (eb_name_states_take(meta, reply, asked->first, &state, 1, NULL) == 0)
+		eb_name_cache_offer(meta, &state);
+}
+
+void eb_plan_read_back(struct eb_mutation *mutation, const struct eb_name *name)
+{
+	if (eb_txn_ops(&mutation->txn) + READ_BACK_OPS > EB_TXN_MAX_OPS ||
+	    eb_txn_bytes(&mutation->txn) + READ_BACK_BYTES > EB_TXN_MAX_BYTES)
+		return;
+	mutation->read_back = (struct eb_asked_name){
+		*name, eb_name_states_ask(&mutation->ns->keys, &mutation->txn, name, 1),
+		eb_monotonic_ns()
+	};
+	mutation->take_in = eb_name_cache_take_in;
 }
 
 /* Like a peek, but ends the read's use for others. */

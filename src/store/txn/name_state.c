@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "store/format/protobuf.h"
 #include "store/format/sealed.h"
@@ -113,7 +114,6 @@ static void fill_state(const struct eb_meta *meta, const struct eb_reply *reply,
 	const struct eb_result *locks = &reply->results[first + LOCKS];
 
 	state->revision = reply->revision;
-	state->publication = eb_under_way_of(meta, eb_reply_kv(reply, PUBLICATION));
 	state->has_parent = reply->results[first + PARENT].count > 0 || state->name.directory == 0;
 	state->has_holds = reply->results[first + EDGES].count > 0;
 	if (entry) {
@@ -176,21 +176,49 @@ static void ask_for_name(const struct eb_keyspace *keys, struct eb_txn *txn,
 					 .count_only = true });
 }
 
+size_t eb_name_states_ask(const struct eb_keyspace *keys, struct eb_txn *txn,
+			  const struct eb_name *names, size_t count)
+{
+	size_t first =
+		eb_txn_get(txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
+
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
+					 .prefix = true,
+					 .count_only = true });
+	eb_txn_get(txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_PUBLICATION).text });
+	for (size_t i = 0; i < count; i++)
+		ask_for_name(keys, txn, &names[i]);
+	return first;
+}
+
+int eb_name_states_take(struct eb_meta *meta, const struct eb_reply *reply, size_t first,
+			struct eb_name_state *states, size_t count, struct eb_error *err)
+{
+	int r = eb_namespace_learn_settings(meta->ns, eb_reply_kv(reply, first + SETTINGS), err);
+
+	if (r < 0)
+		return r;
+	eb_namespace_learn_damage(meta->ns, reply->results[first + DAMAGE].count);
+	for (size_t i = 0; i < count; i++) {
+		states[i].publication =
+			eb_under_way_of(meta, eb_reply_kv(reply, first + PUBLICATION));
+		fill_state(meta, reply, first + SHARED_READS + i * NAME_READS, &states[i]);
+	}
+	return 0;
+}
+
 static int read_states(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
-		       size_t step_count, struct eb_name_state *states, size_t count,
-		       struct eb_error *err)
+		       size_t step_count, const struct eb_name *names, size_t count,
+		       struct eb_name_state *states, struct eb_error *err)
 {
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &meta->ns->keys;
 
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_SETTINGS).text });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_DAMAGED).text,
-					  .prefix = true,
-					  .count_only = true });
-	eb_txn_get(&txn, (struct eb_get){ .key = eb_key(keys, EB_AREA_PUBLICATION).text });
 	for (size_t i = 0; i < count; i++)
-		ask_for_name(keys, &txn, &states[i].name);
+		states[i] =
+			(struct eb_name_state){ .name = names[i], .asked_ns = eb_monotonic_ns() };
+	eb_name_states_ask(keys, &txn, names, count);
 	for (size_t i = 0; i < step_count; i++)
 		eb_txn_get(&txn,
 			   (struct eb_get){
@@ -199,24 +227,23 @@ static int read_states(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb
 	int r = eb_etcd_txn(ctx, meta->ns->etcd, &txn, &reply, err);
 
 	if (r == 0)
-		r = eb_namespace_learn_settings(meta->ns, eb_reply_kv(reply, SETTINGS), err);
-	if (r < 0)
-		return r;
-	eb_namespace_learn_damage(meta->ns, reply->results[DAMAGE].count);
-	for (size_t i = 0; i < count; i++)
-		fill_state(meta, reply, SHARED_READS + i * NAME_READS, &states[i]);
-	for (size_t i = 0; i < step_count; i++)
+		r = eb_name_states_take(meta, reply, 0, states, count, err);
+	for (size_t i = 0; r == 0 && i < step_count; i++)
 		confirm_step(meta, eb_reply_kv(reply, SHARED_READS + count * NAME_READS + i),
 			     &steps[i]);
-	return 0;
+	return r;
 }
 
 int eb_name_states_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *names,
 			size_t count, struct eb_name_state *states, struct eb_error *err)
 {
-	for (size_t i = 0; i < count; i++)
-		states[i] = (struct eb_name_state){ .name = names[i] };
-	return read_states(ctx, meta, NULL, 0, states, count, err);
+	return read_states(ctx, meta, NULL, 0, names, count, states, err);
+}
+
+int eb_steps_confirm(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
+		     size_t count, struct eb_error *err)
+{
+	return read_states(ctx, meta, steps, count, NULL, 0, NULL, err);
 }
 
 int eb_name_state_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
@@ -230,13 +257,14 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
 			     const struct eb_name *name, struct eb_name_state *state,
 			     struct eb_error *err)
 {
-	for (;;) {
-		*state = (struct eb_name_state){ .name = *name };
+	const struct eb_name wanted = *name; /* which may be the state's own */
 
-		int r = read_states(ctx, meta, steps, step_count, state, 1, err);
+	for (;;) {
+
+		int r = read_states(ctx, meta, steps, step_count, &wanted, 1, state, err);
 
 		if (r == 0)
-			r = eb_await_publication(ctx, meta, state->publication, name->directory,
+			r = eb_await_publication(ctx, meta, state->publication, wanted.directory,
 						 err);
 		if (r == 0)
 			return 0;

@@ -29,6 +29,7 @@ int eb_await_publication(const struct eb_ctx *ctx, struct eb_meta *meta,
 struct eb_name_state {
 	struct eb_name name;
 	int64_t revision; /* of the read */
+	int64_t asked_ns; /* before the read, on eb_monotonic_ns()'s clock */
 	bool has_parent;
 
 	int64_t entry_revision;
@@ -59,7 +60,7 @@ struct eb_path_step {
 	bool confirmed; /* set if the name still has that inode */
 };
 
-#define EB_STEPS_MAX 64
+#define EB_STEPS_MAX 112
 #define EB_STATES_PER_READ 15
 
 void eb_name_state_copy(struct eb_name_state *to, const struct eb_name_state *from);
@@ -80,6 +81,18 @@ int eb_name_state_read_along(const struct eb_ctx *ctx, struct eb_meta *meta,
  */
 int eb_name_states_read(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *names,
 			size_t count, struct eb_name_state *states, struct eb_error *err);
+
+/* The same in two halves, as part of another call. Asking returns the index of its first result,
+ * which is the settings. Each state to be taken has its name and asked_ns, and is otherwise empty.
+ */
+size_t eb_name_states_ask(const struct eb_keyspace *keys, struct eb_txn *txn,
+			  const struct eb_name *names, size_t count);
+int eb_name_states_take(struct eb_meta *meta, const struct eb_reply *reply, size_t first,
+			struct eb_name_state *states, size_t count, struct eb_error *err);
+
+/* Checks up to EB_STEPS_MAX steps by themselves. */
+int eb_steps_confirm(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_path_step *steps,
+		     size_t count, struct eb_error *err);
 
 /* The name's entry and history are still as they were read. */
 void eb_keep_name(struct eb_mutation *mutation, const struct eb_name_state *state);

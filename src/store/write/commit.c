@@ -43,6 +43,9 @@ static int plan_commit(struct eb_mutation *mutation, void *context, struct eb_er
 		r = eb_upload_plan(commit->encoder->upload, mutation, err);
 	if (r == 0 && commit->pin)
 		r = eb_plan_pin(mutation, &commit->content->root, commit->pin, err);
+	/* A rename, or the lock's next save or its release, is likely to follow. */
+	if (r == 0 && (commit->save->claim || commit->save->fence.lock_count > 0))
+		eb_plan_read_back(mutation, &commit->save->name);
 	return r;
 }
 
@@ -86,7 +89,7 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_encoder *encoder, const struct
 		.base = atomic_load(&encoder->borrowed) ? base : NULL,
 		.content = content,
 		.save = save,
-		.pin = reader && is_large ? eb_new_number() : 0,
+		.pin = reader && is_large && !save->closes ? eb_new_number() : 0,
 	};
 	int r = run_commit(ctx, &commit, &saved, err);
 
@@ -99,7 +102,8 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_encoder *encoder, const struct
 		eb_pin_keep(io, root, commit.pin);
 	if (reader) {
 		*reader = eb_reader_new(io, &save->name, &saved.generation, saved.revision);
-		eb_reader_adopt(*reader, &encoder->layout, commit.pin);
+		eb_reader_adopt(*reader, &encoder->layout,
+				is_large && save->closes ? eb_pin_later(io, root) : commit.pin);
 	}
 	if (entry)
 		eb_entry_copy(entry, &saved);

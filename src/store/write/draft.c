@@ -237,8 +237,12 @@ static int write_rest(const struct eb_ctx *ctx, struct eb_draft *draft, struct e
 	int r = 0;
 
 	for (uint64_t end = 0; r == 0 && offset < draft->size; offset = end) {
-		if (stretch_at(draft, offset, draft->size, &end) == KEPT) {
-			r = eb_writer_write_base(ctx, writer, offset, end - offset, err);
+		enum origin origin = stretch_at(draft, offset, draft->size, &end);
+
+		if (origin != WRITTEN) {
+			r = origin == KEPT
+				    ? eb_writer_write_base(ctx, writer, offset, end - offset, err)
+				    : eb_writer_write_zeros(ctx, writer, end - offset, err);
 			continue;
 		}
 		end = EB_MIN(end, offset + COPY_BYTES);

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 
+#include "store/read/stored.h"
+
 #include "chunk/patch.h"
 
 /* Below this, sending a chunk again costs less than asking whether etcd has it. */
 #define ASK_FROM (32 * EB_KIB)
+#define UNASKED_PATCH (4 * EB_KIB)
 
 /* Asking about every segment of a new file slows its save by a tenth. So the longer a run of new
  * bytes, the more goes unasked. What is sent needlessly stays within this share of the run, and
@@ -17,9 +20,14 @@
  * patch again, larger, so this is also where a chunk is stored whole once more. */
 #define PATCH_GAIN 4
 #define PATCH_FROM EB_KIB
+/* Below this, a patch is not worth a round trip for its base. */
+#define FETCH_BASE_FROM (16 * EB_KIB)
 
 /* A patch this many times smaller than the plain bytes is taken without compressing those. */
 #define PATCH_PLAINLY_SMALL 128
+
+#define SMALLEST_UNTIL (4 * EB_MIB)
+#define SMALLER_UNTIL (16 * EB_MIB)
 
 /* A piece that is in neither the file so far nor the base. */
 struct new_chunk {
@@ -27,6 +35,7 @@ struct new_chunk {
 	struct eb_span plain;
 	const struct eb_piece *piece;
 	struct eb_cached *base;
+	struct eb_buf stored; /* once it has been encoded */
 	bool adopted;
 };
 
@@ -67,6 +76,12 @@ void eb_encoder_borrow(struct eb_encoder *encoder, const struct eb_chunk_ref *re
 {
 	atomic_store(&encoder->borrowed, true);
 	place(encoder, eb_encoder_reserve(encoder), ref);
+}
+
+/* Such a piece is left with its size and no kind. */
+void eb_encoder_repeat_last(struct eb_encoder *encoder, size_t size)
+{
+	place(encoder, eb_encoder_reserve(encoder), &(struct eb_chunk_ref){ .size = size });
 }
 
 /* A repeat is left with its id and no kind, since how the first is stored may not be known yet. */
@@ -136,21 +151,27 @@ static void end_new_run(struct eb_encoder *encoder)
 static int adopt(const struct eb_ctx *ctx, struct eb_encoder *encoder, struct new_chunk *new_chunks,
 		 size_t count, struct eb_error *err)
 {
+	struct new_chunk *asked[EB_CONTENT_BATCH];
 	struct eb_id ids[EB_CONTENT_BATCH];
 	bool adopted[EB_CONTENT_BATCH] = { false };
+	size_t asked_count = 0;
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		ids[i] = new_chunks[i].ref.id;
+		if (new_chunks[i].ref.kind == EB_REF_PATCH &&
+		    new_chunks[i].stored.size < UNASKED_PATCH)
+			continue;
+		asked[asked_count] = &new_chunks[i];
+		ids[asked_count++] = new_chunks[i].ref.id;
 		bytes += new_chunks[i].plain.size;
 	}
 	if (!is_worth_asking(encoder, bytes))
 		return 0;
 
-	int r = eb_upload_adopt(ctx, encoder->upload, ids, count, adopted, err);
+	int r = eb_upload_adopt(ctx, encoder->upload, ids, asked_count, adopted, err);
 
-	for (size_t i = 0; i < count; i++) {
-		new_chunks[i].adopted = adopted[i];
+	for (size_t i = 0; i < asked_count; i++) {
+		asked[i]->adopted = adopted[i];
 		if (adopted[i])
 			end_new_run(encoder);
 	}
@@ -173,10 +194,13 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 		struct eb_chunk_ref base = { .kind = EB_REF_DATA };
 
 		/* A damaged chunk is repaired by storing it whole. */
-		if (new_chunk->adopted || new_chunk->plain.size < PATCH_FROM ||
+		if (new_chunk->plain.size < PATCH_FROM ||
 		    eb_namespace_is_damaged(encoder->io->ns, &new_chunk->ref.id) ||
 		    !eb_delta_base_guess(encoder->delta_base, &new_chunk->ref,
 					 new_chunk->piece->offset, &base.id))
+			continue;
+		if (new_chunk->plain.size < FETCH_BASE_FROM && !encoder->dry &&
+		    !eb_chunk_is_cached(encoder->io, &base.id))
 			continue;
 		new_chunk->ref.base = base.id;
 		owners[base_count] = new_chunk;
@@ -194,52 +218,69 @@ static int fetch_bases(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 	return r == -ETIMEDOUT || r == -EINTR ? r : 0;
 }
 
-/* Fills `stored` with a patch and makes the chunk ref say so, or else with the whole chunk. */
-static void encode(struct eb_encoder *encoder, struct new_chunk *new_chunk, struct eb_buf *stored)
+/* Most states are small, and for those the bytes in etcd count for more than the time. */
+static enum eb_effort effort_at(uint64_t offset)
+{
+	if (offset < SMALLEST_UNTIL)
+		return EB_EFFORT_SMALLEST;
+	return offset < SMALLER_UNTIL ? EB_EFFORT_SMALLER : EB_EFFORT_FASTEST;
+}
+
+static void encode_whole(const struct eb_encoder *encoder, struct new_chunk *new_chunk)
+{
+	struct eb_coding coding = encoder->io->ns->keys.coding;
+
+	coding.effort = effort_at(new_chunk->piece->offset);
+	eb_chunk_encode(&coding, EB_CHUNK_DATA, &new_chunk->ref.id, new_chunk->plain,
+			&new_chunk->stored);
+}
+
+/* If a patch is worth it, encodes that and makes the chunk ref say so. */
+static void try_patch(struct eb_encoder *encoder, struct new_chunk *new_chunk)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
-	const struct eb_io *io = encoder->io;
+	const struct eb_coding *coding = &encoder->io->ns->keys.coding;
 	struct eb_chunk_ref *ref = &new_chunk->ref;
 	struct eb_span plain = new_chunk->plain;
-	struct eb_span base =
-		new_chunk->base ? eb_cached_bytes(new_chunk->base) : eb_span_of(NULL, 0);
-
+	struct eb_span base = eb_cached_bytes(new_chunk->base);
 	/* A patch keeps its base stored, which a much smaller chunk is not worth. */
 	bool patched = base.size > 0 && (encoder->dry || base.size <= PATCH_GAIN * plain.size) &&
 		       eb_patch_make(base, plain, plain.size / PATCH_GAIN, &patch);
 
-	if (!patched || patch.size > plain.size / PATCH_PLAINLY_SMALL) {
-		eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_DATA, &ref->id, plain, stored);
-		patched = patched && patch.size <= stored->size / PATCH_GAIN;
+	if (patched && patch.size > plain.size / PATCH_PLAINLY_SMALL) {
+		encode_whole(encoder, new_chunk);
+		patched = patch.size <= new_chunk->stored.size / PATCH_GAIN;
 	}
-	if (new_chunk->base)
-		eb_delta_base_score(encoder->delta_base, patched);
-	if (!patched) {
-		ref->base = (struct eb_id){ 0 };
+	eb_delta_base_score(encoder->delta_base, patched);
+	if (!patched)
 		return;
-	}
-	atomic_store(&encoder->borrowed, true);
 	ref->kind = EB_REF_PATCH;
-	ref->patch = eb_id_of(io->ns->keys.coding.cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
-	eb_buf_clear(stored);
-	eb_chunk_encode(&io->ns->keys.coding, EB_CHUNK_PATCH, &ref->patch, eb_buf_span(&patch),
-			stored);
+	ref->patch = eb_id_of(coding->cipher, EB_CHUNK_PATCH, eb_buf_span(&patch));
+	eb_buf_clear(&new_chunk->stored);
+	eb_chunk_encode(coding, EB_CHUNK_PATCH, &ref->patch, eb_buf_span(&patch),
+			&new_chunk->stored);
 }
 
 static int store_new_chunk(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 			   struct new_chunk *new_chunk, struct eb_error *err)
 {
 	struct eb_chunk_ref *ref = &new_chunk->ref;
-	struct eb_buf stored = { 0 };
-	int r = 0;
+	bool is_patch = ref->kind == EB_REF_PATCH && !new_chunk->adopted;
+	const struct eb_id *id = is_patch ? &ref->patch : &ref->id;
 
-	if (!new_chunk->adopted) {
-		encode(encoder, new_chunk, &stored);
-		r = eb_upload_add(ctx, encoder->upload,
-				  ref->kind == EB_REF_PATCH ? &ref->patch : &ref->id, &stored, err);
+	if (is_patch) {
+		atomic_store(&encoder->borrowed, true);
+	} else {
+		ref->kind = EB_REF_DATA;
+		ref->base = ref->patch = (struct eb_id){ 0 };
 	}
 	place(encoder, new_chunk->piece->index, ref);
-	return r;
+	if (new_chunk->adopted)
+		return 0;
+	if (new_chunk->stored.size == 0)
+		encode_whole(encoder, new_chunk);
+	eb_stored_offer(encoder->io, id, eb_buf_span(&new_chunk->stored), new_chunk->plain.size);
+	return eb_upload_add(ctx, encoder->upload, id, &new_chunk->stored, err);
 }
 
 int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
@@ -247,14 +288,19 @@ int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 {
 	struct new_chunk new_chunks[EB_CONTENT_BATCH];
 	size_t count = sift(encoder, segment, remember, new_chunks);
-	int r = adopt(ctx, encoder, new_chunks, count, err);
+	int r = fetch_bases(ctx, encoder, new_chunks, count, err);
 
+	for (size_t i = 0; i < count; i++) {
+		if (new_chunks[i].base)
+			try_patch(encoder, &new_chunks[i]);
+		eb_content_release(encoder->io, &new_chunks[i].base, 1);
+	}
 	if (r == 0)
-		r = fetch_bases(ctx, encoder, new_chunks, count, err);
+		r = adopt(ctx, encoder, new_chunks, count, err);
 	for (size_t i = 0; i < count; i++) {
 		if (r == 0)
 			r = store_new_chunk(ctx, encoder, &new_chunks[i], err);
-		eb_content_release(encoder->io, &new_chunks[i].base, 1);
+		eb_buf_clear(&new_chunks[i].stored);
 	}
 	return r;
 }
@@ -290,7 +336,9 @@ int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 	for (size_t i = 0; i < layout->count; i++) {
 		struct eb_chunk_ref *ref = &layout->refs[i];
 
-		if (ref->kind == EB_REF_NONE)
+		if (ref->kind == EB_REF_NONE && ref->size > 0)
+			*ref = ref[-1];
+		else if (ref->kind == EB_REF_NONE)
 			*ref = layout->refs[*(size_t *)eb_map_get(&encoder->first_index,
 								  eb_id_span(&ref->id))];
 	}

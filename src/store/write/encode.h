@@ -1,7 +1,7 @@
 /* encode.h - decide how each piece of a new generation is stored, and store it.
  *
- * The cheapest way wins: a piece seen earlier in the file, one that the base has, one that etcd
- * has, a patch against the base, and only then the whole chunk.
+ * The cheapest way wins: a piece seen earlier in the file, one that the base has, a small patch
+ * against the base, one that etcd has, a larger patch, and only then the whole chunk.
  */
 #pragma once
 #include <stdatomic.h>
@@ -46,6 +46,9 @@ void eb_encoder_clear(struct eb_encoder *encoder);
 /* Appends a place for a piece, or a chunk ref of the base as it is. */
 size_t eb_encoder_reserve(struct eb_encoder *encoder);
 void eb_encoder_borrow(struct eb_encoder *encoder, const struct eb_chunk_ref *ref);
+
+/* Appends a piece with the same bytes as the one before it. */
+void eb_encoder_repeat_last(struct eb_encoder *encoder, size_t size);
 
 /* Safe from any thread. `remember` keeps the plain bytes in the cache, for the next edit. */
 int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,

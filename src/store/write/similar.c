@@ -6,7 +6,7 @@
 #include "store/txn/name_cache.h"
 
 /* What new bytes must amount to before it pays to ask for a few neighbours, or to list some. */
-#define ASK_FROM (2 * EB_KIB)
+#define ASK_FROM (32 * EB_KIB)
 #define LIST_FROM (64 * EB_KIB)
 #define NAMES_GUESSED 4
 #define NAMES_RECENT 4

@@ -31,6 +31,7 @@ struct eb_writer {
 	struct eb_generation content;
 	struct job *filling;
 	uint64_t size;
+	size_t last_piece;		 /* its size */
 	const struct eb_chunk_ref *held; /* the base's last chunk, kept if none follows */
 	struct eb_state_scan scan;
 	struct eb_extent unscanned; /* the last stretch of the base that was borrowed unread */
@@ -183,7 +184,7 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 		r = eb_find_similar(ctx, writer->io, &writer->name, &writer->content.sketch,
 				    writer->size, &writer->base, err);
 	if (r == 0 && writer->base && is_long && !writer->encoder.shares_upload)
-		r = eb_reader_hold(ctx, writer->base, err);
+		r = eb_reader_hold(ctx, writer->base, true, err);
 	if (r == 0 && writer->base)
 		r = eb_reader_layout(ctx, writer->base, &layout, err);
 	if (r == 0 && writer->base)
@@ -241,6 +242,7 @@ static void add_piece(struct eb_writer *writer, size_t size)
 		(struct eb_piece){ eb_encoder_reserve(&writer->encoder),
 				   writer->size - uncut_bytes(writer), size };
 	segment->cut += size;
+	writer->last_piece = size;
 }
 
 /* Brings the scan past the chunks that were borrowed unread. The base's record spares that where
@@ -344,6 +346,27 @@ int eb_writer_write(const struct eb_ctx *ctx, struct eb_writer *writer, const vo
 		r = take_bytes(eb_span_of(data, size), &(struct eb_writer_feed){ ctx, writer },
 			       &why);
 	return outcome(writer, r, &why, err);
+}
+
+int eb_writer_write_zeros(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t size,
+			  struct eb_error *err)
+{
+	static const uint8_t zeros[SLICE];
+	uint64_t end = writer->size + size;
+	/* From here on the last piece is all zeros, and so each that follows would be cut alike. */
+	uint64_t steady = writer->size + 2 * EB_CHUNK_MAX;
+	int r = size > EB_FILE_MAX - writer->size ? eb_file_too_large(err) : 0;
+
+	while (r == 0 && writer->size < end) {
+		if (writer->size < steady || end - writer->size < writer->last_piece) {
+			r = eb_writer_write(ctx, writer, zeros, EB_MIN(end - writer->size, SLICE),
+					    err);
+			continue;
+		}
+		eb_encoder_repeat_last(&writer->encoder, writer->last_piece);
+		writer->size += writer->last_piece;
+	}
+	return r;
 }
 
 int eb_writer_sink(struct eb_span bytes, void *context, struct eb_error *err)

@@ -25,6 +25,10 @@ struct eb_writer *eb_writer_new_within(struct eb_io *io, struct eb_upload *uploa
 int eb_writer_write(const struct eb_ctx *ctx, struct eb_writer *writer, const void *data,
 		    size_t size, struct eb_error *err);
 
+/* Takes about as long for any size. */
+int eb_writer_write_zeros(const struct eb_ctx *ctx, struct eb_writer *writer, uint64_t size,
+			  struct eb_error *err);
+
 /* Writes what a reader lends. Its context is a struct eb_writer_feed. */
 eb_sink eb_writer_sink;
 struct eb_writer_feed {

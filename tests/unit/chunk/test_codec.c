@@ -71,8 +71,10 @@ START_TEST(every_coding_round_trips)
 
 		fillers[i % 2](&random, sizes[i / 2], &plain);
 		for (size_t k = 0; k < EB_COUNT(codecs); k++) {
-			check_round_trip(&(struct eb_coding){ codecs[k], NULL }, &plain);
-			check_round_trip(&(struct eb_coding){ codecs[k], cipher }, &plain);
+			check_round_trip(&(struct eb_coding){ .codec = codecs[k] }, &plain);
+			check_round_trip(
+				&(struct eb_coding){ .codec = codecs[k], .cipher = cipher },
+				&plain);
 		}
 	}
 }
@@ -87,7 +89,7 @@ START_TEST(damage_never_gives_wrong_bytes)
 
 	test_random_text(&random, 2000, &plain);
 	for (size_t k = 0; k < EB_COUNT(codecs); k++) {
-		struct eb_coding coding = { codecs[k], NULL };
+		struct eb_coding coding = { .codec = codecs[k] };
 		struct eb_id id = encode(&coding, EB_CHUNK_DATA, &plain, &stored);
 
 		ck_assert_uint_lt(stored.size, plain.size / 2);
@@ -149,7 +151,7 @@ START_TEST(joined_chunks_are_a_stream_for_the_standard_tools)
 			AUTO_BUF stored = { 0 };
 
 			fillers[i % 2](&random, EB_CHUNK_AVERAGE + i, &plain);
-			encode(&(struct eb_coding){ codecs[k], NULL }, EB_CHUNK_DATA, &plain,
+			encode(&(struct eb_coding){ .codec = codecs[k] }, EB_CHUNK_DATA, &plain,
 			       &stored);
 			eb_buf_append(&whole, plain.data, plain.size);
 			eb_buf_append(&joined, stored.data, stored.size);
