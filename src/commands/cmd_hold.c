@@ -3,8 +3,8 @@
 
 #include "commands/entry.h"
 #include "commands/holds.h"
+#include "commands/upkeep.h"
 #include "store/file.h"
-#include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 
 typedef int hold_change(const struct eb_ctx *ctx, struct eb_meta *meta,
@@ -35,7 +35,7 @@ static int change_holds(struct eb_cli *cli, hold_change *change, struct eb_error
 			eb_error_wrap(err, r, "%s for %s", path, holder_path);
 	}
 	if (r == 0)
-		(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+		eb_cli_upkeep(cli, store);
 	return r;
 }
 

@@ -6,9 +6,9 @@
 
 #include "base/file.h"
 #include "commands/entry.h"
+#include "commands/upkeep.h"
 #include "kube/bundle.h"
 #include "store/file.h"
-#include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 #include "store/write/writer.h"
 #include "terraform/secrets.h"
@@ -354,7 +354,7 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 		return r;
 	if (report)
 		eb_json_print(report);
-	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+	eb_cli_upkeep(cli, store);
 	return 0;
 }
 

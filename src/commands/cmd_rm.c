@@ -4,8 +4,8 @@
 #include "cli/cli.h"
 #include "cli/output.h"
 #include "commands/entry.h"
+#include "commands/upkeep.h"
 #include "store/file.h"
-#include "store/space/auto_gc.h"
 
 static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)
 {
@@ -83,7 +83,7 @@ static int run_rm(struct eb_cli *cli, struct eb_error *err)
 		r = remove_paths(cli, store, err);
 	if (r < 0)
 		return r;
-	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+	eb_cli_upkeep(cli, store);
 	if (eb_cli_has(cli, "purge") && isatty(STDERR_FILENO))
 		eb_remark("Purged. The bytes stay on etcd's disks until they are collected, and "
 			  "etcd is "

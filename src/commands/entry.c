@@ -1,4 +1,5 @@
 #include "commands/entry.h"
+#include "commands/upkeep.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/system.h"
-#include "store/space/auto_gc.h"
 #include "store/tree/path.h"
 
 int eb_cli_store_to_use(struct eb_cli *cli, struct eb_first_use use, enum eb_access access,
@@ -115,7 +115,7 @@ void eb_cli_report_save(struct eb_cli *cli, struct eb_store *store, const json_t
 		eb_remark("%s: generation %" PRIu64 ", %s",
 			  json_string_value(json_object_get(report, "path")),
 			  entry->generation.number, eb_text_size(eb_entry_size(entry)).text);
-	(void)eb_collect_if_due(eb_cli_ctx, store->space, NULL);
+	eb_cli_upkeep(cli, store);
 }
 
 void eb_cli_saved(struct eb_cli *cli, struct eb_store *store, const char *path,

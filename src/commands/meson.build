@@ -1,6 +1,7 @@
 program_sources += files(
   'output_file.c',
   'backup_file.c',
+  'upkeep.c',
   'entry.c',
   'backup_options.c',
   'backup_report.c',

@@ -5,6 +5,7 @@
 #include "store/namespace/session.h"
 #include "store/read/examine.h"
 #include "store/space/admission.h"
+#include "store/space/auto_gc.h"
 #include "store/space/gc_state.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
@@ -79,6 +80,19 @@ void eb_store_expect_write(struct eb_store *store)
 	eb_session_expect_use(store->ns->session);
 	if (eb_space_begin_look_ahead(store->space))
 		eb_pool_submit(store->io->fetchers, look_ahead, store->io);
+}
+
+static void collect_claimed(void *argument)
+{
+	struct eb_io *io = argument;
+
+	eb_collect_claimed(EB_CTX_CANCELLED_BY(&io->closing), io->meta->space);
+}
+
+void eb_store_upkeep(const struct eb_ctx *ctx, struct eb_store *store)
+{
+	if (eb_collect_if_quick(ctx, store->space) == EB_PASS_IS_LONG)
+		eb_pool_submit(store->io->fetchers, collect_claimed, store->io);
 }
 
 int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,

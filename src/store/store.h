@@ -22,6 +22,10 @@ int eb_store_open(const struct eb_ctx *ctx, struct eb_etcd *etcd,
  * the caller reads that. Never waits. */
 void eb_store_expect_write(struct eb_store *store);
 
+/* After a change: collects if that is due. A long pass runs in the background while the store is
+ * open. */
+void eb_store_upkeep(const struct eb_ctx *ctx, struct eb_store *store);
+
 /* Gives up the store's leased locks and claims. Close its readers, writers, drafts and watches
  * first. Accepts NULL. */
 void eb_store_close(struct eb_store *store);

@@ -45,7 +45,31 @@ static void tick_if_needed(const struct eb_ctx *ctx, struct eb_space *space)
 		eb_clock_tick(ctx, space->ns->etcd, &space->ns->keys);
 }
 
-int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
+/* Counts the keys that a pass reads most of. The quickest of the calls tells the distance. */
+static bool is_quick(const struct eb_ctx *ctx, struct eb_namespace *ns)
+{
+	static const char *const areas[] = { EB_AREA_STAMP, EB_AREA_HISTORY, EB_AREA_GENERATION };
+	int64_t round_trip_ns = INT32_MAX;
+	uint64_t keys = 0;
+
+	for (size_t i = 0; i < EB_COUNT(areas); i++) {
+		EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+		struct eb_key area = eb_key(&ns->keys, areas[i]);
+		struct eb_get get = {
+			.key = area.text, .prefix = true, .count_only = true, .serializable = true
+		};
+		int64_t began_ns = eb_monotonic_ns();
+
+		if (eb_etcd_get(ctx, ns->etcd, get, &reply, NULL) < 0)
+			return false;
+		keys += (uint64_t)reply->results[0].count;
+		round_trip_ns = EB_MIN(round_trip_ns, eb_monotonic_ns() - began_ns);
+	}
+	return eb_gc_is_quick(keys, round_trip_ns);
+}
+
+static int collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, bool only_quick,
+			  struct eb_error *err)
 {
 	struct eb_error why = { 0 };
 
@@ -55,6 +79,8 @@ int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct e
 
 	int r = eb_gc_claim_if_due(ctx, space, &why);
 
+	if (r > 0 && only_quick && !is_quick(ctx, space->ns))
+		return EB_PASS_IS_LONG;
 	if (r > 0)
 		r = run_pass(ctx, space, &why);
 	else if (r == 0)
@@ -69,4 +95,22 @@ int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct e
 	eb_log(passing || r == -EACCES || r == EB_E_NAMESPACE_GONE ? EB_LOG_DEBUG : EB_LOG_WARNING,
 	       "automatic collection: %s", eb_error_message(&why).text);
 	return eb_error_copy(err, r, &why);
+}
+
+int eb_collect_if_due(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
+{
+	return collect_if_due(ctx, space, false, err);
+}
+
+int eb_collect_if_quick(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	return collect_if_due(ctx, space, true, NULL);
+}
+
+void eb_collect_claimed(const struct eb_ctx *ctx, struct eb_space *space)
+{
+	struct eb_error why = { 0 };
+
+	if (run_pass(ctx, space, &why) < 0)
+		eb_log(EB_LOG_DEBUG, "automatic collection: %s", eb_error_message(&why).text);
 }

@@ -10,6 +10,10 @@
 #define INTERVAL_MOST_NS (EB_GC_INTERVAL_MS * EB_NS_PER_MS)
 #define BUSY_RETRY_NS (30 * EB_NS_PER_SECOND)
 
+#define QUICK_NS EB_NS_PER_SECOND
+#define KEY_NS 100000
+#define PASS_ROUND_TRIPS 20
+
 struct eb_gc_schedule eb_gc_schedule_at(const struct eb_settings *settings, int64_t time_ns)
 {
 	int64_t interval_ms = EB_MIN(eb_settings_shortest_period_ms(settings), EB_GC_INTERVAL_MS);
@@ -48,4 +52,10 @@ bool eb_gc_is_due(const struct eb_gc_schedule *last, uint64_t garbage, int64_t n
 		return false;
 
 	return now_ns >= last->due_ns || garbage >= enough;
+}
+
+bool eb_gc_is_quick(uint64_t keys, int64_t round_trip_ns)
+{
+	return (int64_t)EB_MIN(keys, INT32_MAX) * KEY_NS + PASS_ROUND_TRIPS * round_trip_ns <
+	       QUICK_NS;
 }

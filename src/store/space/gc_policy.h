@@ -39,3 +39,6 @@ struct eb_gc_schedule eb_gc_schedule_after(const struct eb_settings *settings,
 					   const struct eb_pass_summary *pass, int64_t now_ns);
 
 bool eb_gc_is_due(const struct eb_gc_schedule *last, uint64_t garbage, int64_t now_ns);
+
+/* Whether a pass over this many keys is short enough for a command to wait for. */
+bool eb_gc_is_quick(uint64_t keys, int64_t round_trip_ns);

@@ -14,6 +14,11 @@ START_TEST(a_tiny_cache_still_reads_right)
 }
 END_TEST
 
+static void keep_worker_busy(void *stall)
+{
+	rig_stall_others(&(struct eb_fault_target){ .method = "Txn" }, stall);
+}
+
 START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
 {
 	static struct rig_stall stall;
@@ -28,7 +33,8 @@ START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
 	uint8_t byte = 0;
 
 	stall.spared = pthread_self();
-	eb_fault_set_hook(rig.etcd, rig_stall_others, &stall);
+	for (size_t i = 0; i < rig.store->io->workers; i++)
+		eb_pool_submit(rig.store->io->pool, keep_worker_busy, &stall);
 	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, 0, &rig.err), 1);
 	ck_assert_int_eq(eb_reader_read(test_ctx, reader, &byte, 1, second_chunk, &rig.err), 1);
 	ck_assert_uint_eq(byte, content.data[second_chunk]);

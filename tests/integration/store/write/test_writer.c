@@ -149,7 +149,7 @@ START_TEST(a_temporary_finds_its_target)
 		const char *temporary;
 		size_t size;
 	} cases[] = {
-		{ "rsync/state.json", "rsync/.state.json.Xy12ab", 8 * EB_KIB },
+		{ "rsync/state.json", "rsync/.state.json.Xy12ab", 64 * EB_KIB },
 		{ "tmp/state.json", "tmp/state.json.tmp", 2 * EB_MIB },
 		{ "sed/state.json", "sed/sedAb12Cd", 2 * EB_MIB },
 	};

@@ -55,7 +55,17 @@ START_TEST(a_schedule_from_a_clock_that_runs_ahead_stops_nobody)
 }
 END_TEST
 
+START_TEST(a_command_waits_only_for_a_small_pass_on_a_near_cluster)
+{
+	ck_assert(eb_gc_is_quick(1000, EB_NS_PER_MS));
+	ck_assert(!eb_gc_is_quick(100000, EB_NS_PER_MS));
+	ck_assert(!eb_gc_is_quick(10, 100 * EB_NS_PER_MS));
+	ck_assert(!eb_gc_is_quick(UINT64_MAX, 0));
+}
+END_TEST
+
 TEST_SUITE("gc_policy", a_pass_waits_for_an_hour_or_for_garbage_in_proportion,
 	   no_pass_is_due_while_another_client_has_it,
 	   busy_chunks_bring_the_next_pass_forward_and_a_slow_pass_delays_it,
-	   a_schedule_from_a_clock_that_runs_ahead_stops_nobody)
+	   a_schedule_from_a_clock_that_runs_ahead_stops_nobody,
+	   a_command_waits_only_for_a_small_pass_on_a_near_cluster)
