@@ -12,6 +12,7 @@
 #include "base/spawn.h"
 #include "base/system.h"
 #include "etcd/maintenance.h"
+#include "store/namespace/index.h"
 
 #define STOCK_QUOTA (2 * (uint64_t)EB_GIB)
 
@@ -61,6 +62,8 @@ static int delete_keys(void *argument, struct eb_error *err)
 	int r = eb_trial_connect(job->trial, &etcd, err);
 
 	eb_txn_delete_prefix(&txn, job->trial->keys);
+	if (r == 0)
+		eb_namespace_index(EB_BACKGROUND, etcd, &job->trial->store, false);
 	return r < 0 ? r : eb_etcd_txn(EB_BACKGROUND, etcd, &txn, NULL, err);
 }
 

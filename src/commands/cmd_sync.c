@@ -5,6 +5,7 @@
 #include "commands/entry.h"
 #include "commands/home.h"
 #include "store/file.h"
+#include "store/tree/path.h"
 #include "sync/pass.h"
 #include "sync/source.h"
 
@@ -125,12 +126,16 @@ static int rule_from_options(const struct eb_cli *cli, struct eb_rule *rule, str
 	return r;
 }
 
-static int check_source(const struct session *session, struct eb_error *err)
+static int check_source(const struct session *session, const char *given, struct eb_error *err)
 {
 	EB_CLEANUP(eb_sync_source_clear) struct eb_sync_source source = { 0 };
 	int r = eb_sync_source_look(eb_cli_ctx, session->store, session->path, &source, err);
 
-	if (r < 0 || source.state == EB_SOURCE_PRESENT)
+	/* As it was typed, since "a/" never means the file a. */
+	if (r == 0 && source.state == EB_SOURCE_PRESENT)
+		return eb_resolve(eb_cli_ctx, session->store->meta, given, 0,
+				  &(struct eb_name){ 0 }, err);
+	if (r < 0)
 		return r;
 	if (source.state == EB_SOURCE_NOT_A_FILE)
 		return eb_error_set(err, -EINVAL,
@@ -152,7 +157,7 @@ static int run_set(struct eb_cli *cli, struct eb_error *err)
 	if (r == 0)
 		r = begin(cli, path, false, &session, err);
 	if (r == 0)
-		r = eb_blame_path(path, check_source(&session, err), err);
+		r = eb_blame_path(path, check_source(&session, eb_cli_argument(cli, 0), err), err);
 	if (r == 0 && rule.contexts.count > 0)
 		r = eb_sync_check_contexts(eb_cli_ctx, &session.home, &rule.contexts, err);
 	if (r == 0)

@@ -373,7 +373,7 @@ def test_a_trailing_slash_means_a_directory(eb):
     assert "not a directory" in eb.fails(1, "mv", "dir/f/", "g")
     eb.put("g", b"y")
     assert "not a directory" in eb.fails(1, "mv", "-T", "g", "dir/f/")
-    assert "names a directory" in eb.fails(2, "sync", "set", "dir/f/", "--all-namespaces")
+    assert "not a directory" in eb.fails(1, "sync", "set", "dir/f/", "--all-namespaces")
     eb("mv", "dir/", "moved")
     assert eb.get("moved/f") == b"x"
 

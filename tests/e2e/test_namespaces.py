@@ -27,7 +27,8 @@ def test_namespaces_are_apart_and_stay_under_the_prefix(offline, make_etcd):
     eb.put("f", b"two", "-n", "ab")
     eb("ns", "rm", "a", "--force")
     assert eb.get("f", "-n", "ab") == b"two"
-    assert {key[: len("/etcdblob/ab/")] for key in etcd.keys("")} == {"/etcdblob/ab/"}
+    assert {key[: len("/etcdblob/ab/")] for key in etcd.keys("/etcdblob/a")} == {"/etcdblob/ab/"}
+    assert [key for key in etcd.keys("") if not key.startswith("/etcdblob/ab/")] == ["/etcdblob/.names/ab"]
 
 
 def test_reading_makes_no_namespace(eb, etcd):
