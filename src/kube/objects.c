@@ -1,9 +1,11 @@
 #include "kube/objects.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <openssl/evp.h>
 #include <string.h>
 
+#include "base/suggest.h"
 #include "base/text.h"
 
 #define NAME_MAX_LENGTH 253
@@ -61,40 +63,60 @@ static const char *text_at(const json_t *object, const char *key)
 	return text ? text : "";
 }
 
+/* Another kind is passed over, so a slip in one of ours would lose the object unseen. `kind` is in
+ * lower case. */
+static int check_other_kind(const char *kind, const char *written, struct eb_error *err)
+{
+	struct eb_suggestion suggestion = { .typed = kind };
+
+	eb_suggest(&suggestion, "secret");
+	eb_suggest(&suggestion, "configmap");
+	if (is_made_of(kind, ALPHANUMERIC) && (!suggestion.best || suggestion.distance > 2))
+		return 0;
+	return eb_error_set(err, -EINVAL, "\"%.60s\" is no kind; write Secret or ConfigMap",
+			    written);
+}
+
 /* The items of the API's own lists have no kind, so the list's name gives it. */
-static void add_object(struct eb_kube_objects *objects, const json_t *json, const char *list_kind)
+static int add_object(struct eb_kube_objects *objects, const json_t *json, const char *list_kind,
+		      struct eb_error *err)
 {
 	const json_t *metadata = json_object_get(json, "metadata");
-	const char *kind = text_at(json, "kind");
-	const char *version = text_at(json, "apiVersion");
+	EB_AUTO_FREE char *kind = eb_trim(eb_strdup(text_at(json, "kind")));
 
-	if (!kind[0])
-		kind = strcmp(list_kind, "ConfigMapList") == 0 ? "ConfigMap" : "Secret";
+	for (char *at = kind; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
 
-	bool is_secret = strcmp(kind, "Secret") == 0;
+	bool is_secret =
+		kind[0] ? strcmp(kind, "secret") == 0 : strcmp(list_kind, "ConfigMapList") != 0;
 
 	/* An operator's own kind may have the same name, in a group of its own. */
-	if (!json_is_object(json) || strchr(version, '/') ||
-	    (!is_secret && strcmp(kind, "ConfigMap") != 0))
-		return;
+	if (!json_is_object(json) || strchr(text_at(json, "apiVersion"), '/'))
+		return 0;
+	if (kind[0] && !is_secret && strcmp(kind, "configmap") != 0)
+		return check_other_kind(kind, text_at(json, "kind"), err);
 	EB_PUSH(objects->items, objects->count,
 		(struct eb_kube_object){ is_secret ? EB_KUBE_SECRET : EB_KUBE_CONFIG_MAP,
 					 text_at(metadata, "name"), text_at(metadata, "namespace"),
 					 is_secret ? text_at(json, "type") : "", json });
+	return 0;
 }
 
-static bool add_document(struct eb_kube_objects *objects, const json_t *document)
+static int add_document(struct eb_kube_objects *objects, const json_t *document,
+			struct eb_error *err)
 {
 	const json_t *items =
 		json_is_array(document) ? document : json_object_get(document, "items");
 
 	if (!items && !json_object_get(document, "metadata") && !json_object_get(document, "kind"))
-		return false;
-	if (!items)
-		add_object(objects, document, "");
-	for (size_t i = 0; i < json_array_size(items); i++)
-		add_object(objects, json_array_get(items, i), text_at(document, "kind"));
-	return true;
+		return eb_error_set(err, -EINVAL,
+				    "it is neither a Kubernetes object nor a list of them");
+
+	int r = items ? 0 : add_object(objects, document, "", err);
+
+	for (size_t i = 0; r == 0 && i < json_array_size(items); i++)
+		r = add_object(objects, json_array_get(items, i), text_at(document, "kind"), err);
+	return r;
 }
 
 int eb_kube_parse(struct eb_buf *text, struct eb_kube_objects *objects, struct eb_error *err)
@@ -110,9 +132,7 @@ int eb_kube_parse(struct eb_buf *text, struct eb_kube_objects *objects, struct e
 		if (json_is_null(document))
 			continue;
 		is_empty = false;
-		if (!add_document(objects, document))
-			r = eb_error_set(err, -EINVAL,
-					 "it is neither a Kubernetes object nor a list of them");
+		r = add_document(objects, document, err);
 	}
 	return r == 0 && is_empty ? eb_error_set(err, -EINVAL, "it is empty") : r;
 }

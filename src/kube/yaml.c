@@ -17,6 +17,7 @@ struct anchor {
 };
 
 struct loader {
+	struct eb_span text;
 	yaml_parser_t parser;
 	yaml_event_t event;
 	struct eb_map anchors;
@@ -53,6 +54,32 @@ static int refuse(const struct loader *loader, const char *fault)
 			    fault);
 }
 
+/* Names what a copy from a page or an editor leaves in a line, unseen. NULL if there is none. */
+static const char *hidden_fault(struct eb_span text, size_t line_index)
+{
+	const char *line = (const char *)text.data;
+	const char *end = line + text.size;
+	const char *next = memchr(line, '\n', text.size);
+
+	for (; line_index > 0 && next; line_index--) {
+		line = next + 1;
+		next = memchr(line, '\n', (size_t)(end - line));
+	}
+
+	size_t size = (size_t)((next ? next : end) - line);
+	size_t spaces = 0;
+
+	while (spaces < size && line[spaces] == ' ')
+		spaces++;
+	if (spaces < size && line[spaces] == '\t')
+		return "is indented with a tab; use spaces";
+	if (size >= 3 && memcmp(line, "```", 3) == 0)
+		return "is a Markdown fence; remove it";
+	if (memmem(line, size, "\u00a0", strlen("\u00a0")))
+		return "has a no-break space; type it again";
+	return NULL;
+}
+
 static int advance(struct loader *loader)
 {
 	const yaml_parser_t *parser = &loader->parser;
@@ -67,6 +94,16 @@ static int advance(struct loader *loader)
 	if (parser->error == YAML_READER_ERROR)
 		return eb_error_set(loader->err, -EINVAL, "it is not YAML at byte %zu (%s)",
 				    parser->problem_offset + 1, problem);
+
+	/* A key that lacks its colon and space is noticed only on the next line. */
+	for (size_t back = 0; back <= EB_MIN(parser->problem_mark.line, 1); back++) {
+		size_t line = parser->problem_mark.line - back;
+		const char *fault = hidden_fault(loader->text, line);
+
+		if (fault)
+			return eb_error_set(loader->err, -EINVAL, "it is not YAML: line %zu %s",
+					    line + 1, fault);
+	}
 	return eb_error_set(loader->err, -EINVAL, "it is not YAML at line %zu, column %zu (%s)",
 			    parser->problem_mark.line + 1, parser->problem_mark.column + 1,
 			    problem);
@@ -223,7 +260,7 @@ static int load_node(struct loader *loader, size_t depth, json_t **value)
 
 int eb_kube_parse_yaml(struct eb_span text, json_t *documents, struct eb_error *err)
 {
-	EB_CLEANUP(loader_clear) struct loader loader = { .err = err };
+	EB_CLEANUP(loader_clear) struct loader loader = { .text = text, .err = err };
 
 	eb_must(yaml_parser_initialize(&loader.parser) ? &loader : NULL);
 	yaml_parser_set_input_string(&loader.parser, text.data, text.size);

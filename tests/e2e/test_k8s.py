@@ -141,11 +141,23 @@ def test_several_states_need_a_choice(eb):
         (2, b'{"version": 4, "resources": []}', "neither a Kubernetes object nor a list"),
         (2, listing([renamed(PARTS[0], "../up")]), "../up"),
         (3, listing([]), "no Secret"),
+        (2, b"kind: Secret\n---\nkind: ConfigMap.\n", '"ConfigMap." is no kind'),
+        (2, b"kind: Secert\n", '"Secert" is no kind'),
+        (2, b"kind: Secret\ndata:\n\ta: b\n", "line 3 is indented with a tab"),
+        (2, "apiVersion:\u00a0v1\nkind: Secret\n".encode(), "line 1 has a no-break space"),
+        (2, b"```yaml\nkind: Secret\n```\n", "line 1 is a Markdown fence"),
     ],
-    ids=["empty", "yaml", "cut off", "a state", "bad name", "empty list"],
+    ids=["empty", "yaml", "cut off", "a state", "bad name", "empty list", "period", "typo", "tab", "nbsp", "fence"],
 )
 def test_other_input_is_explained(offline, status, text, complaint):
     assert complaint in offline.fails(status, "import-k8s", "-", "state", input=text)
+
+
+def test_a_kind_is_read_in_any_case_and_others_are_passed_over(eb):
+    kinds = {"a": " secret ", "b": "CONFIGMAP", "c": "Service", "d": "Event"}
+    objects = [{"kind": kind, "metadata": {"name": name}, "data": {"k": "eA=="}} for name, kind in kinds.items()]
+    assert [each["path"] for each in eb.json("import-k8s", "--all", "-", "d", input=listing(objects))] == ["d/a", "d/b"]
+    assert (eb.get("d/a/k"), eb.get("d/b/k")) == (b"x", b"eA==")
 
 
 def test_export_writes_what_terraform_would(eb):
