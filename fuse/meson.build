@@ -10,6 +10,7 @@ program_sources += files(
   'host/guard.c',
   'host/mountpoint.c',
   'host/procfs.c',
+  'host/bind.c',
 
   'core/fs.c',
   'core/request.c',
@@ -20,6 +21,7 @@ program_sources += files(
   'lookup/readdir.c',
 
   'file/file.c',
+  'file/catch_up.c',
   'file/states.c',
   'file/fence.c',
   'file/migration.c',

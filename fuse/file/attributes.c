@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "fuse/file/catch_up.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
 #include "fuse/file/open.h"
@@ -41,6 +42,7 @@ struct stat eb_attributes_get(struct eb_task *task, struct eb_node *node)
 {
 	if (directory_is_behind(task->fs, node))
 		read_again(task, node);
+	eb_catch_up_with_appends(task, node);
 	return remembered(task->fs, node);
 }
 

@@ -56,9 +56,10 @@ struct eb_file {
 	struct eb_reader *reader;  /* may be NULL while there is a draft */
 	struct eb_draft *draft;
 	struct eb_edit edit;
-	int error;	 /* why a withdrawn node takes no more writes */
-	bool jumped;	 /* the content changed behind the kernel's back, */
-	bool jump_grows; /* and became longer */
+	int error;		   /* why a withdrawn node takes no more writes */
+	bool jumped;		   /* the content changed behind the kernel's back, */
+	bool jump_grows;	   /* and became longer */
+	int64_t compared_revision; /* see catch_up.h */
 };
 
 /* The node lock, of a node that may be open. Leaving also brings the kernel's pages up to date. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "fuse/file/catch_up.h"
 #include "fuse/file/commit.h"
 #include "fuse/file/io.h"
 #include "fuse/lookup/revalidate.h"
@@ -77,9 +78,15 @@ int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct e
 	expect_open(task->fs, node, flags);
 	r = eb_fs_confirm(task, node, true);
 	if (r >= 0) {
+		bool second_walk = r > 0;
+		bool catches_up =
+			second_walk && !(flags & O_TRUNC) && eb_catch_up_is_due(task, node);
+
 		*out = eb_file_attach(task, node, flags);
-		r = flags & O_TRUNC ? begin_rewrite(task, *out)
-				    : open_reader(task, node->file, r > 0);
+		r = catches_up ? eb_file_refresh(task, node->file) : 0;
+		if (r == 0)
+			r = flags & O_TRUNC ? begin_rewrite(task, *out)
+					    : open_reader(task, node->file, second_walk);
 		if (r < 0)
 			eb_file_detach(task->fs, *out);
 	}

@@ -3,7 +3,8 @@
  *
  * N1  A file's node stands for one generation. A save made elsewhere supersedes it and the name
  *     gets a new node, so open readers keep their bytes, and the page cache stays valid for as
- *     long as a node lives. A node moves on only by its own commit, or when a lock refreshes it.
+ *     long as a node lives. A node moves on only by its own commit, when a lock refreshes it, or as
+ *     catch_up.h says.
  * N2  A directory has one node, wherever it moves.
  * N3  A name has at most one current node. All nodes of a file follow it through renames.
  * N4  Observations come from reads, from our own changes and from the watch, in any order. A read

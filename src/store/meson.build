@@ -72,6 +72,7 @@ core_sources += files(
   'read/manifest.c',
   'read/pin.c',
   'read/reader.c',
+  'read/prefix.c',
   'read/footprint.c',
   'read/examine.c',
 

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "base/pool.h"
+#include "base/sequence.h"
 #include "base/system.h"
 #include "etcd/lease.h"
 #include "etcd/maintenance.h"
@@ -134,6 +135,43 @@ static int write_while_scanning(const struct eb_kv *kv, void *context, struct eb
 	eb_buf_printf(seen, "%s ", kv->key + strlen("scan/"));
 	return strcmp(kv->key, "scan/z") == 0 ? 7 : 0;
 }
+
+static int note_key(const struct eb_kv *kv, void *seen, struct eb_error *unused)
+{
+	(void)unused;
+	eb_buf_printf(seen, "%s\n", kv->key);
+	return 0;
+}
+
+START_TEST(a_scan_that_cuts_its_range_sees_each_key_once)
+{
+	static const char bytes[] = "\x01/09a\x7f\xfe\xff";
+	EB_CLEANUP(eb_buf_clear) struct eb_buf whole = { 0 };
+	uint64_t state = 17;
+
+	for (int batch = 0; batch < 600; batch++) {
+		char key[200] = "cut/";
+		size_t size = strlen(key);
+
+		for (size_t shared = eb_sequence_next(&state) % 3 * 80; shared > 0; shared--)
+			key[size++] = 'x';
+		for (size_t more = eb_sequence_next(&state) % 6; more > 0; more--)
+			key[size++] = bytes[eb_sequence_next(&state) % strlen(bytes)];
+		probe_put(etcd, key, "");
+	}
+	ASSERT_OK(eb_etcd_scan(test_ctx, etcd, "cut/", 0, &(int64_t){ 0 }, note_key, &whole, &err),
+		  &err);
+	ck_assert_uint_gt(whole.size, 10000);
+	for (int64_t page = 1; page <= 7; page += 3) {
+		EB_CLEANUP(eb_buf_clear) struct eb_buf paged = { 0 };
+
+		ASSERT_OK(eb_etcd_scan(test_ctx, etcd, "cut/", page, &(int64_t){ 0 }, note_key,
+				       &paged, &err),
+			  &err);
+		ck_assert(eb_span_equal(eb_buf_span(&paged), eb_buf_span(&whole)));
+	}
+}
+END_TEST
 
 START_TEST(a_scan_sees_one_revision_in_pages)
 {
@@ -467,6 +505,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_prefix_covers_its_keys_and_no_others);
 	tcase_add_test(tests, the_stated_limits_are_etcds);
 	tcase_add_test(tests, a_scan_sees_one_revision_in_pages);
+	tcase_add_test(tests, a_scan_that_cuts_its_range_sees_each_key_once);
 	tcase_add_test(tests, a_lease_holds_its_keys_until_it_ends);
 	tcase_add_test(tests, started_calls_get_on_with_nobody_waiting);
 	tcase_add_test(tests, threads_and_a_watch_share_one_client);
