@@ -20,7 +20,7 @@
  * etcd for as long as the "timeout" option says; do not cancel a thread that is in one. A store has
  * threads of its own.
  *
- * Fork. Fork before opening a store, or after closing every store, reader and writer. In a child
+ * Fork. Fork before opening a store, or after closing all that came from one. In a child
  * that was forked in between, calls that need etcd give EB_BLOB_INVALID, and closing does nothing.
  *
  * Paths start at the top of the namespace, with or without a slash, and may not contain "..".
@@ -41,6 +41,9 @@ struct eb_blob_reader;
 struct eb_blob_writer;
 struct eb_blob_info;
 struct eb_blob_list;
+struct eb_blob_bundle;
+struct eb_blob_tree;
+struct eb_blob_watch;
 
 /* Treat a negative number that you do not know as EB_BLOB_FAILED. */
 enum eb_blob_status {
@@ -59,7 +62,7 @@ enum eb_blob_status {
 	EB_BLOB_UNAVAILABLE = -12,     /* etcd did not answer in time */
 	EB_BLOB_OUTCOME_UNKNOWN = -13, /* the change may have landed, or may yet: keep the bytes */
 	EB_BLOB_WRITE_AGAIN = -14,     /* the upload has lapsed: write it all to a new writer */
-	EB_BLOB_TOO_LARGE = -15,       /* over the limit for one file */
+	EB_BLOB_TOO_LARGE = -15,       /* over the limit for one file or bundle */
 	EB_BLOB_TOO_NEW = -16,	       /* stored by a newer release */
 	EB_BLOB_STORE_GONE = -17,      /* the namespace was removed or replaced: open it again */
 	EB_BLOB_NOT_WHOLE = -18 /* empty or cut-off bytes may not replace a Terraform state */
@@ -106,7 +109,7 @@ enum eb_blob_open_flags {
 int eb_blob_store_open(const struct eb_blob_options *options, unsigned flags,
 		       struct eb_blob_store **store);
 
-/* The connection lasts until the store's readers and writers are closed too. */
+/* The connection lasts until its readers, writers, trees and watches are closed too. */
 void eb_blob_store_close(struct eb_blob_store *store);
 
 /* Reading */
@@ -172,7 +175,7 @@ int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_i
 int eb_blob_list_directory(struct eb_blob_store *store, const char *path,
 			   struct eb_blob_list **list);
 
-/* The generations that a file retains, newest first, even if it has been removed. */
+/* The generations that a file or bundle retains, newest first, even if it has been removed. */
 int eb_blob_history(struct eb_blob_store *store, const char *path, struct eb_blob_list **list);
 
 enum eb_blob_remove_flags {
@@ -181,7 +184,7 @@ enum eb_blob_remove_flags {
 };
 
 /* Removes a symbolic link itself. With EB_BLOB_HELD, a held file has been marked, and will go when
- * its last hold ends; `etcdblob hold keep` takes that back. */
+ * its last hold ends; eb_blob_hold_keep() takes that back. */
 int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags);
 
 size_t eb_blob_list_count(const struct eb_blob_list *list);
@@ -202,7 +205,7 @@ enum eb_blob_type {
 
 /* What does not apply is 0 or "". Texts are the bytes that were stored, which need not be UTF-8.
  * In a history, the time is that of the save, and the mode is 0. */
-const char *eb_blob_info_name(const struct eb_blob_info *info); /* the last part of the path */
+const char *eb_blob_info_name(const struct eb_blob_info *info); /* in a directory, the last part */
 int eb_blob_info_type(const struct eb_blob_info *info);
 uint64_t eb_blob_info_size(const struct eb_blob_info *info);
 uint64_t eb_blob_info_generation(const struct eb_blob_info *info);
@@ -213,6 +216,96 @@ const char *eb_blob_info_target(const struct eb_blob_info *info); /* of a symbol
 
 /* For what eb_blob_stat() gave; the items of a list go with the list. */
 void eb_blob_info_free(struct eb_blob_info *info);
+
+/* Going back */
+
+enum eb_blob_rollback_flags {
+	EB_BLOB_EXACT =
+		1 /* a state gets its old serial too, and not one above all that it has had */
+};
+
+/* Makes a new generation of a file or bundle, even a removed one, with the content of one that
+ * eb_blob_history() lists. `generation`, which may be NULL, gets its number. */
+int eb_blob_rollback(struct eb_blob_store *store, const char *path, uint64_t to_generation,
+		     unsigned flags, uint64_t *generation);
+
+/* The same, to what was current before the last run or the removal. A run is all that was saved
+ * under one lock, or else one save. An undo is a run too, so a second takes back the first. */
+int eb_blob_undo(struct eb_blob_store *store, const char *path, unsigned flags,
+		 uint64_t *generation);
+
+/* Holds. These follow symbolic links. */
+
+/* Keeps a file or bundle, the secret, for as long as the holder exists. EB_BLOB_CONFLICT if that
+ * would make a cycle, or if the secret is marked to go. */
+int eb_blob_hold_add(struct eb_blob_store *store, const char *secret, const char *holder);
+
+/* A marked secret goes with its last hold. */
+int eb_blob_hold_remove(struct eb_blob_store *store, const char *secret, const char *holder);
+
+/* Takes back the mark that eb_blob_remove() left. */
+int eb_blob_hold_keep(struct eb_blob_store *store, const char *secret);
+
+/* Each item has a holder's whole path as its name, with the time and author of its hold. */
+int eb_blob_holders(struct eb_blob_store *store, const char *secret, struct eb_blob_list **list);
+
+/* Bundles: directories that are saved in one step */
+
+/* An empty one, in memory. Paths in it start at its top, and may come in any order. A directory
+ * that is not added is made, open to whoever may use a file in it; the top is "/". Modes go up to
+ * 0777. After a failure to add, the bundle can never be committed. */
+struct eb_blob_bundle *eb_blob_bundle_new(void);
+int eb_blob_bundle_add_file(struct eb_blob_bundle *bundle, const char *path, uint32_t mode,
+			    const void *data, size_t size);
+int eb_blob_bundle_add_directory(struct eb_blob_bundle *bundle, const char *path, uint32_t mode);
+int eb_blob_bundle_add_link(struct eb_blob_bundle *bundle, const char *path, const char *target);
+
+enum eb_blob_bundle_flags {
+	EB_BLOB_REPLACE_DIRECTORY = 1 /* even one that is no bundle, with all that is in it */
+};
+
+/* Makes `path` exactly that tree. Readers of trees see the old one or the new. An unchanged tree
+ * makes no generation. The condition and `generation` are as for a writer. It may be repeated. */
+int eb_blob_bundle_commit(struct eb_blob_store *store, const char *path,
+			  const struct eb_blob_bundle *bundle, uint64_t if_generation,
+			  unsigned flags, uint64_t *generation);
+
+void eb_blob_bundle_free(struct eb_blob_bundle *bundle);
+
+/* Trees: files that belong together */
+
+/* Opens any directory as it is at one moment, with EB_BLOB_CURRENT, or a generation of a bundle.
+ * Follows symbolic links to it, and none in it. */
+int eb_blob_tree_open(struct eb_blob_store *store, const char *path, uint64_t generation,
+		      struct eb_blob_tree **tree);
+
+/* The bundle's, or 0 for another directory. An edit of one file makes no new one. */
+uint64_t eb_blob_tree_generation(const struct eb_blob_tree *tree);
+
+/* All that is in it, level by level. Each name is a path from its top. Items have no time or
+ * author. */
+const struct eb_blob_list *eb_blob_tree_list(const struct eb_blob_tree *tree);
+
+/* Opens a file of that moment. A tree does not keep bytes from being collected: if they have left
+ * the history meanwhile, reading gives EB_BLOB_CONFLICT, and the tree has to be opened again. */
+int eb_blob_tree_reader_open(const struct eb_blob_tree *tree, const char *path,
+			     struct eb_blob_reader **reader);
+
+void eb_blob_tree_close(struct eb_blob_tree *tree);
+
+/* Watching */
+
+/* Hears of each later change at or under a path, which need not exist, and of the directories above
+ * it coming and going. Open it first and then read, and nothing is missed. Follows no link. */
+int eb_blob_watch_open(struct eb_blob_store *store, const char *path, struct eb_blob_watch **watch);
+
+/* Waits for a change, for ever if `timeout_ms` is negative. *path is then the name that changed,
+ * with no leading slash and valid until the next call, or NULL if the time ran out. What an outage
+ * hid comes late. If it is lost, or thousands of changes wait, *path is the watched path itself:
+ * so read again all that is under *path. After a failure the call can be repeated. */
+int eb_blob_watch_next(struct eb_blob_watch *watch, int timeout_ms, const char **path);
+
+void eb_blob_watch_close(struct eb_blob_watch *watch);
 
 #ifdef __cplusplus
 }

@@ -6,10 +6,38 @@
 #include "store/file.h"
 
 struct eb_blob_store {
-	atomic_size_t users; /* the caller, and each reader and writer */
+	atomic_size_t users; /* the caller, and each object that came from it */
 	struct eb_etcd *etcd;
 	struct eb_store *store;
 };
+
+struct eb_blob_info {
+	char *name;
+	enum eb_blob_type type;
+	uint32_t mode;
+	uint64_t size;
+	uint64_t generation;
+	int64_t mtime_ns;
+	char *author; /* NULL where it does not apply, like the next */
+	char *target;
+};
+
+struct eb_blob_list {
+	struct eb_blob_info *items;
+	size_t count;
+};
+
+struct eb_blob_info eb_lib_info_of(const char *name, const struct eb_entry *entry);
+
+/* The whole of a call that gives a list for a path. */
+typedef int eb_list_filler(struct eb_store *store, const char *path, struct eb_blob_list *list,
+			   struct eb_error *err);
+int eb_lib_list(struct eb_blob_store *store, const char *path, eb_list_filler *fill,
+		struct eb_blob_list **out);
+
+/* Takes over the reader. */
+struct eb_blob_reader *eb_lib_reader_new(struct eb_blob_store *store, struct eb_reader *opened,
+					 const char *path);
 
 /* Undone by eb_blob_store_close(). */
 struct eb_blob_store *eb_lib_share(struct eb_blob_store *store);

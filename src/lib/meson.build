@@ -3,10 +3,15 @@ exports = meson.current_source_dir() / 'exports.map'
 # The library is never unloaded, because threads of gRPC's and destructors of ours outlive a store.
 libetcdblob = shared_library(
   'etcdblob',
+  'bundle.c',
+  'holds.c',
   'names.c',
   'reader.c',
+  'rollback.c',
   'status.c',
   'store.c',
+  'tree.c',
+  'watch.c',
   'writer.c',
   c_args: strict_args,
   dependencies: config,

@@ -5,22 +5,6 @@
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
 
-struct eb_blob_info {
-	char *name;
-	enum eb_blob_type type;
-	uint32_t mode;
-	uint64_t size;
-	uint64_t generation;
-	int64_t mtime_ns;
-	char *author; /* NULL where it does not apply, like the next */
-	char *target;
-};
-
-struct eb_blob_list {
-	struct eb_blob_info *items;
-	size_t count;
-};
-
 static enum eb_blob_type type_of(uint32_t mode)
 {
 	if (S_ISREG(mode))
@@ -30,7 +14,7 @@ static enum eb_blob_type type_of(uint32_t mode)
 	return S_ISLNK(mode) ? EB_BLOB_SYMLINK : EB_BLOB_SPECIAL;
 }
 
-static struct eb_blob_info info_of(const char *name, const struct eb_entry *entry)
+struct eb_blob_info eb_lib_info_of(const char *name, const struct eb_entry *entry)
 {
 	return (struct eb_blob_info){
 		.name = eb_strdup(name),
@@ -76,7 +60,7 @@ int eb_blob_stat(struct eb_blob_store *store, const char *path, struct eb_blob_i
 	EB_AUTO_FREE char *tidy = eb_path_tidy(path);
 
 	*info = EB_NEW(struct eb_blob_info);
-	**info = info_of(eb_path_last(tidy), &entry);
+	**info = eb_lib_info_of(eb_path_last(tidy), &entry);
 	return EB_BLOB_OK;
 }
 
@@ -90,7 +74,7 @@ static int add_listed(const struct eb_listed *item, void *context, struct eb_err
 			(struct eb_blob_info){ .name = eb_strdup(item->name),
 					       .type = EB_BLOB_UNREADABLE });
 	else
-		EB_PUSH(list->items, list->count, info_of(item->name, &item->entry));
+		EB_PUSH(list->items, list->count, eb_lib_info_of(item->name, &item->entry));
 	return 0;
 }
 
@@ -115,20 +99,19 @@ static int fill_with_history(struct eb_store *store, const char *path, struct eb
 	int r = eb_path_history(EB_BACKGROUND, store, path, NULL, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++) {
-		const struct eb_entry as_saved = { .mode = S_IFREG,
+		const struct eb_entry as_saved = { .mode = eb_is_bundle(&history.generations[i])
+								   ? S_IFDIR
+								   : S_IFREG,
 						   .mtime_ns = history.generations[i].time_ns,
 						   .generation = history.generations[i] };
 
-		EB_PUSH(list->items, list->count, info_of(eb_path_last(tidy), &as_saved));
+		EB_PUSH(list->items, list->count, eb_lib_info_of(eb_path_last(tidy), &as_saved));
 	}
 	return r;
 }
 
-typedef int list_filler(struct eb_store *store, const char *path, struct eb_blob_list *list,
-			struct eb_error *err);
-
-static int make_list(struct eb_blob_store *store, const char *path, list_filler *fill,
-		     struct eb_blob_list **out)
+int eb_lib_list(struct eb_blob_store *store, const char *path, eb_list_filler *fill,
+		struct eb_blob_list **out)
 {
 	struct eb_blob_list *list = EB_NEW(struct eb_blob_list);
 	struct eb_error err = { 0 };
@@ -146,12 +129,12 @@ static int make_list(struct eb_blob_store *store, const char *path, list_filler 
 int eb_blob_list_directory(struct eb_blob_store *store, const char *path,
 			   struct eb_blob_list **list)
 {
-	return make_list(store, path, fill_with_names, list);
+	return eb_lib_list(store, path, fill_with_names, list);
 }
 
 int eb_blob_history(struct eb_blob_store *store, const char *path, struct eb_blob_list **list)
 {
-	return make_list(store, path, fill_with_history, list);
+	return eb_lib_list(store, path, fill_with_history, list);
 }
 
 int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags)

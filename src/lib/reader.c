@@ -9,6 +9,15 @@ struct eb_blob_reader {
 	uint64_t position;
 };
 
+struct eb_blob_reader *eb_lib_reader_new(struct eb_blob_store *store, struct eb_reader *opened,
+					 const char *path)
+{
+	struct eb_blob_reader *reader = EB_NEW(struct eb_blob_reader);
+
+	*reader = (struct eb_blob_reader){ eb_lib_share(store), opened, eb_strdup(path), 0 };
+	return reader;
+}
+
 int eb_blob_reader_open(struct eb_blob_store *store, const char *path, uint64_t generation,
 			struct eb_blob_reader **reader)
 {
@@ -22,8 +31,7 @@ int eb_blob_reader_open(struct eb_blob_store *store, const char *path, uint64_t 
 		r = eb_path_open(EB_BACKGROUND, store->store, path, generation, &opened, &err);
 	if (r < 0)
 		return eb_lib_leave(r, path, &err);
-	*reader = EB_NEW(struct eb_blob_reader);
-	**reader = (struct eb_blob_reader){ eb_lib_share(store), opened, eb_strdup(path), 0 };
+	*reader = eb_lib_reader_new(store, opened, path);
 	return EB_BLOB_OK;
 }
 

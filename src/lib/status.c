@@ -8,7 +8,7 @@
 static const struct {
 	enum eb_blob_status status;
 	const char *text;
-	int causes[7]; /* codes of base/error.h */
+	int causes[8]; /* codes of base/error.h */
 } statuses[] = {
 	{ EB_BLOB_OK, "done", { 0 } },
 	{ EB_BLOB_FAILED, "failed", { 0 } },
@@ -16,7 +16,8 @@ static const struct {
 	{ EB_BLOB_NOT_FOUND, "not found", { -ENOENT } },
 	{ EB_BLOB_CONFLICT,
 	  "conflict",
-	  { EB_E_CONFLICT, EB_E_CONTENDED, EB_E_COLLECTED, EB_E_CLAIMED, -EEXIST, -ENOTEMPTY } },
+	  { EB_E_CONFLICT, EB_E_CONTENDED, EB_E_COLLECTED, EB_E_CLAIMED, EB_E_HOLD_CYCLE, -EEXIST,
+	    -ENOTEMPTY } },
 	{ EB_BLOB_NO_SPACE, "no space", { -ENOSPC } },
 	{ EB_BLOB_DAMAGED, "damaged data", { EB_E_CORRUPT } },
 	{ EB_BLOB_LOCKED, "locked", { EB_E_LOCKED, -EBUSY } },
@@ -29,7 +30,7 @@ static const struct {
 	{ EB_BLOB_UNAVAILABLE, "etcd is unavailable", { -ETIMEDOUT } },
 	{ EB_BLOB_OUTCOME_UNKNOWN, "outcome unknown", { EB_E_OUTCOME_UNKNOWN } },
 	{ EB_BLOB_WRITE_AGAIN, "write it again", { EB_E_CHUNKS_LOST } },
-	{ EB_BLOB_TOO_LARGE, "too large", { -EFBIG } },
+	{ EB_BLOB_TOO_LARGE, "too large", { -EFBIG, -E2BIG } },
 	{ EB_BLOB_TOO_NEW, "stored by a newer release", { EB_E_TOO_NEW } },
 	{ EB_BLOB_STORE_GONE, "the namespace is gone", { EB_E_NAMESPACE_GONE } },
 	{ EB_BLOB_NOT_WHOLE, "empty or cut off", { EB_E_NOT_WHOLE } },
@@ -46,6 +47,15 @@ static const char *const remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_FINISH_RESTORE] = "restore the backup again, or remove the namespace",
 	[EB_REMEDY_FIND_GENERATION] = "eb_blob_history() lists those that are",
 	[EB_REMEDY_FORCE_SAVE] = "to mean it, call eb_blob_remove() first",
+	[EB_REMEDY_EXACT_ROLLBACK] =
+		"EB_BLOB_EXACT restores the old serial too, and stores nothing",
+	[EB_REMEDY_FORCE_BUNDLE] = "give another path, or pass EB_BLOB_REPLACE_DIRECTORY",
+	[EB_REMEDY_GET_BUNDLE] = "eb_blob_tree_open() reads all of it",
+	[EB_REMEDY_PURGE_BUNDLE] = "remove that with EB_BLOB_PURGE, and save it anew",
+	[EB_REMEDY_FINISH_PUBLICATION] = "a client that may write will finish that",
+	[EB_REMEDY_FIND_HOLD] = "eb_blob_holders() lists what there is",
+	[EB_REMEDY_END_HOLDS] = "remove the holders first, or see eb_blob_hold_remove()",
+	[EB_REMEDY_KEEP_FILE] = "eb_blob_hold_keep() takes the deletion back",
 	[EB_REMEDY_BREAK_LOCK] = "try again when the lock has gone",
 	[EB_REMEDY_END_OLD_LOCKS] = "try again when its locks have gone",
 	[EB_REMEDY_VERIFY] = "have the namespace verified",

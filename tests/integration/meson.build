@@ -16,6 +16,7 @@ integration_tests = {
   'store/fault_sweep': [],
   'store/interleave': ['threads'],
   'lib/library': ['threads'],
+  'lib/features': ['threads'],
   'cluster/temp_cluster': ['each_etcd'],
   'doctor/doctor': [],
   'verify/verify': [],
@@ -28,6 +29,7 @@ rig = static_library('rig', 'rig.c', dependencies: test_support)
 
 extra_deps = {
   'lib/library': library,
+  'lib/features': library,
   'doctor/doctor': declare_dependency(link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric'),
   'store/space/admission': declare_dependency(
     link_args: '-Wl,--wrap=eb_etcd_status,--wrap=eb_etcd_metric,--wrap=eb_etcd_metrics_quota',
