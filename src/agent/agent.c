@@ -315,7 +315,8 @@ static void dispatch(const struct eb_ctx *ctx, const struct eb_job_item *item, v
 	if (strcmp(item->key, KEY_GAP) == 0) {
 		wake_everything(ctx, dispatcher);
 	} else if (strcmp(item->key, KEY_POLL) == 0) {
-		if (!item->woken && !eb_prefix_watch_is_live(agent->prefix_watch))
+		if (!item->woken && !eb_prefix_watch_is_live(agent->prefix_watch) &&
+		    eb_etcd_failing_since_ms(agent->config->home.etcd) == 0)
 			on_event(EB_EVENT_GAP, NULL, NULL, agent);
 	} else if (strcmp(item->key, KEY_WATCH) != 0) {
 		serve(ctx, item, dispatcher);

@@ -28,7 +28,7 @@ static int find_address(const char *address, struct addrinfo **found, struct eb_
 	uint64_t port = 0;
 
 	if (!colon || strchr(address, '/') || eb_parse_u64(colon + 1, &port, NULL) < 0 ||
-	    port > UINT16_MAX)
+	    port == 0 || port > UINT16_MAX)
 		return eb_error_set(err, -EINVAL,
 				    "--metrics takes HOST:PORT, such as 127.0.0.1:9464, not \"%s\"",
 				    address);

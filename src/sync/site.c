@@ -11,6 +11,9 @@
 #define OPEN_MAX 4
 #define IDLE_MS 3000
 
+/* No watch tells that a role has changed. */
+#define REFUSAL_MS 10000
+
 /* For another cluster whose context sets none: a pass would rather report it and come back. */
 #define AWAY_TIMEOUT_MS 5000
 
@@ -117,16 +120,19 @@ int eb_site_cluster_id(const struct eb_ctx *ctx, struct eb_site *site, uint64_t 
 int eb_site_list(const struct eb_ctx *ctx, struct eb_site *site,
 		 const struct eb_namespace_list **list, struct eb_error *err)
 {
-	struct eb_error why = site->refusal;
-	int r = why.code;
-
 	*list = &site->list;
-	if (!site->listed && r == 0)
-		r = eb_namespace_list(ctx, site->etcd, site->prefix, &site->list, &why);
-	site->listed = r == 0;
-	if (r == -EACCES)
-		eb_error_copy(&site->refusal, r, &why);
-	return r < 0 ? eb_error_copy(err, r, &why) : 0;
+	if (site->listed)
+		return 0;
+	if (eb_monotonic_ms() >= site->refusal_ends_ms) {
+		int r = eb_namespace_list(ctx, site->etcd, site->prefix, &site->list,
+					  &site->refusal);
+
+		site->listed = r == 0;
+		if (r != -EACCES)
+			return r < 0 ? eb_error_copy(err, r, &site->refusal) : 0;
+		site->refusal_ends_ms = eb_monotonic_ms() + REFUSAL_MS;
+	}
+	return eb_error_copy(err, -EACCES, &site->refusal);
 }
 
 void eb_site_forget(struct eb_site *site)
@@ -135,7 +141,7 @@ void eb_site_forget(struct eb_site *site)
 
 	eb_namespace_list_clear(&site->list);
 	site->listed = false;
-	site->refusal.code = 0;
+	site->refusal_ends_ms = 0;
 	while (eb_map_next(&site->stores, &cursor))
 		((struct opened *)cursor.value)->checked = false;
 }

@@ -33,7 +33,8 @@ struct eb_site {
 	struct eb_namespace_list list;
 	bool listed;
 	struct eb_error refusal; /* of the last listing, if that was for want of rights */
-	struct eb_map stores;	 /* the open ones, by name */
+	int64_t refusal_ends_ms;
+	struct eb_map stores; /* the open ones, by name */
 };
 
 /* Sends nothing. A context is read from the config file, and has home's prefix unless it sets one;

@@ -14,6 +14,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from agent_fixtures import fetch, samples
 from certificates import issue
 from support import PATIENCE, REPOSITORY, free_port, require_tool, wait_until
 from terraform_fixtures import lock_info
@@ -210,6 +211,26 @@ def test_watch_replays_a_break_or_says_that_it_cannot(offline, make_etcd, compac
         etcd.ctl("compact", etcd.revision())
     watcher.process.send_signal(signal.SIGCONT)
     wait_until(lambda: events(watcher) == ([("gap", "", None)] if compacted else [("saved", "f", 2), ("saved", "f", 3)]))
+    watcher.stop()
+
+
+def test_a_compaction_before_a_break_costs_an_idle_watch_nothing(offline, make_etcd):
+    def reports():
+        counts = samples(fetch(f"{etcd.endpoints}/metrics")[1])
+        return sum(count for name, count in counts.items() if name.startswith('grpc_server_msg_sent_total{grpc_method="Watch"'))
+
+    etcd = make_etcd(flags=["--experimental-watch-progress-notify-interval=100ms"])
+    eb = offline.on(etcd)
+    eb.put("f", b"1")
+    watcher = Background(eb, "watch", "--json").logs("watching")
+    for _ in range(2):
+        etcd.put("another client's", b"key")
+    etcd.ctl("compact", etcd.revision())
+    before = reports()
+    wait_until(lambda: reports() > before + 2)
+    etcd.restart()
+    eb.put("f", b"2")
+    assert wait_until(lambda: events(watcher)) == [("saved", "f", 2)]
     watcher.stop()
 
 
