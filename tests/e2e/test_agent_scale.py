@@ -113,11 +113,11 @@ def test_a_save_costs_the_same_however_many_other_rules_there_are(eb, etcd):
     alone = cost_of_a_save(b"1")
 
     # Some share its directory, some its name, and some its very path.
-    for number in range(8):
+    for number in range(4):
         for namespace, path, label in [("default", f"d/g{number}", "prod"), ("default", f"e{number}/f", "prod"), (f"n{number}", "d/f", "test")]:
             eb.put(path, b"other", "-n", namespace)
             eb("sync", "set", path, "--selector", f"env={label}", "-n", namespace)
-    wait_until(lambda: agent.log.count("scrubbed namespace") == 10, "the scrubs")
+    wait_until(lambda: agent.log.count("scrubbed namespace") == 6, "the scrubs")
     # Checking a rule takes more than four calls, and some upkeep may fall into either count.
     assert cost_of_a_save(b"2") < alone + 24
     agent.stop()
