@@ -43,6 +43,29 @@ char *eb_endpoint_authority(const struct eb_endpoint *endpoint)
 			 *zone ? zone + 1 : "", endpoint->port);
 }
 
+static void append_escaped(const char *text, struct eb_buf *target)
+{
+	for (const char *c = text; *c; c++)
+		eb_buf_printf(target, isalnum((unsigned char)*c) ? "%c" : "%%%02X",
+			      (unsigned char)*c);
+}
+
+/* gRPC takes addresses of one family, but dials an IPv4 one that is mapped into IPv6 as such. */
+void eb_endpoint_append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
+{
+	eb_buf_printf(target, endpoint->path ? "unix:" : "ipv6:");
+	if (endpoint->path)
+		append_escaped(endpoint->path, target);
+	for (size_t i = 0; i < endpoint->route.count; i++) {
+		const char *address = endpoint->route.addresses[i];
+		EB_AUTO_FREE char *text =
+			eb_format("%s[%s%s]:%u", i ? "," : "",
+				  strchr(address, ':') ? "" : "::ffff:", address, endpoint->port);
+
+		append_escaped(text, target);
+	}
+}
+
 static void endpoint_clear(struct eb_endpoint *endpoint)
 {
 	free(endpoint->name);

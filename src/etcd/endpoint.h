@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/buf.h"
 
 #define EB_DEFAULT_ENDPOINT "127.0.0.1:2379"
 #define EB_MAX_ENDPOINTS 64
@@ -17,9 +17,11 @@ struct eb_route {
 };
 
 struct eb_endpoint {
-	char *_Atomic name; /* the one spelling that we show and compare: "https://etcd1:2379" */
 	char *host; /* without brackets; for a unix socket, the name its certificate must have */
 	char *path; /* of a unix socket, else NULL; absolute, as a daemon changes its folder */
+	/* The one spelling that we show and compare: "https://etcd1:2379". hosts.h may change it.
+	 */
+	char *_Atomic name;
 	uint16_t port;
 	bool tls;
 	struct eb_route route; /* parsing sets it only for a numeric host */
@@ -41,6 +43,9 @@ void eb_endpoints_clear(struct eb_endpoints *list);
 
 /* "host:port" as it stands in a URL. The caller frees it. */
 char *eb_endpoint_authority(const struct eb_endpoint *endpoint);
+
+/* Its socket or its route, as the URI that gRPC dials. */
+void eb_endpoint_append_target(const struct eb_endpoint *endpoint, struct eb_buf *target);
 
 /* Joins a relative path to the current folder. The caller frees it; NULL stays NULL. */
 char *eb_absolute_path(const char *path);

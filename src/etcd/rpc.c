@@ -1,7 +1,6 @@
 #include "etcd/rpc.h"
 
 #include <assert.h>
-#include <ctype.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
@@ -261,29 +260,6 @@ bool eb_transport_wait_for_capacity(struct eb_transport *transport, int64_t dead
 	return eb_poller_wait(&transport->poller, has_room, transport, deadline_ms);
 }
 
-static void append_escaped(const char *text, struct eb_buf *target)
-{
-	for (const char *c = text; *c; c++)
-		eb_buf_printf(target, isalnum((unsigned char)*c) ? "%c" : "%%%02X",
-			      (unsigned char)*c);
-}
-
-/* gRPC takes addresses of one family, but dials an IPv4 one that is mapped into IPv6 as such. */
-static void append_target(const struct eb_endpoint *endpoint, struct eb_buf *target)
-{
-	eb_buf_printf(target, endpoint->path ? "unix:" : "ipv6:");
-	if (endpoint->path)
-		append_escaped(endpoint->path, target);
-	for (size_t i = 0; i < endpoint->route.count; i++) {
-		const char *address = endpoint->route.addresses[i];
-		EB_AUTO_FREE char *text =
-			eb_format("%s[%s%s]:%u", i ? "," : "",
-				  strchr(address, ':') ? "" : "::ffff:", address, endpoint->port);
-
-		append_escaped(text, target);
-	}
-}
-
 static grpc_channel_credentials *credentials_for(const struct eb_endpoint *endpoint,
 						 const struct eb_tls *tls)
 {
@@ -327,7 +303,7 @@ struct eb_channel *eb_channel_open(struct eb_transport *transport,
 		number_arg(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0), /* no limit */
 	};
 
-	append_target(endpoint, &target);
+	eb_endpoint_append_target(endpoint, &target);
 	channel->transport = transport;
 	if (endpoint->path || endpoint->route.count > 0)
 		channel->channel =
