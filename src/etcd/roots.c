@@ -3,10 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <openssl/x509.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -90,22 +92,32 @@ static const char *variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
-int eb_roots_from_environment(struct eb_buf *pem, struct eb_error *err)
+/* Like etcdctl we go on without it, since it may be there for other programs. */
+static void add_named_file(struct roots *roots, const char *name)
+{
+	static atomic_bool warned;
+	EB_AUTO_FREE char *path = locate(name);
+	struct eb_error why = { 0 };
+	int r = add_file(roots, path, &why);
+
+	if (r == 0)
+		r = eb_error_set(&why, -EINVAL, "%s holds no certificate in PEM", path);
+	if (r < 0 && !atomic_exchange(&warned, true))
+		eb_log(EB_LOG_WARNING, "not using SSL_CERT_FILE: %s", eb_error_message(&why).text);
+}
+
+void eb_roots_from_environment(struct eb_buf *pem)
 {
 	const char *file = variable("SSL_CERT_FILE");
 	EB_AUTO_FREE char *folders = eb_strdup(variable("SSL_CERT_DIR"));
-	EB_AUTO_FREE char *path = file ? locate(file) : NULL;
 	struct roots roots = { .pem = pem };
 
 	if (!file && !folders)
-		return 0;
+		return;
 	if ((!file || !folders) && add_file(&roots, X509_get_default_cert_file(), NULL) <= 0)
 		add_folder(&roots, X509_get_default_cert_dir());
-
-	int r = path ? add_file(&roots, path, err) : 1;
-
-	if (r == 0)
-		r = eb_error_set(err, -EACCES, "%s holds no certificate in PEM", path);
+	if (file)
+		add_named_file(&roots, file);
 	for (char *rest = folders; rest;) {
 		const char *folder = strsep(&rest, ":");
 
@@ -113,7 +125,9 @@ int eb_roots_from_environment(struct eb_buf *pem, struct eb_error *err)
 			add_folder(&roots, folder);
 	}
 	eb_map_clear(&roots.seen);
-	if (pem->size > 0)
-		(void)eb_buf_text(pem);
-	return r < 0 ? eb_error_wrap(err, -EACCES, "check SSL_CERT_FILE") : 0;
+
+	/* With no text at all, gRPC would fall back on the system's. */
+	if (pem->size == 0)
+		eb_buf_printf(pem, "\n");
+	(void)eb_buf_text(pem);
 }

@@ -5,6 +5,6 @@
 #pragma once
 #include "base/buf.h"
 
-/* Appends PEM text, or nothing if neither is set. Fails with -EACCES. Relative paths start at the
- * folder of the first call, since a daemon leaves that. */
-int eb_roots_from_environment(struct eb_buf *pem, struct eb_error *err);
+/* Appends PEM text, or nothing if neither is set. Relative paths start at the folder of the first
+ * call, since a daemon leaves that. */
+void eb_roots_from_environment(struct eb_buf *pem);

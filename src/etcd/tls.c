@@ -188,7 +188,7 @@ int eb_tls_load(const struct eb_tls_files *files, struct eb_tls *tls, struct eb_
 	if (files->cacert)
 		r = read_certificates("--cacert", files->cacert, &tls->roots, err);
 	else
-		r = eb_roots_from_environment(&tls->roots, err);
+		eb_roots_from_environment(&tls->roots);
 	if (r == 0 && files->cert)
 		r = load_identity(files, tls, err);
 	if (r < 0)

@@ -100,7 +100,8 @@ def test_ssl_cert_file_and_ssl_cert_dir(offline, make_etcd, tmp_path):
     assert eb.with_env(SSL_CERT_FILE="other-ca.pem", SSL_CERT_DIR="absent:trusted").get("file") == b"trusted"
     assert "not trusted" in eb.with_env(SSL_CERT_FILE="ca.pem").fails(1, "ls", "--cacert=other-ca.pem")
     for wrong in ("absent.pem", "ca.key"):
-        assert "SSL_CERT_FILE" in eb.with_env(SSL_CERT_FILE=wrong).fails(1, "ls")
+        failed = eb.with_env(SSL_CERT_FILE=wrong, SSL_CERT_DIR="absent")("ls", status=1)
+        assert "not using SSL_CERT_FILE" in failed.stderr and "not trusted" in failed.stderr
 
 
 @pytest.mark.parametrize(
