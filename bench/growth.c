@@ -142,6 +142,10 @@ static int watch_idle_agent(const struct eb_trial *trial, const struct eb_child 
 			    struct eb_error *err)
 {
 	int64_t ms = (int64_t)EB_MIN(trial->round->options->files * IDLE_MS_PER_FILE, IDLE_MS_MAX);
+
+	/* It has notes to write and leases to give up after its last copy. */
+	(void)eb_ctx_sleep(trial->round->options->ctx, ms / 2, NULL);
+
 	struct eb_gauge gauge = eb_gauge_start(trial);
 	int64_t start = eb_monotonic_ns();
 	int r = eb_ctx_sleep(trial->round->options->ctx, ms, err);
