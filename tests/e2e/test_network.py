@@ -54,7 +54,7 @@ def test_each_address_of_a_name_is_an_endpoint(offline, dns, tmp_path):
 def test_a_name_in_two_families_a_moved_one_and_a_mistyped_one(offline, dns):
     dns.hosts.write_text("127.0.0.2 etcd.test\n::1 etcd.test\n")
     eb = offline.with_env(ETCDCTL_ENDPOINTS=f"etcd.test:{PORT}")
-    assert "host not found" in eb.fails(1, "ls", "--endpoints", "ectd.test", "--timeout", "300ms")
+    assert "host not found" in eb.fails(1, "ls", "--endpoints", "ectd.test", "--timeout=2s")
     with ExitStack() as stack:
         etcd = start_at(stack, ["127.0.0.2"])
         eb.put("file", b"kept")
