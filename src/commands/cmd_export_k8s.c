@@ -163,7 +163,7 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 
 	if (r == 0)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
-	if (r < 0)
+	if (r != 0)
 		return r;
 	if (eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW, &name, NULL) == 0)
 		(void)eb_lookup(eb_cli_ctx, store->meta, &name, &entry, NULL);
