@@ -71,7 +71,7 @@ static void endpoint_clear(struct eb_endpoint *endpoint)
 	free(endpoint->name);
 	free(endpoint->host);
 	free(endpoint->path);
-	*endpoint = (struct eb_endpoint){ 0 };
+	*endpoint = (struct eb_endpoint){ .port = 0 };
 }
 
 void eb_endpoints_clear(struct eb_endpoints *list)
@@ -239,7 +239,7 @@ static int add(struct eb_endpoints *list, const char *item, bool tls, struct eb_
 		return eb_error_set(err, -EINVAL, "too many endpoints: name at most %d",
 				    EB_MAX_ENDPOINTS);
 	EB_PUSH(list->items, list->count, endpoint);
-	endpoint = (struct eb_endpoint){ 0 };
+	endpoint = (struct eb_endpoint){ .port = 0 };
 	return 0;
 }
 

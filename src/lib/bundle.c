@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "lib/internal.h"
-#include "store/space/auto_gc.h"
 
 struct part {
 	char *path;
@@ -197,7 +196,7 @@ static int commit(struct eb_store *store, struct eb_path_save *to,
 	if (r == 0)
 		r = eb_bundle_save(EB_BACKGROUND, store, to, &source, entry, err);
 	if (r == 0)
-		(void)eb_collect_if_due(EB_BACKGROUND, store->space, NULL);
+		eb_store_upkeep(EB_BACKGROUND, store);
 	return r;
 }
 

@@ -1,7 +1,6 @@
 /* names.c - describe, list and remove what a namespace holds. */
 
 #include "lib/internal.h"
-#include "store/space/auto_gc.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
 
@@ -149,7 +148,7 @@ int eb_blob_remove(struct eb_blob_store *store, const char *path, unsigned flags
 				   (flags & EB_BLOB_RECURSIVE) != 0, (flags & EB_BLOB_PURGE) != 0,
 				   &err);
 	if (r == 0)
-		(void)eb_collect_if_due(EB_BACKGROUND, store->store->space, NULL);
+		eb_store_upkeep(EB_BACKGROUND, store->store);
 	return eb_lib_leave(r, path, &err);
 }
 

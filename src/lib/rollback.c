@@ -2,7 +2,6 @@
 #include "store/rollback.h"
 
 #include "lib/internal.h"
-#include "store/space/auto_gc.h"
 
 static int roll_back(struct eb_blob_store *store, struct eb_rollback request, unsigned flags,
 		     uint64_t *generation)
@@ -21,7 +20,7 @@ static int roll_back(struct eb_blob_store *store, struct eb_rollback request, un
 	if (r == 0 && generation)
 		*generation = result.entry.generation.number;
 	if (r == 0)
-		(void)eb_collect_if_due(EB_BACKGROUND, store->store->space, NULL);
+		eb_store_upkeep(EB_BACKGROUND, store->store);
 	eb_entry_clear(&result.entry);
 	return eb_lib_leave(r, request.path, &err);
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "lib/internal.h"
-#include "store/space/auto_gc.h"
 #include "store/write/writer.h"
 
 enum stage {
@@ -128,7 +127,7 @@ int eb_blob_writer_commit(struct eb_blob_writer *writer, uint64_t *generation)
 	if (generation)
 		*generation = entry.generation.number;
 	eb_writer_free(EB_TAKE(writer->writer));
-	(void)eb_collect_if_due(EB_BACKGROUND, store->space, NULL);
+	eb_store_upkeep(EB_BACKGROUND, store);
 	return EB_BLOB_OK;
 }
 
