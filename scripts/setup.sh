@@ -101,8 +101,9 @@ install_debian_packages() {
 	install_without_services "${missing[@]}"
 }
 
-# Puts the programs that Debian lacks on the PATH. Without them, their tests are skipped.
-install_conda_tools() {
+# install_conda_packages PURPOSE... puts programs that Debian lacks on the PATH. Without them, their
+# tests are skipped.
+install_conda_packages() {
 	local package program folder
 	while read -r package program; do
 		folder=$cache/tools/$package
@@ -119,7 +120,11 @@ install_conda_tools() {
 		else
 			say "$program is not installed, so its tests will be skipped."
 		fi
-	done < <(listed conda)
+	done < <(listed "$@")
+}
+
+install_conda_tools() {
+	install_conda_packages conda
 }
 
 # configure FOLDER [MESON OPTION...]. Doing so again finds new test files.
