@@ -1,6 +1,5 @@
 protobuf_c = dependency('libprotobuf-c')
-# Debian 12 packages protoc apart, but still has the deprecated name.
-protoc = find_program('protoc', 'protoc-c')
+protoc = find_program('protoc')
 plugin = find_program('protoc-gen-c')
 
 proto_sources = []

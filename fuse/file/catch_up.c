@@ -1,7 +1,9 @@
 #include "fuse/file/catch_up.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/system.h"
 #include "fuse/host/bind.h"
 #include "fuse/lookup/revalidate.h"
@@ -9,8 +11,8 @@
 
 /* A stat has an answer without etcd, so it does not wait long for a better one. */
 #define STAT_TIMEOUT_MS 1000
-#define READERS_WAIT_MS 1000
-#define READERS_POLL_MS 10
+#define HANDLES_WAIT_MS 1000
+#define HANDLES_POLL_MS 10
 
 /* Takes the node lock if the file is only being read, and has a newer generation to look at. */
 static bool enter_if_behind(struct eb_fs *fs, struct eb_node *node)
@@ -75,22 +77,28 @@ static bool is_superseded(struct eb_fs *fs, const struct eb_node *node)
 	return node->state == EB_SUPERSEDED;
 }
 
-bool eb_catch_up_is_due(struct eb_task *task, struct eb_node *node)
+int eb_catch_up_at_open(struct eb_task *task, struct eb_node *node)
 {
 	struct eb_fs *fs = task->fs;
-	int64_t deadline_ms = eb_monotonic_ms() + READERS_WAIT_MS;
+	struct eb_name name = eb_fs_name_of(fs, node);
+	int64_t deadline_ms = eb_monotonic_ms() + HANDLES_WAIT_MS;
 
-	if (!is_superseded(fs, node) || (node->file && node->file->draft))
-		return false;
-	if (node->file &&
-	    !eb_is_bind_mounted(task->thread, fs->device, eb_fs_name_of(fs, node).text))
-		return false;
-	/* A node has one content, so those who are reading it get a moment to finish. */
-	while (node->file && is_superseded(fs, node) && eb_monotonic_ms() < deadline_ms) {
+	if (!is_superseded(fs, node) ||
+	    (node->file && !eb_is_bind_mounted(task->thread, fs->device, name.text)))
+		return 0;
+	while (node->file && is_superseded(fs, node)) {
+		if (eb_monotonic_ms() >= deadline_ms) {
+			eb_log(EB_LOG_WARNING,
+			       "%s is bind-mounted, and cannot be opened while an older generation "
+			       "of it is open; close that, or bind its directory instead",
+			       name.text);
+			return -ESTALE;
+		}
 		eb_task_ignore_signals(task);
 		eb_file_leave(task, node);
-		eb_sleep_ms(READERS_POLL_MS);
+		eb_sleep_ms(HANDLES_POLL_MS);
+		eb_catch_up_with_appends(task, node);
 		(void)eb_file_enter(task, node);
 	}
-	return !node->file || !node->file->draft;
+	return !node->file;
 }

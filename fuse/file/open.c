@@ -77,13 +77,15 @@ int eb_file_open(struct eb_task *task, struct eb_node *node, int flags, struct e
 		return r;
 	expect_open(task->fs, node, flags);
 	r = eb_fs_confirm(task, node, true);
-	if (r >= 0) {
-		bool second_walk = r > 0;
-		bool catches_up =
-			second_walk && !(flags & O_TRUNC) && eb_catch_up_is_due(task, node);
 
+	bool second_walk = r > 0;
+
+	if (second_walk)
+		r = flags & O_TRUNC ? 0 : eb_catch_up_at_open(task, node);
+	if (r >= 0) {
 		*out = eb_file_attach(task, node, flags);
-		r = catches_up ? eb_file_refresh(task, node->file) : 0;
+		if (r > 0)
+			r = eb_file_refresh(task, node->file);
 		if (r == 0)
 			r = flags & O_TRUNC ? begin_rewrite(task, *out)
 					    : open_reader(task, node->file, second_walk);

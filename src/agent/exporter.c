@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/listen.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -19,46 +20,16 @@ struct eb_exporter {
 	struct MHD_Daemon *daemon;
 };
 
-EB_DEFINE_AUTO(struct addrinfo, freeaddrinfo)
-
-static int find_address(const char *address, struct addrinfo **found, struct eb_error *err)
-{
-	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	const char *colon = strrchr(address, ':');
-	uint64_t port = 0;
-
-	if (!colon || strchr(address, '/') || eb_parse_u64(colon + 1, &port, NULL) < 0 ||
-	    port == 0 || port > UINT16_MAX)
-		return eb_error_set(err, -EINVAL,
-				    "--metrics takes HOST:PORT, such as 127.0.0.1:9464, not \"%s\"",
-				    address);
-
-	int brackets = address[0] == '[' && colon[-1] == ']';
-	EB_AUTO_FREE char *host =
-		eb_format("%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
-	int r = getaddrinfo(*host ? host : "0.0.0.0", colon + 1, &hints, found);
-
-	return r == 0 ? 0
-		      : eb_error_set(err, -EINVAL, "cannot listen on %s: %s; check --metrics",
-				     address, gai_strerror(r));
-}
-
 /* Returns the socket. */
 static int listen_on(const char *address, struct eb_error *err)
 {
-	EB_AUTO(freeaddrinfo) struct addrinfo *found = NULL;
-	int r = find_address(address, &found, err);
+	int fd = eb_bind(address, "--metrics", err);
 
-	if (!found)
-		return r;
-
-	int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-	    bind(fd, found->ai_addr, found->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+	if (fd < 0 || listen(fd, SOMAXCONN) == 0)
 		return fd;
-	r = eb_error_set(err, -errno, "cannot listen on %s: %s; give another --metrics", address,
-			 strerror(errno));
+
+	int r = eb_error_errno(err, "cannot listen on %s", address);
+
 	eb_close_auto(&fd);
 	return r;
 }

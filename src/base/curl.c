@@ -1,34 +1,21 @@
 #include "base/curl.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <string.h>
+
+#include "base/library.h"
+#include "base/memory.h"
 
 #define POLL_MS 50
 
 static struct eb_curl functions;
 static struct eb_error failure;
 
-static void find(void *library, const char *name, void *function)
-{
-	void *address = dlsym(library, name);
-
-	if (!address)
-		eb_error_set(&failure, -ELIBACC, "libcurl lacks %s; install a newer one", name);
-	memcpy(function, &address, sizeof(address));
-}
-
 static void load(void)
 {
-	void *library = dlopen("libcurl.so.4", RTLD_LAZY | RTLD_LOCAL);
+#define SYMBOL(name) { "curl_" #name, &functions.name },
+	const struct eb_symbol symbols[] = { EB_CURL_FUNCTIONS(SYMBOL) };
 
-	if (!library) {
-		eb_error_set(&failure, -ELIBACC, "%s; install libcurl (Debian: libcurl4)",
-			     dlerror());
-		return;
-	}
-#define FIND(name) find(library, "curl_" #name, &functions.name);
-	EB_CURL_FUNCTIONS(FIND)
+	(void)eb_library_load("libcurl.so.4", "libcurl4", symbols, EB_COUNT(symbols), &failure);
 	if (failure.code == 0 && functions.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		eb_error_set(&failure, -ELIBACC, "libcurl cannot start; check its installation");
 }

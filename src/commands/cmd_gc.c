@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "commands/all_namespaces.h"
+#include "store/space/auto_gc.h"
 #include "store/space/compact.h"
 #include "store/space/gc.h"
 
@@ -130,6 +131,22 @@ static int run_in_all(struct eb_cli *cli, struct outcome *outcome, struct eb_err
 	return r < 0 ? r : status;
 }
 
+static int run_auto(struct eb_cli *cli, struct eb_error *err)
+{
+	static const char *const others[] = { "dry-run", "compact", "defrag", "all-namespaces",
+					      "json" };
+	struct eb_store *store = NULL;
+
+	for (size_t i = 0; i < EB_COUNT(others); i++)
+		if (eb_cli_has(cli, others[i]))
+			return eb_error_set(err, -EINVAL, "--auto does not go with --%s",
+					    others[i]);
+
+	int r = eb_cli_store(cli, EB_ACCESS_WRITE, &store, err);
+
+	return r < 0 ? r : eb_collect_claimed(eb_cli_ctx, store->space, err);
+}
+
 static int run_gc(struct eb_cli *cli, struct eb_error *err)
 {
 	json_auto_t *object = json_object();
@@ -137,6 +154,8 @@ static int run_gc(struct eb_cli *cli, struct eb_error *err)
 	struct eb_collect_options options = { .dry_run = outcome.dry_run };
 	struct eb_store *store = NULL;
 
+	if (eb_cli_has(cli, "auto"))
+		return run_auto(cli, err);
 	if (outcome.dry_run && (eb_cli_has(cli, "compact") || eb_cli_has(cli, "defrag")))
 		return eb_error_set(err, -EINVAL,
 				    "--dry-run does not go with --compact or --defrag");
@@ -185,6 +204,8 @@ const struct eb_command eb_cmd_gc[] = {
 			{ "defrag", 0, NULL,
 			  "Then shrink each endpoint's file, pausing it, and lift the space alarm",
 			  EB_PLAIN },
+			{ "auto", 0, NULL,
+			  "Make the quiet pass that commands leave to the background", EB_PLAIN },
 			EB_ALL_NAMESPACES_OPTIONS),
 		.examples = EB_EXAMPLES(
 			{ "gc --dry-run", "See how much is garbage" },

@@ -56,6 +56,7 @@ struct download {
 	CURL *handle;
 	struct eb_metric_scanner scanner;
 	size_t bytes;
+	struct curl_slist *route;
 };
 
 static size_t receive(char *data, size_t size, size_t count, void *context)
@@ -78,8 +79,7 @@ static void set_pem(const struct download *download, CURLoption option, const st
 static void configure(const struct eb_ctx *ctx, struct download *download,
 		      const struct eb_connection *connection, const struct eb_tls *tls)
 {
-	const struct eb_endpoint *endpoint =
-		&connection->etcd->endpoints.items[connection->endpoint];
+	const struct eb_endpoint *endpoint = &connection->target;
 	EB_AUTO_FREE char *authority = eb_endpoint_authority(endpoint);
 	EB_AUTO_FREE char *url =
 		eb_format("http%s://%s/metrics", endpoint->tls ? "s" : "", authority);
@@ -87,6 +87,14 @@ static void configure(const struct eb_ctx *ctx, struct download *download,
 	CURL *handle = download->handle;
 	int64_t timeout_ms = eb_etcd_call_timeout_ms(ctx, connection->etcd);
 
+	if (endpoint->route.count > 0) {
+		const char *address = endpoint->route.addresses[0];
+		EB_AUTO_FREE char *rule =
+			eb_format(strchr(address, ':') ? "::[%s]:" : "::%s:", address);
+
+		download->route = eb_must(curl->slist_append(NULL, rule));
+	}
+	curl->easy_setopt(handle, CURLOPT_CONNECT_TO, download->route);
 	curl->easy_setopt(handle, CURLOPT_URL, url);
 	curl->easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->path);
 	curl->easy_setopt(handle, CURLOPT_PROXY, "");
@@ -126,6 +134,7 @@ static int read_metric(const struct eb_ctx *ctx, struct eb_etcd *etcd, size_t en
 
 	download.curl->multi_cleanup(multi);
 	download.curl->easy_cleanup(download.handle);
+	download.curl->slist_free_all(download.route);
 	eb_connection_release(connection);
 	*value = download.scanner.value;
 	if (download.scanner.found)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/listen.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "server/clients.h"
@@ -32,40 +33,15 @@ struct eb_server {
 	struct eb_error first_error; /* libmicrohttpd's first, until started */
 };
 
-EB_DEFINE_AUTO(struct addrinfo, freeaddrinfo)
-
-static int resolve(const char *listen, struct addrinfo **found, struct eb_error *err)
+static bool is_loopback(int socket)
 {
-	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	EB_AUTO_FREE char *copy = eb_strdup(listen);
-	char *colon = strrchr(copy, ':');
-	char *host = copy;
-	uint64_t port = 0;
+	struct sockaddr_storage address = { 0 };
 
-	if (!colon || strchr(copy, '/') || eb_parse_u64(colon + 1, &port, NULL) < 0 ||
-	    port > UINT16_MAX)
-		return eb_error_set(err, -EINVAL,
-				    "cannot listen on \"%s\": give HOST:PORT, such as %s", listen,
-				    EB_DEFAULT_LISTEN);
-	*colon = '\0';
-	if (host[0] == '[' && colon[-1] == ']') {
-		host++;
-		colon[-1] = '\0';
-	}
-
-	int r = getaddrinfo(host[0] ? host : "0.0.0.0", colon + 1, &hints, found);
-
-	if (r != 0)
-		return eb_error_set(err, -EINVAL, "cannot listen on %s: %s", listen,
-				    gai_strerror(r));
-	return 0;
-}
-
-static bool is_loopback(const struct sockaddr *address)
-{
-	if (address->sa_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-	return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
+	if (getsockname(socket, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) < 0)
+		return false;
+	if (address.ss_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)&address)->sin6_addr);
+	return ntohl(((const struct sockaddr_in *)&address)->sin_addr.s_addr) >> 24 ==
 	       IN_LOOPBACKNET;
 }
 
@@ -86,24 +62,17 @@ static char *url_of(int socket, bool tls)
 static int take_port(struct eb_server *server, struct eb_error *err)
 {
 	const struct eb_server_config *config = &server->service.config;
-	EB_AUTO(freeaddrinfo) struct addrinfo *found = NULL;
-	const int on = 1;
-	int r = resolve(config->listen, &found, err);
+	int r = eb_bind(config->listen, "--listen", err);
 
-	if (!found)
+	if (r < 0)
 		return r;
-	if (!is_loopback(found->ai_addr) && !config->tls_cert && !config->allow_plain_http)
+	server->socket = r;
+	if (!is_loopback(server->socket) && !config->tls_cert && !config->allow_plain_http)
 		return eb_error_set(err, -EINVAL,
 				    "without TLS, listening on %s would send passwords and states "
 				    "over the network in the clear; give --tls-cert and --tls-key, "
 				    "or --allow-plain-http behind a proxy that adds TLS",
 				    config->listen);
-	server->socket = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (server->socket < 0 ||
-	    setsockopt(server->socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    bind(server->socket, found->ai_addr, found->ai_addrlen) < 0)
-		return eb_error_set(err, -errno, "cannot listen on %s: %s; give another --listen",
-				    config->listen, strerror(errno));
 	server->url = url_of(server->socket, config->tls_cert != NULL);
 	return 0;
 }

@@ -91,10 +91,13 @@ static struct eb_store *lend_latest(struct eb_stores *stores, const char *namesp
 	EB_LOCK_SCOPE(&stores->mutex);
 	struct slot *latest = NULL;
 
-	for (struct slot *slot = stores->slots; slot < stores->slots + stores->count; slot++)
+	for (size_t i = 0; i < stores->count; i++) {
+		struct slot *slot = &stores->slots[i];
+
 		if (strcmp(eb_store_namespace(slot->store), namespace_name) == 0 &&
 		    (!latest || slot->borrowed_ms >= latest->borrowed_ms))
 			latest = slot;
+	}
 	if (!latest)
 		return NULL;
 	latest->borrowers++;

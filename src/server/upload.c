@@ -105,8 +105,7 @@ static int commit(struct eb_post *upload, bool same_bytes, struct eb_served *sav
 	struct eb_save same = upload->save;
 
 	same.expect = EB_EXPECT_ID;
-	if (same_bytes &&
-	    eb_save_is_needless(EB_STATE_READS_ONCE(state), state->store->meta, &same)) { /* U2 */
+	if (same_bytes && eb_save_is_needless(state->ctx, state->store->meta, &same)) { /* U2 */
 		*saved = (struct eb_served){ eb_reader_generation(upload->current)->number,
 					     same.expected };
 		return 0;

@@ -86,7 +86,7 @@ static void collect_claimed(void *argument)
 {
 	struct eb_io *io = argument;
 
-	eb_collect_claimed(EB_CTX_CANCELLED_BY(&io->closing), io->meta->space);
+	(void)eb_collect_claimed(EB_CTX_CANCELLED_BY(&io->closing), io->meta->space, NULL);
 }
 
 void eb_store_upkeep(const struct eb_ctx *ctx, struct eb_store *store)

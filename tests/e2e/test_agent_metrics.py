@@ -103,7 +103,7 @@ def test_certificates_and_health(offline, make_etcd, tmp_path):
 
 
 def test_an_address_that_cannot_be_served_is_refused(eb):
-    for address in ("9464", "127.0.0.1:", "127.0.0.1:0", "127.0.0.1:65536", "http://127.0.0.1:1"):
+    for address in ("9464", "127.0.0.1:", "127.0.0.1:65536", "http://127.0.0.1:1"):
         assert "takes HOST:PORT" in eb.fails(2, "agent", "--metrics", address)
     assert "--once" in eb.fails(2, "agent", "--once", "--metrics", "127.0.0.1:1")
     agent = MeasuredAgent(eb)

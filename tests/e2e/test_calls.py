@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 from support import MIB, PATIENCE, random_bytes, text_bytes, wait_until
+from terraform_fixtures import basic
 
 
 @pytest.fixture
@@ -152,3 +153,18 @@ def test_a_long_collection_runs_after_the_command_has_ended(eb, own):
     )
     assert done.returncode == 0 and b"collected" not in done.stderr
     wait_until(lambda: json.loads(own.ctl("get", stamps, "--prefix", "--limit=1", "-wjson")).get("count", 0) == 0)
+
+
+def test_equal_bytes_are_saved_if_the_state_goes_during_their_upload(eb, own, serve):
+    content = json.dumps({"padding": "x" * 3 * MIB}).encode()
+    eb.put("state", content)
+    connection = serve(eb).connect()
+    connection.putrequest("POST", "/default/state")
+    connection.putheader("Authorization", basic("alice:wonderland"))
+    connection.putheader("Content-Length", len(content))
+    connection.endheaders(content[:-5])
+    wait_until(lambda: own.keys(f"{eb.prefix}/default/leased/pin/"))
+    eb("rm", "state")
+    connection.send(content[-5:])
+    assert connection.getresponse().status == 200
+    assert eb.get("state") == content

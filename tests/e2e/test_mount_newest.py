@@ -69,10 +69,16 @@ def test_each_open_of_a_bind_mounted_file_sees_the_newest(a, b, tmp_path):
         (a / "new").write_text("renamed over it")
         (a / "new").rename(a / "my state")
         assert inside.read_text() == "renamed over it"
-        with open(inside):
+        with open(inside) as older:
+            with open(a / "my state", "a") as writer:
+                writer.write(", and more")
+            assert inside.read_text() == "renamed over it, and more"
             (a / "my state").write_text("saved while a descriptor stays open")
-            subprocess.run(["cp", inside, tmp_path / "copy"], timeout=PATIENCE, check=True)
-            assert (tmp_path / "copy").read_text() == "saved while a descriptor stays open"
+            with pytest.raises(OSError) as error:
+                inside.read_text()
+            assert error.value.errno == errno.ESTALE
+            assert older.read() == "renamed over it, and more"
+        assert inside.read_text() == "saved while a descriptor stays open"
 
 
 def test_the_log_says_that_the_namespace_was_removed(eb, mount):

@@ -5,6 +5,7 @@
 #include "store/format/record_file.h"
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
+#include "store/space/quota.h"
 
 #define LATER_MS 1000
 
@@ -60,12 +61,14 @@ struct pinning {
 	struct eb_meta *meta;
 	struct eb_chunk_ref root;
 	uint64_t pin;
+	bool admitted;
 };
 
 static int plan_pinning(struct eb_mutation *mutation, void *context, struct eb_error *err)
 {
 	const struct pinning *pinning = context;
 
+	mutation->admitted = pinning->admitted;
 	return eb_plan_pin(mutation, &pinning->root, pinning->pin, err);
 }
 
@@ -82,7 +85,7 @@ static int put_pin(const struct eb_ctx *ctx, const void *argument, struct eb_err
 int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chunk_ref *root,
 		uint64_t *pin, struct eb_error *err)
 {
-	struct pinning pinning = { io->meta, *root, eb_new_number() };
+	struct pinning pinning = { io->meta, *root, eb_new_number(), false };
 	int r = put_pin(ctx, &pinning, err);
 
 	*pin = r == 0 ? pinning.pin : 0;
@@ -93,11 +96,19 @@ int eb_pin_take(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_chun
 	return r == -EACCES || r == -ENOSPC ? 0 : r;
 }
 
+/* This runs on the thread that renews the lease, so it must not wait its turn for admission. */
+static int put_pin_if_room(const struct eb_ctx *ctx, const void *argument, struct eb_error *err)
+{
+	const struct pinning *pinning = argument;
+
+	return eb_quota_has_headroom(ctx, pinning->meta->space) ? put_pin(ctx, argument, err) : 0;
+}
+
 uint64_t eb_pin_later(struct eb_io *io, const struct eb_chunk_ref *root)
 {
-	struct pinning pinning = { io->meta, *root, eb_new_number() };
+	struct pinning pinning = { io->meta, *root, eb_new_number(), true };
 
-	eb_session_delay(io->ns->session, pinning.pin, LATER_MS, put_pin, &pinning,
+	eb_session_delay(io->ns->session, pinning.pin, LATER_MS, put_pin_if_room, &pinning,
 			 sizeof(pinning));
 	return pinning.pin;
 }

@@ -107,10 +107,10 @@ int eb_collect_if_quick(const struct eb_ctx *ctx, struct eb_space *space)
 	return collect_if_due(ctx, space, true, NULL);
 }
 
-void eb_collect_claimed(const struct eb_ctx *ctx, struct eb_space *space)
+int eb_collect_claimed(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err)
 {
 	struct eb_error why = { 0 };
+	int r = run_pass(ctx, space, &why);
 
-	if (run_pass(ctx, space, &why) < 0)
-		eb_log(EB_LOG_DEBUG, "automatic collection: %s", eb_error_message(&why).text);
+	return r < 0 ? eb_error_copy(err, r, &why) : 0;
 }

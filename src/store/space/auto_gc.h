@@ -17,4 +17,4 @@ enum {
 	EB_PASS_IS_LONG = 2
 };
 int eb_collect_if_quick(const struct eb_ctx *ctx, struct eb_space *space);
-void eb_collect_claimed(const struct eb_ctx *ctx, struct eb_space *space);
+int eb_collect_claimed(const struct eb_ctx *ctx, struct eb_space *space, struct eb_error *err);

@@ -1,4 +1,5 @@
 /* Readers whose cache or prefetch is of no help. */
+#include "base/system.h"
 #include "store/read/reader.h"
 #include "tests/integration/rig.h"
 
@@ -45,4 +46,28 @@ START_TEST(a_read_does_not_hang_on_a_stalled_prefetch)
 }
 END_TEST
 
-RIG_SUITE("reader", a_tiny_cache_still_reads_right, a_read_does_not_hang_on_a_stalled_prefetch)
+static void set_looking(struct eb_space *space, bool looking)
+{
+	EB_LOCK_SCOPE(&space->mutex);
+	space->looking = looking;
+}
+
+/* It would hold up the renewal of the lease. */
+START_TEST(a_late_pin_does_not_wait_for_a_save_that_is_making_room)
+{
+	RIG rig = rig_open(etcd_fixture, NULL, &(struct eb_store_config){ .pins_late = true });
+
+	rig_put_noise(&rig, "f", 32, EB_MIB);
+	set_looking(rig.store->space, true);
+
+	EB_AUTO(eb_reader_close) struct eb_reader *reader = rig_open_reader(&rig, "f");
+
+	for (int i = 0; i < 2000 && rig_count(&rig, EB_AREA_PIN) == 0; i++)
+		eb_sleep_ms(10);
+	ck_assert_int_eq(rig_count(&rig, EB_AREA_PIN), 1);
+	set_looking(rig.store->space, false);
+}
+END_TEST
+
+RIG_SUITE("reader", a_tiny_cache_still_reads_right, a_read_does_not_hang_on_a_stalled_prefetch,
+	  a_late_pin_does_not_wait_for_a_save_that_is_making_room)
