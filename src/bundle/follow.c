@@ -32,8 +32,10 @@ struct follower {
 	struct eb_hook hook;
 
 	bool has_delivered;
-	uint64_t delivered;  /* a digest of the tree, or the file's generation id */
-	uint64_t generation; /* the id of the bundle's */
+	uint64_t delivered; /* a digest of the tree, or the file's generation id */
+	uint64_t spared;    /* the digest of a tree that was held back */
+	uint64_t spared_generation;
+	struct eb_error why_spared;
 	int64_t retry_ms;
 	int64_t tidy_at_ms; /* 0: no old tree is left */
 	struct eb_error logged;
@@ -157,7 +159,24 @@ static void note_interest(struct follower *follower, const struct eb_name *name,
 
 static struct eb_install install_of(const struct eb_follow *request)
 {
-	return (struct eb_install){ request->destination, true, request->command != NULL };
+	return (struct eb_install){ request->destination, true, request->command != NULL,
+				    EB_SPARE_NOTHING };
+}
+
+/* Only a publication shows that a loss is meant, and not a removal of the source under way. */
+static int choose_spare(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			enum eb_spare *spare, struct eb_error *err)
+{
+	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree published = { 0 };
+	int r = eb_stored_tree_published(ctx, stored, &published, err);
+
+	*spare = eb_is_bundle(&stored->entry.generation) ? EB_SPARE_NOTHING : EB_SPARE_LAST_FILES;
+	for (size_t i = 0; i < published.tree.count; i++)
+		if (!eb_tree_find(&stored->tree, published.tree.items[i].path))
+			*spare = EB_SPARE_NAMES;
+	if (r == EB_E_CORRUPT)
+		*spare = EB_SPARE_NAMES;
+	return r == EB_E_CORRUPT ? 0 : r;
 }
 
 /* These two return 1 if the content changed. */
@@ -177,15 +196,19 @@ static int deliver_tree(struct follower *follower, struct eb_error *err)
 
 	if (follower->has_delivered && digest == follower->delivered)
 		return 0;
-	/* Unless it was published so, that is most likely a removal under way. */
-	if (stored.tree.count == 1 && follower->has_delivered &&
-	    generation->id == follower->generation)
-		return eb_error_set(err, -ENOENT, "it has been emptied");
-	r = eb_install_tree(follower->ctx, &stored, &to, err);
+	if (digest == follower->spared && generation->id == follower->spared_generation &&
+	    access(to.path, F_OK) == 0)
+		return eb_error_copy(err, EB_SPARED, &follower->why_spared);
+	r = choose_spare(follower->ctx, &stored, &to.spare, err);
+	if (r == 0)
+		r = eb_install_tree(follower->ctx, &stored, &to, err);
+	follower->spared = r == EB_SPARED ? digest : 0;
+	follower->spared_generation = generation->id;
+	if (r == EB_SPARED)
+		follower->why_spared = *err;
 	if (r < 0)
 		return r;
 	follower->delivered = digest;
-	follower->generation = generation->id;
 	follower->tidy_at_ms = eb_monotonic_ms();
 	return r;
 }
@@ -208,9 +231,11 @@ static int deliver_file(struct follower *follower, struct eb_error *err)
 	return r;
 }
 
-static bool may_pass(int code)
+static bool may_pass(int code, const struct eb_error *why)
 {
 	return code == -ENOENT || code == EB_E_CORRUPT || code == EB_E_NAMESPACE_GONE ||
+	       code == EB_SPARED ||
+	       (code == -EACCES && why->remedy == EB_REMEDY_FINISH_PUBLICATION) ||
 	       eb_unanswered(code) || eb_lost_race(code);
 }
 
@@ -236,7 +261,7 @@ static int update(struct follower *follower, struct eb_error *err)
 
 	if (r == 0)
 		r = request->is_tree ? deliver_tree(follower, err) : deliver_file(follower, err);
-	if (r < 0 && !follower->has_delivered && !may_pass(r))
+	if (r < 0 && !follower->has_delivered && !may_pass(r, err))
 		return r;
 	if (r < 0) {
 		note_failure(follower, r, err);

@@ -13,6 +13,7 @@
 #include "bundle/links.h"
 
 #define DIGEST_ATTRIBUTE "user.etcdblob.digest"
+#define MODES_ATTRIBUTE "user.etcdblob.modes"
 #define OLD_TREE_MS 10000
 #define LOCK_POLL_MS 20
 
@@ -72,55 +73,129 @@ static int lock_directory(const struct eb_ctx *ctx, const char *path, struct eb_
 	return r < 0 ? r : fd;
 }
 
+/* Its files are to get a group that only the directory itself can give them. */
+static bool lends_group(const struct place *place)
+{
+	return (place->status.st_mode & S_ISGID) && geteuid() != 0 &&
+	       place->status.st_gid != getegid() && !group_member(place->status.st_gid);
+}
+
 static bool must_stay(const struct place *place)
 {
 	struct statx status;
 	struct stat here;
 
-	return eb_has_links(place->path) || access(place->parent, W_OK) < 0 ||
+	return eb_has_links(place->path) || lends_group(place) || access(place->parent, W_OK) < 0 ||
 	       (stat(".", &here) == 0 && here.st_dev == place->status.st_dev &&
 		here.st_ino == place->status.st_ino) ||
 	       (statx(AT_FDCWD, place->path, 0, 0, &status) == 0 &&
 		(status.stx_attributes & STATX_ATTR_MOUNT_ROOT));
 }
 
+/* Empty unless it is a plain tree that we wrote. */
+static struct eb_id_text written_digest(const struct place *place)
+{
+	struct eb_id_text written = { "" };
+
+	(void)getxattr(place->path, DIGEST_ATTRIBUTE, written.text, sizeof(written.text) - 1);
+	return written;
+}
+
+/* A destination never gets more rights than its user gave it, but our own choice is no limit. */
+struct modes {
+	uint16_t allowed;
+	uint16_t given; /* by us */
+};
+
+/* Returns false if the directory's mode is its user's choice. */
+static bool read_allowed(const struct place *place, mode_t *allowed)
+{
+	struct modes modes;
+	bool is_ours = place->exists &&
+		       getxattr(place->path, MODES_ATTRIBUTE, &modes, sizeof(modes)) ==
+			       (ssize_t)sizeof(modes) &&
+		       modes.given == (place->status.st_mode & ALLPERMS);
+
+	*allowed = place->exists ? place->status.st_mode & ALLPERMS : ACCESSPERMS;
+	if (is_ours)
+		*allowed = modes.allowed;
+	return is_ours;
+}
+
+/* Returns the mode for the destination, having noted it on `path`. We keep `own` rights. */
+static mode_t choose_mode(const struct eb_tree *tree, const char *path, mode_t allowed, mode_t own)
+{
+	mode_t mode = (allowed & (tree->items[0].mode | S_ISGID | S_ISVTX)) | own;
+	struct modes modes = { (uint16_t)allowed, (uint16_t)mode };
+
+	(void)setxattr(path, MODES_ATTRIBUTE, &modes, sizeof(modes), 0);
+	return mode;
+}
+
+static int set_mode(const char *path, mode_t mode, struct eb_error *err)
+{
+	return chmod(path, mode) < 0 ? eb_error_errno(err, "cannot write %s", path) : 0;
+}
+
+/* With links and a digest too, an earlier adoption was interrupted. */
+static bool is_adoptable(const struct eb_ctx *ctx, const struct place *place)
+{
+	struct eb_id_text written = written_digest(place);
+
+	return written.text[0] &&
+	       (eb_has_links(place->path) || eb_is_as_written(ctx, place->path, written.text));
+}
+
+static int adopt(const struct eb_tree *tree, const struct place *place, struct eb_error *err)
+{
+	struct eb_id_text written = written_digest(place);
+	mode_t mode = place->status.st_mode;
+
+	if (!written.text[0])
+		return 0; /* another was quicker */
+
+	int r = mode & S_IWUSR ? 0 : set_mode(place->path, mode | S_IWUSR, err);
+
+	if (r == 0)
+		r = eb_links_adopt(place->path, written.text, tree->items[0].mode & ACCESSPERMS,
+				   err);
+	if (r == 0 && removexattr(place->path, DIGEST_ATTRIBUTE) < 0)
+		r = eb_error_errno(err, "cannot write %s", place->path);
+	return r;
+}
+
 static int install_within(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-			  const struct place *place, const struct eb_install *to,
+			  const struct place *place, const struct eb_install *to, bool adopts,
 			  struct eb_error *err)
 {
 	EB_AUTO_CLOSE int lock = lock_directory(ctx, place->path, err);
-	int r = lock < 0 ? lock : eb_links_install(ctx, stored, place->path, to->has_hook, err);
+	mode_t allowed = 0;
+	bool sets_mode = read_allowed(place, &allowed);
+	int r = lock >= 0 && adopts ? adopt(&stored->tree, place, err) : EB_MIN(lock, 0);
 
-	if (r >= 0 && !to->follows)
+	if (r == 0)
+		r = eb_links_install(ctx, stored, place->path, to->has_hook, to->spare, err);
+	if (r < 0)
+		return r;
+	/* The files are in place, so a directory that is no longer ours to change is no failure. */
+	if (sets_mode)
+		(void)chmod(place->path, choose_mode(&stored->tree, place->path, allowed, S_IRWXU));
+	if (!to->follows)
 		(void)eb_links_tidy(place->path, 0);
 	return r;
 }
 
-static int compare_with_old(const struct eb_ctx *ctx, const struct place *place,
-			    const struct eb_hashed_tree *staged, const struct eb_tree *tree,
-			    struct eb_error *err)
-{
-	struct eb_id_text written = { "" };
-
-	if (!place->exists)
-		return EB_OTHER_CONTENT;
-	(void)getxattr(place->path, DIGEST_ATTRIBUTE, written.text, sizeof(written.text) - 1);
-	return eb_compare_with_staged(ctx, place->path, written.text, staged, tree, err);
-}
-
 static int stage_links(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-		       const char *staging, bool mark_pending, mode_t mode, struct eb_error *err)
+		       const char *staging, const struct stat *replaced, bool mark_pending,
+		       mode_t allowed, struct eb_error *err)
 {
-	eb_discard_tree(staging);
+	int r = eb_stage_top(staging, replaced, err);
 
-	int r = mkdir(staging, 0700) < 0
-			? eb_error_errno(err, "cannot create %s", staging)
-			: eb_links_install(ctx, stored, staging, mark_pending, err);
-
-	if (r >= 0 &&
-	    chmod(staging, (stored->tree.items[0].mode & mode & ACCESSPERMS) | S_IRWXU) < 0)
-		return eb_error_errno(err, "cannot write %s", staging);
-	return EB_MIN(r, 0);
+	if (r == 0)
+		r = eb_links_install(ctx, stored, staging, mark_pending, EB_SPARE_NOTHING, err);
+	return r < 0 ? r
+		     : set_mode(staging, choose_mode(&stored->tree, staging, allowed, S_IRWXU),
+				err);
 }
 
 static int exchange(const char *staging, const struct place *place, struct eb_error *err)
@@ -136,36 +211,56 @@ static int exchange(const char *staging, const struct place *place, struct eb_er
 	return eb_sync_directory(place->parent, err);
 }
 
-static int install_beside(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-			  const struct place *place, const struct eb_install *to,
-			  struct eb_error *err)
-{
-	EB_CLEANUP(eb_hashed_tree_clear) struct eb_hashed_tree staged = { 0 };
-	EB_AUTO_FREE char *staging = beside(place->path, "");
-	mode_t allowed = place->exists ? place->status.st_mode : ACCESSPERMS;
-	int r = eb_stage(ctx, stored, staging, &staged, err);
-	int difference = r < 0 ? r : compare_with_old(ctx, place, &staged, &stored->tree, err);
-	const char *digest = staged.digest.text;
-
-	r = EB_MIN(difference, 0);
-	if (r == 0 &&
-	    (to->follows || setxattr(staging, DIGEST_ATTRIBUTE, digest, strlen(digest), 0) < 0))
-		r = stage_links(ctx, stored, staging,
-				to->has_hook && difference == EB_OTHER_CONTENT, allowed, err);
-	else if (r == 0)
-		r = eb_stage_seal(&stored->tree, staging, allowed, err);
-	if (r == 0)
-		r = exchange(staging, place, err);
-	eb_discard_tree(staging);
-	return r < 0 ? r : difference;
-}
-
 /* An empty one may be watched already. */
 static bool is_empty(const char *path)
 {
 	EB_CLEANUP(eb_local_tree_clear) struct eb_local_tree local = { 0 };
 
 	return eb_local_tree_read(path, &local, NULL) == 0 && local.tree.count == 1;
+}
+
+static int replace(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+		   const struct place *place, const struct eb_install *to, const char *staging,
+		   struct eb_error *err)
+{
+	EB_CLEANUP(eb_hashed_tree_clear) struct eb_hashed_tree staged = { 0 };
+	const struct stat *replaced = place->exists ? &place->status : NULL;
+	const struct eb_tree *tree = &stored->tree;
+	const char *digest = staged.digest.text;
+	struct eb_id_text written = written_digest(place);
+	int difference = EB_OTHER_CONTENT;
+	mode_t allowed = 0;
+	int r = eb_stage(ctx, stored, staging, replaced, &staged, err);
+
+	if (r == 0 && replaced)
+		r = difference = eb_compare_with_staged(ctx, place->path, written.text, &staged,
+							tree, to->spare, err);
+	if (r < 0)
+		return r;
+	/* Another's, with the same content. It stays theirs, so it could not be kept current. */
+	if (replaced && !written.text[0] && !is_empty(place->path))
+		return to->follows ? eb_not_ours(place->path, "all", err) : EB_SAME_TREE;
+	(void)read_allowed(place, &allowed);
+	if (to->follows || setxattr(staging, DIGEST_ATTRIBUTE, digest, strlen(digest), 0) < 0)
+		r = stage_links(ctx, stored, staging, replaced,
+				to->has_hook && difference == EB_OTHER_CONTENT, allowed, err);
+	else
+		r = eb_stage_seal(tree, staging,
+				  choose_mode(tree, staging, allowed, S_IRUSR | S_IXUSR), err);
+	if (r == 0)
+		r = exchange(staging, place, err);
+	return r < 0 ? r : difference;
+}
+
+static int install_beside(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			  const struct place *place, const struct eb_install *to,
+			  struct eb_error *err)
+{
+	EB_AUTO_FREE char *staging = beside(place->path, "");
+	int r = replace(ctx, stored, place, to, staging, err);
+
+	eb_discard_tree(staging);
+	return r;
 }
 
 int eb_install_tree(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
@@ -179,8 +274,12 @@ int eb_install_tree(const struct eb_ctx *ctx, const struct eb_stored_tree *store
 	if (place.exists && !S_ISDIR(place.status.st_mode))
 		return eb_error_set(err, -EEXIST, "%s is not a directory; name another place",
 				    to->path);
-	if (place.exists && (must_stay(&place) || (to->follows && is_empty(place.path)))) {
-		r = install_within(ctx, stored, &place, to, err);
+
+	bool stays = place.exists && must_stay(&place);
+	bool adopts = place.exists && (stays || to->follows) && is_adoptable(ctx, &place);
+
+	if (stays || adopts || (place.exists && to->follows && is_empty(place.path))) {
+		r = install_within(ctx, stored, &place, to, adopts, err);
 	} else {
 		EB_AUTO_CLOSE int lock = lock_directory(ctx, place.parent, err);
 

@@ -4,12 +4,13 @@
  * digest, by which it is later known to be ours. Where that cannot be done, links.h is used.
  */
 #pragma once
-#include "store/bundle/read.h"
+#include "bundle/stage.h"
 
 struct eb_install {
 	const char *path;
 	bool follows;  /* use links, keep the old tree a while, and leave an equal file alone */
 	bool has_hook; /* a change of content leaves the file that eb_pending_path() names */
+	enum eb_spare spare;
 };
 
 /* Both return 1 if the content changed, and 0 if it did not. */

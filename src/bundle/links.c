@@ -91,7 +91,7 @@ static int check_names(DIR *directory, const char *path, const struct eb_tree *t
 
 static int compare_with_current(const struct eb_ctx *ctx, const char *path, const char *current,
 				const struct eb_hashed_tree *staged, const struct eb_tree *tree,
-				struct eb_error *err)
+				enum eb_spare spare, struct eb_error *err)
 {
 	EB_AUTO_FREE char *old = eb_format("%s/%s", path, current);
 
@@ -101,7 +101,7 @@ static int compare_with_current(const struct eb_ctx *ctx, const char *path, cons
 	const char *digest = current + strlen(TREE);
 	EB_AUTO_FREE char *written = eb_format("%.*s", (int)strcspn(digest, "-"), digest);
 
-	return eb_compare_with_staged(ctx, old, written, staged, tree, err);
+	return eb_compare_with_staged(ctx, old, written, staged, tree, spare, err);
 }
 
 /* Until the switch, a new name's link leads nowhere, which is as if it were missing. */
@@ -126,11 +126,15 @@ static void remove_links(DIR *directory, const struct eb_tree *tree)
 			(void)unlinkat(dirfd(directory), each->d_name, 0);
 }
 
+static char *new_tree_name(const char *digest)
+{
+	return eb_format(TREE "%s-%08" PRIx32, digest, (uint32_t)eb_random_u64());
+}
+
 static int switch_to(int directory, const char *path, const struct eb_hashed_tree *staged,
 		     struct eb_error *err)
 {
-	EB_AUTO_FREE char *name =
-		eb_format(TREE "%s-%08" PRIx32, staged->digest.text, (uint32_t)eb_random_u64());
+	EB_AUTO_FREE char *name = new_tree_name(staged->digest.text);
 	struct target old = current_tree(directory);
 
 	(void)unlinkat(directory, NEW_LINK, 0);
@@ -151,19 +155,21 @@ int eb_mark_pending(const char *path, struct eb_error *err)
 }
 
 static int install(const struct eb_ctx *ctx, const struct eb_stored_tree *stored, DIR *directory,
-		   const char *path, bool mark_pending, struct eb_error *err)
+		   const char *path, bool mark_pending, enum eb_spare spare, struct eb_error *err)
 {
 	EB_CLEANUP(eb_hashed_tree_clear) struct eb_hashed_tree staged = { 0 };
 	EB_AUTO_FREE char *staging = eb_format("%s/" NEW_TREE, path);
 	EB_AUTO_FREE char *pending = eb_format("%s/" EB_PENDING_FILE, path);
 	const struct eb_tree *tree = &stored->tree;
-	int r = eb_stage(ctx, stored, staging, &staged, err);
+	int r = eb_stage(ctx, stored, staging, NULL, &staged, err);
 	int difference =
 		r < 0 ? r
 		      : compare_with_current(ctx, path, current_tree(dirfd(directory)).text,
-					     &staged, tree, err);
+					     &staged, tree, spare, err);
 
-	r = difference > EB_SAME_TREE ? eb_stage_seal(tree, staging, ACCESSPERMS, err) : difference;
+	r = difference > EB_SAME_TREE
+		    ? eb_stage_seal(tree, staging, tree->items[0].mode & ACCESSPERMS, err)
+		    : difference;
 	if (r == 0 && difference == EB_OTHER_CONTENT && mark_pending)
 		r = eb_mark_pending(pending, err);
 	if (r == 0)
@@ -179,7 +185,8 @@ static int install(const struct eb_ctx *ctx, const struct eb_stored_tree *stored
 }
 
 int eb_links_install(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-		     const char *directory, bool mark_pending, struct eb_error *err)
+		     const char *directory, bool mark_pending, enum eb_spare spare,
+		     struct eb_error *err)
 {
 	EB_AUTO(closedir) DIR *opened = opendir(directory);
 
@@ -188,7 +195,48 @@ int eb_links_install(const struct eb_ctx *ctx, const struct eb_stored_tree *stor
 
 	int r = check_names(opened, directory, &stored->tree, err);
 
-	return r < 0 ? r : install(ctx, stored, opened, directory, mark_pending, err);
+	return r < 0 ? r : install(ctx, stored, opened, directory, mark_pending, spare, err);
+}
+
+/* The link is made where the name is to go, and the two change places. */
+static int move_behind_link(int directory, int tree, const char *name)
+{
+	struct stat status;
+
+	if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (!is_link_of_ours(tree, name) && symlinkat(target_for(name).text, tree, name) < 0))
+		return -1;
+
+	/* A directory's ".." is written when it moves. */
+	bool is_shut = S_ISDIR(status.st_mode) && !(status.st_mode & S_IWUSR);
+
+	if ((is_shut && fchmodat(directory, name, status.st_mode | S_IWUSR, 0) < 0) ||
+	    renameat2(directory, name, tree, name, RENAME_EXCHANGE) < 0)
+		return -1;
+	return is_shut ? fchmodat(tree, name, status.st_mode, 0) : 0;
+}
+
+int eb_links_adopt(const char *directory, const char *digest, mode_t top_mode, struct eb_error *err)
+{
+	EB_AUTO(closedir) DIR *opened = opendir(directory);
+	EB_AUTO_FREE char *name = new_tree_name(digest);
+	int top = opened ? dirfd(opened) : -1;
+
+	if (!opened || (!current_tree(top).text[0] && symlinkat(name, top, EB_DATA_LINK) < 0) ||
+	    (mkdirat(top, current_tree(top).text, S_IRWXU) < 0 && errno != EEXIST))
+		return eb_error_errno(err, "cannot write in %s", directory);
+
+	EB_AUTO_CLOSE int tree = openat(top, current_tree(top).text,
+					O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int r = tree < 0 ? -1 : fchmod(tree, top_mode | S_IRWXU);
+
+	for (const struct dirent *each = NULL; r == 0 && (each = readdir(opened));)
+		if (strcmp(each->d_name, ".") != 0 && strcmp(each->d_name, "..") != 0 &&
+		    !is_reserved(each->d_name) && !is_link_of_ours(top, each->d_name))
+			r = move_behind_link(top, tree, each->d_name);
+	if (r < 0 || fchmod(tree, top_mode) < 0 || fsync(tree) < 0)
+		return eb_error_errno(err, "cannot write in %s", directory);
+	return eb_sync_directory(directory, err);
 }
 
 bool eb_links_tidy(const char *directory, int64_t age_ms)

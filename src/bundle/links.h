@@ -16,7 +16,13 @@ bool eb_has_links(const char *directory);
 
 /* Returns an eb_difference_kind. The old tree stays until eb_links_tidy(). */
 int eb_links_install(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-		     const char *directory, bool mark_pending, struct eb_error *err);
+		     const char *directory, bool mark_pending, enum eb_spare spare,
+		     struct eb_error *err);
+
+/* Gives that layout to a plain tree that we wrote with this digest. Each path leads to the same
+ * file throughout. If it is interrupted, another call finishes it. */
+int eb_links_adopt(const char *directory, const char *digest, mode_t top_mode,
+		   struct eb_error *err);
 
 /* Removes the trees that were replaced at least this long ago. Returns whether others are left. */
 bool eb_links_tidy(const char *directory, int64_t age_ms);

@@ -206,7 +206,9 @@ static int check_unchanged(void *context, struct eb_error *err)
 
 struct eb_tree_source eb_local_tree_source(struct eb_local_tree *local)
 {
-	return (struct eb_tree_source){ &local->tree, read_item, check_unchanged, local };
+	return (struct eb_tree_source){
+		.tree = &local->tree, .read = read_item, .check = check_unchanged, .context = local
+	};
 }
 
 static int hash_bytes(struct eb_span bytes, void *hash, struct eb_error *err)

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "commands/all_namespaces.h"
 #include "commands/entry.h"
+#include "lock/parents.h"
 #include "lock/run_locked.h"
 #include "store/file.h"
 #include "store/tree/lock.h"
@@ -176,6 +177,7 @@ static int run_lock(struct eb_cli *cli, struct eb_error *err)
 	const char *path = eb_cli_argument(cli, 0);
 	int64_t wait_ms = EB_WAIT_FOREVER;
 	struct eb_store *store = NULL;
+	struct eb_made_parents made = { 0 };
 	struct eb_name name;
 	size_t count = 0;
 	int r = eb_cli_duration(cli, "wait", &wait_ms, err);
@@ -189,13 +191,13 @@ static int run_lock(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_CREATE, &store, err);
 	if (r != 0)
 		return r;
-	r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW | EB_RESOLVE_MAKE_PARENTS,
-		       &name, err);
+	r = eb_parents_make(eb_cli_ctx, store, path, &name, &made, err);
 	if (r == 0 && name.directory == 0)
 		r = eb_error_set(err, -EINVAL,
 				 "the top directory cannot be locked; name a file in it");
 	if (r == 0)
 		r = eb_run_locked(eb_cli_ctx, store, &name, wait_ms, command, err);
+	eb_parents_settle(eb_cli_ctx, store, &made);
 	return eb_blame_path(path, r, err);
 }
 

@@ -20,6 +20,7 @@ struct feed {
 	const struct eb_ctx *ctx;
 	struct eb_store *store;
 	const char *path;
+	char *target; /* where links lead it now */
 	eb_feed_handler *handler;
 	void *context;
 
@@ -73,6 +74,31 @@ static bool is_within(const char *path, const char *top)
 	return size == 0 || (strncmp(path, top, size) == 0 && (!path[size] || path[size] == '/'));
 }
 
+/* Resolves as much of the path as exists. While etcd is away the last answer stands. */
+static void find_target(struct feed *feed)
+{
+	EB_AUTO_FREE char *start = eb_strdup(feed->path);
+	EB_AUTO_FREE char *found = NULL;
+	struct eb_meta *meta = feed->store->meta;
+	struct eb_name name;
+	int r = 0;
+
+	while ((r = eb_resolve(feed->ctx, meta, start, EB_RESOLVE_FOLLOW, &name, NULL)) ==
+		       -ENOENT &&
+	       strchr(start, '/'))
+		*strrchr(start, '/') = '\0';
+	if (r == 0)
+		r = eb_path_of(feed->ctx, meta, &name, &found, NULL);
+	if (eb_unanswered(r))
+		return;
+
+	const char *rest = feed->path + strlen(start);
+
+	free(feed->target);
+	feed->target = !found ? eb_strdup(feed->path)
+			      : eb_format("%s%s", found, *found || !*rest ? rest : rest + 1);
+}
+
 static void emit(struct feed *feed, const char *path, const char *what, uint64_t generation,
 		 const char *author)
 {
@@ -111,9 +137,13 @@ static void report(struct feed *feed, const struct eb_change *change)
 {
 	EB_AUTO_FREE char *path = path_of(feed, &change->name);
 	const struct eb_entry *entry = change->entry;
-	bool comes_or_goes = change->created || change->deleted;
+	bool is_link = entry && S_ISLNK(entry->mode);
+	bool is_on_the_way = (change->created || change->deleted || is_link) &&
+			     (is_within(feed->path, path) || is_within(feed->target, path));
 
-	if (!is_within(path, feed->path) && !(comes_or_goes && is_within(feed->path, path)))
+	if (*feed->path && (is_link || is_on_the_way))
+		find_target(feed);
+	if (!is_on_the_way && !is_within(path, feed->path) && !is_within(path, feed->target))
 		return;
 	if (change->deleted)
 		emit_removal(feed, path, change);
@@ -179,6 +209,8 @@ static void on_live(int64_t revision, void *context)
 	if (feed->result != 0)
 		return;
 	feed->result = read_places(feed, revision);
+	if (*feed->path)
+		find_target(feed);
 	if (feed->was_live) {
 		emit(feed, feed->path, "gap", 0, NULL);
 		check_namespace(feed);
@@ -199,14 +231,18 @@ int eb_feed_run(const struct eb_ctx *ctx, struct eb_store *store, const char *pa
 	static const struct eb_changes_handler relay = { .live = on_live,
 							 .changed = on_changes,
 							 .lost = on_lost };
-	struct feed feed = {
-		.ctx = ctx, .store = store, .path = path, .handler = handler, .context = context
-	};
+	struct feed feed = { .ctx = ctx,
+			     .store = store,
+			     .path = path,
+			     .target = eb_strdup(path),
+			     .handler = handler,
+			     .context = context };
 	struct eb_changes *changes = eb_changes_replay(store->meta, &relay, on_resumed, &feed);
 
 	while (feed.result == 0 && !eb_ctx_cancelled(ctx))
 		eb_sleep_ms(STOP_POLL_MS);
 	eb_changes_stop(changes);
+	free(feed.target);
 	eb_map_clear_with(&feed.places, free);
 	return feed.result < 0 && !eb_ctx_cancelled(ctx)
 		       ? eb_error_copy(err, feed.result, &feed.why)

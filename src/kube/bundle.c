@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 
-#define KIND_ATTRIBUTE "user.kubernetes.kind"
-#define TYPE_ATTRIBUTE "user.kubernetes.type"
 #define DEFAULT_TYPE "Opaque"
 
 static int check_shape(const struct eb_tree *tree, struct eb_error *err)
@@ -113,13 +112,14 @@ int eb_kube_bundle_save(const struct eb_ctx *ctx, struct eb_store *store, struct
 {
 	EB_CLEANUP(eb_pairs_clear) struct eb_pairs data = { 0 };
 	EB_CLEANUP(eb_tree_clear) struct eb_tree tree = { 0 };
-	const struct eb_xattr_change xattrs[] = {
-		{ .name = KIND_ATTRIBUTE, .value = eb_span_text(eb_kube_kind_name(object->kind)) },
-		{ .name = TYPE_ATTRIBUTE, .value = eb_span_text(object->type) },
-	};
-	struct eb_path_save save = *to;
 	int r = sorted_data(object, &data, err);
 
+	if (r == 0 && strlen(object->type) >= sizeof(tree.object.type))
+		r = eb_error_set(err, -EINVAL, "the Secret's type has over %zu bytes; shorten it",
+				 sizeof(tree.object.type) - 1);
+	(void)snprintf(tree.object.kind, sizeof(tree.object.kind), "%s",
+		       eb_kube_kind_name(object->kind));
+	(void)snprintf(tree.object.type, sizeof(tree.object.type), "%s", object->type);
 	if (r == 0)
 		r = eb_tree_add(&tree, (struct eb_tree_item){ .mode = S_IFDIR | 0700 }, err);
 	for (size_t i = 0; r == 0 && i < data.count; i++)
@@ -127,21 +127,13 @@ int eb_kube_bundle_save(const struct eb_ctx *ctx, struct eb_store *store, struct
 			&tree,
 			(struct eb_tree_item){ .name = data.items[i].name, .mode = S_IFREG | 0600 },
 			err);
-	save.save.attributes.xattrs = xattrs;
-	save.save.attributes.xattr_count = EB_COUNT(xattrs);
 	return r < 0 ? r
-		     : eb_bundle_save(ctx, store, &save,
-				      &(struct eb_tree_source){
-					      .tree = &tree, .read = lend_value, .context = &data },
+		     : eb_bundle_save(ctx, store, to,
+				      &(struct eb_tree_source){ .tree = &tree,
+								.read = lend_value,
+								.context = &data,
+								.sets_object = true },
 				      entry, err);
-}
-
-static const char *attribute(const struct eb_entry *top, const char *name, const char *otherwise)
-{
-	const struct eb_pair *pair = eb_pairs_find(&top->xattrs, name);
-
-	return pair && pair->size > 0 && eb_utf8_valid(value_of(pair)) ? (const char *)pair->value
-								       : otherwise;
 }
 
 static void add_value(json_t *object, bool is_secret, const struct eb_pair *pair)
@@ -162,17 +154,21 @@ int eb_kube_bundle_export(const struct eb_ctx *ctx, const struct eb_stored_tree 
 			  const struct eb_entry *top, json_t *object, struct eb_error *err)
 {
 	EB_CLEANUP(eb_pairs_clear) struct eb_pairs data = { 0 };
-	bool is_secret = strcmp(attribute(top, KIND_ATTRIBUTE, ""),
-				eb_kube_kind_name(EB_KUBE_CONFIG_MAP)) != 0;
+	struct eb_object_type was;
 	size_t size = 0;
-	int r = eb_kube_bundle_data(ctx, stored, &data, err);
+	int r = eb_stored_tree_object(ctx, stored, &was, err);
+	bool is_secret = strcmp(was.kind, eb_kube_kind_name(EB_KUBE_CONFIG_MAP)) != 0;
+	bool has_type = was.type[0] && eb_utf8_valid(eb_span_text(was.type));
 
+	(void)top;
+	if (r == 0)
+		r = eb_kube_bundle_data(ctx, stored, &data, err);
 	json_object_set_new(
 		object, "kind",
 		json_string(eb_kube_kind_name(is_secret ? EB_KUBE_SECRET : EB_KUBE_CONFIG_MAP)));
 	if (is_secret)
 		json_object_set_new(object, "type",
-				    json_string(attribute(top, TYPE_ATTRIBUTE, DEFAULT_TYPE)));
+				    json_string(has_type ? was.type : DEFAULT_TYPE));
 	for (size_t i = 0; r == 0 && i < data.count; i++) {
 		add_value(object, is_secret, &data.items[i]);
 		size += data.items[i].size;

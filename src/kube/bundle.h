@@ -1,5 +1,5 @@
 /* bundle.h - a Secret or ConfigMap as a bundle with a file for each key, and back. Its kind and
- * type are extended attributes of the bundle's directory. */
+ * type are in each generation's listing. */
 #pragma once
 #include "kube/objects.h"
 #include "store/bundle.h"
@@ -14,7 +14,7 @@ int eb_kube_bundle_save(const struct eb_ctx *ctx, struct eb_store *store, struct
 			const struct eb_kube_object *object, struct eb_entry *entry,
 			struct eb_error *err);
 
-/* Adds the kind, type and data to an object. `top` has the attributes. */
+/* Adds the kind, type and data to an object. */
 int eb_kube_bundle_export(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
 			  const struct eb_entry *top, json_t *object, struct eb_error *err);
 

@@ -1,1 +1,1 @@
-program_sources += files('run_locked.c')
+program_sources += files('parents.c', 'run_locked.c')

@@ -45,6 +45,9 @@ static int load_base(const struct eb_ctx *ctx, struct eb_store *store,
 				base, err);
 	if (r < 0)
 		eb_stored_tree_clear(base);
+	if (!eb_is_bundle(
+		    &state.entry.generation)) /* it was removed, and a new one starts afresh */
+		base->tree.object = (struct eb_object_type){ 0 };
 	return eb_unanswered(r) ? r : 0;
 }
 
@@ -100,11 +103,16 @@ int eb_bundle_save(const struct eb_ctx *ctx, struct eb_store *store, struct eb_p
 		   struct eb_error *err)
 {
 	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree base = { 0 };
+	struct eb_tree tree = *source->tree; /* borrowed */
+	struct eb_tree_source typed = *source;
 	int r = load_base(ctx, store, to, &base, err);
 
+	if (!source->sets_object)
+		tree.object = base.tree.object;
+	typed.tree = &tree;
 	to->save.attributes.mode = source->tree->items[0].mode & ACCESSPERMS;
 	for (int i = 0; i < UPLOADS_MAX && (i == 0 ? r == 0 : r == EB_E_CHUNKS_LOST); i++) {
-		r = try_save(ctx, store, to, source, &base, entry, err);
+		r = try_save(ctx, store, to, &typed, &base, entry, err);
 		eb_stored_tree_clear(&base);
 	}
 	return r;
@@ -161,7 +169,7 @@ static int read_stored(const struct eb_ctx *ctx, size_t index, eb_sink *sink, vo
 
 struct eb_tree_source eb_tree_source_of(struct eb_stored_tree *stored)
 {
-	return (struct eb_tree_source){ .tree = &stored->tree,
-					.read = read_stored,
-					.context = stored };
+	return (struct eb_tree_source){
+		.tree = &stored->tree, .read = read_stored, .context = stored, .sets_object = true
+	};
 }

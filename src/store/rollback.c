@@ -162,8 +162,13 @@ static int try_once(const struct eb_ctx *ctx, struct eb_store *store,
 	}
 	if (eb_is_bundle(old)) {
 		save.kind = EB_SAVE_BUNDLE;
-		return eb_bundle_restore(ctx, store, &save, old, history.revision, &result->entry,
-					 err);
+		r = eb_bundle_restore(ctx, store, &save, old, history.revision, &result->entry,
+				      err);
+		if (r == -EEXIST && err && err->remedy == EB_REMEDY_FORCE_BUNDLE)
+			return eb_error_set(
+				err, r,
+				"a plain directory has taken the bundle's name; remove that first");
+		return r;
 	}
 	if (new_serial)
 		return restore_state(ctx, store, &save, old, history.highest_serial, &result->entry,

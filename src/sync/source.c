@@ -66,6 +66,8 @@ int eb_sync_source_read(const struct eb_ctx *ctx, struct eb_store *store, const 
 	if (r < 0 || source->state != EB_SOURCE_PRESENT || !S_ISDIR(source->presence.entry.mode))
 		return r;
 	r = eb_stored_tree_read(ctx, store->io, &source->name, &source->tree, err);
+	if (r == 0)
+		r = eb_stored_tree_object(ctx, &source->tree, &source->tree.tree.object, err);
 	if (r < 0)
 		return r == -ENOENT || r == -ENOTDIR
 			       ? eb_error_wrap(err, EB_E_CONFLICT, "it has just gone")

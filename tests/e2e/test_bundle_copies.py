@@ -109,6 +109,29 @@ def test_secrets_and_config_maps_go_in_and_come_back(eb):
     assert eb.get("k/web/tls.crt") == b"renewed\n"
 
 
+def test_each_generation_and_copy_keeps_its_kind_and_type(eb):
+    def exported(*words):
+        found = eb.json("export-k8s", "k", *words)
+        return found["kind"], found.get("type")
+
+    tls = ("Secret", "kubernetes.io/tls")
+    for document in (SECRET, CONFIG_MAP):
+        eb("import-k8s", "-", "k", "--force", input=document.encode())
+    assert [exported(), exported("--generation", 1)] == [("ConfigMap", None), tls]
+    eb("rollback", "k", 1)
+    assert exported() == tls
+    eb("rm", "-r", "k")
+    eb("undo", "k")
+    assert exported() == tls
+    publish(eb, {"tls.key": b"renewed"}, path="k")
+    eb("ns", "create", "team")
+    eb("sync", "set", "k", "--all-namespaces")
+    assert exported() == exported("-n", "team") == tls
+    eb("rm", "-r", "k")
+    publish(eb, {"other": b""}, path="k")
+    assert exported() == ("Secret", "Opaque")
+
+
 def test_a_key_that_is_a_path_is_refused(eb):
     eb("import-k8s", "-", "b", input=SECRET.replace("tls.key", "../key").encode(), status=None)
     assert eb.json("ns", "ls") == []

@@ -7,9 +7,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import KIB, MIB, random_bytes, text_bytes, wait_until
+from support import KIB, MIB, random_bytes, require_tool, text_bytes, wait_until
 from terraform_fixtures import state_of
-from trees import fetch, make_tree, mode_of, numbered, publish, read_tree
+from trees import fetch, kill_halfway, make_tree, mode_of, numbered, publish, read_tree
 
 FIRST = {"cert": b"cert 1", "key": b"key 1", "ca/root": b"root", "current": "ca/root", "spare": None}
 SECOND = {"cert": b"cert 2", "key": b"key 2", "ca/root": b"root", "new": b""}
@@ -95,16 +95,16 @@ def abandoned(eb, etcd):
     """The publisher of version 2 was killed after its commit, with most names still to do."""
     publish(eb, numbered(1, 900))
     eb.put("outside", b"x")
-    key = f"{eb.prefix}/default/meta/publication"
-    watch = [*etcd.ctl_line(), "watch", "--rev", str(etcd.revision()), key]
-    with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher:
-        process = eb.start("put", "-r", make_tree(eb.cwd / "source", numbered(2, 900)), "b")
-        watcher.stdout.readline()
-        process.kill()
-        watcher.kill()
-    process.wait()
-    assert etcd.keys(key)
-    return key
+    return kill_halfway(eb, etcd, "put", "-r", make_tree(eb.cwd / "source", numbered(2, 900)), "b")
+
+
+def test_a_purge_after_a_killed_removal_leaves_nothing(eb, etcd):
+    publish(eb, numbered(1, 900))
+    kill_halfway(eb, etcd, "rm", "-r", "b")
+    eb("rm", "-r", "--purge", "b")
+    eb("gc")
+    for area in ("data", "history", "generation", "meta/publication"):
+        assert etcd.keys(f"{eb.prefix}/default/{area}") == []
 
 
 def test_a_killed_publication_is_finished_by_whoever_reads_it(eb, etcd, abandoned, a):
@@ -217,6 +217,29 @@ def test_a_held_bundle_stays_whole_and_goes_with_its_last_hold(eb, a):
     eb.fails(3, "ls", "b")
 
 
+def test_no_name_leaves_a_held_bundle(eb):
+    publish(eb, FIRST)
+    eb.put("app", b"x")
+    eb("hold", "add", "b", "--for", "app")
+    for words in ("mv b/key x", "mv b/key b/x", "mv b/ca x", "mv b/current x", "rm b/current", "rm -r b/spare"):
+        assert "its bundle b" in eb.fails(4, *words.split())
+    assert fetch(eb) == FIRST
+    eb.put("b/new", b"saved")
+    eb("mv", "b/new", "b/key")
+    assert eb.get("b/key") == b"saved"
+
+
+def test_undo_says_what_is_in_its_way(eb):
+    publish(eb, FIRST)
+    eb("rm", "-r", "b")
+    eb("mkdir", "b")
+    message = eb.fails(4, "undo", "b")
+    assert "remove that first" in message and "--force" not in message
+    eb("rm", "-r", "b")
+    eb("undo", "b")
+    assert fetch(eb) == FIRST
+
+
 def test_an_encrypted_bundle_through_a_backup_and_a_rekey(eb, etcd):
     for key in ("old", "new"):
         eb("keygen", key)
@@ -261,6 +284,54 @@ def test_get_replaces_only_what_it_wrote(eb):
         (out / name).unlink()
     eb.fails(4, "get", "-r", "b", "source/key")
     eb.fails(2, "get", "-r", "b")
+
+
+def test_get_leaves_anothers_directory_theirs_though_the_bytes_match(eb):
+    publish(eb, SECOND)
+    own = eb.cwd / "source"
+    before = own.stat()
+    eb("get", "-r", "b", own)
+    assert (own.stat().st_ino, own.stat().st_ctime_ns) == (before.st_ino, before.st_ctime_ns)
+    eb.put("b/more", b"x")
+    eb.fails(4, "get", "-r", "b", own)
+    assert read_tree(own) == SECOND
+
+
+def test_get_into_the_current_directory_after_a_plain_get(eb):
+    publish(eb, FIRST)
+    eb("get", "-r", "b", "out")
+    publish(eb, SECOND)
+    subprocess.run([eb.program, "get", "-r", "b", "."], cwd=eb.cwd / "out", env=eb.env, check=True)
+    assert read_tree(eb.cwd / "out/..data") == SECOND and (eb.cwd / "out/key").read_bytes() == b"key 2"
+
+
+def test_a_destination_has_the_bundles_mode_within_what_its_user_gave_it(eb):
+    group = 33 if os.geteuid() == 0 else max(os.getgroups(), default=os.getegid())
+    prepared = make_tree(eb.cwd / "prepared", {})
+    os.chown(prepared, -1, group)
+    prepared.chmod(0o2750)
+    source = make_tree(eb.cwd / "source", SECOND)
+    for mode in (0o700, 0o755):
+        source.chmod(mode)
+        eb("put", "-r", source, "b")
+        for top, expected in ((eb.cwd / "out", mode), (prepared, 0o2000 | mode & 0o750)):
+            eb("get", "-r", "b", top)
+            assert mode_of(top) == expected
+        assert {path.stat().st_gid for path in (prepared, prepared / "key", prepared / "ca/root")} == {group}
+
+
+def test_modes_that_shut_out_the_owner_do_not_stop_the_next_get(eb):
+    bound = [require_tool("setpriv"), "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+    line = [*(bound if os.geteuid() == 0 else []), eb.program, "get", "-r", "b", "out"]
+    publish(eb, {"shut/inner/key": b"1"})
+    for path in ("b/shut/inner/key", "b/shut/inner", "b/shut"):
+        eb("chmod", "000", path)
+    for _ in range(2):
+        subprocess.run(line, cwd=eb.cwd, env=eb.env, check=True)
+        assert mode_of(eb.cwd / "out/shut") == 0
+    publish(eb, SECOND)
+    subprocess.run(line, cwd=eb.cwd, env=eb.env, check=True)
+    assert read_tree(eb.cwd / "out") == SECOND and not list(eb.cwd.glob(".out*"))
 
 
 def test_a_stored_link_is_never_written_through(eb):

@@ -18,7 +18,7 @@ from agent_fixtures import fetch, samples
 from certificates import issue
 from support import PATIENCE, REPOSITORY, free_port, require_tool, wait_until
 from terraform_fixtures import lock_info
-from trees import publish, read_tree
+from trees import kill_halfway, make_tree, mode_of, numbered, publish, read_tree
 
 IN_MOVED_TO = 0x80
 
@@ -112,6 +112,60 @@ def test_the_last_good_files_outlast_a_removal_an_outage_and_a_compaction(offlin
     follower.stop()
 
 
+@pytest.mark.parametrize("remake", [["mkdir", "b"], ["lock", "b/sub/key", "--", "true"]])
+def test_an_empty_directory_in_a_bundles_place_is_not_delivered(eb, remake):
+    publish(eb, {"key": b"1"})
+    follower = follow(eb)
+    wait_until(lambda: runs(eb) == ["1"])
+    eb("rm", "-r", "b")
+    eb(*remake)
+    follower.logs("emptied").stop()
+    follow(eb).logs("emptied").stop()
+    assert runs(eb) == ["1"] and read_tree(eb.cwd / "out/..data") == {"key": b"1"}
+
+
+def test_only_a_publication_takes_files_away(eb):
+    data = eb.cwd / "out/..data"
+    publish(eb, {"key": b"1", "cert": b"", "ca": b""})
+    eb.put("b/key", b"2")
+    follower = follow(eb)
+    wait_until(lambda: runs(eb) == ["2"])
+    eb("rm", "b/ca")
+    follower.logs("names have been removed").stop()
+    follower = follow(eb).logs("names have been removed")
+    eb("rm", "b/cert", "b/key")
+    follower.logs("emptied")
+    assert runs(eb) == ["2"] and read_tree(data) == {"key": b"2", "cert": b"", "ca": b""}
+    for tree in ({"key": b"2"}, {}):
+        publish(eb, tree)
+        wait_until(lambda tree=tree: read_tree(data) == tree)
+    follower.stop()
+
+
+def test_a_followed_directory_gets_the_bundles_new_mode(eb):
+    source = make_tree(eb.cwd / "source", {"key": b"1"})
+    follower = follow(eb)
+    for mode in (0o700, 0o755):
+        source.chmod(mode)
+        eb("put", "-r", source, "b")
+        wait_until(lambda mode=mode: (eb.cwd / "out").exists() and mode_of(eb.cwd / "out") == mode)
+    follower.stop()
+
+
+def test_a_follower_that_may_only_read_waits_for_a_killed_publication(offline, make_etcd):
+    etcd = make_etcd()
+    eb = offline.on(etcd)
+    publish(eb, numbered(1, 900))
+    kill_halfway(eb, etcd, "put", "-r", make_tree(eb.cwd / "source", numbered(2, 900)), "b")
+    for words in ("user add root:root", "user add reader:pw", "role add reader", "user grant-role reader reader",
+                  f"role grant-permission --prefix reader read {eb.prefix}/", "auth enable"):
+        etcd.ctl(*words.split())
+    follower = Background(eb, "get", "b/d2/f899", "copy", "--follow", "--user", "reader:pw").logs("stopped halfway")
+    assert eb.get("b/d2/f899", "--user", "root:root") == b"2 899"
+    follower.logs("is updated").stop()
+    assert (eb.cwd / "copy").read_bytes() == b"2 899"
+
+
 def test_one_file_through_a_link_that_moves(eb, a):
     for name in ("v1", "v2"):
         eb.put(f"{name}/f", name.encode())
@@ -129,8 +183,11 @@ def test_one_file_through_a_link_that_moves(eb, a):
 def test_a_follower_takes_over_from_get_but_from_nobody_else(eb):
     publish(eb, {"key": b"1"})
     eb("get", "-r", "b", "out")
+    inodes = [(eb.cwd / path).stat().st_ino for path in ("out", "out/key")]
     follow(eb).logs("up to date").stop()
     assert runs(eb) == [] and (eb.cwd / "out/key").is_symlink()
+    assert [(eb.cwd / path).stat().st_ino for path in ("out", "out/key")] == inodes
+    eb.fails(4, "get", "-r", "b", make_tree(eb.cwd / "alike", {"key": b"1"}), "--follow")
     (eb.cwd / "theirs").mkdir()
     (eb.cwd / "theirs/notes").touch()
     eb.fails(4, "get", "-r", "b", "theirs", "--follow")
@@ -194,6 +251,20 @@ def test_watch_prints_each_change_under_a_path(eb):
     assert "d2/elsewhere" in plain.out.read_text() and "\x1b" not in plain.out.read_text()
     for each in (watcher, plain):
         each.stop()
+
+
+def test_watch_follows_a_link_that_moves(eb):
+    publish(eb, {"v1/f": b"1", "v2/f": b"2", "cur": "v1"})
+    watcher = Background(eb, "watch", "b/cur/f", "--json").logs("watching")
+    for path in ("b/v2/f", "b/v1/f"):
+        eb.put(path, b"3")
+    assert wait_until(lambda: events(watcher)) == [("saved", "b/v1/f", 2)]
+    publish(eb, {"v1/f": b"3", "v2/f": b"3", "cur": "v2"})
+    for path in ("b/v1/f", "b/v2/f"):
+        eb.put(path, b"4")
+    wait_until(lambda: len(events(watcher)) == 3)
+    assert events(watcher)[1:] == [("changed", "b/cur", None), ("saved", "b/v2/f", 3)]
+    watcher.stop()
 
 
 @pytest.mark.each_etcd
@@ -297,6 +368,23 @@ def test_a_lost_lock_stops_the_command_and_fails_its_saves(eb):
     output, errors = holder.communicate(timeout=PATIENCE)
     assert (holder.returncode, output) == (4, b"refused\n") and b"was stopped" in errors
     eb.fails(3, "get", "other")
+
+
+@pytest.mark.parametrize("change", ["chmod 644 f", "mkdir d", "tag add f new", "tag rm f old"])
+def test_a_lost_lock_fails_every_other_change(eb, change):
+    eb.put("f", b"x")
+    eb("tag", "add", "f", "old")
+    script = f'trap \'"$0" {change} || echo $?; exit\' TERM; echo in; while :; do sleep 0.1 || :; done'
+    holder = eb.start(*locked(eb, script))
+    assert holder.stdout.readline() == b"in\n"
+    eb("unlock", "f", eb.json("locks")[0]["id"])
+    assert holder.communicate(timeout=PATIENCE)[0] == b"4\n"
+
+
+@pytest.mark.parametrize("mode, parents", [("644", "0755"), ("640", "0750"), ("600", "0700")])
+def test_the_parents_that_a_lock_makes_end_as_a_put_would_make_them(eb, mode, parents):
+    eb("lock", "pub/tls/ca", "--", eb.program, "put", "--mode", mode, "/dev/null", "pub/tls/ca")
+    assert [eb.json("stat", path)["mode"] for path in ("pub", "pub/tls")] == [parents] * 2
 
 
 def test_a_command_is_stopped_when_etcd_is_out_of_reach(offline, make_etcd):

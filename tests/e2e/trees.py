@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import subprocess
 from pathlib import Path
 
 
@@ -51,3 +52,17 @@ def fetch(eb, *words, path="b") -> dict:
 def numbered(version: int, count: int) -> dict:
     """Every file says which version it is of, and each version has a name of its own."""
     return {f"d{n % 3}/f{n}": b"%d %d" % (version, n) for n in range(count)} | {f"only-{version}": b""}
+
+
+def kill_halfway(eb, etcd, *words) -> str:
+    """Kills a command once it has committed a change in steps. Returns the key that says so."""
+    key = f"{eb.prefix}/default/meta/publication"
+    watch = [*etcd.ctl_line(), "watch", "--rev", str(etcd.revision() + 1), key]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher:
+        process = eb.start(*words)
+        watcher.stdout.readline()
+        process.kill()
+        watcher.kill()
+    process.wait()
+    assert etcd.keys(key)
+    return key

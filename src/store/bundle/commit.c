@@ -27,24 +27,11 @@ static int require_base(struct eb_mutation *mutation, const struct eb_name_state
 		       : r;
 }
 
-static bool has_xattrs(const struct eb_entry *entry, const struct eb_attributes *wanted)
-{
-	for (size_t i = 0; i < wanted->xattr_count; i++) {
-		const struct eb_pair *pair = eb_pairs_find(&entry->xattrs, wanted->xattrs[i].name);
-
-		if (!pair ||
-		    !eb_span_equal(eb_span_of(pair->value, pair->size), wanted->xattrs[i].value))
-			return false;
-	}
-	return true;
-}
-
 static bool changes_nothing(const struct committing *committing, const struct eb_entry *current)
 {
 	const struct eb_bundle_commit *commit = committing->commit;
 
 	return committing->publication.steps.count == 0 && !commit->save->extra.plan &&
-	       has_xattrs(current, &commit->save->attributes) &&
 	       current->mode == commit->tree->items[0].mode &&
 	       eb_same_bytes(&current->generation.listing, &commit->content->listing);
 }

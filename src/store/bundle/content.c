@@ -202,6 +202,7 @@ static int store_manifests(const struct storing *storing, struct eb_error *err)
 
 static void take_shape(struct eb_tree *tree, const struct eb_tree *source)
 {
+	tree->object = source->object;
 	for (size_t i = 0; i < source->count; i++) {
 		const struct eb_tree_item *item = &source->items[i];
 

@@ -18,6 +18,8 @@ struct eb_tree_source {
 	/* Called once all are read, to refuse a tree that has changed meanwhile. May be NULL. */
 	int (*check)(void *context, struct eb_error *err);
 	void *context;
+
+	bool sets_object; /* else the bundle keeps the kind and type that it has */
 };
 
 struct eb_bundle_content {

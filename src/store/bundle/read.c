@@ -88,6 +88,26 @@ int eb_stored_tree_read(const struct eb_ctx *ctx, struct eb_io *io, const struct
 	return r;
 }
 
+int eb_stored_tree_published(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			     struct eb_stored_tree *published, struct eb_error *err)
+{
+	*published = (struct eb_stored_tree){ 0 };
+	if (!stored->is_live || !eb_is_bundle(&stored->entry.generation))
+		return 0;
+	return eb_stored_tree_load(ctx, stored->io, &stored->name, &stored->entry.generation,
+				   stored->revision, published, err);
+}
+
+int eb_stored_tree_object(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			  struct eb_object_type *object, struct eb_error *err)
+{
+	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree published = { 0 };
+	int r = eb_stored_tree_published(ctx, stored, &published, err);
+
+	*object = stored->is_live ? published.tree.object : stored->tree.object;
+	return r;
+}
+
 struct eb_reader *eb_stored_tree_open(const struct eb_stored_tree *stored, size_t index)
 {
 	const struct eb_tree_item *item = &stored->tree.items[index];

@@ -25,6 +25,14 @@ int eb_stored_tree_load(const struct eb_ctx *ctx, struct eb_io *io, const struct
 			const struct eb_generation *generation, int64_t revision,
 			struct eb_stored_tree *stored, struct eb_error *err);
 
+/* The generation of a bundle that was read as it is now. Empty for any other tree. */
+int eb_stored_tree_published(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			     struct eb_stored_tree *published, struct eb_error *err);
+
+/* Entries do not have it, so this may read the listing. */
+int eb_stored_tree_object(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
+			  struct eb_object_type *object, struct eb_error *err);
+
 /* A reader of one of its files. It pins nothing, so it needs no right to write. */
 struct eb_reader *eb_stored_tree_open(const struct eb_stored_tree *stored, size_t index);
 

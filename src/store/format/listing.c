@@ -134,6 +134,10 @@ void eb_listing_encode(const struct eb_tree *tree, struct eb_buf *out)
 		name.lineage = eb_field_of_text(item->state.lineage);
 		listing.names = (Etcdblob__ListedName *[]){ &name };
 		listing.n_names = 1;
+		if (i == 0) {
+			listing.object_kind = eb_field_of_text(tree->object.kind);
+			listing.object_type = eb_field_of_text(tree->object.type);
+		}
 		eb_message_pack(&listing.base, &packed);
 		eb_buf_append(out, packed.data, packed.size);
 	}
@@ -173,6 +177,11 @@ int eb_listing_decode(struct eb_span bytes, struct eb_tree *tree, struct eb_erro
 	int r = listing && listing->n_names > 0 ? 0 : EB_E_CORRUPT;
 
 	*tree = (struct eb_tree){ 0 };
+	if (r == 0 &&
+	    (!eb_field_to_text(listing->object_kind, tree->object.kind,
+			       sizeof(tree->object.kind)) ||
+	     !eb_field_to_text(listing->object_type, tree->object.type, sizeof(tree->object.type))))
+		r = EB_E_CORRUPT;
 	for (size_t i = 0; r == 0 && i < listing->n_names; i++)
 		r = add_listed(tree, listing->names[i]);
 	if (r == 0)

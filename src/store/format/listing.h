@@ -26,11 +26,18 @@ struct eb_tree_item {
 	uint64_t generation;
 };
 
+/* Of the Kubernetes object that a bundle was imported from. Empty for any other. */
+struct eb_object_type {
+	char kind[32];
+	char type[512];
+};
+
 /* All zeros has not even a top. */
 struct eb_tree {
 	struct eb_tree_item *items; /* the top, and then level by level */
 	size_t count;
 	struct eb_map indexes; /* by path */
+	struct eb_object_type object;
 };
 
 /* Adds the model, which needs no path or depth, under its parent and name. The first is the top. */

@@ -7,6 +7,7 @@
 #include "store/format/sealed.h"
 #include "store/namespace/session.h"
 #include "store/tree/lookup.h"
+#include "store/txn/fence.h"
 #include "store/txn/name_cache.h"
 
 struct making {
@@ -51,6 +52,9 @@ static int plan_make(struct eb_mutation *mutation, void *context, struct eb_erro
 
 	if (r == 0)
 		r = eb_require_free(mutation, &state, err);
+	if (r == 0)
+		r = eb_require_fence(mutation, &state, NULL,
+				     &(struct eb_lock_fence){ .advisory = true }, err);
 	if (r < 0)
 		return r;
 	eb_entry_clear(entry);
@@ -101,6 +105,9 @@ static int plan_attributes(struct eb_mutation *mutation, void *context, struct e
 		r = eb_require_entry(&state, err);
 	if (r == 0 && changing->inode && changing->inode != state.entry.inode)
 		r = eb_error_set(err, EB_E_CONFLICT, "another file has taken its name");
+	if (r == 0)
+		r = eb_require_fence(mutation, &state, NULL,
+				     &(struct eb_lock_fence){ .advisory = true }, err);
 	if (r == 0)
 		r = eb_entry_read_times(mutation->ctx, meta, &state.entry, err);
 	if (r == 0)

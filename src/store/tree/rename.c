@@ -127,6 +127,13 @@ static int spare_state(const struct eb_mutation *mutation, const struct eb_name_
 				(struct eb_guarded){ &replaced->entry.generation, replaced }, err);
 }
 
+/* As `ln -sf` does, by way of a temporary name. */
+static bool repoints_link(const struct eb_name_state *from, const struct eb_name_state *to)
+{
+	return S_ISLNK(from->entry.mode) && S_ISLNK(to->entry.mode) &&
+	       from->name.directory == to->name.directory;
+}
+
 static int check_renaming(struct eb_mutation *mutation, const struct renaming *renaming,
 			  const struct eb_name_state *from, const struct eb_name_state *to,
 			  struct eb_error *err)
@@ -144,6 +151,8 @@ static int check_renaming(struct eb_mutation *mutation, const struct renaming *r
 		r = spare_held(mutation, from, to, err);
 	if (r == 0 && exchange)
 		r = spare_held(mutation, to, from, err);
+	if (r == 0 && !exchange && !repoints_link(from, to))
+		r = eb_respect_bundles_holds(mutation, from, err);
 	if (r == 0)
 		r = spare_state(mutation, from, to, err);
 	if (r == 0 && exchange)

@@ -6,6 +6,7 @@
 
 #include "store/format/sealed.h"
 #include "store/format/tags.h"
+#include "store/txn/fence.h"
 #include "store/txn/garbage_hint.h"
 #include "store/txn/name_cache.h"
 
@@ -21,6 +22,9 @@ static int plan_history(struct eb_mutation *mutation, const struct tagging *tagg
 {
 	int r = eb_plan_name(mutation, tagging->name, state, err);
 
+	if (r == 0)
+		r = eb_require_fence(mutation, state, NULL,
+				     &(struct eb_lock_fence){ .advisory = true }, err);
 	return r < 0 ? r : eb_require_history(state, err);
 }
 

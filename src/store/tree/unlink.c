@@ -113,16 +113,13 @@ static int plan_refusal(struct eb_mutation *mutation, struct removal *removal,
 	return 0;
 }
 
-/* Or `rm -r` on a mount would empty a held bundle, and only then be refused. */
-static int respect_bundles_holds(struct eb_mutation *mutation, const struct eb_name_state *state,
-				 struct eb_error *err)
+static int respect_bundle(struct eb_mutation *mutation, const struct eb_name_state *state,
+			  uint64_t directory, struct eb_error *err)
 {
 	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges edges = { 0 };
 	EB_CLEANUP(eb_edges_clear) struct eb_hold_edges holders = { 0 };
-	uint64_t directory = state->entry_revision ? state->history.bundle : 0;
 	struct eb_name bundle;
-	int r = directory ? eb_place_read(mutation->ctx, mutation->meta, directory, &bundle, err)
-			  : -ENOENT;
+	int r = eb_place_read(mutation->ctx, mutation->meta, directory, &bundle, err);
 
 	if (r == 0)
 		r = eb_plan_edges(mutation, &bundle, &edges, err);
@@ -135,7 +132,60 @@ static int respect_bundles_holds(struct eb_mutation *mutation, const struct eb_n
 		return eb_error_wrap(
 			err, eb_held_error(mutation->ctx, mutation->meta, &holders, NULL, err),
 			"its bundle %s", bundle.text);
+	return r;
+}
+
+/* A link or a directory has no history to name its bundle. */
+static int respect_bundles_above(struct eb_mutation *mutation, const struct eb_name_state *state,
+				 struct eb_error *err)
+{
+	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
+	struct eb_key holds = eb_key(&mutation->ns->keys, EB_AREA_HOLD);
+	struct eb_name place = state->name;
+	int r = eb_etcd_get(
+		mutation->ctx, mutation->ns->etcd,
+		(struct eb_get){ .key = holds.text, .prefix = true, .count_only = true }, &reply,
+		err);
+
+	if (r < 0 || reply->results[0].count == 0)
+		return r;
+	for (size_t depth = 0;
+	     r == 0 && place.directory > EB_ROOT_DIRECTORY && depth < EB_DEPTH_MAX; depth++) {
+		EB_CLEANUP(eb_name_state_clear) struct eb_name_state above = { 0 };
+
+		r = eb_place_read(mutation->ctx, mutation->meta, place.directory, &place, err);
+		if (r == 0)
+			r = eb_name_state_read(mutation->ctx, mutation->meta, &place, &above, err);
+		if (r == 0 && above.has_holds && eb_is_bundle(&above.entry.generation))
+			r = respect_bundle(mutation, state, above.entry.directory, err);
+	}
+	return r;
+}
+
+int eb_respect_bundles_holds(struct eb_mutation *mutation, const struct eb_name_state *state,
+			     struct eb_error *err)
+{
+	int r = 0;
+
+	if (!state->entry_revision || state->name.directory == EB_ROOT_DIRECTORY)
+		return 0;
+	if (S_ISLNK(state->entry.mode) || S_ISDIR(state->entry.mode))
+		r = respect_bundles_above(mutation, state, err);
+	else if (state->history.bundle)
+		r = respect_bundle(mutation, state, state->history.bundle, err);
 	return r == -ENOENT || r == EB_E_CORRUPT ? 0 : r;
+}
+
+/* What a bundle's unfinished removal has yet to take away would outlast the purge, out of reach. */
+static int await_removal(struct eb_mutation *mutation, const struct eb_name_state *state,
+			 struct eb_error *err)
+{
+	uint64_t directory = state->history.removed_directory;
+	int r = directory ? eb_await_publication(mutation->ctx, mutation->meta, state->publication,
+						 directory, err)
+			  : 0;
+
+	return r > 0 ? EB_E_REPLAN : r;
 }
 
 /* Sets removal->held if the file must stay. */
@@ -228,12 +278,14 @@ static int plan_removal(struct eb_mutation *mutation, void *context, struct eb_e
 	if (r == 0 && request->generation_id && request->generation_id != state.entry.generation.id)
 		r = eb_error_set(err, EB_E_CONFLICT, "conflict: it has been saved since");
 	if (r == 0)
-		r = respect_bundles_holds(mutation, &state, err);
+		r = eb_respect_bundles_holds(mutation, &state, err);
 	if (r == 0)
 		r = respect_holds(mutation, removal, &state, err);
 	if (r < 0 || removal->held.code)
 		return r;
 	r = eb_require_fence(mutation, &state, NULL, request->fence, err);
+	if (r == 0 && removal->purge)
+		r = await_removal(mutation, &state, err);
 	if (r == 0 && request->extra.plan)
 		r = request->extra.plan(mutation, request->extra.context, err);
 	request->purge_is_due = removal->purge && takes_contents(&state, request->flags);

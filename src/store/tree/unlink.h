@@ -42,6 +42,11 @@ int eb_purge_removed(const struct eb_ctx *ctx, struct eb_meta *meta, uint64_t di
 int eb_undo_remove(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		   const struct eb_entry *removed, struct eb_entry *out, struct eb_error *err);
 
+/* EB_E_HELD if a held bundle would lose the name. Or `rm -r` on a mount would empty one, and only
+ * then be refused. */
+int eb_respect_bundles_holds(struct eb_mutation *mutation, const struct eb_name_state *state,
+			     struct eb_error *err);
+
 /* The state's directory has no entry and no claim; the mutation then ends the directory. */
 int eb_plan_end_directory(struct eb_mutation *mutation, const struct eb_name_state *state,
 			  struct eb_error *err);

@@ -22,8 +22,8 @@ struct removals {
 static bool is_plain(const struct eb_name_state *state)
 {
 	return state->entry_revision && eb_require_readable(state, NULL) == 0 &&
-	       !S_ISDIR(state->entry.mode) && !state->lock_count && !state->has_holds &&
-	       !state->history.bundle && !state->history.removed_directory &&
+	       !S_ISDIR(state->entry.mode) && !S_ISLNK(state->entry.mode) && !state->lock_count &&
+	       !state->has_holds && !state->history.bundle && !state->history.removed_directory &&
 	       !state->publication.revision;
 }
 
