@@ -131,8 +131,8 @@ static int add_metadata(const struct eb_cli *cli, const struct eb_pairs *labels,
 	return 0;
 }
 
-static int export_bundle(struct eb_cli *cli, struct eb_store *store, const struct eb_entry *top,
-			 const struct eb_pairs *labels, struct eb_error *err)
+static int export_bundle(struct eb_cli *cli, struct eb_store *store, const struct eb_pairs *labels,
+			 struct eb_error *err)
 {
 	EB_CLEANUP(eb_stored_tree_clear) struct eb_stored_tree stored = { 0 };
 	json_auto_t *object = eb_must(json_pack("{s:s, s:n}", "apiVersion", "v1", "kind"));
@@ -144,7 +144,7 @@ static int export_bundle(struct eb_cli *cli, struct eb_store *store, const struc
 	if (r == 0)
 		r = eb_path_tree(eb_cli_ctx, store, eb_cli_argument(cli, 0), ref, &stored, err);
 	if (r == 0)
-		r = eb_kube_bundle_export(eb_cli_ctx, &stored, top, object, err);
+		r = eb_kube_bundle_export(eb_cli_ctx, &stored, object, err);
 	if (r == 0 && eb_cli_has(cli, "type"))
 		json_object_set_new(object, "type", json_string(eb_cli_value(cli, "type")));
 	if (r == 0)
@@ -167,7 +167,7 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		return r;
 	if (eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW, &name, NULL) == 0)
 		(void)eb_lookup(eb_cli_ctx, store->meta, &name, &entry, NULL);
-	return S_ISDIR(entry.mode) ? export_bundle(cli, store, &entry, &labels, err)
+	return S_ISDIR(entry.mode) ? export_bundle(cli, store, &labels, err)
 				   : export_state(cli, err);
 }
 

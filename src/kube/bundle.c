@@ -151,7 +151,7 @@ static void add_value(json_t *object, bool is_secret, const struct eb_pair *pair
 }
 
 int eb_kube_bundle_export(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-			  const struct eb_entry *top, json_t *object, struct eb_error *err)
+			  json_t *object, struct eb_error *err)
 {
 	EB_CLEANUP(eb_pairs_clear) struct eb_pairs data = { 0 };
 	struct eb_object_type was;
@@ -160,7 +160,6 @@ int eb_kube_bundle_export(const struct eb_ctx *ctx, const struct eb_stored_tree 
 	bool is_secret = strcmp(was.kind, eb_kube_kind_name(EB_KUBE_CONFIG_MAP)) != 0;
 	bool has_type = was.type[0] && eb_utf8_valid(eb_span_text(was.type));
 
-	(void)top;
 	if (r == 0)
 		r = eb_kube_bundle_data(ctx, stored, &data, err);
 	json_object_set_new(

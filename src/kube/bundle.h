@@ -16,7 +16,7 @@ int eb_kube_bundle_save(const struct eb_ctx *ctx, struct eb_store *store, struct
 
 /* Adds the kind, type and data to an object. */
 int eb_kube_bundle_export(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,
-			  const struct eb_entry *top, json_t *object, struct eb_error *err);
+			  json_t *object, struct eb_error *err);
 
 /* The files directly in a tree, by name. Clear the pairs either way. */
 int eb_kube_bundle_data(const struct eb_ctx *ctx, const struct eb_stored_tree *stored,

@@ -11,7 +11,7 @@ import pytest
 from support import PATIENCE, REPOSITORY
 
 SAMPLES = REPOSITORY / "tests" / "samples" / "format-2"
-SAMPLES_SHA256 = "a777e24f7f838618cac2c5d0c5a9d14be5d05ef183420de4a3118e1882f2bee2"
+SAMPLES_SHA256 = "500029f1da7a6d303e9c77318c72dbe3296bf65ff6ee029ed2753f2da82f4c30"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 
 
@@ -53,6 +53,8 @@ def assert_holds_the_sample(eb, name, tmp_path):
             eb("get", "-r", path, tmp_path / str(number), "--generation", number)
             assert {file: describe((tmp_path / str(number) / file).read_bytes()) for file in tree} == tree
             assert os.readlink(tmp_path / str(number) / "link") == "tls.crt"
+    exported = json.loads(eb("export-k8s", "imported").stdout)
+    assert (exported["kind"], exported["type"], exported["data"]) == ("Secret", "example/sample", {"a": "Yg=="})
     assert eb.get("tagged", "--generation", "good") == b"good\n"
     done, half_way, good = eb.json("history", "tagged")
     assert done["run"] == half_way["run"] != good.get("run") and good["message"] == "before the change"
