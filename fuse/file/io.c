@@ -66,7 +66,10 @@ static int name_damage(struct eb_task *task, const struct eb_file *file, int res
 int eb_content_read(struct eb_task *task, struct eb_handle *handle, size_t size, uint64_t offset,
 		    eb_gatherer *deliver)
 {
-	return name_damage(task, handle->file, read_content(task, handle, size, offset, deliver));
+	/* Once the bytes are delivered, the handle may be released at any moment. */
+	int r = read_content(task, handle, size, offset, deliver);
+
+	return r < 0 ? name_damage(task, handle->file, r) : 0;
 }
 
 static void give_draft(struct eb_fs *fs, struct eb_file *file, struct eb_reader *base)

@@ -51,7 +51,7 @@ static int compare_name(struct comparison *comparison, const char *path, struct 
 	bool same_mode = old && next && (old->mode & ACCESSPERMS) == (next->mode & ACCESSPERMS);
 	const char *list = old ? "removed" : "added";
 
-	if ((same_content && same_mode) || (!*path && !old))
+	if ((same_content && same_mode) || (!old && (!*path || !next)))
 		return 0;
 
 	json_t *item =

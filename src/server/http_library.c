@@ -7,13 +7,24 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-#define FUNCTIONS(X)                                                                               \
-	X(add_response_header)                                                                     \
-	X(basic_auth_get_username_password)                                                        \
-	X(create_response_from_buffer) X(create_response_from_callback) X(destroy_response)        \
-		X(free) X(get_connection_info) X(get_connection_values) X(http_unescape)           \
-			X(lookup_connection_value) X(queue_response) X(quiesce_daemon)             \
-				X(set_connection_option) X(start_daemon_va) X(stop_daemon)
+/* clang-format off */
+#define FUNCTIONS(X) \
+	X(add_response_header) \
+	X(basic_auth_get_username_password) \
+	X(create_response_from_buffer) \
+	X(create_response_from_callback) \
+	X(destroy_response) \
+	X(free) \
+	X(get_connection_info) \
+	X(get_connection_values) \
+	X(http_unescape) \
+	X(lookup_connection_value) \
+	X(queue_response) \
+	X(quiesce_daemon) \
+	X(set_connection_option) \
+	X(start_daemon_va) \
+	X(stop_daemon)
+/* clang-format on */
 
 #define FIELD(name) __typeof__(MHD_##name) *(name);
 #define SYMBOL(name) { "MHD_" #name, &mhd.name },

@@ -35,14 +35,18 @@ struct eb_server {
 
 static bool is_loopback(int socket)
 {
-	struct sockaddr_storage address = { 0 };
+	union {
+		struct sockaddr_in6 v6;
+		struct sockaddr_in v4;
+		struct sockaddr any;
+	} address;
 
-	if (getsockname(socket, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) < 0)
+	memset(&address, 0, sizeof(address));
+	if (getsockname(socket, &address.any, &(socklen_t){ sizeof(address) }) < 0)
 		return false;
-	if (address.ss_family == AF_INET6)
-		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)&address)->sin6_addr);
-	return ntohl(((const struct sockaddr_in *)&address)->sin_addr.s_addr) >> 24 ==
-	       IN_LOOPBACKNET;
+	if (address.any.sa_family == AF_INET6)
+		return IN6_IS_ADDR_LOOPBACK(&address.v6.sin6_addr);
+	return ntohl(address.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
 static char *url_of(int socket, bool tls)

@@ -10,11 +10,19 @@
 #define CHAIN_MAX 16
 
 /* Loaded only to serve HTTPS; see http_library.h. The last two are variables. */
-#define SYMBOLS(X)                                                                                 \
-	X(certificate_allocate_credentials)                                                        \
-	X(certificate_free_credentials)                                                            \
-	X(certificate_set_x509_key_mem) X(pcert_list_import_x509_raw) X(privkey_deinit)            \
-		X(privkey_import_x509_raw) X(privkey_init) X(strerror) X(calloc) X(free)
+/* clang-format off */
+#define SYMBOLS(X) \
+	X(certificate_allocate_credentials) \
+	X(certificate_free_credentials) \
+	X(certificate_set_x509_key_mem) \
+	X(pcert_list_import_x509_raw) \
+	X(privkey_deinit) \
+	X(privkey_import_x509_raw) \
+	X(privkey_init) \
+	X(strerror) \
+	X(calloc) \
+	X(free)
+/* clang-format on */
 
 #define FIELD(name) __typeof__(gnutls_##name) *(name);
 #define SYMBOL(name) { "gnutls_" #name, &gnutls.name },

@@ -117,7 +117,7 @@ static void add_pair(const struct pairing *pair, const struct eb_marked_values *
 	bool complete = !(both || values) ||
 			eb_attributes_compare(pair->before, pair->after, add_difference, &report);
 
-	if (both && json_array_size(attributes) == 0)
+	if (!either || (both && json_array_size(attributes) == 0))
 		return;
 
 	json_t *item = eb_json_append(json_object_get(diff, both ? "changed" : list));
