@@ -318,9 +318,10 @@ static uint64_t prefetch(struct eb_reader *reader, size_t index, size_t end, boo
 
 	uint64_t share = io->ns->config.cache_bytes / 3 * 2 / atomic_load(&io->prefetchers);
 	uint64_t far = is_sure ? share : EB_MIN(share, FETCH_GROWTH * run);
-	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share / 4, 4 * run));
+	uint64_t window = EB_MAX(WINDOW_MIN, EB_MIN(share / 8 * 3, 4 * run));
 
-	if (far > window)
+	/* Bytes that did not shrink would only pass through more memory. */
+	if (far > window && reader->generation.added_bytes < reader->source.root.size / 2)
 		fetch_ahead(reader, index, end, far);
 	while (reader->ahead < end &&
 	       offsets[reader->ahead] + PREFETCH_BATCH_BYTES <= offsets[index] + window)
