@@ -25,54 +25,54 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: Namespace {{ $labels.namespace }} has missed its scheduled backup.
-          description: Run `etcdblob backup status -n {{ $labels.namespace }}`.
+          summary: Namespace {{ or $labels.exported_namespace $labels.namespace }} has missed its scheduled backup.
+          description: Run `etcdblob backup status -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobBackupFailing
         expr: etcdblob_backup_failing == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The last backup of namespace {{ $labels.namespace }} failed.
-          description: Run `etcdblob backup status -n {{ $labels.namespace }}`.
+          summary: The last backup of namespace {{ or $labels.exported_namespace $labels.namespace }} failed.
+          description: Run `etcdblob backup status -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobNamespaceNotServed
         expr: max without (instance, pod) (etcdblob_namespace_served) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: No agent can open namespace {{ $labels.namespace }}, so none backs it up.
+          summary: No agent can open namespace {{ or $labels.exported_namespace $labels.namespace }}, so none backs it up.
           description: Give an agent --other-key-file or --plain-namespace for it.
 
       - alert: EtcdblobFilesDamaged
         expr: etcdblob_damaged_files > 0
         labels: {severity: critical}
         annotations:
-          summary: Namespace {{ $labels.namespace }} has damaged files.
-          description: Run `etcdblob verify -n {{ $labels.namespace }}`.
+          summary: Namespace {{ or $labels.exported_namespace $labels.namespace }} has damaged files.
+          description: Run `etcdblob verify -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobCopiesBehind
         expr: etcdblob_sync_copies_behind > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Copies from namespace {{ $labels.namespace }} are not current.
-          description: Run `etcdblob sync status -n {{ $labels.namespace }}`.
+          summary: Copies from namespace {{ or $labels.exported_namespace $labels.namespace }} are not current.
+          description: Run `etcdblob sync status -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobLockOld
         expr: etcdblob_oldest_lock_age_seconds > 3 * 3600
         labels: {severity: warning}
         annotations:
-          summary: A lock in namespace {{ $labels.namespace }} is over three hours old.
-          description: Run `etcdblob locks -n {{ $labels.namespace }}`.
+          summary: A lock in namespace {{ or $labels.exported_namespace $labels.namespace }} is over three hours old.
+          description: Run `etcdblob locks -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobNamespaceNearLimit
         expr: etcdblob_stored_bytes / etcdblob_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Namespace {{ $labels.namespace }} has under a tenth of its limit left.
-          description: Run `etcdblob df -n {{ $labels.namespace }}`.
+          summary: Namespace {{ or $labels.exported_namespace $labels.namespace }} has under a tenth of its limit left.
+          description: Run `etcdblob df -n {{ or $labels.exported_namespace $labels.namespace }}`.
 
       - alert: EtcdblobHeadroomLow
         expr: etcdblob_etcd_headroom_bytes / etcdblob_etcd_quota_bytes < 0.2 > 0

@@ -5,9 +5,18 @@ import subprocess
 from support import require_tool
 
 
+def openssl_for(days):
+    """The command, and its -days, for a certificate that ends then. OpenSSL 3.4 takes no negative."""
+    if days > 0:
+        return [require_tool("openssl")], days
+    return [require_tool("faketime"), "-f", f"{days - 1}d", require_tool("openssl")], 1
+
+
 def issue(folder, name, ca=None, host="IP:127.0.0.1", days=2):
+    command, days = openssl_for(days)
+
     def openssl(line, **options):
-        words = [require_tool("openssl"), *line.split()]
+        words = [*command, *line.split()]
         return subprocess.run(words, cwd=folder, capture_output=True, check=True, **options).stdout
 
     request = f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"

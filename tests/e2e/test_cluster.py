@@ -17,6 +17,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from certificates import openssl_for
 
 from support import MIB, PATIENCE, random_bytes, require_tool, wait_until
 
@@ -62,8 +63,10 @@ def shorten(host, certificate: Path, days: int) -> None:
     if certificate.parent == ca:
         signer = ["-key", ca / "ca.key"]
 
+    openssl, days = openssl_for(days)
+
     def x509(given: bytes, *words) -> bytes:
-        line = [require_tool("openssl"), "x509", "-copy_extensions", "copy", *words]
+        line = [*openssl, "x509", "-copy_extensions", "copy", *words]
         return subprocess.run(line, input=given, check=True, capture_output=True).stdout
 
     request = x509(certificate.read_bytes(), "-x509toreq", "-key", certificate.with_suffix(".key"))

@@ -173,6 +173,15 @@ def test_secrets_that_cert_manager_makes_later_roll_nothing_until_they_change(re
     assert eb.rolled_by() == set()
 
 
+def test_an_upgrade_carries_the_founders_and_rolls_for_a_secret_made_since(release):
+    eb = release({"backup.secret": "s3"})
+    eb.apply()
+    eb.api.call("PATCH", "configmaps/eb-etcd-main-founders", eb.namespace, {"data": {"1.member": "3"}})
+    eb.put_secret("s3", {"etcd-s3-bucket": "made and edited since the install"})
+    assert eb.rolled_by() == {"agent-main"}
+    assert '"1.member":"3"' in eb.helm("get", "manifest", eb.name).stdout
+
+
 def test_supplied_certificates_are_used_as_they_are(release, tmp_path):
     names = {"tls.clientSecret": "client", "etcd.roles.main.tlsSecret": "member", "serve.tlsSecret": "web"}
     eb = release(names)

@@ -59,7 +59,7 @@ so the Secret and the checksums of it must come from the same evaluation.
 {{- end -}}
 
 {{/*
-(list $ SECRET). Pods that waited for a Secret, as for cert-manager's, start with the first content
+(list $ SECRET). Pods that waited for a Secret of cert-manager's start with the first content
 that it has. So that content keeps the checksum that stood for its absence, and rolls nothing.
 */}}
 {{- define "etcdblob.sum" -}}
@@ -71,7 +71,8 @@ that it has. So that content keeps the checksum that stood for its absence, and 
   {{- $key := printf "%s.%s" $secret $part -}}
   {{- $sum := toJson $content | sha256sum -}}
   {{- $first := get $late $key -}}
-  {{- if not $data -}}
+  {{- if not (hasKey $s.requested $secret) -}}
+  {{- else if not $data -}}
     {{- $_ := set $s.late $key ($first | default "awaited") -}}
   {{- else if has $first (list "awaited" $sum) -}}
     {{- $_ := set $s.late $key $sum -}}

@@ -18,6 +18,10 @@ metadata:
     helm.sh/resource-policy: keep
     etcdblob/epoch: {{ include "etcdblob.etcd.epoch" (list $ $role) | quote }}
     etcdblob/members: {{ $role.members | quote }}
+{{- /* An upgrade that replaces objects would otherwise empty it. */}}
+{{- with (lookup "v1" "ConfigMap" $.Release.Namespace (print $role.name "-founders")).data }}
+data: {{ toJson . }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
