@@ -21,7 +21,7 @@ def issue(folder, name, ca=None, host="IP:127.0.0.1", days=2):
 
     request = f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"
     if not ca:
-        openssl(f"{request} -subj /CN={name} -x509 -out {name}.pem")
+        openssl(f"{request} -subj /CN={name} -x509 -addext keyUsage=critical,keyCertSign,digitalSignature -out {name}.pem")
         return
     openssl(
         f"x509 -req -CA {ca}.pem -CAkey {ca}.key -days {days} -copy_extensions copy -out {name}.pem",

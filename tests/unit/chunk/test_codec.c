@@ -193,7 +193,10 @@ START_TEST(a_few_edits_make_a_small_standard_patch)
 
 		fillers[i % 2](&random, sizes[i / 2], &base);
 		edit(&random, &base, &target);
-		ck_assert(eb_patch_make(eb_buf_span(&base), eb_buf_span(&target), 400, &patch));
+		/* With the largest chunks, zstd 1.5.7 does less well than 1.5.4. */
+		size_t limit = base.size < EB_CHUNK_MAX ? 400 : 2 * EB_KIB;
+
+		ck_assert(eb_patch_make(eb_buf_span(&base), eb_buf_span(&target), limit, &patch));
 		ASSERT_OK(eb_patch_apply(eb_buf_span(&base), eb_buf_span(&patch), target.size,
 					 &back, &err),
 			  &err);
