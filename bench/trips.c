@@ -21,14 +21,14 @@ enum {
 };
 
 /* Only the middle script is measured. The others may be NULL. */
-struct errand {
+struct scenario {
 	enum eb_step step;
 	const char *prepare;
 	const char *script;
 	const char *check;
 };
 
-static const struct errand command_errands[] = {
+static const struct scenario command_scenarios[] = {
 	{ EB_STEP_PUT, NEW_TEXT("a") "\"$0\" put a small\n" NEW_TEXT("a"),
 	  "exec \"$0\" put a small", NULL },
 	{ EB_STEP_GET, NULL, "exec \"$0\" get small > b", "cmp a b" },
@@ -37,7 +37,7 @@ static const struct errand command_errands[] = {
 	  "test \"$(\"$0\" ls)\" = small" },
 };
 
-static const struct errand mount_errands[] = {
+static const struct scenario mount_scenarios[] = {
 	{ EB_STEP_REPLACE, NEW_TEXT("a") "cp a writer/small\n" NEW_TEXT("a"),
 	  "exec cp a writer/small", "\"$0\" get small | cmp a" },
 	{ EB_STEP_NEW_NAME, NEW_TEXT("a"), "exec cp a writer/new", "\"$0\" get new | cmp a" },
@@ -50,25 +50,26 @@ static const struct errand mount_errands[] = {
 	  "exec cp -r many writer/", NULL },
 };
 
-static const struct errand cold_errand = { EB_STEP_CAT_ALL, NULL, "exec cat reader/many/* > b",
-					   "cat many/* | cmp b" };
+static const struct scenario cold_scenario = { EB_STEP_CAT_ALL, NULL, "exec cat reader/many/* > b",
+					       "cat many/* | cmp b" };
 
-static int run_errands(const struct eb_trial *trial, const struct errand *errands, size_t count,
-		       struct eb_error *err)
+static int run_scenarios(const struct eb_trial *trial, const struct scenario *scenarios,
+			 size_t count, struct eb_error *err)
 {
 	int r = 0;
 
-	for (const struct errand *errand = errands; r == 0 && errand < errands + count; errand++) {
-		uint64_t size = errand->step >= EB_STEP_COPY_ALL ? MANY : EB_SMALL_SIZE;
+	for (const struct scenario *scenario = scenarios; r == 0 && scenario < scenarios + count;
+	     scenario++) {
+		uint64_t size = scenario->step >= EB_STEP_COPY_ALL ? MANY : EB_SMALL_SIZE;
 
-		if (errand->prepare)
-			r = eb_trial_script(trial, errand->prepare, NULL, err);
+		if (scenario->prepare)
+			r = eb_trial_script(trial, scenario->prepare, NULL, err);
 		if (r == 0)
-			r = eb_gauge_script(trial, errand->step,
-					    errand->step == EB_STEP_LS ? 0 : size, errand->script,
-					    err);
-		if (r == 0 && errand->check)
-			r = eb_trial_script(trial, errand->check, NULL, err);
+			r = eb_gauge_script(trial, scenario->step,
+					    scenario->step == EB_STEP_LS ? 0 : size,
+					    scenario->script, err);
+		if (r == 0 && scenario->check)
+			r = eb_trial_script(trial, scenario->check, NULL, err);
 	}
 	return r;
 }
@@ -247,7 +248,7 @@ static int save_over_http(const struct eb_trial *trial, struct eb_error *err)
 			       NULL, err);
 }
 
-static int run_small_errands(const struct eb_trial *trial, struct eb_error *err)
+static int run_small_scenarios(const struct eb_trial *trial, struct eb_error *err)
 {
 	EB_CLEANUP(eb_trial_unmount) struct eb_trial_mount cold = { 0 };
 	int r = 0;
@@ -255,14 +256,15 @@ static int run_small_errands(const struct eb_trial *trial, struct eb_error *err)
 	if (trial->subject == EB_SUBJECT_COMMAND) {
 		r = eb_store_many(trial, MANY, err);
 		return r < 0 ? r
-			     : run_errands(trial, command_errands, EB_COUNT(command_errands), err);
+			     : run_scenarios(trial, command_scenarios, EB_COUNT(command_scenarios),
+					     err);
 	}
 	if (!trial->mount.file)
 		return 0;
-	r = run_errands(trial, mount_errands, EB_COUNT(mount_errands), err);
+	r = run_scenarios(trial, mount_scenarios, EB_COUNT(mount_scenarios), err);
 	if (r == 0)
 		r = eb_trial_mount(trial, "reader", &cold, err);
-	return r < 0 ? r : run_errands(trial, &cold_errand, 1, err);
+	return r < 0 ? r : run_scenarios(trial, &cold_scenario, 1, err);
 }
 
 int eb_script_trips(struct eb_trial *trial, const struct eb_inputs *inputs, struct eb_error *err)
@@ -270,7 +272,7 @@ int eb_script_trips(struct eb_trial *trial, const struct eb_inputs *inputs, stru
 	bool small = trial->size == EB_SMALL_SIZE;
 
 	if (small && trial->subject != EB_SUBJECT_HTTP)
-		return run_small_errands(trial, err);
+		return run_small_scenarios(trial, err);
 
 	int r = write_states(trial, inputs->first, err);
 
