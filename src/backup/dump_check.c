@@ -39,19 +39,11 @@ static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum 
 static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref,
 		    struct eb_error *err)
 {
+	struct eb_ref_chunks chunks = eb_ref_chunks(ref);
 	int r = 0;
 
-	switch (ref->kind) {
-	case EB_REF_NONE:
-		break;
-	case EB_REF_DATA:
-		return need_chunk(check, &ref->id, EB_CHUNK_DATA, err);
-	case EB_REF_MANIFEST:
-		return need_chunk(check, &ref->id, EB_CHUNK_MANIFEST, err);
-	case EB_REF_PATCH:
-		r = need_chunk(check, &ref->base, EB_CHUNK_DATA, err);
-		return r < 0 ? r : need_chunk(check, &ref->patch, EB_CHUNK_PATCH, err);
-	}
+	for (size_t i = 0; r >= 0 && i < chunks.count; i++)
+		r = need_chunk(check, chunks.items[i].id, chunks.items[i].kind, err);
 	return r;
 }
 

@@ -142,19 +142,11 @@ static int want_chunk(struct eb_picker *picker, const struct eb_id *id, enum eb_
 static int want_ref(struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
 		    struct eb_error *err)
 {
+	struct eb_ref_chunks chunks = eb_ref_chunks(ref);
 	int r = 0;
 
-	switch (ref->kind) {
-	case EB_REF_NONE:
-		break;
-	case EB_REF_DATA:
-		return want_chunk(picker, &ref->id, EB_CHUNK_DATA, depth, err);
-	case EB_REF_MANIFEST:
-		return want_chunk(picker, &ref->id, EB_CHUNK_MANIFEST, depth, err);
-	case EB_REF_PATCH:
-		r = want_chunk(picker, &ref->base, EB_CHUNK_DATA, depth, err);
-		return r < 0 ? r : want_chunk(picker, &ref->patch, EB_CHUNK_PATCH, depth, err);
-	}
+	for (size_t i = 0; r >= 0 && i < chunks.count; i++)
+		r = want_chunk(picker, chunks.items[i].id, chunks.items[i].kind, depth, err);
 	return r;
 }
 

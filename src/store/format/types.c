@@ -31,6 +31,23 @@ bool eb_name_equal(const struct eb_name *a, const struct eb_name *b)
 	return a->directory == b->directory && strcmp(a->text, b->text) == 0;
 }
 
+struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref)
+{
+	switch (ref->kind) {
+	case EB_REF_NONE:
+		break;
+	case EB_REF_DATA:
+		return (struct eb_ref_chunks){ { { &ref->id, EB_CHUNK_DATA } }, 1 };
+	case EB_REF_MANIFEST:
+		return (struct eb_ref_chunks){ { { &ref->id, EB_CHUNK_MANIFEST } }, 1 };
+	case EB_REF_PATCH:
+		return (struct eb_ref_chunks){
+			{ { &ref->base, EB_CHUNK_DATA }, { &ref->patch, EB_CHUNK_PATCH } }, 2
+		};
+	}
+	return (struct eb_ref_chunks){ .count = 0 };
+}
+
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
 {
 	return a->size == b->size && eb_id_equal(&a->id, &b->id);

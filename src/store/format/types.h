@@ -57,6 +57,17 @@ struct eb_chunk_ref {
 	struct eb_boundary_hashes boundaries;
 };
 
+/* The stored chunks that a chunk ref names itself; for a patch, its base comes first. */
+struct eb_ref_chunks {
+	struct {
+		const struct eb_id *id; /* within the chunk ref */
+		enum eb_chunk_kind kind;
+	} items[2];
+	size_t count;
+};
+
+struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref);
+
 /* True if the bytes are known to be equal, however they are stored. */
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b);
 
