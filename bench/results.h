@@ -51,6 +51,8 @@ enum eb_step {
 	EB_STEP_COPY_ALL, /* from here on, a row's size counts files or the like, not bytes */
 	EB_STEP_CAT_ALL,
 	EB_STEP_REMOVE_ALL,
+	EB_STEP_PUBLISH,
+	EB_STEP_REPUBLISH,
 	EB_STEP_PUT_WHEN_DUE,
 	EB_STEP_PUT_WITH_LIMIT,
 	EB_STEP_DF,

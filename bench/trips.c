@@ -13,11 +13,15 @@
 #include "bench/subjects.h"
 
 #define NEW_TEXT(file) "head -c 2048 /dev/urandom | od -An -v -tx1 | tr -d ' \\n' > " file "\n"
+#define NEW_BUNDLE                                                                                 \
+	"mkdir -p tree/sub; for folder in tree tree/sub; do head -c 20000 /dev/urandom | split "   \
+	"-b 200 - $folder/; done"
 #define LOCK_ID "bench"
 #define LOCK_INFO "{\"ID\":\"" LOCK_ID "\",\"Operation\":\"OperationTypeApply\",\"Who\":\"bench\"}"
 
 enum {
-	MANY = 100
+	MANY = 100,
+	BUNDLED = 200,
 };
 
 /* Only the middle script is measured. The others may be NULL. */
@@ -35,6 +39,9 @@ static const struct scenario command_scenarios[] = {
 	{ EB_STEP_LS, NULL, "exec \"$0\" ls > b", "grep -q small b" },
 	{ EB_STEP_REMOVE_ALL, NULL, "exec \"$0\" rm -r --yes many",
 	  "test \"$(\"$0\" ls)\" = small" },
+	{ EB_STEP_PUBLISH, NEW_BUNDLE, "exec \"$0\" put -r tree bundle", NULL },
+	{ EB_STEP_REPUBLISH, NEW_BUNDLE, "exec \"$0\" put -r tree bundle",
+	  "\"$0\" get -r bundle copy; diff -r -x '.*' tree copy" },
 };
 
 static const struct scenario mount_scenarios[] = {
@@ -53,6 +60,15 @@ static const struct scenario mount_scenarios[] = {
 static const struct scenario cold_scenario = { EB_STEP_CAT_ALL, NULL, "exec cat reader/many/* > b",
 					       "cat many/* | cmp b" };
 
+static uint64_t size_of(enum eb_step step)
+{
+	if (step >= EB_STEP_PUBLISH)
+		return BUNDLED;
+	if (step >= EB_STEP_COPY_ALL)
+		return MANY;
+	return step == EB_STEP_LS ? 0 : EB_SMALL_SIZE;
+}
+
 static int run_scenarios(const struct eb_trial *trial, const struct scenario *scenarios,
 			 size_t count, struct eb_error *err)
 {
@@ -60,13 +76,10 @@ static int run_scenarios(const struct eb_trial *trial, const struct scenario *sc
 
 	for (const struct scenario *scenario = scenarios; r == 0 && scenario < scenarios + count;
 	     scenario++) {
-		uint64_t size = scenario->step >= EB_STEP_COPY_ALL ? MANY : EB_SMALL_SIZE;
-
 		if (scenario->prepare)
 			r = eb_trial_script(trial, scenario->prepare, NULL, err);
 		if (r == 0)
-			r = eb_gauge_script(trial, scenario->step,
-					    scenario->step == EB_STEP_LS ? 0 : size,
+			r = eb_gauge_script(trial, scenario->step, size_of(scenario->step),
 					    scenario->script, err);
 		if (r == 0 && scenario->check)
 			r = eb_trial_script(trial, scenario->check, NULL, err);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "store/bundle/commit.h"
+#include "store/bundle/publication.h"
 #include "store/hold/reconcile.h"
 #include "store/tree/path.h"
 #include "store/txn/name_cache.h"
@@ -75,6 +76,14 @@ static int commit_content(const struct eb_ctx *ctx, struct eb_store *store,
 		"the connection to etcd keeps breaking; nothing was changed; try again");
 }
 
+/* A commit that leaves its steps for later has room for the last chunks. */
+static bool takes_steps(const struct eb_tree *old, const struct eb_tree *next)
+{
+	EB_CLEANUP(eb_steps_clear) struct eb_steps steps = eb_steps_between(old, next);
+
+	return steps.count > EB_STEPS_AT_ONCE_MAX;
+}
+
 static int try_save(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *to,
 		    const struct eb_tree_source *source, const struct eb_stored_tree *base,
 		    struct eb_entry *entry, struct eb_error *err)
@@ -89,7 +98,7 @@ static int try_save(const struct eb_ctx *ctx, struct eb_store *store, struct eb_
 		.base = base->tree.count ? &base->entry.generation : NULL,
 	};
 
-	if (r == 0)
+	if (r == 0 && !takes_steps(&base->tree, &content.tree))
 		r = eb_upload_flush(ctx, content.upload, CHUNKS_IN_COMMIT, err);
 	if (r == 0)
 		r = eb_upload_end(ctx, content.upload, err);

@@ -9,6 +9,7 @@
 #include "store/space/gc_state.h"
 #include "store/tree/lookup.h"
 #include "store/tree/path.h"
+#include "store/txn/fence.h"
 #include "store/txn/name_cache.h"
 
 static struct eb_store *store_new(struct eb_namespace *ns)
@@ -22,6 +23,7 @@ static struct eb_store *store_new(struct eb_namespace *ns)
 	*store->meta = (struct eb_meta){ .ns = ns,
 					 .space = store->space,
 					 .name_cache = eb_name_cache_new(),
+					 .require_inherited_locks = eb_require_inherited_locks,
 					 .examine = eb_examine,
 					 .await_publication = eb_publication_await };
 	store->io = eb_io_new(store->meta);

@@ -129,6 +129,14 @@ def bundle_of(folder, count):
     return folder
 
 
+def test_a_publication_repeats_no_step_and_starts_no_collection(eb, own, tmp_path):
+    eb("ns", "create", "default")
+    with cost(own) as spent:
+        eb("put", "-r", bundle_of(tmp_path / "many", 200), "many")
+    assert spent["calls"] <= 40  # 14 reads of 15 names, 14 writes, and 6 of 36 chunks
+    assert not own.keys(f"{eb.prefix}/default/upkeep/pass")
+
+
 def test_a_limit_is_kept_without_reading_every_stamp(eb, own, tmp_path):
     eb("put", "-r", bundle_of(tmp_path / "many", 400), "many")
     eb("ns", "set", "default", "--limit", "20MiB")

@@ -370,9 +370,13 @@ def test_a_lost_lock_stops_the_command_and_fails_its_saves(eb):
     eb.fails(3, "get", "other")
 
 
-@pytest.mark.parametrize("change", ["chmod 644 f", "mkdir d", "tag add f new", "tag rm f old"])
+@pytest.mark.parametrize(
+    "change",
+    ["chmod 644 f", "mkdir d", "tag add f new", "tag rm f old", "hold add f --for g", "sync set f --all-namespaces"],
+)
 def test_a_lost_lock_fails_every_other_change(eb, change):
     eb.put("f", b"x")
+    eb.put("g", b"x")
     eb("tag", "add", "f", "old")
     script = f'trap \'"$0" {change} || echo $?; exit\' TERM; echo in; while :; do sleep 0.1 || :; done'
     holder = eb.start(*locked(eb, script))

@@ -12,7 +12,6 @@
 
 /* Past this, a transaction has no room for the compares of each. */
 #define COMPARED_DIRECTORIES_MAX 10
-#define ONE_TRANSACTION_STEPS_MAX 20
 #define STEP_BYTES EB_KIB
 
 static void forget_plan(struct eb_publication *publication)
@@ -160,7 +159,7 @@ int eb_publication_check(struct eb_mutation *mutation, struct eb_publication *pu
 	publication->has_holds = live->edges.count > 0;
 	publication->is_exact = live->directories <= COMPARED_DIRECTORIES_MAX;
 	publication->in_steps |=
-		!publication->is_exact || publication->steps.count > ONE_TRANSACTION_STEPS_MAX;
+		!publication->is_exact || publication->steps.count > EB_STEPS_AT_ONCE_MAX;
 
 	/* A new directory may get the id of the one that is being emptied. */
 	if (state->publication.revision &&
@@ -188,7 +187,7 @@ static int plan_key(struct eb_mutation *mutation, const struct eb_publication *p
 	eb_entry_encode(&publication->bundle, &record);
 	eb_txn_if_revision(&mutation->txn, key.text, 0);
 	eb_value_put(keys, &mutation->txn, key.text, eb_buf_span(&record), 0);
-	eb_txn_touch(&mutation->txn, eb_key(keys, EB_AREA_SETTINGS).text); /* P3 */
+	mutation->touches_settings = true; /* P3 */
 
 	/* Once it has begun, it must not run out of space. */
 	return eb_space_admit_records(mutation->ctx, mutation->meta->space,

@@ -12,6 +12,9 @@
 #include "store/bundle/snapshot.h"
 #include "store/bundle/steps.h"
 
+/* For P1. */
+#define EB_STEPS_AT_ONCE_MAX 20
+
 /* A change of a bundle's contents, from its plan to its end. Set the first three fields. */
 struct eb_publication {
 	const struct eb_tree *wanted; /* all zeros, to remove the bundle */

@@ -53,12 +53,25 @@ static const struct eb_tree_item *item_of(const struct eb_steps *steps, size_t i
 				     : &steps->wanted->items[steps->items[index].wanted];
 }
 
+/* A directory goes only after what is in it, and is filled only once it has an id. */
+static bool must_wait(const struct eb_steps *steps, size_t index, size_t first)
+{
+	struct eb_step_items step = steps->items[index];
+	const struct eb_tree_item *item = item_of(steps, index);
+	bool ends_directory = step.live != EB_NO_ITEM &&
+			      S_ISDIR(steps->live->items[step.live].mode) &&
+			      (removes(steps, index) || !S_ISDIR(item->mode));
+
+	if (ends_directory && removes(steps, first) && item_of(steps, first)->depth > item->depth)
+		return true;
+	return !removes(steps, index) && steps->directories[item->parent] == 0;
+}
+
 size_t eb_wave_end(const struct eb_steps *steps, size_t first)
 {
-	size_t end = first;
+	size_t end = first + 1;
 
-	while (end < steps->count && removes(steps, end) == removes(steps, first) &&
-	       item_of(steps, end)->depth == item_of(steps, first)->depth)
+	while (end < steps->count && !must_wait(steps, end, first))
 		end++;
 	return end;
 }

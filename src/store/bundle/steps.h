@@ -1,8 +1,8 @@
 /* steps.h - what it takes to turn one tree into another, name by name.
  *
- * A step makes its name match the wanted tree, whatever is there, so anyone may repeat it. Steps
- * come in waves: removals from the deepest level up, and then the rest from the top down. Those of
- * one wave do not depend on one another.
+ * A step makes its name match the wanted tree, whatever is there, so anyone may repeat it. Removals
+ * come first, from the deepest level up, and then the rest from the top down. A wave is a stretch
+ * of steps that do not depend on one another.
  */
 #pragma once
 #include "store/format/listing.h"
@@ -28,7 +28,7 @@ struct eb_steps {
 struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted);
 void eb_steps_clear(struct eb_steps *steps);
 
-/* The step after the wave that starts at `first`. */
+/* The step after the wave that starts at `first`, once the earlier steps are planned. */
 size_t eb_wave_end(const struct eb_steps *steps, size_t first);
 
 /* What the steps in one mutation share. */

@@ -184,6 +184,9 @@ int eb_namespace_edit(const struct eb_ctx *ctx, struct eb_etcd *etcd,
 			return eb_error_set(err, -EINVAL,
 					    "a namespace's codec cannot change; make another "
 					    "namespace and copy the files");
+		/* New settings may ask for less history, and an upgrade leaves records to split. An
+		 * empty schedule makes a collection due. */
+		eb_txn_put(&txn, eb_key(&keys, EB_AREA_LAST_PASS).text, eb_span_text(""), 0);
 		r = write_settings(ctx, etcd, &keys, &txn, &settings, err);
 		if (r == 0 && settings.format < EB_FORMAT)
 			eb_namespace_index(ctx, etcd, config, true);

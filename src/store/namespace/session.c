@@ -39,7 +39,7 @@ struct eb_session {
 	int64_t lease; /* 0: none */
 	bool granting; /* on the keepalive thread */
 	pthread_cond_t granted;
-	bool has_keys; /* other than receipts, at any time so far */
+	bool has_keys; /* that others may wait for, at any time so far */
 	int64_t renew_at_ms;
 	struct eb_receipt *receipts; /* idle, all on the current lease */
 	size_t receipt_count;
@@ -155,20 +155,18 @@ static int64_t current_lease(const struct eb_ctx *ctx, struct eb_session *sessio
 	return session->lease;
 }
 
-static int need_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
-		      struct eb_error *err)
+int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
+		     struct eb_error *err)
 {
 	*lease = current_lease(ctx, session);
 	return *lease ? 0 : grant(ctx, session, lease, err);
 }
 
-int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
-		     struct eb_error *err)
+void eb_session_expect_keys(struct eb_session *session)
 {
-	pthread_mutex_lock(&session->mutex);
+	EB_LOCK_SCOPE(&session->mutex);
+
 	session->has_keys = true;
-	pthread_mutex_unlock(&session->mutex);
-	return need_lease(ctx, session, lease, err);
 }
 
 void eb_session_expect_use(struct eb_session *session)
@@ -198,7 +196,7 @@ int eb_receipt_take(const struct eb_ctx *ctx, struct eb_session *session,
 		    struct eb_receipt *receipt, struct eb_error *err)
 {
 	int64_t lease = 0;
-	int r = need_lease(ctx, session, &lease, err);
+	int r = eb_session_lease(ctx, session, &lease, err);
 
 	if (r < 0)
 		return r;
@@ -321,6 +319,7 @@ void eb_session_discard(struct eb_session *session, struct eb_key key)
 	struct discarded discarded = { session, key };
 
 	forget(session, key.text);
+	eb_session_expect_keys(session);
 	eb_session_retry(session, delete_key, &discarded, sizeof(discarded));
 }
 
@@ -436,7 +435,7 @@ static void grant_ahead(const struct eb_ctx *ctx, struct eb_session *session)
 {
 	assert(eb_is_locked(&session->mutex));
 	pthread_mutex_unlock(&session->mutex);
-	(void)need_lease(ctx, session, &(int64_t){ 0 }, NULL);
+	(void)eb_session_lease(ctx, session, &(int64_t){ 0 }, NULL);
 	pthread_mutex_lock(&session->mutex);
 	session->granting = false;
 	pthread_cond_broadcast(&session->granted);

@@ -17,6 +17,9 @@ void eb_session_free(struct eb_session *session);
 int eb_session_lease(const struct eb_ctx *ctx, struct eb_session *session, int64_t *lease,
 		     struct eb_error *err);
 
+/* The lease may end up with a key that is in someone's way, so closing waits for its revocation. */
+void eb_session_expect_keys(struct eb_session *session);
+
 /* Has the keepalive thread ask for a lease, if there is none. */
 void eb_session_expect_use(struct eb_session *session);
 

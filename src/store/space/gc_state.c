@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "proto/upkeep.pb-c.h"
 #include "store/format/protobuf.h"
+#include "store/format/record_other.h"
 #include "store/space/quota.h"
 
 #define TICKETS_READ 64
@@ -105,11 +106,16 @@ static bool is_due(const struct eb_settings *settings, const struct eb_reply *re
 	const struct eb_kv *record = eb_reply_kv(reply, LAST_PASS);
 
 	*last = record ? decode(record) : eb_gc_schedule_at(settings, settings->created_ns);
-	/* New settings may ask for less history, and an upgrade leaves records to split. */
-	if (record ? record->mod_revision < settings->revision
-		   : eb_reply_kv(reply, SETTINGS)->version > 1)
-		last->due_ns = 0;
 	return eb_gc_is_due(last, sum_tickets(&reply->results[TICKETS]) + unseen, eb_wall_ns());
+}
+
+static bool predates_upgrade(const struct eb_reply *reply, const struct eb_settings *settings)
+{
+	EB_CLEANUP(eb_settings_clear) struct eb_settings seen = { 0 };
+	const struct eb_kv *kv = eb_reply_kv(reply, SETTINGS);
+
+	return !kv || eb_settings_decode(kv->value, &seen, NULL) < 0 ||
+	       seen.format != settings->format;
 }
 
 static bool is_known_not_due(struct eb_space *space)
@@ -117,9 +123,8 @@ static bool is_known_not_due(struct eb_space *space)
 	struct eb_settings settings = eb_namespace_settings(space->ns);
 	EB_LOCK_SCOPE(&space->mutex);
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = EB_TAKE(space->schedule);
-	const struct eb_kv *seen = reply ? eb_reply_kv(reply, SETTINGS) : NULL;
 
-	return seen && seen->mod_revision == settings.revision &&
+	return reply && !predates_upgrade(reply, &settings) &&
 	       eb_monotonic_ms() - space->schedule_ms < READ_AHEAD_MS &&
 	       !is_due(&settings, reply, space->garbage + space->ticketed,
 		       &(struct eb_gc_schedule){ 0 });

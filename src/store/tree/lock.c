@@ -180,8 +180,7 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 	/* A commit on its way may rely on this lock without comparing it: see eb_require_fence().
 	 */
 	mutation->removes = true;
-	if (handle->by_force && held->lease && !mutation->full)
-		eb_txn_touch(&mutation->txn, eb_key(&mutation->ns->keys, EB_AREA_SETTINGS).text);
+	mutation->touches_settings = handle->by_force && held->lease && !mutation->full;
 	if (!mutation->full)
 		plan_history(mutation, handle, &state, held);
 	return 0;

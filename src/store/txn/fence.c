@@ -199,6 +199,7 @@ static int require_inherited_locks(struct census *census, const struct eb_name_s
 	const char *cursor = ns->config.inherited_locks;
 	struct eb_map_cursor lost = { 0 };
 
+	census->mutation->fenced = true;
 	eb_map_clear(&census->missing);
 	for (char *id = NULL; (id = next_inherited(ns, &cursor)); free(id)) {
 		const struct eb_held_lock *held = eb_find_lock(state, id);
@@ -214,6 +215,13 @@ static int require_inherited_locks(struct census *census, const struct eb_name_s
 	return r == 0 && eb_map_next(&census->missing, &lost)
 		       ? lock_lost((const char *)lost.key.data, err)
 		       : r;
+}
+
+int eb_require_inherited_locks(struct eb_mutation *mutation, struct eb_error *err)
+{
+	EB_CLEANUP(clear_census) struct census census = { .mutation = mutation };
+
+	return require_inherited_locks(&census, &(struct eb_name_state){ 0 }, err);
 }
 
 int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *state,

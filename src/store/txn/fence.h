@@ -8,6 +8,9 @@ int eb_require_fence(struct eb_mutation *mutation, const struct eb_name_state *s
 		     const struct eb_name_state *other, const struct eb_lock_fence *fence,
 		     struct eb_error *err);
 
+/* For eb_mutate(), if a planner has required no fence. */
+int eb_require_inherited_locks(struct eb_mutation *mutation, struct eb_error *err);
+
 /* `fence` may be NULL. */
 bool eb_is_own_lock(struct eb_namespace *ns, const struct eb_lock_fence *fence, const char *id);
 

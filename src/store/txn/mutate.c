@@ -236,15 +236,22 @@ static int run_plan(struct eb_mutation *mutation, const struct eb_settings *plan
 {
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	struct eb_key settings = eb_key(&mutation->ns->keys, EB_AREA_SETTINGS);
+	size_t touched = 0;
 
 	/* Deletes alone leave any format as it was. */
 	if (planned_with->format < EB_FORMAT && mutation->upgrades && !mutation->full)
 		return upgrade(mutation, err);
 
-	int admitted = admit(mutation, err);
+	int r = mutation->fenced ? 0 : mutation->meta->require_inherited_locks(mutation, err);
 
-	if (admitted < 0)
-		return admitted;
+	if (r == 0)
+		r = admit(mutation, err);
+	if (r < 0)
+		return r;
+	if (mutation->touches_settings) {
+		eb_txn_touch(&mutation->txn, settings.text);
+		touched = eb_txn_get(&mutation->txn, (struct eb_get){ .key = settings.text });
+	}
 	eb_txn_if_revision(&mutation->txn, settings.text, planned_with->revision);
 	eb_txn_else_get(&mutation->txn, (struct eb_get){ .key = settings.text });
 
@@ -254,13 +261,12 @@ static int run_plan(struct eb_mutation *mutation, const struct eb_settings *plan
 
 	if (reply && reply->succeeded && mutation->take_in)
 		mutation->take_in(mutation->meta, reply, &mutation->read_back);
-	if (outcome == LOST_RACE && reply && !reply->succeeded) {
-		int r = eb_namespace_learn_settings(mutation->ns, eb_reply_kv(reply, 0), err);
-
-		if (r < 0)
-			return r;
-	}
-	return outcome;
+	/* Or else our own next change would lose a race with this one. */
+	if (reply && reply->succeeded && mutation->touches_settings)
+		(void)eb_namespace_learn_settings(mutation->ns, eb_reply_kv(reply, touched), NULL);
+	if (outcome == LOST_RACE && reply && !reply->succeeded)
+		r = eb_namespace_learn_settings(mutation->ns, eb_reply_kv(reply, 0), err);
+	return r < 0 ? r : outcome;
 }
 
 static int back_off(unsigned tries, int64_t deadline_ms, struct eb_error *err)
@@ -283,7 +289,7 @@ static int classify_deletion(int r, struct eb_error *err)
 								   : "others have acted since");
 }
 
-static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool upgrades,
+static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool is_bookkeeping,
 		  eb_planner *planner, void *context, int64_t *revision, struct eb_error *err)
 {
 	int64_t deadline_ms = eb_monotonic_ms() + eb_etcd_timeout_ms(meta->ns->etcd);
@@ -299,7 +305,8 @@ static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool upgrades,
 		int r = back_off(tries, deadline_ms, err);
 
 		mutation.fresh = tries > 0;
-		mutation.upgrades = upgrades;
+		mutation.upgrades = !is_bookkeeping;
+		mutation.fenced = is_bookkeeping;
 		mutation.full = full;
 		if (r == 0)
 			r = planner(&mutation, context, err);
@@ -324,7 +331,7 @@ static int mutate(const struct eb_ctx *ctx, struct eb_meta *meta, bool upgrades,
 int eb_mutate_bookkeeping(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner,
 			  void *context, int64_t *revision, struct eb_error *err)
 {
-	return mutate(ctx, meta, false, planner, context, revision, err);
+	return mutate(ctx, meta, true, planner, context, revision, err);
 }
 
 int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planner, void *context,
@@ -333,7 +340,7 @@ int eb_mutate(const struct eb_ctx *ctx, struct eb_meta *meta, eb_planner *planne
 	int r = eb_namespace_require_writable(meta->ns, err);
 
 	if (r == 0)
-		r = mutate(ctx, meta, true, planner, context, revision, err);
+		r = mutate(ctx, meta, false, planner, context, revision, err);
 	if (r == 0)
 		meta->space->changed = true;
 	return r;
@@ -363,7 +370,7 @@ int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err)
 				      eb_txn_bytes(&mutation->txn), EB_PRIORITY_CHANGE, err);
 }
 
-int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err)
+int eb_plan_brief_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err)
 {
 	int r = mutation->lease ? 0
 				: eb_session_lease(mutation->ctx, mutation->ns->session,
@@ -371,4 +378,10 @@ int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error 
 
 	*lease = mutation->lease;
 	return r;
+}
+
+int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err)
+{
+	eb_session_expect_keys(mutation->ns->session);
+	return eb_plan_brief_lease(mutation, lease, err);
 }

@@ -13,6 +13,8 @@
 
 struct eb_name_cache;
 
+struct eb_mutation;
+
 /* Reads a generation that the name retained at `revision`, to tell what its record does not. */
 typedef int eb_examiner(const struct eb_ctx *ctx, void *context, const struct eb_name *name,
 			const struct eb_generation *generation, int64_t revision,
@@ -30,7 +32,8 @@ struct eb_meta {
 	struct eb_name_cache *name_cache;
 	struct eb_reply *_Atomic first_page; /* of the top directory, until it is listed */
 
-	/* From the layers that can read bytes. */
+	/* From the layers above. */
+	int (*require_inherited_locks)(struct eb_mutation *mutation, struct eb_error *err);
 	eb_examiner *examine;
 	eb_publication_waiter *await_publication;
 	void *io;
@@ -59,6 +62,8 @@ struct eb_mutation {
 	bool upgrades;	 /* it needs this release's format; true at first, except for bookkeeping */
 	bool removes;	 /* set by a planner that can do with deletes alone, if etcd is full */
 	bool full;	 /* such a planner must put nothing this time */
+	bool fenced;	 /* the inherited locks have been required, or do not count */
+	bool touches_settings; /* so that no change that was planned before this one can land */
 	struct eb_asked_name read_back; /* these two are set by eb_plan_read_back() */
 	eb_name_taker *take_in;
 };
@@ -76,8 +81,8 @@ struct eb_extra_plan {
 	void *context;
 };
 
-/* Upgrades the namespace if need be, admits the puts, and adds the compare of the settings and the
- * receipt. `revision`, which may be NULL, gets that of the change.
+/* Upgrades the namespace if need be, admits the puts, and adds the compares of the inherited locks,
+ * the settings and the receipt. `revision`, which may be NULL, gets that of the change.
  *
  * If the reply to a transaction that only deletes is lost, the planner runs again. Should it then
  * find nothing left (-ENOENT), that is success. */
@@ -99,3 +104,6 @@ int eb_plan_admit(struct eb_mutation *mutation, struct eb_error *err);
 
 /* The lease for keys that should vanish with this client. */
 int eb_plan_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err);
+
+/* The same for a key that is sure to be deleted, or given to eb_session_discard(). */
+int eb_plan_brief_lease(struct eb_mutation *mutation, int64_t *lease, struct eb_error *err);

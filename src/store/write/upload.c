@@ -104,8 +104,9 @@ static int plan_key(struct eb_mutation *mutation, void *context, struct eb_error
 {
 	const struct eb_upload *upload = context;
 	int64_t lease = 0;
-	int r = eb_plan_lease(mutation, &lease, err);
+	int r = eb_plan_brief_lease(mutation, &lease, err);
 
+	mutation->fenced = true; /* the commit will be */
 	if (r == 0)
 		eb_txn_put(&mutation->txn, writer_key(upload->io, upload->key).text,
 			   eb_span_text(""), lease);
