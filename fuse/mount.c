@@ -21,7 +21,7 @@
 #include "store/tree/watch.h"
 
 #define IDLE_WORKERS_MAX 8
-#define INSPECTORS_MAX 16
+#define POOL_THREADS_MAX 16
 #define WATCHDOG_PERIOD_MS 200
 #define STOP_TIMEOUT_MS 5000 /* for each call to etcd, once the mount is stopping */
 #define HOPELESS_TIMEOUT_MS 200
@@ -37,7 +37,6 @@ struct session {
 	pthread_t lock_thread;
 	pthread_t collector;
 	pthread_cond_t stop_began; /* with fs.mutex */
-	atomic_bool stop_collecting;
 	atomic_bool loop_ended;
 };
 
@@ -77,6 +76,23 @@ static void catch_signals(struct eb_fs *fs)
 	(void)signal(SIGXFSZ, SIG_IGN); /* a draft that cannot spill fails its write instead */
 }
 
+/* Every path starts at the root, so no request should have to wait for it to be trusted (N5). */
+static void read_root(void *argument)
+{
+	EB_CLEANUP(eb_entry_clear) struct eb_entry root = { 0 };
+	struct eb_fs *fs = argument;
+	const struct eb_name itself = { 0 };
+	uint64_t began = eb_fs_tick(fs);
+
+	if (eb_lookup(EB_CTX_CANCELLED_BY(&fs->stop_background), fs->store->meta, &itself, &root,
+		      NULL) < 0)
+		return;
+
+	EB_LOCK_SCOPE(&fs->mutex);
+	eb_nodes_learn(&fs->nodes,
+		       &(struct eb_observation){ &itself, &root, root.revision, began, false });
+}
+
 static void on_live(int64_t revision, void *context)
 {
 	struct eb_fs *fs = context;
@@ -84,6 +100,7 @@ static void on_live(int64_t revision, void *context)
 	EB_LOCK_SCOPE(&fs->mutex);
 	eb_nodes_watch_live(&fs->nodes, revision);
 	eb_waiters_wake(fs, NULL);
+	eb_pool_submit(fs->pool, read_root, fs);
 }
 
 static void on_lost(const struct eb_error *why, void *context)
@@ -111,7 +128,7 @@ static void on_changed(const struct eb_change *changes, size_t count, void *cont
 		else if (change->kind == EB_CHANGE_LOCKS)
 			eb_waiters_wake(fs, &change->name);
 		else if (change->kind == EB_CHANGE_TOUCHED && directory)
-			directory->touched_revision = change->revision;
+			eb_node_touch(directory, change->touched_ns, change->revision);
 	}
 }
 
@@ -134,7 +151,7 @@ static void *run_collector(void *argument)
 		if (session->hooks->upkeep)
 			session->hooks->upkeep(session->hooks->context);
 		if (!session->fs.options.read_only)
-			(void)eb_collect_if_due(EB_CTX_CANCELLED_BY(&session->stop_collecting),
+			(void)eb_collect_if_due(EB_CTX_CANCELLED_BY(&session->fs.stop_background),
 						session->fs.store->space, NULL);
 	}
 	return NULL;
@@ -152,7 +169,7 @@ static bool begin_stop(struct session *session)
 	struct eb_fs *fs = &session->fs;
 
 	shorten_timeout(fs->store, STOP_TIMEOUT_MS);
-	session->stop_collecting = true;
+	fs->stop_background = true;
 
 	EB_LOCK_SCOPE(&fs->mutex);
 	fs->stopping = true;
@@ -267,7 +284,7 @@ static struct session *new_session(struct eb_store *store, const struct eb_entry
 	struct eb_fs *fs = &session->fs;
 
 	fs->store = store;
-	fs->inspectors = eb_pool_new(INSPECTORS_MAX);
+	fs->pool = eb_pool_new(POOL_THREADS_MAX);
 	sem_init(&fs->watchdog_wake, 0, 0);
 	pthread_mutex_init(&fs->mutex, NULL);
 	pthread_cond_init(&fs->unlocked, NULL);
@@ -282,7 +299,7 @@ static void free_session(struct session *session)
 	struct eb_fs *fs = &session->fs;
 
 	signal_wake = NULL;
-	eb_pool_free(fs->inspectors);
+	eb_pool_free(fs->pool);
 	eb_listings_close_all(fs);
 	eb_callers_forget(fs, INT64_MAX);
 	eb_fs_lock_info_forget(fs, INT64_MAX);

@@ -53,7 +53,8 @@ struct eb_fs {
 	dev_t device;
 	int bare; /* the directory under the mount */
 	atomic_bool guard_failed;
-	struct eb_pool *inspectors;
+	struct eb_pool *pool;	     /* for work that may hang */
+	atomic_bool stop_background; /* cancels the work that no request waits for */
 	sem_t watchdog_wake;
 	atomic_bool direct_writes_drop_pages; /* as they do since Linux 6.6 */
 

@@ -309,7 +309,7 @@ static enum eb_open_writers writers_of(const struct eb_task *task, const struct 
 
 	if (make_inquiry(task, file, &inquiry))
 		return EB_WRITERS_SOME;
-	return eb_process_writers_within(&inquiry, task->fs->inspectors, INSPECTION_MS);
+	return eb_process_writers_within(&inquiry, task->fs->pool, INSPECTION_MS);
 }
 
 static bool has_live_draft(struct eb_fs *fs, const struct eb_file *file)

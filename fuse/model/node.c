@@ -240,6 +240,10 @@ static void take_entry(struct eb_nodes *nodes, struct eb_node *node,
 {
 	struct eb_entry old = node->entry;
 
+	/* The watch repeats what we have, such as our own mkdir. */
+	if (S_ISDIR(old.mode) && !observation->began && observation->revision == node->revision &&
+	    observation->revision <= node->timed_revision)
+		return;
 	node->entry = (struct eb_entry){ 0 };
 	eb_entry_copy(&node->entry, observation->entry);
 	node->entry.revision = observation->revision;
@@ -398,6 +402,16 @@ void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node,
 	unindex_name(nodes, node);
 	node->name = *observation->name;
 	node->state = EB_SUPERSEDED;
+}
+
+void eb_node_touch(struct eb_node *node, int64_t time_ns, int64_t revision)
+{
+	node->touched_revision = revision;
+	if (time_ns == 0 || revision <= node->timed_revision)
+		return;
+	node->entry.mtime_ns = time_ns;
+	node->entry.ctime_ns = EB_MAX(node->entry.ctime_ns, time_ns);
+	node->timed_revision = revision;
 }
 
 void eb_nodes_watch_lost(struct eb_nodes *nodes)

@@ -123,6 +123,9 @@ struct eb_node *eb_node_hold(struct eb_node *node);
 void eb_node_drop(struct eb_nodes *nodes, struct eb_node *node, uint64_t references);
 bool eb_node_pinned(const struct eb_node *node);
 
+/* The watch reports a directory's new mtime; 0 if it does not know what that is. */
+void eb_node_touch(struct eb_node *node, int64_t time_ns, int64_t revision);
+
 /* Makes the node stand for the observation's generation, after its commit or a refresh. */
 void eb_node_advance(struct eb_nodes *nodes, struct eb_node *node,
 		     const struct eb_observation *observation);

@@ -4,6 +4,8 @@
  *     too large to keep in memory until then.
  * Q2  POST and DELETE may be a client's lock and unlock methods, so a small body is held back
  *     until it is known not to be lock info.
+ * Q3  An UNLOCK reads nothing before its body has come, since a lock that this server remembers is
+ *     released in one call.
  */
 #include "server/request.h"
 
@@ -83,6 +85,13 @@ static int open_store(struct eb_exchange *request, bool creates)
 				     &request->state.store, &request->err);
 
 	return r == -ENOENT && !creates ? 0 : r;
+}
+
+/* False if the request has been refused. */
+static bool reach_state(struct eb_exchange *request)
+{
+	return !eb_exchange_failed(request, open_store(request, false)) &&
+	       eb_authorize_links(request);
 }
 
 static void expire_locks(const struct eb_exchange *request)
@@ -170,6 +179,11 @@ static void recall_connection(struct eb_exchange *request)
 		request->state.proxied |= eb_exchange_header(request, proxy_headers[i]) != NULL;
 }
 
+static bool is_unlock(const struct eb_exchange *request)
+{
+	return request->method == EB_METHOD_UNLOCK && !eb_is_routed(request);
+}
+
 static void admit(struct eb_exchange *request, const char *url, const char *method)
 {
 	const char *length = eb_exchange_header(request, "Content-Length");
@@ -195,8 +209,7 @@ static void admit(struct eb_exchange *request, const char *url, const char *meth
 				   "send the body unencoded");
 	else if (!eb_exchange_failed(request, check_size(request, request->announced)) &&
 		 !eb_exchange_failed(request, start_checksum(request)) &&
-		 !eb_exchange_failed(request, open_store(request, false)) &&
-		 eb_authorize_links(request))
+		 (is_unlock(request) || reach_state(request)))
 		(void)eb_exchange_failed(request, start_upload_if_due(request));
 }
 
@@ -333,6 +346,36 @@ static int change_state(struct eb_exchange *request)
 	return eb_state_unlock(&request->state, eb_buf_span(&request->body), &request->err);
 }
 
+/* Q3. Returns 1 if that has done what the request asks. */
+static int unlock_known(struct eb_exchange *request)
+{
+	struct eb_stores *stores = request->service->stores;
+	struct eb_state state = request->state;
+
+	state.store = eb_stores_borrow_open(stores, request->address.namespace_name);
+	if (!state.store)
+		return 0;
+
+	int r = eb_state_unlock_known(&state, eb_buf_span(&request->body), &request->err);
+
+	eb_stores_give_back(state.ctx, stores, state.store);
+	return r;
+}
+
+/* False if the request has been refused. */
+static bool carry_out(struct eb_exchange *request)
+{
+	if (is_unlock(request) && !request->state.store) {
+		int r = unlock_known(request);
+
+		if (r != 0)
+			return !eb_exchange_failed(request, EB_MIN(r, 0));
+		if (!reach_state(request))
+			return false;
+	}
+	return !eb_exchange_failed(request, change_state(request));
+}
+
 static enum MHD_Result act(struct eb_exchange *request)
 {
 	if (request->view)
@@ -341,7 +384,7 @@ static enum MHD_Result act(struct eb_exchange *request)
 		return eb_respond_with_refusal(request);
 	if (eb_is_routed(request))
 		return eb_route(request);
-	if (!interpret(request) || eb_exchange_failed(request, change_state(request)))
+	if (!interpret(request) || !carry_out(request))
 		return eb_respond_with_refusal(request);
 	return eb_respond_with(request, MHD_HTTP_OK, "text/plain", "");
 }

@@ -210,6 +210,31 @@ static int list_locks(const struct eb_state *state, struct eb_locks *locks, stru
 			     state->path ? &name : NULL, locks, err);
 }
 
+/* A holder sends back all that it locked with. OpenTofu's force-unlock has only the id. */
+static bool is_from_holder(const struct eb_lock *lock, const struct eb_lock *named)
+{
+	return lock->kind == EB_LOCK_TOTAL && strcmp(named->operation, lock->operation) == 0;
+}
+
+int eb_state_unlock_known(const struct eb_state *state, struct eb_span info, struct eb_error *err)
+{
+	EB_CLEANUP(eb_lock_clear) struct eb_lock named = { 0 };
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state known = { 0 };
+
+	if (eb_lock_info_parse(info, &named, NULL) < 0 ||
+	    !eb_path_recall(state->store->meta, state->path, &known))
+		return 0;
+
+	const struct eb_held_lock *held = eb_find_lock(&known, named.id);
+
+	if (!held || !is_from_holder(&held->lock, &named))
+		return 0;
+
+	int r = eb_lock_release(state->ctx, state->store->meta, &held->lock, err);
+
+	return r == 0 ? 1 : (eb_unanswered(r) ? r : 0);
+}
+
 int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err)
 {
 	EB_CLEANUP(eb_lock_clear) struct eb_lock named = { 0 };
@@ -224,10 +249,7 @@ int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb
 
 		if (id && strcmp(lock->id, id) != 0)
 			continue;
-		/* A holder sends back all that it locked with. OpenTofu's force-unlock has only the
-		 * id. */
-		if (id && lock->kind == EB_LOCK_TOTAL &&
-		    (!info.size || strcmp(named.operation, lock->operation) == 0))
+		if (id && (info.size ? is_from_holder(lock, &named) : lock->kind == EB_LOCK_TOTAL))
 			return release_lock(state, lock, err);
 		eb_log(EB_LOG_WARNING, "%s forces the lock %s on %s/%s", state->author, lock->id,
 		       eb_store_namespace(state->store), state->path);

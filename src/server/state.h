@@ -60,6 +60,10 @@ int eb_state_lock(const struct eb_state *state, struct eb_span info, uint64_t ma
 /* With no id in the info or the state, as from Terraform's force-unlock, it frees any lock. */
 int eb_state_unlock(const struct eb_state *state, struct eb_span info, struct eb_error *err);
 
+/* Releases the sender's own lock with no read, if the store remembers it on the path. Returns 1 if
+ * it did, and 0 if the request is for eb_state_unlock(). */
+int eb_state_unlock_known(const struct eb_state *state, struct eb_span info, struct eb_error *err);
+
 /* The store may be NULL. */
 int eb_state_delete(const struct eb_state *state, struct eb_error *err);
 

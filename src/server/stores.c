@@ -85,8 +85,7 @@ static struct eb_store *lend(struct eb_stores *stores, const char *namespace_nam
 	return stores->slots[i].store;
 }
 
-/* Lends the store of this name that was last lent, or NULL. */
-static struct eb_store *lend_latest(struct eb_stores *stores, const char *namespace_name)
+struct eb_store *eb_stores_borrow_open(struct eb_stores *stores, const char *namespace_name)
 {
 	EB_LOCK_SCOPE(&stores->mutex);
 	struct slot *latest = NULL;
@@ -110,7 +109,7 @@ int eb_stores_borrow_for(const struct eb_ctx *ctx, struct eb_stores *stores,
 			 struct eb_store **store, struct eb_error *err)
 {
 	struct eb_store *open = eb_path_first_name(use.path, &(struct eb_name){ 0 })
-					? lend_latest(stores, namespace_name)
+					? eb_stores_borrow_open(stores, namespace_name)
 					: NULL;
 
 	if (open && use.writes)

@@ -21,6 +21,9 @@ int eb_stores_borrow_for(const struct eb_ctx *ctx, struct eb_stores *stores,
 			 const char *namespace_name, struct eb_first_use use, bool create,
 			 struct eb_store **store, struct eb_error *err);
 
+/* The store of this name that was last lent, or NULL. Its namespace may have been removed since. */
+struct eb_store *eb_stores_borrow_open(struct eb_stores *stores, const char *namespace_name);
+
 void eb_stores_give_back(const struct eb_ctx *ctx, struct eb_stores *stores,
 			 struct eb_store *store);
 

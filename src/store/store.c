@@ -38,11 +38,11 @@ static int read_first(const struct eb_ctx *ctx, struct eb_store *store, struct e
 	EB_CLEANUP(eb_txn_clear) struct eb_txn txn = { 0 };
 	EB_AUTO(eb_reply_free) struct eb_reply *reply = NULL;
 	const struct eb_keyspace *keys = &store->ns->keys;
-	struct eb_asked_name asked = { .asked_ns = eb_monotonic_ns() };
-	bool has_name = use.path && eb_path_first_name(use.path, &asked.name);
+	struct eb_asked_names asked = { .count = 1, .asked_ns = eb_monotonic_ns() };
+	bool has_name = use.path && eb_path_first_name(use.path, asked.names);
 
 	if (has_name)
-		eb_name_states_ask(keys, &txn, &asked.name, 1);
+		eb_name_states_ask(keys, &txn, asked.names, 1);
 	else if (use.lists)
 		eb_list_ask_first(keys, &txn);
 	else

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 from support import MIB, PATIENCE, random_bytes, text_bytes, wait_until
-from terraform_fixtures import basic
+from terraform_fixtures import basic, lock_info, state_of
 
 
 @pytest.fixture
@@ -69,6 +69,32 @@ def test_a_second_mount_downloads_only_the_edit(eb, own, mount):
     with cost(own) as spent:
         assert path.read_bytes() == edited(content)
     assert spent["sent"] < 32 * 1024
+
+
+def test_a_rename_over_a_known_file_is_one_call(eb, own, mount):
+    folder = mount().path
+    (folder / "f").write_text("one")
+    (folder / "f.tmp").write_text("two")
+    with cost(own) as spent:
+        os.rename(folder / "f.tmp", folder / "f")
+    assert spent["calls"] <= 2  # the collector may look at its schedule meanwhile
+    assert eb.get("f") == b"two"
+
+
+def test_an_unlock_is_one_call_and_never_frees_a_successor(eb, own, serve):
+    server, url = serve(eb), "/default/team/state"
+    assert server("LOCK", url, lock_info("first")).status == 200
+    assert server("POST", f"{url}?ID=first", state_of(1, {})).status == 200
+    with cost(own) as spent:
+        assert server("UNLOCK", url, lock_info("first")).status == 200
+    assert spent["calls"] == 1 and not own.keys(f"{eb.prefix}/default/meta/lock/")
+
+    assert server("LOCK", url, lock_info("broken")).status == 200
+    other = serve(eb)
+    assert other("UNLOCK", url, b"").status == 200
+    assert other("LOCK", url, lock_info("successor")).status == 200
+    assert server("UNLOCK", url, lock_info("broken")).json()["ID"] == "successor"
+    assert own.keys(f"{eb.prefix}/default/meta/lock/")
 
 
 def test_a_slow_get_pins_its_generation(eb, own):

@@ -227,6 +227,24 @@ static size_t guess_names(struct eb_meta *meta, const char *path, int64_t since_
 	return count;
 }
 
+bool eb_path_recall(struct eb_meta *meta, const char *path, struct eb_name_state *state)
+{
+	EB_AUTO_FREE char *copy = eb_strdup(path);
+	uint64_t directory = EB_ROOT_DIRECTORY;
+	char *rest = copy;
+
+	for (const char *part = NULL; (part = next_part(&rest));) {
+		struct eb_name name;
+
+		eb_name_state_clear(state);
+		if (!directory || eb_name_make(directory, part, &name, NULL) < 0 ||
+		    !eb_name_cache_peek_since(meta, &name, 0, state))
+			return false;
+		directory = state->entry.directory;
+	}
+	return true;
+}
+
 int eb_path_read_ahead(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
 		       struct eb_error *err)
 {

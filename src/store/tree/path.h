@@ -1,6 +1,6 @@
 /* path.h - paths to names, and back. */
 #pragma once
-#include "store/txn/mutate.h"
+#include "store/txn/name_state.h"
 
 /* No chain of directories is longer, so one that is has a cycle. */
 #define EB_DEPTH_MAX (EB_PATH_MAX / 2)
@@ -43,6 +43,10 @@ bool eb_path_first_name(const char *path, struct eb_name *name);
  * Like any read it checks the namespace. */
 int eb_path_read_ahead(const struct eb_ctx *ctx, struct eb_meta *meta, const char *path,
 		       struct eb_error *err);
+
+/* What the path's last name held when it was last read, however long ago. It asks etcd nothing and
+ * follows no link. `state` starts empty; clear it either way. */
+bool eb_path_recall(struct eb_meta *meta, const char *path, struct eb_name_state *state);
 
 /* Turns a path into the name it ends in, which need not exist. Relative symbolic links are
  * followed within the namespace. As on a disk, "a/" never means the file a. */

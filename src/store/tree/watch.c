@@ -1,6 +1,7 @@
 #include "store/tree/watch.h"
 
 #include "etcd/watch.h"
+#include "store/format/record_other.h"
 #include "store/format/sealed.h"
 
 struct eb_changes {
@@ -28,6 +29,7 @@ static void describe(const struct eb_meta *meta, const struct eb_event *event,
 	} else if (eb_key_parse_number(eb_key_within(keys, EB_AREA_TOUCHED, key),
 				       &change->name.directory)) {
 		change->kind = EB_CHANGE_TOUCHED;
+		(void)eb_touched_decode(event->kv.value, &change->touched_ns, NULL);
 	} else if (eb_key_parse_name(eb_key_within(keys, EB_AREA_LOCK, key), &change->name,
 				     &holder) ||
 		   eb_key_parse_name(eb_key_within(keys, EB_AREA_CLAIM, key), &change->name,

@@ -18,6 +18,7 @@ struct eb_change {
 	struct eb_name name;
 	bool deleted;
 	bool created;
+	int64_t touched_ns;	      /* the new mtime; 0 if it was deleted or is unreadable */
 	const struct eb_entry *entry; /* NULL if deleted or unreadable. A directory's mtime may be
 				       * older than eb_lookup() would give. */
 };

@@ -39,15 +39,16 @@ struct eb_meta {
 	void *io;
 };
 
-/* A name whose state is among the results of a call. */
-struct eb_asked_name {
-	struct eb_name name;
-	size_t first; /* of its results */
+/* Names whose states are among the results of a call. */
+struct eb_asked_names {
+	struct eb_name names[2];
+	size_t count;
+	size_t first; /* of their results */
 	int64_t asked_ns;
 };
 
 typedef void eb_name_taker(struct eb_meta *meta, const struct eb_reply *reply,
-			   const struct eb_asked_name *asked);
+			   const struct eb_asked_names *asked);
 
 /* One try at a change. */
 struct eb_mutation {
@@ -64,7 +65,7 @@ struct eb_mutation {
 	bool full;	 /* such a planner must put nothing this time */
 	bool fenced;	 /* the inherited locks have been required, or do not count */
 	bool touches_settings; /* so that no change that was planned before this one can land */
-	struct eb_asked_name read_back; /* these two are set by eb_plan_read_back() */
+	struct eb_asked_names read_back; /* these two are set by eb_plan_read_back() */
 	eb_name_taker *take_in;
 };
 

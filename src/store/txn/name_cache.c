@@ -1,12 +1,14 @@
 #include "store/txn/name_cache.h"
 
+#include <string.h>
+
 #include "base/system.h"
 
 #define REMEMBERED 64
 #define PEEK_NS (10 * EB_NS_PER_SECOND)
-/* What reading a name adds to a transaction, with the receipt that is still to come. */
-#define READ_BACK_OPS 14
-#define READ_BACK_BYTES (16 * EB_KIB)
+/* What reading names adds to a transaction, with the receipt that is still to come. */
+#define READ_BACK_OPS(names) (6 + 8 * (names))
+#define READ_BACK_BYTES (32 * EB_KIB)
 
 struct lookup {
 	struct eb_name name;
@@ -120,24 +122,61 @@ void eb_name_cache_offer(struct eb_meta *meta, struct eb_name_state *state)
 }
 
 void eb_name_cache_take_in(struct eb_meta *meta, const struct eb_reply *reply,
-			   const struct eb_asked_name *asked)
+			   const struct eb_asked_names *asked)
 {
-	struct eb_name_state state = { .name = asked->name, .asked_ns = asked->asked_ns };
+	struct eb_name_state states[EB_COUNT(asked->names)];
 
-	if (eb_name_states_take(meta, reply, asked->first, &state, 1, NULL) == 0)
-		eb_name_cache_offer(meta, &state);
+	for (size_t i = 0; i < asked->count; i++)
+		states[i] = (struct eb_name_state){ .name = asked->names[i],
+						    .asked_ns = asked->asked_ns };
+	if (eb_name_states_take(meta, reply, asked->first, states, asked->count, NULL) < 0)
+		return;
+	for (size_t i = 0; i < asked->count; i++)
+		eb_name_cache_offer(meta, &states[i]);
+}
+
+static void read_back(struct eb_mutation *mutation, struct eb_asked_names asked)
+{
+	if (eb_txn_ops(&mutation->txn) + READ_BACK_OPS(asked.count) > EB_TXN_MAX_OPS ||
+	    eb_txn_bytes(&mutation->txn) + READ_BACK_BYTES > EB_TXN_MAX_BYTES)
+		return;
+	asked.first =
+		eb_name_states_ask(&mutation->ns->keys, &mutation->txn, asked.names, asked.count);
+	asked.asked_ns = eb_monotonic_ns();
+	mutation->read_back = asked;
+	mutation->take_in = eb_name_cache_take_in;
 }
 
 void eb_plan_read_back(struct eb_mutation *mutation, const struct eb_name *name)
 {
-	if (eb_txn_ops(&mutation->txn) + READ_BACK_OPS > EB_TXN_MAX_OPS ||
-	    eb_txn_bytes(&mutation->txn) + READ_BACK_BYTES > EB_TXN_MAX_BYTES)
-		return;
-	mutation->read_back = (struct eb_asked_name){
-		*name, eb_name_states_ask(&mutation->ns->keys, &mutation->txn, name, 1),
-		eb_monotonic_ns()
-	};
-	mutation->take_in = eb_name_cache_take_in;
+	read_back(mutation, (struct eb_asked_names){ .names = { *name }, .count = 1 });
+}
+
+/* The longest recent name beside this one that it contains, as "state.tmp" does "state". */
+static bool find_target(struct eb_name_cache *cache, const struct eb_name *name,
+			struct eb_name *target)
+{
+	EB_LOCK_SCOPE(&cache->mutex);
+
+	*target = (struct eb_name){ 0 };
+	for (size_t i = 0; i < REMEMBERED; i++) {
+		const struct eb_name *other = &cache->lookups[i].name;
+
+		if (other->directory == name->directory && !eb_name_equal(other, name) &&
+		    strlen(other->text) > strlen(target->text) && strstr(name->text, other->text))
+			*target = *other;
+	}
+	return target->directory != 0;
+}
+
+bool eb_plan_read_for_rename(struct eb_mutation *mutation, const struct eb_name *name)
+{
+	struct eb_asked_names asked = { .names = { *name }, .count = 2 };
+	bool has_target = find_target(mutation->meta->name_cache, name, &asked.names[1]);
+
+	if (has_target)
+		read_back(mutation, asked);
+	return has_target;
 }
 
 /* Like a peek, but ends the read's use for others. */

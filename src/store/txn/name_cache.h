@@ -39,3 +39,7 @@ int eb_plan_name(struct eb_mutation *mutation, const struct eb_name *name,
 /* Has the mutation read the name after its writes, for a change that is likely to follow. Call it
  * last. */
 void eb_plan_read_back(struct eb_mutation *mutation, const struct eb_name *name);
+
+/* The same for a new name and for the one that it is likely to be renamed over. False, having added
+ * nothing, if it looks like the temporary of no recent name. */
+bool eb_plan_read_for_rename(struct eb_mutation *mutation, const struct eb_name *name);

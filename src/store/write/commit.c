@@ -34,6 +34,7 @@ static int plan_commit(struct eb_mutation *mutation, void *context, struct eb_er
 	if (r < 0)
 		return r;
 
+	bool is_new = state.entry_revision == 0;
 	bool base_is_safe = !commit->base || eb_name_retains(&state, &commit->base->root);
 
 	r = eb_plan_publish(mutation, &state, commit->save, commit->content, &commit->entry, err);
@@ -43,8 +44,10 @@ static int plan_commit(struct eb_mutation *mutation, void *context, struct eb_er
 		r = eb_upload_plan(commit->encoder->upload, mutation, err);
 	if (r == 0 && commit->pin)
 		r = eb_plan_pin(mutation, &commit->content->root, commit->pin, err);
+	if (r != 0 || (is_new && eb_plan_read_for_rename(mutation, &commit->save->name)))
+		return r;
 	/* A rename, or the lock's next save or its release, is likely to follow. */
-	if (r == 0 && (commit->save->claim || commit->save->fence.lock_count > 0))
+	if (commit->save->claim || commit->save->fence.lock_count > 0)
 		eb_plan_read_back(mutation, &commit->save->name);
 	return r;
 }

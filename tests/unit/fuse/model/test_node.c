@@ -160,9 +160,28 @@ START_TEST(exchanged_directories_keep_their_nodes_and_are_marked)
 	eb_nodes_clear(&nodes);
 }
 
+START_TEST(a_directory_takes_its_mtime_from_the_watch_unless_a_read_is_newer)
+{
+	begin();
+
+	struct eb_node *node = read_now(&one, DIRECTORY_OF(5), 10);
+
+	watch(&one, DIRECTORY_OF(5), 10);
+	eb_node_touch(node, 900, 9);
+	ck_assert_int_eq(node->entry.mtime_ns, 0);
+	ck_assert_int_eq(node->timed_revision, 10);
+	eb_node_touch(node, 1100, 11);
+	ck_assert_int_eq(node->entry.mtime_ns, 1100);
+	ck_assert_int_eq(node->timed_revision, node->touched_revision);
+	eb_node_touch(node, 0, 12);
+	ck_assert_int_lt(node->timed_revision, node->touched_revision);
+	eb_nodes_clear(&nodes);
+}
+
 TEST_SUITE("node", each_generation_has_a_node_and_all_follow_a_rename,
 	   a_late_report_or_a_slow_read_changes_nothing, a_new_read_wins_though_etcd_was_restored,
 	   nothing_is_trusted_that_the_watch_may_have_missed,
 	   an_unpublished_name_yields_to_a_save_unless_reserved,
 	   a_commit_keeps_its_node_whichever_word_comes_first,
-	   exchanged_directories_keep_their_nodes_and_are_marked)
+	   exchanged_directories_keep_their_nodes_and_are_marked,
+	   a_directory_takes_its_mtime_from_the_watch_unless_a_read_is_newer)
