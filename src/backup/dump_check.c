@@ -5,13 +5,23 @@
 #include "backup/dump_keys.h"
 #include "store/format/record_file.h"
 #include "store/format/sealed.h"
+#include "store/read/manifest.h"
 
 /* What fits in one transaction with the longest key and a compare. */
 #define RECORD_BYTES_MAX (EB_TXN_MAX_BYTES - 8 * EB_KIB)
 
+static void free_need(void *value)
+{
+	struct eb_dump_need *need = value;
+
+	free(need->roots);
+	eb_buf_clear(&need->stored);
+	free(need);
+}
+
 void eb_dump_check_clear(struct eb_dump_check *check)
 {
-	eb_map_clear_with(&check->need_of, free);
+	eb_map_clear_with(&check->need_of, free_need);
 	free(check->needs);
 	eb_buf_clear(&check->plain);
 	*check = (struct eb_dump_check){ 0 };
@@ -22,10 +32,22 @@ static int refuse_chunk(const struct eb_id *id, const char *fault, struct eb_err
 	return eb_error_set(err, EB_E_CORRUPT, "chunk %.16s %s", eb_id_text(id).text, fault);
 }
 
+static struct eb_dump_need *need_of(const struct eb_dump_check *check, const struct eb_id *id)
+{
+	return eb_map_get(&check->need_of, eb_id_span(id));
+}
+
+static int decode(const struct eb_dump_check *check, const struct eb_dump_need *need,
+		  struct eb_span stored, struct eb_buf *plain, struct eb_error *err)
+{
+	return eb_chunk_decode(&(struct eb_coding){ .cipher = check->cipher }, need->kind,
+			       &need->id, stored, plain, err);
+}
+
 static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum eb_chunk_kind kind,
 		      struct eb_error *err)
 {
-	struct eb_dump_need *need = eb_map_get(&check->need_of, eb_id_span(id));
+	struct eb_dump_need *need = need_of(check, id);
 
 	if (need)
 		return need->kind == kind ? 0 : refuse_chunk(id, "is named as two kinds", err);
@@ -36,15 +58,51 @@ static int need_chunk(struct eb_dump_check *check, const struct eb_id *id, enum 
 	return 0;
 }
 
-static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref,
+static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref, int depth,
+		    struct eb_error *err);
+
+/* Of the manifest in check->plain. */
+static int need_items(struct eb_dump_check *check, int depth, struct eb_error *err)
+{
+	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
+	size_t count = 0;
+	int r = eb_manifest_decode(eb_buf_span(&check->plain), &refs, &count, err);
+
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = need_ref(check, &refs[i], depth + 1, err);
+	return r;
+}
+
+/* It may have gone by already, as the base of a patch. */
+static int need_listed(struct eb_dump_check *check, struct eb_dump_need *need, int depth,
+		       struct eb_error *err)
+{
+	bool is_due = need->met && !need->is_listed;
+	int r = is_due ? decode(check, need, eb_buf_span(&need->stored), &check->plain, err) : 0;
+
+	need->is_listed = true;
+	return r == 0 && is_due ? need_items(check, depth, err) : r;
+}
+
+static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref, int depth,
 		    struct eb_error *err)
 {
 	struct eb_ref_chunks chunks = eb_ref_chunks(ref);
-	int r = 0;
 
-	for (size_t i = 0; r >= 0 && i < chunks.count; i++)
-		r = need_chunk(check, chunks.items[i].id, chunks.items[i].kind, err);
-	return r;
+	if (depth > (ref->kind == EB_REF_MANIFEST_PATCH ? 0 : EB_LAYOUT_DEPTH_MAX))
+		return refuse_chunk(&ref->id, "is nested too deeply", err);
+	for (size_t i = 0; i < chunks.count; i++) {
+		int r = need_chunk(check, chunks.items[i].id, chunks.items[i].kind, err);
+		struct eb_dump_need *need = need_of(check, chunks.items[i].id);
+
+		if (r < 0)
+			return r;
+		if (ref->kind == EB_REF_MANIFEST_PATCH)
+			EB_PUSH(need->roots, need->root_count, *ref);
+	}
+	return ref->kind == EB_REF_MANIFEST
+		       ? need_listed(check, need_of(check, &ref->id), depth, err)
+		       : 0;
 }
 
 static int check_entry(struct eb_dump_check *check, const struct eb_keyspace *keys,
@@ -54,7 +112,7 @@ static int check_entry(struct eb_dump_check *check, const struct eb_keyspace *ke
 	int r = eb_open_entry(keys, kv, &entry, err);
 
 	check->totals.files += S_ISREG(entry.mode);
-	return r < 0 ? r : need_ref(check, &entry.generation.root, err);
+	return r < 0 ? r : need_ref(check, &entry.generation.root, 0, err);
 }
 
 static int check_history(struct eb_dump_check *check, const struct eb_keyspace *keys,
@@ -64,7 +122,7 @@ static int check_history(struct eb_dump_check *check, const struct eb_keyspace *
 	int r = eb_open_history(keys, kv, &history, err);
 
 	for (size_t i = 0; r == 0 && i < history.count; i++)
-		r = need_ref(check, &history.generations[i].root, err);
+		r = need_ref(check, &history.generations[i].root, 0, err);
 	return r;
 }
 
@@ -74,7 +132,7 @@ static int check_generation(struct eb_dump_check *check, const struct eb_keyspac
 	EB_CLEANUP(eb_generation_clear) struct eb_generation generation = { 0 };
 	int r = eb_open_generation(keys, kv, &generation, err);
 
-	return r < 0 ? r : need_ref(check, &generation.root, err);
+	return r < 0 ? r : need_ref(check, &generation.root, 0, err);
 }
 
 static int check_value(struct eb_dump_check *check, const struct eb_kv *kv, struct eb_error *err)
@@ -119,18 +177,38 @@ int eb_dump_check_record(struct eb_dump_check *check, const char *key, struct eb
 	return 0;
 }
 
-static int check_content(struct eb_dump_check *check, const struct eb_dump_need *need,
+static int check_patched(struct eb_dump_check *check, const struct eb_chunk_ref *root,
+			 struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf base_bytes = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf patch_bytes = { 0 };
+	const struct eb_dump_need *base = need_of(check, &root->base);
+	const struct eb_dump_need *patch = need_of(check, &root->patch);
+
+	if (!base->met || !patch->met)
+		return 0;
+
+	int r = decode(check, base, eb_buf_span(&base->stored), &base_bytes, err);
+
+	if (r == 0)
+		r = decode(check, patch, eb_buf_span(&patch->stored), &patch_bytes, err);
+	if (r == 0 && !eb_ref_apply_patch(check->cipher, root, eb_buf_span(&base_bytes),
+					  eb_buf_span(&patch_bytes), &check->plain))
+		return refuse_chunk(&root->patch, "does not fit its base", err);
+	return r < 0 ? r : need_items(check, 0, err);
+}
+
+static int check_content(struct eb_dump_check *check, struct eb_dump_need *need,
 			 struct eb_span stored, struct eb_error *err)
 {
-	const struct eb_coding coding = { .cipher = check->cipher };
-	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
-	size_t count = 0;
-	int r = eb_chunk_decode(&coding, need->kind, &need->id, stored, &check->plain, err);
+	int r = decode(check, need, stored, &check->plain, err);
 
-	if (r == 0 && need->kind == EB_CHUNK_MANIFEST)
-		r = eb_manifest_decode(eb_buf_span(&check->plain), &refs, &count, err);
-	for (size_t i = 0; r == 0 && i < count; i++)
-		r = need_ref(check, &refs[i], err);
+	if (need->root_count > 0)
+		eb_buf_append(&need->stored, stored.data, stored.size);
+	if (r == 0 && need->is_listed)
+		r = need_items(check, 0, err);
+	for (size_t i = 0; r == 0 && i < need->root_count; i++)
+		r = check_patched(check, &need->roots[i], err);
 	return r;
 }
 
@@ -140,7 +218,7 @@ int eb_dump_check_chunk(struct eb_dump_check *check, const struct eb_id *id, str
 	if (!check->totals.opened)
 		need_chunk(check, id, EB_CHUNK_DATA, NULL);
 
-	struct eb_dump_need *need = eb_map_get(&check->need_of, eb_id_span(id));
+	struct eb_dump_need *need = need_of(check, id);
 
 	if (!need)
 		return refuse_chunk(id, "belongs to no file", err);

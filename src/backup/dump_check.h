@@ -1,7 +1,8 @@
 /* dump_check.h - hold a stream to the rules in dump.h, on its way out of etcd or back in.
  *
  * Each record of the tree must open, and each chunk must match its id. The stream must hold exactly
- * the chunks that its records need. It takes about 150 bytes of memory for each chunk.
+ * the chunks that its records need. It takes about 150 bytes of memory for each chunk, and keeps
+ * the patches to manifests, and their bases.
  */
 #pragma once
 #include "backup/dump.h"
@@ -11,6 +12,11 @@ struct eb_dump_need {
 	struct eb_id id;
 	enum eb_chunk_kind kind;
 	bool met;
+	bool is_listed; /* a manifest whose items are needed, unlike those of a mere base */
+
+	struct eb_chunk_ref *roots; /* the patched manifests that this is a part of */
+	size_t root_count;
+	struct eb_buf stored; /* once it is met, if there are any */
 };
 
 /* Start with `cipher` and totals.opened set, and all else zero. If totals.opened is false, values

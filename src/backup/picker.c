@@ -6,15 +6,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "chunk/patch.h"
 #include "store/format/protobuf.h"
 #include "store/format/record_file.h"
 #include "store/read/manifest.h"
 
 struct chunk {
 	bool wanted;
-	enum eb_chunk_kind kind; /* if so */
-	int depth;
+	bool is_listed; /* a manifest whose items are wanted too, */
+	int depth;	/* and how deep it lies */
 	uint64_t offset;
 	size_t size; /* 0: it has not come */
 };
@@ -94,12 +93,32 @@ static int load(const struct eb_picker *picker, const struct eb_id *id, enum eb_
 			       err);
 }
 
+static int load_ref(const struct eb_picker *picker, const struct eb_chunk_ref *ref,
+		    struct eb_buf *plain, struct eb_error *err)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf base = { 0 };
+	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
+	enum eb_chunk_kind kind = eb_ref_chunks(ref).items[0].kind;
+
+	if (!eb_ref_is_patch(ref))
+		return load(picker, &ref->id, kind, plain, err);
+
+	int r = load(picker, &ref->base, kind, &base, err);
+
+	if (r == 0)
+		r = load(picker, &ref->patch, EB_CHUNK_PATCH, &patch, err);
+	if (r == 0 && !eb_ref_apply_patch(picker->coding.cipher, ref, eb_buf_span(&base),
+					  eb_buf_span(&patch), plain))
+		return refuse_chunk(&ref->patch, "does not fit its base", err);
+	return r;
+}
+
 /* The caller frees *refs. */
-static int load_manifest(const struct eb_picker *picker, const struct eb_id *id, int depth,
+static int load_manifest(const struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
 			 struct eb_chunk_ref **refs, size_t *count, struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	int r = depth < EB_LAYOUT_DEPTH_MAX ? load(picker, id, EB_CHUNK_MANIFEST, &plain, err)
+	int r = depth < EB_LAYOUT_DEPTH_MAX ? load_ref(picker, ref, &plain, err)
 					    : eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 
 	return r < 0 ? r : eb_manifest_decode(eb_buf_span(&plain), refs, count, err);
@@ -108,46 +127,65 @@ static int load_manifest(const struct eb_picker *picker, const struct eb_id *id,
 static int want_ref(struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
 		    struct eb_error *err);
 
-static int want_children(struct eb_picker *picker, const struct eb_id *id, int depth,
+static int want_children(struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
 			 struct eb_error *err)
 {
 	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
 	size_t count = 0;
-	int r = load_manifest(picker, id, depth, &refs, &count, err);
+	int r = load_manifest(picker, ref, depth, &refs, &count, err);
 
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = want_ref(picker, &refs[i], depth + 1, err);
 	return r;
 }
 
-static int want_chunk(struct eb_picker *picker, const struct eb_id *id, enum eb_chunk_kind kind,
-		      int depth, struct eb_error *err)
+static int want_patched_children(struct eb_picker *picker, struct eb_error *err)
 {
-	struct chunk *chunk = chunk_of(picker, id);
+	struct eb_chunk_ref root = picker->patched;
 
-	if (chunk->wanted)
+	if (root.kind == EB_REF_NONE || chunk_of(picker, &root.base)->size == 0 ||
+	    chunk_of(picker, &root.patch)->size == 0)
 		return 0;
-	chunk->wanted = true;
-	chunk->kind = kind;
+	picker->patched = (struct eb_chunk_ref){ 0 };
+	picker->missing_manifests--;
+	return want_children(picker, &root, 0, err);
+}
+
+static int want_manifest(struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
+			 struct eb_error *err)
+{
+	if (eb_ref_is_patch(ref)) {
+		if (depth > 0 || picker->patched.kind != EB_REF_NONE)
+			return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
+		picker->patched = *ref;
+		picker->missing_manifests++;
+		return want_patched_children(picker, err);
+	}
+
+	struct chunk *chunk = chunk_of(picker, &ref->id);
+
+	if (chunk->is_listed)
+		return 0;
+	chunk->is_listed = true;
 	chunk->depth = depth;
-	if (chunk->size > 0)
-		return kind == EB_CHUNK_MANIFEST ? want_children(picker, id, depth, err) : 0;
-	picker->missing++;
-	picker->missing_manifests += kind == EB_CHUNK_MANIFEST;
-	return picker->missing > 2 * EB_LAYOUT_REFS_MAX
-		       ? eb_record_refuse(err, EB_E_CORRUPT, "manifest")
-		       : 0;
+	picker->missing_manifests += chunk->size == 0;
+	return chunk->size > 0 ? want_children(picker, ref, depth, err) : 0;
 }
 
 static int want_ref(struct eb_picker *picker, const struct eb_chunk_ref *ref, int depth,
 		    struct eb_error *err)
 {
 	struct eb_ref_chunks chunks = eb_ref_chunks(ref);
-	int r = 0;
 
-	for (size_t i = 0; r >= 0 && i < chunks.count; i++)
-		r = want_chunk(picker, chunks.items[i].id, chunks.items[i].kind, depth, err);
-	return r;
+	for (size_t i = 0; i < chunks.count; i++) {
+		struct chunk *chunk = chunk_of(picker, chunks.items[i].id);
+
+		picker->missing += !chunk->wanted && chunk->size == 0;
+		chunk->wanted = true;
+	}
+	if (picker->missing > 2 * EB_LAYOUT_REFS_MAX)
+		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
+	return eb_ref_is_manifest(ref) ? want_manifest(picker, ref, depth, err) : 0;
 }
 
 int eb_picker_want(struct eb_picker *picker, const struct eb_chunk_ref *root, struct eb_error *err)
@@ -171,28 +209,16 @@ int eb_picker_offer(struct eb_picker *picker, const struct eb_id *id, struct eb_
 
 	if (r < 0 || !chunk->wanted)
 		return r;
-	if (chunk->kind == EB_CHUNK_MANIFEST)
-		r = want_children(picker, id, chunk->depth, err);
-	if (r == 0) {
-		picker->missing--;
-		picker->missing_manifests -= chunk->kind == EB_CHUNK_MANIFEST;
+	if (chunk->is_listed) {
+		picker->missing_manifests--;
+		r = want_children(picker,
+				  &(struct eb_chunk_ref){ .kind = EB_REF_MANIFEST, .id = *id },
+				  chunk->depth, err);
 	}
-	return r;
-}
-
-static int load_patched(const struct eb_picker *picker, const struct eb_chunk_ref *ref,
-			struct eb_buf *plain, struct eb_error *err)
-{
-	EB_CLEANUP(eb_buf_clear) struct eb_buf base = { 0 };
-	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
-	int r = load(picker, &ref->base, EB_CHUNK_DATA, &base, err);
-
 	if (r == 0)
-		r = load(picker, &ref->patch, EB_CHUNK_PATCH, &patch, err);
-	if (r == 0 &&
-	    (eb_patch_apply(eb_buf_span(&base), eb_buf_span(&patch), ref->size, plain, NULL) < 0 ||
-	     !eb_id_matches(picker->coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain), &ref->id)))
-		return refuse_chunk(&ref->patch, "does not fit its base", err);
+		r = want_patched_children(picker, err);
+	if (r == 0)
+		picker->missing--;
 	return r;
 }
 
@@ -207,9 +233,7 @@ static int stream_chunk(const struct stream *stream, const struct eb_chunk_ref *
 			struct eb_error *err)
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf plain = { 0 };
-	int r = ref->kind == EB_REF_PATCH
-			? load_patched(stream->picker, ref, &plain, err)
-			: load(stream->picker, &ref->id, EB_CHUNK_DATA, &plain, err);
+	int r = load_ref(stream->picker, ref, &plain, err);
 
 	if (r == 0 && plain.size != ref->size)
 		return refuse_chunk(&ref->id, "has the wrong size", err);
@@ -223,10 +247,10 @@ static int stream_ref(struct stream *stream, const struct eb_chunk_ref *ref, int
 	size_t count = 0;
 	uint64_t size = 0;
 
-	if (ref->kind != EB_REF_MANIFEST)
+	if (!eb_ref_is_manifest(ref))
 		return ref->kind == EB_REF_NONE ? 0 : stream_chunk(stream, ref, err);
 
-	int r = load_manifest(stream->picker, &ref->id, depth, &children, &count, err);
+	int r = load_manifest(stream->picker, ref, depth, &children, &count, err);
 
 	for (size_t i = 0; i < count; i++)
 		size += children[i].size;

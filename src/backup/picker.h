@@ -15,6 +15,7 @@ struct eb_picker {
 
 	size_t missing; /* of the chunks that are known to be wanted */
 	size_t missing_manifests;
+	struct eb_chunk_ref patched; /* a root, until its base and its patch have both come */
 	size_t kept;
 	struct eb_map chunks;
 	int fd; /* open if kept > 0 */

@@ -52,7 +52,7 @@ int eb_patch_apply(struct eb_span base, struct eb_span patch, size_t size, struc
 
 	if (r < 0)
 		return eb_error_wrap(err, r, "cannot apply a patch");
-	if (target->size != size) {
+	if (size > 0 && target->size != size) {
 		r = eb_error_set(err, EB_E_CORRUPT, "a patch gives %zu bytes instead of %zu",
 				 target->size, size);
 		target->size = 0;

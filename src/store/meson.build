@@ -81,6 +81,7 @@ core_sources += files(
   'write/similar.c',
   'write/upload.c',
   'write/encode.c',
+  'write/manifests.c',
   'write/commit.c',
   'write/writer.c',
   'write/spool.c',

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "chunk/patch.h"
 #include "store/format/record_file.h"
 #include "store/namespace/fetch.h"
 #include "store/read/manifest.h"
@@ -92,19 +91,33 @@ static int fetch(struct eb_checker *checker, struct eb_wanted *chunks, size_t co
 	return 0;
 }
 
-static int check_patch(struct eb_checker *checker, const struct eb_chunk_ref *ref,
-		       const struct eb_wanted *chunks, struct eb_error *why)
+/* Fills in the chunks that a chunk ref names, and returns how many. */
+static size_t want(const struct eb_chunk_ref *ref, struct eb_wanted *chunks)
 {
-	EB_CLEANUP(eb_buf_clear) struct eb_buf result = { 0 };
+	struct eb_ref_chunks named = eb_ref_chunks(ref);
 
+	for (size_t i = 0; i < named.count; i++)
+		chunks[i] =
+			(struct eb_wanted){ .id = *named.items[i].id, .kind = named.items[i].kind };
+	return named.count;
+}
+
+/* Leaves the chunk ref's plain bytes in the first of its chunks. */
+static int assemble(struct eb_checker *checker, const struct eb_chunk_ref *ref,
+		    struct eb_wanted *chunks, struct eb_error *why)
+{
+	int r = eb_wanted_error(&chunks[0], why);
+
+	if (r < 0 || !eb_ref_is_patch(ref))
+		return r;
 	if (chunks[1].status < 0)
 		return eb_wanted_error(&chunks[1], why);
 
-	int r = eb_patch_apply(eb_buf_span(&chunks[0].plain), eb_buf_span(&chunks[1].plain),
-			       (size_t)ref->size, &result, NULL);
+	EB_CLEANUP(eb_buf_clear) struct eb_buf base = chunks[0].plain;
 
-	if (r == 0 && eb_id_matches(checker->meta->ns->keys.coding.cipher, EB_CHUNK_DATA,
-				    eb_buf_span(&result), &ref->id))
+	chunks[0].plain = (struct eb_buf){ 0 };
+	if (eb_ref_apply_patch(checker->meta->ns->keys.coding.cipher, ref, eb_buf_span(&base),
+			       eb_buf_span(&chunks[1].plain), &chunks[0].plain))
 		return 0;
 	note_damaged(checker, &ref->patch);
 	return eb_error_set(why, EB_E_CORRUPT, "patch %s does not give the bytes that it should",
@@ -112,12 +125,12 @@ static int check_patch(struct eb_checker *checker, const struct eb_chunk_ref *re
 }
 
 static int check_leaf(struct eb_checker *checker, const struct eb_chunk_ref *ref,
-		      const struct eb_wanted *chunks, struct eb_error *why)
+		      struct eb_wanted *chunks, struct eb_error *why)
 {
-	if (chunks[0].status < 0)
-		return eb_wanted_error(&chunks[0], why);
-	if (ref->kind == EB_REF_PATCH)
-		return check_patch(checker, ref, chunks, why);
+	int r = assemble(checker, ref, chunks, why);
+
+	if (r < 0)
+		return r;
 	if (chunks[0].plain.size != ref->size)
 		return eb_error_set(why, EB_E_CORRUPT, "chunk %s has %zu bytes, not %" PRIu64,
 				    eb_id_text(&ref->id).text, chunks[0].plain.size, ref->size);
@@ -134,15 +147,9 @@ struct batch {
 
 static void add_leaf(struct batch *batch, const struct eb_chunk_ref *ref)
 {
-	bool patched = ref->kind == EB_REF_PATCH;
-
 	batch->first_chunk[batch->ref_count] = batch->chunk_count;
 	batch->refs[batch->ref_count++] = ref;
-	batch->chunks[batch->chunk_count++] =
-		(struct eb_wanted){ .id = patched ? ref->base : ref->id, .kind = EB_CHUNK_DATA };
-	if (patched)
-		batch->chunks[batch->chunk_count++] =
-			(struct eb_wanted){ .id = ref->patch, .kind = EB_CHUNK_PATCH };
+	batch->chunk_count += want(ref, &batch->chunks[batch->chunk_count]);
 }
 
 static int check_batch(struct eb_checker *checker, struct batch *batch, struct eb_error *err)
@@ -168,9 +175,6 @@ static int check_refs(struct eb_checker *checker, const struct eb_chunk_ref *ref
 static int list_manifest(const struct eb_chunk_ref *ref, const struct eb_wanted *chunk,
 			 struct eb_chunk_ref **refs, size_t *count, struct eb_error *why)
 {
-	if (chunk->status < 0)
-		return eb_wanted_error(chunk, why);
-
 	int r = eb_manifest_decode(eb_buf_span(&chunk->plain), refs, count, why);
 	uint64_t size = 0;
 
@@ -207,7 +211,7 @@ static void sum_manifest(struct eb_checker *checker, const struct eb_chunk_ref *
 static int check_manifest(struct eb_checker *checker, const struct eb_chunk_ref *ref,
 			  unsigned depth, struct eb_error *err)
 {
-	struct eb_wanted chunk = { .id = ref->id, .kind = EB_CHUNK_MANIFEST };
+	struct eb_wanted chunks[2] = { 0 };
 	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
 	struct eb_error why = { 0 };
 	size_t count = 0;
@@ -217,11 +221,12 @@ static int check_manifest(struct eb_checker *checker, const struct eb_chunk_ref 
 		return 0;
 	}
 
-	int r = fetch(checker, &chunk, 1, err);
+	int r = fetch(checker, chunks, want(ref, chunks), err);
 
-	if (r == 0)
-		(void)list_manifest(ref, &chunk, &refs, &count, &why);
-	eb_buf_clear(&chunk.plain);
+	if (r == 0 && assemble(checker, ref, chunks, &why) == 0)
+		(void)list_manifest(ref, chunks, &refs, &count, &why);
+	for (size_t i = 0; i < EB_COUNT(chunks); i++)
+		eb_buf_clear(&chunks[i].plain);
 	if (r == 0)
 		r = check_refs(checker, refs, count, depth + 1, err);
 	if (r == 0)
@@ -239,7 +244,7 @@ static int check_refs(struct eb_checker *checker, const struct eb_chunk_ref *ref
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		if (refs[i].kind == EB_REF_NONE || result_of(checker, &refs[i]))
 			continue;
-		if (refs[i].kind == EB_REF_MANIFEST)
+		if (eb_ref_is_manifest(&refs[i]))
 			r = check_manifest(checker, &refs[i], depth, err);
 		else
 			add_leaf(&batch, &refs[i]);

@@ -23,14 +23,22 @@ def recover(eb, tmp_path):
     return run
 
 
-def test_patches_and_nested_manifests(eb, recover):
+def test_a_patched_chunk_in_a_patched_manifest(eb, recover):
     content = bytearray(text_bytes(24 * MIB))
     eb.put("prod/eu west/state", content)
     content[5 * MIB : 5 * MIB] = b"an edit"
     eb.put("prod/eu west/state", content)
-    stat = eb.json("stat", "prod/eu west/state")
-    assert stat["chunks"] > 64 and stat["patched_chunks"] > 0
+    assert eb.json("stat", "prod/eu west/state")["patched_chunks"] > 0
     done = recover("prod/eu west/state")
+    assert (done.returncode, done.stdout == content) == (0, True), done.stderr
+
+
+def test_nested_manifests(eb, recover):
+    eb("ns", "create", "default", "--codec", "gzip")
+    content = text_bytes(24 * MIB)
+    eb.put("f", content)
+    assert eb.json("stat", "f")["chunks"] > 64
+    done = recover("f")
     assert (done.returncode, done.stdout == content) == (0, True), done.stderr
 
 

@@ -11,7 +11,7 @@ import pytest
 from support import PATIENCE, REPOSITORY
 
 SAMPLES = REPOSITORY / "tests" / "samples" / "format-2"
-SAMPLES_SHA256 = "500029f1da7a6d303e9c77318c72dbe3296bf65ff6ee029ed2753f2da82f4c30"
+SAMPLES_SHA256 = "e304865fba3a113b032d3ba1c4d216c40b8a337cba4ea0b54c2155a3f54a47a1"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 
 

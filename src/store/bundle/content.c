@@ -161,7 +161,7 @@ static struct manifests manifests_above(const struct eb_io *io, const struct eb_
 	for (size_t i = 0; i < tree->count; i++)
 		if (tree->items[i].root.size > 0)
 			EB_PUSH(layout.refs, layout.count, tree->items[i].root);
-	built.items = eb_layout_build(io->ns->keys.coding.cipher, &layout, &built.root);
+	built.items = eb_layout_build(io->ns->keys.coding.cipher, &layout, false, &built.root);
 	built.count = layout.manifest_count;
 	return built;
 }

@@ -132,7 +132,7 @@ struct visit {
 
 static bool is_small(const struct eb_tree_item *item)
 {
-	return item->root.size <= EB_CHUNK_MIN && item->root.kind != EB_REF_MANIFEST;
+	return item->root.size <= EB_CHUNK_MIN && !eb_ref_is_manifest(&item->root);
 }
 
 static int visit_files(size_t job, void *context, struct eb_error *err)

@@ -126,7 +126,7 @@ Etcdblob__Item *eb_item_to_fields(const struct eb_chunk_ref *item, struct eb_ite
 	message->size = item->size;
 	fields->id = eb_id_text(&item->id);
 	message->id = fields->id.text;
-	if (item->kind == EB_REF_PATCH) {
+	if (eb_ref_is_patch(item)) {
 		fields->base = eb_id_text(&item->base);
 		fields->patch = eb_id_text(&item->patch);
 		message->base_id = fields->base.text;
@@ -139,7 +139,7 @@ Etcdblob__Item *eb_item_to_fields(const struct eb_chunk_ref *item, struct eb_ite
 
 int eb_item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item)
 {
-	if (message->kind > EB_REF_MANIFEST)
+	if (message->kind > EB_REF_MANIFEST_PATCH)
 		return EB_E_TOO_NEW;
 	*item = (struct eb_chunk_ref){
 		.kind = (enum eb_ref_kind)message->kind,
@@ -147,11 +147,11 @@ int eb_item_from_fields(const Etcdblob__Item *message, struct eb_chunk_ref *item
 		.boundaries = { message->head, message->tail },
 	};
 	if (item->kind == EB_REF_NONE || item->size == 0 ||
-	    item->size > (item->kind == EB_REF_MANIFEST ? EB_FILE_MAX : EB_CHUNK_MAX) ||
+	    item->size > (eb_ref_is_manifest(item) ? EB_FILE_MAX : EB_CHUNK_MAX) ||
 	    !eb_id_parse(message->id, &item->id))
 		return EB_E_CORRUPT;
-	if (item->kind == EB_REF_PATCH && !(eb_id_parse(message->base_id, &item->base) &&
-					    eb_id_parse(message->patch, &item->patch)))
+	if (eb_ref_is_patch(item) && !(eb_id_parse(message->base_id, &item->base) &&
+				       eb_id_parse(message->patch, &item->patch)))
 		return EB_E_CORRUPT;
 	return 0;
 }

@@ -7,6 +7,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "chunk/patch.h"
 
 int eb_name_make(uint64_t directory, const char *text, struct eb_name *name, struct eb_error *err)
 {
@@ -31,21 +32,38 @@ bool eb_name_equal(const struct eb_name *a, const struct eb_name *b)
 	return a->directory == b->directory && strcmp(a->text, b->text) == 0;
 }
 
+bool eb_ref_is_patch(const struct eb_chunk_ref *ref)
+{
+	return ref->kind == EB_REF_PATCH || ref->kind == EB_REF_MANIFEST_PATCH;
+}
+
+bool eb_ref_is_manifest(const struct eb_chunk_ref *ref)
+{
+	return ref->kind == EB_REF_MANIFEST || ref->kind == EB_REF_MANIFEST_PATCH;
+}
+
+static enum eb_chunk_kind content_kind(const struct eb_chunk_ref *ref)
+{
+	return eb_ref_is_manifest(ref) ? EB_CHUNK_MANIFEST : EB_CHUNK_DATA;
+}
+
 struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref)
 {
-	switch (ref->kind) {
-	case EB_REF_NONE:
-		break;
-	case EB_REF_DATA:
-		return (struct eb_ref_chunks){ { { &ref->id, EB_CHUNK_DATA } }, 1 };
-	case EB_REF_MANIFEST:
-		return (struct eb_ref_chunks){ { { &ref->id, EB_CHUNK_MANIFEST } }, 1 };
-	case EB_REF_PATCH:
+	if (eb_ref_is_patch(ref))
 		return (struct eb_ref_chunks){
-			{ { &ref->base, EB_CHUNK_DATA }, { &ref->patch, EB_CHUNK_PATCH } }, 2
+			{ { &ref->base, content_kind(ref) }, { &ref->patch, EB_CHUNK_PATCH } }, 2
 		};
-	}
-	return (struct eb_ref_chunks){ .count = 0 };
+	return (struct eb_ref_chunks){ { { &ref->id, content_kind(ref) } },
+				       ref->kind == EB_REF_NONE ? 0 : 1 };
+}
+
+bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_ref *ref,
+			struct eb_span base, struct eb_span patch, struct eb_buf *plain)
+{
+	size_t size = eb_ref_is_manifest(ref) ? 0 : (size_t)ref->size;
+
+	return eb_patch_apply(base, patch, size, plain, NULL) == 0 &&
+	       eb_id_matches(cipher, content_kind(ref), eb_buf_span(plain), &ref->id);
 }
 
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)

@@ -45,13 +45,14 @@ enum eb_ref_kind {
 	EB_REF_DATA = 1,
 	EB_REF_PATCH = 2,
 	EB_REF_MANIFEST = 3,
+	EB_REF_MANIFEST_PATCH = 4, /* only ever a file's root */
 };
 
-/* A stretch of a file: one chunk, a chunk and a patch to it, or a list of further refs. */
+/* A stretch of a file: one chunk or a list of further refs, stored whole or as a patch. */
 struct eb_chunk_ref {
 	enum eb_ref_kind kind;
 	uint64_t size;
-	struct eb_id id; /* of a patch: the id its bytes would have as a data chunk */
+	struct eb_id id; /* of a patch: the id its bytes would have if stored whole */
 	struct eb_id base;
 	struct eb_id patch;
 	struct eb_boundary_hashes boundaries;
@@ -67,6 +68,13 @@ struct eb_ref_chunks {
 };
 
 struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref);
+
+bool eb_ref_is_patch(const struct eb_chunk_ref *ref);
+bool eb_ref_is_manifest(const struct eb_chunk_ref *ref);
+
+/* Replaces the contents of `plain`. False unless that gives the bytes that the chunk ref names. */
+bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_ref *ref,
+			struct eb_span base, struct eb_span patch, struct eb_buf *plain);
 
 /* True if the bytes are known to be equal, however they are stored. */
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <errno.h>
 
-#include "chunk/patch.h"
 #include "store/namespace/fetch.h"
 #include "store/read/damage.h"
 #include "store/read/stored.h"
@@ -98,8 +97,7 @@ static int mark_damage(const struct eb_ctx *ctx, struct needs *needs, struct eb_
 static int apply_patch(const struct eb_io *io, const struct eb_chunk_ref *ref, struct eb_span base,
 		       struct eb_span patch, struct eb_buf *plain, struct eb_error *err)
 {
-	if (eb_patch_apply(base, patch, ref->size, plain, NULL) == 0 &&
-	    eb_id_matches(io->ns->keys.coding.cipher, EB_CHUNK_DATA, eb_buf_span(plain), &ref->id))
+	if (eb_ref_apply_patch(io->ns->keys.coding.cipher, ref, base, patch, plain))
 		return 0;
 	return eb_wanted_error(&(struct eb_wanted){ .id = ref->patch, .status = EB_E_CORRUPT },
 			       err);
@@ -114,7 +112,7 @@ static int assemble(struct needs *needs, const struct eb_chunk_ref *refs, size_t
 	for (size_t i = 0; r == 0 && i < count; i++) {
 		struct eb_wanted *own = next++;
 
-		if (refs[i].kind != EB_REF_PATCH) {
+		if (!eb_ref_is_patch(&refs[i])) {
 			plain[i] = own->plain;
 			own->plain = (struct eb_buf){ 0 };
 			continue;
@@ -144,16 +142,16 @@ static int load(const struct eb_ctx *ctx, const struct eb_source *source,
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
 		const struct eb_chunk_ref *ref = &refs[i];
+		enum eb_chunk_kind kind = eb_ref_chunks(ref).items[0].kind;
 
-		if (ref->kind != EB_REF_PATCH) {
-			need(&needs, &ref->id,
-			     ref->kind == EB_REF_DATA ? EB_CHUNK_DATA : EB_CHUNK_MANIFEST);
+		if (!eb_ref_is_patch(ref)) {
+			need(&needs, &ref->id, kind);
 			continue;
 		}
 		need(&needs, &ref->patch, EB_CHUNK_PATCH);
 		needs.bases[i] = eb_cache_find(source->io->cache, &ref->base);
 		if (!needs.bases[i])
-			need(&needs, &ref->base, EB_CHUNK_DATA);
+			need(&needs, &ref->base, kind);
 	}
 
 	int r = fetch_needs(ctx, source, &needs, err);

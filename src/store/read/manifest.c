@@ -9,6 +9,7 @@
 #define GROUP_MIN 8
 #define GROUP_MAX 256
 #define ROOT_MAX 64
+#define LONG_ROOT_MAX 512
 
 void eb_layout_clear(struct eb_layout *layout)
 {
@@ -29,6 +30,7 @@ static int add_children(const struct eb_chunk_ref *parent, struct eb_span manife
 			struct eb_layout *layout, struct eb_error *err)
 {
 	EB_AUTO_FREE struct eb_chunk_ref *children = NULL;
+	struct eb_ref_chunks own = eb_ref_chunks(parent);
 	size_t count = 0;
 	uint64_t size = 0;
 	int r = eb_manifest_decode(manifest, &children, &count, err);
@@ -42,7 +44,8 @@ static int add_children(const struct eb_chunk_ref *parent, struct eb_span manife
 		return eb_record_refuse(err, EB_E_CORRUPT, "manifest");
 	for (size_t i = 0; i < count; i++)
 		EB_PUSH(layout->refs, layout->count, children[i]);
-	EB_PUSH(layout->manifests, layout->manifest_count, parent->id);
+	for (size_t i = 0; i < own.count; i++)
+		EB_PUSH(layout->manifests, layout->manifest_count, *own.items[i].id);
 	return 0;
 }
 
@@ -56,14 +59,14 @@ static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
 	size_t manifest_count = 0;
 
 	for (size_t i = 0; i < count; i++)
-		if (refs[i].kind == EB_REF_MANIFEST)
+		if (eb_ref_is_manifest(&refs[i]))
 			manifests[manifest_count++] = refs[i];
 
 	int r = manifest_count ? eb_content_get(ctx, source, manifests, manifest_count, chunks, err)
 			       : 0;
 
 	for (size_t i = 0, next = 0; r == 0 && i < count; i++) {
-		if (refs[i].kind == EB_REF_MANIFEST)
+		if (eb_ref_is_manifest(&refs[i]))
 			r = add_children(&refs[i], eb_cached_bytes(chunks[next++]), layout, err);
 		else
 			EB_PUSH(layout->refs, layout->count, refs[i]);
@@ -75,7 +78,7 @@ static int expand(const struct eb_ctx *ctx, const struct eb_source *source,
 static bool has_manifest(const struct eb_layout *layout)
 {
 	for (size_t i = 0; i < layout->count; i++)
-		if (layout->refs[i].kind == EB_REF_MANIFEST)
+		if (eb_ref_is_manifest(&layout->refs[i]))
 			return true;
 	return false;
 }
@@ -106,11 +109,11 @@ int eb_layout_load(const struct eb_ctx *ctx, const struct eb_source *source,
 	return r;
 }
 
-static size_t group_size(const struct eb_chunk_ref *refs, size_t remaining, size_t level_count)
+static size_t group_size(const struct eb_chunk_ref *refs, size_t remaining)
 {
 	size_t size = GROUP_MIN;
 
-	if (level_count <= ROOT_MAX || remaining <= GROUP_MIN)
+	if (remaining <= GROUP_MIN)
 		return remaining;
 	while (size < EB_MIN(remaining, GROUP_MAX) && (refs[size - 1].id.bytes[0] & GROUP_MASK))
 		size++;
@@ -133,7 +136,7 @@ static struct eb_chunk_ref make_manifest(const struct eb_cipher *cipher,
 }
 
 struct eb_manifest *eb_layout_build(const struct eb_cipher *cipher, struct eb_layout *layout,
-				    struct eb_chunk_ref *root)
+				    bool long_root, struct eb_chunk_ref *root)
 {
 	EB_AUTO_FREE struct eb_chunk_ref *parents =
 		eb_alloc(layout->count / GROUP_MIN + 1, sizeof(*parents));
@@ -142,13 +145,14 @@ struct eb_manifest *eb_layout_build(const struct eb_cipher *cipher, struct eb_la
 	size_t count = layout->count;
 
 	while (count > 1) {
+		bool is_root = count <= (long_root ? LONG_ROOT_MAX : ROOT_MAX);
 		size_t parent_count = 0;
 
 		/* Above the first level, a parent takes the place of a chunk ref already listed. */
 		for (size_t first = 0, size = 0; first < count; first += size) {
 			size_t index = layout->manifest_count;
 
-			size = group_size(level + first, count - first, count);
+			size = is_root ? count : group_size(level + first, count - first);
 			manifests = eb_grow(manifests, index, sizeof(*manifests));
 			parents[parent_count++] =
 				make_manifest(cipher, level + first, size, &manifests[index]);
@@ -186,14 +190,11 @@ struct eb_id *eb_layout_chunks(const struct eb_layout *layout, size_t *count)
 	for (size_t i = 0; i < layout->manifest_count; i++)
 		eb_map_put(&set, eb_id_span(&layout->manifests[i]), &layout->manifests[i]);
 	for (size_t i = 0; i < layout->count; i++) {
-		struct eb_chunk_ref *ref = &layout->refs[i];
+		struct eb_ref_chunks chunks = eb_ref_chunks(&layout->refs[i]);
 
-		if (ref->kind == EB_REF_PATCH) {
-			eb_map_put(&set, eb_id_span(&ref->base), &ref->base);
-			eb_map_put(&set, eb_id_span(&ref->patch), &ref->patch);
-		} else {
-			eb_map_put(&set, eb_id_span(&ref->id), &ref->id);
-		}
+		for (size_t k = 0; k < chunks.count; k++)
+			eb_map_put(&set, eb_id_span(chunks.items[k].id),
+				   (void *)chunks.items[k].id);
 	}
 
 	struct eb_id *ids = eb_alloc(set.count + 1, sizeof(*ids));

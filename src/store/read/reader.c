@@ -98,7 +98,7 @@ int eb_reader_hold(const struct eb_ctx *ctx, struct eb_reader *reader, bool late
 
 	if (source->root.kind == EB_REF_NONE || !begin_holding(reader))
 		return 0;
-	if (source->root.size <= EB_UNPINNED_MAX && source->root.kind != EB_REF_MANIFEST)
+	if (source->root.size <= EB_UNPINNED_MAX && !eb_ref_is_manifest(&source->root))
 		r = eb_content_get(ctx, source, &source->root, 1, &held, err);
 	else if (late)
 		pin = eb_pin_later(source->io, &source->root);

@@ -175,11 +175,10 @@ void eb_stored_fetch_ahead(struct eb_io *io, const struct eb_chunk_ref *refs, si
 	struct ahead ahead = { .io = io };
 
 	for (const struct eb_chunk_ref *ref = refs; ref < refs + count; ref++) {
-		if (ref->kind == EB_REF_NONE || is_ready(io->cache, &ref->id))
-			continue;
-		want(&ahead, ref->kind == EB_REF_PATCH ? &ref->base : &ref->id);
-		if (ref->kind == EB_REF_PATCH)
-			want(&ahead, &ref->patch);
+		struct eb_ref_chunks chunks = eb_ref_chunks(ref);
+
+		for (size_t i = 0; i < chunks.count && !is_ready(io->cache, &ref->id); i++)
+			want(&ahead, chunks.items[i].id);
 	}
 	if (ahead.count > 0)
 		eb_pool_submit(io->fetchers, run_ahead, eb_memdup(&ahead, sizeof(ahead)));

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/system.h"
+#include "store/format/protobuf.h"
 #include "store/format/record_file.h"
 #include "store/format/retention.h"
 #include "store/format/sealed.h"
@@ -30,7 +31,7 @@ struct marker {
 	struct eb_map files; /* a set of the keys of entries that have a generation */
 
 	struct eb_map seen; /* manifests that were read, or are queued */
-	struct eb_id *queue;
+	struct eb_chunk_ref *queue;
 	size_t queued;
 	struct eb_chunk_ref *expired; /* roots whose turn comes last */
 	size_t expired_count;
@@ -66,44 +67,80 @@ static void mark_chunk(struct marker *marker, const struct eb_id *id)
 		eb_map_put(&marker->marks->needs, eb_id_span(id), (void *)&needs[marker->need]);
 }
 
-/* Decoding has refused any other kind. */
 static void mark_ref(struct marker *marker, const struct eb_chunk_ref *ref)
 {
-	switch (ref->kind) {
-	case EB_REF_NONE:
-		break;
-	case EB_REF_DATA:
-		mark_chunk(marker, &ref->id);
-		break;
-	case EB_REF_PATCH:
-		mark_chunk(marker, &ref->base);
-		mark_chunk(marker, &ref->patch);
-		break;
-	case EB_REF_MANIFEST:
-		mark_chunk(marker, &ref->id);
-		if (eb_map_has(&marker->seen, eb_id_span(&ref->id)))
-			break;
-		eb_map_put(&marker->seen, eb_id_span(&ref->id), NULL);
-		EB_PUSH(marker->queue, marker->queued, ref->id);
-		break;
-	}
+	struct eb_ref_chunks chunks = eb_ref_chunks(ref);
+	const struct eb_id ids[] = { ref->id, ref->base, ref->patch };
+
+	for (size_t i = 0; i < chunks.count; i++)
+		mark_chunk(marker, chunks.items[i].id);
+	if (!eb_ref_is_manifest(ref) || eb_map_has(&marker->seen, eb_span_of(ids, sizeof(ids))))
+		return;
+	eb_map_put(&marker->seen, eb_span_of(ids, sizeof(ids)), NULL);
+	EB_PUSH(marker->queue, marker->queued, *ref);
 }
 
-static void mark_manifest(struct marker *marker, const struct eb_wanted *chunk)
+/* A few manifests and the chunks that store them, each once: many patches share a base. */
+struct batch {
+	struct queued {
+		struct eb_chunk_ref ref;
+		const struct eb_wanted *whole;
+		const struct eb_wanted *patch; /* or NULL */
+	} manifests[MANIFEST_BATCH];
+	size_t count;
+	struct eb_wanted chunks[2 * MANIFEST_BATCH];
+	size_t chunk_count;
+};
+
+static const struct eb_wanted *want(struct batch *batch, const struct eb_id *id,
+				    enum eb_chunk_kind kind)
+{
+	for (size_t i = 0; i < batch->chunk_count; i++)
+		if (batch->chunks[i].kind == kind && eb_id_equal(&batch->chunks[i].id, id))
+			return &batch->chunks[i];
+	batch->chunks[batch->chunk_count] = (struct eb_wanted){ .id = *id, .kind = kind };
+	return &batch->chunks[batch->chunk_count++];
+}
+
+static void add_to_batch(struct batch *batch, const struct eb_chunk_ref *ref)
+{
+	struct queued *queued = &batch->manifests[batch->count++];
+
+	queued->ref = *ref;
+	queued->whole = want(batch, eb_ref_chunks(ref).items[0].id, EB_CHUNK_MANIFEST);
+	queued->patch = eb_ref_is_patch(ref) ? want(batch, &ref->patch, EB_CHUNK_PATCH) : NULL;
+}
+
+static int list_manifest(const struct marker *marker, const struct queued *queued,
+			 struct eb_chunk_ref **refs, size_t *count, struct eb_error *why)
+{
+	EB_CLEANUP(eb_buf_clear) struct eb_buf patched = { 0 };
+	const struct eb_wanted *patch = queued->patch;
+	struct eb_span whole = eb_buf_span(&queued->whole->plain);
+	int r = eb_wanted_error(queued->whole, why);
+
+	if (r == 0 && patch)
+		r = eb_wanted_error(patch, why);
+	if (r < 0)
+		return r;
+	if (patch && !eb_ref_apply_patch(marker->space->ns->keys.coding.cipher, &queued->ref, whole,
+					 eb_buf_span(&patch->plain), &patched))
+		return eb_record_refuse(why, EB_E_CORRUPT, "manifest");
+	return eb_manifest_decode(patch ? eb_buf_span(&patched) : whole, refs, count, why);
+}
+
+static void mark_manifest(struct marker *marker, const struct queued *queued)
 {
 	EB_AUTO_FREE struct eb_chunk_ref *refs = NULL;
+	const struct eb_wanted *patch = queued->patch;
 	struct eb_error why = { 0 };
 	size_t count = 0;
 
 	/* The pin came too late, and its reader will find that out for itself. */
-	if (chunk->status == -ENOENT && marker->need == EB_NEED_BUSY)
+	if (marker->need == EB_NEED_BUSY &&
+	    (queued->whole->status == -ENOENT || (patch && patch->status == -ENOENT)))
 		return;
-
-	int r = chunk->status < 0
-			? eb_wanted_error(chunk, &why)
-			: eb_manifest_decode(eb_buf_span(&chunk->plain), &refs, &count, &why);
-
-	if (r < 0)
+	if (list_manifest(marker, queued, &refs, &count, &why) < 0)
 		note_unreadable(marker, &why);
 	for (size_t i = 0; i < count; i++)
 		mark_ref(marker, &refs[i]);
@@ -114,19 +151,16 @@ static int read_manifests(struct marker *marker, struct eb_error *err)
 	int r = 0;
 
 	while (r == 0 && marker->queued > 0) {
-		struct eb_wanted batch[MANIFEST_BATCH];
-		size_t count = EB_MIN(marker->queued, EB_COUNT(batch));
+		struct batch batch = { .count = 0 };
 
-		for (size_t i = 0; i < count; i++)
-			batch[i] = (struct eb_wanted){ .id = marker->queue[--marker->queued],
-						       .kind = EB_CHUNK_MANIFEST };
-		r = eb_fetch(marker->ctx, marker->space->ns, batch, count, marker->marks->revision,
-			     err);
-		for (size_t i = 0; i < count; i++) {
-			if (r == 0)
-				mark_manifest(marker, &batch[i]);
-			eb_buf_clear(&batch[i].plain);
-		}
+		while (marker->queued > 0 && batch.count < MANIFEST_BATCH)
+			add_to_batch(&batch, &marker->queue[--marker->queued]);
+		r = eb_fetch(marker->ctx, marker->space->ns, batch.chunks, batch.chunk_count,
+			     marker->marks->revision, err);
+		for (size_t i = 0; r == 0 && i < batch.count; i++)
+			mark_manifest(marker, &batch.manifests[i]);
+		for (size_t i = 0; i < batch.chunk_count; i++)
+			eb_buf_clear(&batch.chunks[i].plain);
 	}
 	return r;
 }

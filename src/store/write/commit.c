@@ -86,7 +86,7 @@ int eb_commit(const struct eb_ctx *ctx, struct eb_encoder *encoder, const struct
 	EB_CLEANUP(eb_entry_clear) struct eb_entry saved = { 0 };
 	struct eb_io *io = encoder->io;
 	const struct eb_chunk_ref *root = &content->root;
-	bool is_large = root->size > EB_UNPINNED_MAX || root->kind == EB_REF_MANIFEST;
+	bool is_large = root->size > EB_UNPINNED_MAX || eb_ref_is_manifest(root);
 	struct commit commit = {
 		.encoder = encoder,
 		.base = atomic_load(&encoder->borrowed) ? base : NULL,

@@ -54,7 +54,7 @@ const struct eb_source *eb_delta_base_source(const struct eb_delta_base *delta_b
 
 bool eb_ref_is_damaged(struct eb_io *io, const struct eb_chunk_ref *ref)
 {
-	if (ref->kind != EB_REF_PATCH)
+	if (!eb_ref_is_patch(ref))
 		return eb_namespace_is_damaged(io->ns, &ref->id);
 	return eb_namespace_is_damaged(io->ns, &ref->base) ||
 	       eb_namespace_is_damaged(io->ns, &ref->patch);

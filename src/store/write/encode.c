@@ -16,9 +16,6 @@
 #define UNASKED_SHARE 4
 #define UNASKED_MAX (8 * EB_MIB)
 
-/* A patch must be this many times smaller than the whole chunk would be. Each later edit sends the
- * patch again, larger, so this is also where a chunk is stored whole once more. */
-#define PATCH_GAIN 4
 #define PATCH_FROM EB_KIB
 /* Below this, a patch is not worth a round trip for its base. */
 #define FETCH_BASE_FROM (16 * EB_KIB)
@@ -244,12 +241,12 @@ static void try_patch(struct eb_encoder *encoder, struct new_chunk *new_chunk)
 	struct eb_span plain = new_chunk->plain;
 	struct eb_span base = eb_cached_bytes(new_chunk->base);
 	/* A patch keeps its base stored, which a much smaller chunk is not worth. */
-	bool patched = base.size > 0 && (encoder->dry || base.size <= PATCH_GAIN * plain.size) &&
-		       eb_patch_make(base, plain, plain.size / PATCH_GAIN, &patch);
+	bool patched = base.size > 0 && (encoder->dry || base.size <= EB_PATCH_GAIN * plain.size) &&
+		       eb_patch_make(base, plain, plain.size / EB_PATCH_GAIN, &patch);
 
 	if (patched && patch.size > plain.size / PATCH_PLAINLY_SMALL) {
 		encode_whole(encoder, new_chunk);
-		patched = patch.size <= new_chunk->stored.size / PATCH_GAIN;
+		patched = patch.size <= new_chunk->stored.size / EB_PATCH_GAIN;
 	}
 	eb_delta_base_score(encoder->delta_base, patched);
 	if (!patched)
@@ -305,33 +302,9 @@ int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 	return r;
 }
 
-static int store_manifest(const struct eb_ctx *ctx, struct eb_encoder *encoder,
-			  const struct eb_manifest *manifest, struct eb_error *err)
-{
-	struct eb_buf stored = { 0 };
-	bool adopted = false;
-	int r = 0;
-
-	if (encoder->delta_base && eb_delta_base_stores(encoder->delta_base, &manifest->id)) {
-		atomic_store(&encoder->borrowed, true);
-		return 0;
-	}
-	eb_cache_offer(encoder->io->cache, &manifest->id, eb_buf_span(&manifest->plain));
-	/* Only a file whose chunks etcd had is likely to find its manifests there too. */
-	if (eb_upload_has_adopted(encoder->upload))
-		r = eb_upload_adopt(ctx, encoder->upload, &manifest->id, 1, &adopted, err);
-	if (r < 0 || adopted)
-		return r;
-	eb_chunk_encode(&encoder->io->ns->keys.coding, EB_CHUNK_MANIFEST, &manifest->id,
-			eb_buf_span(&manifest->plain), &stored);
-	return eb_upload_add(ctx, encoder->upload, &manifest->id, &stored, err);
-}
-
-int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
-		      struct eb_chunk_ref *root, struct eb_error *err)
+void eb_encoder_finish(struct eb_encoder *encoder)
 {
 	struct eb_layout *layout = &encoder->layout;
-	int r = 0;
 
 	for (size_t i = 0; i < layout->count; i++) {
 		struct eb_chunk_ref *ref = &layout->refs[i];
@@ -342,14 +315,4 @@ int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 			*ref = layout->refs[*(size_t *)eb_map_get(&encoder->first_index,
 								  eb_id_span(&ref->id))];
 	}
-
-	EB_AUTO_FREE struct eb_manifest *manifests =
-		eb_layout_build(encoder->io->ns->keys.coding.cipher, layout, root);
-
-	for (size_t i = 0; i < layout->manifest_count; i++) {
-		if (r == 0)
-			r = store_manifest(ctx, encoder, &manifests[i], err);
-		eb_buf_clear(&manifests[i].plain);
-	}
-	return r < 0 || encoder->shares_upload ? r : eb_upload_end(ctx, encoder->upload, err);
 }

@@ -10,6 +10,10 @@
 #include "store/write/delta_base.h"
 #include "store/write/upload.h"
 
+/* A patch must be this many times smaller than the whole chunk would be. Each later edit sends the
+ * patch again, larger, so this is also where a chunk is stored whole once more. */
+#define EB_PATCH_GAIN 4
+
 /* A few chunks that were cut in a row, and perhaps the start of the next. */
 struct eb_segment {
 	struct eb_buf bytes;
@@ -54,6 +58,5 @@ void eb_encoder_repeat_last(struct eb_encoder *encoder, size_t size);
 int eb_encoder_store(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 		     const struct eb_segment *segment, bool remember, struct eb_error *err);
 
-/* Once every segment is stored: completes the layout, and stores its manifests. */
-int eb_encoder_finish(const struct eb_ctx *ctx, struct eb_encoder *encoder,
-		      struct eb_chunk_ref *root, struct eb_error *err);
+/* Once every segment is stored: completes the layout's chunk refs. */
+void eb_encoder_finish(struct eb_encoder *encoder);

@@ -9,6 +9,7 @@
 #include "store/read/examine.h"
 #include "store/write/commit.h"
 #include "store/write/extents.h"
+#include "store/write/manifests.h"
 #include "store/write/similar.h"
 
 /* Bytes are cut a slice at a time, while the processor's cache still has them. That also bounds
@@ -474,8 +475,12 @@ static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_
 		r = eb_encoder_store(ctx, &writer->encoder, &writer->filling->segment, true, err);
 	if (r == 0)
 		r = wait_for_jobs(ctx, writer, 1, err);
-	if (r == 0)
-		r = eb_encoder_finish(ctx, &writer->encoder, &writer->content.root, err);
+	if (r < 0)
+		return r;
+	eb_encoder_finish(&writer->encoder);
+	r = eb_manifests_store(ctx, &writer->encoder, &writer->content.root, err);
+	if (r == 0 && !writer->encoder.shares_upload)
+		r = eb_upload_end(ctx, writer->encoder.upload, err);
 	if (r == 0)
 		writer->content.added_bytes = eb_upload_added_bytes(writer->encoder.upload);
 	return r;
