@@ -4,6 +4,7 @@ core_sources += files(
   'cipher.c',
   'ring.c',
   'id.c',
+  'checksum.c',
   'codec.c',
   'cut.c',
   'key_text.c',

@@ -23,6 +23,7 @@ int eb_cli_store_to_use(struct eb_cli *cli, struct eb_first_use use, enum eb_acc
 
 	target->store.first_use = use;
 	target->store.pins_late = true;
+	target->store.short_lived = true;
 	r = eb_cli_store(cli, access, store, err);
 	target->store = plain;
 	return r;

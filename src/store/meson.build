@@ -82,6 +82,7 @@ core_sources += files(
   'write/upload.c',
   'write/encode.c',
   'write/manifests.c',
+  'write/pipeline.c',
   'write/commit.c',
   'write/writer.c',
   'write/spool.c',

@@ -12,6 +12,7 @@ integration_tests = {
   'store/hold/hold': ['threads'],
   'store/read/reader': ['threads'],
   'store/write/draft': ['threads'],
+  'store/write/recall': ['threads'],
   'store/write/writer': ['threads'],
   'store/fault_sweep': [],
   'store/interleave': ['threads'],

@@ -30,6 +30,7 @@ struct eb_store_config {
 	size_t cache_bytes;
 	int64_t lease_seconds;	     /* how long locks, claims and pins outlive a dead client */
 	const char *inherited_locks; /* the value of EB_LOCKS_VARIABLE */
-	bool pins_late; /* readers go straight to the end, so only a slow one needs a pin */
+	bool pins_late;	  /* readers go straight to the end, so only a slow one needs a pin */
+	bool short_lived; /* it will not save a file twice, so prepares nothing for that */
 	struct eb_first_use first_use;
 };

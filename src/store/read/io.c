@@ -16,6 +16,8 @@ struct eb_io *eb_io_new(struct eb_meta *meta)
 	io->fetchers = eb_pool_new(FETCHERS_MAX);
 	io->cache = eb_cache_new(io->ns->config.cache_bytes / 2);
 	io->stored = eb_cache_new(io->ns->config.cache_bytes);
+	if (!io->ns->config.short_lived)
+		io->ids = eb_cache_new(io->ns->config.cache_bytes / 16);
 	return io;
 }
 
@@ -26,5 +28,7 @@ void eb_io_free(struct eb_io *io)
 	eb_pool_free(io->fetchers);
 	eb_cache_free(io->cache);
 	eb_cache_free(io->stored);
+	if (io->ids)
+		eb_cache_free(io->ids);
 	free(io);
 }

@@ -13,6 +13,7 @@ struct eb_io {
 	struct eb_pool *fetchers; /* for jobs that only wait for etcd */
 	struct eb_cache *cache;	  /* of plain chunks */
 	struct eb_cache *stored;  /* see stored.h */
+	struct eb_cache *ids;	  /* of chunks that were saved, by checksum; NULL if short-lived */
 
 	atomic_bool closing;	    /* cancels reading ahead */
 	atomic_size_t prefetchers;  /* readers that share the cache for reading ahead */

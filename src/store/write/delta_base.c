@@ -1,6 +1,9 @@
 #include "store/write/delta_base.h"
 
+#include <string.h>
+
 #include "base/map.h"
+#include "chunk/checksum.h"
 
 /* How far from where it is expected a chunk is looked for by its boundaries. */
 #define SEARCH_REFS 2048
@@ -69,16 +72,66 @@ static void recognise(struct eb_delta_base *delta_base, const struct eb_chunk_re
 	atomic_store(&delta_base->misses, 0);
 }
 
+static const struct eb_chunk_ref *find(struct eb_delta_base *delta_base, const struct eb_id *id,
+				       uint64_t size, uint64_t offset)
+{
+	const struct eb_chunk_ref *old = eb_map_get(&delta_base->contents, eb_id_span(id));
+
+	if (!old || old->size != size || eb_ref_is_damaged(delta_base->source->io, old))
+		return NULL;
+	recognise(delta_base, old, offset);
+	return old;
+}
+
 bool eb_delta_base_borrow(struct eb_delta_base *delta_base, struct eb_chunk_ref *ref,
 			  uint64_t offset)
 {
-	const struct eb_chunk_ref *old = eb_map_get(&delta_base->contents, eb_id_span(&ref->id));
+	const struct eb_chunk_ref *old = find(delta_base, &ref->id, ref->size, offset);
 
-	if (!old || old->size != ref->size || eb_ref_is_damaged(delta_base->source->io, old))
-		return eb_delta_base_stores(delta_base, &ref->id);
-	recognise(delta_base, old, offset);
-	*ref = *old;
+	if (old)
+		*ref = *old;
+	return old || eb_delta_base_stores(delta_base, &ref->id);
+}
+
+void eb_remember_id(struct eb_io *io, struct eb_span plain, const struct eb_id *id)
+{
+	if (!io->ids || plain.size < EB_CHUNK_MIN)
+		return;
+
+	struct eb_id checksum = eb_checksum_of(io->ns->keys.coding.cipher, plain);
+
+	eb_cache_offer(io->ids, &checksum, eb_id_span(id));
+}
+
+static bool recall_id(struct eb_io *io, struct eb_span plain, struct eb_id *id)
+{
+	if (!io->ids)
+		return false;
+
+	struct eb_id checksum = eb_checksum_of(io->ns->keys.coding.cipher, plain);
+	struct eb_cached *known = eb_cache_find(io->ids, &checksum);
+
+	if (!known)
+		return false;
+	memcpy(id->bytes, eb_cached_bytes(known).data, EB_ID_SIZE);
+	eb_cache_release(io->ids, known);
 	return true;
+}
+
+const struct eb_chunk_ref *eb_delta_base_recall(struct eb_delta_base *delta_base,
+						struct eb_span plain, uint64_t offset,
+						size_t *next_size)
+{
+	const struct eb_layout *layout = delta_base->layout;
+	struct eb_id id;
+	const struct eb_chunk_ref *old = recall_id(delta_base->source->io, plain, &id)
+						 ? find(delta_base, &id, plain.size, offset)
+						 : NULL;
+
+	/* The last chunk ended for no reason in its content, so it says nothing of the next cut. */
+	*next_size =
+		old && (size_t)(old - layout->refs) + 2 < layout->count ? (size_t)old[1].size : 0;
+	return old;
 }
 
 bool eb_delta_base_stores(const struct eb_delta_base *delta_base, const struct eb_id *id)

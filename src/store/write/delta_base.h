@@ -20,6 +20,13 @@ bool eb_ref_is_damaged(struct eb_io *io, const struct eb_chunk_ref *ref);
 bool eb_delta_base_borrow(struct eb_delta_base *delta_base, struct eb_chunk_ref *ref,
 			  uint64_t offset);
 
+/* The same with no hashing, for a chunk whose id this process has remembered; else NULL.
+ * *next_size gets the size of the chunk that followed it then, or 0. */
+const struct eb_chunk_ref *eb_delta_base_recall(struct eb_delta_base *delta_base,
+						struct eb_span plain, uint64_t offset,
+						size_t *next_size);
+void eb_remember_id(struct eb_io *io, struct eb_span plain, const struct eb_id *id);
+
 /* The old generation stores this manifest, or this chunk as a patch's base. */
 bool eb_delta_base_stores(const struct eb_delta_base *delta_base, const struct eb_id *id);
 

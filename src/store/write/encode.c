@@ -110,6 +110,7 @@ static size_t sift(struct eb_encoder *encoder, const struct eb_segment *segment,
 							   EB_CHUNK_DATA, plain),
 					    .boundaries = eb_boundary_hashes_of(plain) };
 
+		eb_remember_id(encoder->io, plain, &ref.id);
 		if (remember)
 			eb_cache_offer(encoder->io->cache, &ref.id, plain);
 		if (encoder->delta_base &&

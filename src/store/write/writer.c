@@ -1,4 +1,4 @@
-/* writer.c - the caller's thread copies and cuts; the pool stores whole segments (encode.h). */
+/* writer.c - the caller's thread copies and cuts; the pool stores whole segments (pipeline.h). */
 #include "store/write/writer.h"
 
 #include <assert.h>
@@ -10,6 +10,7 @@
 #include "store/write/commit.h"
 #include "store/write/extents.h"
 #include "store/write/manifests.h"
+#include "store/write/pipeline.h"
 #include "store/write/similar.h"
 
 /* Bytes are cut a slice at a time, while the processor's cache still has them. That also bounds
@@ -18,20 +19,16 @@
 #define SEGMENT_BYTES (768 * EB_KIB)
 #define SEGMENT_CAPACITY (SEGMENT_BYTES + EB_CHUNK_MAX + SLICE)
 
-struct job {
-	struct eb_writer *writer;
-	struct eb_segment segment;
-	struct job *next_idle;
-};
-
 struct eb_writer {
 	struct eb_io *io;
 	struct eb_name name;
 	struct eb_reader *base;
 	struct eb_encoder encoder;
 	struct eb_generation content;
-	struct job *filling;
+	struct eb_pipeline pipeline;
 	uint64_t size;
+	size_t searched;		 /* uncut bytes in which no chunk ends */
+	size_t expected;		 /* the size that the next chunk had in the base, or 0 */
 	size_t last_piece;		 /* its size */
 	const struct eb_chunk_ref *held; /* the base's last chunk, kept if none follows */
 	struct eb_state_scan scan;
@@ -40,22 +37,7 @@ struct eb_writer {
 	bool prepared;
 	bool finished;
 	bool committed;
-	atomic_bool cancelled;
-
-	pthread_mutex_t mutex; /* guards all below */
-	pthread_cond_t job_done;
-	size_t running;
-	struct job *idle;
-	struct eb_error failure;
 };
-
-static struct job *new_job(struct eb_writer *writer)
-{
-	struct job *job = EB_NEW(struct job);
-
-	job->writer = writer;
-	return job;
-}
 
 struct eb_writer *eb_writer_new_within(struct eb_io *io, struct eb_upload *upload,
 				       struct eb_reader *base)
@@ -64,10 +46,8 @@ struct eb_writer *eb_writer_new_within(struct eb_io *io, struct eb_upload *uploa
 
 	writer->io = io;
 	writer->base = base && eb_reader_size(base) > 0 ? eb_reader_share(base) : NULL;
-	writer->filling = new_job(writer);
 	eb_encoder_init(&writer->encoder, io, upload);
-	pthread_mutex_init(&writer->mutex, NULL);
-	pthread_cond_init(&writer->job_done, NULL);
+	eb_pipeline_init(&writer->pipeline, &writer->encoder);
 	return writer;
 }
 
@@ -84,21 +64,9 @@ void eb_writer_free(struct eb_writer *writer)
 {
 	if (!writer)
 		return;
-	atomic_store(&writer->cancelled, true);
-	pthread_mutex_lock(&writer->mutex);
-	while (writer->running > 0)
-		pthread_cond_wait(&writer->job_done, &writer->mutex);
-	pthread_mutex_unlock(&writer->mutex);
-	writer->filling->next_idle = writer->idle;
-	for (struct job *job = writer->filling, *next = NULL; job; job = next) {
-		next = job->next_idle;
-		eb_buf_clear(&job->segment.bytes);
-		free(job);
-	}
+	eb_pipeline_clear(&writer->pipeline);
 	eb_encoder_clear(&writer->encoder);
 	eb_reader_close(writer->base);
-	pthread_cond_destroy(&writer->job_done);
-	pthread_mutex_destroy(&writer->mutex);
 	free(writer);
 }
 
@@ -109,67 +77,20 @@ uint64_t eb_writer_size(const struct eb_writer *writer)
 
 bool eb_writer_failed(const struct eb_writer *writer)
 {
-	return atomic_load(&writer->cancelled);
+	return atomic_load(&writer->pipeline.cancelled);
 }
 
-static void note_failure(struct eb_writer *writer, int r, const struct eb_error *why)
-{
-	assert(eb_is_locked(&writer->mutex));
-	if (r < 0 && writer->failure.code == 0) {
-		writer->failure = *why;
-		writer->failure.code = r;
-		atomic_store(&writer->cancelled, true);
-	}
-}
-
-/* Remembers a failure of the caller's thread, and reports the first from any thread. */
 static int outcome(struct eb_writer *writer, int r, const struct eb_error *why,
 		   struct eb_error *err)
 {
-	EB_LOCK_SCOPE(&writer->mutex);
-
-	note_failure(writer, r, why);
-	if (writer->failure.code && err)
-		*err = writer->failure;
-	return writer->failure.code;
-}
-
-static void run_job(void *argument)
-{
-	struct job *job = argument;
-	struct eb_writer *writer = job->writer;
-	const struct eb_ctx *ctx = EB_CTX_CANCELLED_BY(&writer->cancelled);
-	struct eb_error err = { 0 };
-	int r = atomic_load(&writer->cancelled)
-			? 0
-			: eb_encoder_store(ctx, &writer->encoder, &job->segment, false, &err);
-
-	EB_LOCK_SCOPE(&writer->mutex);
-
-	note_failure(writer, r, &err);
-	job->next_idle = writer->idle;
-	writer->idle = job;
-	writer->running--;
-	pthread_cond_broadcast(&writer->job_done);
-}
-
-/* Waits until fewer than `limit` jobs run, or one has failed. */
-static int wait_for_jobs(const struct eb_ctx *ctx, struct eb_writer *writer, size_t limit,
-			 struct eb_error *err)
-{
-	EB_LOCK_SCOPE(&writer->mutex);
-	int r = 0;
-
-	while (r == 0 && writer->running >= limit && !writer->failure.code)
-		r = eb_ctx_wait(ctx, &writer->job_done, &writer->mutex, err);
-	return r < 0 ? r : writer->failure.code;
+	return eb_pipeline_outcome(&writer->pipeline, r, why, err);
 }
 
 /* Settles on a base before the first piece is stored. Any base that cannot be read is none. */
 static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_long,
 		   struct eb_error *err)
 {
-	const struct eb_buf *start = &writer->filling->segment.bytes;
+	const struct eb_buf *start = &writer->pipeline.filling->bytes;
 	const struct eb_layout *layout = NULL;
 	int r = eb_namespace_require_writable(writer->io->ns, err);
 
@@ -194,49 +115,14 @@ static int prepare(const struct eb_ctx *ctx, struct eb_writer *writer, bool is_l
 	return r == EB_E_CORRUPT || eb_lost_race(r) || r == EB_E_TOO_NEW ? 0 : r;
 }
 
-static struct job *start_job(struct eb_writer *writer)
-{
-	EB_LOCK_SCOPE(&writer->mutex);
-	struct job *next = writer->idle ? writer->idle : new_job(writer);
-
-	writer->idle = next->next_idle;
-	writer->running++;
-	return next;
-}
-
-/* Hands the filling segment to the pool, and carries its uncut bytes into the next. */
-static int dispatch(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
-{
-	int r = prepare(ctx, writer, true, err);
-
-	if (r == 0)
-		r = wait_for_jobs(ctx, writer, writer->io->workers, err);
-	if (r < 0)
-		return r;
-
-	struct job *full = writer->filling;
-	const struct eb_buf *bytes = &full->segment.bytes;
-
-	writer->filling = start_job(writer);
-
-	struct eb_segment *next = &writer->filling->segment;
-
-	next->bytes.size = next->cut = next->count = 0;
-	eb_buf_reserve(&next->bytes, SEGMENT_CAPACITY);
-	eb_buf_append(&next->bytes, bytes->data + full->segment.cut,
-		      bytes->size - full->segment.cut);
-	eb_pool_submit(writer->io->pool, run_job, full);
-	return 0;
-}
-
 static size_t uncut_bytes(const struct eb_writer *writer)
 {
-	return writer->filling->segment.bytes.size - writer->filling->segment.cut;
+	return writer->pipeline.filling->bytes.size - writer->pipeline.filling->cut;
 }
 
 static void add_piece(struct eb_writer *writer, size_t size)
 {
-	struct eb_segment *segment = &writer->filling->segment;
+	struct eb_segment *segment = writer->pipeline.filling;
 
 	assert(segment->count < EB_COUNT(segment->pieces));
 	segment->pieces[segment->count++] =
@@ -244,6 +130,67 @@ static void add_piece(struct eb_writer *writer, size_t size)
 				   writer->size - uncut_bytes(writer), size };
 	segment->cut += size;
 	writer->last_piece = size;
+}
+
+/* If the base is known to have the first uncut bytes as a chunk, they need go no further. */
+static bool borrow_piece(struct eb_writer *writer, size_t size)
+{
+	struct eb_segment *segment = writer->pipeline.filling;
+	uint8_t *start = segment->bytes.data + segment->cut;
+	size_t uncut = uncut_bytes(writer);
+	const struct eb_chunk_ref *old =
+		writer->encoder.delta_base
+			? eb_delta_base_recall(writer->encoder.delta_base, eb_span_of(start, size),
+					       writer->size - uncut, &writer->expected)
+			: NULL;
+
+	if (!old)
+		return false;
+	eb_encoder_borrow(&writer->encoder, old);
+	memmove(start, start + size, uncut - size);
+	segment->bytes.size -= size;
+	writer->last_piece = size;
+	return true;
+}
+
+/* The same bytes are cut alike, so while the base's chunks follow in order, nothing is searched. */
+static int cut_pieces(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && uncut_bytes(writer) >= writer->expected) {
+		if (writer->expected > 0 && borrow_piece(writer, writer->expected))
+			continue;
+
+		struct eb_segment *segment = writer->pipeline.filling;
+		struct eb_span uncut =
+			eb_span_of(segment->bytes.data + segment->cut, uncut_bytes(writer));
+		size_t size = eb_cut(writer->io->ns->keys.coding.cipher, uncut, writer->searched);
+
+		writer->searched = size > 0 ? 0 : uncut.size;
+		if (size == 0)
+			break;
+		if (!borrow_piece(writer, size))
+			add_piece(writer, size);
+		if (segment->cut < SEGMENT_BYTES)
+			continue;
+		r = prepare(ctx, writer, true, err);
+		if (r == 0)
+			r = eb_pipeline_dispatch(ctx, &writer->pipeline, SEGMENT_CAPACITY, err);
+	}
+	return r;
+}
+
+/* Cuts what was waiting for the rest of an expected chunk. */
+static int stop_expecting(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_error *err)
+{
+	int r = 0;
+
+	while (r == 0 && writer->expected > 0) {
+		writer->expected = 0;
+		r = cut_pieces(ctx, writer, err);
+	}
+	return r;
 }
 
 /* Brings the scan past the chunks that were borrowed unread. The base's record spares that where
@@ -274,13 +221,11 @@ static int scan_borrowed(const struct eb_ctx *ctx, struct eb_writer *writer, str
 	return r == EB_E_CORRUPT ? 0 : r;
 }
 
-/* Takes in up to SLICE bytes that have been put after the filling segment's own. A slice is
- * shorter than any chunk, so it ends at most one. */
+/* Takes in up to SLICE bytes that have been put after the filling segment's own. */
 static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t size,
 		      struct eb_error *err)
 {
-	struct eb_segment *segment = &writer->filling->segment;
-	size_t searched = uncut_bytes(writer);
+	struct eb_segment *segment = writer->pipeline.filling;
 
 	if (size > EB_FILE_MAX - writer->size)
 		return eb_file_too_large(err);
@@ -294,14 +239,7 @@ static int take_slice(const struct eb_ctx *ctx, struct eb_writer *writer, size_t
 				   eb_span_of(segment->bytes.data + segment->bytes.size, size));
 	segment->bytes.size += size;
 	writer->size += size;
-
-	size_t length =
-		eb_cut(writer->encoder.io->ns->keys.coding.cipher,
-		       eb_span_of(segment->bytes.data + segment->cut, searched + size), searched);
-
-	if (length > 0)
-		add_piece(writer, length);
-	return segment->cut >= SEGMENT_BYTES ? dispatch(ctx, writer, err) : 0;
+	return cut_pieces(ctx, writer, err);
 }
 
 static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
@@ -313,7 +251,7 @@ static int take_bytes(struct eb_span bytes, void *context, struct eb_error *err)
 	for (size_t done = 0; r == 0 && done < bytes.size; done += SLICE) {
 		size_t size = EB_MIN(bytes.size - done, SLICE);
 
-		memcpy(eb_buf_reserve(&writer->filling->segment.bytes, size), bytes.data + done,
+		memcpy(eb_buf_reserve(&writer->pipeline.filling->bytes, size), bytes.data + done,
 		       size);
 		r = take_slice(feed->ctx, writer, size, err);
 	}
@@ -385,7 +323,7 @@ int eb_writer_write_from(const struct eb_ctx *ctx, struct eb_writer *writer, int
 
 	while (r == 0) {
 		ssize_t size =
-			read(fd, eb_buf_reserve(&writer->filling->segment.bytes, SLICE), SLICE);
+			read(fd, eb_buf_reserve(&writer->pipeline.filling->bytes, SLICE), SLICE);
 
 		if (eb_ctx_cancelled(ctx))
 			r = eb_error_set(&why, -EINTR, "interrupted; no file was changed");
@@ -411,6 +349,8 @@ static int write_ref(const struct eb_ctx *ctx, struct eb_writer *writer,
 	uint64_t start = *offset;
 	int r = writer->prepared ? 0 : eb_namespace_read_damage(ctx, writer->io->ns, err);
 
+	if (r == 0)
+		r = stop_expecting(ctx, writer, err);
 	if (r < 0)
 		return r;
 	*offset = EB_MIN(end, layout->offsets[index + 1]);
@@ -464,6 +404,8 @@ static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_
 
 	writer->finished = true;
 	if (r == 0)
+		r = stop_expecting(ctx, writer, err);
+	if (r == 0)
 		r = scan_borrowed(ctx, writer, err);
 	if (!writer->scanned_enough)
 		writer->content.state = eb_state_scan_result(&writer->scan);
@@ -472,9 +414,9 @@ static int finish(const struct eb_ctx *ctx, struct eb_writer *writer, struct eb_
 	if (uncut_bytes(writer) > 0)
 		add_piece(writer, uncut_bytes(writer));
 	if (r == 0)
-		r = eb_encoder_store(ctx, &writer->encoder, &writer->filling->segment, true, err);
+		r = eb_encoder_store(ctx, &writer->encoder, writer->pipeline.filling, true, err);
 	if (r == 0)
-		r = wait_for_jobs(ctx, writer, 1, err);
+		r = eb_pipeline_drain(ctx, &writer->pipeline, err);
 	if (r < 0)
 		return r;
 	eb_encoder_finish(&writer->encoder);
@@ -524,12 +466,12 @@ int eb_writer_measure(const struct eb_ctx *ctx, struct eb_writer *writer, uint64
 
 	EB_AUTO(eb_writer_free)
 	struct eb_writer *rest = eb_writer_new(writer->io, &writer->name, writer->base);
-	const struct eb_buf *unsent = &writer->filling->segment.bytes;
+	const struct eb_buf *unsent = &writer->pipeline.filling->bytes;
 
 	eb_writer_make_dry(rest);
 	rest->size = writer->size - unsent->size;
 	rest->prepared = writer->prepared && !writer->base; /* none was found */
-	(void)wait_for_jobs(ctx, writer, 1, NULL);
+	(void)eb_pipeline_drain(ctx, &writer->pipeline, NULL);
 
 	int r = outcome(writer, 0, NULL, err);
 
