@@ -33,6 +33,7 @@ const char *const eb_step_names[EB_STEP_COUNT] = {
 	[EB_STEP_REREAD] = "reread",
 	[EB_STEP_NEW_NAME] = "new-name",
 	[EB_STEP_RENAME] = "rename",
+	[EB_STEP_EXCLUSIVE_RENAME] = "excl-rename",
 	[EB_STEP_SED] = "sed-i",
 	[EB_STEP_LOCKED_SAVE] = "locked-save",
 	[EB_STEP_FIRST_APPLY] = "first-apply",

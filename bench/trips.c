@@ -51,6 +51,11 @@ static const struct scenario mount_scenarios[] = {
 	{ EB_STEP_RENAME, NEW_TEXT("a"),
 	  "cp a writer/small.tmp; exec mv writer/small.tmp writer/small",
 	  "\"$0\" get small | cmp a" },
+	/* As mkstemp() makes a temporary: unlike cp, it does not look for the name first. */
+	{ EB_STEP_EXCLUSIVE_RENAME, NEW_TEXT("a"),
+	  "dd if=a of=writer/small.new bs=4k conv=excl status=none; "
+	  "exec mv writer/small.new writer/small",
+	  "\"$0\" get small | cmp a" },
 	{ EB_STEP_SED, "sed -i s/^./x/ a", "exec sed -i s/^./x/ writer/small",
 	  "\"$0\" get small | cmp a" },
 	{ EB_STEP_COPY_ALL, "mkdir many; head -c 20000 /dev/urandom | split -b 200 - many/",
