@@ -32,8 +32,9 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 		"'etcdblob agent --once' brings the remaining holds up to date",
 	[EB_REMEDY_VERIFY] = "run 'etcdblob verify'",
 	[EB_REMEDY_FIND_SOUND_GENERATION] = "'etcdblob verify' names the last good generation",
-	[EB_REMEDY_REPLACE_DAMAGED_FILE] = "'etcdblob verify' names the file, which has to be "
-					   "saved again or removed with 'etcdblob rm --purge'",
+	[EB_REMEDY_REPLACE_DAMAGED_FILE] =
+		"'etcdblob verify' names the file; save it again, and drop what stays damaged with "
+		"'etcdblob rm --purge --generation N'",
 	[EB_REMEDY_FREE_NAMESPACE] = "free space with 'etcdblob rm --purge', or with 'etcdblob ns "
 				     "set' lower --keep or raise --limit",
 	[EB_REMEDY_FREE_CLUSTER] = "free space with 'etcdblob rm --purge' or a lower --keep, then "

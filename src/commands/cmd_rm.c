@@ -6,6 +6,7 @@
 #include "commands/entry.h"
 #include "commands/upkeep.h"
 #include "store/file.h"
+#include "store/tree/purge_generation.h"
 
 static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)
 {
@@ -63,11 +64,43 @@ static int remove_paths(const struct eb_cli *cli, struct eb_store *store, struct
 	return result;
 }
 
+static int purge_generation(struct eb_cli *cli, struct eb_error *err)
+{
+	const char *path = eb_cli_argument(cli, 0);
+	struct eb_store *store = NULL;
+	struct eb_generation_ref ref;
+	struct eb_name name;
+	uint64_t number = 0;
+
+	if (!eb_cli_has(cli, "purge") || eb_cli_has(cli, "recursive") || eb_cli_has(cli, "force") ||
+	    eb_cli_argument(cli, 1))
+		return eb_error_set(
+			err, -EINVAL,
+			"--generation needs --purge and one path, and neither -r nor -f");
+
+	int r = eb_cli_generation_ref(eb_cli_value(cli, "generation"), NULL, &ref, err);
+
+	if (r == 0)
+		r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
+	if (r == 0)
+		r = eb_cli_find_name(store, path, &name, err);
+	if (r != 0)
+		return r;
+	r = eb_path_generation(eb_cli_ctx, store, path, ref, &number, err);
+	if (r == 0)
+		r = eb_purge_generation(eb_cli_ctx, store->meta, &name, number, err);
+	if (r == 0)
+		eb_cli_upkeep(cli, store);
+	return eb_blame_path(path, r, err);
+}
+
 static int run_rm(struct eb_cli *cli, struct eb_error *err)
 {
 	struct eb_store *store = NULL;
 	int r = 0;
 
+	if (eb_cli_has(cli, "generation"))
+		return purge_generation(cli, err);
 	for (size_t i = 0; r == 0 && eb_cli_argument(cli, i); i++)
 		r = check_path(cli, eb_cli_argument(cli, i), err);
 	if (r == 0)
@@ -109,6 +142,8 @@ const struct eb_command eb_cmd_rm[] = {
 		.options = EB_OPTIONS(
 			{ "recursive", 'r', NULL, "Remove a directory and all under it", EB_PLAIN },
 			{ "purge", 0, NULL, "Drop the history too, even of what is removed already",
+			  EB_PLAIN },
+			{ "generation", 0, "N", "With --purge, drop only this old generation",
 			  EB_PLAIN },
 			{ "force", 'f', NULL, "Pass over a path that does not exist", EB_PLAIN }),
 		.examples = EB_EXAMPLES({ "rm -r staging", "Remove a directory" },

@@ -59,6 +59,7 @@ core_sources += files(
   'tree/publish.c',
   'tree/history.c',
   'tree/tag.c',
+  'tree/purge_generation.c',
   'tree/unlink.c',
   'tree/unlink_many.c',
   'tree/inherit.c',

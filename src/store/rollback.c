@@ -126,6 +126,29 @@ static int restore_state(const struct eb_ctx *ctx, struct eb_store *store, struc
 	return r;
 }
 
+static int discard(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	(void)bytes;
+	(void)context;
+	(void)err;
+	return 0;
+}
+
+/* A rollback reads few chunks or none. So while any is known to be damaged, it reads them all. */
+static int require_sound(const struct eb_ctx *ctx, struct eb_store *store,
+			 const struct eb_name *name, const struct eb_generation *old,
+			 int64_t revision, struct eb_error *err)
+{
+	if (!eb_namespace_has_damage(store->ns))
+		return 0;
+
+	EB_AUTO(eb_reader_close)
+	struct eb_reader *reader = eb_reader_new(store->io, name, old, revision);
+	int r = eb_reader_stream(ctx, reader, discard, NULL, err);
+
+	return r < 0 ? eb_error_wrap(err, r, "generation %" PRIu64, old->number) : 0;
+}
+
 /* Lands only on the generation that it saw, so that the serial is sure to be above all others. */
 static int try_once(const struct eb_ctx *ctx, struct eb_store *store,
 		    const struct eb_rollback *request, struct eb_rollback_result *result,
@@ -140,6 +163,8 @@ static int try_once(const struct eb_ctx *ctx, struct eb_store *store,
 		r = eb_history_examine(ctx, store, &save.name, &history, err);
 	if (r == 0)
 		r = choose(&history, request, &old, err);
+	if (r == 0 && old)
+		r = require_sound(ctx, store, &save.name, old, history.revision, err);
 	if (r == 0)
 		r = eb_resolve(ctx, store->meta, request->path,
 			       EB_RESOLVE_FOLLOW | eb_make_parents_for(history.mode), &save.name,

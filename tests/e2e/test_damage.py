@@ -134,3 +134,16 @@ def test_agents_scrub_once_a_day_between_them(eb, etcd):
     etcd.put(key, (due - 24 * 3600).to_bytes(8, "big"))
     count, logs = scrubs(eb, eb)
     assert count == 1 and "no damage" in logs
+
+
+@pytest.mark.parametrize("command", ["rollback f 1", "rollback f 1 --exact", "undo f"])
+def test_no_rollback_to_a_generation_that_is_known_to_be_damaged(eb, etcd, command):
+    eb.put("f", b"old")
+    (key,) = etcd.keys(f"{eb.prefix}/default/data/")
+    eb.put("f", b"good")
+    etcd.put(key, b"rubbish")
+    eb("verify", status=6)
+    assert "generation 1: " in eb.fails(6, *command.split())
+    eb.put("f", b"newer")
+    eb("rollback", "f", 2)
+    assert eb.get("f") == b"good"

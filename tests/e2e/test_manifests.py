@@ -83,12 +83,32 @@ def test_a_bundle_takes_over_the_file(store, etcd):
 
 
 @pytest.mark.parametrize("lost", range(3))
-def test_a_save_repairs_the_base_or_either_patch(eb, etcd, lost):
+def test_a_save_and_a_purge_recover_from_the_loss_of_the_base_or_either_patch(eb, etcd, lost):
     manifest, patches = save_with_an_edit(eb, etcd)
     etcd.put([manifest, *patches][lost], b"rubbish")
     assert "d/f" in eb("verify", status=6).text
     assert "d/f" in eb.fails(6, "get", "d/f", "out")
     eb.put("d/f", SECOND)
+    for damage in eb.json("verify", status=None)["damaged"]:
+        for number in damage["generations"]:
+            assert f"generation {number}: " in eb.fails(6, "rollback", "d/f", number)
+            eb("rm", "--purge", "--generation", number, "d/f")
+    for line in "verify", "gc", "backup save --file b.ebk":
+        eb(*line.split())
+    assert eb.get("d/f") == SECOND
+    if lost > 0:
+        assert eb.get("d/f", "--generation=1") == FIRST
+
+
+@pytest.mark.parametrize("lost", range(2))
+def test_a_bundle_of_the_right_bytes_repairs_a_file_that_was_patched(eb, etcd, lost):
+    _, patches = save_with_an_edit(eb, etcd)
+    (eb.cwd / "tree").mkdir()
+    (eb.cwd / "tree" / "f").write_bytes(SECOND)
+    eb("put", "-r", "tree", "d", "--force")
+    etcd.put(patches[lost], b"rubbish")
+    eb("verify", status=None)
+    eb("put", "-r", "tree", "d", "--force")
     assert eb.get("d/f") == SECOND
 
 

@@ -71,3 +71,13 @@ def test_the_old_defaults_become_the_new_ones_and_a_long_record_is_split(etcd, w
     eb.put("long", b"again")
     assert eb.generations("long") == list(range(901, 0, -1))
     assert len(etcd.values(key)[key]) < 400
+
+
+def test_a_generation_is_purged_from_a_record_of_format_1(etcd, within):
+    load_keys(etcd)
+    eb = within("plain")
+    newest = eb.get(STATE)
+    eb("rm", "--purge", "--generation=1", STATE)
+    eb("gc")
+    assert eb.generations(STATE) == [2] and eb.get(STATE) == newest
+    eb("verify")

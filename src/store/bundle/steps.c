@@ -12,9 +12,15 @@
 #define SPARE_OPS 24
 #define SPARE_BYTES (384 * EB_KIB)
 
+/* Equal bytes are not enough for a file: a patch that only the live one needs may be damaged. */
+static bool is_stored_alike(const struct eb_tree_item *a, const struct eb_tree_item *b)
+{
+	return eb_same_content(a, b) && (!S_ISREG(a->mode) || eb_same_chunks(&a->root, &b->root));
+}
+
 static bool matches(const struct eb_tree_item *a, const struct eb_tree_item *b)
 {
-	return a->mode == b->mode && eb_same_content(a, b);
+	return a->mode == b->mode && is_stored_alike(a, b);
 }
 
 struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted)
@@ -173,7 +179,7 @@ static int plan_arrival(struct eb_steps_plan *plan, struct eb_name_state *state,
 	entry.mode = item->mode;
 	entry.ctime_ns = eb_wall_ns();
 	plan->steps->directories[wanted] = entry.directory;
-	if (S_ISREG(item->mode) && !eb_same_content(&present, item))
+	if (S_ISREG(item->mode) && !is_stored_alike(&present, item))
 		return plan_file(plan, state, item, &entry, err);
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, &state->name, &entry);
 	if (!state->entry.mode)

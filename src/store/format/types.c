@@ -66,6 +66,12 @@ bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_re
 	       eb_id_matches(cipher, content_kind(ref), eb_buf_span(plain), &ref->id);
 }
 
+bool eb_same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
+{
+	return a->kind == b->kind && eb_id_equal(&a->id, &b->id) &&
+	       eb_id_equal(&a->base, &b->base) && eb_id_equal(&a->patch, &b->patch);
+}
+
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
 {
 	return a->size == b->size && eb_id_equal(&a->id, &b->id);

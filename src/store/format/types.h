@@ -76,6 +76,8 @@ bool eb_ref_is_manifest(const struct eb_chunk_ref *ref);
 bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_ref *ref,
 			struct eb_span base, struct eb_span patch, struct eb_buf *plain);
 
+bool eb_same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b);
+
 /* True if the bytes are known to be equal, however they are stored. */
 bool eb_same_bytes(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b);
 

@@ -308,6 +308,11 @@ int eb_namespace_read_damage(const struct eb_ctx *ctx, struct eb_namespace *ns,
 	return r == EB_E_COMPACTED ? download_marks(ctx, ns, err) : r;
 }
 
+bool eb_namespace_has_damage(struct eb_namespace *ns)
+{
+	return may_have_marks(ns, &(struct marks_version){ 0 });
+}
+
 bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id)
 {
 	EB_LOCK_SCOPE(&ns->state->mutex);

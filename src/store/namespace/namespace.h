@@ -63,6 +63,7 @@ int eb_namespace_read_damage(const struct eb_ctx *ctx, struct eb_namespace *ns,
 
 /* A save must store such a chunk again, and never count on the copy in etcd. */
 bool eb_namespace_is_damaged(struct eb_namespace *ns, const struct eb_id *id);
+bool eb_namespace_has_damage(struct eb_namespace *ns);
 
 /* -EROFS for one that was opened read-only. */
 int eb_namespace_require_writable(const struct eb_namespace *ns, struct eb_error *err);

@@ -362,18 +362,12 @@ int eb_locked_error(const struct eb_lock *holder, struct eb_error *err)
 			       eb_text_time(holder->since_ns).text, holder->id);
 }
 
-static bool same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)
-{
-	return a->kind == b->kind && eb_id_equal(&a->id, &b->id) &&
-	       eb_id_equal(&a->base, &b->base) && eb_id_equal(&a->patch, &b->patch);
-}
-
 bool eb_name_retains(const struct eb_name_state *state, const struct eb_chunk_ref *root)
 {
 	for (size_t i = 0; i < state->history.count; i++)
-		if (same_chunks(&state->history.generations[i].root, root))
+		if (eb_same_chunks(&state->history.generations[i].root, root))
 			return true;
-	return same_chunks(&state->entry.generation.root, root);
+	return eb_same_chunks(&state->entry.generation.root, root);
 }
 
 int eb_require_history(const struct eb_name_state *state, struct eb_error *err)
