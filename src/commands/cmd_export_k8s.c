@@ -165,8 +165,12 @@ static int run_export(struct eb_cli *cli, struct eb_error *err)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_READ, &store, err);
 	if (r != 0)
 		return r;
-	if (eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW, &name, NULL) == 0)
-		(void)eb_lookup(eb_cli_ctx, store->meta, &name, &entry, NULL);
+	r = eb_resolve(eb_cli_ctx, store->meta, path, EB_RESOLVE_FOLLOW, &name, err);
+	if (r == 0)
+		r = eb_lookup(eb_cli_ctx, store->meta, &name, &entry, err);
+	/* A removed state still has its older generations. */
+	if (r < 0 && !eb_cli_has(cli, "generation"))
+		return eb_blame_path(path, r, err);
 	return S_ISDIR(entry.mode) ? export_bundle(cli, store, &labels, err)
 				   : export_state(cli, err);
 }

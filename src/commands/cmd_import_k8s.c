@@ -105,8 +105,9 @@ static bool spans_namespaces(const struct imports *all)
 
 static char *label_of(const struct import *import, bool qualified)
 {
-	return qualified ? eb_format("%s/%s", import->k8s_namespace, import->name)
-			 : eb_strdup(import->name);
+	return qualified && *import->k8s_namespace
+		       ? eb_format("%s/%s", import->k8s_namespace, import->name)
+		       : eb_strdup(import->name);
 }
 
 static int choose(const struct eb_cli *cli, const struct imports *candidates,
@@ -361,7 +362,10 @@ static int run_import(struct eb_cli *cli, struct eb_error *err)
 static const struct eb_option import_options[] = {
 	{ "name", 0, "NAME", "Take this object, or a state by its first Secret: [NAMESPACE/]NAME",
 	  EB_PLAIN },
-	{ "all", 0, NULL, "Take everything, as PATH/NAME or PATH/NAME.tfstate", EB_PLAIN },
+	{ "all", 0, NULL,
+	  "Take everything, as PATH/NAME or PATH/NAME.tfstate; from several namespaces, under "
+	  "PATH/NAMESPACE",
+	  EB_PLAIN },
 	{ "force", 0, NULL, "Replace a file or directory that has other content", EB_PLAIN },
 	{ "if-generation", 0, "N", "Only if this generation is current; 0: only if new", EB_PLAIN },
 	{ 0 },

@@ -352,6 +352,9 @@ static int unlock_known(struct eb_exchange *request)
 	struct eb_stores *stores = request->service->stores;
 	struct eb_state state = request->state;
 
+	/* A remembered directory may have been moved out of the user's grants. */
+	if (eb_grants_divide(&request->grants, request->address.namespace_name))
+		return 0;
 	state.store = eb_stores_borrow_open(stores, request->address.namespace_name);
 	if (!state.store)
 		return 0;

@@ -198,3 +198,4 @@ def test_export_names_and_labels(eb):
         eb.fails(2, "export-k8s", "state", *words)
     assert "empty" in eb.fails(1, "export-k8s", "state", "--name", NAME)
     eb.fails(3, "export-k8s", "missing", "--name", NAME)
+    eb.fails(3, "export-k8s", "missing")

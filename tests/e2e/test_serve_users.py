@@ -230,3 +230,23 @@ def test_passwd_asks_twice_on_a_terminal(eb, serve):
         assert process.wait(PATIENCE) == 0
         assert b"typed" not in terminal.read()
     assert status_of(serve(eb), "ann:typed") == 200
+
+
+def test_a_late_unlock_frees_no_lock_of_the_same_id_elsewhere(eb, serve):
+    eb("mkdir", "dev")
+    server = serve(eb)
+    for path in STATE, "/default/dev/app":
+        assert server("LOCK", path, lock_info("same")).status == 200
+    eb("unlock", "dev/app", "same")
+    assert server("UNLOCK", "/default/dev/app", lock_info("same")).status == 200
+    assert [lock["path"] for lock in eb.json("locks")] == ["prod/app"]
+
+
+def test_an_unlock_does_not_follow_a_directory_out_of_the_grants(eb, serve):
+    passwd(eb, "ann", "pw", "default/dev/")
+    eb("mkdir", "-p", "dev/team")
+    server, path = serve(eb), "/default/dev/team/app"
+    assert server("LOCK", path, lock_info("id"), user="ann:pw").status == 200
+    eb("mv", "dev/team", "prod/team")
+    server("UNLOCK", path, lock_info("id"), user="ann:pw")
+    assert [lock["path"] for lock in eb.json("locks")] == ["prod/team/app"]

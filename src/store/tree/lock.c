@@ -22,6 +22,7 @@ struct lock_handle {
 	struct eb_meta *meta;
 	struct eb_name name;
 	char id[EB_LOCK_ID_MAX + 1];
+	enum eb_lock_kind kind;
 	bool abandoned;
 	bool by_force;	    /* its holder does not know */
 	const char *author; /* who uses force */
@@ -36,15 +37,25 @@ static struct lock_handle handle_of(struct eb_meta *meta, const struct eb_name *
 	return handle;
 }
 
-/* Looks for a lock that is not on its name: a rename may have taken it along. */
+static struct lock_handle holders_handle(struct eb_meta *meta, const struct eb_lock *lock)
+{
+	struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
+
+	handle.kind = lock->kind;
+	handle.abandoned = lock->abandoned;
+	return handle;
+}
+
+/* Looks for a lock that is not on its name: a rename may have taken it along. A total lock's id is
+ * its client's choice, so it tells nothing beyond its own name. */
 static int chase(const struct eb_ctx *ctx, struct eb_meta *meta, const char *id,
-		 struct eb_name *name, struct eb_error *err)
+		 enum eb_lock_kind kind, struct eb_name *name, struct eb_error *err)
 {
 	EB_CLEANUP(eb_locks_clear) struct eb_locks all = { 0 };
-	int r = eb_locks_list(ctx, meta, NULL, &all, err);
+	int r = kind == EB_LOCK_TOTAL ? 0 : eb_locks_list(ctx, meta, NULL, &all, err);
 
 	for (size_t i = 0; i < all.count; i++) {
-		if (strcmp(all.items[i].id, id) == 0) {
+		if (all.items[i].kind == kind && strcmp(all.items[i].id, id) == 0) {
 			*name = all.items[i].name;
 			return 0;
 		}
@@ -168,7 +179,7 @@ static int plan_breaking(struct eb_mutation *mutation, void *context, struct eb_
 	mutation->upgrades = false; /* this lock may be what stands in the way of that */
 	if (r < 0)
 		return r;
-	if (!held)
+	if (!held || (!handle->by_force && held->lock.kind != handle->kind))
 		return eb_error_advise(err, -ENOENT, EB_REMEDY_FIND_LOCK,
 				       "it has no lock with id %s", handle->id);
 
@@ -202,7 +213,7 @@ static int release(const struct eb_ctx *ctx, const void *argument, struct eb_err
 	int r = -ENOENT;
 
 	for (int i = 0; r == -ENOENT && i < CHASES_MAX; i++) {
-		r = i > 0 ? chase(ctx, handle.meta, handle.id, &handle.name, err) : 0;
+		r = i > 0 ? chase(ctx, handle.meta, handle.id, handle.kind, &handle.name, err) : 0;
 		if (r == 0)
 			r = eb_mutate_bookkeeping(ctx, handle.meta, plan_breaking, &handle, NULL,
 						  err);
@@ -213,10 +224,7 @@ static int release(const struct eb_ctx *ctx, const void *argument, struct eb_err
 int eb_lock_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_lock *lock,
 		    struct eb_error *err)
 {
-	struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
-
-	handle.abandoned = lock->abandoned;
-
+	struct lock_handle handle = holders_handle(meta, lock);
 	int r = release(ctx, &handle, err);
 
 	if (r < 0 && r != -ENOLCK)
@@ -233,7 +241,7 @@ int eb_lock_take(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb
 	if (r == 0)
 		r = eb_mutate_bookkeeping(ctx, meta, plan_taking, &taking, NULL, err);
 	if (r == EB_E_OUTCOME_UNKNOWN && lock->kind != EB_LOCK_TOTAL) {
-		struct lock_handle handle = handle_of(meta, &lock->name, lock->id);
+		struct lock_handle handle = holders_handle(meta, lock);
 
 		eb_session_retry(meta->ns->session, release, &handle, sizeof(handle));
 	}
@@ -250,7 +258,7 @@ int eb_lock_change(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_loc
 		r = eb_mutate_bookkeeping(ctx, meta, plan_taking, &taking, NULL, err);
 		if (r != -ENOLCK || i == CHASES_MAX)
 			break;
-		r = chase(ctx, meta, lock->id, &lock->name, err);
+		r = chase(ctx, meta, lock->id, lock->kind, &lock->name, err);
 	}
 	return r;
 }

@@ -20,8 +20,9 @@ int eb_lock_change(const struct eb_ctx *ctx, struct eb_meta *meta, struct eb_loc
 int eb_lock_break(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_name *name,
 		  const char *id, const char *author, struct eb_error *err);
 
-/* The same for the holder: it follows a rename, gives -ENOLCK if the lock was gone, and keeps
- * trying in the background if etcd cannot be reached, as our lease would keep the lock alive. */
+/* The same for the holder: it gives -ENOLCK if the lock was gone, and keeps trying in the
+ * background if etcd cannot be reached, as our lease would keep the lock alive. It follows a
+ * rename, unless the lock is total. */
 int eb_lock_release(const struct eb_ctx *ctx, struct eb_meta *meta, const struct eb_lock *lock,
 		    struct eb_error *err);
 
