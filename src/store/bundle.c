@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/parallel.h"
 #include "store/bundle/commit.h"
 #include "store/bundle/publication.h"
 #include "store/hold/reconcile.h"
@@ -84,18 +85,48 @@ static bool takes_steps(const struct eb_tree *old, const struct eb_tree *next)
 	return steps.count > EB_STEPS_AT_ONCE_MAX;
 }
 
+struct preparation {
+	const struct eb_ctx *ctx;
+	struct eb_store *store;
+	const struct eb_name *name;
+	const struct eb_tree_source *source;
+	const struct eb_stored_tree *base;
+	struct eb_bundle_content *content;
+	struct eb_snapshot *live;
+};
+
+/* The live tree takes a round trip for each level, so it is read while the files are sent. */
+static int prepare(size_t job, void *context, struct eb_error *err)
+{
+	EB_CLEANUP(eb_name_state_clear) struct eb_name_state state = { 0 };
+	const struct preparation *work = context;
+	struct eb_meta *meta = work->store->meta;
+
+	if (job == 0)
+		return eb_bundle_content_store(work->ctx, work->store->io, work->source, work->base,
+					       work->content, err);
+	if (eb_name_cache_peek_since(meta, work->name, 0, &state) && S_ISDIR(state.entry.mode) &&
+	    eb_snapshot_read(work->ctx, meta, &state, true, work->live, NULL) < 0)
+		eb_snapshot_clear(work->live);
+	return 0;
+}
+
 static int try_save(const struct eb_ctx *ctx, struct eb_store *store, struct eb_path_save *to,
 		    const struct eb_tree_source *source, const struct eb_stored_tree *base,
 		    struct eb_entry *entry, struct eb_error *err)
 {
 	EB_CLEANUP(eb_bundle_content_clear) struct eb_bundle_content content = { 0 };
-	int r = eb_bundle_content_store(ctx, store->io, source, base, &content, err);
+	EB_CLEANUP(eb_snapshot_clear) struct eb_snapshot live = { 0 };
+	struct preparation work = { ctx, store, &to->save.name, source, base, &content, &live };
+	size_t jobs = base->tree.count ? 2 : 1;
+	int r = eb_parallel(ctx, jobs, jobs, prepare, &work, err);
 	struct eb_bundle_commit commit = {
 		.save = &to->save,
 		.tree = &content.tree,
 		.content = &content.generation,
 		.upload = content.upload,
 		.base = base->tree.count ? &base->entry.generation : NULL,
+		.read_ahead = &live,
 	};
 
 	if (r == 0 && !takes_steps(&base->tree, &content.tree))

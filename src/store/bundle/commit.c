@@ -96,6 +96,7 @@ int eb_bundle_commit(const struct eb_ctx *ctx, struct eb_meta *meta,
 		.commit = commit,
 		.publication = { .wanted = commit->tree,
 				 .fence = &commit->save->fence,
+				 .read_ahead = commit->read_ahead,
 				 .guards_states = commit->save->guard != EB_GUARD_NOTHING },
 	};
 	int r = eb_mutate_entry(ctx, meta, plan_commit, &committing, &committing.entry, entry, err);

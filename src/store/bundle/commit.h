@@ -1,6 +1,6 @@
 /* commit.h - make a stored tree the next generation of a bundle. */
 #pragma once
-#include "store/format/listing.h"
+#include "store/bundle/snapshot.h"
 #include "store/tree/publish.h"
 #include "store/write/upload.h"
 
@@ -13,6 +13,8 @@ struct eb_bundle_commit {
 	/* What keeps the chunks from the collector. Either may be NULL. */
 	struct eb_upload *upload;
 	const struct eb_generation *base; /* else EB_UPLOAD_UNSURE */
+
+	struct eb_snapshot *read_ahead; /* as in struct eb_publication */
 
 	bool changed;	/* set unless the bundle was like that already */
 	bool has_holds; /* set if those of its files need reconciling */

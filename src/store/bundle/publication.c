@@ -142,6 +142,21 @@ static void keep_snapshot(struct eb_mutation *mutation, const struct eb_publicat
 	}
 }
 
+static int read_live(struct eb_mutation *mutation, struct eb_publication *publication,
+		     const struct eb_name_state *state, struct eb_error *err)
+{
+	struct eb_snapshot *ahead = publication->read_ahead;
+
+	if (!S_ISDIR(state->entry.mode))
+		return 0;
+	if (!ahead || ahead->revision != state->revision)
+		return eb_snapshot_read(mutation->ctx, mutation->meta, state, true,
+					&publication->live, err);
+	publication->live = *ahead;
+	*ahead = (struct eb_snapshot){ 0 };
+	return 0;
+}
+
 int eb_publication_check(struct eb_mutation *mutation, struct eb_publication *publication,
 			 const struct eb_name_state *state, struct eb_error *err)
 {
@@ -149,9 +164,7 @@ int eb_publication_check(struct eb_mutation *mutation, struct eb_publication *pu
 
 	forget_plan(publication);
 
-	int r = S_ISDIR(state->entry.mode)
-			? eb_snapshot_read(mutation->ctx, mutation->meta, state, true, live, err)
-			: 0;
+	int r = read_live(mutation, publication, state, err);
 
 	if (r < 0)
 		return r == EB_E_COMPACTED ? EB_E_REPLAN : r;

@@ -15,11 +15,13 @@
 /* For P1. */
 #define EB_STEPS_AT_ONCE_MAX 20
 
-/* A change of a bundle's contents, from its plan to its end. Set the first three fields. */
+/* A change of a bundle's contents, from its plan to its end. Set the first four fields. */
 struct eb_publication {
 	const struct eb_tree *wanted; /* all zeros, to remove the bundle */
 	const struct eb_lock_fence *fence;
 	bool guards_states;
+	struct eb_snapshot
+		*read_ahead; /* or NULL; taken over if it is of the revision planned on */
 
 	bool in_steps; /* P2 */
 	bool is_exact; /* the mutation compares all that the steps were made from */
