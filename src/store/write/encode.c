@@ -224,13 +224,15 @@ static enum eb_effort effort_at(uint64_t offset)
 	return offset < SMALLER_UNTIL ? EB_EFFORT_SMALLER : EB_EFFORT_FASTEST;
 }
 
-static void encode_whole(const struct eb_encoder *encoder, struct new_chunk *new_chunk)
+static void encode_whole(struct eb_encoder *encoder, struct new_chunk *new_chunk)
 {
 	struct eb_coding coding = encoder->io->ns->keys.coding;
 
-	coding.effort = effort_at(new_chunk->piece->offset);
+	coding.effort = atomic_load(&encoder->incompressible) ? EB_EFFORT_FASTEST
+							      : effort_at(new_chunk->piece->offset);
 	eb_chunk_encode(&coding, EB_CHUNK_DATA, &new_chunk->ref.id, new_chunk->plain,
 			&new_chunk->stored);
+	atomic_store(&encoder->incompressible, new_chunk->stored.size >= new_chunk->plain.size);
 }
 
 /* If a patch is worth it, encodes that and makes the chunk ref say so. */

@@ -34,7 +34,8 @@ struct eb_encoder {
 	struct eb_delta_base *delta_base; /* may be NULL */
 	bool dry; /* it only measures, and the last piece may be the start of a chunk */
 
-	atomic_bool borrowed; /* the file needs chunks that only the base protects */
+	atomic_bool borrowed;	    /* the file needs chunks that only the base protects */
+	atomic_bool incompressible; /* the last chunk to be encoded did not shrink */
 
 	pthread_mutex_t mutex; /* guards all below until eb_encoder_finish() */
 	struct eb_layout layout;
