@@ -33,8 +33,8 @@ const char *const eb_cli_remedies[EB_REMEDY_COUNT] = {
 	[EB_REMEDY_VERIFY] = "run 'etcdblob verify'",
 	[EB_REMEDY_FIND_SOUND_GENERATION] = "'etcdblob verify' names the last good generation",
 	[EB_REMEDY_REPLACE_DAMAGED_FILE] =
-		"'etcdblob verify' names the file; save it again, and drop what stays damaged with "
-		"'etcdblob rm --purge --generation N'",
+		"'etcdblob verify' names the file; save it again, or use 'etcdblob rm --purge' on "
+		"it or on its damaged --generation",
 	[EB_REMEDY_FREE_NAMESPACE] = "free space with 'etcdblob rm --purge', or with 'etcdblob ns "
 				     "set' lower --keep or raise --limit",
 	[EB_REMEDY_FREE_CLUSTER] = "free space with 'etcdblob rm --purge' or a lower --keep, then "

@@ -6,7 +6,6 @@
 #include "commands/entry.h"
 #include "commands/upkeep.h"
 #include "store/file.h"
-#include "store/tree/purge_generation.h"
 
 static int check_path(const struct eb_cli *cli, const char *path, struct eb_error *err)
 {
@@ -69,8 +68,6 @@ static int purge_generation(struct eb_cli *cli, struct eb_error *err)
 	const char *path = eb_cli_argument(cli, 0);
 	struct eb_store *store = NULL;
 	struct eb_generation_ref ref;
-	struct eb_name name;
-	uint64_t number = 0;
 
 	if (!eb_cli_has(cli, "purge") || eb_cli_has(cli, "recursive") || eb_cli_has(cli, "force") ||
 	    eb_cli_argument(cli, 1))
@@ -82,13 +79,9 @@ static int purge_generation(struct eb_cli *cli, struct eb_error *err)
 
 	if (r == 0)
 		r = eb_cli_store_for(cli, path, EB_ACCESS_WRITE, &store, err);
-	if (r == 0)
-		r = eb_cli_find_name(store, path, &name, err);
 	if (r != 0)
 		return r;
-	r = eb_path_generation(eb_cli_ctx, store, path, ref, &number, err);
-	if (r == 0)
-		r = eb_purge_generation(eb_cli_ctx, store->meta, &name, number, err);
+	r = eb_path_purge_damaged(eb_cli_ctx, store, path, ref, err);
 	if (r == 0)
 		eb_cli_upkeep(cli, store);
 	return eb_blame_path(path, r, err);
@@ -143,7 +136,7 @@ const struct eb_command eb_cmd_rm[] = {
 			{ "recursive", 'r', NULL, "Remove a directory and all under it", EB_PLAIN },
 			{ "purge", 0, NULL, "Drop the history too, even of what is removed already",
 			  EB_PLAIN },
-			{ "generation", 0, "N", "With --purge, drop only this old generation",
+			{ "generation", 0, "N", "With --purge, drop only this damaged generation",
 			  EB_PLAIN },
 			{ "force", 'f', NULL, "Pass over a path that does not exist", EB_PLAIN }),
 		.examples = EB_EXAMPLES({ "rm -r staging", "Remove a directory" },

@@ -68,9 +68,8 @@ static void print_text(const struct eb_verify_report *report)
 
 static int damage_error(const struct eb_verify_report *report, struct eb_error *err)
 {
-	const char *remedy =
-		"save the right bytes again or roll back, and drop what stays damaged with "
-		"'rm --purge --generation N'";
+	const char *remedy = "save the right bytes again, roll back, or use 'rm --purge' on the "
+			     "file or on its damaged --generation";
 
 	if (report->damaged_chunks > 0 && !report->marked)
 		remedy = "etcd took no mark of it, so run verify with the right and the room to "

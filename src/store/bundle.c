@@ -80,7 +80,7 @@ static int commit_content(const struct eb_ctx *ctx, struct eb_store *store,
 /* A commit that leaves its steps for later has room for the last chunks. */
 static bool takes_steps(const struct eb_tree *old, const struct eb_tree *next)
 {
-	EB_CLEANUP(eb_steps_clear) struct eb_steps steps = eb_steps_between(old, next);
+	EB_CLEANUP(eb_steps_clear) struct eb_steps steps = eb_steps_between(old, next, false);
 
 	return steps.count > EB_STEPS_AT_ONCE_MAX;
 }

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "store/names.h"
+#include "store/read/examine.h"
 #include "store/tree/history.h"
 #include "store/tree/path.h"
+#include "store/tree/purge_generation.h"
 #include "store/tree/unlink.h"
 
 int eb_path_check_given(const char *path, struct eb_error *err)
@@ -145,6 +147,28 @@ int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char 
 	return eb_remove(ctx, store->meta, &name,
 			 EB_REMOVE_FILE | EB_REMOVE_WHEN_FREE | (purge ? EB_REMOVE_PURGE : 0), NULL,
 			 NULL, err);
+}
+
+int eb_path_purge_damaged(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+			  struct eb_generation_ref ref, struct eb_error *err)
+{
+	EB_CLEANUP(eb_history_clear) struct eb_history history = { 0 };
+	const struct eb_generation *found = NULL;
+	struct eb_name name;
+	int r = eb_path_history(ctx, store, path, &name, &history, err);
+
+	if (r == 0)
+		r = eb_history_select(&history, ref, &found, err);
+	if (r != 0)
+		return r;
+	r = eb_generation_check(ctx, store->io, &name, found, history.revision, err);
+	if (r == 0)
+		return eb_error_set(err, -EBUSY,
+				    "generation %" PRIu64
+				    " is not damaged, so it can be purged only with all the others",
+				    found->number);
+	return r == EB_E_CORRUPT ? eb_purge_generation(ctx, store->meta, &name, found->number, err)
+				 : r;
 }
 
 int eb_path_not_at(const char *path, uint64_t generation, struct eb_error *err)

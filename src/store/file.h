@@ -40,6 +40,11 @@ int eb_path_generation(const struct eb_ctx *ctx, struct eb_store *store, const c
 int eb_path_remove(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
 		   bool recursive, bool purge, struct eb_error *err);
 
+/* Drops one old generation, but only a damaged one. Bundles and sync copies may share its bytes, so
+ * this is no way to be rid of those. */
+int eb_path_purge_damaged(const struct eb_ctx *ctx, struct eb_store *store, const char *path,
+			  struct eb_generation_ref ref, struct eb_error *err);
+
 /* A save that makes its parent directories only once the content is complete, so that one which
  * fails or is given up leaves nothing behind. The caller sets the path, which is borrowed, and the
  * save's expectation, by number if at all. */

@@ -126,14 +126,6 @@ static int restore_state(const struct eb_ctx *ctx, struct eb_store *store, struc
 	return r;
 }
 
-static int discard(struct eb_span bytes, void *context, struct eb_error *err)
-{
-	(void)bytes;
-	(void)context;
-	(void)err;
-	return 0;
-}
-
 /* A rollback reads few chunks or none. So while any is known to be damaged, it reads them all. */
 static int require_sound(const struct eb_ctx *ctx, struct eb_store *store,
 			 const struct eb_name *name, const struct eb_generation *old,
@@ -142,9 +134,7 @@ static int require_sound(const struct eb_ctx *ctx, struct eb_store *store,
 	if (!eb_namespace_has_damage(store->ns))
 		return 0;
 
-	EB_AUTO(eb_reader_close)
-	struct eb_reader *reader = eb_reader_new(store->io, name, old, revision);
-	int r = eb_reader_stream(ctx, reader, discard, NULL, err);
+	int r = eb_generation_check(ctx, store->io, name, old, revision, err);
 
 	return r < 0 ? eb_error_wrap(err, r, "generation %" PRIu64, old->number) : 0;
 }

@@ -154,7 +154,7 @@ static int look_for_edits(struct update *update)
 					copy->revision, &written, &update->why);
 
 	EB_CLEANUP(eb_steps_clear)
-	struct eb_steps steps = eb_steps_between(&live.tree, &written.tree);
+	struct eb_steps steps = eb_steps_between(&live.tree, &written.tree, false);
 
 	eb_sync_report_read(update->route->report, update->path, eb_store_namespace(update->target),
 			    &existing->name, &live.tree);

@@ -147,3 +147,26 @@ def test_no_rollback_to_a_generation_that_is_known_to_be_damaged(eb, etcd, comma
     eb.put("f", b"newer")
     eb("rollback", "f", 2)
     assert eb.get("f") == b"good"
+
+
+def test_only_an_old_damaged_generation_is_purged_alone(eb, etcd):
+    area = f"{eb.prefix}/default/data/"
+    eb.put("f", b"sound")
+    sound = etcd.keys(area)
+    for content in b"damaged", b"tagged", b"newest":
+        eb.put("f", content)
+    eb("tag", "add", "f", "good", "--generation=3")
+    for key in set(etcd.keys(area)) - set(sound):
+        etcd.put(key, b"rubbish")
+    purge = ["rm", "--purge", "f", "--generation"]
+    for which, why in (1, "not damaged"), ("good", "has a tag"), (4, "its newest"):
+        assert why in eb.fails(4, *purge, which)
+    assert "not retained" in eb.fails(3, *purge, 5)
+    assert "--purge" in eb.fails(2, "rm", "f", "--generation=2")
+    eb.fails(2, *purge, 2, "g")
+    eb.fails(2, *purge, "")
+    assert "locked" in eb("lock", "f", "--", "env", "-u", "ETCDBLOB_LOCKS", eb.program, *purge, 2, status=4).stderr
+    assert eb.generations("f") == [4, 3, 2, 1]
+    eb(*purge, 2)
+    eb("gc")
+    assert eb.generations("f") == [4, 3, 1] and len(etcd.keys(area)) == 3

@@ -185,20 +185,3 @@ def test_a_temporary_leaves_the_history_of_earlier_files_of_its_name(eb, mount):
     top.sh("echo a > f; echo 1 > t; echo 2 > t; rm t; : > t; echo b > t; mv t f")
     assert [eb.get("t", "--generation", n) for n in eb.generations("t")] == [b"2\n", b"1\n"]
     eb("verify")
-
-
-def test_one_old_generation_is_purged(eb, etcd):
-    for content in b"one", b"a secret", b"tagged", b"four":
-        eb.put("f", content)
-    eb("tag", "add", "f", "good", "--generation=3")
-    purge = ["rm", "--purge", "f", "--generation"]
-    assert "newest" in eb.fails(4, *purge, 4) and "tag" in eb.fails(4, *purge, "good")
-    assert "not retained" in eb.fails(3, *purge, 5)
-    assert "--purge" in eb.fails(2, "rm", "f", "--generation=2")
-    eb.fails(2, *purge, 2, "g")
-    eb.fails(2, *purge, "")
-    assert eb.generations("f") == [4, 3, 2, 1]
-    eb(*purge, 2)
-    eb("gc")
-    assert eb.generations("f") == [4, 3, 1] and eb.get("f") == b"four"
-    assert len(etcd.keys(f"{eb.prefix}/default/data/")) == 3

@@ -120,3 +120,15 @@ def test_the_collector_deletes_nothing_behind_a_damaged_manifest(eb, etcd):
     eb("gc", status=None)
     etcd.put(manifest, before[manifest])
     assert eb.get("d/f") == SECOND
+
+
+def test_a_bundle_leaves_a_file_of_the_right_bytes_as_it_is_stored(eb, etcd):
+    save_with_an_edit(eb, etcd)
+    (eb.cwd / "tree").mkdir()
+    (eb.cwd / "tree" / "f").write_bytes(SECOND)
+    eb("put", "-r", "tree", "d", "--force")
+    eb.put("d/f", THIRD)
+    eb.put("d/f", SECOND)
+    before = eb.json("stat", "d/f")["generation"]
+    eb("put", "-r", "tree", "d", "--force")
+    assert eb.json("stat", "d/f")["generation"] == before

@@ -2,6 +2,7 @@
 
 import fcntl
 import subprocess
+import time
 
 import pytest
 from support import PATIENCE, REPOSITORY, require_tool
@@ -73,11 +74,17 @@ def test_the_old_defaults_become_the_new_ones_and_a_long_record_is_split(etcd, w
     assert len(etcd.values(key)[key]) < 400
 
 
-def test_a_generation_is_purged_from_a_record_of_format_1(etcd, within):
+def test_a_generation_purged_from_a_record_of_format_1_leaves_a_gap_in_time(etcd, within):
     load_keys(etcd)
     eb = within("plain")
-    newest = eb.get(STATE)
-    eb("rm", "--purge", "--generation=1", STATE)
-    eb("gc")
-    assert eb.generations(STATE) == [2] and eb.get(STATE) == newest
-    eb("verify")
+    then = time.strftime("%FT%TZ", time.gmtime(time.time() - 1))
+    first = eb.get(STATE, "--generation=1")
+    chunks = etcd.values("/etcdblob/plain/data/")
+    for key in chunks:
+        etcd.put(key, b"rubbish")
+    eb.put(STATE, b"third", "--force")
+    eb("rm", "--purge", "--generation=2", STATE)
+    for key, value in chunks.items():
+        etcd.put(key, value)
+    assert eb.generations(STATE) == [3, 1] and eb.get(STATE, "--generation=1") == first
+    assert "no longer retained" in eb.fails(3, "get", STATE, "--at", then)

@@ -111,7 +111,9 @@ int eb_finish_tree(const struct eb_ctx *ctx, struct eb_meta *meta, const struct 
 	if (r < 0)
 		return r;
 
-	EB_CLEANUP(eb_steps_clear) struct eb_steps steps = eb_steps_between(&live.tree, wanted);
+	EB_CLEANUP(eb_steps_clear)
+	struct eb_steps steps =
+		eb_steps_between(&live.tree, wanted, eb_namespace_has_damage(meta->ns));
 
 	steps.bundle = bundle;
 	return eb_finish_steps(ctx, meta, &steps, began, err);

@@ -168,7 +168,8 @@ int eb_publication_check(struct eb_mutation *mutation, struct eb_publication *pu
 
 	if (r < 0)
 		return r == EB_E_COMPACTED ? EB_E_REPLAN : r;
-	publication->steps = eb_steps_between(&live->tree, publication->wanted);
+	publication->steps = eb_steps_between(&live->tree, publication->wanted,
+					      eb_namespace_has_damage(mutation->ns));
 	publication->has_holds = live->edges.count > 0;
 	publication->is_exact = live->directories <= COMPARED_DIRECTORIES_MAX;
 	publication->in_steps |=

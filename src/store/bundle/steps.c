@@ -12,20 +12,23 @@
 #define SPARE_OPS 24
 #define SPARE_BYTES (384 * EB_KIB)
 
-/* Equal bytes are not enough for a file: a patch that only the live one needs may be damaged. */
-static bool is_stored_alike(const struct eb_tree_item *a, const struct eb_tree_item *b)
+static bool has_content(const struct eb_steps *steps, const struct eb_tree_item *live,
+			const struct eb_tree_item *wanted)
 {
-	return eb_same_content(a, b) && (!S_ISREG(a->mode) || eb_same_chunks(&a->root, &b->root));
+	return eb_same_content(live, wanted) && (!steps->repairs || !S_ISREG(live->mode) ||
+						 eb_same_chunks(&live->root, &wanted->root));
 }
 
-static bool matches(const struct eb_tree_item *a, const struct eb_tree_item *b)
+static bool matches(const struct eb_steps *steps, const struct eb_tree_item *live,
+		    const struct eb_tree_item *wanted)
 {
-	return a->mode == b->mode && is_stored_alike(a, b);
+	return live->mode == wanted->mode && has_content(steps, live, wanted);
 }
 
-struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted)
+struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted,
+				 bool repairs)
 {
-	struct eb_steps steps = { .live = live, .wanted = wanted };
+	struct eb_steps steps = { .live = live, .wanted = wanted, .repairs = repairs };
 
 	steps.directories = eb_alloc(wanted->count + 1, sizeof(*steps.directories));
 	for (size_t i = live->count; i-- > 1;)
@@ -35,7 +38,8 @@ struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tre
 		size_t old = eb_tree_index(live, wanted->items[i].path);
 
 		steps.directories[i] = old == EB_NO_ITEM ? 0 : live->items[old].directory;
-		if (i > 0 && (old == EB_NO_ITEM || !matches(&live->items[old], &wanted->items[i])))
+		if (i > 0 &&
+		    (old == EB_NO_ITEM || !matches(&steps, &live->items[old], &wanted->items[i])))
 			EB_PUSH(steps.items, steps.count, (struct eb_step_items){ old, i });
 	}
 	return steps;
@@ -179,7 +183,7 @@ static int plan_arrival(struct eb_steps_plan *plan, struct eb_name_state *state,
 	entry.mode = item->mode;
 	entry.ctime_ns = eb_wall_ns();
 	plan->steps->directories[wanted] = entry.directory;
-	if (S_ISREG(item->mode) && !is_stored_alike(&present, item))
+	if (S_ISREG(item->mode) && !has_content(plan->steps, &present, item))
 		return plan_file(plan, state, item, &entry, err);
 	eb_put_entry(&mutation->ns->keys, &mutation->txn, &state->name, &entry);
 	if (!state->entry.mode)
@@ -204,7 +208,7 @@ static int plan_step(struct eb_steps_plan *plan, size_t index, struct eb_name_st
 	const struct eb_keyspace *keys = &mutation->ns->keys;
 	struct eb_span parent = eb_span_of(&state->name.directory, sizeof(state->name.directory));
 
-	if (wanted ? matches(&present, wanted) : !state->entry_revision) {
+	if (wanted ? matches(steps, &present, wanted) : !state->entry_revision) {
 		if (wanted)
 			steps->directories[steps->items[index].wanted] = present.directory;
 		return 0;

@@ -18,14 +18,17 @@ struct eb_step_items {
 struct eb_steps {
 	const struct eb_tree *live;
 	const struct eb_tree *wanted;
+	bool repairs;
 	struct eb_step_items *items;
 	size_t count;
 	uint64_t *directories;	       /* by index in `wanted`; planning fills in new ones */
 	const struct eb_entry *bundle; /* gives files their owner, author, message and origin */
 };
 
-/* Leaves out the top. Either tree may be all zeros. */
-struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted);
+/* Leaves out the top. Either tree may be all zeros. With `repairs`, a file of the right bytes is
+ * replaced if it is stored another way, since a patch that only it needs may be damaged. */
+struct eb_steps eb_steps_between(const struct eb_tree *live, const struct eb_tree *wanted,
+				 bool repairs);
 void eb_steps_clear(struct eb_steps *steps);
 
 /* The step after the wave that starts at `first`, once the earlier steps are planned. */

@@ -66,8 +66,12 @@ static int select_by_time(const struct eb_history *history, int64_t at_ns,
 
 	const struct eb_generation *generation = &history->generations[i];
 	int64_t end_ns = i == 0 ? history->removed_ns : generation->replaced.time_ns;
+	const struct eb_generation *next = i > 0 ? generation - 1 : NULL;
+	/* Format 1 did not record when a generation was replaced. */
+	bool ends_unknown =
+		next && !end_ns && !eb_generation_has_number(next, generation->number + 1);
 
-	if (end_ns && end_ns <= at_ns)
+	if (ends_unknown || (end_ns && end_ns <= at_ns))
 		return eb_error_set(err, -ENOENT,
 				    "at %s it was removed, or had a generation that is no longer "
 				    "retained; the last before that is %" PRIu64,

@@ -40,3 +40,21 @@ int eb_examine(const struct eb_ctx *ctx, void *io, const struct eb_name *name,
 		*info = eb_state_scan_result(&scan);
 	return r;
 }
+
+static int discard(struct eb_span bytes, void *context, struct eb_error *err)
+{
+	(void)bytes;
+	(void)context;
+	(void)err;
+	return 0;
+}
+
+int eb_generation_check(const struct eb_ctx *ctx, struct eb_io *io, const struct eb_name *name,
+			const struct eb_generation *generation, int64_t revision,
+			struct eb_error *err)
+{
+	EB_AUTO(eb_reader_close)
+	struct eb_reader *reader = eb_reader_new(io, name, generation, revision);
+
+	return eb_reader_stream(ctx, reader, discard, NULL, err);
+}

@@ -40,8 +40,7 @@ static int plan_purge(struct eb_mutation *mutation, void *context, struct eb_err
 	int r = eb_plan_name(mutation, purge->name, &state, err);
 
 	if (r == 0)
-		r = eb_require_fence(mutation, &state, NULL,
-				     &(struct eb_lock_fence){ .advisory = true }, err);
+		r = eb_require_fence(mutation, &state, NULL, &(struct eb_lock_fence){ 0 }, err);
 	if (r == 0)
 		r = eb_require_history(&state, err);
 	if (r == 0)

@@ -1,4 +1,4 @@
-/* purge_generation.h - drop one old generation, such as a damaged one, and keep the rest. */
+/* purge_generation.h - drop one old generation, and keep the rest. */
 #pragma once
 #include "store/txn/name_state.h"
 
