@@ -100,14 +100,24 @@ def test_a_save_and_a_purge_recover_from_the_loss_of_the_base_or_either_patch(eb
         assert eb.get("d/f", "--generation=1") == FIRST
 
 
-@pytest.mark.parametrize("lost", range(2))
-def test_a_bundle_of_the_right_bytes_repairs_a_file_that_was_patched(eb, etcd, lost):
-    _, patches = save_with_an_edit(eb, etcd)
+def publish_an_edit_made_in_place(eb, etcd):
+    """The file has a patched manifest, and its bundle the same one whole. Returns the patch's key."""
     (eb.cwd / "tree").mkdir()
+    (eb.cwd / "tree" / "f").write_bytes(FIRST)
+    eb("put", "-r", "tree", "d")
+    before = chunks(eb, etcd)
+    eb.put("d/f", SECOND)
+    added = {key: value for key, value in chunks(eb, etcd).items() if key not in before}
     (eb.cwd / "tree" / "f").write_bytes(SECOND)
     eb("put", "-r", "tree", "d", "--force")
-    etcd.put(patches[lost], b"rubbish")
-    eb("verify", status=None)
+    return max(added, key=lambda key: len(added[key]))
+
+
+def test_a_bundle_replaces_a_file_of_the_right_bytes_only_to_repair_it(eb, etcd):
+    patch = publish_an_edit_made_in_place(eb, etcd)
+    assert eb.generations("d/f") == [2, 1]
+    etcd.put(patch, b"rubbish")
+    assert "d/f" in eb("verify", status=6).text
     eb("put", "-r", "tree", "d", "--force")
     assert eb.get("d/f") == SECOND
 
@@ -120,15 +130,3 @@ def test_the_collector_deletes_nothing_behind_a_damaged_manifest(eb, etcd):
     eb("gc", status=None)
     etcd.put(manifest, before[manifest])
     assert eb.get("d/f") == SECOND
-
-
-def test_a_bundle_leaves_a_file_of_the_right_bytes_as_it_is_stored(eb, etcd):
-    save_with_an_edit(eb, etcd)
-    (eb.cwd / "tree").mkdir()
-    (eb.cwd / "tree" / "f").write_bytes(SECOND)
-    eb("put", "-r", "tree", "d", "--force")
-    eb.put("d/f", THIRD)
-    eb.put("d/f", SECOND)
-    before = eb.json("stat", "d/f")["generation"]
-    eb("put", "-r", "tree", "d", "--force")
-    assert eb.json("stat", "d/f")["generation"] == before
