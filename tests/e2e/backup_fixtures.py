@@ -35,7 +35,8 @@ def with_clock(eb: Etcdblob, offset: str) -> Etcdblob:
         LD_PRELOAD=subprocess.check_output(line, env=clean_environment(), text=True).strip(),
         FAKETIME=offset,
         FAKETIME_DONT_FAKE_MONOTONIC="1",
-        ASAN_OPTIONS=eb.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        # To release memory, ASan reads the clock inside malloc, where libfaketime's set-up deadlocks.
+        ASAN_OPTIONS=eb.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1",
     )
 
 

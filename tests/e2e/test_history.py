@@ -6,7 +6,8 @@ import os
 import time
 
 import pytest
-from support import KIB, MIB, Etcdblob, random_bytes, require_tool, wait_until
+from backup_fixtures import with_clock
+from support import KIB, MIB, random_bytes, wait_until
 
 
 def save_many(path, count):
@@ -86,19 +87,16 @@ def test_keep_alone_is_exact_and_keep_for_ends_that(eb):
 
 @pytest.mark.parametrize("shift", ["+365d", "-365d"])
 def test_a_host_with_a_wrong_clock_destroys_no_history(eb, shift):
-    faketime = Etcdblob(require_tool("faketime"), eb.env, eb.cwd).with_env(
-        FAKETIME_DONT_FAKE_MONOTONIC="1", ASAN_OPTIONS=eb.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
-    )
-    wrong = ("-f", shift, eb.program)
+    wrong = with_clock(eb, shift)
     for number in range(12):
         eb.put("f", b"%d" % number)
     eb.put("removed", b"here")
     eb.put("removed there", b"there")
     eb("rm", "removed")
-    faketime(*wrong, "rm", "removed there")
+    wrong("rm", "removed there")
     for _ in range(2):
         eb("gc")
-        faketime(*wrong, "gc")
+        wrong("gc")
     assert len(eb.generations("f")) == 12
     assert eb.get("removed", "--generation", 1) == b"here"
     assert eb.get("removed there", "--generation", 1) == b"there"
