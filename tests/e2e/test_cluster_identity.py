@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import shutil
+from contextlib import closing
 
 import pytest
 
 from etcd_server import Etcd
 from support import wait_until
+from terraform_fixtures import basic
 
 pytestmark = pytest.mark.each_etcd
 QUICK = ["--heartbeat-interval=50", "--election-timeout=500"]
@@ -36,9 +38,12 @@ def test_a_member_that_comes_back_empty_is_not_used(offline, make_etcd, serve):
     assert eb.get("f") == b"first"
     eb.put("f", b"second")
     assert running("GET", "/default/f").body == b"second"
-    assert f"{etcd.members[0].port}: it belongs to another cluster" in running.log.read_text()
 
+    # A server that had moved on from the first member meets the stray only when the others fail.
     etcd.kill(1)
+    with closing(running.connect()) as connection:
+        connection.request("GET", "/default/f", headers={"Authorization": basic("alice:wonderland")})
+        wait_until(lambda: f"{etcd.members[0].port}: it belongs to another cluster" in running.log.read_text())
     assert "different clusters" in eb.fails(1, "put", "-", "f", "--timeout=2s", input=b"third")
     etcd.kill(2)
     assert "lost its data" in eb.fails(1, "put", "-", "f", "--timeout=2s", input=b"third")
