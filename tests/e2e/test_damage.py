@@ -1,6 +1,8 @@
 """Whichever read meets damage, one save of the right bytes repairs it."""
 
 import errno
+import itertools
+import json
 
 import pytest
 from backup_fixtures import with_clock
@@ -89,10 +91,13 @@ def test_marks_take_no_room_that_a_save_could_not(eb, make_etcd):
     eb.put("f", b"1")
     (key,) = etcd.keys(f"{eb.prefix}/default/data/")
     etcd.put(key, b"rubbish")
-    for n in range(40):
-        etcd.put(f"/elsewhere/{n}", bytes(MIB // 4))
-        if n > 15 and eb("put", "-", "g", input=b"2", status=None).status == 5:
+    # The bytes in use go up and down as etcd frees pages, but its file only grows.
+    for n in itertools.count():
+        size = json.loads(etcd.ctl("endpoint", "status", "-w", "json"))[0]["Status"]["dbSize"]
+        if size >= 7 * MIB:
             break
+        etcd.put(f"/elsewhere/{n:04}", bytes(MIB // 4 if size < 3 * MIB else MIB // 32))
+    eb.fails(5, "put", "-", "g", input=b"2")
     assert "took no mark" in eb.fails(6, "get", "f")
     assert marks(eb, etcd) == [] and etcd.ctl("alarm", "list") == b""
 
