@@ -84,6 +84,17 @@ static int need_listed(struct eb_dump_check *check, struct eb_dump_need *need, i
 	return r == 0 && is_due ? need_items(check, depth, err) : r;
 }
 
+/* A file's entry and its history name the same root, which need be patched only once. */
+static bool is_known_root(const struct eb_dump_check *check, const struct eb_chunk_ref *root)
+{
+	const struct eb_dump_need *patch = need_of(check, &root->patch);
+
+	for (size_t i = 0; patch && i < patch->root_count; i++)
+		if (eb_same_chunks(&patch->roots[i], root))
+			return true;
+	return false;
+}
+
 static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref, int depth,
 		    struct eb_error *err)
 {
@@ -91,6 +102,8 @@ static int need_ref(struct eb_dump_check *check, const struct eb_chunk_ref *ref,
 
 	if (depth > (ref->kind == EB_REF_MANIFEST_PATCH ? 0 : EB_LAYOUT_DEPTH_MAX))
 		return refuse_chunk(&ref->id, "is nested too deeply", err);
+	if (ref->kind == EB_REF_MANIFEST_PATCH && is_known_root(check, ref))
+		return 0;
 	for (size_t i = 0; i < chunks.count; i++) {
 		int r = need_chunk(check, chunks.items[i].id, chunks.items[i].kind, err);
 		struct eb_dump_need *need = need_of(check, chunks.items[i].id);

@@ -1,7 +1,7 @@
 /* dump_check.h - hold a stream to the rules in dump.h, on its way out of etcd or back in.
  *
  * Each record of the tree must open, and each chunk must match its id. The stream must hold exactly
- * the chunks that its records need. It takes about 150 bytes of memory for each chunk, and keeps
+ * the chunks that its records need. It takes about 200 bytes of memory for each chunk, and keeps
  * the patches to manifests, and their bases.
  */
 #pragma once

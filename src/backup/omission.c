@@ -185,7 +185,7 @@ static void examine(struct survey *survey, const struct eb_chunk_ref *root,
 static struct eb_span stored_as(const struct eb_chunk_ref *root, struct eb_id ids[2])
 {
 	ids[0] = root->id;
-	ids[1] = root->kind == EB_REF_PATCH ? root->base : root->id;
+	ids[1] = *eb_ref_whole_chunk(root);
 	return eb_span_of(ids, 2 * sizeof(*ids));
 }
 

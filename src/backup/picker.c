@@ -98,7 +98,7 @@ static int load_ref(const struct eb_picker *picker, const struct eb_chunk_ref *r
 {
 	EB_CLEANUP(eb_buf_clear) struct eb_buf base = { 0 };
 	EB_CLEANUP(eb_buf_clear) struct eb_buf patch = { 0 };
-	enum eb_chunk_kind kind = eb_ref_chunks(ref).items[0].kind;
+	enum eb_chunk_kind kind = eb_ref_content_kind(ref);
 
 	if (!eb_ref_is_patch(ref))
 		return load(picker, &ref->id, kind, plain, err);

@@ -42,18 +42,23 @@ bool eb_ref_is_manifest(const struct eb_chunk_ref *ref)
 	return ref->kind == EB_REF_MANIFEST || ref->kind == EB_REF_MANIFEST_PATCH;
 }
 
-static enum eb_chunk_kind content_kind(const struct eb_chunk_ref *ref)
+enum eb_chunk_kind eb_ref_content_kind(const struct eb_chunk_ref *ref)
 {
 	return eb_ref_is_manifest(ref) ? EB_CHUNK_MANIFEST : EB_CHUNK_DATA;
+}
+
+const struct eb_id *eb_ref_whole_chunk(const struct eb_chunk_ref *ref)
+{
+	return eb_ref_is_patch(ref) ? &ref->base : &ref->id;
 }
 
 struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref)
 {
 	if (eb_ref_is_patch(ref))
-		return (struct eb_ref_chunks){
-			{ { &ref->base, content_kind(ref) }, { &ref->patch, EB_CHUNK_PATCH } }, 2
-		};
-	return (struct eb_ref_chunks){ { { &ref->id, content_kind(ref) } },
+		return (struct eb_ref_chunks){ { { &ref->base, eb_ref_content_kind(ref) },
+						 { &ref->patch, EB_CHUNK_PATCH } },
+					       2 };
+	return (struct eb_ref_chunks){ { { &ref->id, eb_ref_content_kind(ref) } },
 				       ref->kind == EB_REF_NONE ? 0 : 1 };
 }
 
@@ -63,7 +68,7 @@ bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_re
 	size_t size = eb_ref_is_manifest(ref) ? 0 : (size_t)ref->size;
 
 	return eb_patch_apply(base, patch, size, plain, NULL) == 0 &&
-	       eb_id_matches(cipher, content_kind(ref), eb_buf_span(plain), &ref->id);
+	       eb_id_matches(cipher, eb_ref_content_kind(ref), eb_buf_span(plain), &ref->id);
 }
 
 bool eb_same_chunks(const struct eb_chunk_ref *a, const struct eb_chunk_ref *b)

@@ -71,6 +71,10 @@ struct eb_ref_chunks eb_ref_chunks(const struct eb_chunk_ref *ref);
 
 bool eb_ref_is_patch(const struct eb_chunk_ref *ref);
 bool eb_ref_is_manifest(const struct eb_chunk_ref *ref);
+enum eb_chunk_kind eb_ref_content_kind(const struct eb_chunk_ref *ref);
+
+/* The chunk itself, or the base of a patch. */
+const struct eb_id *eb_ref_whole_chunk(const struct eb_chunk_ref *ref);
 
 /* Replaces the contents of `plain`. False unless that gives the bytes that the chunk ref names. */
 bool eb_ref_apply_patch(const struct eb_cipher *cipher, const struct eb_chunk_ref *ref,

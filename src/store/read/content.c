@@ -142,7 +142,7 @@ static int load(const struct eb_ctx *ctx, const struct eb_source *source,
 	assert(count <= EB_CONTENT_BATCH);
 	for (size_t i = 0; i < count; i++) {
 		const struct eb_chunk_ref *ref = &refs[i];
-		enum eb_chunk_kind kind = eb_ref_chunks(ref).items[0].kind;
+		enum eb_chunk_kind kind = eb_ref_content_kind(ref);
 
 		if (!eb_ref_is_patch(ref)) {
 			need(&needs, &ref->id, kind);

@@ -177,7 +177,9 @@ void eb_stored_fetch_ahead(struct eb_io *io, const struct eb_chunk_ref *refs, si
 	for (const struct eb_chunk_ref *ref = refs; ref < refs + count; ref++) {
 		struct eb_ref_chunks chunks = eb_ref_chunks(ref);
 
-		for (size_t i = 0; i < chunks.count && !is_ready(io->cache, &ref->id); i++)
+		if (is_ready(io->cache, &ref->id))
+			continue;
+		for (size_t i = 0; i < chunks.count; i++)
 			want(&ahead, chunks.items[i].id);
 	}
 	if (ahead.count > 0)

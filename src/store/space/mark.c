@@ -107,7 +107,7 @@ static void add_to_batch(struct batch *batch, const struct eb_chunk_ref *ref)
 	struct queued *queued = &batch->manifests[batch->count++];
 
 	queued->ref = *ref;
-	queued->whole = want(batch, eb_ref_chunks(ref).items[0].id, EB_CHUNK_MANIFEST);
+	queued->whole = want(batch, eb_ref_whole_chunk(ref), EB_CHUNK_MANIFEST);
 	queued->patch = eb_ref_is_patch(ref) ? want(batch, &ref->patch, EB_CHUNK_PATCH) : NULL;
 }
 

@@ -189,7 +189,7 @@ bool eb_delta_base_guess(struct eb_delta_base *delta_base, const struct eb_chunk
 	/* A patch can be small only if the old chunk has most of the new one's bytes. */
 	if (!old || old->size < ref->size / 2)
 		return false;
-	*base = old->kind == EB_REF_PATCH ? old->base : old->id;
+	*base = *eb_ref_whole_chunk(old);
 	return !eb_namespace_is_damaged(delta_base->source->io->ns, base);
 }
 

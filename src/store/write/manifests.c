@@ -66,7 +66,7 @@ static int patch_root(const struct eb_ctx *ctx, struct eb_encoder *encoder,
 		return 0;
 
 	const struct eb_chunk_ref *old = &eb_delta_base_source(encoder->delta_base)->root;
-	const struct eb_id *base = eb_ref_chunks(old).items[0].id;
+	const struct eb_id *base = eb_ref_whole_chunk(old);
 
 	if (!eb_ref_is_manifest(old) || eb_ref_is_damaged(encoder->io, old))
 		return 0;
