@@ -1,4 +1,4 @@
-/* elapsed.h - time for schedules, as etcd counts it: no host's clock can stop or hurry it.
+/* elapsed.h - a monotonic clock for schedules. etcd keeps it, so no host's clock affects it.
  *
  * A reading is whole seconds from an arbitrary start, and 0 where the namespace has no clock. An
  * election loses the time since the last stored tick.

@@ -148,11 +148,11 @@ static int list_uses(const struct eb_kv *kv, void *context, struct eb_error *err
 
 static void classify(struct eb_omission *omission, const struct eb_id *id, struct eb_span bytes)
 {
-	enum eb_s3_likeness likeness = eb_s3_likeness(bytes);
+	enum eb_s3_match match = eb_s3_match_settings(bytes);
 
-	if (likeness != EB_S3_UNLIKE)
+	if (match != EB_S3_NO_MATCH)
 		eb_map_put(&omission->resembles, eb_id_span(id), NULL);
-	if (likeness == EB_S3_SETTINGS)
+	if (match == EB_S3_FULL_MATCH)
 		eb_map_put(&omission->settings, eb_id_span(id), NULL);
 }
 
@@ -294,7 +294,7 @@ static int examine_named(struct survey *survey, const char *path, struct eb_erro
 
 	if (r == -ETIMEDOUT || r == -EINTR)
 		return r;
-	if (r < 0 || eb_s3_likeness(eb_buf_span(&text)) == EB_S3_UNLIKE)
+	if (r < 0 || eb_s3_match_settings(eb_buf_span(&text)) == EB_S3_NO_MATCH)
 		return 0;
 
 	struct eb_key key = eb_key_name(&relative, "", &name);

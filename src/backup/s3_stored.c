@@ -129,7 +129,8 @@ int eb_s3_options_of_pairs(const struct eb_pairs *pairs, struct eb_s3_options *o
 	int r = 0;
 
 	*options = (struct eb_s3_options){ .stored = true };
-	/* A fault does not end this, since eb_s3_likeness() must still learn of the secret key. */
+	/* A fault does not end this, since eb_s3_match_settings() must still learn of the secret
+	 * key. */
 	for (size_t i = 0; i < pairs->count; i++)
 		if (take_pair(&pairs->items[i], options, r < 0 ? NULL : err) < 0)
 			r = -EINVAL;
@@ -261,7 +262,7 @@ int eb_s3_named_ca_parse(struct eb_span bytes, struct eb_s3_options *options, st
 #define MANIFEST_LINES 12 /* about what a Secret in YAML has beside its keys */
 
 /* Cuts the text up. */
-static enum eb_s3_likeness likeness_of_lines(char *text)
+static enum eb_s3_match match_lines(char *text)
 {
 	size_t settings = 0;
 	size_t others = 0;
@@ -279,8 +280,8 @@ static enum eb_s3_likeness likeness_of_lines(char *text)
 	/* A typing mistake leaves the key just as readable. A page that only quotes settings has
 	 * more lines of its own. */
 	if (has_secret && others <= settings + MANIFEST_LINES)
-		return EB_S3_SETTINGS;
-	return settings > 0 ? EB_S3_RESEMBLES : EB_S3_UNLIKE;
+		return EB_S3_FULL_MATCH;
+	return settings > 0 ? EB_S3_PARTIAL_MATCH : EB_S3_NO_MATCH;
 }
 
 /* A manifest that has more than the Secret and its ConfigMap is mostly something else. */
@@ -300,14 +301,14 @@ static bool has_other_objects(struct eb_buf *text)
 	return count > 2;
 }
 
-enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes)
+enum eb_s3_match eb_s3_match_settings(struct eb_span bytes)
 {
 	EB_CLEANUP(eb_s3_options_clear) struct eb_s3_options options = { 0 };
 	EB_CLEANUP(eb_buf_wipe) struct eb_buf text = { 0 };
 
 	if (read_text(bytes, &text, NULL) < 0 || (!strcasestr(eb_buf_text(&text), "etcd-s3") &&
 						  !strcasestr(eb_buf_text(&text), "etcd_s3")))
-		return EB_S3_UNLIKE;
+		return EB_S3_NO_MATCH;
 
 	/* Lines tell little of JSON on one line, or of settings that are mostly a certificate. */
 	bool parses = eb_s3_options_parse(bytes, &options, NULL) == 0;
@@ -315,9 +316,9 @@ enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes)
 		options.of[EB_S3_SECRET_KEY] && (parses || is_manifest(eb_buf_text(&text)));
 
 	if (has_secret && !has_other_objects(&text))
-		return EB_S3_SETTINGS;
+		return EB_S3_FULL_MATCH;
 
-	enum eb_s3_likeness likeness = likeness_of_lines((char *)eb_buf_text(&text));
+	enum eb_s3_match match = match_lines((char *)eb_buf_text(&text));
 
-	return has_secret && likeness == EB_S3_UNLIKE ? EB_S3_RESEMBLES : likeness;
+	return has_secret && match == EB_S3_NO_MATCH ? EB_S3_PARTIAL_MATCH : match;
 }

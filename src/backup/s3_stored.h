@@ -16,10 +16,10 @@ int eb_s3_options_of_pairs(const struct eb_pairs *pairs, struct eb_s3_options *o
 int eb_s3_named_ca_parse(struct eb_span bytes, struct eb_s3_options *options, struct eb_error *err);
 void eb_s3_named_ca_of_pairs(const struct eb_pairs *pairs, struct eb_s3_options *options);
 
-enum eb_s3_likeness {
-	EB_S3_UNLIKE,
-	EB_S3_RESEMBLES, /* it has settings among much else, if only in a comment */
-	EB_S3_SETTINGS,	 /* it is mostly settings, and has a secret key */
+enum eb_s3_match {
+	EB_S3_NO_MATCH,
+	EB_S3_PARTIAL_MATCH, /* it has settings among much else, if only in a comment */
+	EB_S3_FULL_MATCH,    /* it is mostly settings, and has a secret key */
 };
 
-enum eb_s3_likeness eb_s3_likeness(struct eb_span bytes);
+enum eb_s3_match eb_s3_match_settings(struct eb_span bytes);

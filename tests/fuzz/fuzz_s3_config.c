@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	(void)eb_aws_profile_parse(eb_span_of(data, size), "file", "default", &other, NULL);
 	(void)eb_s3_named_ca_parse(eb_span_of(data, size), &other, NULL);
-	(void)eb_s3_likeness(eb_span_of(data, size));
+	(void)eb_s3_match_settings(eb_span_of(data, size));
 	if (eb_s3_options_parse(eb_span_of(data, size), &options, NULL) < 0)
 		return 0;
 	eb_s3_options_set(&options, EB_S3_ENDPOINT_CA, NULL); /* it may name any local file */
